@@ -1,0 +1,28 @@
+"""What every check answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Status = Literal["ok", "breach", "unknown"]
+Resolution = Literal["recovered", "new_level", "accepted", "withdrawn", "archived"]
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What moved, how far, and compared with what. `unknown` is its own answer, and never means recovery."""
+
+    status: Status
+    summary: str
+    observed: float | None = None
+    expected: tuple[float, float] | None = None
+    since: float | None = None
+    """For a breach, when the change began, in Unix seconds."""
+    resolution: Resolution = "recovered"
+    """For an `ok` that ends a breach, how it ended."""

@@ -1,0 +1,55 @@
+"""Figures and times as a business reader would write them."""
+
+import math
+from datetime import datetime, tzinfo
+
+
+def number(value: float) -> str:
+    """Three significant digits, but never fewer than the whole part.
+
+    >>> [number(x) for x in (41234.5, 12.345, 0.012345, 0, 3e20)]
+    ['41,234', '12.3', '0.0123', '0', '3e+20']
+    """
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """A share, which rounds to 0% or 100% only when it is that.
+
+    >>> [percent(x) for x in (0.153, 0.0123, 0.0004, 0.996, 0, 1)]
+    ['15%', '1.2%', '0.04%', '99.6%', '0%', '100%']
+    """
+    edge = 100 * min(abs(share), abs(1 - share))
+    decimals = 0 if edge >= 10 or edge < 1e-6 else max(1, -math.floor(math.log10(edge)))
+    text = f"{100 * share:.{decimals}f}"
+    return (text.rstrip("0").rstrip(".") if decimals else text) + "%"
+
+
+def counted(count: float, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,.0f} {noun}" + ("" if round(count) == 1 else "s")
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> [duration(x) for x in (45, 300, 3600, 5400, 3 * 86400)]
+    ['45 seconds', '5 minutes', '1 hour', '90 minutes', '3 days']
+    """
+    for size, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= 2 * size or seconds == size:
+            return counted(seconds / size, unit)
+    return counted(seconds, "second")
+
+
+def moment(time: float, zone: tzinfo) -> str:
+    """Unix seconds on the reader's own clock. The date stays in, because alerts are read days later.
+
+    >>> from zoneinfo import ZoneInfo
+    >>> moment(1742223600, ZoneInfo("America/New_York"))
+    '17 Mar 11:00 EDT'
+    """
+    local = datetime.fromtimestamp(time, zone)
+    return f"{local.day} {local:%b %H:%M %Z}"
