@@ -1,0 +1,93 @@
+"""The kinds of value that settings take: durations, zones, holiday calendars, classes."""
+
+import re
+from collections.abc import Container
+from datetime import date, timedelta
+from difflib import get_close_matches
+from functools import cache
+from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
+
+import holidays
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
+
+from driftline.ingest import canonical
+
+_UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def parse_duration(text: object) -> timedelta:
+    """
+    >>> parse_duration("90m").total_seconds()
+    5400.0
+    """
+    if isinstance(text, timedelta):
+        return text
+    match = re.fullmatch(r"(\d{1,5})\s*([smhdw])", str(text).strip())
+    if not match:
+        raise ValueError("write a duration as a whole number and a unit, such as 30s, 5m, 1h or 7d")
+    return timedelta(seconds=int(match[1]) * _UNITS[match[2]])
+
+
+def spell_duration(value: timedelta) -> str:
+    seconds = int(value.total_seconds())
+    unit = next(unit for unit in "dhms" if seconds % _UNITS[unit] == 0)
+    return f"{seconds // _UNITS[unit]}{unit}"
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    nearest = get_close_matches(word, known, n=1, cutoff=0)
+    return f"; did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def _window(value: timedelta) -> timedelta:
+    if not timedelta(seconds=1) <= value <= timedelta(days=31):
+        raise ValueError("a window is between 1s and 31d")
+    return value
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone '{name}'" + suggestion(name, sorted(available_timezones()))) from None
+    return name
+
+
+@cache
+def holiday_calendar(entries: tuple[str, ...]) -> Container[date]:
+    """The union of countries (`US`), their subdivisions (`DE-BY`) and single dates (`2025-11-28`)."""
+    calendar = holidays.HolidayBase()
+    dates = [date.fromisoformat(entry) for entry in entries if entry[:1].isdigit()]
+    for country, _, subdivision in (entry.upper().partition("-") for entry in entries if not entry[:1].isdigit()):
+        try:
+            calendar += holidays.country_holidays(country, subdiv=subdivision or None)
+        except NotImplementedError as error:
+            raise ValueError(f"{error}; use a code such as US or DE-BY, or a date such as 2025-11-28") from None
+    calendar.update(dict.fromkeys(dates, "Holiday"))
+    return calendar
+
+
+def _holidays(entries: tuple[str, ...]) -> tuple[str, ...]:
+    holiday_calendar(entries)
+    return entries
+
+
+def _class(value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise ValueError("a class is text, a number or a boolean")
+    return canonical(value)
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    PlainSerializer(spell_duration, when_used="json"),
+    WithJsonSchema({"type": "string", "examples": ["1h"]}),
+]
+Window = Annotated[Duration, AfterValidator(_window)]
+Zone = Annotated[str, AfterValidator(_zone)]
+Holidays = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), AfterValidator(_holidays)
+]
+Class = Annotated[str, BeforeValidator(_class)]

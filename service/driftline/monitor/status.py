@@ -1,0 +1,50 @@
+"""Where each source stood at its last evaluation. It is stored, so that reporting it costs no evaluation."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from driftline_detectors.finding import Status
+
+
+@dataclass(frozen=True)
+class CheckStatus:
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class ReferenceStatus:
+    version: str | None
+    """None for the reference of every version that has none of its own."""
+    kind: Literal["uploaded", "range", "learned", "learning"]
+    rows: int
+    start: int | None = None
+    end: int | None = None
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    checks: dict[str, CheckStatus] = field(default_factory=dict)
+    evaluated_at: int | None = None
+    judged_until: int | None = None
+    """The end of the last window judged."""
+    grace: int = 0
+    live: bool = False
+    """Whether rows have been arriving as they happen, so that their stopping would be an outage."""
+    latest: dict[str, list[float | None]] = field(default_factory=dict)
+    """Each series' newest value, and then its band if it has one, by `name` or `name/subject`."""
+    task: str | None = None
+    positive_class: str | None = None
+    classes: list[str] = field(default_factory=list)
+    features: dict[str, str] = field(default_factory=dict)
+    references: list[ReferenceStatus] = field(default_factory=list)
+    labels_mature_after: int | None = None
+    error: str | None = None
+    """Why the last evaluation, or one of its checks, failed."""
+    failures: int = 0
+
+    @staticmethod
+    def of(stored: dict[str, Any] | None) -> "SourceStatus":
+        return msgspec.convert(stored or {}, SourceStatus)

@@ -1,0 +1,6 @@
+class StoreUnavailable(RuntimeError):
+    """The store cannot be opened or written just now. Nothing was acknowledged."""
+
+
+class LimitReached(ValueError):
+    """A write would pass a stated limit. Nothing of it was stored."""

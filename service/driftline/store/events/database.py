@@ -1,0 +1,173 @@
+"""The DuckDB file: its format, and the catalogue of each model's tables and columns."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA, TEXT
+from driftline.sources import MAX_MODELS, Source
+from driftline.store.errors import LimitReached, StoreUnavailable
+
+# Entry n takes a file from format n to n + 1. A released entry never changes.
+MIGRATIONS = [
+    """
+    CREATE TABLE models (id INTEGER, name VARCHAR);
+    CREATE TABLE model_columns (model INTEGER, position INTEGER, name VARCHAR);
+    CREATE TABLE reference_parts (model INTEGER, upload VARCHAR, part INTEGER, is_last BOOLEAN, arrived BIGINT);
+    CREATE TABLE active_references (model INTEGER, version VARCHAR, upload VARCHAR, by_column BOOLEAN, arrived BIGINT);
+    CREATE TABLE kpis (seq BIGINT, arrived BIGINT, name VARCHAR, id VARCHAR, timestamp BIGINT, value DOUBLE);
+    CREATE TABLE events (seq BIGINT, arrived BIGINT, model VARCHAR, timestamp BIGINT, kind VARCHAR, text VARCHAR);
+    CREATE TABLE refusals (model INTEGER, arrived BIGINT, field VARCHAR, rows BIGINT);
+    CREATE TABLE requests (key VARCHAR, model INTEGER, arrived BIGINT);
+    """
+]
+
+_OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
+_ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "memory_limit": "512MB",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+@dataclass(frozen=True)
+class ModelTables:
+    """Users' names never reach SQL: tables and columns are numbered, which also keeps `Age` apart from `age`."""
+
+    id: int
+    columns: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def predictions(self) -> str:
+        return f"predictions_{self.id}"
+
+    @property
+    def reference(self) -> str:
+        return f"reference_{self.id}"
+
+    @property
+    def labels(self) -> str:
+        return f"labels_{self.id}"
+
+
+class Database:
+    """Any thread may read; only the writer's thread calls the methods that change things."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self.open()
+
+    def open(self) -> None:
+        self._root = duckdb.connect(config=_SETTINGS)
+        try:
+            # Small row groups keep a checkpoint, and so the worst write stall, short.
+            location = str(self._path or ":memory:").replace("'", "''")
+            self._root.execute(f"ATTACH '{location}' AS driftline (ROW_GROUP_SIZE 16384)")
+            if self._path:
+                self._root.execute("SET temp_directory = ?", [f"{self._path}.tmp"])
+            self._migrate()
+        except (duckdb.Error, StoreUnavailable) as error:
+            self._root.close()
+            held = "lock" in str(error)
+            raise StoreUnavailable(f"{self._path}: {'in use by another process' if held else error}") from None
+        self._load()
+
+    def close(self) -> None:
+        self._root.close()
+
+    @contextlib.contextmanager
+    def cursor(self) -> Iterator[DuckDBPyConnection]:
+        with self._root.cursor() as cursor:
+            cursor.execute("USE driftline")
+            yield cursor
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[DuckDBPyConnection]:
+        with self.cursor() as cursor:  # Closing it rolls back whatever was not committed.
+            cursor.begin()
+            yield cursor
+            cursor.commit()
+
+    def _migrate(self) -> None:
+        with self.transaction() as db:
+            db.execute("CREATE TABLE IF NOT EXISTS format AS SELECT 0 AS version")
+            [(version,)] = db.execute("SELECT version FROM format").fetchall()
+            if version > len(MIGRATIONS):
+                raise StoreUnavailable("written by a newer release of Driftline; upgrade to open it")
+            for step in MIGRATIONS[version:]:
+                db.execute(step)
+                db.execute("UPDATE format SET version = version + 1")
+
+    def _load(self) -> None:
+        with self.cursor() as db:
+            tables = {id_: ModelTables(id_) for (id_,) in db.execute("SELECT id FROM models").fetchall()}
+            for model, position, name in db.execute("SELECT * FROM model_columns ORDER BY position").fetchall():
+                tables[model].columns[name] = f"c{position}"
+            self.models = {name: tables[id_] for id_, name in db.execute("SELECT id, name FROM models").fetchall()}
+            kpis = db.execute("SELECT name, max(seq) FROM kpis GROUP BY name").fetchall()
+            self.newest: dict[Source, int] = {Source("kpi", name): seq for name, seq in kpis}
+            """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
+            for name, model in self.models.items():
+                both = f"SELECT max(seq) AS seq FROM {model.predictions} UNION ALL SELECT max(seq) FROM {model.labels}"
+                [(seq,)] = db.execute(f"SELECT coalesce(max(seq), 0) FROM ({both})").fetchall()
+                self.newest[Source("model", name)] = seq
+
+    def prepare(self, name: str, columns: list[str]) -> None:
+        """Make sure that a model exists and has these feature and probability columns."""
+        known = self.models.get(name)
+        if known is None and len(self.models) >= MAX_MODELS:
+            raise LimitReached(f"there are already {MAX_MODELS:,} models, which is the limit; delete one first")
+        tables = known or ModelTables(max((model.id for model in self.models.values()), default=0) + 1)
+        added = [column for column in columns if column not in tables.columns]
+        if known and not added:
+            return
+        _check_width([*tables.columns, *added])
+        positions = dict(enumerate(added, len(tables.columns)))
+        definitions = [f"c{at} {'VARCHAR' if c.startswith(TEXT) else 'DOUBLE'}" for at, c in positions.items()]
+        with self.transaction() as db:
+            if known:
+                for table in (tables.predictions, tables.reference):
+                    db.execute("".join(f"ALTER TABLE {table} ADD COLUMN {column};" for column in definitions))
+            else:
+                rest = ", ".join([_OUTPUTS, *definitions])
+                db.execute("INSERT INTO models VALUES (?, ?)", [tables.id, name])
+                db.execute(f"CREATE TABLE {tables.predictions} ({_ROW}, id_hash UBIGINT, content UBIGINT, {rest})")
+                db.execute(f"CREATE TABLE {tables.reference} ({_ROW}, upload VARCHAR, {rest})")
+                db.execute(f"CREATE TABLE {tables.labels} ({_ROW}, id_hash UBIGINT, label VARCHAR)")
+            if added:
+                db.execute("INSERT INTO model_columns SELECT ?, unnest(?), unnest(?)", [tables.id, [*positions], added])
+        grown = tables.columns | {column: f"c{at}" for at, column in positions.items()}
+        self.models = self.models | {name: replace(tables, columns=grown)}
+        self.newest = {Source("model", name): 0} | self.newest
+        if known:
+            # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
+            with contextlib.suppress(duckdb.TransactionException), self.cursor() as db:
+                db.execute("CHECKPOINT")
+
+    def drop(self, source: Source) -> None:
+        with self.transaction() as db:
+            if source.kind == "kpi":
+                db.execute("DELETE FROM kpis WHERE name = ?", [source.name])
+            elif tables := self.models.get(source.name):
+                for table in (tables.predictions, tables.reference, tables.labels):
+                    db.execute(f"DROP TABLE {table}")
+                for table in ("model_columns", "reference_parts", "active_references", "refusals", "requests"):
+                    db.execute(f"DELETE FROM {table} WHERE model = ?", [tables.id])
+                db.execute("DELETE FROM events WHERE model = ?", [source.name])
+                db.execute("DELETE FROM models WHERE id = ?", [tables.id])
+        self.models = {name: tables for name, tables in self.models.items() if Source("model", name) != source}
+        self.newest = {other: seq for other, seq in self.newest.items() if other != source}
+
+
+def _check_width(columns: list[str]) -> None:
+    classes = sum(column.startswith(PROBA) for column in columns)
+    features = len({column.partition(":")[2] for column in columns if not column.startswith(PROBA)})
+    for count, limit, what in ((features, MAX_FEATURES, "features"), (classes, MAX_CLASSES, "classes in proba")):
+        if count > limit:
+            raise LimitReached(f"these rows would give the model {count:,} {what}; the limit is {limit:,}")

@@ -1,0 +1,209 @@
+"""The event store's whole interface.
+
+Reads take `upto`, a row number from `newest()`, so that one evaluation sees one state of the data while ingest goes on.
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from driftline.rows import PROBA
+from driftline.sources import Source
+from driftline.store.events.database import Database, ModelTables
+from driftline.store.events.labelling import label_history
+from driftline.store.events.references import DEFAULT
+from driftline.store.events.writing import Receipt, Write, Writer
+from driftline.times import FOREVER, SECOND
+
+Span = tuple[int, int]
+"""From its start up to, but not including, its end."""
+
+_BATCH_CELLS = 4_000_000
+_OUTPUTS = ["timestamp", "version", "prediction", "score"]
+_MAX_SPANS = 32
+
+
+@dataclass(frozen=True)
+class StoredReference:
+    version: str | None
+    """None for the reference of every version that has none of its own."""
+    upload: str
+    by_column: bool
+    """Whether it is only those rows of the upload that name this version."""
+    arrived: int
+
+
+class EventStore:
+    def __init__(self, path: Path | None) -> None:
+        self._database = Database(path)
+        self._writer = Writer(self._database)
+
+    def close(self) -> None:
+        self._writer.close()
+        self._database.close()
+
+    def write(self, write: Write) -> Future[Receipt]:
+        """The future is done once the rows are durable."""
+        return self._writer.submit(write)
+
+    def delete(self, source: Source) -> None:
+        self._writer.submit(lambda: self._database.drop(source)).result()
+
+    def newest(self) -> dict[Source, int]:
+        """Every source, with the number of its newest row."""
+        return self._database.newest
+
+    def ping(self) -> None:
+        self._table("SELECT version FROM format")
+
+    def columns(self, model: str) -> list[str]:
+        """The model's probability and feature columns, in the order in which they first came."""
+        return list(self._tables(model).columns)
+
+    def arrivals(self, source: Source, after: int, upto: int, grain: int) -> pa.Table:
+        """New predictions or KPI points, counted by when they `arrived` and by their `first` and `last` timestamp."""
+        table, mine, values = self._stream(source)
+        return self._table(
+            f"""SELECT max(arrived) AS arrived, min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows
+            FROM {table} WHERE {mine} AND seq > {after} AND seq <= {upto}
+            GROUP BY arrived // {SECOND}, {_floor("timestamp", grain)} ORDER BY arrived, first""",
+            values,
+        )
+
+    def activity(self, source: Source, span: Span, upto: int, grain: int) -> pa.Table:
+        """The `rows` in each stretch of length `grain` that has any, with its `first` and `last` timestamp."""
+        table, mine, values = self._stream(source)
+        return self._table(
+            f"""SELECT min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows FROM {table}
+            WHERE {mine} AND seq <= {upto} AND {_within("timestamp", [span])}
+            GROUP BY {_floor("timestamp", grain)} ORDER BY first""",
+            values,
+        )
+
+    def predictions(self, model: str, spans: Sequence[Span], upto: int = FOREVER, every: int = 1) -> Iterator[pa.Table]:
+        """Rows with their features, in bounded batches. With `every`, a fixed sample of about one in so many."""
+        tables = self._tables(model)
+        sample = f"AND md5_number_lower(concat(id, timestamp)) % {every} = 0" if every > 1 else ""
+        query = f"""SELECT {", ".join(["seq", "id", *_OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
+            WHERE seq <= {upto} AND {_within("timestamp", spans)} {sample}"""
+        return self._batches(tables, query, len(tables.columns), ("timestamp", spans))
+
+    def labelled(self, model: str, spans: Sequence[Span], known_by: int = FOREVER, upto: int = FOREVER) -> pa.Table:
+        """The labelled predictions made in these spans, without features, each with its newest label at the time."""
+        tables, made = self._tables(model), _within("timestamp", spans)
+        ids = f"SELECT id_hash FROM {tables.predictions} WHERE {made}"
+        history = label_history(tables, ids, made, upto, _outputs(tables))
+        table = self._table(f"""SELECT * EXCLUDE (previous, replaced) FROM ({history})
+            WHERE {made} AND known < {known_by} AND (replaced IS NULL OR replaced >= {known_by}) ORDER BY seq""")
+        return _only(_renamed(tables, table), "timestamp", spans)
+
+    def label_changes(self, model: str, spans: Sequence[Span], upto: int) -> Iterator[pa.Table]:
+        """Each `label` that became `known` in these spans, with its prediction and the `previous` one it replaced."""
+        tables, made = self._tables(model), _within("timestamp", spans)
+        ids = f"""SELECT id_hash FROM {tables.predictions} WHERE {made} UNION ALL SELECT id_hash FROM {tables.labels}
+            WHERE {_within("coalesce(timestamp, arrived)", spans)}"""
+        outputs = _outputs(tables)
+        query = f"SELECT * FROM ({label_history(tables, ids, made, upto, outputs)}) WHERE {_within('known', spans)}"
+        return self._batches(tables, query, len(outputs), ("known", spans))
+
+    def label_arrivals(self, model: str, after: int, upto: int, grain: int) -> pa.Table:
+        """What new rows changed among the labels: `rows`, by the prediction's `timestamp` and the time `known`."""
+        tables, fresh = self._tables(model), f"seq > {after} AND seq <= {upto}"
+        ids = " UNION ALL ".join(f"SELECT id_hash FROM {t} WHERE {fresh}" for t in (tables.labels, tables.predictions))
+        old, new = (f"SELECT * FROM ({label_history(tables, ids, 'false', seq, [])})" for seq in (after, upto))
+        return self._table(f"""
+            SELECT min(timestamp) AS timestamp, min(known) AS known, count(*) AS rows FROM (
+                SELECT timestamp, known FROM (SELECT *, 1 AS side FROM ({new}) UNION ALL SELECT *, -1 FROM ({old}))
+                GROUP BY seq, timestamp, known, label, previous HAVING sum(side) <> 0
+            ) GROUP BY {_floor("timestamp", grain)}, {_floor("known", grain)}""")
+
+    def last_arrival(self, source: Source, after: int) -> tuple[int, int]:
+        """When the first and the last of the rows after this one came, labels included."""
+        table, mine, values = self._stream(source)
+        query = f"SELECT arrived FROM {table} WHERE {mine} AND seq > {after}"
+        if source.kind == "model":
+            query += f" UNION ALL SELECT arrived FROM {self._tables(source.name).labels} WHERE seq > {after}"
+        found = self._table(f"SELECT min(arrived) AS first, max(arrived) AS last FROM ({query})", values).to_pylist()[0]
+        return found["first"] or 0, found["last"] or 0
+
+    def refusals(self, model: str, span: Span) -> pa.Table:
+        """Predictions that were refused: `rows`, by `field` and by when they `arrived`."""
+        mine = f"model = {self._tables(model).id} AND {_within('arrived', [span])}"
+        return self._table(f"SELECT arrived, field, rows FROM refusals WHERE {mine}")
+
+    def references(self, model: str) -> list[StoredReference]:
+        query = "SELECT * EXCLUDE (model) FROM active_references WHERE model = ? ORDER BY version"
+        found = self._table(query, [self._tables(model).id]).to_pylist()
+        return [StoredReference(**row | {"version": None if row["version"] == DEFAULT else row["version"]}) for row in found]
+
+    def reference(self, model: str, stored: StoredReference, most: int) -> tuple[pa.Table, int]:
+        """A reference's rows, thinned evenly to at most so many, and how many it has in all."""
+        tables = self._tables(model)
+        mine = f"FROM {tables.reference} WHERE upload = ? AND (NOT ? OR version = ?)"
+        values = [stored.upload, stored.by_column, stored.version]
+        total: int = self._table(f"SELECT count(*) {mine}", values)[0][0].as_py()
+        columns = ", ".join(["seq", "id", *_OUTPUTS, "label", *tables.columns.values()])
+        sample = f"md5_number_lower((row_number() OVER (ORDER BY seq))::VARCHAR) % {-(-total // most)} = 0"
+        thinned = f"AND seq IN (SELECT seq {mine} QUALIFY {sample})" if total > most else ""
+        table = self._table(f"SELECT {columns} {mine} {thinned} ORDER BY seq", values * (1 + (total > most)))
+        return _renamed(tables, table), total
+
+    def kpi_points(self, name: str, span: Span, upto: int) -> pa.Table:
+        """Every row's `timestamp` and `value`, in order of time and then of arrival."""
+        mine = f"name = ? AND seq <= {upto} AND {_within('timestamp', [span])}"
+        return self._table(f"SELECT timestamp, value FROM kpis WHERE {mine} ORDER BY timestamp, seq", [name])
+
+    def events(self, span: Span, model: str | None = None) -> pa.Table:
+        """Deploys and the like, oldest first: all of them, or a model's own and those that name no model."""
+        mine = f"($1 IS NULL OR model IS NULL OR model = $1) AND {_within('timestamp', [span])}"
+        return self._table(f"SELECT timestamp, model, kind, text FROM events WHERE {mine} ORDER BY 1, seq", [model])
+
+    def _tables(self, model: str) -> ModelTables:
+        return self._database.models[model]
+
+    def _stream(self, source: Source) -> tuple[str, str, list[str]]:
+        if source.kind == "kpi":
+            return "kpis", "name = ?", [source.name]
+        return self._tables(source.name).predictions, "true", []
+
+    def _table(self, query: str, values: Sequence[Any] = ()) -> pa.Table:
+        with self._database.cursor() as db:
+            return db.execute(query, values).to_arrow_table()
+
+    def _batches(
+        self, tables: ModelTables, query: str, width: int, wanted: tuple[str, Sequence[Span]]
+    ) -> Iterator[pa.Table]:
+        with self._database.cursor() as db:
+            for batch in db.execute(query).to_arrow_reader(_BATCH_CELLS // (width + 16)):
+                yield _only(_renamed(tables, pa.Table.from_batches([batch])), *wanted)
+
+
+def _outputs(tables: ModelTables) -> list[str]:
+    return [*_OUTPUTS, *(physical for name, physical in tables.columns.items() if name.startswith(PROBA))]
+
+
+def _renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
+    names = {physical: name for name, physical in tables.columns.items()}
+    return table.rename_columns([names.get(name, name) for name in table.column_names])
+
+
+def _floor(column: str, grain: int) -> str:
+    return f"({column} + {FOREVER // grain * grain}) // {grain}"  # `//` rounds towards zero, which is wrong before 1970
+
+
+def _within(column: str, spans: Sequence[Span]) -> str:
+    """Sorted spans as a condition. Very many are read as one, and `_only` drops the rows between them."""
+    if len(spans) > _MAX_SPANS:
+        spans = [(spans[0][0], spans[-1][1])]
+    return "(" + (" OR ".join(f"{column} >= {start} AND {column} < {end}" for start, end in spans) or "false") + ")"
+
+
+def _only(table: pa.Table, column: str, spans: Sequence[Span]) -> pa.Table:
+    if len(spans) <= _MAX_SPANS:
+        return table
+    return table.filter(np.searchsorted(np.ravel(spans), table[column].to_numpy(), "right") % 2 == 1)

@@ -1,0 +1,60 @@
+"""Messages waiting to be sent. They are written in the same transaction as the change that they announce."""
+
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Select, func, insert, select, update
+
+from driftline.store.state.tables import outbox
+
+DeliveryState = Literal["pending", "delivered", "failed"]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    number: int
+    id: str
+    """The `webhook-id`, the same on every attempt."""
+    destination: str
+    alert: str
+    message: dict[str, Any]
+    state: DeliveryState
+    attempts: int
+    created_at: int
+    due_at: int
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class Outbox:
+    _connection: Connection
+
+    def add(self, destinations: Collection[str], alert: str, message: dict[str, Any], now: int) -> None:
+        row = {"alert": alert, "message": message, "state": "pending", "attempts": 0, "created_at": now, "due_at": now}
+        for destination in destinations:
+            self._connection.execute(insert(outbox), row | {"id": f"msg_{uuid.uuid4().hex}", "destination": destination})
+
+    def head(self, destination: str) -> Delivery | None:
+        """The message that must go before any other to this destination."""
+        waiting = select(outbox).where(outbox.c.state == "pending", outbox.c.destination == destination)
+        return next(iter(self._read(waiting.order_by(outbox.c.number).limit(1))), None)
+
+    def attempted(self, delivery: Delivery, state: DeliveryState, due_at: int, error: str | None) -> None:
+        outcome = {"state": state, "attempts": delivery.attempts + 1, "due_at": due_at, "last_error": error}
+        self._connection.execute(update(outbox).where(outbox.c.number == delivery.number).values(outcome))
+
+    def find(self, before: int | None = None, limit: int | None = None) -> list[Delivery]:
+        """Newest first."""
+        query = select(outbox).order_by(outbox.c.number.desc()).limit(limit)
+        return self._read(query if before is None else query.where(outbox.c.number < before))
+
+    def backlog(self) -> dict[str, tuple[int, int]]:
+        """For each destination with messages waiting: how many, and since when."""
+        query = select(outbox.c.destination, func.count(), func.min(outbox.c.created_at))
+        rows = self._connection.execute(query.where(outbox.c.state == "pending").group_by(outbox.c.destination))
+        return {destination: (count, oldest) for destination, count, oldest in rows}
+
+    def _read(self, query: Select[Any]) -> list[Delivery]:
+        return [Delivery(**row) for row in self._connection.execute(query).mappings()]

@@ -1,0 +1,89 @@
+"""The state store's tables as they are today. Every change to them needs a migration."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+sources = Table(
+    "sources",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("settings", JSON),  # the block that was PUT
+    Column("choice", JSON),  # the owner's choice of what is normal
+    Column("progress", JSON),  # the engine's bookmark
+    Column("status", JSON),  # what the API and /metrics report
+)
+
+# Checkpoints and summaries can be rebuilt from the event store, so their contents may change with any release.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+summaries = Table(
+    "summaries",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("data", LargeBinary),  # null once late data has made it stale
+)
+
+points = Table(
+    "points",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("check", Text, nullable=False),
+    Column("subject", Text),
+    Column("severity", Text, nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("fired_at", BigInteger, nullable=False),
+    Column("resolved_at", BigInteger),
+    Column("summary", Text, nullable=False),
+    Column("observed", Double),
+    Column("expected", JSON),
+    Column("resolution", Text),
+    Column("resolution_summary", Text),
+    Column("notified", Boolean, nullable=False),
+    Column("incident", Text),
+    Column("causes", JSON, nullable=False),
+    Column("examples", JSON, nullable=False),
+    Index("alerts_by_source", "source", "resolved_at"),
+    Index("alerts_by_time", "fired_at", "id"),
+    Index("alerts_by_end", "resolved_at"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("destination", Text, nullable=False),
+    Column("alert", Text, nullable=False),
+    Column("message", JSON, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("due_at", BigInteger, nullable=False),
+    Column("last_error", Text),
+    Index("outbox_in_order", "state", "destination", "number"),
+)
+
+# When Driftline was running. Between these spans it could hear nothing, so a silence there is nobody else's fault.
+uptime = Table(
+    "uptime",
+    metadata,
+    Column("start", BigInteger, primary_key=True),
+    Column("end", BigInteger, nullable=False),
+)
