@@ -1,0 +1,76 @@
+"""Findings about a series, in a business reader's words."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from statistics import fmean
+
+from driftline_detectors.finding import Finding
+from driftline_detectors.seasonal.event import Event, Point
+from driftline_detectors.seasonal.history import DAY
+from driftline_detectors.seasonal.outlook import Outlook
+from driftline_detectors.seasonal.settings import SeasonalSettings
+from driftline_detectors.words import duration, moment, number
+
+Band = tuple[float, float]
+
+
+def departure(
+    points: Sequence[Point], band: Band, event: Event, outlook: Outlook, settings: SeasonalSettings
+) -> Finding:
+    observed = fmean(point.value for point in points)
+    value, low, high = _told_apart(observed, *band)
+    verb = "rose" if observed > band[1] else "fell"
+    if len(points) == 1:
+        summary = f"{settings.name} {verb} to {value}, where {low} to {high} is usual"
+        summary += _occasion(points[0].time, outlook, settings)
+    else:
+        summary = (
+            f"{settings.name} {verb} to an average of {value} over {duration(len(points) * outlook.step)}, "
+            f"where {low} to {high} is usual"
+        )
+    if event.since < points[-1].time:
+        summary += f" (since {moment(event.since, settings.zone)})"
+    return Finding("breach", summary, observed, band, event.since)
+
+
+def as_usual(value: float, band: Band, settings: SeasonalSettings) -> Finding:
+    shown, low, high = _told_apart(value, *band)
+    return Finding("ok", f"{settings.name} at {shown}, where {low} to {high} is usual", value, band)
+
+
+def recovery(value: float, band: Band, settings: SeasonalSettings) -> Finding:
+    shown, low, high = _told_apart(value, *band)
+    return Finding("ok", f"{settings.name} recovered to {shown}, where {low} to {high} is usual", value, band)
+
+
+def new_level(event: Event, settings: SeasonalSettings) -> Finding:
+    latest = event.points[len(event.points) // 2 :]
+    observed = fmean(point.value for point in latest)
+    now, before = _told_apart(observed, fmean(point.expected for point in latest))
+    summary = (
+        f"{settings.name} settled at a new level: about {now} where {before} was usual, "
+        f"since {moment(event.since, settings.zone)}"
+    )
+    return Finding("ok", summary, observed, resolution="new_level")
+
+
+def _occasion(time: float, outlook: Outlook, settings: SeasonalSettings) -> str:
+    local = datetime.fromtimestamp(time, settings.zone)
+    hour = f" at {local:%H:%M}" if outlook.step < DAY / 1.5 else ""
+    if local.date() in settings.holidays:
+        return f" for a holiday{hour}"
+    return "" if outlook.pattern == "none" else f" for a {local:%A}{hour}"
+
+
+def _told_apart(*values: float) -> list[str]:
+    """Figures with as many digits as it takes to differ.
+
+    >>> _told_apart(99.91, 99.94, 99.99)
+    ['99.91', '99.94', '99.99']
+    """
+    texts = [number(value) for value in values]
+    for digits in range(4, 13):
+        if len(set(texts)) == len(set(values)):
+            break
+        texts = [f"{value:,.{digits}g}" for value in values]
+    return texts
