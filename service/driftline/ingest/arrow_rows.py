@@ -1,0 +1,199 @@
+"""Parquet and Arrow as chunks of flat columns in a few plain types.
+
+A few bytes of either can stand for gigabytes, so sizes are worked out before anything is expanded.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from driftline.ingest.batch import BadInput, Chunk, TooLarge
+from driftline.ingest.columns import given
+from driftline.ingest.fields import bounded
+from driftline.ingest.limits import (
+    CHUNK_BYTES,
+    CHUNK_ROWS,
+    MAX_DECODED_BYTES,
+    MAX_DEPTH,
+    MIB,
+    check_row_size,
+    check_shape,
+)
+
+_FRAME_MARKS = (0xFD2FB528, 0x184D2204)  # zstd and LZ4
+_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+_YEARS_2_TO_9998 = (-62 * 10**15, 253 * 10**15)  # in microseconds; what a datetime can hold
+
+
+def parquet_chunks(stream: IO[bytes], *, limited: bool) -> Iterator[Chunk]:
+    return _chunks(_parquet_batches(stream, limited), "Parquet", limited)
+
+
+def arrow_chunks(stream: IO[bytes], *, limited: bool) -> Iterator[Chunk]:
+    return _chunks(_arrow_batches(stream, limited), "Arrow", limited)
+
+
+def _parquet_batches(stream: IO[bytes], limited: bool) -> Iterator[pa.RecordBatch]:
+    metadata = pq.read_metadata(stream)
+    check_shape(metadata.num_rows if limited else 1, metadata.num_columns)
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    parts = [group.column(number) for group in groups for number in range(group.num_columns)]
+    if limited:
+        _check_decoded(sum(max(part.total_uncompressed_size, 4 * part.num_values) for part in parts))
+    # Repeated text stays a dictionary until it has been weighed. Arrow cannot do that for delta encodings.
+    coded = {part.path_in_schema for part in parts if part.physical_type == "BYTE_ARRAY"}
+    coded -= {part.path_in_schema for part in parts if any(name.startswith("DELTA") for name in part.encodings)}
+    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, pre_buffer=False, buffer_size=MIB // 8)
+    for number, group in enumerate(groups):
+        rows = min(CHUNK_ROWS, 1 + 4 * CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1))
+        yield from file.iter_batches(rows, [number], use_threads=False)
+
+
+def _arrow_batches(stream: IO[bytes], limited: bool) -> Iterator[pa.RecordBatch]:
+    head = stream.read(-1 if limited else 8)
+    stream.seek(0)
+    # pyarrow will not say what a compressed buffer holds before expanding it. The format puts that size in the eight
+    # bytes before the compressor's mark; the ceiling keeps out data that resembles a mark by chance.
+    words = np.frombuffer(head, "<i8", len(head) // 8)
+    sizes = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_MARKS)]
+    _check_decoded(int(sizes[(sizes > 0) & (sizes < 2**44)].sum()))
+    source, options = pa.BufferReader(head) if limited else stream, pa.ipc.IpcReadOptions(use_threads=False)
+    if head.startswith(b"ARROW1"):
+        file = pa.ipc.open_file(source, options=options)
+        yield from map(file.get_batch, range(file.num_record_batches))
+    else:
+        yield from pa.ipc.open_stream(source, options=options)
+
+
+def _check_decoded(size: int) -> None:
+    if size > MAX_DECODED_BYTES:
+        raise TooLarge(f"the body expands past the limit of {MAX_DECODED_BYTES // MIB} MiB; send fewer rows at a time")
+
+
+def _chunks(batches: Iterable[pa.RecordBatch], format_name: str, limited: bool) -> Iterator[Chunk]:
+    first = 1
+    try:
+        for batch in _evened(batches, limited):
+            named = zip(batch.schema.names, batch.columns, strict=True)
+            columns = bounded((flat for name, array in named for flat in _flat(name, array)), len(batch))
+            if not columns:
+                raise BadInput(f"the {format_name} table has no columns")
+            table = pa.Table.from_arrays([array for _, array in columns], [name for name, _ in columns])
+            yield Chunk(table, range(first, first + len(table)))
+            first += len(table)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise BadInput(f"the input is not readable as {format_name} ({error}); check that it is whole") from None
+
+
+def _evened(batches: Iterable[pa.RecordBatch], limited: bool) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of about a chunk, whether they came one at a time or all at once."""
+    held: list[pa.RecordBatch] = []
+    held_rows = held_bytes = total = 0
+    for batch in batches:
+        check_shape(len(batch) if limited else 1, max(batch.num_columns, 1))
+        batch.validate(full=True)
+        for piece, size in _pieces(batch):
+            total += size
+            _check_decoded(total if limited else 0)
+            if held and (held_rows + len(piece) > CHUNK_ROWS or held_bytes + size > 2 * CHUNK_BYTES):
+                yield held[0] if len(held) == 1 else pa.concat_batches(held)
+                held, held_rows, held_bytes = [], 0, 0
+            held.append(piece)
+            held_rows, held_bytes = held_rows + len(piece), held_bytes + size
+    if held:
+        yield held[0] if len(held) == 1 else pa.concat_batches(held)
+
+
+def _pieces(batch: pa.RecordBatch, rows: int = CHUNK_ROWS) -> Iterator[tuple[pa.RecordBatch, int]]:
+    for start in range(0, len(batch), rows):
+        piece = batch.slice(start, rows)
+        size = sum(map(_weight, piece.columns))
+        if size > 2 * CHUNK_BYTES and len(piece) > 1:
+            yield from _pieces(piece, (len(piece) + 1) // 2)
+        else:
+            check_row_size(size)
+            yield piece, size
+
+
+def _weight(array: pa.Array) -> int:
+    """About how many bytes the values take once every repetition is written out."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _weight(array.storage)
+    if pa.types.is_dictionary(kind):
+        return 4 * len(array) + int(pc.sum(_sizes(array.dictionary).take(array.indices)).as_py() or 0)
+    if pa.types.is_run_end_encoded(kind):
+        return len(array) * int(pc.max(_sizes(array.values)).as_py() or 8)
+    if pa.types.is_struct(kind):
+        return sum(map(_weight, array.flatten()))
+    if pa.types.is_map(kind):
+        return sum(map(_weight, _entries(array)))
+    if isinstance(kind, _LISTS):
+        count = int(pc.sum(pc.list_value_length(array)).as_py() or 0)
+        return 4 * count if count > CHUNK_BYTES else 4 * len(array) + _weight(array.flatten())
+    if kind in (pa.string_view(), pa.binary_view()):
+        views = np.frombuffer(array.buffers()[1] or b"", "<u4", 4 * (array.offset + len(array)))
+        return 4 * len(array) + int(views[4 * array.offset :: 4].sum())
+    return max(int(array.nbytes), 4 * len(array))
+
+
+def _sizes(array: pa.Array) -> pa.Array:
+    if array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return pc.binary_length(array)
+    return pa.repeat(_weight(array) // max(len(array), 1), len(array))
+
+
+def _entries(array: pa.Array) -> tuple[pa.Array, pa.Array]:
+    start, end = array.offsets[0].as_py(), array.offsets[-1].as_py()
+    return array.keys[start:end], array.items[start:end]
+
+
+def _flat(name: str, array: pa.Array, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    array = _plain(array)
+    if not (pa.types.is_struct(array.type) or pa.types.is_map(array.type)):
+        yield name, array
+    elif depth >= MAX_DEPTH:
+        raise TooLarge(f"the column {name} is nested past the limit of {MAX_DEPTH} levels")
+    elif pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from _flat(f"{name}.{field.name}", child, depth + 1)
+    else:
+        keys, items = _entries(array)
+        keys, items = _plain(keys).cast(pa.string()).dictionary_encode(), _plain(items)
+        check_shape(len(array), len(keys.dictionary))
+        rows, codes = np.repeat(np.arange(len(array)), np.diff(array.offsets)), keys.indices.to_numpy()
+        for code, key in enumerate(keys.dictionary.to_pylist()):
+            entries, index = np.flatnonzero(codes == code), np.full(len(array), -1)
+            index[rows[entries]] = entries
+            yield from _flat(f"{name}.{key}", items.take(pa.array(index, mask=index < 0)), depth + 1)
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    """The same values as booleans, integers, float64, text, microsecond times, or nests of anything."""
+    kind = array.type
+    if isinstance(kind, pa.UuidType):
+        return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(array.storage)
+    if pa.types.is_dictionary(kind):
+        views = kind.value_type in (pa.string_view(), pa.binary_view())  # which `take` does not support
+        return _plain((_plain(array.dictionary) if views else array.dictionary).take(array.indices))
+    if pa.types.is_run_end_encoded(kind):
+        return _plain(pc.run_end_decode(array))
+    if kind in (pa.float16(), pa.float32()):
+        # By way of its shortest spelling, so that 0.1 is the 0.1 of the same table saved as CSV.
+        return array.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_timestamp(kind):
+        times = array.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
+        clipped = np.clip(times.cast(pa.int64()).fill_null(0).to_numpy(), *_YEARS_2_TO_9998)
+        return pa.array(clipped, times.type, mask=~given(times))
+    if kind in (pa.float64(), pa.bool_()) or pa.types.is_integer(kind) or pa.types.is_nested(kind):
+        return array
+    try:
+        return array.cast(pa.string())
+    except pa.ArrowInvalid:  # bytes that are not text
+        return pa.array([None if value is None else value.hex() for value in array.to_pylist()], pa.string())

@@ -1,0 +1,55 @@
+"""What ingest is told, what it returns, and how it refuses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from typing import Any
+
+import pyarrow as pa
+
+
+class BadInput(ValueError):
+    """The body or file as a whole is unreadable."""
+
+
+class TooLarge(BadInput):
+    """The input is past one of the stated limits."""
+
+
+class UnknownFormat(BadInput):
+    """The content type, content encoding or file extension is not one that Driftline reads."""
+
+
+@dataclass(frozen=True)
+class RowError:
+    row: int  # counts data rows from 1, across the whole body or file
+    field: str | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the config says about a source."""
+
+    zone: tzinfo = UTC  # for timestamps without one
+    columns: Mapping[str, str] = field(default_factory=dict)  # our field -> the team's column
+    day_first: bool | None = None  # settles 03/04/2025
+    numeric_target: bool = False  # prediction and label must be finite numbers
+    zones: Mapping[str, tzinfo] = field(default_factory=dict)  # KPI -> its own zone
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: pa.Table  # good rows: the kind's schema, then the proba and feature columns that have a value, by name
+    rejected: int
+    errors: list[RowError]  # the first MAX_ERRORS
+    refused_fields: dict[str, int]  # all refused rows by field; "" when no one field is at fault
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A bounded run of rows, parsed but not yet interpreted."""
+
+    data: list[dict[str, Any]] | pa.Table  # JSON objects, or a table without nested objects
+    rows: Sequence[int]  # each one's row number
+    errors: list[RowError] = field(default_factory=list)  # rows too broken to parse

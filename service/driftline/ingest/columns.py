@@ -1,0 +1,196 @@
+"""Reads a whole column at once.
+
+Arrow kernels settle the ordinary values. Whatever they leave goes through the definition in `values`, once for each
+distinct value, so an odd cell neither changes nor slows its neighbours.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from driftline.ingest import values
+from driftline.ingest.limits import MAX_EMBEDDING, MAX_TEXT_LENGTH
+from driftline.rows import MAX_NAME_LENGTH
+
+Column: TypeAlias = list[Any] | pa.Array
+Faults = dict[int, str]  # position -> what is wrong with the value there
+Mask = NDArray[np.bool_]
+
+FEW = 32  # Up to this many values, calling kernels costs more than it saves.
+
+_STRING, _FLOAT = pa.string(), pa.float64()
+_ARROW_TYPES = {str: _STRING, float: _FLOAT, int: pa.int64(), bool: pa.bool_()}
+_PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d\d?)?$"
+_TRIMMED_ASCII = r"^[!-Z\\-~]([ -~]*[!-~])?$"  # and no JSON list
+_MAY_MEAN_MORE = r"(?i)^([-+.\de]+|[+-]?(nan|inf|infinity)|null|true|false)$"
+
+
+@dataclass(frozen=True)
+class Reading:
+    type: pa.DataType
+    one: Callable[[Any], Any]
+    many: Callable[[pa.Array], pa.Array]  # the shortcut; null wherever it is not sure
+    ints_are_floats: bool = True
+
+
+def read(column: Column, reading: Reading) -> tuple[pa.Array, Faults]:
+    column = _packed(column, reading.ints_are_floats)
+    if isinstance(column, list):
+        found, faults = each(column, reading.one)
+        return pa.array(found, reading.type), faults
+    done = reading.many(column)
+    if done.null_count == column.null_count:
+        return done, {}
+    found, index, faults = _remainder(column, ~given(done), reading.one)
+    return pc.if_else(done.is_valid(), done, pa.array(found, reading.type).take(index)), faults
+
+
+def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faults]:
+    """A feature's numbers and its other values; None for a side that is certainly empty."""
+    column = _packed(column)
+    if isinstance(column, list):
+        found, faults = each(column, values.meaning)
+        return _only(found, float), _only(found, str), faults
+    numbers = plain_numbers(column)
+    if numbers.null_count == column.null_count:
+        return numbers, None, {}
+    texts = _plain_text(column, MAX_TEXT_LENGTH)
+    found, index, faults = _remainder(column, ~(given(numbers) | given(texts)), values.meaning)
+    if (more := _only(found, float)) is not None:
+        numbers = pc.coalesce(numbers, more.take(index))
+    if (more := _only(found, str)) is not None:
+        texts = pc.coalesce(texts, more.take(index))
+    return numbers, texts, faults
+
+
+def each(column: list[Any], one: Callable[[Any], Any]) -> tuple[list[Any], Faults]:
+    found, faults = [], {}
+    for position, value in enumerate(column):
+        try:
+            found.append(one(value))
+        except values.BadValue as error:
+            found.append(None)
+            faults[position] = str(error)
+    return found, faults
+
+
+def given(array: pa.Array) -> Mask:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), not array.null_count)
+    return np.asarray(array.is_valid())
+
+
+def listed(column: Column) -> list[Any]:
+    return column if isinstance(column, list) else list(column.to_pylist())
+
+
+def take(column: Column, positions: NDArray[np.intp]) -> Column:
+    return [column[i] for i in positions.tolist()] if isinstance(column, list) else column.take(positions)
+
+
+def where(keep: Any, array: pa.Array) -> pa.Array:
+    return array if not keep.false_count else pc.if_else(keep, array, pa.scalar(None, array.type))
+
+
+def plain_numbers(array: pa.Array) -> pa.Array:
+    if array.type == _FLOAT:
+        return array
+    if array.type == _STRING:
+        return where(pc.match_substring_regex(array, _PLAIN_NUMBER), array).cast(_FLOAT)
+    if pa.types.is_integer(array.type):
+        numbers = array.cast(_FLOAT, safe=False)
+        return where(pc.less(pc.abs(numbers), float(values.EXACT_INTEGERS)), numbers)
+    return pa.nulls(len(array), _FLOAT)
+
+
+def _packed(column: Column, ints_are_floats: bool = True) -> Column:
+    """An Arrow array if the values are many and of one type. Arrow's own inference would read `true` as 1.0."""
+    if len(column) <= FEW:
+        return listed(column)
+    if isinstance(column, list):
+        types = set(map(type, column)) - {type(None)}
+        if types == {int, float} and ints_are_floats:
+            types = {float}
+        if len(types) == 1 and (arrow_type := _ARROW_TYPES.get(types.pop())):
+            try:
+                return pa.array(column, arrow_type)
+            except (OverflowError, pa.ArrowInvalid):  # an integer that the type cannot hold exactly
+                return column
+    return column
+
+
+def _remainder(array: pa.Array, unsure: Mask, one: Callable[[Any], Any]) -> tuple[list[Any], pa.Array, Faults]:
+    """Reads the unsure values one by one: the results, each row's index into them, and the faults."""
+    positions = np.flatnonzero(unsure & given(array))
+    rest, codes = array.take(positions), np.arange(len(positions))
+    if not pa.types.is_nested(rest.type):
+        encoded = rest.dictionary_encode()
+        rest, codes = encoded.dictionary, encoded.indices.to_numpy()
+    found, faults = each(rest.to_pylist(), one)
+    index = np.full(len(array), -1)
+    index[positions] = codes
+    bad = np.flatnonzero(np.isin(index, list(faults))).tolist() if faults else []
+    return found, pa.array(index, mask=index < 0), {position: faults[index[position]] for position in bad}
+
+
+def _only(found: list[Any], kind: type) -> pa.Array | None:
+    if kind not in map(type, found):
+        return None
+    return pa.array([value if type(value) is kind else None for value in found], _ARROW_TYPES[kind])
+
+
+def _plain_text(array: pa.Array, limit: int = MAX_NAME_LENGTH, unless: str = _MAY_MEAN_MORE) -> pa.Array:
+    if array.type != _STRING:
+        return pa.nulls(len(array), _STRING)
+    plain = pc.and_not(pc.match_substring_regex(array, _TRIMMED_ASCII), pc.match_substring_regex(array, unless))
+    return where(pc.and_(plain, pc.less_equal(pc.binary_length(array), limit)), array)
+
+
+def _plain_ids(array: pa.Array) -> pa.Array:
+    if array.type == _FLOAT:
+        whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), float(values.EXACT_INTEGERS)))
+        array = where(pc.and_(whole, pc.not_equal(array, 0.0)), array).cast(pa.int64())
+    if pa.types.is_integer(array.type):
+        return array.cast(_STRING)
+    return _plain_text(array, unless=r"(?i)^(null|nan|-?\d+\.0+)$")
+
+
+def _spelled_numbers(array: pa.Array) -> pa.Array:
+    # Outside this range, Arrow and Python disagree on when to write an exponent.
+    return _between(plain_numbers(array), 1e-4, 1e9, by_size=True).cast(_STRING)
+
+
+def _plain_targets(array: pa.Array) -> pa.Array:
+    return pc.coalesce(_spelled_numbers(array), _plain_text(array))
+
+
+def _between(numbers: pa.Array, low: float, high: float, *, by_size: bool = False) -> pa.Array:
+    measure = pc.abs(numbers) if by_size else numbers
+    return where(pc.and_(pc.greater_equal(measure, low), pc.less_equal(measure, high)), numbers)
+
+
+def _plain_embeddings(array: pa.Array) -> pa.Array:
+    if isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        numbers, lengths = array.flatten(), pc.min_max(pc.list_value_length(array)).as_py()
+        if (
+            pa.types.is_floating(numbers.type)
+            and 0 < (lengths["min"] or 0) <= lengths["max"] <= MAX_EMBEDDING
+            and pc.all(pc.is_finite(numbers.cast(pa.float32())), skip_nulls=False).as_py()
+        ):
+            return array.cast(EMBEDDING.type)
+    return pa.nulls(len(array), EMBEDDING.type)
+
+
+ID = Reading(_STRING, values.identifier, _plain_ids)
+NAME = Reading(_STRING, values.name, _plain_text, ints_are_floats=False)
+PROSE = Reading(_STRING, values.text, _plain_text, ints_are_floats=False)
+TARGET = Reading(_STRING, values.target, _plain_targets)
+NUMERIC_TARGET = Reading(_STRING, values.numeric_target, _spelled_numbers)
+PROBABILITY = Reading(_FLOAT, values.probability, lambda array: _between(plain_numbers(array), 0.0, 1.0))
+FINITE = Reading(_FLOAT, values.finite, lambda array: _between(plain_numbers(array), -1e308, 1e308))
+EMBEDDING = Reading(pa.list_(pa.float32()), values.embedding, _plain_embeddings)

@@ -1,0 +1,142 @@
+"""Works out what each column is for: one of our fields, a class's probability, or a feature."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, repeat
+from typing import Any
+
+import pyarrow as pa
+
+from driftline.ingest import values
+from driftline.ingest.batch import Chunk
+from driftline.ingest.columns import Column, Faults, Reading, each, listed, read
+from driftline.ingest.limits import MAX_DEPTH, check_shape
+from driftline.rows import PREDICTION, SCHEMAS, Kind
+
+Refusals = dict[int, tuple[str, str]]  # position -> field, detail
+
+_INDEX = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+
+class Sheet:
+    """A chunk's columns by purpose, and the first reason found for refusing each row."""
+
+    def __init__(self, chunk: Chunk, kind: Kind, renamed: Mapping[str, str]) -> None:
+        self.size = len(chunk.rows)
+        self.fields: dict[str, Column] = {}
+        self.proba: dict[str, Column] = {}
+        self.others: dict[str, Column] = {}  # features, or a wide table's KPIs
+        self.refusals: Refusals = {}
+
+        found = named_columns(chunk)
+        self.headers = [name for name, _ in found]
+        self._groups = ("proba", "features") if SCHEMAS[kind] is PREDICTION else ()
+        ours = [*SCHEMAS[kind].names, "model", *self._groups]
+        # A team's name for a field displaces ours only where it is used: their labels may still say `id`.
+        theirs = {key(renamed[field]): field for field in ours if field in renamed}
+        used = {name for name in theirs if any(f"{key(header)}.".startswith(f"{name}.") for header in self.headers)}
+        self._roles = {field: field for field in ours if key(renamed.get(field, "")) not in used} | theirs
+        self._prefixes = [(f"{name}.", role) for name, role in self._roles.items() if role in self._groups]
+        for name, column in found:
+            self._place(name.strip(), column)
+
+    def read(self, field: str, reading: Reading) -> pa.Array:
+        if field not in self.fields:
+            return pa.nulls(self.size, reading.type)
+        array, faults = read(self.fields[field], reading)
+        self.refuse(field, faults)
+        return array
+
+    def refuse(self, field: str, faults: Faults) -> None:
+        for position, fault in faults.items():
+            self.refusals.setdefault(position, (field, f"{field} {fault}"))
+
+    def _place(self, name: str, column: Column) -> None:
+        lower = key(name)
+        role = self._roles.get(lower, "")
+        if role in self._groups:
+            self._open(name, role, column)
+        elif role:
+            self._add(self.fields, role, role, column)
+        elif not _INDEX.fullmatch(lower):
+            prefix, group = next((pair for pair in self._prefixes if lower.startswith(pair[0])), ("", None))
+            self._add_named(name[len(prefix) :], group == "proba", column)
+
+    def _open(self, name: str, group: str, column: Column) -> None:
+        """Objects were flattened already, so this column holds them as JSON text, or holds something else."""
+        cells = [values.parsed(cell) for cell in listed(column)]
+        for inner, inner_column in flatten([cell if isinstance(cell, dict) else {} for cell in cells], f"{name}."):
+            self._place(inner, inner_column)
+        rest = [None if isinstance(cell, dict) or cell != cell else cell for cell in cells]
+        example = '{"cat": 0.8, "dog": 0.2}' if group == "proba" else '{"age": 41}'
+        for position, cell in enumerate(rest):
+            if cell is not None and (group == "proba" or str(cell).startswith("{")):
+                self.refuse(group, {position: f"must be a JSON object such as {example}"})
+        if group == "features":
+            self._add(self.others, name, name, rest)
+
+    def _add_named(self, written: str, is_class: bool, column: Column) -> None:
+        try:
+            name = values.target(written) if is_class else values.name(" ".join(written.split()))
+        except values.BadValue as error:
+            having = [position for position, cell in enumerate(listed(column)) if cell not in (None, "")]
+            fault = f"has a name, {values.shown(written)}, that {error}"
+            self.refuse("proba" if is_class else "features", dict.fromkeys(having, fault))
+        else:
+            name = name or written.strip() or "unnamed"
+            self._add(self.proba if is_class else self.others, name, f"proba.{name}" if is_class else name, column)
+
+    def _add(self, columns: dict[str, Column], name: str, field: str, column: Column) -> None:
+        if name in columns:
+            column, faults = merge(columns[name], column)
+            self.refuse(field, faults)
+        columns[name] = column
+
+
+def key(name: str) -> str:
+    return name.strip().lower()
+
+
+def named_columns(chunk: Chunk) -> list[tuple[str, Column]]:
+    if not isinstance(chunk.data, list):
+        table = chunk.data.combine_chunks()
+        return [(name, column.chunk(0)) for name, column in zip(table.column_names, table.columns, strict=True)]
+    return bounded(flatten(chunk.data), len(chunk.rows))
+
+
+def bounded(columns: Iterable[tuple[str, Column]], rows: int) -> list[tuple[str, Column]]:
+    kept = []
+    for column in columns:
+        kept.append(column)
+        check_shape(rows, len(kept))
+    return kept
+
+
+def flatten(objects: list[dict[str, Any]], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Column]]:
+    """
+    >>> dict(flatten([{"a": {"b": 1}}, {"a": 2}]))
+    {'a.b': [1, None], 'a': [None, 2]}
+    """
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    check_shape(len(objects), len(keys))
+    for name in keys:
+        column = list(map(dict.get, objects, repeat(name)))
+        types = set(map(type, column))
+        if dict in types and depth < MAX_DEPTH:
+            yield from flatten([cell if type(cell) is dict else {} for cell in column], f"{prefix}{name}.", depth + 1)
+            if types <= {dict, type(None)}:
+                continue
+            column = [None if type(cell) is dict else cell for cell in column]
+        yield prefix + name, column
+
+
+def merge(first: Column, second: Column) -> tuple[list[Any], Faults]:
+    """One column from two that name the same thing, such as `Label` in some rows and `label` in others."""
+    return each(list(zip(listed(first), listed(second), strict=True)), _either)
+
+
+def _either(pair: tuple[Any, Any]) -> Any:
+    first, second = map(values.canonical, pair)
+    if first and second and first != second:
+        raise values.BadValue("is given twice, with different values; rename or remove one of the two")
+    return pair[0] if first else pair[1]

@@ -1,0 +1,145 @@
+"""A file of any size, as batches for `replay` or as request bodies for `send`."""
+
+import io
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic_core import to_json
+
+from driftline.ingest import columns
+from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
+from driftline.ingest.fields import key, merge, named_columns
+from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, chunks, file_format, gunzipped
+from driftline.ingest.limits import MAX_BODY_BYTES
+from driftline.ingest.tables import interpret
+from driftline.rows import Kind
+
+Progress = Callable[[int], None]  # told how many of the file's bytes were read since the last call
+
+
+@dataclass(frozen=True)
+class Part:
+    model: str | None
+    body: bytes
+    content_type: str
+    rows: Sequence[int]  # the file's row number of each row in the body; with none, there is nothing to send
+    errors: list[RowError]  # rows too broken to send
+
+
+def read_file(
+    path: Path,
+    kind: Kind,
+    dialect_of: Callable[[str | None], Dialect],
+    now: datetime,
+    *,
+    model: str | None = None,
+    progress: Progress | None = None,
+) -> Iterator[tuple[str | None, Batch]]:
+    """Batches in file order, each with its model: None for KPIs and events."""
+    for owner, chunk in _owned_chunks(path, kind, model, progress):
+        yield owner, interpret(chunk, kind, dialect_of(owner), now)
+
+
+def file_parts(path: Path, kind: Kind, *, model: str | None = None, progress: Progress | None = None) -> Iterator[Part]:
+    """The same rows as `read_file` sees, left for the server to interpret. The same file gives the same bodies."""
+    for owner, chunk in _owned_chunks(path, kind, model, progress):
+        yield from _parts(owner, chunk)
+
+
+def _parts(model: str | None, chunk: Chunk) -> Iterator[Part]:
+    if isinstance(chunk.data, list):
+        body, content_type = to_json(chunk.data, inf_nan_mode="constants"), JSON
+    else:
+        sink = io.BytesIO()
+        with pa.ipc.new_stream(sink, chunk.data.schema) as writer:
+            writer.write_table(chunk.data)
+        body, content_type = sink.getvalue(), ARROW
+    if len(body) > MAX_BODY_BYTES // 2 and len(chunk.rows) > 1:
+        first, second = np.array_split(np.arange(len(chunk.rows)), 2)
+        yield from _parts(model, _subset(chunk, first, chunk.errors))
+        yield from _parts(model, _subset(chunk, second, []))
+    else:
+        yield Part(model, body, content_type, chunk.rows, chunk.errors)
+
+
+class _CountedFile(io.FileIO):
+    """Counts what is read, as Parquet's position in a file says nothing about progress."""
+
+    count = 0
+
+    def readinto(self, buffer: Any) -> int:
+        size = super().readinto(buffer) or 0
+        self.count += size
+        return size
+
+
+def _owned_chunks(
+    path: Path, kind: Kind, model: str | None, progress: Progress | None
+) -> Iterator[tuple[str | None, Chunk]]:
+    form, report, reported = file_format(path), progress or (lambda _: None), 0
+    with ExitStack() as stack:
+        try:
+            file = _CountedFile(path)
+        except OSError as error:
+            raise BadInput(f"the file cannot be opened: {error.strerror}") from None
+        size, buffered = path.stat().st_size, stack.enter_context(io.BufferedReader(file))
+        if not buffered.peek(2):
+            raise BadInput("the file is empty")
+        stream: IO[bytes] = buffered
+        if buffered.peek(2).startswith(GZIP_MARK):
+            stream = stack.enter_context(gunzipped(stream))
+            if form in ("parquet", "arrow"):  # These are read from the end.
+                plain, stream = stream, stack.enter_context(TemporaryFile())
+                shutil.copyfileobj(plain, stream)
+                stream.seek(0)
+        for chunk in chunks(stream, form, kind, limited=False):
+            yield from [(None, chunk)] if kind in ("kpis", "events") else _by_model(chunk, model)
+            done = min(file.count, size)
+            report(done - reported)
+            reported = done
+    report(size - reported)
+
+
+def _by_model(chunk: Chunk, default: str | None) -> Iterator[tuple[str | None, Chunk]]:
+    found = _model_columns(chunk)
+    if not found:
+        yield default, chunk
+        return
+    column = found[0]
+    faults: columns.Faults = {}
+    for other in found[1:]:
+        column, conflicts = merge(column, other)
+        faults |= conflicts
+    names, unusable = columns.read(column, columns.NAME)
+    faults |= unusable
+    errors = chunk.errors + [RowError(chunk.rows[at], "model", f"model {fault}") for at, fault in faults.items()]
+    errors.sort(key=lambda error: error.row)
+    encoded = (names if default is None else names.fill_null(default)).dictionary_encode("encode")
+    codes = encoded.indices.to_numpy().copy()
+    codes[list(faults)] = -1
+    # Rows that name no usable model are reported with the first one that is.
+    for code in np.unique(codes[codes >= 0]).tolist():
+        yield encoded.dictionary[code].as_py(), _subset(chunk, np.flatnonzero(codes == code), errors)
+        errors = []
+    if errors:
+        yield default, _subset(chunk, np.arange(0), errors)
+
+
+def _model_columns(chunk: Chunk) -> list[columns.Column]:
+    if not isinstance(chunk.data, list):
+        return [column for name, column in named_columns(chunk) if key(name) == "model"] if len(chunk.rows) else []
+    names = sorted(name for name in set().union(*chunk.data) if key(name) == "model")
+    # An object under `model` describes the model, and is flattened into features like any other.
+    return [[None if type(cell := row.get(name)) is dict else cell for row in chunk.data] for name in names]
+
+
+def _subset(chunk: Chunk, positions: Any, errors: list[RowError]) -> Chunk:
+    return Chunk(columns.take(chunk.data, positions), [chunk.rows[at] for at in positions.tolist()], errors)

@@ -1,0 +1,192 @@
+"""The rules for each kind of row: a chunk in, a batch out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from heapq import nsmallest
+from operator import attrgetter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftline.ingest import columns
+from driftline.ingest.batch import Batch, Chunk, Dialect, RowError, TooLarge
+from driftline.ingest.columns import Mask, given
+from driftline.ingest.fields import Refusals, Sheet
+from driftline.ingest.limits import MAX_ERRORS, check_shape
+from driftline.ingest.timestamps import timestamps
+from driftline.ingest.values import shown
+from driftline.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
+
+Arrays = dict[str, pa.Array]
+
+
+def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batch:
+    if not len(chunk.rows):
+        return _batch(SCHEMAS[kind].empty_table(), chunk.errors)
+    sheet, rows = Sheet(chunk, kind, dialect.columns), chunk.rows
+    if kind == "kpis":
+        arrays, positions, refusals = _kpi_points(sheet, dialect, now)
+        rows = [rows[position] for position in positions]
+    else:
+        arrays = {"labels": _labels, "events": _events}.get(kind, _predictions)(sheet, dialect)
+        arrays["timestamp"] = sheet.read("timestamp", timestamps(dialect.zone, dialect.day_first, now))
+        refusals = sheet.refusals
+    if refusals:
+        good = np.ones(len(rows), bool)
+        good[list(refusals)] = False
+        keep = pa.array(good)
+        arrays = {name: array.filter(keep) for name, array in arrays.items()}
+    names = _ordered([name for name, array in arrays.items() if array.null_count < len(array)], kind)
+    errors = [RowError(rows[position], field, detail) for position, (field, detail) in sorted(refusals.items())]
+    return _batch(pa.Table.from_arrays([arrays[name] for name in names], names), chunk.errors + errors)
+
+
+def combine(batches: Sequence[Batch], kind: Kind) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    tables = [batch.table for batch in batches] or [SCHEMAS[kind].empty_table()]
+    names = _ordered([name for table in tables for name in table.column_names], kind)
+    check_shape(sum(map(len, tables)), len(names))
+    return Batch(
+        pa.concat_tables(tables, promote_options="default").select(names),
+        sum(batch.rejected for batch in batches),
+        [error for batch in batches for error in batch.errors][:MAX_ERRORS],
+        dict(sum((Counter(batch.refused_fields) for batch in batches), Counter[str]())),
+    )
+
+
+def _batch(table: pa.Table, errors: list[RowError]) -> Batch:
+    by_field = dict(Counter(error.field or "" for error in errors))
+    return Batch(table, len(errors), nsmallest(MAX_ERRORS, errors, key=attrgetter("row")), by_field)
+
+
+def _ordered(names: list[str], kind: Kind) -> list[str]:
+    fixed = SCHEMAS[kind].names
+    extra = sorted(set(names).difference(fixed), key=lambda name: (not name.startswith(PROBA), name))
+    classes = sum(name.startswith(PROBA) for name in extra)
+    features = len({name.partition(":")[2] for name in extra[classes:]})
+    for count, limit, what in ((classes, MAX_CLASSES, "classes in proba"), (features, MAX_FEATURES, "features")):
+        if count > limit:
+            raise TooLarge(f"the rows have {count:,} {what}, and the limit is {limit:,}; send those that matter most")
+    return [*fixed, *extra]
+
+
+def _require(sheet: Sheet, field: str, present: Mask, alternative: str = "") -> None:
+    if present.all():
+        return
+    fault = f"is required{alternative}"
+    if field not in sheet.fields:
+        fault += f"; the fields are {shown(', '.join(sheet.headers))}, and `columns:` in the config maps other names"
+    sheet.refuse(field, dict.fromkeys(np.flatnonzero(~present).tolist(), fault))
+
+
+def _labels(sheet: Sheet, dialect: Dialect) -> Arrays:
+    target = columns.NUMERIC_TARGET if dialect.numeric_target else columns.TARGET
+    arrays = {"id": sheet.read("id", columns.ID), "label": sheet.read("label", target)}
+    for field, array in arrays.items():
+        _require(sheet, field, given(array))
+    return arrays
+
+
+def _events(sheet: Sheet, dialect: Dialect) -> Arrays:
+    text = sheet.read("text", columns.PROSE)
+    _require(sheet, "text", given(text))
+    return {"text": text, "kind": sheet.read("kind", columns.NAME), "model": sheet.read("model", columns.NAME)}
+
+
+def _predictions(sheet: Sheet, dialect: Dialect) -> Arrays:
+    target = columns.NUMERIC_TARGET if dialect.numeric_target else columns.TARGET
+    arrays = {
+        "id": sheet.read("id", columns.ID),
+        "version": sheet.read("version", columns.NAME),
+        "prediction": sheet.read("prediction", target),
+        "score": sheet.read("score", columns.PROBABILITY),
+        "label": sheet.read("label", target),
+        "embedding": sheet.read("embedding", columns.EMBEDDING),
+    }
+    classes = sorted(sheet.proba)
+    for name in classes:
+        arrays[PROBA + name], faults = columns.read(sheet.proba[name], columns.PROBABILITY)
+        sheet.refuse(f"proba.{name}", faults)
+
+    if dialect.numeric_target:
+        _require(sheet, "prediction", given(arrays["prediction"]))
+    elif arrays["prediction"].null_count:
+        if classes:
+            likeliest = _likeliest(classes, [arrays[PROBA + name] for name in classes])
+            arrays["prediction"] = pc.coalesce(arrays["prediction"], likeliest)
+        present = given(arrays["prediction"]) | given(arrays["score"])
+        _require(sheet, "prediction", present, ", or else a score, or a proba that shows the likeliest class")
+
+    for name in sorted(sheet.others):
+        numbers, texts, faults = columns.read_feature(sheet.others[name])
+        sheet.refuse(name, faults)
+        if numbers is not None:
+            arrays[NUMBER + name] = numbers
+        if texts is not None:
+            arrays[TEXT + name] = texts
+    return arrays
+
+
+def _likeliest(classes: list[str], proba: list[pa.Array]) -> pa.Array:
+    matrix = np.nan_to_num(np.stack([column.to_numpy(zero_copy_only=False) for column in proba]), nan=-1)
+    # A lone `proba.fraud` of 0.1 does not predict fraud.
+    known = ((matrix >= 0).sum(axis=0) > 1) | (matrix.max(axis=0) >= 0.5)
+    return pa.array(classes).take(pa.array(matrix.argmax(axis=0), mask=~known))
+
+
+def _kpi_points(sheet: Sheet, dialect: Dialect, now: datetime) -> tuple[Arrays, list[int], Refusals]:
+    """The points, the position of the row that each came from, and the refusals by point.
+
+    A row with a time but neither name nor value is wide, and gives a point for each of its other cells.
+    """
+    names, numbers = sheet.read("name", columns.NAME), sheet.read("value", columns.FINITE)
+    ids, times = sheet.read("id", columns.ID), sheet.fields.get("timestamp", [None] * sheet.size)
+    wide = ~(given(names) | given(numbers)) & bool(sheet.others)
+    if wide.any():
+        wide &= [time not in (None, "") for time in columns.listed(times)]
+    wide[list(sheet.refusals)] = False
+    _require(sheet, "name", wide | given(names), ", or else a timestamp and one column per KPI")
+    _require(sheet, "value", wide | given(numbers))
+
+    long = np.flatnonzero(~wide)
+    pieces = [(long, names.take(long), numbers.take(long))]
+    refused = {int(np.searchsorted(long, position)): why for position, why in sheet.refusals.items()}
+    count = len(long)
+    for name in sorted(sheet.others) if wide.any() else ():
+        numbers, faults = columns.read(sheet.others[name], columns.FINITE)
+        filled = given(numbers)
+        filled[list(faults)] = True
+        rows = np.flatnonzero(wide & filled)
+        for point in np.flatnonzero(np.isin(rows, list(faults))).tolist():
+            refused[count + point] = (name, f"{name} {faults[rows[point]]}")
+        pieces.append((rows, pa.repeat(name, len(rows)), numbers.take(rows)))
+        count += len(rows)
+
+    positions = np.concatenate([piece[0] for piece in pieces])
+    order = np.argsort(positions, kind="stable")
+    positions, moved_to = positions[order], np.argsort(order)
+    refusals = {int(moved_to[point]): why for point, why in refused.items()}
+    names, numbers = (pa.concat_arrays([piece[i] for piece in pieces]).take(order) for i in (1, 2))
+
+    stamps, stamped = np.zeros(count, np.int64), np.zeros(count, bool)
+    for zone, points in _by_zone(names, dialect).items():
+        at = np.flatnonzero(points)
+        found, faults = columns.read(columns.take(times, positions[at]), timestamps(zone, dialect.day_first, now))
+        stamps[at], stamped[at] = found.fill_null(0), given(found)
+        for point, fault in faults.items():
+            refusals.setdefault(int(at[point]), ("timestamp", f"timestamp {fault}"))
+    arrays = {"name": names, "id": ids.take(positions), "timestamp": pa.array(stamps, mask=~stamped), "value": numbers}
+    return arrays, positions.tolist(), refusals
+
+
+def _by_zone(names: pa.Array, dialect: Dialect) -> dict[tzinfo, Mask]:
+    zones: dict[tzinfo, Mask] = {dialect.zone: np.ones(len(names), bool)}
+    for name in names.unique().to_pylist():
+        if (zone := dialect.zones.get(name, dialect.zone)) != dialect.zone:
+            points = np.asarray(pc.equal(names, name).fill_null(False))
+            zones[zone] = zones.get(zone, False) | points
+            zones[dialect.zone] &= ~points
+    return zones
