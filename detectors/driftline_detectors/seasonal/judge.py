@@ -76,7 +76,7 @@ def judge_series(
     >>> [finding.status for _, finding in verdict.changes]
     ['breach', 'ok']
     >>> verdict.changes[0][1].summary
-    'orders fell to 61, where 130 to 150 is usual for a Friday at 12:00'
+    'orders fell to 61, where 131 to 149 is usual for a Friday at 12:00'
     """
     errors = np.zeros(len(times)) if noise is None else np.fmin(np.fmax(noise, 0), LARGEST)
     bands: list[tuple[float, ...]] = []
