@@ -43,11 +43,16 @@ def read(column: Column, reading: Reading) -> tuple[pa.Array, Faults]:
     if isinstance(column, list):
         found, faults = each(column, reading.one)
         return pa.array(found, reading.type), faults
+    if repeated := _repeated(column):
+        distinct, index = repeated
+        done, faults = read(distinct, reading)
+        return done.take(index), _spread(faults, index)
     done = reading.many(column)
     if done.null_count == column.null_count:
         return done, {}
-    found, index, faults = _remainder(column, ~given(done), reading.one)
-    return pc.if_else(done.is_valid(), done, pa.array(found, reading.type).take(index)), faults
+    rest, index = _remainder(column, ~given(done))
+    found, faults = each(rest, reading.one)
+    return pc.if_else(done.is_valid(), done, pa.array(found, reading.type).take(index)), _spread(faults, index)
 
 
 def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faults]:
@@ -56,16 +61,21 @@ def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faul
     if isinstance(column, list):
         found, faults = each(column, values.meaning)
         return _only(found, float), _only(found, str), faults
+    if repeated := _repeated(column):
+        distinct, index = repeated
+        numbers, texts, faults = read_feature(distinct)
+        return numbers and numbers.take(index), texts and texts.take(index), _spread(faults, index)
     numbers = plain_numbers(column)
     if numbers.null_count == column.null_count:
         return numbers, None, {}
     texts = _plain_text(column, MAX_TEXT_LENGTH)
-    found, index, faults = _remainder(column, ~(given(numbers) | given(texts)), values.meaning)
+    rest, index = _remainder(column, ~(given(numbers) | given(texts)))
+    found, faults = each(rest, values.meaning)
     if (more := _only(found, float)) is not None:
         numbers = pc.coalesce(numbers, more.take(index))
     if (more := _only(found, str)) is not None:
         texts = pc.coalesce(texts, more.take(index))
-    return numbers, texts, faults
+    return numbers, texts, _spread(faults, index)
 
 
 def each(column: list[Any], one: Callable[[Any], Any]) -> tuple[list[Any], Faults]:
@@ -124,18 +134,29 @@ def _packed(column: Column, ints_are_floats: bool = True) -> Column:
     return column
 
 
-def _remainder(array: pa.Array, unsure: Mask, one: Callable[[Any], Any]) -> tuple[list[Any], pa.Array, Faults]:
-    """Reads the unsure values one by one: the results, each row's index into them, and the faults."""
+def _repeated(array: pa.Array) -> tuple[pa.Array, pa.Array] | None:
+    """The distinct values and each row's index into them, for text that repeats: hashing is cheaper than matching."""
+    if array.type != _STRING:
+        return None
+    encoded = array.dictionary_encode()
+    return (encoded.dictionary, encoded.indices) if 2 * len(encoded.dictionary) < len(array) else None
+
+
+def _remainder(array: pa.Array, unsure: Mask) -> tuple[list[Any], pa.Array]:
+    """The distinct values that no shortcut settled, and each row's index into them."""
     positions = np.flatnonzero(unsure & given(array))
     rest, codes = array.take(positions), np.arange(len(positions))
     if not pa.types.is_nested(rest.type):
         encoded = rest.dictionary_encode()
         rest, codes = encoded.dictionary, encoded.indices.to_numpy()
-    found, faults = each(rest.to_pylist(), one)
     index = np.full(len(array), -1)
     index[positions] = codes
-    bad = np.flatnonzero(np.isin(index, list(faults))).tolist() if faults else []
-    return found, pa.array(index, mask=index < 0), {position: faults[index[position]] for position in bad}
+    return listed(rest), pa.array(index, mask=index < 0)
+
+
+def _spread(faults: Faults, index: pa.Array) -> Faults:
+    """From the faults of distinct values to those of the rows that hold them."""
+    return {row: faults[code] for row, code in enumerate(index.to_pylist()) if code in faults} if faults else {}
 
 
 def _only(found: list[Any], kind: type) -> pa.Array | None:

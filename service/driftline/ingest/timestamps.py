@@ -20,7 +20,11 @@ _ISO = r"^(19[7-9]\d|2[01]\d\d)-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _YEAR_LAST = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
-_YEAR_FIRST_OR_MONTH_NAME = re.compile(r"(?i)\d{4}[/.-]\d\d?[/.-]\d|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
+_YEAR_FIRST = re.compile(r"\d{4}[/.-]\d\d?[/.-]\d")
+_SHORT_HOUR = re.compile(r" (?=\d:)")
+# dateutil fills in whatever the text leaves out, so two different fillings show whether a date is whole.
+_FILLINGS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03")
+_MONTH_NAME = re.compile(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 # dateutil reads "GMT+1" the POSIX way, as an hour behind; browsers and people mean ahead. Names after an offset,
 # as in "+0100 (Central European Time)" or "+01:00[Europe/Paris]", add nothing.
 _NOISE = re.compile(r"(GMT|UTC)(?=[+-]\d)|(?<=\d\d) ?(\([^()]*\)|\[[^\[\]]*\])$|(?<=[+-]\d{4}) [A-Z]{3,5}$")
@@ -55,6 +59,10 @@ def _one(zone: tzinfo, day_first: bool | None, latest: int, value: Any) -> int |
 
 def _moment(meant: float | str, day_first: bool | None) -> int | datetime:
     if isinstance(meant, float):
+        if 40_000 < meant < 50_000:  # as Unix time, a few hours of 1970; as a count of days from 1900, 2009 to 2036
+            raise BadValue(
+                f"{meant:g} looks like a spreadsheet's day number; format the column as dates and save again"
+            )
         if meant.is_integer() and (compact := _COMPACT.fullmatch(str(int(meant)))):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         return round(meant * (1e6 if meant < 1e11 else 1e3 if meant < 1e14 else 1))
@@ -64,18 +72,12 @@ def _moment(meant: float | str, day_first: bool | None) -> int | datetime:
         raise ValueError(meant)
     written = _YEAR_LAST.sub(partial(_year_first, day_first), meant, count=1)
     with suppress(ValueError):
-        return datetime.fromisoformat(written)
-    if not _YEAR_FIRST_OR_MONTH_NAME.search(written):
-        raise ValueError(meant)
-    # dateutil fills in whatever the text leaves out, so two different fillings show whether the date is whole.
-    first: datetime
-    first, second = (
-        parser.parse(_NOISE.sub("", written), default=datetime.fromisoformat(filling), tzinfos=_named_zone)
-        for filling in ("2000-01-01", "2004-03-03")
-    )
-    if first != second:
-        raise ValueError(meant)
-    return first
+        return datetime.fromisoformat(_SHORT_HOUR.sub(" 0", written))
+    parse = partial(parser.parse, _NOISE.sub("", written), tzinfos=_named_zone)
+    moment: datetime = parse(default=_FILLINGS[0])
+    if _YEAR_FIRST.search(written) or (_MONTH_NAME.search(written) and moment == parse(default=_FILLINGS[1])):
+        return moment
+    raise ValueError(meant)
 
 
 def _year_first(day_first: bool | None, date: re.Match[str]) -> str:

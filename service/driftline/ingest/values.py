@@ -43,7 +43,7 @@ def text(value: Any, limit: int = MAX_TEXT_LENGTH) -> str | None:
     if value is None:
         return None
     if isinstance(value, str):
-        written = unicodedata.normalize("NFC", value.replace("\0", "").strip())
+        written = unicodedata.normalize("NFC", value.replace("\0", "").replace("\u00a0", " ").strip())
     elif isinstance(value, bool):
         written = "true" if value else "false"
     elif isinstance(value, list):

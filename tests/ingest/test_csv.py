@@ -1,0 +1,99 @@
+"""CSV as people save it."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from driftline.ingest import BadInput, Dialect, read_body
+
+NOW = datetime(2025, 12, 1, tzinfo=UTC)
+CLEAN = """id,timestamp,prediction,score,income,region
+007,2025-03-17T15:00:00Z,1,0.75,1041.5,east
+008,2025-03-18T15:00:00Z,0,0.25,2000,west
+"""
+LINES = CLEAN.splitlines()
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(text, kind="predictions", **dialect):
+    return read_body(text.encode(), "text/csv", None, kind, Dialect(**dialect), NOW)
+
+
+def test_the_clean_file():
+    table = read(CLEAN).table
+    assert table.select(["id", "prediction", "score", "number:income", "text:region"]).to_pydict() == {
+        "id": ["007", "008"],
+        "prediction": ["1", "0"],
+        "score": [0.75, 0.25],
+        "number:income": [1041.5, 2000],
+        "text:region": ["east", "west"],
+    }
+
+
+SAVED = {
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1041", "1.041").replace("2000", "2.000"),
+    "thousands spaces": EUROPEAN.replace("1041", "1\u00a0041"),
+    "thousands commas": CLEAN.replace("1041.5", '"1,041.5"').replace("2000", '"2,000"'),
+    "separator hint": "sep=;\n" + EUROPEAN,
+    "header case and spaces": CLEAN.replace("id,timestamp,prediction", "ID ,Timestamp , PREDICTION"),
+    "spaces after separators": CLEAN.replace("east", '"east"').replace(",", ", "),
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,,\n"),
+    "title": "Loans, March\nExported,2025-03-19,,,,\n,,,,,\n" + CLEAN,
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "pandas index": "".join(f"{index},{line}\n" for index, line in zip(["", 0, 1], LINES, strict=True)),
+    "reversed columns": "\n".join(",".join(reversed(line.split(","))) for line in LINES),
+    "all quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in LINES),
+}
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=list(SAVED))
+def test_other_ways_of_saving_give_the_same_batch(text):
+    assert read(text) == read(CLEAN)
+
+
+def test_a_title_is_skipped_above_a_header_with_none_of_our_names():
+    batch = read("Report\n\nwhen,y,age\n2025-03-17,1,40\n", columns={"timestamp": "when", "prediction": "y"})
+    assert (batch.table["number:age"].to_pylist(), batch.rejected) == ([40], 0)
+
+
+def test_quoted_cells_may_hold_line_breaks_and_json():
+    batch = read('prediction,note,features\n1,"a,\n""b""","{""x"": {""y"": 2}}"\n0,5" pipe,\n1,,{oops\n')
+    assert batch.table["text:note"].to_pylist() == ['a,\n"b"', '5" pipe']
+    assert batch.table["number:x.y"].to_pylist() == [2, None]
+    assert [(error.row, error.field) for error in batch.errors] == [(3, "features")]
+
+
+@pytest.mark.parametrize("broken", ["b", "b,1,2", 'b,"1', '"b,1'])
+@pytest.mark.parametrize("after", ["c,1", '"c",1'])
+def test_a_broken_row_costs_no_other(broken, after):
+    batch = read(f"id,label\na,1\n{broken}\n{after}\nd,\n", "labels")
+    assert batch.table["id"].to_pylist() == ["a", "c"]
+    assert ([error.row for error in batch.errors], batch.refused_fields) == ([2, 4], {"": 1, "label": 1})
+
+
+def test_a_totals_row_is_not_a_prediction():
+    batch = read(CLEAN + "Total,,1,1.00,3041.5,\n")
+    assert batch.table == read(CLEAN).table
+    assert "total" in batch.errors[0].detail
+
+
+def test_a_missing_column_is_explained():
+    [error] = read("y_pred,age\n1,40\n").errors
+    assert "y_pred, age" in error.detail
+    assert "columns:" in error.detail
+
+
+def test_a_number_that_reads_two_ways_is_not_guessed():
+    with pytest.raises(BadInput, match=r"1\.234.*thousands"):
+        read("timestamp;orders\n2025-03-17;1.234\n2025-03-18;987\n", "kpis")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_other_encodings_are_refused_by_name(encoding):
+    with pytest.raises(BadInput, match="UTF-8"):
+        read_body(CLEAN.replace("east", "Zürich").encode(encoding), "text/csv", None, "predictions", Dialect(), NOW)
