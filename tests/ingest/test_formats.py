@@ -263,6 +263,14 @@ def test_rows_too_broken_to_send_are_reported_with_the_files_numbers(tmp_path):
     assert (part.model, list(part.rows), [error.row for error in part.errors]) == ("a", [1, 4], [2, 3])
 
 
+def test_a_file_of_only_broken_rows_still_reports_them(tmp_path):
+    path = tmp_path / "labels.csv"
+    path.write_text("id,label\nragged\n")
+    [part] = file_parts(path, "labels", model="m")
+    [(model, batch)] = read_file(path, "labels", lambda _: Dialect(), NOW, model="m")
+    assert (model, batch.rejected, list(part.rows), part.errors) == ("m", 1, [], batch.errors)
+
+
 @pytest.mark.parametrize(("name", "cause"), [("rows.xlsx", "format"), ("missing.csv", "cannot be opened")])
 def test_a_file_that_cannot_be_read_says_why(tmp_path, name, cause):
     with pytest.raises(BadInput, match=cause):

@@ -85,7 +85,7 @@ def _chunks(batches: Iterable[pa.RecordBatch], format_name: str, limited: bool) 
             table = pa.Table.from_arrays([array for _, array in columns], [name for name, _ in columns])
             yield Chunk(table, range(first, first + len(table)))
             first += len(table)
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError, KeyError) as error:
         raise BadInput(f"the input is not readable as {format_name} ({error}); check that it is whole") from None
 
 
@@ -188,7 +188,7 @@ def _plain(array: pa.Array) -> pa.Array:
         # By way of its shortest spelling, so that 0.1 is the 0.1 of the same table saved as CSV.
         return array.cast(pa.string()).cast(pa.float64())
     if pa.types.is_timestamp(kind):
-        times = array.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
+        times = array.cast(options=pc.CastOptions(pa.timestamp("us", kind.tz and "UTC"), allow_time_truncate=True))
         clipped = np.clip(times.cast(pa.int64()).fill_null(0).to_numpy(), *_YEARS_2_TO_9998)
         return pa.array(clipped, times.type, mask=~given(times))
     if kind in (pa.float64(), pa.bool_()) or pa.types.is_integer(kind) or pa.types.is_nested(kind):

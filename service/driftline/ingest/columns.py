@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from driftline.ingest import values
+from driftline.ingest.batch import BadInput
 from driftline.ingest.limits import MAX_EMBEDDING, MAX_TEXT_LENGTH
 from driftline.rows import MAX_NAME_LENGTH
 
@@ -96,7 +97,12 @@ def given(array: pa.Array) -> Mask:
 
 
 def listed(column: Column) -> list[Any]:
-    return column if isinstance(column, list) else list(column.to_pylist())
+    if isinstance(column, list):
+        return column
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError) as error:  # such as a list of dates past the year 9999
+        raise BadInput(f"a column of type {column.type} cannot be read ({error}); send it as text") from None
 
 
 def take(column: Column, positions: NDArray[np.intp]) -> Column:

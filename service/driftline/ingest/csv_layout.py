@@ -42,7 +42,7 @@ class Layout:
 
     def table(self, cells: pa.Table) -> pa.Table:
         columns = map(self._standard_numbers, self.names, (column.combine_chunks() for column in cells.columns))
-        return pa.Table.from_arrays(list(columns), self.names)
+        return pa.Table.from_arrays(list(columns), self.names[: cells.num_columns])
 
     def _standard_numbers(self, name: str, cells: pa.Array) -> pa.Array:
         """Respells `1.234,5` or `1,234.5` as `1234.5`."""

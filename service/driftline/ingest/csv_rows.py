@@ -101,11 +101,14 @@ class _Reader:
         following = len(self._returned)
         self._returned.extendleft(reversed(lines))
         names = self._layout.names
-        named = max((at + 1 for at, name in enumerate(names) if name.strip()), default=0)
+        named = max(at + 1 for at, name in enumerate(names) if name.strip())  # Trailing separators may come and go.
         records = []
         rows: list[int] = []
         errors: list[RowError] = []
         while len(self._returned) > following and len(rows) + len(errors) < CHUNK_ROWS:
+            if self._returned[0].isspace():
+                self._returned.popleft()
+                continue
             cells = self._record(range(named, len(names) + 1))
             if cells is not None and not any(map(str.strip, cells)):
                 continue
@@ -116,10 +119,10 @@ class _Reader:
                 detail = f"the row has {len(cells)} cells, and the header has {len(names)}; check separators and quotes"
                 errors.append(RowError(self._row, None, detail))
             else:
-                records.append((cells + [""] * (len(names) - named))[: len(names)])
+                records.append(cells[:named])
                 rows.append(self._row)
-        columns = list(zip(*records, strict=True)) or [()] * len(names)
-        return Chunk(pa.Table.from_arrays([pa.array(cells, pa.string()) for cells in columns], names), rows, errors)
+        columns = [pa.array(cells, pa.string()) for cells in zip(*records, strict=True)]
+        return Chunk(pa.Table.from_arrays(columns, names[: len(columns)]), rows, errors)
 
     def _record(self, widths: range) -> list[str] | None:
         """The next row's cells. A stray quote costs its own line, and the lines it swallowed are read again."""

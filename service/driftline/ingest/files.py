@@ -109,7 +109,7 @@ def _owned_chunks(
 
 
 def _by_model(chunk: Chunk, default: str | None) -> Iterator[tuple[str | None, Chunk]]:
-    found = _model_columns(chunk)
+    found = _model_columns(chunk) if len(chunk.rows) else []
     if not found:
         yield default, chunk
         return
@@ -135,7 +135,7 @@ def _by_model(chunk: Chunk, default: str | None) -> Iterator[tuple[str | None, C
 
 def _model_columns(chunk: Chunk) -> list[columns.Column]:
     if not isinstance(chunk.data, list):
-        return [column for name, column in named_columns(chunk) if key(name) == "model"] if len(chunk.rows) else []
+        return [column for name, column in named_columns(chunk) if key(name) == "model"]
     names = sorted(name for name in set().union(*chunk.data) if key(name) == "model")
     # An object under `model` describes the model, and is flattened into features like any other.
     return [[None if type(cell := row.get(name)) is dict else cell for row in chunk.data] for name in names]
