@@ -1,0 +1,134 @@
+"""What tests of the outer layer share: a real `driftline` process, a webhook receiver, and rows that raise an alert."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+
+DRIFTLINE = [sys.executable, "-m", "driftline"]
+SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
+CSV = {"content-type": "text/csv"}
+
+
+def program(name: str) -> str:
+    if path := shutil.which(name):
+        return path
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed (apt: prometheus)")
+
+
+def eventually(condition: Callable, patience: float = 120):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+def loans(end: datetime, hours: int, new_class_hours: int = 0, seed: int = 0) -> pd.DataFrame:
+    """Forty predictions an hour. In the last hours, a third are of a class that was never seen before."""
+    random = np.random.default_rng(seed)
+    times = pd.date_range(end - timedelta(hours=hours), periods=40 * hours, freq="90s")
+    prediction = random.choice(["approve", "refer", "reject"], len(times))
+    new = (times >= end - timedelta(hours=new_class_hours)) & (random.random(len(times)) < 1 / 3)
+    ids = [f"p-{seed}-{number}" for number in range(len(times))]
+    columns = {"prediction": np.where(new, "review", prediction), "age": random.integers(18, 80, len(times))}
+    return pd.DataFrame({"id": ids, "timestamp": times} | columns)
+
+
+def raise_alert(client, now: datetime, model: str = "loans") -> dict:
+    """Gives a model a new class that is still arriving, and returns that alert."""
+    end = now.replace(minute=0, second=0, microsecond=0)
+    reference, rows = loans(end - timedelta(hours=12), hours=48, seed=1), loans(end, hours=12, new_class_hours=4)
+    client.put(f"/v1/models/{model}/reference", content=reference.to_csv(index=False), headers=CSV).raise_for_status()
+    client.post(f"/v1/models/{model}/predictions", content=rows.to_csv(index=False), headers=CSV).raise_for_status()
+    assert client.post("/v1/evaluate").json() == {"failed": []}
+    [alert] = client.get("/v1/alerts", params={"model": model, "check": "novel_class"}).json()["items"]
+    return alert
+
+
+class Served:
+    """`driftline serve` on a free port, with a data directory that outlives restarts."""
+
+    def __init__(self, folder: Path, config: dict | None = None) -> None:
+        self.folder, self.log = folder, folder / "log"
+        (folder / "config.yaml").write_text(json.dumps(config or {}))
+
+    def __enter__(self) -> "Served":
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def start(self) -> None:
+        words = [*DRIFTLINE, "serve", "--port", "0", "--config", "config.yaml"]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(words, cwd=self.folder, stdout=log, stderr=log)
+        try:
+            eventually(lambda: '"listening"' in self.log.read_text() or self.process.poll() is not None)
+            assert self.process.poll() is None, self.log.read_text()
+            [self.url] = [line["url"] for line in self.logged() if line["event"] == "listening"]
+        except BaseException:
+            self.process.kill()
+            raise
+        self.client = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+
+    def kill(self) -> None:
+        self.client.close()
+        self.process.kill()
+        self.process.wait()
+
+    def logged(self) -> list[dict]:
+        return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
+
+
+@dataclass
+class Receiver:
+    url: str = ""
+    answers: list[tuple[int, dict]] = field(default_factory=list)
+    """Statuses and headers for the next requests; after them, `status`."""
+    status: int = 200
+    requests: list[tuple[dict, bytes]] = field(default_factory=list)
+    accepted: list[dict] = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def receiver() -> Iterator[Receiver]:
+    heard = Receiver()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = self.rfile.read(int(self.headers["content-length"]))
+            status, headers = heard.answers.pop(0) if heard.answers else (heard.status, {})
+            heard.requests.append((dict(self.headers), body))
+            if status < 300:
+                heard.accepted.append(json.loads(body))
+            self.send_response(status)
+            for name, value in (headers | {"content-length": "0"}).items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        heard.url = f"http://127.0.0.1:{server.server_port}/hooks/private-path"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield heard
+        finally:
+            server.shutdown()
