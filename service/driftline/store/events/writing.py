@@ -148,7 +148,8 @@ class Writer:
     def _make_room(self, writes: list[Write]) -> None:
         kpis = set()
         for write in writes:
-            if write.model and write.table.num_rows:
+            # A part of a reference counts even if all its rows were refused: without it the upload never completes.
+            if write.model and (write.table.num_rows or (write.part and not write.part.last)):
                 self._database.prepare(write.model, write.table.column_names[len(SCHEMAS[write.kind]) :])
             elif write.kind == "kpis":
                 kpis |= {Source("kpi", name) for name in write.table["name"].unique().tolist()}
