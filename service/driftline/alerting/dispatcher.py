@@ -51,8 +51,8 @@ class Dispatcher:
     @contextlib.asynccontextmanager
     async def running(self, poll: float = 0.5, drain: float = 3) -> AsyncIterator[None]:
         """On leaving, an attempt under way gets `drain` seconds. One cut short is made again at the next start."""
-        jobs = [(partial(self.deliver, channel), poll) for channel in self._channels]
-        tasks = [asyncio.create_task(self._repeat(*job)) for job in [*jobs, (self.abandon_orphans, 600)]]
+        tasks = [asyncio.create_task(self._repeat(partial(self.deliver, channel), poll)) for channel in self._channels]
+        tasks.append(asyncio.create_task(self._repeat(self.abandon_orphans, 600)))
         try:
             yield
         finally:

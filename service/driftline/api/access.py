@@ -1,0 +1,84 @@
+"""Who is calling, and what they may do."""
+
+import hashlib
+import hmac
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from driftline.config import Role, Token
+from driftline.sources import Source
+
+
+@dataclass(frozen=True)
+class Caller:
+    role: Role
+    models: frozenset[str] | None = None
+    """None for every model, and for what belongs to no model: KPIs, and the service's own figures."""
+
+    def sees(self, model: str | None) -> bool:
+        return self.models is None or model in self.models
+
+    def sees_source(self, source: Source) -> bool:
+        return self.sees(source.name if source.kind == "model" else None)
+
+    def require(self, model: str | None) -> None:
+        """Checked before a model is looked up, so that the answer does not tell whether it exists."""
+        if not self.sees(model):
+            raise HTTPException(403, f"this token is limited to the models {sorted(self.models or ())}")
+
+
+class Tokens:
+    def __init__(self, tokens: Sequence[Token]) -> None:
+        self._callers = [
+            (
+                _digest(t.token.get_secret_value().encode()),
+                Caller(t.role, None if t.models is None else frozenset(t.models)),
+            )
+            for t in tokens
+        ]
+
+    def caller(self, presented: str | None) -> Caller:
+        if not self._callers:
+            return Caller("admin")
+        # Digests have one length, and all are compared, so the time taken tells nothing about any token.
+        digest = _digest((presented or "").encode("latin-1"))
+        matches = [caller for known, caller in self._callers if hmac.compare_digest(known, digest)]
+        if not matches:
+            detail = "the token is not known" if presented else "send a token as `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        return matches[0]
+
+
+def _digest(token: bytes) -> bytes:
+    return hashlib.sha256(token).digest()
+
+
+_Bearer = Annotated[
+    HTTPAuthorizationCredentials | None,
+    Depends(HTTPBearer(auto_error=False, description="Needed once the config file lists `tokens`.")),
+]
+
+
+def _one_of(*roles: Role) -> Any:
+    async def authorised(request: Request, bearer: _Bearer) -> Caller:
+        tokens: Tokens = request.app.state.tokens
+        caller = tokens.caller(bearer.credentials if bearer else None)
+        if caller.role not in roles:
+            raise HTTPException(403, f"this needs the role {' or '.join(roles)}; the token's is {caller.role}")
+        # Done here for every route that names a model or a KPI, so that no route can forget it.
+        if request.path_params.keys() & {"model", "kpi"}:
+            caller.require(request.path_params.get("model"))
+        return caller
+
+    return Depends(authorised)
+
+
+Sender = Annotated[Caller, _one_of("ingest", "admin")]
+Labeller = Annotated[Caller, _one_of("ingest", "operator", "admin")]
+Reader = Annotated[Caller, _one_of("read", "operator", "admin")]
+Operator = Annotated[Caller, _one_of("operator", "admin")]
+Admin = Annotated[Caller, _one_of("admin")]

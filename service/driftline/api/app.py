@@ -1,0 +1,42 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from driftline.api import alerts, ingest, kpis, models, operations, problems, schemas
+from driftline.api.access import Tokens
+from driftline.api.browsers import BrowserGuard
+from driftline.api.service import Service
+
+_DESCRIPTION = """
+Send predictions, labels, KPI points and events; read figures and alerts. A model is created by its first row.
+
+Times are RFC 3339 in UTC. Lists are paged with `limit` and `cursor`. Errors are RFC 9457 problem details.
+"""
+_PROBLEM: dict[str, Any] = {
+    "description": "Problem details",
+    "content": {problems.MEDIA_TYPE: {"schema": schemas.Problem.model_json_schema()}},
+}
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPIOffline(
+        title="Driftline",
+        version=version("driftline"),
+        description=_DESCRIPTION,
+        redoc_url=None,  # Its page fetches a logo from its makers.
+        static_url="/docs/assets",
+        swagger_ui_parameters={"validatorUrl": None},
+        responses={"default": _PROBLEM},
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens)
+    for routes in (ingest, models, kpis, alerts, operations):
+        app.include_router(routes.router)
+    problems.handle_errors(app)
+    app.add_middleware(BrowserGuard, config=service.core.config)
+    return app

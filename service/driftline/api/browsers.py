@@ -1,0 +1,62 @@
+"""Keeps other sites' pages out. Any page that the owner has open can send requests to loopback."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from driftline.api.problems import problem
+from driftline.config import Config
+
+_HEADERS = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"content-security-policy", b"default-src 'self' 'unsafe-inline' data: blob:; frame-ancestors 'none'"),
+]
+
+
+def is_loopback(host: str) -> bool:
+    """
+    >>> [is_loopback(host) for host in ("localhost", "127.0.0.1", "::1", "0.0.0.0", "127.0.0.1.example.com")]
+    [True, True, True, False, False]
+    """
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class BrowserGuard:
+    def __init__(self, app: ASGIApp, config: Config) -> None:
+        self._app = app
+        self._external = urlsplit((config.external_url or "").lower())
+        # A rebound name gets a page the same origin, but no token; and with tokens, any name may lead here.
+        self._any_host = bool(config.tokens)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def hardened(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            await send(message)
+
+        refusal = self._refusal(scope["method"], Headers(scope=scope)) if scope["type"] == "http" else None
+        await (problem(403, refusal) if refusal else self._app)(scope, receive, hardened)
+
+    def _refusal(self, method: str, headers: Headers) -> str | None:
+        host = headers.get("host", "localhost").lower()
+        if not self._any_host and not self._is_ours(host):
+            return "without tokens, Driftline answers only to localhost and to the host of `external_url`"
+        follows_a_link = method in ("GET", "HEAD") and headers.get("sec-fetch-mode") == "navigate"
+        ours = (f"http://{host}", f"https://{host}", f"{self._external.scheme}://{self._external.netloc}")
+        # "same-site" is foreign too: it is what a page on another port of localhost sends.
+        site = headers.get("sec-fetch-site")
+        foreign = site not in ("same-origin", "none") if site else headers.get("origin", ours[0]).lower() not in ours
+        return "requests from other sites' pages are refused" if foreign and not follows_a_link else None
+
+    def _is_ours(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        return is_loopback(name) or name == self._external.hostname

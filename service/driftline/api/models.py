@@ -1,0 +1,105 @@
+"""Routes about one model, or all of them."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from driftline.api import schemas, watched
+from driftline.api.access import Admin, Operator, Reader
+from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
+from driftline.api.service import Running
+from driftline.core import Driftline
+from driftline.ingest import canonical, check_name
+from driftline.monitor.status import SourceStatus
+from driftline.sources import Source
+
+router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+
+class Range(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    start: Moment = Field(alias="from")
+    to: Moment
+
+
+def _described(core: Driftline, source: Source, status: SourceStatus | None = None) -> dict[str, Any]:
+    described, settings = watched.describe(source, status or core.status(source)), core.settings(source.name)
+    configured = {key: getattr(settings, key) or described[key] for key in ("task", "positive_class")}
+    return described | configured | {"settings": settings}
+
+
+@router.get("", response_model=schemas.Page[schemas.Model])
+def list_models(caller: Reader, service: Running, limit: Limit = 100, cursor: Cursor = None) -> Any:
+    """By name, each with its settings and the status of each check."""
+    core, after, statuses = service.core, place(cursor, str) or "", service.core.statuses()
+    models = (s for s in core.sources() if s.kind == "model" and s.name > after and caller.sees(s.name))
+    return page(models, limit, lambda source: source.name, lambda s: _described(core, s, statuses.get(s)))
+
+
+@router.get("/{model}", response_model=schemas.Model)
+def get_model(_: Reader, service: Running, model: str) -> Any:
+    """Its settings, and each check's status: `ok`, `breach`, or `unknown` with the reason."""
+    return _described(service.core, service.existing(Source("model", model)))
+
+
+@router.put(
+    "/{model}", response_model=schemas.Model, openapi_extra=json_body({"$ref": "#/components/schemas/ModelConfig"})
+)
+def configure_model(_: Admin, service: Running, model: str, block: JsonObject) -> Any:
+    """Replaces the settings given here before. A key that the config file sets wins over them."""
+    check_name(model, "model")
+    service.core.configure(model, block)
+    return _described(service.core, Source("model", model))
+
+
+@router.delete("/{model}", status_code=204)
+def delete_model(_: Admin, service: Running, model: str) -> None:
+    """Resolves its alerts, and removes its rows, series, alerts and settings for good."""
+    service.delete(service.existing(Source("model", model)))
+
+
+@router.get("/{model}/summary", response_model=schemas.Summary)
+def summarise_model(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
+    """Figures over the stored predictions in a range; by default, all of them."""
+    service.existing(Source("model", model))
+    return service.core.summary(model, span_of(start, to, service.core.settings(model).zone))
+
+
+@router.get("/{model}/series", response_model=schemas.Page[schemas.Point])
+def list_points(
+    _: Reader,
+    service: Running,
+    model: str,
+    name: Annotated[str | None, Query(description="Such as `volume` or `accuracy`; by default, all.")] = None,
+    subject: Annotated[str | None, Query(description="A class or a feature.")] = None,
+    start: From = None,
+    to: To = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Any:
+    """One point for each series and window, with its expected band, oldest first."""
+    core, source = service.core, service.existing(Source("model", model))
+    if subject and canonical(subject) in core.status(source).classes:
+        subject = canonical(subject)
+    span = span_of(start, to, core.settings(model).zone)
+    return watched.points_page(core, source, span, limit, cursor, name or None, subject or None)
+
+
+@router.post("/{model}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)
+def accept_model(_: Operator, service: Running, model: str, body: JsonObject) -> Any:
+    """Declares the model's present behaviour its new normal, and resolves its alerts as `accepted`."""
+    source = service.existing(Source("model", model))
+    return watched.accept(service, source, body, service.core.settings(model).zone)
+
+
+@router.post("/{model}/reference", response_model=schemas.Model, openapi_extra=json_body(Range.model_json_schema()))
+def take_reference(_: Admin, service: Running, model: str, body: JsonObject) -> Any:
+    """Makes the stored predictions in a range the model's reference."""
+    source, chosen = service.existing(Source("model", model)), Range.model_validate(body)
+    try:
+        service.core.take_reference(model, span_of(chosen.start, chosen.to, service.core.settings(model).zone))
+    except ValueError as error:
+        raise HTTPException(422, str(error)) from None
+    return _described(service.core, source)

@@ -1,0 +1,54 @@
+"""Routes for whoever runs Driftline: probes, the scrape, and evaluation on demand."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from prometheus_client import generate_latest
+
+from driftline.api import schemas
+from driftline.api.access import Operator, Reader
+from driftline.api.metrics import Scrape
+from driftline.api.service import Running
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.post("/v1/evaluate", response_model=schemas.Evaluated)
+def evaluate(caller: Operator, service: Running) -> Any:
+    """Evaluates every closed window now, and answers when done. The scheduler does this every few seconds."""
+    failed = service.evaluate()
+    if service.stopping.is_set():
+        raise HTTPException(503, "Driftline is stopping, and will finish the evaluation when it starts again")
+    return {"failed": [source._asdict() for source in failed if caller.sees_source(source)]}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(caller: Reader, service: Running) -> Response:
+    """Prometheus text. If the stored state cannot be read the scrape fails, rather than show no alerts."""
+    return Response(generate_latest(Scrape(service, caller)), media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+@router.get("/healthz")
+async def live() -> schemas.Health:
+    """The process answers."""
+    return schemas.Health()
+
+
+@router.get("/readyz")
+def ready(service: Running) -> schemas.Health:
+    """Both stores answer, and the service is neither loading nor stopping."""
+    if service.loading or service.stopping.is_set():
+        raise HTTPException(503, "Driftline is loading" if service.loading else "Driftline is stopping")
+    try:
+        service.core.events.ping()
+        with service.core.state.read() as state:
+            state.alerts.get("")
+    except Exception as error:
+        raise HTTPException(503, f"a store cannot be read ({type(error).__name__})") from error
+    return schemas.Health()
+
+
+@router.get("/", include_in_schema=False)
+async def home() -> RedirectResponse:
+    return RedirectResponse("docs")

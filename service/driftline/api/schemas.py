@@ -1,0 +1,173 @@
+"""What the API answers, as the OpenAPI pages show it."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from driftline.alerts import Severity
+from driftline.config import KpiConfig, ModelConfig
+from driftline.store.state.outbox import DeliveryState
+from driftline.times import rfc3339
+from driftline_detectors.finding import Status
+
+T = TypeVar("T")
+
+Time = Annotated[
+    str,
+    BeforeValidator(lambda time: time if isinstance(time, str) else rfc3339(time)),
+    Field(json_schema_extra={"format": "date-time"}),
+]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: str | None = Field(description="The `cursor` of the next page; null on the last.")
+
+
+class Problem(BaseModel):
+    """RFC 9457 problem details."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+class RowProblem(BaseModel):
+    row: int
+    field: str | None
+    detail: str
+
+
+class Ingested(BaseModel):
+    accepted: int = Field(description="Rows that are now durable.")
+    duplicates: int = Field(description="Rows that were already stored.")
+    rejected: int
+    errors: list[RowProblem] = Field(description="Why the first of the rejected rows were refused.")
+
+
+class Check(BaseModel):
+    status: Status
+    reason: str
+
+
+class Reference(BaseModel):
+    version: str | None = Field(description="Null for the reference of every version that has none of its own.")
+    kind: Literal["uploaded", "range", "learned", "learning"]
+    rows: int
+    start: Time | None
+    end: Time | None
+
+
+class Watched(BaseModel):
+    name: str
+    checks: dict[str, Check]
+    evaluated_at: Time | None
+    judged_until: Time | None = Field(description="The end of the last window judged.")
+    live: bool = Field(description="Whether rows arrive as they happen, so that their stopping would be an outage.")
+    grace_seconds: float = Field(description="How long a window waits for late rows.")
+    error: str | None = Field(description="Why the last evaluation failed.")
+
+
+class Model(Watched):
+    task: str | None = Field(description="As configured, or else as inferred.")
+    positive_class: str | None
+    classes: list[str]
+    features: dict[str, str] = Field(description="Each feature's kind.")
+    references: list[Reference]
+    labels_mature_after_seconds: float | None
+    settings: ModelConfig
+
+
+class Kpi(Watched):
+    settings: KpiConfig
+
+
+class Point(BaseModel):
+    timestamp: Time = Field(description="The start of the window, or the time of the KPI point.")
+    name: str
+    subject: str | None = Field(description="The class or feature, for a series that has one.")
+    value: float | None
+    low: float | None = Field(description="The bottom of the expected band.")
+    high: float | None
+    expected: float | None
+    level: float | None = Field(description="The expectation without its daily and weekly pattern.")
+    season: float | None = Field(description="expected - level")
+    residual: float | None = Field(description="value - expected")
+
+
+class KpiPoints(Page[Point], Kpi):
+    pass
+
+
+class Summary(BaseModel):
+    """Figures over stored predictions. One that is undefined is null."""
+
+    model_config = ConfigDict(extra="allow")
+
+    predictions: int
+    labelled: int
+    label_coverage: float | None = None
+    classes: dict[str, dict[str, Any]] = Field(description="By class: `predicted`, `labelled`, `precision`, `recall`.")
+    metrics: dict[str, float | None]
+    intervals: Any = Field(None, description="Confidence intervals of the metrics.")
+    confusion: Any = None
+    calibration: Any = None
+    features: dict[str, dict[str, Any]] = Field(description="By feature: `kind`, `missing`, `mean` or `top`, `drift`.")
+
+
+class Alert(BaseModel):
+    id: str
+    check: str
+    model: str | None = Field(description="Null for a KPI.")
+    subject: str | None
+    severity: Severity
+    state: Literal["firing", "resolved"]
+    incident: str | None
+    started_at: Time = Field(description="When the change began.")
+    fired_at: Time = Field(description="The first moment at which the evidence was there.")
+    resolved_at: Time | None
+    summary: str
+    observed: float | None
+    expected: tuple[float | None, float | None] | None = Field(description="Null on a side that has no bound.")
+    resolution: str | None = Field(description="`recovered`, `new_level`, `accepted`, `withdrawn` or `archived`.")
+    resolution_summary: str | None
+    causes: list[dict[str, Any]]
+    examples: list[str]
+    url: str | None
+
+
+class Accepted(BaseModel):
+    resolved: list[Alert]
+
+
+class Event(BaseModel):
+    timestamp: Time
+    model: str | None
+    kind: str | None
+    text: str
+
+
+class Delivery(BaseModel):
+    id: str = Field(description="The `webhook-id`.")
+    destination: str
+    type: str
+    alert: str
+    state: DeliveryState
+    attempts: int
+    created_at: Time
+    next_attempt_at: Time | None = Field(description="Not before this, nor before earlier messages have gone.")
+    last_error: str | None
+
+
+class SourceName(BaseModel):
+    kind: Literal["model", "kpi"]
+    name: str
+
+
+class Evaluated(BaseModel):
+    failed: list[SourceName] = Field(description="Sources that could not be evaluated; their `error` says why.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"

@@ -1,0 +1,116 @@
+"""One process: the HTTP server, the scheduler and the outbox, from the open port to a clean stop."""
+
+import contextlib
+import os
+import socket
+from datetime import UTC
+from pathlib import Path
+from types import FrameType
+
+import structlog
+import uvicorn
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from driftline.api.app import create_app
+from driftline.api.browsers import is_loopback
+from driftline.api.service import Service
+from driftline.config import Config
+from driftline.core import Driftline
+from driftline.store.errors import StoreUnavailable
+from driftline.times import wall_clock
+
+log = structlog.get_logger()
+
+EVALUATE_EVERY_SECONDS = 5
+_DRAIN_SECONDS = 20  # With the outbox's few, within the 30 that Kubernetes allows by default.
+
+
+class CannotStart(Exception):
+    pass
+
+
+class Server(uvicorn.Server):
+    def __init__(self, config: Config, data_dir: Path, host: str, port: int) -> None:
+        self._socket = _listen(host, port, with_tokens=bool(config.tokens))
+        self.url = _url(*self._socket.getsockname()[:2])
+        try:
+            self.service = Service(Driftline(config, data_dir, base_url=self.url))
+        except (StoreUnavailable, OSError) as error:
+            self._socket.close()
+            reason = f"{data_dir}: {error.strerror}" if isinstance(error, OSError) else error
+            raise CannotStart(f"cannot use the data directory: {reason}") from None
+        settings = uvicorn.Config(
+            create_app(self.service),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            lifespan="off",
+            ws="none",
+            timeout_keep_alive=75,  # Longer than proxies keep theirs, so that they never reuse a closing connection.
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        super().__init__(settings)
+
+    def run_until_stopped(self) -> None:
+        with contextlib.closing(self.service.core):
+            self.run([self._socket])
+        log.info("stopped")
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        scheduler = BackgroundScheduler(timezone=UTC)
+        scheduler.add_job(
+            self.service.tick,
+            "interval",
+            seconds=EVALUATE_EVERY_SECONDS,
+            next_run_time=wall_clock(),
+            misfire_grace_time=None,
+        )
+        # uvicorn holds the signals only while it serves; a second SIGTERM must not cut the rest short.
+        with self.capture_signals():
+            scheduler.start()
+            try:
+                async with self.service.dispatcher.running():
+                    log.info("listening", url=self.url, data_dir=str(self.service.core.data_dir))
+                    await super().serve(sockets)
+            finally:
+                self.service.stop()
+                scheduler.shutdown()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("stopping")
+        await super().shutdown(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Unlike uvicorn's own, this does not raise the signal again after draining: a clean stop exits with 0."""
+        self.force_exit, self.should_exit = self.should_exit, True
+        if not self.force_exit:
+            self.service.stop()
+
+
+def _listen(host: str, port: int, with_tokens: bool) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+    except (OSError, UnicodeError):
+        raise CannotStart(f"cannot listen on {host}: it is neither an address nor a known name") from None
+    family, *_, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    if not with_tokens and not is_loopback(str(address[0])):
+        raise CannotStart(
+            f"listening on {host or 'every address'} needs tokens: make one with `driftline secret token`, and put "
+            'it in the --config file as `tokens: [{name: me, role: admin, token: "${DRIFTLINE_TOKEN}"}]`'
+        )
+    try:
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise CannotStart(f"cannot listen on {host} port {port}: {reason}; see --host and --port") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(address: str, port: int) -> str:
+    """
+    >>> _url("::1", 8470)
+    'http://[::1]:8470'
+    """
+    host = socket.gethostname() if address in ("0.0.0.0", "::") else address
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,83 @@
+"""The running service as routes see it: the core, and what this process has done since it started."""
+
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
+
+import structlog
+from fastapi import Depends, HTTPException, Request
+
+from driftline.alerting.dispatcher import Dispatcher
+from driftline.alerts import Alert
+from driftline.core import Driftline
+from driftline.sources import Source
+
+log = structlog.get_logger()
+
+
+class Service:
+    def __init__(self, core: Driftline) -> None:
+        self.core = core
+        self.dispatcher = Dispatcher(core.state, core.config.notify, core.clock)
+        self.dialect = core.config.dialect
+        self.parsers = ThreadPoolExecutor(2, "parser")
+        """Few, since a body takes many times its size while it is parsed; and apart, so that reads never wait."""
+        self.stopping = threading.Event()
+        self.loading = False
+        """While set, the service works but does not call itself ready."""
+        self.started_at = core.clock()
+        self.evaluated_at: float | None = None
+        """The moment, in Unix seconds, for which the last complete evaluation was made."""
+        self.succeeded_at: float | None = None
+        """The same, for the last one in which no source failed."""
+        self.evaluation_errors = 0
+        self._failing = False
+        self.rows: Counter[tuple[str | None, str, str]] = Counter()
+        """By model, kind and outcome."""
+
+    def evaluate(self, *, patient: bool = False) -> list[Source]:
+        now = self.core.clock()
+        try:
+            failed = self.core.monitor.evaluate(now, patient=patient)
+        except Exception:
+            self.evaluation_errors += 1
+            raise
+        self.evaluation_errors += len(failed)
+        self.evaluated_at = now.timestamp()
+        # A source that failed rests for a while, and an evaluation that passes it by is no success.
+        self._failing = bool(failed) or (self._failing and any(s.error for s in self.core.statuses().values()))
+        if not self._failing:
+            self.succeeded_at = self.evaluated_at
+        return failed
+
+    def tick(self) -> None:
+        try:
+            self.evaluate(patient=True)
+        except Exception:
+            log.exception("evaluation failed")
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.core.monitor.stop()
+
+    def existing(self, source: Source) -> Source:
+        if source not in self.core.sources():
+            raise HTTPException(404, f"there is no {'model' if source.kind == 'model' else 'KPI'} {source.name!r}")
+        return source
+
+    def shown(self, alert: Alert) -> dict[str, Any]:
+        return alert.as_json(self.core.base_url)
+
+    def delete(self, source: Source) -> None:
+        self.core.delete(source)
+        for key in [key for key in list(self.rows) if source == ("model", key[0])]:
+            del self.rows[key]
+
+
+async def _running(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Running = Annotated[Service, Depends(_running)]

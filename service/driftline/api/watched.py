@@ -1,0 +1,91 @@
+"""What the routes of models and of KPIs share: status, points, and accepting a new normal."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import tzinfo
+from itertools import pairwise
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from driftline.api.inputs import Moment, Position, instant, json_body, page, place
+from driftline.api.service import Service
+from driftline.core import Driftline
+from driftline.monitor.series import Point
+from driftline.monitor.status import SourceStatus
+from driftline.sources import Source
+from driftline.times import DAY, FOREVER, SECOND
+
+_Keyed = tuple[tuple[int, str, str], str | None, Point]
+
+
+class Accept(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    since: Moment | None = Field(None, description="When the new normal began; by default, when the alerts did.")
+
+
+ACCEPT_BODY = json_body(Accept.model_json_schema(), required=False)
+
+
+def accept(service: Service, source: Source, body: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
+    since = Accept.model_validate(body).since
+    resolved = service.core.accept(source, instant(since, zone) if since else None)
+    return {"resolved": [service.shown(alert) for alert in resolved]}
+
+
+def describe(source: Source, status: SourceStatus) -> dict[str, Any]:
+    maturity = status.labels_mature_after
+    return asdict(status) | {
+        "name": source.name,
+        "grace_seconds": status.grace / SECOND,
+        "labels_mature_after_seconds": None if maturity is None else maturity / SECOND,
+    }
+
+
+def points_page(
+    core: Driftline,
+    source: Source,
+    span: tuple[int, int],
+    limit: int,
+    cursor: str | None,
+    name: str | None = None,
+    subject: str | None = None,
+) -> dict[str, Any]:
+    """Oldest first; within one time, by name and subject."""
+    after = place(cursor, tuple[Position, str, str])
+    span = (max(span[0], after[0]), span[1]) if after else span
+
+    def points() -> Iterator[_Keyed]:
+        for part in _growing_parts(core, source, span):
+            found = [
+                ((point.time, series.name, series.subject or ""), series.subject, point)
+                for series in core.series(source, part, name, subject)
+                for point in series.points
+            ]
+            yield from sorted((each for each in found if not after or each[0] > after), key=lambda each: each[0])
+
+    return page(points(), limit, lambda each: each[0], _shown)
+
+
+def _growing_parts(core: Driftline, source: Source, span: tuple[int, int]) -> Iterator[tuple[int, int]]:
+    """A day of data, then one, two, four and so on, so that a page reads little more of a history than it shows."""
+    has_rows = source in core.events.newest()
+    days = core.events.activity(source, span, FOREVER, DAY)["first"].to_pylist() if has_rows else []
+    return pairwise([span[0], *(days[2**n] for n in range(max(len(days) - 1, 0).bit_length())), span[1]])
+
+
+def _shown(keyed: _Keyed) -> dict[str, Any]:
+    (time, name, _), subject, point = keyed
+    return {
+        "timestamp": time,
+        "name": name,
+        "subject": subject,
+        **{figure: getattr(point, figure) for figure in ("value", "low", "high", "expected", "level")},
+        "season": _minus(point.expected, point.level),
+        "residual": _minus(point.value, point.expected),
+    }
+
+
+def _minus(a: float | None, b: float | None) -> float | None:
+    return None if a is None or b is None else a - b

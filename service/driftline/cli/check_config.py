@@ -1,0 +1,40 @@
+from collections.abc import Iterator, Sized
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from driftline.cli.console import printable, read_config, tell
+
+if TYPE_CHECKING:
+    from driftline.config import Config
+
+_SHORTEST_TOKEN = 16
+
+
+def check_config(file: Annotated[Path, typer.Argument(help="The YAML config file.")]) -> None:
+    """Check a config file without starting anything."""
+    from driftline_detectors.words import counted
+
+    config = read_config(file)
+    for warning in warnings(config):
+        tell(f"warning: {warning}")
+    parts: dict[str, Sized] = {
+        "model": config.models,
+        "KPI": config.kpis,
+        "destination": config.notify,
+        "token": config.tokens,
+    }
+    print(printable(f"{file} is valid: " + ", ".join(counted(len(entries), noun) for noun, entries in parts.items())))
+
+
+def warnings(config: "Config") -> Iterator[str]:
+    """What is valid, but may not do what its writer expects."""
+    if config.retention.rows or config.retention.series:
+        yield "`retention` is parsed but not applied in this version: everything is kept"
+    for channel in config.notify:
+        if not channel.secret:
+            yield f"the webhook {channel.destination} is unsigned; give it a `secret` from `driftline secret webhook`"
+    for entry in config.tokens:
+        if len(entry.token.get_secret_value()) < _SHORTEST_TOKEN:
+            yield f"the token named {entry.name} is short enough to guess; `driftline secret token` makes a strong one"

@@ -1,0 +1,99 @@
+import sys
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from driftline.cli.console import fail, read_config, tell, tell_refusals
+
+if TYPE_CHECKING:
+    from driftline.replay import Replayed
+    from driftline.rows import Kind
+
+Files = Annotated[list[Path] | None, typer.Option(help="A file of these rows; may be repeated.")]
+
+
+def replay(
+    config: Annotated[Path | None, typer.Option(help="The YAML file that the service would have.")] = None,
+    model: Annotated[str, typer.Option(help="For rows without a model column.")] = "model",
+    window: Annotated[str | None, typer.Option(help="Such as 1h or 7d; by default, the config's or 1h.")] = None,
+    reference: Files = None,
+    predictions: Files = None,
+    labels: Files = None,
+    kpis: Files = None,
+    events: Files = None,
+    form: Annotated[Literal["text", "json"], typer.Option("--format", help="A timeline, or JSON.")] = "text",
+    fail_on: Annotated[
+        Literal["warning", "critical"] | None, typer.Option(help="Exit with 1 if an alert is at least this severe.")
+    ] = None,
+) -> None:
+    """Run files through the engine on their own clock, and print the alerts. Sends nothing, keeps nothing."""
+    if not predictions and not kpis:
+        fail("give --predictions, --kpis or both")
+
+    import msgspec
+
+    from driftline import replay as engine
+    from driftline.cli.timeline import print_timeline
+    from driftline.ingest import BadInput
+    from driftline.logs import configure_logs
+    from driftline.store.errors import LimitReached, StoreUnavailable
+    from driftline.times import wall_clock
+
+    settings = read_config(config)
+    configure_logs(settings, "warning")
+    given: dict[Kind, list[Path] | None] = {
+        "reference": reference,
+        "predictions": predictions,
+        "labels": labels,
+        "kpis": kpis,
+        "events": events,
+    }
+    files = {kind: paths for kind, paths in given.items() if paths}
+    try:
+        result = engine.replay(settings, files, model, _window(window), wall_clock())
+    except (BadInput, LimitReached, StoreUnavailable) as error:
+        fail(error)
+    for path, count in result.rejected.items():
+        tell_refusals(path, count, (error for where, error in result.errors if where == path))
+    # Without this, a file that was refused whole would pass for a healthy one.
+    for kind, paths in files.items():
+        if not result.rows.get(kind) and (kind in ("predictions", "kpis") or any(map(result.rejected.get, paths))):
+            fail(f"--{kind} has no usable row")
+    for source, status in result.statuses.items():
+        if status.error:
+            tell(f"warning: the evaluation of {source.name} failed: {status.error}")
+    if form == "json":
+        sys.stdout.buffer.write(msgspec.json.encode(_as_json(result)) + b"\n")
+    else:
+        print_timeline(result)
+    if fail_on and any(fail_on in ("warning", alert.severity) for alert in result.alerts):
+        raise typer.Exit(1)
+
+
+def _window(text: str | None) -> timedelta | None:
+    from pydantic import ValidationError
+
+    from driftline.config import ModelConfig, describe_errors
+
+    try:
+        return None if text is None else ModelConfig.model_validate({"window": text}).window
+    except ValidationError as error:
+        fail(f"--{describe_errors(error)}")
+
+
+def _as_json(result: "Replayed") -> dict[str, Any]:
+    from functools import cache
+
+    from driftline.times import rfc3339
+
+    stamp = cache(rfc3339)  # Every series has the same windows.
+    return {
+        "alerts": [alert.as_json(None) for alert in result.alerts],
+        "series": [
+            {"model": model, "name": series.name, "subject": series.subject, "points": points}
+            for model, series in result.series
+            if (points := [[stamp(point.time), point.value] for point in series.points if point.value is not None])
+        ],
+    }

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from driftline.cli.console import fail, printable, tell_refusals
+from driftline.cli.serve import DEFAULT_PORT
+
+
+def send(
+    kind: Annotated[
+        Literal["predictions", "labels", "reference", "kpis", "events"],
+        typer.Argument(metavar="KIND", help="predictions, labels, reference, kpis or events."),
+    ],
+    files: Annotated[list[Path], typer.Argument(help="JSON, JSON Lines, CSV, Parquet or Arrow, gzipped or not.")],
+    model: Annotated[str, typer.Option(help="For rows without a model column; not for KPIs or events.")] = "model",
+    url: Annotated[str, typer.Option(envvar="DRIFTLINE_URL", help="The service.")] = f"http://127.0.0.1:{DEFAULT_PORT}",
+    token: Annotated[str | None, typer.Option(envvar="DRIFTLINE_TOKEN", help="If the service has tokens.")] = None,
+    version: Annotated[str | None, typer.Option(help="The model version whose own reference this is.")] = None,
+) -> None:
+    """Upload files of any size to a running service. Sending a file again is safe."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from driftline.cli.uploading import Upload, UploadFailed
+
+    if version and kind != "reference":
+        fail("--version is for a reference; other rows name their version in a column")
+    for path in files:
+        if not path.is_file():
+            fail(f"{path}: no such file")
+    console, failure = Console(stderr=True), None
+    upload = Upload(url, token, kind, version)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task(f"Sending {kind}", total=sum(path.stat().st_size for path in files))
+        try:
+            upload.send(files, model, lambda size: progress.advance(bar, size))
+        except UploadFailed as error:
+            failure = error
+    for path, count in upload.rejected.items():
+        tell_refusals(path, count, upload.errors[path])
+    if upload.accepted or upload.duplicates or not failure:
+        counts = f"{upload.accepted:,} accepted, {upload.duplicates:,} duplicates, {upload.rejected.total():,} rejected"
+        print(printable(f"{kind}{' of ' if upload.models else ''}{', '.join(sorted(upload.models))}: {counts}"))
+    if failure or not (upload.accepted or upload.duplicates):
+        fail(failure or "no row was usable")

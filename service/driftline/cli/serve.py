@@ -1,0 +1,62 @@
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from driftline.cli.check_config import warnings
+from driftline.cli.console import fail, read_config
+
+if TYPE_CHECKING:
+    from driftline.api.server import Server
+    from driftline.config import Config
+
+DEFAULT_PORT = 8470
+
+
+def serve(
+    config: Annotated[Path | None, typer.Option(envvar="DRIFTLINE_CONFIG", help="A YAML file; optional.")] = None,
+    data_dir: Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")] = Path(
+        "driftline-data"
+    ),
+    host: Annotated[str, typer.Option(envvar="DRIFTLINE_HOST", help="Beyond loopback, needs tokens.")] = "127.0.0.1",
+    port: Annotated[str, typer.Option(envvar="DRIFTLINE_PORT", help="0 takes any free port.")] = str(DEFAULT_PORT),
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        typer.Option(envvar="DRIFTLINE_LOG_LEVEL", help="The least logged."),
+    ] = "info",
+) -> None:
+    """Run the service."""
+    exit_on_sigterm()
+    start(read_config(config), data_dir, host, _port(port), log_level).run_until_stopped()
+
+
+def _port(text: str) -> int:
+    # In Kubernetes, a Service named driftline sets DRIFTLINE_PORT=tcp://ADDRESS:PORT in every pod.
+    if text.startswith("tcp://"):
+        return DEFAULT_PORT
+    if not (text.isdecimal() and int(text) <= 65535):
+        fail("--port must be a number from 0 to 65535")
+    return int(text)
+
+
+def exit_on_sigterm() -> None:
+    """Until the server takes the signal over there is nothing to drain, and being stopped is no failure."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+def start(config: "Config", data_dir: Path, host: str, port: int, log_level: str) -> "Server":
+    import structlog
+
+    from driftline.api.server import CannotStart, Server
+    from driftline.logs import configure_logs
+
+    configure_logs(config, log_level)
+    try:
+        server = Server(config, data_dir, host, port)
+    except CannotStart as error:
+        fail(error)
+    for warning in warnings(config):
+        structlog.get_logger().warning(warning)
+    return server

@@ -1,0 +1,1 @@
+"""`driftline demo`: real models, trained on the spot, under simulated traffic."""

@@ -1,0 +1,115 @@
+"""Plays the insurer into a running service, over HTTP like any other sender."""
+
+from datetime import timedelta
+from typing import Any
+
+import httpx
+import pandas as pd
+import structlog
+
+from driftline.api.server import Server
+from driftline.config import Config
+from driftline.demo.insurer import FORECAST, PRICING, READER, Insurer, labels_of
+from driftline.demo.models import HELD_OUT_DIGIT
+from driftline.times import wall_clock
+
+_OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
+CONFIG = Config.model_validate(
+    {
+        "models": {
+            PRICING: _OWNER | {"task": "binary", "positive_class": 1, "kpis": ["revenue"]},
+            FORECAST: _OWNER | {"task": "regression"},
+            READER: _OWNER | {"task": "multiclass"},
+        },
+        "kpis": {"revenue": _OWNER | {"window": "1h", "aggregate": "sum", "direction": "down"}},
+    }
+)
+_REFERENCE, _HISTORY = timedelta(weeks=2), timedelta(weeks=3)
+_BEAT_SECONDS = 3
+
+_GUIDE = """
+Driftline is watching an invented health insurer. The models are real, and were just trained on the RAND Health
+Insurance Experiment and on handwritten digits. The traffic, the sales and the faults are simulated.
+
+  {deployed:%H:%M} UTC  A release of the mobile app began to send one input of {pricing} ten times too large.
+             Its users are quoted the dear plan, fewer of them buy, and revenue falls.
+  {digit_at:%H:%M} UTC  {reader} began to meet the digit {digit}, which it was never taught.
+             Nothing is wrong with {forecast}.
+
+Firing now:
+{alerts}
+
+Open  {url}/docs
+Try   curl '{url}/v1/alerts?state=firing'
+      curl '{url}/v1/events'
+      curl '{url}/v1/models/{pricing}/summary?from={deployed:%Y-%m-%dT%H:%M:%SZ}'
+      curl '{url}/v1/kpis/revenue?from={digit_at:%Y-%m-%dT%H:%M:%SZ}'
+      curl -s {url}/metrics | grep driftline_alert_firing
+
+Live traffic goes on until you press Ctrl+C. Nothing is kept."""
+
+
+class Show:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._client = httpx.Client(base_url=server.url, timeout=300, trust_env=False)
+        self._labels_due: dict[str, pd.DataFrame] = {}
+        self._played_until = wall_clock()
+        self.failure: Exception | None = None
+
+    def run(self) -> None:
+        service = self._server.service
+        try:
+            insurer = Insurer(self._played_until)
+            self._load_history(insurer)
+            guide = self._guide(insurer)
+            service.loading = False
+            print(guide, flush=True)
+            while not service.stopping.wait(_BEAT_SECONDS):
+                self._play(insurer)
+        except Exception as error:
+            if not service.stopping.is_set():
+                structlog.get_logger().exception("the demo failed")
+                self.failure, self._server.should_exit = error, True
+
+    def _load_history(self, insurer: Insurer) -> None:
+        self._played_until -= _HISTORY
+        reference, sales = insurer.traffic(self._played_until - _REFERENCE, self._played_until)
+        for model, rows in reference.items():
+            self._send("PUT", f"/v1/models/{model}/reference", rows)
+        self._send("POST", "/v1/kpis", sales)
+        self._call("POST", "/v1/events", json=insurer.deploy())
+        self._play(insurer)
+        self._call("POST", "/v1/evaluate")
+
+    def _play(self, insurer: Insurer) -> None:
+        start, self._played_until = self._played_until, wall_clock()
+        predictions, sales = insurer.traffic(min(start, self._played_until), self._played_until)
+        for model, rows in predictions.items():
+            labels = pd.concat([self._labels_due.get(model), labels_of(rows)])
+            known = labels["timestamp"] <= self._played_until
+            self._send("POST", f"/v1/models/{model}/predictions", rows.drop(columns="label"))
+            self._send("POST", f"/v1/models/{model}/labels", labels[known])
+            self._labels_due[model] = labels[~known]
+        self._send("POST", "/v1/kpis", sales)
+
+    def _guide(self, insurer: Insurer) -> str:
+        alerts = reversed(self._call("GET", "/v1/alerts?state=firing")["items"])
+        return _GUIDE.format(
+            alerts="\n".join(f"  {a['model'] or a['subject']} {a['check']}: {a['summary']}" for a in alerts),
+            url=self._server.url,
+            deployed=insurer.deployed_at,
+            digit_at=insurer.new_digit_at,
+            digit=HELD_OUT_DIGIT,
+            pricing=PRICING,
+            forecast=FORECAST,
+            reader=READER,
+        )
+
+    def _send(self, method: str, route: str, rows: pd.DataFrame) -> None:
+        if len(rows):
+            headers = {"content-type": "application/vnd.apache.parquet"}
+            self._call(method, route, content=rows.to_parquet(index=False), headers=headers)
+
+    def _call(self, method: str, route: str, **request: Any) -> Any:
+        return self._client.request(method, route, **request).raise_for_status().json()

@@ -1,0 +1,91 @@
+import re
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from driftline.monitor.status import SourceStatus
+from driftline.sources import Source
+from driftline.store.errors import StoreUnavailable
+from serving import raise_alert
+
+
+@pytest.fixture(scope="module")
+def api(open_api):
+    hooks = [{"type": "webhook", "name": "chat", "url": "http://127.0.0.1:1/"}]  # The outbox does not run here.
+    return open_api(notify=hooks, kpis={name: {"limits": [{"max": 10}]} for name in ("queue", "backlog")})
+
+
+def scraped(api, name: str, **labels: str) -> list:
+    families = text_string_to_metric_families(api.get("/metrics").raise_for_status().text)
+    samples = [sample for family in families for sample in family.samples]
+    assert len({(sample.name, *sample.labels.items()) for sample in samples}) == len(samples)
+    return [s for s in samples if s.name == f"driftline_{name}" and labels.items() <= s.labels.items()]
+
+
+def value(api, name: str, **labels: str) -> float:
+    [sample] = scraped(api, name, **labels)
+    return sample.value
+
+
+def test_an_alert_is_one_while_it_fires_and_then_absent(api, now):
+    raise_alert(api, now)
+    assert value(api, "alert_firing", model="loans", check="novel_class", subject="review", severity="warning") == 1
+    assert value(api, "check_status", model="loans", check="novel_class", status="breach") == 1
+    assert value(api, "series_value", model="loans", series="volume") == 40
+    assert value(api, "rows_total", model="loans", kind="predictions", outcome="accepted") == 480
+    assert value(api, "outbox_pending", destination="chat") >= 1
+    assert value(api, "evaluation_last_success_timestamp_seconds") == now.timestamp()
+    api.post("/v1/models/loans/accept")
+    assert scraped(api, "alert_firing", model="loans") == []
+
+
+def test_two_kpis_past_their_limits_are_two_series(api):
+    api.post("/v1/kpis", json=[{"timestamp": f"2025-03-19T0{h}:00:00Z", "queue": 50, "backlog": 60} for h in range(9)])
+    api.post("/v1/evaluate")
+    assert {each.labels["subject"] for each in scraped(api, "alert_firing", check="limit")} == {"queue", "backlog"}
+    assert value(api, "kpi_value", kpi="queue") == 50
+
+
+def test_cardinality_is_bounded_whatever_is_sent(api, monkeypatch):
+    latest = {f"{name}/{'x' * 150}{n}": [n] for name in "abcdefgh" for n in range(500)}
+    statuses = {Source("model", "wide"): SourceStatus(latest=latest | {"volume": [7], "mae": [float("nan")]})}
+    monkeypatch.setattr(api.service.core, "statuses", lambda: statuses)
+    samples = scraped(api, "series_value")
+    assert len(samples) == 99
+    assert {sample.labels["series"] for sample in samples} == {"volume", *"abcdefgh"}
+    assert max(len(sample.labels["subject"]) for sample in samples) == 100
+    assert value(api, "series_omitted", model="wide") == 3902
+
+
+def test_refused_rows_for_no_model_do_not_name_it(api):
+    for number in range(3):
+        api.post(f"/v1/models/typo-{number}/predictions", json={"score": 83})
+    assert "typo" not in api.get("/metrics").text
+    assert value(api, "rows_total", model="", kind="predictions", outcome="refused") == 3
+
+
+def test_a_removed_destination_is_no_backlog(api):
+    with api.service.core.state.write() as state:
+        state.outbox.add(["removed"], "al_1", {}, 0)
+    assert scraped(api, "outbox_pending", destination="removed") == []
+
+
+def test_unreadable_state_fails_the_scrape_and_readiness_but_not_liveness(api, monkeypatch):
+    def refuse():
+        raise StoreUnavailable("disk I/O error")
+
+    monkeypatch.setattr(api.service.core.state, "read", refuse)
+    assert [api.get(route).status_code for route in ("/metrics", "/readyz", "/healthz")] == [503, 503, 200]
+
+
+def test_a_failed_evaluation_is_counted_and_does_not_stop_the_scheduler(api, monkeypatch):
+    monkeypatch.setattr(api.service.core.monitor, "evaluate", lambda *_, **__: 1 / 0)
+    api.service.tick()
+    assert value(api, "evaluation_errors_total") == 1
+
+
+def test_the_manual_lists_exactly_the_metrics_that_exist(api):
+    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    exported = re.findall(r"^# TYPE (\w+)", api.get("/metrics").text, re.MULTILINE)
+    assert set(re.findall(r"driftline_\w+", manual)) == set(exported)
