@@ -94,7 +94,7 @@ class Limit(Block):
 class CheckSetting(Block):
     enabled: bool = True
     severity: Literal["warning", "critical"] | None = None
-    min_effect: float | None = Field(None, ge=0)
+    min_effect: float | None = Field(default=None, ge=0)
 
     @classmethod
     def _expand(cls, data: Any) -> Any:
@@ -103,7 +103,7 @@ class CheckSetting(Block):
 
 class FeatureSetting(Block):
     kind: Literal["number", "category", "ignore"] | None = None
-    min_effect: float | None = Field(None, ge=0)
+    min_effect: float | None = Field(default=None, ge=0)
 
     @classmethod
     def _expand(cls, data: Any) -> Any:

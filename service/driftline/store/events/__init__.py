@@ -1,6 +1,6 @@
 """Predictions, references, labels, KPI points and events: Arrow in, Arrow out."""
 
-from driftline.store.events.store import EventStore, Span, StoredReference
+from driftline.store.events.store import FIRST_ROWS, EventStore, Span, StoredReference
 from driftline.store.events.writing import Receipt, ReferencePart, Write
 
-__all__ = ["EventStore", "Receipt", "ReferencePart", "Span", "StoredReference", "Write"]
+__all__ = ["FIRST_ROWS", "EventStore", "Receipt", "ReferencePart", "Span", "StoredReference", "Write"]

@@ -18,7 +18,7 @@ from driftline.store.events.database import Database, ModelTables
 from driftline.store.events.labelling import label_history
 from driftline.store.events.references import DEFAULT
 from driftline.store.events.writing import Receipt, Write, Writer
-from driftline.times import FOREVER, SECOND
+from driftline.times import DAY, FOREVER, SECOND
 
 Span = tuple[int, int]
 """From its start up to, but not including, its end."""
@@ -26,6 +26,7 @@ Span = tuple[int, int]
 _BATCH_CELLS = 4_000_000
 _OUTPUTS = ["timestamp", "version", "prediction", "score"]
 _MAX_SPANS = 32
+FIRST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class EventStore:
                 GROUP BY seq, timestamp, known, label, previous HAVING sum(side) <> 0
             ) GROUP BY {_floor("timestamp", grain)}, {_floor("known", grain)}""")
 
-    def last_arrival(self, source: Source, after: int) -> tuple[int, int]:
+    def arrived_between(self, source: Source, after: int) -> tuple[int, int]:
         """When the first and the last of the rows after this one came, labels included."""
         table, mine, values = self._stream(source)
         query = f"SELECT arrived FROM {table} WHERE {mine} AND seq > {after}"
@@ -131,15 +132,37 @@ class EventStore:
         found = self._table(f"SELECT min(arrived) AS first, max(arrived) AS last FROM ({query})", values).to_pylist()[0]
         return found["first"] or 0, found["last"] or 0
 
+    def outputs(self, model: str, reference: StoredReference | None) -> pa.Table:
+        """Each `value` predicted or labelled in the reference, or else the first data: its `rows`, mean `score`."""
+        tables = self._tables(model)
+        columns = "id, timestamp, prediction, score, label"
+        rows, late = f"SELECT {columns} FROM {tables.reference} WHERE upload = ?", ""
+        if reference is None:
+            rows = f"""SELECT * FROM (SELECT {columns} FROM {tables.predictions} LIMIT {FIRST_ROWS})
+                QUALIFY timestamp < quantile_disc(timestamp, 0.01) OVER () + {14 * DAY}
+                    OR row_number() OVER (ORDER BY timestamp) <= 500"""
+            late = f"UNION ALL SELECT label, NULL FROM {tables.labels} SEMI JOIN sample USING (id)"
+        return self._table(
+            f"""WITH sample AS ({rows}) SELECT value, count(*) AS rows, avg(score) AS score FROM (
+                SELECT prediction AS value, score FROM sample UNION ALL SELECT label, NULL FROM sample {late}
+            ) GROUP BY value ORDER BY rows DESC, value LIMIT 5000""",
+            [reference.upload] if reference else [],
+        )
+
     def refusals(self, model: str, span: Span) -> pa.Table:
-        """Predictions that were refused: `rows`, by `field` and by when they `arrived`."""
+        """Predictions that were refused: `rows`, by `field` and by when they `arrived`.
+
+        The entry without a field counts the whole of their request.
+        """
         mine = f"model = {self._tables(model).id} AND {_within('arrived', [span])}"
         return self._table(f"SELECT arrived, field, rows FROM refusals WHERE {mine}")
 
     def references(self, model: str) -> list[StoredReference]:
         query = "SELECT * EXCLUDE (model) FROM active_references WHERE model = ? ORDER BY version"
         found = self._table(query, [self._tables(model).id]).to_pylist()
-        return [StoredReference(**row | {"version": None if row["version"] == DEFAULT else row["version"]}) for row in found]
+        return [
+            StoredReference(**row | {"version": None if row["version"] == DEFAULT else row["version"]}) for row in found
+        ]
 
     def reference(self, model: str, stored: StoredReference, most: int) -> tuple[pa.Table, int]:
         """A reference's rows, thinned evenly to at most so many, and how many it has in all."""
@@ -179,7 +202,8 @@ class EventStore:
         self, tables: ModelTables, query: str, width: int, wanted: tuple[str, Sequence[Span]]
     ) -> Iterator[pa.Table]:
         with self._database.cursor() as db:
-            for batch in db.execute(query).to_arrow_reader(_BATCH_CELLS // (width + 16)):
+            batches: Any = db.execute(query).to_arrow_reader(_BATCH_CELLS // (width + 16))
+            for batch in batches:
                 yield _only(_renamed(tables, pa.Table.from_batches([batch])), *wanted)
 
 

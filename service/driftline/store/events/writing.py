@@ -127,7 +127,7 @@ class Writer:
             batches: dict[tuple[Kind, str | None, str | None], list[int]] = defaultdict(list)
             for index in self._not_retries(db, writes):
                 write = writes[index]
-                batches[write.kind, write.model, write.part and write.part.upload].append(index)
+                batches[write.kind, write.model, write.part.upload if write.part else None].append(index)
             for (kind, model, upload), members in batches.items():
                 tables = self._database.models.get(model or "")
                 batch = self._numbered([writes[index] for index in members], tables)
@@ -140,7 +140,7 @@ class Writer:
                         _record(db, tables, writes[index])
                 if kept.any() and kind == "kpis":
                     newest |= {Source("kpi", name): self._seq for name in batch["name"].filter(kept).unique().tolist()}
-                elif kept.any() and model and kind != "reference":
+                elif tables and model and (kept.any() or upload):
                     newest[Source("model", model)] = self._seq
         self._database.newest = self._database.newest | newest
         return [Receipt(n, write.table.num_rows - n) for n, write in zip(accepted, writes, strict=True)]
@@ -232,7 +232,7 @@ def _content(db: DuckDBPyConnection, batch: pa.Table) -> Any:
     names = sorted(set(batch.column_names) - {"seq", "arrived", "timestamp", "stamped"})
     cells = ", ".join(f"'{name}=' || {name}::VARCHAR" for name in names)
     digest = f"CASE WHEN NOT stamped THEN md5_number_lower(concat_ws(chr(31), {cells})) END"
-    return db.execute(f"SELECT {digest} FROM batch ORDER BY seq").to_arrow_table()[0]
+    return pa.table(db.sql(f"SELECT {digest} FROM batch ORDER BY seq"))[0]
 
 
 def _record(db: DuckDBPyConnection, tables: ModelTables, write: Write) -> None:
@@ -240,6 +240,6 @@ def _record(db: DuckDBPyConnection, tables: ModelTables, write: Write) -> None:
     if part := write.part:
         references.add_part(db, tables, part.upload, part.number, part.last, part.version, arrived)
     elif write.refused and write.kind == "predictions":
-        arrived = write.arrived or pc.max(write.table["timestamp"]).as_py() or 0
-        values = [tables.id, arrived, list(write.refused), list(write.refused.values())]
+        offered = write.table.num_rows + sum(write.refused.values())
+        values = [tables.id, arrived, [*write.refused, None], [*write.refused.values(), offered]]
         db.execute("INSERT INTO refusals SELECT ?, ?, unnest(?), unnest(?)", values)

@@ -48,11 +48,9 @@ class Alerts:
             self._connection.execute(insert(alerts), row)
 
     def _read(self, query: Select[Any]) -> list[Alert]:
-        return [
-            Alert(**dict(row) | {"source": Source.from_key(row["source"]), "expected": _pair(row["expected"])})
-            for row in self._connection.execute(query).mappings()
-        ]
+        return [_alert(dict(row)) for row in self._connection.execute(query).mappings()]
 
 
-def _pair(band: list[float] | None) -> tuple[float, float] | None:
-    return (band[0], band[1]) if band else None
+def _alert(row: dict[str, Any]) -> Alert:
+    row |= {"source": Source.from_key(row["source"]), "expected": row["expected"] and tuple(row["expected"])}
+    return Alert(**row)

@@ -34,7 +34,9 @@ class Outbox:
     def add(self, destinations: Collection[str], alert: str, message: dict[str, Any], now: int) -> None:
         row = {"alert": alert, "message": message, "state": "pending", "attempts": 0, "created_at": now, "due_at": now}
         for destination in destinations:
-            self._connection.execute(insert(outbox), row | {"id": f"msg_{uuid.uuid4().hex}", "destination": destination})
+            self._connection.execute(
+                insert(outbox), row | {"id": f"msg_{uuid.uuid4().hex}", "destination": destination}
+            )
 
     def head(self, destination: str) -> Delivery | None:
         """The message that must go before any other to this destination."""

@@ -29,6 +29,10 @@ class Sources:
     def all(self) -> dict[Source, SourceRecord]:
         return {Source.from_key(row[0]): SourceRecord(*row[1:]) for row in self._connection.execute(select(sources))}
 
+    def statuses(self) -> dict[Source, dict[str, Any] | None]:
+        rows = self._connection.execute(select(sources.c.source, sources.c.status))
+        return {Source.from_key(key): status for key, status in rows}
+
     def set(self, source: Source, **fields: Any) -> None:
         if not self._connection.execute(update(sources).where(sources.c.source == source.key).values(fields)).rowcount:
             self._connection.execute(insert(sources).values(source=source.key, **fields))

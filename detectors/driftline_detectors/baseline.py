@@ -1,0 +1,112 @@
+"""Turns a reference's rows into what the checks compare with."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftline_detectors.book import Book, Groups, commonest
+from driftline_detectors.calendar import Calendar
+from driftline_detectors.checks import POOLED_CHECKS
+from driftline_detectors.features import Kind, shape_of
+from driftline_detectors.finding import Floats
+from driftline_detectors.norm import Norm, Troubles, fit_norm
+from driftline_detectors.rhythm import DAY
+from driftline_detectors.rows import Rows, Words
+from driftline_detectors.signals import Known, Signal
+from driftline_detectors.summaries import MAX_CLASSES, Layout, summarise_labels, summarise_rows
+from driftline_detectors.target import Target
+
+_MAX_LINES = 2500
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the owner has said about a model."""
+
+    target: Target
+    calendar: Calendar = field(default_factory=Calendar)
+    window: float = 3600
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    checks: Collection[str] = tuple(POOLED_CHECKS)
+    check_effects: Mapping[str, float] = field(default_factory=dict)
+    feature_effects: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Half:
+    """The baseline of a model's rows, or of its labels. They are kept apart because labels may come much later."""
+
+    sums: Book
+    """One line: the whole reference."""
+    norm: Norm
+
+
+def layout_of(reference: Rows, choices: Choices, besides: Collection[str] = ()) -> Layout:
+    """`besides` are classes that must not become known by being in these rows."""
+    classes = [choices.target.negative, choices.target.positive] if choices.target.positive else []
+    for words in (reference.prediction, reference.label):
+        classes += commonest(words, MAX_CLASSES, besides) if isinstance(words, Words) else []
+    shapes = {
+        name: shape_of(feature, reference.times, choices.calendar.zone, choices.kinds.get(name))
+        for name, feature in reference.features.items()
+    }
+    return Layout([name for name in dict.fromkeys([*classes, *reference.proba]) if name is not None], shapes)
+
+
+def fit_rows(
+    reference: Rows, layout: Layout, choices: Choices, live: Rows | None = None, troubles: Troubles | None = None
+) -> Half:
+    def summary(rows: Rows) -> Book:
+        rows, times, groups = _by_window(rows, choices.window)
+        sums = summarise_rows(rows, groups, layout, choices.calendar.zone)
+        return Book.of(times, sums | {("offered",): sums["rows",]})
+
+    book = summary(reference)
+    known = _known(book, layout, choices)
+    signals = _chosen([s for check in POOLED_CHECKS.values() for s in check.of_rows(known)], choices)
+    return Half(known.sums, fit_norm(signals, book, choices.calendar, summary(live) if live else None, troubles))
+
+
+def fit_labels(reference: Rows, layout: Layout, choices: Choices, troubles: Troubles | None = None) -> Half:
+    rows, times, groups = _by_window(replace(reference, features={}), choices.window)
+    sums = summarise_labels(rows, groups, choices.target, layout)
+    book = Book.of(times, summarise_rows(rows, groups, layout, choices.calendar.zone) | sums)
+    by_class = {}
+    if isinstance(rows.prediction, Words):
+        names = rows.prediction.names
+        predicted = Groups(np.maximum(rows.prediction.codes, 0), max(len(names), 1))
+        table = Book.of(np.zeros(predicted.size), summarise_labels(rows, predicted, choices.target, layout))
+        by_class = {name: table.lines(slice(at, at + 1)) for at, name in enumerate(names) if name in layout.classes}
+    known = _known(book, layout, choices)
+    signals = _chosen([s for check in POOLED_CHECKS.values() for s in check.of_labels(known)], choices)
+    return Half(known.sums, fit_norm(signals, book, choices.calendar, None, troubles, by_class))
+
+
+def _by_window(rows: Rows, window: float) -> tuple[Rows, Floats, Groups]:
+    """Rows in time order, grouped into stretches that each go by their first row's time."""
+    dated = np.isfinite(rows.times)
+    if dated.mean() < 0.9:
+        return rows, np.array([np.nan]), Groups(np.zeros(len(rows), np.int64), 1)
+    rows = rows[np.argsort(rows.times, kind="stable")[: dated.sum()]]
+    for length in (window, 900, 3600, DAY):
+        _, first, codes = np.unique(rows.times // max(length, window), return_index=True, return_inverse=True)
+        if len(first) <= (_MAX_LINES if length < 3600 else 4 * _MAX_LINES):
+            break
+    return rows, rows.times[first], Groups(codes, len(first))
+
+
+def _known(book: Book, layout: Layout, choices: Choices) -> Known:
+    young = bool(np.ptp(book.times) < 6 * DAY)
+    return Known(choices.target, layout, book.pooled(np.array([len(book)])), young)
+
+
+def _chosen(signals: list[Signal], choices: Choices) -> list[Signal]:
+    def adjusted(signal: Signal) -> Signal:
+        own = signal.check in ("feature_drift", "data_quality") and signal.topic in choices.feature_effects
+        if own:
+            return replace(signal, min_effect=choices.feature_effects[signal.topic])
+        effect = choices.check_effects.get(signal.check)
+        return signal if effect is None else replace(signal, min_effect=effect, doubling=False)
+
+    return [adjusted(signal) for signal in signals if signal.check in choices.checks]

@@ -1,0 +1,127 @@
+"""Window summaries: named sums, which add up across rows, batches and windows."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from driftline_detectors.finding import Flags, Floats, Ints
+from driftline_detectors.rows import Words
+
+Column = tuple[str, ...]
+"""What is summed, such as `("rows",)`, `("predicted", "fraud")` or `("missing", "income")`."""
+
+
+@dataclass(frozen=True)
+class Book:
+    """One line per window, oldest first. A column that is not there is all zeros.
+
+    >>> monday = Book.of(np.array([0.0]), {("rows",): np.array([5.0])})
+    >>> late = Book.of(np.array([0.0, 60.0]), {("rows",): np.array([1.0, 2.0])})
+    >>> Book.total([monday, late])["rows"].tolist()
+    [6.0, 2.0]
+    """
+
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    columns: list[Column] = field(default_factory=list)
+    values: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @staticmethod
+    def of(times: Floats, sums: Mapping[Column, Floats]) -> "Book":
+        return Book(times, list(sums), np.array(list(sums.values()), float).reshape(len(sums), len(times)).T)
+
+    @staticmethod
+    def total(books: Iterable["Book"]) -> "Book":
+        books = [book for book in books if len(book)]
+        if len(books) <= 1:
+            return books[0] if books else Book()
+        first = books[0]
+        added = {column: None for book in books[1:] for column in book.columns if column not in first.places}
+        times = np.unique(np.concatenate([book.times for book in books]))
+        total = Book(times, first.columns + list(added), np.zeros((len(times), len(first.columns) + len(added))))
+        if not added:
+            total.__dict__["places"] = first.places
+        total.values[np.searchsorted(times, first.times), : len(first.columns)] = first.values
+        for book in books[1:]:
+            places = np.array([total.places[column] for column in book.columns], np.int64)
+            total.values[np.ix_(np.searchsorted(times, book.times), places)] += book.values
+        return total
+
+    @cached_property
+    def places(self) -> dict[Column, int]:
+        return {column: place for place, column in enumerate(self.columns)}
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, column: Column | str) -> Floats:
+        place = self.places.get((column,) if isinstance(column, str) else column)
+        return np.zeros(len(self)) if place is None else self.values[:, place]
+
+    def take(self, columns: Sequence[Column]) -> Floats:
+        places = np.array([self.places.get(column, -1) for column in columns], np.int64)
+        if not self.columns:
+            return np.zeros((len(self), len(columns)))
+        taken: Floats = self.values.take(places, axis=1)
+        taken[:, places < 0] = 0
+        return taken
+
+    def named(self, *prefix: str) -> list[str]:
+        """What follows this prefix in column names: the classes under `predicted`, say."""
+        size = len(prefix)
+        return [column[size] for column in self.columns if len(column) == size + 1 and column[:size] == prefix]
+
+    def lines(self, which: slice | Flags | Ints) -> "Book":
+        book = Book(self.times[which], self.columns, self.values[which])
+        book.__dict__["places"] = self.places
+        return book
+
+    def only(self, kinds: Collection[str]) -> "Book":
+        columns = [column for column in self.columns if column[0] in kinds]
+        return Book(self.times, columns, self.take(columns))
+
+    def trimmed(self) -> "Book":
+        """Without its empty columns."""
+        used = np.flatnonzero(self.values.any(axis=0))
+        return Book(self.times, [self.columns[place] for place in used.tolist()], self.values[:, used])
+
+    def pooled(self, spans: Ints) -> "Book":
+        """One line for each span: the sum of that many of the newest windows, at the time of the oldest of them."""
+        return Book(self.times[-spans], self.columns, pool(self.values, spans))
+
+
+def pool(values: Floats, spans: Ints) -> Floats:
+    """Sums over the last `spans` lines, which must rise."""
+    steps = [values[len(values) - far : len(values) - near].sum(axis=0) for near, far in zip([0, *spans], spans)]  # noqa: B905
+    return np.cumsum(steps, axis=0)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Which line of a book each row adds to."""
+
+    codes: Ints
+    size: int
+
+    def count(self, which: Flags | None = None) -> Floats:
+        return np.bincount(self.codes if which is None else self.codes[which], minlength=self.size).astype(float)
+
+    def sum(self, values: Floats) -> Floats:
+        """NaN adds nothing."""
+        return np.bincount(self.codes, np.where(np.isnan(values), 0, values), self.size).astype(float)
+
+    def table(self, codes: Ints, width: int) -> Floats:
+        """For each code from 0 to `width`, its count in each group. The code -1 is left out."""
+        cells = np.bincount(self.codes * (width + 1) + codes + 1, minlength=self.size * (width + 1))
+        return cells.reshape(self.size, width + 1)[:, 1:].T.astype(float)
+
+    def words(self, prefix: Column, words: Words, names: list[str]) -> dict[Column, Floats]:
+        table = self.table(words.coded_as(names), len(names))
+        return {(*prefix, name): counts for name, counts in zip(names, table, strict=True)}
+
+
+def commonest(words: Words, most: int, besides: Collection[str] = ()) -> list[str]:
+    counts = words.counts()
+    ranked = np.argsort(-counts, kind="stable")[: most + len(besides)].tolist()
+    return [words.names[code] for code in ranked if counts[code] and words.names[code] not in besides][:most]

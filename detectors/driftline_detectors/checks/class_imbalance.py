@@ -1,0 +1,31 @@
+"""The mix of predicted, or of labelled, classes shifts.
+
+Blind to errors that cancel out: a model that swaps two equally common classes keeps its mix.
+"""
+
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.words import percent
+
+MIN_EFFECT = 0.12  # 20% becoming 25%
+
+
+def _signals(known: Known, kind: str, among: str) -> list[Signal]:
+    return [
+        Signal("class_imbalance", kind, name, (kind, name), (among,), MIN_EFFECT, doubling=True)
+        for name in known.classes
+    ]
+
+
+def describe(seen: Evidence) -> str:
+    what, noun = ("predictions", "row") if seen.signal.topic == "predicted" else ("labels", "labelled row")
+    change = f"{seen.verb} from {percent(seen.expected)} to {percent(seen.observed)}"
+    return f"class {seen.signal.subject} {change} of {what} {seen.extent(noun)}"
+
+
+CHECK = PooledCheck(
+    0.1,
+    describe,
+    of_rows=lambda known: _signals(known, "predicted", "classified"),
+    of_labels=lambda known: _signals(known, "label", "labelled"),
+    needs="applies to classifiers only",
+)

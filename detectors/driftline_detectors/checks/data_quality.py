@@ -1,0 +1,49 @@
+"""Inputs break: values go missing, stop being finite or numbers, stick, or leave their range; rows are refused.
+
+Blind to breakage that the reference already had, and to wrong values that look plausible.
+"""
+
+from driftline_detectors.book import Column
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.words import number, percent
+
+MIN_EFFECT = 0.15  # From none to 0.6% of rows, or from 10% to 15%.
+ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
+
+
+def signals(known: Known) -> list[Signal]:
+    def watch(name: str, column: Column, among: Column, side: int = 1, beyond: float | None = None) -> Signal:
+        return Signal("data_quality", name, name, column, among, MIN_EFFECT, side=side, beyond=beyond)
+
+    chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
+    if known.total("score", "count"):
+        chosen.append(watch("score", ("score", "count"), ("rows",), side=-1))
+    for name, shape in known.layout.shapes.items():
+        if shape.watched:
+            chosen += [watch(name, ("present", name), ("rows",), side=-1), watch(name, ("non_finite", name), ("rows",))]
+            chosen += [watch(name, ("mistyped", name), ("rows",))] if shape.kind == "number" else []
+            chosen += [watch(name, ("outside", name), ("valid", name))] if shape.bounds else []
+            if known.total("repeats", name) < 0.9 * known.total("pairs", name):
+                chosen.append(watch(name, ("repeats", name), ("pairs", name), beyond=0.97))
+    return chosen
+
+
+def describe(seen: Evidence) -> str:
+    kind, name = seen.signal.sum[0], seen.signal.topic
+    if kind == "refused":
+        return f"{percent(seen.observed)} of predictions were refused for their {name} {seen.extent()}"
+    if kind == "repeats":
+        return f"{name} is stuck: it no longer changes from row to row {seen.extent(rows=seen.total('valid', name))}"
+    before, after = seen.expected, seen.observed
+    if seen.signal.side < 0:
+        fault, before, after = "is missing", 1 - before, 1 - after
+    elif kind == "outside":
+        low, high = seen.layout.shapes[name].bounds or (0, 0)
+        fault = f"is far out of range (below {number(low)} or above {number(high)})"
+    else:
+        fault = "is NaN or infinite" if kind == "non_finite" else "is not a number"
+    usual = percent(before) if before * seen.reference_rows >= 1 else "none"
+    return f"{name} {fault} in {percent(after)} of predictions, up from {usual} {seen.extent()}"
+
+
+CHECK = PooledCheck(0.1, describe, of_rows=signals)

@@ -1,0 +1,44 @@
+"""What is predicted parts from what is observed, on the same labelled rows.
+
+A thresholded classifier always under-predicts a rare class, so the alarm is on a move away from the reference's
+own bias, and uses mean probability where there is one. Blind to slices whose biases cancel out.
+"""
+
+from driftline_detectors.book import Column
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.words import number, percent
+
+MIN_EFFECT = 0.1
+MIN_REGRESSION_EFFECT = 0.25
+
+
+def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:
+    of = () if subject is None else (subject,)
+    return Signal("prediction_bias", "", subject, (kind, "sum", *of), count, min_effect, (kind, "squares", *of))
+
+
+def signals(known: Known) -> list[Signal]:
+    if known.target.task == "regression":
+        return [_signal(None, "error", ("labelled",), MIN_REGRESSION_EFFECT)]
+    return [
+        _signal(name, "gap", ("gap", "count", name), MIN_EFFECT)
+        if known.total("gap", "count", name) >= known.total("labelled") / 2
+        else _signal(name, "surplus", ("labelled",), MIN_EFFECT)
+        for name in known.classes
+        if known.total("label", name) >= 5
+    ]
+
+
+def describe(seen: Evidence) -> str:
+    name, extent = seen.signal.subject, seen.extent("labelled row")
+    if name is None:
+        actual = seen.total("outcome", "sum") / seen.rows
+        figures = f"predictions average {number(actual + seen.observed)} but outcomes {number(actual)}"
+        return f"{figures}: the gap is {number(seen.observed)}, where {number(seen.expected)} is usual {extent}"
+    predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
+    figures = f"the model expects class {name} in {percent(predicted)} of cases"
+    gaps = f"the gap is {100 * seen.observed:+.1f} points, where {100 * seen.expected:+.1f} is usual"
+    return f"{figures} and it turns out in {percent(predicted - seen.observed)}: {gaps} {extent}"
+
+
+CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs labels")

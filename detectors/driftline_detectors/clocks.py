@@ -1,0 +1,68 @@
+"""Recognises features that are a copy of part of the timestamp, such as the hour or the month."""
+
+import calendar
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+
+from driftline_detectors.book import Groups
+from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.rows import Feature
+
+_CLOCKS = {
+    "hour": (0, 23),
+    "dayofweek": (0, 6),
+    "day": (1, 31),
+    "month": (1, 12),
+    "quarter": (1, 4),
+    "dayofyear": (1, 366),
+    "week": (1, 53),
+    "year": (1970, 2200),
+    "weekend": (0, 1),
+}
+_NAMED = {"false": 0, "true": 1} | {
+    name.lower(): place
+    for names in (calendar.day_name, calendar.day_abbr, calendar.month_name, calendar.month_abbr)
+    for place, name in enumerate(names)
+}
+
+
+def _clock_values(feature: Feature) -> Floats | None:
+    if feature.numbers is not None or feature.words is None:
+        return feature.numbers
+    return np.array([*(_NAMED.get(name.lower(), np.nan) for name in feature.words.names), np.nan])[feature.words.codes]
+
+
+def clocks_of(feature: Feature, times: Floats, zone: tzinfo) -> list[str]:
+    """The parts that a reference's feature may be a copy of."""
+    values = _clock_values(feature)
+    seen = np.zeros(0) if values is None else np.unique(values[np.isfinite(values)])
+    if not len(seen) or (seen % 1).any():
+        return []
+    possible = [part for part, (low, high) in _CLOCKS.items() if low <= seen[0] and seen[-1] <= high + 1]
+    if np.isfinite(times).all():
+        whole = Groups(np.zeros(len(times), np.int64), 1)
+        return [part for part in possible if tells_the_time(feature, [part], times, zone, whole).all()]
+    # With no timestamps to try it on, a feature is a candidate if it fills most of a part's range.
+    return [part for part in possible if len(seen) >= max(5, 0.7 * (_CLOCKS[part][1] - _CLOCKS[part][0]))]
+
+
+def tells_the_time(feature: Feature, parts: list[str], times: Floats, zone: tzinfo, groups: Groups) -> Flags:
+    """For each group, whether the feature is one of these parts of the timestamp, locally or in UTC."""
+    values, told = _clock_values(feature), np.zeros(groups.size, bool)
+    if values is None or not np.isfinite(times).all():
+        return told
+    quarters, which = np.unique(times // 900, return_inverse=True)
+    utc = pd.to_datetime(quarters * 900, unit="s", utc=True)
+    for clock in (utc, utc.tz_convert(zone)):
+        for part in parts:
+            if part == "dayofweek":  # The week starts on Monday or Sunday, at 0 or 1.
+                readings = [(clock.dayofweek + start) % 7 + first for start in (0, 1) for first in (0, 1)]
+            elif part == "weekend":
+                readings = [clock.dayofweek > 4]
+            else:
+                readings = [clock.isocalendar().week if part == "week" else getattr(clock, part)]
+            for reading in readings:
+                told |= groups.count(values == np.asarray(reading, float)[which]) >= 0.95 * groups.count()
+    return told

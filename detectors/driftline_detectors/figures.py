@@ -1,0 +1,136 @@
+"""The named series, worked out from sums. Each line of the book may be one window or many."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftline_detectors.book import Book, Column
+from driftline_detectors.distances import binned, jensen_shannon
+from driftline_detectors.finding import Floats
+from driftline_detectors.signals import ratio
+from driftline_detectors.summaries import Layout
+from driftline_detectors.target import Target
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: Floats
+    """NaN where it is undefined."""
+    rows: Floats
+    spread: Floats | None = None
+    """One row's standard deviation; None for a share, where that follows from the value."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    book: Book
+    target: Target
+    layout: Layout
+    reference: Book
+
+    def get(self, name: str, subject: str | None = None) -> Figure:
+        return _FORMULAS[name](self, self.target.positive or "" if subject is None else subject)
+
+    def share(self, part: Column, whole: Column) -> Figure:
+        return Figure(ratio(self.book[part], self.book[whole]), self.book[whole])
+
+    def mean(self, kind: str, *subject: str, count: Column | None = None) -> Figure:
+        rows = self.book[count or (kind, "count", *subject)]
+        value = ratio(self.book[kind, "sum", *subject], rows)
+        return Figure(value, rows, np.sqrt(np.maximum(ratio(self.book[kind, "squares", *subject], rows) - value**2, 0)))
+
+    def of_rows(self, features: list[str]) -> list[tuple[str, str | None]]:
+        return [
+            *((name, None) for name in ("mean_score", "mean_prediction")),
+            *(("predicted_share", name) for name in self.book.named("predicted")),
+            *(("missing_share", name) for name in features),
+            *(("drift", name) for name, shape in self.layout.shapes.items() if shape.watched),
+        ]
+
+    def of_labels(self) -> list[tuple[str, str | None]]:
+        if self.target.task == "regression":
+            return [(name, None) for name in ("label_coverage", "prediction_bias", "mae", "rmse")]
+        classes = self.book.named("label")
+        return [
+            *((name, None) for name in ("label_coverage", "accuracy", "f1", "log_loss")),
+            *((name, subject) for name in ("label_share", "precision", "recall") for subject in classes),
+            *(("prediction_bias", name) for name in ([self.target.positive] if self.target.positive else classes)),
+        ]
+
+
+def _bias(figures: Figures, name: str) -> Figure:
+    if figures.target.task == "regression":
+        return figures.mean("error")
+    hard = figures.mean("surplus", name, count=("labelled",))
+    opposite = name == figures.target.negative
+    soft = figures.mean("gap", figures.target.positive or "" if opposite else name)
+    scored = soft.rows > 0
+    value = np.where(scored, -soft.value if opposite else soft.value, hard.value)
+    return Figure(
+        value,
+        np.where(scored, soft.rows, hard.rows),
+        np.where(scored, np.asarray(soft.spread), np.asarray(hard.spread)),
+    )
+
+
+def _f1(figures: Figures, _: str) -> Figure:
+    """Of the positive class, or else the plain mean over the classes that occur."""
+    book = figures.book
+    classes = [figures.target.positive] if figures.target.positive else book.named("label")
+    hits, actual, guessed = (book.take([(kind, name) for name in classes]) for kind in ("hit", "label", "guess"))
+    scores, occurring = ratio(2 * hits, actual + guessed, 0), (actual + guessed > 0).sum(axis=1)
+    return Figure(ratio(scores.sum(axis=1), occurring * 1.0), (actual + guessed - hits).sum(axis=1))
+
+
+def _rmse(figures: Figures, _: str) -> Figure:
+    miss = figures.mean("miss")
+    value = np.sqrt(ratio(figures.book["miss", "squares"], miss.rows))
+    return Figure(value, miss.rows, value)  # Exact for errors with a kurtosis of 5, a little heavier than normal.
+
+
+def _roc_auc(figures: Figures, _: str) -> Figure:
+    book = figures.book
+    bins = sorted({*book.named("rank", "positives"), *book.named("rank", "negatives")})
+    positives, negatives = (book.take([("rank", side, at) for at in bins]) for side in ("positives", "negatives"))
+    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+    sizes = positives.sum(axis=1), negatives.sum(axis=1)
+    return Figure(ratio(wins, sizes[0] * sizes[1]), np.minimum(*sizes))
+
+
+def _drift(figures: Figures, name: str) -> Figure:
+    """The Jensen-Shannon distance from the reference, over the feature's bins."""
+    shape, rows = figures.layout.shapes.get(name), figures.book["valid", name]
+    if shape is None or not figures.reference["valid", name].any():
+        return Figure(np.full(len(rows), np.nan), rows)
+    seen, usual = binned(figures.book, name, shape), binned(figures.reference, name, shape)
+    # Even with no drift, a sample's distance is about the root of its number of bins over 5.5 times its rows.
+    return Figure(
+        np.where(rows > 0, jensen_shannon(seen, usual), np.nan), rows, np.full(len(rows), seen.shape[1] ** 0.5 / 4)
+    )
+
+
+def _missing(figures: Figures, name: str) -> Figure:
+    present = figures.share(("present", name), ("rows",))
+    return Figure(1 - present.value, present.rows)
+
+
+_FORMULAS: dict[str, Callable[[Figures, str], Figure]] = {
+    "mean_score": lambda f, _: f.mean("score"),
+    "mean_prediction": lambda f, _: f.mean("prediction"),
+    "predicted_share": lambda f, name: f.share(("predicted", name), ("classified",)),
+    "missing_share": _missing,
+    "drift": _drift,
+    "label_coverage": lambda f, _: f.share(("labelled",), ("rows",)),
+    "label_share": lambda f, name: f.share(("label", name), ("labelled",)),
+    "prediction_bias": _bias,
+    "accuracy": lambda f, _: f.share(("right",), ("labelled",) if f.target.task != "regression" else ()),
+    "precision": lambda f, name: f.share(("hit", name), ("guess", name)),
+    "recall": lambda f, name: f.share(("hit", name), ("label", name)),
+    "f1": _f1,
+    "roc_auc": _roc_auc,
+    "log_loss": lambda f, _: f.mean("loss"),
+    "mae": lambda f, _: f.mean("miss"),
+    "rmse": _rmse,
+}
+ROW_SERIES = ("mean_score", "mean_prediction", "predicted_share", "missing_share", "drift")

@@ -1,0 +1,142 @@
+"""What is normal for a set of signals, and how surprising any other value would be."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from driftline_detectors.book import Book
+from driftline_detectors.calendar import Calendar
+from driftline_detectors.finding import Floats
+from driftline_detectors.rhythm import DAY, SCALES, History, Season, bounded, fit_rhythm
+from driftline_detectors.signals import Signal, Signals, displaced, ratio
+
+Troubles = Mapping[str, Sequence[tuple[float, float]]]
+"""When each topic was under alert. Those windows teach its signals nothing."""
+
+MIN_ROWS = 20
+_BUDGET_DAYS = 90
+# Overlapping spans are far from independent: the nine of them cross a bar about as often as three would.
+_LOOKS_PER_WINDOW = 3
+_AIM = 0.25  # The budget is a ceiling.
+
+
+def topic_key(check: str, topic: str) -> str:
+    return f"{check}/{topic}"
+
+
+@dataclass(frozen=True)
+class Norm:
+    signals: list[Signal]
+    level: Floats
+    spread: Floats
+    """One row's standard deviation, for signals that are means."""
+    rows: Floats
+    season: Season
+    wobble: Floats
+    """For each scale, the variance that more rows do not shrink: natural variation and the reference's own error."""
+    days: float
+    """How much history the season and the wobble rest on."""
+    by_class: dict[str, Floats]
+    """For signals of labels, their level among the rows predicted as each class."""
+
+    @cached_property
+    def arrays(self) -> Signals:
+        return Signals(self.signals)
+
+    def expected(self, book: Book, calendar: Calendar) -> Floats:
+        """Each signal's usual value in each of the book's windows."""
+        hours, months, _, holidays = calendar.places(book.times)
+        usual = self.level + self.season.at(hours, months)
+        if holidays.any():  # A holiday may be anything between its weekday and a Sunday.
+            off = holidays > 0
+            sunday = self.level + self.season.at(144 + hours[off] % 24, months[off])
+            seen = ratio(*self.arrays.read(book.lines(off))[:2], usual[off])
+            usual[off] = np.clip(seen, np.minimum(usual[off], sunday), np.maximum(usual[off], sunday))
+        return bounded(usual + _selection(book, self.by_class), self.level, self.arrays.shares)
+
+    def wobble_over(self, seconds: Floats) -> Floats:
+        wobble: Floats = self.wobble[np.searchsorted(SCALES, seconds, "right") - 1]
+        return wobble
+
+    def bars(self, budgets: Mapping[str, float], window: float) -> Floats:
+        """Bonferroni's correction, over each check's signals and over every look in the budget's period."""
+        sizes = Counter(signal.check for signal in self.signals)
+        looks = _LOOKS_PER_WINDOW * _BUDGET_DAYS * DAY / window
+        chances = [_AIM * budgets[s.check] / (looks * sizes[s.check] * (1 if s.side else 2)) for s in self.signals]
+        bars: Floats = -ndtri(np.minimum(chances, 0.01))
+        return bars
+
+    def band(self, expected: Floats, error: Floats, bars: Floats) -> tuple[Floats, Floats]:
+        """The values that would not have alerted, given this standard error."""
+        reach = np.maximum(bars * error, self.arrays.rules[0] * ~self.arrays.doubling)
+        low, high = (displaced(expected, side * reach, self.arrays.shares, self.spread) for side in (-1, 1))
+        return low, high
+
+
+def fit_norm(
+    signals: list[Signal],
+    reference: Book,
+    calendar: Calendar,
+    live: Book | None = None,
+    troubles: Troubles | None = None,
+    by_class: Mapping[str, Book] | None = None,
+) -> Norm:
+    """Levels come from the reference. So does the rhythm, unless `live` traffic has shown more of it.
+
+    A reference without timestamps is one line, at the time NaN.
+    """
+    sums, counts, _ = Signals(signals).read(reference)
+    arrays = Signals([s for s, rows in zip(signals, counts.sum(axis=0), strict=True) if rows >= MIN_ROWS])
+    sums, counts, squares = arrays.read(reference)
+    healthy = _healthy(arrays, reference.times, troubles or {})
+    healthy[:, (counts * healthy).sum(axis=0) < MIN_ROWS] = 1
+    sums, counts, squares = sums * healthy, counts * healthy, squares * healthy[:, ~arrays.shares]
+    rows = counts.sum(axis=0)
+    mean = sums.sum(axis=0) / rows
+    spread = np.ones(len(rows))
+    variance = squares.sum(axis=0) / rows[~arrays.shares] - mean[~arrays.shares] ** 2
+    spread[~arrays.shares] = np.sqrt(np.maximum(variance, 1e-6 * mean[~arrays.shares] ** 2 + 1e-12))
+    whole = np.array([signal.count == ("labelled",) for signal in arrays.each], bool)
+    levels = {name: (ratio(*arrays.read(b)[:2], mean)[0] - mean) * whole for name, b in (by_class or {}).items()}
+    sums = sums - counts * _selection(reference, levels)
+    # Half a row either way keeps a share that was never seen from being impossible.
+    level = np.where(arrays.shares, np.clip(sums.sum(axis=0), 0.5, rows - 0.5), sums.sum(axis=0)) / rows
+
+    dated = np.isfinite(reference.times)
+    history, trusted = History(reference.times[dated], sums[dated], counts[dated]), True
+    if live is not None:
+        healthy = _healthy(arrays, live.times, troubles or {})
+        seen = History(live.times, *(values * healthy for values in arrays.read(live)[:2]))
+        history, trusted = (seen, False) if seen.days > history.days else (history, True)
+    season, wobble, dates = fit_rhythm(history, calendar, arrays.shares, spread, trusted=trusted)
+    # Until a whole week has been seen, a weekend could look like anything. Broken data is never a weekend's doing.
+    doubt = 0.1 if history.days < 6.5 or dates < 4 else 0.04 if history.days < 13 else 0.02
+    doubts = np.array([min(doubt, 0.03) if _is_breakage(signal) else doubt for signal in arrays.each])
+    wobble = np.maximum(wobble, doubts**2) + 1 / rows
+    return Norm(arrays.each, level, spread, rows, season, wobble, history.days, levels)
+
+
+def _is_breakage(signal: Signal) -> bool:
+    return signal.check == "data_quality" or signal.sum[0] == "new"
+
+
+def _healthy(arrays: Signals, times: Floats, troubles: Troubles) -> Floats:
+    healthy = np.ones((len(times), len(arrays.each)))
+    for topic, places in arrays.topics.items():
+        for start, end in troubles.get(topic_key(*topic), ()):
+            healthy[np.ix_((times >= start) & (times < end), np.isin(np.arange(len(arrays.each)), places))] = 0
+    return healthy
+
+
+def _selection(book: Book, by_class: Mapping[str, Floats]) -> Floats | float:
+    """What labelling some predictions more than others, such as only the loans approved, does to each signal."""
+    if not by_class:
+        return 0.0
+    labelled = ratio(book.take([("guess", name) for name in by_class]), book["labelled"][:, None], 0)
+    made = ratio(book.take([("predicted", name) for name in by_class]), book["classified"][:, None], labelled)
+    shift: Floats = (labelled - made) @ np.array(list(by_class.values()))
+    return shift

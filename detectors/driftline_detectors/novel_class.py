@@ -1,0 +1,53 @@
+"""A class appears, among predictions or labels, that the reference lacks.
+
+Blind to a new kind of case that the model files under an old class and nobody labels.
+"""
+
+from datetime import tzinfo
+
+import numpy as np
+
+from driftline_detectors.book import Book
+from driftline_detectors.finding import Finding
+from driftline_detectors.pooling import Trouble, Watch
+from driftline_detectors.words import counted, moment, percent
+
+_AMONG = {"predicted": ("classified", "predictions"), "label": ("labelled", "labels")}
+_FEWEST = 3  # One or two rows may be a typing mistake.
+_PLENTY = 10
+_CHANCE = 1e-3
+
+
+def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], reference_rows: float, zone: tzinfo) -> None:
+    """Breaches at ten rows, or at three if so many so soon could not have been missed by the reference.
+
+    >>> from datetime import UTC
+    >>> book = Book.of(np.array([0.0]), {("classified",): np.array([200.0]), ("predicted", "review"): np.array([4.0])})
+    >>> judge_novelty(watch := Watch(), book, "predicted", ["0", "1"], 50_000, UTC)
+    >>> print(*(trouble.finding.summary for trouble in watch.troubles.values()))
+    class review is not in the reference, but is 2% of predictions (4 rows since 1 Jan 00:00 UTC)
+    """
+    among, what = _AMONG[kind]
+    prefix = f"novel_class/{kind}/"
+    open_now = {topic.removeprefix(prefix) for topic in watch.troubles if topic.startswith(prefix)}
+    for name in sorted(set(book.named(kind)).difference(known) | open_now):
+        topic, trouble = prefix + name, watch.troubles.get(prefix + name)
+        lines = book.times >= watch.floors.get(topic, -np.inf)
+        times, seen, rows = book.times[lines], book[kind, name][lines], book[among][lines]
+        found = np.flatnonzero(seen > 0)
+        after = slice(found[-1] + 1 if len(found) else 0, None)
+        # Its absence means something once ten would have been expected, and a day has passed.
+        if trouble and len(rows[after]) >= 3 and rows[after].sum() * trouble.size >= _PLENTY:
+            if times[-1] - trouble.seen >= 86400 or rows[after].sum() * trouble.size >= 5 * _PLENTY:
+                watch.end(topic, float(times[after][0]), Finding("ok", f"class {name} has stopped appearing"))
+            continue
+        if not len(found):
+            continue
+        count, total = seen[found[0] :].sum(), rows[found[0] : found[-1] + 1].sum()
+        unlikely = count >= _FEWEST and (total / (total + reference_rows)) ** count <= _CHANCE
+        if trouble or unlikely or count >= _PLENTY:
+            first, share = float(times[found[0]]), float(count / total)
+            extent = f"({counted(count, 'row')} since {moment(first, zone)})"
+            summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} {extent}"
+            finding = Finding("breach", summary, share, (0.0, 0.0), trouble.finding.since if trouble else first)
+            watch.troubles[topic] = Trouble("novel_class", name, finding, size=share, seen=float(times[found[-1]]))

@@ -1,0 +1,188 @@
+"""Tests signals over the last 1 to 168 windows, so that a gross fault shows at once and a subtle one in time.
+
+A topic breaches when one of its signals, over some span, is further from normal than sampling noise and natural
+variation allow, after correcting for every test made, and by enough to matter. It misses changes that leave
+every watched share and mean as it was, such as one in how two features go together.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftline_detectors.book import Book, Column, pool
+from driftline_detectors.calendar import Calendar
+from driftline_detectors.finding import Finding, Flags, Floats, Ints
+from driftline_detectors.norm import MIN_ROWS, Norm, topic_key
+from driftline_detectors.signals import Evidence, PooledCheck, distance, ratio
+from driftline_detectors.summaries import Layout
+
+SPANS = np.array([1, 2, 4, 8, 16, 24, 48, 96, 168])
+POOL = int(SPANS[-1])
+_CALM_WINDOWS = 3
+
+Guard = Callable[[str], AbstractContextManager[object]]
+
+
+def spans_of(windows: int) -> Ints:
+    return np.append(SPANS[: np.searchsorted(SPANS, windows)], min(windows, POOL))
+
+
+@dataclass(frozen=True)
+class Trouble:
+    check: str
+    subject: str | None
+    finding: Finding
+    lead: Column = ()
+    size: float = 0.0
+    """The lead signal's distance from normal; for a new class, its share."""
+    seen: float = 0.0
+    """The newest window that was evidence of it. Recovery must show in later ones."""
+
+
+@dataclass
+class Watch:
+    """What the checks of one model remember from one window to the next, by topic."""
+
+    troubles: dict[str, Trouble] = field(default_factory=dict)
+    floors: dict[str, float] = field(default_factory=dict)
+    """Windows before these times belong to an event that is over, and must not raise it again."""
+    recoveries: dict[str, tuple[Trouble, Finding]] = field(default_factory=dict)
+    """How topics ended, until the caller has read it."""
+
+    def end(self, topic: str, floor: float, finding: Finding) -> None:
+        self.floors[topic] = floor
+        self.recoveries[topic] = (self.troubles.pop(topic), finding)
+
+
+@dataclass(frozen=True)
+class Setting:
+    checks: Mapping[str, PooledCheck]
+    norm: Norm
+    bars: Floats
+    layout: Layout
+    calendar: Calendar
+    window: float
+
+
+@dataclass(frozen=True)
+class _Measures:
+    """One line per span, one column per signal."""
+
+    rows: Floats
+    observed: Floats
+    expected: Floats
+    gap: Floats
+    error: Floats
+    z: Floats
+    material: Flags
+
+
+class _Pool:
+    def __init__(self, book: Book, setting: Setting, floors: Mapping[str, float]) -> None:
+        self.book, self.setting, self.arrays = book, setting, setting.norm.arrays
+        self.sums, self.counts, self.squares = self.arrays.read(book)
+        for topic, places in self.arrays.topics.items() if floors else ():
+            if old := np.searchsorted(book.times, floors.get(topic_key(*topic), -np.inf)):
+                self.sums[:old, places] = self.counts[:old, places] = 0
+                self.squares[:old, np.isin(np.flatnonzero(~self.arrays.shares), places)] = 0
+        self.due = setting.norm.expected(book, setting.calendar) * self.counts
+
+    def measure(self, spans: Ints, places: list[int] | slice = slice(None)) -> _Measures:
+        norm, shares = self.setting.norm, self.arrays.shares[places]
+        level, spread = norm.level[places], norm.spread[places]
+        rows, sums, due = (pool(values[:, places], spans) for values in (self.counts, self.sums, self.due))
+        observed, expected = ratio(sums, rows, level), ratio(due, rows, level)
+        variance = np.ones_like(rows)
+        if not shares.all():  # Outliers widen their own margin, so that one wild row is not a change.
+            means = (np.cumsum(~self.arrays.shares) - 1)[places][~shares]
+            own = ratio(pool(self.squares[:, means], spans), rows[:, ~shares], 0) - observed[:, ~shares] ** 2
+            variance[:, ~shares] = np.maximum(own / spread[~shares] ** 2, 1)
+        lasting = self.book.times[-1] - self.book.times[-spans] + self.setting.window
+        error = np.sqrt(variance / np.maximum(rows, 1e-9) + norm.wobble_over(lasting)[:, places])
+        gap = distance(observed, expected, shares, spread)
+        z = distance(observed, expected, shares, spread, cautious=True) / error
+        least, side, beyond = (rule[places] for rule in self.arrays.rules)
+        # The effect must clear its minimum with room to spare, or a harmless change would get there by luck one day.
+        large = np.abs(gap) - error >= least
+        large |= self.arrays.doubling[places] & ((observed >= 2.5 * expected) | (observed <= expected / 2.5))
+        material = large & (side * gap >= 0) & ~(side * (observed - beyond) < 0) & (rows >= MIN_ROWS)
+        return _Measures(rows, observed, expected, gap, error, z, material)
+
+
+def judge_pool(watch: Watch, book: Book, setting: Setting, guard: Guard = nullcontext) -> dict[str, float]:
+    """Updates the watch from the newest windows. Gives, for each check, the most rows that it could draw on.
+
+    Each check's own code runs inside `guard(check)`, so that the caller can keep one failure from stopping the rest.
+    """
+    arrays, book = setting.norm.arrays, book.lines(slice(-POOL, None))
+    if not len(book) or not arrays.each:
+        return {}
+    windows, spans = _Pool(book, setting, watch.floors), spans_of(len(book))
+    found = windows.measure(spans)
+    breaches = found.material & (np.abs(found.z) >= setting.bars)
+    breached, most_rows = list(np.max(breaches, axis=0)), found.rows[-1].tolist()
+    rows: dict[str, float] = {}
+    for (check, topic), places in arrays.topics.items():
+        key = topic_key(check, topic)
+        rows[check] = max(rows.get(check, 0), *(most_rows[place] for place in places))
+        if key in watch.troubles:
+            with guard(check):
+                _follow(watch, key, windows, places, found, breaches)
+        elif any(breached[place] for place in places):
+            with guard(check):
+                strength = np.where(breaches[:, places], np.abs(found.z[:, places]), 0).max(axis=0)
+                watch.troubles[key] = _describe(windows, places, _onset(windows, places[int(strength.argmax())]))
+    return rows
+
+
+def _onset(windows: _Pool, place: int) -> int:
+    """How many windows ago the change most likely began. Wobble is left out: it would favour the shortest span."""
+    found = windows.measure(np.arange(1, len(windows.book) + 1), [place])
+    breach = found.material & (np.abs(found.z) >= windows.setting.bars[place])
+    return int(np.argmax(breach * found.gap**2 * found.rows)) + 1
+
+
+def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None = None) -> Trouble:
+    setting, signals = windows.setting, [windows.arrays.each[place] for place in places]
+    found = windows.measure(np.array([span]), places)
+    z, gap = np.abs(found.z[0]), found.gap[0]
+    # "Yes rose" and "no fell" are one change, and the rise is easier to read.
+    rank = z * (1 + 0.05 * (gap > 0)) + 1e3 * (found.material[0] & (z >= 3)) * [1 + s.headline for s in signals]
+    if old and any(signal.subject == old.subject for signal in signals):
+        rank = np.where([signal.subject == old.subject for signal in signals], rank, -1)
+    lead = int(rank.argmax())
+    signal, place = signals[lead], places[lead]
+    since = old.finding.since if old and old.finding.since is not None else float(windows.book.times[-span])
+    observed, expected, rows = (float(values[0, lead]) for values in (found.observed, found.expected, found.rows))
+    sums, first = windows.book.pooled(np.array([span])), float(windows.book.times[-span])
+    evidence = Evidence(
+        signal, observed, expected, rows, first, sums, setting.norm.rows[place], setting.layout, setting.calendar.zone
+    )
+    low, high = setting.norm.band(np.array(expected), np.array(found.error[0, lead]), setting.bars)
+    summary = setting.checks[signal.check].describe(evidence)
+    finding = Finding("breach", summary, observed, (float(low[place]), float(high[place])), since)
+    subject = old.subject if old else signal.subject
+    return Trouble(signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]))
+
+
+def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _Measures, breaches: Flags) -> None:
+    """Ends a trouble on the shortest span that would plainly have shown it, or else brings its words up to date."""
+    trouble, times = watch.troubles[key], windows.book.times
+    signals, spans = windows.arrays.each, spans_of(len(times))
+    named = [place for place in places if signals[place].sum == trouble.lead]
+    place = named[0] if named else places[int(np.abs(found.z[-1, places]).argmax())]
+    size, error = abs(trouble.size), found.error[:, place]
+    gap = found.gap[:, place] * (np.sign(trouble.size) if named else np.sign(found.gap[:, place]))
+    telling = (error <= max(size / 5, 1.1 * error.min())) & (found.rows[:, place] >= MIN_ROWS)
+    if not (telling & (spans >= _CALM_WINDOWS)).any():
+        return
+    at = int(np.argmax(telling & (spans >= _CALM_WINDOWS)))
+    normal = gap[at] <= min(size / 3, max(1.5 * error[at], signals[place].min_effect / 2))
+    if normal and times[-spans[at]] > trouble.seen and not breaches[: at + 1, places].any():
+        watch.end(key, float(times[-spans[at]]), Finding("ok", "back within its usual range"))
+    elif breaches[: at + 1, places].any() and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
+        span = max(1, int((times >= (trouble.finding.since or 0)).sum()))
+        fresh = _describe(windows, places, span, trouble)
+        watch.troubles[key] = replace(fresh, seen=trouble.seen)

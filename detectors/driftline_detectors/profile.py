@@ -1,0 +1,79 @@
+"""Describes a feature's values, for people rather than for alerts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from driftline_detectors.book import commonest
+from driftline_detectors.distances import jensen_shannon, psi
+from driftline_detectors.rows import Feature
+
+_TOP = 20
+_TRACKED = 10_000
+
+
+@dataclass
+class FeatureProfile:
+    numbers: int = 0
+    mean: float = 0
+    low: float = np.inf
+    high: float = -np.inf
+    non_finite: int = 0
+    words: int = 0
+    top: Counter[str] = field(default_factory=Counter)
+
+    def add(self, feature: Feature, as_category: bool) -> None:
+        finite, broken = feature.finite(), feature.non_finite()
+        if len(finite):
+            self.numbers += len(finite)
+            self.mean += float((finite / self.numbers).sum()) - self.mean * (len(finite) / self.numbers)
+            self.low, self.high = min(self.low, float(finite.min())), max(self.high, float(finite.max()))
+        self.non_finite += 0 if broken is None else int(broken.sum())
+        self.words += int(feature.words.counts().sum()) if feature.words else 0
+        if feature.words or as_category:
+            values = feature.categories
+            self.top.update({name: n for name, n in zip(values.names, values.counts().tolist(), strict=True) if n})
+            if len(self.top) > 2 * _TRACKED:
+                self.top = Counter(dict(self.top.most_common(_TRACKED)))
+
+    def figures(self, rows: int, kind: str | None) -> dict[str, Any]:
+        """
+        >>> profile = FeatureProfile()
+        >>> profile.add(Feature(np.array([2, np.nan, np.nan, np.inf, 4]), np.array([0, 1, 0, 0, 0], bool)), False)
+        >>> [profile.figures(5, None)[name] for name in ("kind", "mean", "missing", "non_finite")]
+        ['number', 3.0, 1, 2]
+        """
+        kind = kind or ("category" if self.words > self.numbers + self.non_finite else "number")
+        common = {"kind": kind, "missing": rows - self.numbers - self.non_finite - self.words}
+        if kind == "number":
+            values = {"mean": self.mean, "min": self.low, "max": self.high}
+            figures = {name: value if self.numbers else None for name, value in values.items()}
+            return common | {"non_finite": self.non_finite, "wrong_type": self.words} | figures
+        return common | ({"top": dict(self.top.most_common(_TOP))} if kind == "category" else {})
+
+
+def drift_figures(seen: Feature, usual: Feature, numeric: bool) -> dict[str, float | None]:
+    """PSI and the Jensen-Shannon distance, over the reference's deciles or categories; for numbers, two more."""
+    from scipy.stats import ks_2samp, wasserstein_distance  # Slow to import, and no evaluation needs it.
+
+    figures: dict[str, float | None] = dict.fromkeys(("psi", "jensen_shannon", "wasserstein", "ks"))
+    if numeric:
+        a, b = (np.clip(feature.finite(), -1e300, 1e300) for feature in (seen, usual))
+        if not len(a) or not len(b):
+            return figures
+        figures["wasserstein"] = float(wasserstein_distance(a, b))
+        figures["ks"] = float(ks_2samp(a, b, method="asymp").statistic)
+        edges = np.unique(np.quantile(b, np.arange(1, 10) / 10, method="inverted_cdf"))
+        # A value that fills a decile by itself gets a bin of its own, so that a move to either side of it shows.
+        edges = np.union1d(edges, [np.nextafter(edge, -np.inf) for edge in edges if (b == edge).mean() > 0.1])
+        counts = [np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1) for values in (a, b)]
+    else:
+        names = commonest(usual.categories, 100)
+        valid = [words[words.codes >= 0] for words in (seen.categories, usual.categories)]
+        counts = [np.bincount(words.coded_as(names) + 1, minlength=len(names) + 1) for words in valid]
+    if counts[0].any() and counts[1].any():
+        p, q = (values.astype(float) for values in counts)
+        figures |= {"psi": psi(p, q), "jensen_shannon": float(jensen_shannon(p, q))}
+    return figures

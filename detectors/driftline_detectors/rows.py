@@ -1,0 +1,114 @@
+"""A model's rows as plain arrays."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from driftline_detectors.finding import Flags, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Words:
+    """Classes or categories. A code indexes `names`, and is -1 where there is no value."""
+
+    codes: Ints
+    names: list[str]
+
+    @staticmethod
+    def of(values: list[str | None]) -> "Words":
+        codes, names = pd.factorize(np.array(values, object))
+        return Words(codes, list(names))
+
+    def __getitem__(self, which: Ints | Flags) -> "Words":
+        return Words(self.codes[which], self.names)
+
+    def equals(self, name: str | None) -> Flags:
+        found: Flags = self.codes == (self.names.index(name) if name in self.names else -2)
+        return found
+
+    def coded_as(self, names: list[str]) -> Ints:
+        """Each row's place among other names, or -1."""
+        places = {name: place for place, name in enumerate(names)}
+        return np.array([*(places.get(name, -1) for name in self.names), -1])[self.codes]
+
+    def counts(self) -> Ints:
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A value is a number, a word or missing. Either kind is None when no row has one."""
+
+    numbers: Floats | None = None
+    """NaN where the value is not a number."""
+    not_numbers: Flags | None = None
+    """Tells those rows from a NaN that was sent as such. None when every row is a number."""
+    words: Words | None = None
+
+    def __getitem__(self, which: Ints | Flags) -> "Feature":
+        return Feature(
+            None if self.numbers is None else self.numbers[which],
+            None if self.not_numbers is None else self.not_numbers[which],
+            self.words and self.words[which],
+        )
+
+    def finite(self) -> Floats:
+        return np.zeros(0) if self.numbers is None else self.numbers[np.isfinite(self.numbers)]
+
+    def non_finite(self) -> Flags | None:
+        if self.numbers is None:
+            return None
+        broken: Flags = ~np.isfinite(self.numbers)
+        return broken if self.not_numbers is None else broken & ~self.not_numbers
+
+    @cached_property
+    def categories(self) -> Words:
+        """Every usable value as a category, numbers included."""
+        words = self.words or Words(np.zeros(0, np.int64), [])
+        if self.numbers is None:
+            return words
+        codes, values = pd.factorize(np.where(np.isfinite(self.numbers), self.numbers + 0.0, np.nan))
+        names = [spelled(value) for value in values.tolist()]
+        if self.words:
+            codes = np.where(words.codes >= 0, words.codes + len(names), codes)
+        return Words(codes, names + words.names)
+
+
+def spelled(value: float) -> str:
+    return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A classifier's `prediction` and `label` are words; a regression model's are numbers, NaN where absent."""
+
+    times: Floats
+    """Unix seconds; NaN in a reference without timestamps."""
+    prediction: Words | Floats
+    label: Words | Floats
+    score: Floats
+    proba: dict[str, Floats] = field(default_factory=dict)
+    features: dict[str, Feature] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, which: Ints | Flags) -> "Rows":
+        return Rows(
+            self.times[which],
+            self.prediction[which],
+            self.label[which],
+            self.score[which],
+            {name: values[which] for name, values in self.proba.items()},
+            {name: feature[which] for name, feature in self.features.items()},
+        )
+
+    @property
+    def labelled(self) -> Flags:
+        return present(self.label) & present(self.prediction)
+
+
+def present(values: Words | Floats) -> Flags:
+    return values.codes >= 0 if isinstance(values, Words) else np.isfinite(values)

@@ -1,0 +1,128 @@
+"""Keeps the stored alerts in step with what the checks found, and decides who is told.
+
+Walking over the same windows again may find an event a little earlier, or not at all. People have already been told
+of it, so an alert is never deleted or sent twice: it is matched to the episode that overlaps it, or withdrawn.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from driftline.alerts import Alert, Severity, alert_id
+from driftline.config import KpiConfig, SourceConfig
+from driftline.episodes import Episode
+from driftline.sources import Source
+from driftline.store.state import State
+from driftline.times import FOREVER, HOUR, SECOND, rfc3339
+from driftline_detectors.finding import Finding
+
+STALE_AFTER = 48 * HOUR
+_WITHDRAWN = Finding("ok", "late data or a change of settings took away the evidence", resolution="withdrawn")
+
+
+class Pass(Protocol):
+    arrived: int
+    """When the data that was walked over began to arrive."""
+    seen_until: int
+    rebuilt: bool
+    keep_past: bool
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    destinations: Sequence[str] = ()
+    base_url: str | None = None
+
+    def reconcile(
+        self, state: State, source: Source, settings: SourceConfig, episodes: list[Episode], walk: Pass, now: int
+    ) -> None:
+        """`episodes` are those that the walk closed, and all that are open."""
+        stored = state.alerts.open_since(source, min((episode.started_at for episode in episodes), default=FOREVER))
+        episodes = sorted(episodes, key=lambda episode: episode.fired_at)
+        news: list[tuple[int, Alert]] = []
+        for alert in [alert for alert in stored if alert.resolved_at is None]:
+            owner = _owner(alert, episodes, walk.seen_until)
+            if owner:
+                episodes.remove(owner)
+                changed = _described(alert, owner, settings)
+            else:
+                changed = _ended(alert, min(walk.seen_until, now), _WITHDRAWN)
+            if changed != alert:
+                state.alerts.save(changed)
+                news += [(changed.resolved_at, changed)] if changed.resolved_at is not None and alert.notified else []
+        for episode in episodes:
+            told = [alert for alert in stored if episode.fired_at <= walk.seen_until and _overlap(alert, episode)]
+            past = episode.resolved_at is not None and episode.resolved_at <= walk.seen_until
+            if episode.resolved_at is not None and (told or (past and not walk.keep_past)):
+                continue
+            # Late data may show that an event which was declared over goes on. That is news, as of its declared end.
+            fired_at = max([episode.fired_at, *(alert.resolved_at or 0 for alert in told)])
+            while state.alerts.get(alert_id(source, *episode.key, fired_at)):
+                fired_at += SECOND
+            stale = episode.resolved_at is not None and episode.resolved_at < walk.arrived - STALE_AFTER
+            alert = _new(source, episode, fired_at, settings, notified=not stale and not (past and walk.rebuilt))
+            state.alerts.save(alert)
+            if alert.notified:
+                news.append((fired_at, replace(alert, resolved_at=None, resolution=None, resolution_summary=None)))
+                news += [(alert.resolved_at, alert)] if alert.resolved_at is not None else []
+        for _, alert in sorted(news, key=lambda item: item[0]):
+            self._announce(state, alert, now)
+
+    def close_all(self, state: State, source: Source, ending: Finding, now: int) -> None:
+        for alert in state.alerts.find(sources=[source], firing=True):
+            alert = _ended(alert, now, ending)
+            state.alerts.save(alert)
+            if alert.notified:
+                self._announce(state, alert, now)
+
+    def _announce(self, state: State, alert: Alert, now: int) -> None:
+        time = alert.fired_at if alert.resolved_at is None else alert.resolved_at
+        message = {"type": f"alert.{alert.state}", "timestamp": rfc3339(time), "data": alert.as_json(self.base_url)}
+        state.outbox.add(self.destinations, alert.id, message, now)
+
+
+def _owner(alert: Alert, episodes: list[Episode], seen_until: int) -> Episode | None:
+    """The episode that a firing alert now stands for."""
+    same = [e for e in episodes if e.key == (alert.check, alert.subject) and _end(e) >= alert.fired_at]
+    known = [episode for episode in same if episode.fired_at <= seen_until]
+    return known[-1] if known else next((episode for episode in same if episode.started_at <= alert.fired_at), None)
+
+
+def _end(event: Alert | Episode) -> int:
+    return FOREVER if event.resolved_at is None else event.resolved_at
+
+
+def _overlap(alert: Alert, episode: Episode) -> bool:
+    same = episode.key == (alert.check, alert.subject)
+    return same and alert.started_at <= _end(episode) and episode.started_at <= _end(alert)
+
+
+def _new(source: Source, episode: Episode, fired_at: int, settings: SourceConfig, notified: bool) -> Alert:
+    identity = (alert_id(source, *episode.key, fired_at), source, *episode.key)
+    alert = Alert(*identity, "warning", episode.started_at, fired_at, None, "", None, None, notified=notified)
+    return _described(alert, episode, settings)
+
+
+def _described(alert: Alert, episode: Episode, settings: SourceConfig) -> Alert:
+    found = episode.finding
+    severity = _severity(episode, settings)
+    alert = replace(alert, severity=severity, summary=found.summary, observed=found.observed, expected=found.expected)
+    return alert if episode.resolved_at is None else _ended(alert, episode.resolved_at, episode.ending or _WITHDRAWN)
+
+
+def _ended(alert: Alert, time: int, ending: Finding) -> Alert:
+    resolved_at = max(time, alert.fired_at)
+    return replace(alert, resolved_at=resolved_at, resolution=ending.resolution, resolution_summary=ending.summary)
+
+
+def _severity(episode: Episode, settings: SourceConfig) -> Severity:
+    if configured := settings.check(episode.check).severity:
+        return configured
+    found = episode.finding
+    if episode.check != "seasonal_anomaly":
+        critical = episode.check in ("no_data", "limit", "performance")
+    elif isinstance(settings, KpiConfig):
+        critical = settings.direction is not None
+    else:
+        critical = episode.subject == "volume" and (found.observed or 0) < sum(found.expected or ()) / 2
+    return "critical" if critical else "warning"

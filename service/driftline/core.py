@@ -1,0 +1,159 @@
+"""One Driftline: its stores, its engine, and what owners can ask of it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from driftline.alerting.lifecycle import Lifecycle
+from driftline.alerts import Alert
+from driftline.config import Config, KpiConfig, ModelConfig
+from driftline.monitor.engine import Monitor
+from driftline.monitor.model.learning import FEWEST_ROWS
+from driftline.monitor.series import Series, read_series
+from driftline.monitor.status import SourceStatus
+from driftline.monitor.summary import summarise
+from driftline.monitor.walk import Choice, Progress
+from driftline.sources import MAX_MODELS, Source
+from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.events import EventStore, Span
+from driftline.store.state import StateStore
+from driftline.times import DAY, FOREVER, Clock, micros, wall_clock
+from driftline_detectors.finding import Finding
+
+_DELETED = Finding("ok", "deleted by its owner", resolution="archived")
+
+
+class Driftline:
+    def __init__(
+        self,
+        config: Config,
+        data_dir: Path,
+        clock: Clock = wall_clock,
+        base_url: str | None = None,
+        durable: bool = True,
+    ) -> None:
+        self.config, self.data_dir, self.clock = config, data_dir, clock
+        self.base_url = config.external_url or base_url
+        try:
+            data_dir.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreUnavailable(f"{data_dir}: {error.strerror}") from None
+        self.events = EventStore(data_dir / "events.duckdb")  # Its lock keeps a second process out of both stores.
+        try:
+            self.state = StateStore(data_dir / "state.sqlite", durable)
+        except StoreUnavailable:
+            self.events.close()
+            raise
+        with self.state.read() as state:
+            records = state.sources.all().items()
+        self._stored = {source.name: record.settings for source, record in records if record.settings is not None}
+        self._merged: dict[str, ModelConfig] = {}
+        self._lifecycle = Lifecycle([channel.destination for channel in config.notify], self.base_url)
+        self.monitor = Monitor(self.events, self.state, self._lifecycle, self.settings_of, clock())
+
+    def close(self) -> None:
+        self.monitor.stop()
+        with self.monitor.lock:
+            try:
+                self.monitor.heartbeat(self.clock())
+            finally:
+                self.events.close()
+                self.state.close()
+
+    def sources(self) -> list[Source]:
+        named = [Source("model", name) for name in (*self._stored, *self.config.models)]
+        return sorted({*self.events.newest(), *named, *(Source("kpi", name) for name in self.config.kpis)})
+
+    def settings(self, model: str) -> ModelConfig:
+        # Models with no settings of their own share one entry, so that made-up names cannot fill memory.
+        key = model if model in self._stored or model in self.config.models else ""
+        if key not in self._merged:
+            self._merged[key] = self.config.model(key, self._stored.get(key))
+        return self._merged[key]
+
+    def settings_of(self, source: Source) -> ModelConfig | KpiConfig:
+        return self.settings(source.name) if source.kind == "model" else self.config.kpi(source.name)
+
+    def configure(self, model: str, block: dict[str, Any]) -> None:
+        source = Source("model", model)
+        stored = ModelConfig.model_validate(block).model_dump(mode="json", exclude_unset=True)
+        with self.monitor.lock:
+            if len({source, *(known for known in self.sources() if known.kind == "model")}) > MAX_MODELS:
+                raise LimitReached(f"there are already {MAX_MODELS:,} models, which is the limit; delete one first")
+            with self.state.write() as state:
+                state.sources.set(source, settings=stored)
+            self._stored[model] = stored
+            self._merged[model] = self.config.model(model, stored)
+            self.monitor.touch(source)
+
+    def status(self, source: Source) -> SourceStatus:
+        with self.state.read() as state:
+            return SourceStatus.of(state.sources.get(source).status)
+
+    def statuses(self) -> dict[Source, SourceStatus]:
+        with self.state.read() as state:
+            stored = state.sources.statuses()
+        return {source: SourceStatus.of(stored.get(source)) for source in self.sources()}
+
+    def summary(self, model: str, span: Span) -> dict[str, Any]:
+        source = Source("model", model)
+        with self.state.read() as state:
+            choice = Choice.of(state.sources.get(source).choice)
+        return summarise(self.events, model, self.settings(model), choice, self.status(source), span)
+
+    def series(self, source: Source, span: Span, name: str | None = None, subject: str | None = None) -> list[Series]:
+        with self.state.read() as state:
+            return read_series(state, source, span, name, subject)
+
+    def delete(self, source: Source) -> None:
+        with self.monitor.lock:
+            with self.state.write() as state:
+                self._lifecycle.close_all(state, source, _DELETED, micros(self.clock()))
+                state.forget(source)
+            self.events.delete(source)
+            if source.kind == "model":
+                self._stored.pop(source.name, None)
+                self._merged.pop(source.name, None)
+            self.monitor.touch(source)
+
+    def accept(self, source: Source, since: int | None = None) -> list[Alert]:
+        """Makes what the source does now its normal, and gives the alerts that this resolved."""
+        with self.monitor.lock:
+            self.monitor.evaluate_one(source, self.clock())
+            with self.state.read() as state:
+                firing = state.alerts.find(sources=[source], firing=True)
+                judged = Progress.of(state.sources.get(source).progress).position
+            if judged == -FOREVER:
+                return []
+            # The newest onset, so that the new normal holds every change that is being accepted.
+            onsets = [
+                alert.started_at for alert in firing if alert.check not in ("no_data", "limit", "seasonal_anomaly")
+            ]
+            start = min(judged, max(onsets, default=judged) if since is None else since)
+            self._choose(source, lambda choice: choice.accepted.append((start, judged)))
+            with self.state.read() as state:
+                return [now for alert in firing if (now := state.alerts.get(alert.id)) and now.resolution == "accepted"]
+
+    def take_reference(self, model: str, span: Span) -> None:
+        source = Source("model", model)
+        counts = (
+            self.events.activity(source, span, FOREVER, 365 * DAY)["rows"] if source in self.events.newest() else None
+        )
+        if (rows := sum(counts.to_pylist()) if counts else 0) < FEWEST_ROWS:
+            raise ValueError(f"that range holds {rows} predictions, and a reference needs {FEWEST_ROWS}")
+
+        def choose(choice: Choice) -> None:
+            now = micros(self.clock())
+            choice.range, choice.range_chosen_at = (span[0], min(span[1], now)), now
+
+        with self.monitor.lock:
+            self._choose(source, choose)
+
+    def _choose(self, source: Source, change: Callable[[Choice], None]) -> None:
+        with self.state.write() as state:
+            choice = Choice.of(state.sources.get(source).choice)
+            change(choice)
+            state.sources.set(source, choice=msgspec.to_builtins(choice))
+        self.monitor.evaluate_one(source, self.clock())

@@ -1,0 +1,70 @@
+"""Turns findings, window by window, into episodes: one for each time that something went wrong."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from driftline.times import SECOND
+from driftline_detectors.finding import Finding
+from driftline_detectors.words import counted
+
+Key = tuple[str, str | None]
+"""A check and its subject."""
+
+MAX_SUBJECTS = 10
+THE_REST = "(others)"
+
+
+@dataclass(frozen=True)
+class Episode:
+    check: str
+    subject: str | None
+    started_at: int
+    fired_at: int
+    finding: Finding
+    resolved_at: int | None = None
+    ending: Finding | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.check, self.subject
+
+
+@dataclass
+class Episodes:
+    open: dict[Key, Episode] = field(default_factory=dict)
+    closed: list[Episode] = field(default_factory=list)
+
+    def observe(self, time: int, key: Key, finding: Finding) -> None:
+        """`unknown` changes nothing."""
+        episode = self.open.get(key)
+        if finding.status == "breach" and episode:
+            self.open[key] = replace(episode, finding=finding)
+        elif finding.status == "breach":
+            started = time if finding.since is None else min(time, round(finding.since * SECOND))
+            self.open[key] = Episode(*key, started, time, finding)
+        elif finding.status == "ok" and episode:
+            self.closed.append(replace(self.open.pop(key), resolved_at=max(time, episode.fired_at), ending=finding))
+
+    def match(
+        self, time: int, among: Collection[Key], breaches: Mapping[Key, Finding], endings: Mapping[Key, Finding]
+    ) -> None:
+        """Opens an episode for each breach, and closes those `among` the open ones that have none."""
+        kept: dict[Key, Finding] = {}
+        for check in dict.fromkeys(check for check, _ in breaches):
+            keys = sorted((key for key in breaches if key[0] == check), key=lambda key: key not in self.open)
+            # Those counted among the rest stay there while it lasts: a freed place must not page about an old fault.
+            room = sum(key in self.open for key in keys) if (check, THE_REST) in self.open else MAX_SUBJECTS
+            kept |= {key: breaches[key] for key in keys[:room]}
+            if rest := keys[room:]:
+                kept[check, THE_REST] = _counting({subject: breaches[check, subject] for _, subject in rest})
+        for key in among:
+            if key not in kept:
+                self.observe(time, key, endings.get(key, Finding("ok", "back within its usual range")))
+        for key, finding in kept.items():
+            self.observe(time, key, finding)
+
+
+def _counting(rest: Mapping[str | None, Finding]) -> Finding:
+    names = ", ".join(str(name)[:80] for name in list(rest)[:5]) + (" and others" if len(rest) > 5 else "")
+    since = min((finding.since for finding in rest.values() if finding.since is not None), default=None)
+    return Finding("breach", f"{counted(len(rest), 'more subject')} also breached: {names}", len(rest), None, since)

@@ -1,0 +1,128 @@
+"""The walk through one KPI: each point as it comes, or raw events added up window by window."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from driftline.config import KpiConfig
+from driftline.monitor.grid import Grid
+from driftline.monitor.pulse import Pulse, PulseMemory
+from driftline.monitor.series import amend, figures_of
+from driftline.monitor.status import SourceStatus
+from driftline.monitor.walk import Context, Memory, Walk
+from driftline.store.events import Span
+from driftline.times import FOREVER, HOUR, MINUTE, SECOND, micros
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.seasonal import SeasonalSettings
+from driftline_detectors.silence import SilenceSettings
+
+_STRETCH_ROWS = 200_000
+
+
+@dataclass
+class KpiMemory(Memory):
+    pulse: PulseMemory = field(default_factory=PulseMemory)
+
+
+class KpiWalk(Walk[KpiMemory]):
+    memory_type = KpiMemory
+    settings: KpiConfig
+
+    def __init__(self, context: Context, settings: KpiConfig) -> None:
+        self.context, self.settings, self.latest = context, settings, {}
+        self.window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
+        self.grid = Grid(self.window, settings.zone) if settings.aggregate else None
+        self.grain = self.grid.grain if self.grid else MINUTE
+        name, budget = context.source.name, settings.false_alarm_budget
+        effect = settings.check("seasonal_anomaly").min_effect or 0
+        self.pulse = Pulse(
+            context,
+            settings,
+            name,
+            "value",
+            SeasonalSettings(name, settings.zone, settings.calendar, settings.direction or "both", budget, effect),
+            SilenceSettings(
+                name, settings.zone, settings.calendar, budget, self.window / SECOND if self.grid else None
+            ),
+            settings.limits,
+            self.grid,
+            additive=settings.aggregate in ("sum", "count"),
+            counted=settings.aggregate == "count",
+        )
+
+    def fingerprint(self) -> list[Any]:
+        return []
+
+    def late(self, new: pa.Table) -> list[tuple[int, int]]:
+        pairs = zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True)
+        return [(time, rows) for time, rows in pairs if time < self.context.progress.position]
+
+    def horizon(self) -> tuple[int, int]:
+        context, arrivals = self.context, self.context.progress.arrivals
+        if self.grid:
+            return self.closed_windows(self.grid, arrivals.last)
+        if context.replay_end is not None:
+            return arrivals.last + 1, FOREVER
+        waiting = arrivals.live_since is not None or arrivals.last > context.now
+        return min(arrivals.last, context.now) + 1, context.now + MINUTE // 2 if waiting else FOREVER
+
+    def edge(self, time: int) -> int:
+        return self.grid.start(time) if self.grid else time
+
+    def begin(self) -> KpiMemory:
+        return KpiMemory()
+
+    def advance(self, start: int, end: int) -> int:
+        context, memory = self.context, self.memory
+        if context.progress.arrivals.rows > _STRETCH_ROWS:
+            activity = context.events.activity(context.source, (start, end), context.upto, self.grain)
+            beyond = activity["first"].to_numpy()[activity["rows"].to_numpy().cumsum() > _STRETCH_ROWS]
+            end = next((edge for time in beyond.tolist() if (edge := self.edge(time)) > start), end)
+        times, counts, values = self._points((start, end))
+        if self.grid:
+            points = self.pulse.judge_windows(memory.pulse, memory.episodes, (start, end), times, counts, values)
+        else:
+            points = self.pulse.judge_points(memory.pulse, memory.episodes, times, values) if len(times) else {}
+        if context.replay_end is None:
+            with context.state.write() as state:
+                state.points.clear(context.source, (start, end))
+                state.points.put(context.source, "pulse", points)
+        self.latest |= points[max(points)] if points else {}
+        return end
+
+    def accept(self, since: int, time: int) -> None:
+        self.pulse.accept(self.memory.pulse, self.memory.episodes, time)
+
+    def finish(self, position: int, unwalked: list[int]) -> int:
+        context = self.context
+        for span in (self.grid or Grid(MINUTE, self.settings.zone)).spans({self._slot(time) for time in unwalked}):
+            times, _, values = self._points(span)
+            with context.state.write() as state:
+                amend(state, context.source, "pulse", span, figures_of(times, {"value": values}))
+        if self.grid or position < self.horizon()[0]:
+            return position
+        until = context.replay_end or (
+            position if context.progress.arrivals.live_since is None else context.now - self.grace()
+        )
+        self.pulse.judge_silence(self.memory.pulse, self.memory.episodes, np.zeros(0, np.int64), None, until)
+        return max(until, position)
+
+    def status(self) -> SourceStatus:
+        return SourceStatus(self.checks(self.pulse.quiet(self.memory.pulse)))
+
+    def _slot(self, time: int) -> int:
+        return self.grid.start(time) if self.grid else time // MINUTE * MINUTE
+
+    def _points(self, span: Span) -> tuple[Ints, Floats, Floats]:
+        """Each point's time, rows and value."""
+        rows = self.context.events.kpi_points(self.context.source.name, span, self.context.upto)
+        times, values = rows["timestamp"].to_numpy(), rows["value"].to_numpy()
+        if self.grid is None:
+            last = np.diff(times, append=FOREVER) > 0
+            return times[last], np.ones(last.sum()), values[last]
+        windows = pd.Series(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))
+        totals = windows.agg(self.settings.aggregate)
+        return totals.index.to_numpy(np.int64), windows.size().to_numpy(float), totals.to_numpy(float)

@@ -1,0 +1,139 @@
+"""Runs the checks of one window against each lane's baseline, and the owner's limits against all of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftline.config import ModelConfig
+from driftline.config.schema import CLASS_SERIES, FEATURE_SERIES, Limit
+from driftline.monitor.model.lane import Lane
+from driftline.monitor.walk import Context
+from driftline.times import SECOND
+from driftline_detectors.baseline import Choices, Half
+from driftline_detectors.book import Book
+from driftline_detectors.checks import POOLED_CHECKS
+from driftline_detectors.figures import ROW_SERIES, Figures
+from driftline_detectors.finding import Finding
+from driftline_detectors.limit import Bounds, judge_pooled_limit
+from driftline_detectors.norm import MIN_ROWS
+from driftline_detectors.novel_class import judge_novelty
+from driftline_detectors.pooling import POOL, Setting, Trouble, Watch, judge_pool, spans_of
+
+_MOST_AWAITING_LABELS = 5000
+_RETIRED_AFTER = 24
+
+
+@dataclass(frozen=True)
+class Judge:
+    context: Context
+    settings: ModelConfig
+    choices: Choices
+    _settings: dict[int, Setting] = field(default_factory=dict)
+
+    def setting(self, lane: Lane, half: Half) -> Setting:
+        if id(half.norm) not in self._settings:
+            budgets = {name: check.budget * self.settings.false_alarm_budget for name, check in POOLED_CHECKS.items()}
+            bars = half.norm.bars(budgets, self.choices.window)
+            setting = Setting(POOLED_CHECKS, half.norm, bars, lane.layout, self.choices.calendar, self.choices.window)
+            self._settings[id(half.norm)] = setting
+        return self._settings[id(half.norm)]
+
+    def rows(self, lane: Lane, window: Book) -> None:
+        lane.idle_windows = 0
+        lane.recent = Book.total([lane.recent.lines(slice(1 - POOL, None)), window])
+        if lane.rows:
+            self._compare(lane, lane.rows, lane.recent, "rows")
+            self._novelty(lane, lane.recent, "predicted")
+
+    def labels(self, lane: Lane, changes: Book, frontier: float) -> None:
+        """`frontier` is the start of the newest window whose labels are a fair sample."""
+        lane.labelled = Book.total([lane.labelled, changes])
+        ripe = mature(lane.labelled, frontier)
+        oldest = ripe.times[0] if len(ripe) >= POOL else -np.inf
+        lane.labelled = lane.labelled.lines(lane.labelled.times >= oldest).lines(slice(-_MOST_AWAITING_LABELS, None))
+        if lane.labels:
+            self._compare(lane, lane.labels, ripe, "labels")
+        if lane.labels or (lane.rows and not lane.learning.reference):
+            self._novelty(lane, lane.labelled, "label")
+
+    def idle(self, lane: Lane, start: int) -> None:
+        """Other versions had traffic and this one none. Once that lasts, its faults are no longer doing harm."""
+        lane.idle_windows += 1
+        if lane.idle_windows >= _RETIRED_AFTER:
+            for topic in list(lane.watch.troubles):
+                lane.watch.end(topic, start / SECOND, Finding("ok", "the version that had it no longer gets traffic"))
+
+    def _compare(self, lane: Lane, half: Half, book: Book, side: str) -> None:
+        checks = list(dict.fromkeys(check for check, _ in half.norm.arrays.topics))
+        with self.context.guard(*checks):
+            rows = judge_pool(lane.watch, book, self.setting(lane, half), self.context.guard)
+            lane.evidence |= {f"{check}/{side}": count for check, count in rows.items()}
+
+    def _novelty(self, lane: Lane, book: Book, kind: str) -> None:
+        if lane.rows and self.choices.target.task != "regression" and self.settings.check("novel_class").enabled:
+            with self.context.guard("novel_class"):
+                known = lane.layout.classes + (lane.labels.sums.named("label") if lane.labels else [])
+                rows = float(lane.rows.sums["rows"].sum())
+                judge_novelty(lane.watch, book, kind, known, rows, self.choices.calendar.zone)
+
+    def limits(self, watch: Watch, lanes: list[Lane], frontier: float, settled: float) -> Finding | None:
+        """`settled` is the start of the newest window that should have its labels. Gives the least sure answer."""
+        limits = [limit for limit in self.settings.limits if limit.series != "volume"]
+        if not limits or not self.settings.check("limit").enabled:
+            return None
+        answers = []
+        with self.context.guard("limit"):
+            recent, labelled = (Book.total(getattr(lane, name) for lane in lanes) for name in ("recent", "labelled"))
+            for place, limit in enumerate(limits):
+                book = recent if limit.series in ROW_SERIES else mature(labelled, frontier)
+                if limit.series == "label_coverage":
+                    book = Book.total([recent.only(["rows"]), labelled.only(["labelled"])])
+                    book = book.lines((book.times <= settled) & (book["rows"] > 0))
+                for subject in self._subjects(limit, book, lanes[0]):
+                    answers.append(self._limit(watch, f"limit/{place}/{subject}", limit, subject, book, lanes[0]))
+        return max(answers, key=lambda found: found.status == "unknown", default=None)
+
+    def _subjects(self, limit: Limit, book: Book, lane: Lane) -> list[str | None]:
+        """A limit that names no subject holds for the positive class, or else for every class or feature."""
+        target = self.choices.target
+        if limit.subject is None and limit.series in FEATURE_SERIES:
+            return [*(lane.layout.shapes or book.named("present"))]
+        by_class = limit.series in (*CLASS_SERIES, "prediction_bias") and target.task != "regression"
+        if limit.subject is None and by_class and target.positive is None:
+            return [*book.named("predicted")]
+        return [limit.subject]
+
+    def _limit(self, watch: Watch, topic: str, limit: Limit, subject: str | None, book: Book, lane: Lane) -> Finding:
+        name = limit.series + (f" of {subject}" if subject else "")
+        book = book.lines(book.times >= watch.floors.get(topic, -np.inf))
+        if not len(book):
+            return Finding("unknown", f"{name} has no rows yet")
+        spans = spans_of(len(book))
+        pooled = book.pooled(spans)
+        figures = Figures(pooled, self.choices.target, lane.layout, lane.rows.sums if lane.rows else Book())
+        bounds, zone = Bounds(name, limit.min, limit.max), self.choices.calendar.zone
+        found = judge_pooled_limit(figures.get(limit.series, subject), pooled.times, spans.tolist(), bounds, zone)
+        trouble = watch.troubles.get(topic)
+        if found.status == "breach":
+            seen = trouble.seen if trouble else float(book.times[-1])
+            watch.troubles[topic] = Trouble("limit", limit.series, found, seen=seen)
+        elif found.status == "ok" and trouble and found.since is not None and found.since > trouble.seen:
+            watch.end(topic, found.since, found)
+        return found
+
+
+def mature(labelled: Book, frontier: float) -> Book:
+    """The newest windows whose labels can be judged: those old enough, and those that have them all."""
+    counts = labelled["labelled"]
+    complete = (counts >= labelled["rows"]) & (counts >= MIN_ROWS)
+    return labelled.lines(np.flatnonzero((counts > 0) & (complete | (labelled.times <= frontier)))[-POOL:])
+
+
+def findings(watches: list[Watch]) -> Mapping[tuple[str, str | None], Finding]:
+    """Topics that share a check and a subject share an alert, which tells of the one that came first."""
+    troubles = sorted((t for watch in watches for t in watch.troubles.values()), key=lambda t: t.finding.since or 0)
+    found: dict[tuple[str, str | None], Finding] = {}
+    for trouble in troubles:
+        found.setdefault((trouble.check, trouble.subject), trouble.finding)
+    return found

@@ -1,0 +1,176 @@
+"""Gives each lane its baseline: from an upload, from a chosen range, or in stages from the first data."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from driftline.monitor.model.lane import Lane, Learning, members, rows_of
+from driftline.monitor.model.reading import Reader
+from driftline.monitor.status import ReferenceStatus
+from driftline.monitor.walk import Choice
+from driftline.store.events import EventStore, Span, StoredReference
+from driftline.times import DAY, SECOND
+from driftline_detectors.baseline import Choices, Half, fit_labels, fit_rows, layout_of
+from driftline_detectors.book import Book
+from driftline_detectors.norm import MIN_ROWS, topic_key
+from driftline_detectors.rows import Rows
+
+FULL_DAYS = 14
+FEWEST_ROWS = 100
+_ENOUGH_ROWS = 500
+_STAGES = [DAY, 2 * DAY, 4 * DAY, 7 * DAY]  # and weekly from then on
+_FIRST_WINDOWS = 12
+_LONGEST = 56 * DAY
+
+
+@dataclass(frozen=True)
+class References:
+    """The model's references: an upload or a range for all versions, whichever is newer, and versions' own."""
+
+    default: StoredReference | Span | None
+    versions: list[StoredReference]
+
+    @staticmethod
+    def of(events: EventStore, model: str, choice: Choice) -> "References":
+        stored = events.references(model)
+        default = next((entry for entry in stored if entry.version is None), None)
+        own = [entry for entry in stored if entry.version is not None]
+        if choice.range and (default is None or default.arrived <= choice.range_chosen_at):
+            return References(choice.range, [e for e in own if not e.by_column or e.arrived > choice.range_chosen_at])
+        twins = [entry for entry in own if default and entry.upload == default.upload]
+        return References(default, [entry for entry in own if twins != [entry]])
+
+
+@dataclass(frozen=True)
+class Learner:
+    reader: Reader
+    references: References
+    choices: Choices
+
+    def lanes(self) -> list[Lane]:
+        return [self._lane(None), *(self._lane(entry.version) for entry in self.references.versions)]
+
+    @cached_property
+    def _loaded(self) -> dict[str | None, tuple[Rows, int] | None]:
+        return {}
+
+    def reference_rows(self, version: str | None) -> tuple[Rows, int] | None:
+        """A lane's fixed reference, and how many rows it had before it was thinned."""
+        if version not in self._loaded:
+            source = next((e for e in self.references.versions if e.version == version), self.references.default)
+            if isinstance(source, StoredReference):
+                self._loaded[version] = self.reader.reference(source)
+            else:
+                table = self.reader.sample(source) if source else None
+                self._loaded[version] = table and (self.reader.rows(table), table.num_rows)
+        return self._loaded[version]
+
+    def _lane(self, version: str | None) -> Lane:
+        if not (found := self.reference_rows(version)):
+            return Lane(version, ReferenceStatus(version, "learning", 0), Learning(reference=True, labels=True))
+        rows, total = found
+        ranged = version is None and isinstance(self.references.default, tuple)
+        status = ReferenceStatus(version, "range" if ranged else "uploaded", total, *_extent(rows))
+        layout = layout_of(rows, self.choices)
+        inputs = fit_rows(rows, layout, self.choices)
+        outcomes = fit_labels(rows, layout, self.choices) if rows.labelled.sum() >= MIN_ROWS else None
+        learning = Learning(rhythm=inputs.norm.days < FULL_DAYS - 1, labels=outcomes is None)
+        return Lane(version, status, learning, layout, inputs, outcomes)
+
+    def note(self, lane: Lane, start: int, rows: float) -> None:
+        """Learning starts with the first real traffic: test rows and wrong clocks, far before it, are left out."""
+        learning = lane.learning
+        stray = learning.rows < FEWEST_ROWS and start - learning.last_rows_at > FULL_DAYS * DAY
+        if learning.unfinished and (learning.origin is None or (stray and not learning.replacing)):
+            learning.origin, learning.rows = start, 0
+            learning.due = start + min(DAY, round(_FIRST_WINDOWS * self.choices.window * SECOND))
+        learning.rows, learning.last_rows_at = learning.rows + rows, start
+
+    def learn(self, lane: Lane, lanes: list[Lane], now: int, mature: float | None) -> bool:
+        """One stage. Says whether the lane's layout changed, which makes its stored summaries useless."""
+        learning, layout = lane.learning, lane.layout
+        assert learning.origin is not None
+        age = now - learning.origin
+        learning.due = learning.origin + next(
+            (stage for stage in _STAGES if stage > age), (age // (7 * DAY) + 1) * 7 * DAY
+        )
+        troubles = {topic: list(spans) for topic, spans in learning.troubles.items()}
+        for topic, trouble in lane.watch.troubles.items():
+            troubles.setdefault(topic, []).append((trouble.finding.since or 0, math.inf))
+        if learning.reference or learning.rhythm:
+            rows = self._live(lane, lanes, (max(learning.origin, now - _LONGEST), now), now)
+            if rows and len(rows) >= FEWEST_ROWS and learning.rhythm and (fixed := self.reference_rows(lane.version)):
+                lane.rows = fit_rows(fixed[0], layout, self.choices, rows, troubles)
+                learning.rhythm = lane.rows.norm.days < 2 * FULL_DAYS - 1 and age < _LONGEST
+            elif rows and len(rows) >= FEWEST_ROWS:
+                self._learn_reference(lane, rows, troubles, now, age)
+        if learning.labels and mature is not None and lane.rows and len(lane.labelled):
+            end = now - round(mature * SECOND)
+            rows = self._live(lane, lanes, (max(learning.origin, end - _LONGEST), end), now)
+            if rows and rows.labelled.sum() >= FEWEST_ROWS:
+                classes = layout_of(replace(rows, features={}), self.choices).classes
+                wider = replace(lane.layout, classes=list(dict.fromkeys(lane.layout.classes + classes)))
+                half = fit_labels(rows, wider, self.choices, troubles)
+                if not (learning.replacing and lane.labels) or _covers(half, 7):
+                    lane.labels = half
+                    _unmute(lane, half, learning.origin)
+                    learning.labels = not _complete(half, int(rows.labelled.sum()), age)
+        if not learning.unfinished:
+            lane.learning = Learning()
+        return lane.layout is not layout
+
+    def _learn_reference(
+        self, lane: Lane, rows: Rows, troubles: dict[str, list[tuple[float, float]]], now: int, age: int
+    ) -> None:
+        novel = [trouble.subject or "" for trouble in lane.watch.troubles.values() if trouble.check == "novel_class"]
+        layout = layout_of(rows, self.choices, novel)
+        for trouble in lane.watch.troubles.values():  # A broken feature must not set its own bins.
+            if trouble.subject in lane.layout.shapes:
+                layout.shapes[trouble.subject] = lane.layout.shapes[trouble.subject]
+        half = fit_rows(rows, layout, self.choices, None, troubles)
+        if lane.learning.replacing and lane.rows and not _covers(half, 7) and age < _LONGEST:
+            return
+        lane.learning.reference = not _complete(half, len(rows), age)
+        kind = "learning" if lane.learning.reference else "learned"
+        lane.reference = ReferenceStatus(lane.version, kind, len(rows), *_extent(rows))  # type: ignore[arg-type]
+        lane.layout, lane.rows, lane.recent = layout, half, Book()
+        _unmute(lane, half, now)
+
+    def _live(self, lane: Lane, lanes: list[Lane], span: Span, now: int) -> Rows | None:
+        table = self.reader.sample(span, now)
+        place = [other.version for other in lanes].index(lane.version)
+        return table and self.reader.rows(rows_of(table, members(table, lanes)[place]))
+
+
+def relearn(lane: Lane, since: int, now: int) -> None:
+    """Learns the reference again from `since`. Meanwhile the old one watches everything that was not in trouble."""
+    lane.watch.floors |= dict.fromkeys(lane.watch.troubles, math.inf)
+    lane.watch.troubles.clear()
+    origin = max(since, now - 2 * FULL_DAYS * DAY)
+    lane.learning = Learning(reference=True, labels=True, origin=origin, due=now, replacing=True)
+    lane.reference = ReferenceStatus(lane.version, "learning", 0, origin)
+
+
+def _unmute(lane: Lane, half: Half, since: int) -> None:
+    topics = {topic_key(*topic) for topic in half.norm.arrays.topics}
+    for topic, floor in lane.watch.floors.items():
+        if floor == math.inf and (topic in topics or topic.startswith("novel_class/")):
+            lane.watch.floors[topic] = since / SECOND
+    if lane.learning.replacing:  # What came before the new normal is not to be judged by it.
+        lane.watch.floors |= {topic: max(lane.watch.floors.get(topic, 0), since / SECOND) for topic in topics}
+
+
+def _covers(half: Half, days: int) -> bool:
+    """Traffic that keeps office hours covers a week in less than five days."""
+    return half.norm.days >= days - 2.7
+
+
+def _complete(half: Half, rows: int, age: int) -> bool:
+    return (age >= FULL_DAYS * DAY and _covers(half, FULL_DAYS) and rows >= _ENOUGH_ROWS) or age >= 2 * _LONGEST
+
+
+def _extent(rows: Rows) -> tuple[int | None, int | None]:
+    times = rows.times[np.isfinite(rows.times)]
+    return (round(times.min() * SECOND), round(times.max() * SECOND)) if len(times) else (None, None)

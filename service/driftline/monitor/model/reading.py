@@ -1,0 +1,139 @@
+"""Stored rows as the detectors' arrays, with the model's task and `class_map` applied."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftline.config import ModelConfig
+from driftline.rows import NUMBER, PROBA, TEXT
+from driftline.sources import Source
+from driftline.store.events import EventStore, Span, StoredReference
+from driftline.times import DAY, FOREVER, SECOND
+from driftline_detectors.finding import Floats
+from driftline_detectors.rows import Feature, Rows, Words
+from driftline_detectors.target import Target, infer_target
+
+# Past this many rows, more of a reference adds less than a model's natural variation takes away.
+_REFERENCE_ROWS = 200_000
+_REFERENCE_CELLS = 12_000_000
+_NO_VALUE = pa.array(["na", "n/a", "none", "nil", "<na>", "#n/a", "-", "?"])
+
+
+def find_target(events: EventStore, model: str, settings: ModelConfig, reference: StoredReference | None) -> Target:
+    counts: dict[str, float] = {}
+    scores: dict[str, float] = {}
+    outputs = events.outputs(model, reference).to_pylist()
+    for entry in outputs:
+        if (name := settings.class_map.get(entry["value"], entry["value"])) is not None:
+            counts[name] = counts.get(name, 0) + entry["rows"]
+            if entry["score"] is not None:
+                scores.setdefault(name, entry["score"])
+    with_proba = {column.removeprefix(PROBA) for column in events.columns(model) if column.startswith(PROBA)}
+    classes = {settings.class_map.get(name, name) for name in with_proba}
+    # A class that has a probability only since the reference was made is news, not a change of task.
+    classes = classes & set(counts) or classes if reference else classes
+    probabilities = len(classes) or int(any(entry["score"] is not None for entry in outputs))
+    return infer_target(
+        dict.fromkeys(classes, 0) | counts, scores, probabilities, settings.task, settings.positive_class
+    )
+
+
+@dataclass(frozen=True)
+class Reader:
+    events: EventStore
+    model: str
+    settings: ModelConfig
+    target: Target
+    upto: int = FOREVER
+
+    @property
+    def most_rows(self) -> int:
+        return min(_REFERENCE_ROWS, _REFERENCE_CELLS // (len(self.events.columns(self.model)) + 1))
+
+    @property
+    def features(self) -> list[str]:
+        columns = self.events.columns(self.model)
+        return list(dict.fromkeys(column.partition(":")[2] for column in columns if not column.startswith(PROBA)))
+
+    def reference(self, stored: StoredReference) -> tuple[Rows, int]:
+        table, total = self.events.reference(self.model, stored, self.most_rows)
+        return self.rows(table), total
+
+    def sample(self, span: Span, known_by: int = FOREVER, every: int | None = None) -> pa.Table | None:
+        """An even, bounded sample of the predictions in a span, with the labels that they had at some time."""
+        activity = self.events.activity(Source("model", self.model), span, self.upto, 365 * DAY)
+        every = every or -(-sum(activity["rows"].to_pylist()) // self.most_rows)
+        batches = list(self.events.predictions(self.model, [span], self.upto, every))
+        if not sum(batch.num_rows for batch in batches):
+            return None
+        table = pa.concat_tables(batches).sort_by([("timestamp", "ascending"), ("seq", "ascending")])
+        labels = self.events.labelled(self.model, [span], known_by, self.upto)
+        return table.append_column(
+            "label", labels["label"].take(pc.index_in(table["seq"], labels["seq"].combine_chunks()))
+        )
+
+    def rows(self, table: pa.Table, label: str = "label") -> Rows:
+        names = table.column_names
+        proba: dict[str, Floats] = {}
+        for column in (name for name in names if name.startswith(PROBA) and table[name].null_count < table.num_rows):
+            name, chance = self._mapped(column.removeprefix(PROBA)), _floats(table[column])
+            both = chance + proba.get(name, 0)
+            proba[name] = np.where(np.isnan(both), np.fmax(chance, proba.get(name, chance)), both)
+        score = _floats(table["score"])
+        if self.target.positive in proba:
+            score = np.where(np.isnan(score), proba[self.target.positive], score)
+        labels = table[label] if label in names else pa.nulls(table.num_rows, pa.string())
+        prediction = self._outcomes(table["prediction"])
+        if isinstance(prediction, Words) and self.target.positive and (prediction.codes < 0).any():
+            prediction = self._from_score(prediction, score)
+        features = dict.fromkeys(name.partition(":")[2] for name in names if name.startswith((NUMBER, TEXT)))
+        columns = {name: table[name] for name in names if table[name].null_count < table.num_rows}
+        return Rows(
+            _floats(table["timestamp"]) / SECOND,
+            prediction,
+            self._outcomes(labels),
+            score,
+            proba,
+            {name: found for name in features if (found := _feature(columns, name))},
+        )
+
+    def _mapped(self, name: str) -> str:
+        return self.settings.class_map.get(name, name)
+
+    def _outcomes(self, column: pa.ChunkedArray) -> Words | Floats:
+        words = _words(column)
+        if self.target.task == "regression":
+            numbers = pd.to_numeric(pd.Series([*words.names, None], dtype=object), errors="coerce").to_numpy(float)
+            values: Floats = np.where(np.isfinite(numbers), numbers, np.nan)[words.codes]
+            return values
+        mapped = Words.of([self._mapped(name) for name in words.names]) if self.settings.class_map else None
+        return Words(np.r_[mapped.codes, -1][words.codes], mapped.names) if mapped else words
+
+    def _from_score(self, prediction: Words, score: Floats) -> Words:
+        positive, negative = self.target.positive or "", self.target.negative or f"not {self.target.positive}"
+        names = list(dict.fromkeys([*prediction.names, positive, negative]))
+        derived = np.where(np.isnan(score), -1, np.where(score >= 0.5, names.index(positive), names.index(negative)))
+        return Words(np.where(prediction.codes < 0, derived, prediction.codes), names)
+
+
+def _floats(column: pa.ChunkedArray) -> Floats:
+    return np.asarray(column.to_numpy(), float)
+
+
+def _words(column: pa.ChunkedArray | pa.Array) -> Words:
+    encoded = pc.dictionary_encode(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+    return Words(encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary.to_pylist())
+
+
+def _feature(columns: Mapping[str, pa.ChunkedArray], name: str) -> Feature | None:
+    numbers, text = columns.get(NUMBER + name), columns.get(TEXT + name)
+    if numbers is None:
+        return None if text is None else Feature(words=_words(text))
+    if text is not None:  # Among numbers, "NA" is a gap. Among words it may be North America.
+        text = pc.if_else(pc.is_in(pc.utf8_lower(text), _NO_VALUE), None, text)
+    gaps = numbers.is_null().to_numpy() if numbers.null_count else None
+    return Feature(_floats(numbers), gaps, None if text is None else _words(text))

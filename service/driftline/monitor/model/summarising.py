@@ -1,0 +1,136 @@
+"""Reduces each window's rows, and the labels that became known in it, to a summary that is stored."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftline.monitor import packing
+from driftline.monitor.grid import Grid
+from driftline.monitor.model.lane import Lane, members, rows_of
+from driftline.monitor.model.reading import Reader
+from driftline.monitor.walk import Context
+from driftline.store.events import Span
+from driftline.times import SECOND
+from driftline_detectors.book import Book, Column, Groups
+from driftline_detectors.checks.data_quality import ROW_FIELDS
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.summaries import summarise_labels, summarise_rows
+
+
+@dataclass
+class Summary:
+    """One window, in one lane."""
+
+    rows: Book = field(default_factory=Book)
+    labels: Book = field(default_factory=Book)
+    """What the labels that became known in this window changed, by the window of their prediction."""
+
+
+Summaries = dict[int, list[Summary]]
+
+
+@dataclass(frozen=True)
+class Summariser:
+    context: Context
+    reader: Reader
+    grid: Grid
+
+    def between(self, span: Span, lanes: list[Lane]) -> Summaries:
+        """The windows in which anything happened, oldest first. Rows are read only where no stored summary holds."""
+        context, (start, end) = self.context, span
+        held = max(start, min(end, context.progress.summarised_until))
+        with context.state.read() as state:
+            stored = dict(state.summaries.between(context.source, (start, held)))
+        stale = [time for time, data in stored.items() if data is None]
+        fresh = self.from_rows(self.grid.spans(stale) + ([(held, end)] if held < end else []), lanes)
+        with context.state.write() as state:
+            state.summaries.remove(context.source, stale)
+            state.summaries.clear(context.source, (held, end))
+            state.summaries.put(context.source, {time: packing.pack(summary) for time, summary in fresh.items()})
+        return dict(sorted((_unpacked(stored) | fresh).items()))
+
+    def at(self, times: Collection[int], lanes: list[Lane]) -> Summaries:
+        with self.context.state.read() as state:
+            found = _unpacked(state.summaries.at(self.context.source, times))
+        return found | self.from_rows(self.grid.spans(set(times) - set(found)), lanes)
+
+    def from_rows(self, spans: list[Span], lanes: list[Lane]) -> Summaries:
+        summaries: Summaries = defaultdict(lambda: [Summary() for _ in lanes])
+        for place, book in self._rows(spans, lanes) if spans else ():
+            for line, time in enumerate(book.times.tolist()):
+                summary = summaries[round(time * SECOND)][place]
+                summary.rows = Book.total([summary.rows, book.lines(slice(line, line + 1))])
+        for place, known, book in self._labels(spans, lanes) if spans else ():
+            summary = summaries[known][place]
+            summary.labels = Book.total([summary.labels, book]).trimmed()
+        return dict(summaries)
+
+    def _rows(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, Book]]:
+        context = self.context
+        for batch in context.events.predictions(context.source.name, spans, context.upto):
+            for place, (lane, which) in enumerate(zip(lanes, members(batch, lanes), strict=True)):
+                table = rows_of(batch, which)
+                starts = self.grid.starts(table["timestamp"].to_numpy())
+                if (np.diff(starts) < 0).any():
+                    order = np.argsort(starts, kind="stable")
+                    table, starts = table.take(order), starts[order]
+                if table.num_rows:
+                    times, groups = _grouped(starts)
+                    sums = summarise_rows(self.reader.rows(table), groups, lane.layout, self.grid.zone)
+                    yield place, Book.of(times / SECOND, sums | {("offered",): sums["rows",]})
+
+    def _labels(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, int, Book]]:
+        context = self.context
+        ranks = any(limit.series == "roc_auc" for limit in self.reader.settings.limits)
+        for batch in context.events.label_changes(context.source.name, spans, context.upto):
+            for place, (lane, which) in enumerate(zip(lanes, members(batch, lanes), strict=True)):
+                given = rows_of(batch, which)
+                # A correction takes the label that it replaces out of the sums again.
+                for column, sign in (("label", 1), ("previous", -1)):
+                    table = given.filter(pc.is_valid(given[column]))
+                    if not table.num_rows:
+                        continue
+                    (steps, step), (windows, window) = (self._windows(table, name) for name in ("known", "timestamp"))
+                    cells, groups = _grouped(step.codes * window.size + window.codes)
+                    rows = self.reader.rows(table, column)
+                    sums = summarise_labels(rows, groups, self.reader.target, lane.layout, ranks)
+                    book = Book.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
+                    edges = np.searchsorted(cells // window.size, np.arange(step.size + 1))
+                    for known, first, last in zip(steps.tolist(), edges[:-1], edges[1:], strict=True):
+                        yield place, known, book.lines(slice(first, last))
+
+    def _windows(self, table: pa.Table, column: str) -> tuple[Ints, Groups]:
+        return _grouped(self.grid.starts(table[column].to_numpy()))
+
+    def add_refusals(self, summaries: Summaries, span: Span) -> None:
+        """Refused rows have no timestamp to trust, so they count in the window of their arrival."""
+        refusals = self.context.events.refusals(self.context.source.name, span)
+        if not refusals.num_rows:
+            return
+        times, groups = self._windows(refusals, "arrived")
+        fields, rows = np.array([_field(name) for name in refusals["field"].to_pylist()]), refusals["rows"].to_numpy()
+        sums: dict[Column, Floats] = {("refused", name): groups.sum(rows * (fields == name)) for name in ROW_FIELDS}
+        refused, offered = groups.sum(rows * (fields != "")), groups.sum(rows * (fields == ""))
+        for line, time in enumerate(times.tolist()):
+            for summary in summaries.get(time, [])[:1]:
+                # An upload of history is weighed against itself, not against this one window's traffic.
+                more = max(refused[line], offered[line] - summary.rows["rows"].sum())
+                book = Book.of(times / SECOND, sums | {("offered",): np.full(groups.size, more)})
+                summary.rows = Book.total([summary.rows, book.lines(slice(line, line + 1))])
+
+
+def _field(name: str | None) -> str:
+    return "" if name is None else next((field for field in ROW_FIELDS if name.split(".")[0] == field), "features")
+
+
+def _grouped(keys: Ints) -> tuple[Ints, Groups]:
+    distinct, codes = np.unique(keys, return_inverse=True)
+    return distinct, Groups(codes, len(distinct))
+
+
+def _unpacked(stored: dict[int, bytes | None]) -> Summaries:
+    return {time: packing.unpack(data, list[Summary]) for time, data in stored.items() if data is not None}

@@ -1,0 +1,109 @@
+"""A model's volume and mean output, judged against their own recent seasons."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftline.config import ModelConfig
+from driftline.episodes import Episodes
+from driftline.monitor.grid import Grid
+from driftline.monitor.model.lane import Lane
+from driftline.monitor.pulse import Pulse, PulseMemory
+from driftline.monitor.walk import ACCEPTED, Context
+from driftline.times import DAY, SECOND
+from driftline_detectors.book import Book, Groups
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.norm import MIN_ROWS
+from driftline_detectors.rows import Rows
+from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, accept_level, judge_series
+from driftline_detectors.silence import SilenceSettings
+from driftline_detectors.summaries import Layout, summarise_rows
+from driftline_detectors.target import Target
+
+# Parts of the model's false-alarm budget. The pooled checks have the rest.
+VOLUME_BUDGET = 0.15
+OUTPUT_BUDGET = 0.1
+SILENCE_BUDGET = 0.15
+_MIN_EFFECT = 0.1
+_LONGEST_GAP = 3 * DAY
+_AGREEMENT = 1.25
+
+
+@dataclass(frozen=True)
+class Traffic:
+    context: Context
+    settings: ModelConfig
+    grid: Grid
+    target: Target
+
+    @property
+    def output(self) -> str:
+        return "prediction" if self.target.task == "regression" else "score"
+
+    @property
+    def pulse(self) -> Pulse:
+        settings, limits = self.settings, [limit for limit in self.settings.limits if limit.series == "volume"]
+        budget = SILENCE_BUDGET * settings.false_alarm_budget
+        silence = SilenceSettings("predictions", settings.zone, settings.calendar, budget, self.grid.length / SECOND)
+        seasonal = self._seasonal("volume", VOLUME_BUDGET)
+        return Pulse(self.context, settings, "volume", "volume", seasonal, silence, limits, self.grid, True, True)
+
+    def _seasonal(self, name: str, budget: float) -> SeasonalSettings:
+        settings, effect = self.settings, self.settings.check("seasonal_anomaly").min_effect
+        budget *= settings.false_alarm_budget
+        return SeasonalSettings(
+            name, settings.zone, settings.calendar, "both", budget, _MIN_EFFECT if effect is None else effect
+        )
+
+    def judge_output(self, lane: Lane, book: Book, episodes: Episodes | None) -> Floats:
+        """Gives each window's band. Without `episodes`, it only learns."""
+        bands = np.full((4, len(book)), np.nan)
+        judged = book[self.output, "count"] >= MIN_ROWS
+        if not judged.any() or not self.settings.check("seasonal_anomaly").enabled:
+            return bands
+        with self.context.guard("seasonal_anomaly"):
+            rows, sums, squares = (book[self.output, part][judged] for part in ("count", "sum", "squares"))
+            means, scatter = sums / rows, np.maximum(squares - sums**2 / rows, 0)
+            # A small window of a skewed score understates its own spread, so the spread so far is its floor.
+            so_far = np.cumsum(np.vstack([lane.output_noise, np.column_stack([scatter, rows])]), axis=0)[1:]
+            lane.output_noise = (float(so_far[-1, 0]), float(so_far[-1, 1]))
+            noise = np.sqrt(np.maximum(scatter / rows, so_far[:, 0] / so_far[:, 1]) / rows)
+            settings, times = self._seasonal(f"the mean {self.output}", OUTPUT_BUDGET), book.times[judged]
+            verdict = judge_series(lane.output, times, means, settings, noise, learn_only=episodes is None)
+            bands[:, judged] = [verdict.low, verdict.high, verdict.expected, verdict.level]
+            for index, found in verdict.changes if episodes else ():
+                assert episodes
+                episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key, found)
+        return bands
+
+    @property
+    def _key(self) -> tuple[str, str]:
+        return "seasonal_anomaly", f"mean_{self.output}"
+
+    def accept(self, memory: PulseMemory, lanes: list[Lane], episodes: Episodes, time: int) -> None:
+        self.pulse.accept(memory, episodes, time)
+        if self._key in episodes.open:
+            episodes.observe(time, self._key, ACCEPTED)
+            for lane in lanes:
+                accept_level(lane.output)
+
+    def prime(self, memory: PulseMemory, lane: Lane, reference: Rows, whole: bool, live: Book) -> None:
+        """Lets a reference that leads up to the first `live` windows teach the daily and weekly pattern.
+
+        It may be a sample, so its volume counts only if it has no long gap and agrees with that live traffic.
+        """
+        first = live.times[0]
+        rows = replace(reference, features={})[(reference.times < first) & (reference.times >= first - 42 * 86400)]
+        if not len(rows):
+            return
+        starts, codes = np.unique(self.grid.starts(np.round(rows.times * SECOND).astype(np.int64)), return_inverse=True)
+        past = Book.of(starts / SECOND, summarise_rows(rows, Groups(codes, len(starts)), Layout(), self.grid.zone))
+        both = Book.total([past, live])
+        lane.output, lane.output_noise = SeasonalState(), (0, 0)
+        self.judge_output(lane, both, None)
+        times: Ints = np.round(both.times * SECOND).astype(np.int64)
+        back = 7 * 86400 if past.times[0] <= first - 7 * 86400 else 86400
+        usual = past["rows"][(past.times >= first - back) & (past.times <= live.times[-1] - back)].sum()
+        agrees = usual / _AGREEMENT <= live["rows"].sum() <= usual * _AGREEMENT
+        if whole and agrees and np.diff(times).max() <= max(_LONGEST_GAP, 2 * self.grid.length):
+            self.pulse.prime(memory, times, both["rows"])

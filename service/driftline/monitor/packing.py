@@ -1,0 +1,39 @@
+"""Checkpoints and summaries as bytes. They hold data only, never code."""
+
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+T = TypeVar("T")
+
+FORMAT = 1
+"""Raise it when what is packed changes shape or meaning. Everything packed is then rebuilt from the rows."""
+
+
+def _from_array(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.dtype.str, value.shape, value.tobytes()
+
+
+def _to_array(_: type, packed: Any) -> Any:
+    dtype, shape, data = packed
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(kind, dec_hook=_to_array)
+
+
+def pack(value: object) -> bytes:
+    plain = msgspec.msgpack.encode(value, enc_hook=_from_array)
+    return len(plain).to_bytes(8) + cast(bytes, pa.compress(plain, "zstd", asbytes=True))
+
+
+def unpack(data: bytes, kind: type[T]) -> T:
+    plain = pa.decompress(data[8:], int.from_bytes(data[:8]), "zstd", asbytes=True)
+    return cast(T, _decoder(cast(Any, kind)).decode(plain))

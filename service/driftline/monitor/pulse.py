@@ -1,0 +1,177 @@
+"""Judges a KPI, or a model's volume: its seasonal band, its silences and its limits."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftline.config import Limit, SourceConfig
+from driftline.episodes import Episodes, Key
+from driftline.monitor.grid import Grid
+from driftline.monitor.series import figures_of
+from driftline.monitor.walk import ACCEPTED, Context
+from driftline.store.events import Span
+from driftline.store.state.timelines import Figures
+from driftline.times import SECOND
+from driftline_detectors.finding import Finding, Flags, Floats, Ints
+from driftline_detectors.limit import Bounds, LimitState, judge_exact_limit
+from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, accept_level, judge_series, series_status
+from driftline_detectors.silence import SilenceSettings, SilenceState, judge_silence, silence_status
+
+# Empty windows are zeros, but a stray timestamp from 1970 must not make half a million of them.
+_MOST_ZEROS = 5000
+_MOST_EARLY_ZEROS = 24
+_ESTABLISHED_ROWS = 50
+_ESTABLISHED_WINDOWS = 4
+
+
+@dataclass
+class PulseMemory:
+    seasonal: SeasonalState = field(default_factory=SeasonalState)
+    silence: SilenceState = field(default_factory=SilenceState)
+    limit: LimitState = field(default_factory=LimitState)
+    rows: float = 0
+    windows: int = 0
+    last: int | None = None
+    """The end of the last window that had rows."""
+
+
+@dataclass(frozen=True)
+class Pulse:
+    context: Context
+    config: SourceConfig
+    subject: str
+    series: str
+    seasonal: SeasonalSettings
+    silence: SilenceSettings
+    limits: list[Limit]
+    grid: Grid | None = None
+    additive: bool = False
+    """Whether an empty window is a zero, and half a window's rows make half its value."""
+    counted: bool = False
+
+    def judge_points(self, memory: PulseMemory, episodes: Episodes, times: Ints, values: Floats) -> dict[int, Figures]:
+        self.judge_silence(memory, episodes, times, None, int(times[-1]))
+        return self._judge_values(memory, episodes, times, times, values, np.ones(len(times), bool))
+
+    def judge_windows(
+        self, memory: PulseMemory, episodes: Episodes, span: Span, starts: Ints, counts: Floats, values: Floats
+    ) -> dict[int, Figures]:
+        """`starts` are the windows within `span` that have rows."""
+        assert self.grid
+        silent = self.judge_silence(memory, episodes, self.grid.ends(starts), counts, span[1])
+        if not self.additive:
+            return self._judge_values(memory, episodes, starts, self.grid.ends(starts), values, counts > 0)
+        starts, values, judged, usual = self._with_zeros(memory, span, starts, counts, values)
+        ends = self.grid.ends(starts)
+        for first, last in silent:  # One outage is one alert.
+            judged &= (ends < first) | (ends >= last)
+        blind = np.zeros(len(starts))
+        for first, last in self.context.blind:
+            blind += np.clip(np.minimum(ends, last) - np.maximum(starts, first), 0, None) / (ends - starts)
+        heard = (blind < 1) & (blind <= np.maximum(0.05, 3 / usual))
+        shown = heard | (values != 0)
+        return self._judge_values(memory, episodes, *(a[shown] for a in (starts, ends, values, judged & heard, heard)))
+
+    def judge_silence(
+        self, memory: PulseMemory, episodes: Episodes, times: Ints, counts: Floats | None, until: int
+    ) -> list[Span]:
+        """Gives the spans in which data was overdue."""
+        key, closed = ("no_data", self.subject), len(episodes.closed)
+        if self.config.check("no_data").enabled:
+            with self.context.guard("no_data"):
+                blind = [(first / SECOND, last / SECOND) for first, last in self.context.blind]
+                for at, found in judge_silence(
+                    memory.silence, times / SECOND, counts, until / SECOND, self.silence, blind
+                ):
+                    episodes.observe(round(at * SECOND), key, found)
+        current = [episodes.open[key]] if key in episodes.open else []
+        return [(e.fired_at, e.resolved_at or until + 1) for e in episodes.closed[closed:] + current]
+
+    def prime(self, memory: PulseMemory, starts: Ints, counts: Floats) -> None:
+        """Starts again from a longer record of volume, such as a reference's."""
+        assert self.grid
+        primed, span = PulseMemory(limit=memory.limit), (int(starts[0]), self.grid.end(int(starts[-1])))
+        ends = self.grid.ends(starts) / SECOND
+        judge_silence(primed.silence, ends, counts, span[1] / SECOND, self.silence, learn_only=True)
+        starts, values, judged, _ = self._with_zeros(primed, span, starts, counts, counts)
+        judged[0] = False  # The first window is seldom whole.
+        times, values = starts[judged] / SECOND, values[judged]
+        judge_series(primed.seasonal, times, values, self.seasonal, np.sqrt(values), learn_only=True)
+        vars(memory).update(vars(primed))
+
+    def accept(self, memory: PulseMemory, episodes: Episodes, time: int) -> None:
+        if (key := ("seasonal_anomaly", self.subject)) in episodes.open:
+            accept_level(memory.seasonal)
+            episodes.observe(time, key, ACCEPTED)
+
+    def quiet(self, memory: PulseMemory) -> dict[str, Finding]:
+        silence = silence_status(memory.silence, self.silence)
+        if self.context.progress.arrivals.live_since is None and self.context.replay_end is None:
+            silence = Finding("unknown", "rows have not been arriving live, so their stopping would be no outage")
+        limit = Finding("ok", "within its limits") if self.limits else Finding("unknown", "no limits are set")
+        return {"seasonal_anomaly": series_status(memory.seasonal, self.seasonal), "no_data": silence, "limit": limit}
+
+    def _with_zeros(
+        self, memory: PulseMemory, span: Span, starts: Ints, counts: Floats, values: Floats
+    ) -> tuple[Ints, Floats, Flags, Floats]:
+        """Every window's start, value, whether it may be judged, and the mean rows of a window until then."""
+        assert self.grid
+        lines: list[tuple[int, float, bool, float]] = []
+        for start, end, rows, value in zip(
+            [*starts, span[1]], [*self.grid.ends(starts), 0], [*counts, 0], [*values, 0], strict=True
+        ):
+            usual = (memory.rows + rows) / max(memory.windows + bool(rows), 1)
+            if memory.last is not None and memory.last < start:
+                known = memory.rows >= _ESTABLISHED_ROWS and memory.windows >= _ESTABLISHED_WINDOWS
+                stop = min(start, memory.last + self.grid.length * (_MOST_ZEROS if known else _MOST_EARLY_ZEROS))
+                lines += [(empty, 0, known, usual) for empty in self.grid.between(max(memory.last, span[0]), stop)]
+            if rows:
+                lines.append((start, value, True, usual))
+                memory.rows, memory.windows, memory.last = memory.rows + rows, memory.windows + 1, int(end)
+        columns = list(zip(*lines, strict=True)) or [()] * 4
+        return (
+            np.array(columns[0], np.int64),
+            np.array(columns[1], float),
+            np.array(columns[2], bool),
+            np.array(columns[3], float),
+        )
+
+    def _judge_values(
+        self,
+        memory: PulseMemory,
+        episodes: Episodes,
+        times: Ints,
+        known: Ints,
+        values: Floats,
+        judged: Flags,
+        whole: Flags | None = None,
+    ) -> dict[int, Figures]:
+        """Each value is of its time in `times`, and could first be judged at its time in `known`."""
+        bands = np.full((4, len(times)), np.nan)
+        # A day of 23 hours is no dip.
+        scale = (known - times) / self.grid.length if self.grid and self.additive else np.ones(len(times))
+        if judged.any() and self.config.check("seasonal_anomaly").enabled:
+            with self.context.guard("seasonal_anomaly"):
+                seen = (values / scale)[judged]
+                noise = np.sqrt(seen) if self.counted else None
+                verdict = judge_series(memory.seasonal, times[judged] / SECOND, seen, self.seasonal, noise)
+                bands[:, judged] = (
+                    np.array([verdict.low, verdict.high, verdict.expected, verdict.level]) * scale[judged]
+                )
+                moments = known[judged]
+                for index, found in verdict.changes:
+                    episodes.observe(int(moments[index]), ("seasonal_anomaly", self.subject), found)
+        if self.limits and self.config.check("limit").enabled:
+            with self.context.guard("limit"):
+                which = judged if whole is None else whole
+                self._judge_limits(memory, episodes, times[which], known[which], values[which])
+        return figures_of(times, {self.series: np.vstack([values, bands])})
+
+    def _judge_limits(self, memory: PulseMemory, episodes: Episodes, times: Ints, known: Ints, values: Floats) -> None:
+        key: Key = ("limit", self.subject)
+        lows = [limit.min for limit in self.limits if limit.min is not None]
+        highs = [limit.max for limit in self.limits if limit.max is not None]
+        bounds = Bounds(self.subject, max(lows, default=None), min(highs, default=None))
+        for time, moment, value in zip(times.tolist(), known.tolist(), values.tolist(), strict=True):
+            if found := judge_exact_limit(memory.limit, time / SECOND, value, bounds, self.seasonal.zone):
+                episodes.observe(moment, key, found)

@@ -1,0 +1,73 @@
+"""Series, as they are stored window by window and as users read them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftline.config.schema import SERIES
+from driftline.sources import Source
+from driftline.store.events import Span
+from driftline.store.state import State
+from driftline.store.state.timelines import Figures
+from driftline_detectors.figures import ROW_SERIES
+from driftline_detectors.finding import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Point:
+    time: int
+    value: float
+    low: float | None = None
+    high: float | None = None
+    expected: float | None = None
+    level: float | None = None
+    """What is expected, less the season."""
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    subject: str | None
+    points: list[Point]
+
+
+def series_key(name: str, subject: str | None) -> str:
+    return name if subject is None else f"{name}/{subject}"
+
+
+def figures_of(times: Ints, series: Mapping[str, Floats]) -> dict[int, Figures]:
+    """Each series is a line of values, and may have four more: low, high, expected and level."""
+    windows: list[Figures] = [{} for _ in times]
+    for key, lines in series.items():
+        lines = np.atleast_2d(lines)
+        defined, banded = np.isfinite(lines[0]), np.isfinite(lines).min(axis=0)
+        points = zip(np.flatnonzero(defined).tolist(), lines.T[defined].tolist(), banded[defined].tolist(), strict=True)
+        for at, point, whole in points:
+            windows[at][key] = point if whole else point[:1]
+    return dict(zip(times.tolist(), windows, strict=True))
+
+
+def amend(state: State, source: Source, part: str, span: Span, fresh: dict[int, Figures]) -> None:
+    """Gives points new values, and keeps the bands that they were judged by."""
+    old = dict(state.points.between(source, part, span))
+    for time, figures in fresh.items():
+        for key, point in figures.items():
+            point[1:] = old.get(time, {}).get(key, [])[1:]
+    state.points.put(source, part, fresh)
+
+
+def read_series(state: State, source: Source, span: Span, name: str | None, subject: str | None) -> list[Series]:
+    parts = {"pulse": ("volume", "value"), "rows": (*ROW_SERIES, "label_coverage"), "labels": SERIES}
+    found: dict[str, dict[int, list[float | None]]] = defaultdict(dict)
+    for part in (part for part, names in parts.items() if name is None or name in names):
+        for time, figures in state.points.between(source, part, span):
+            for key, point in figures.items():
+                own_name, _, own_subject = key.partition("/")
+                if name in (None, own_name) and subject in (None, own_subject):
+                    found[key][time] = point
+    return [
+        Series(key.partition("/")[0], key.partition("/")[2] or None, [Point(t, *points[t]) for t in sorted(points)])  # type: ignore[arg-type]
+        for key, points in sorted(found.items())
+    ]

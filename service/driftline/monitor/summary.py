@@ -1,0 +1,76 @@
+"""Figures over a model's stored predictions, worked out from the rows when someone asks."""
+
+from typing import Any
+
+import numpy as np
+
+from driftline.config import ModelConfig
+from driftline.monitor.model.learning import References
+from driftline.monitor.model.reading import Reader, find_target
+from driftline.monitor.status import SourceStatus
+from driftline.monitor.walk import Choice
+from driftline.sources import Source
+from driftline.store.events import EventStore, Span, StoredReference
+from driftline_detectors.profile import FeatureProfile, drift_figures
+from driftline_detectors.quality import measure_quality
+from driftline_detectors.rows import Feature, Rows, Words
+
+_MOST_CLASSES = 1000
+
+
+def summarise(
+    events: EventStore, model: str, settings: ModelConfig, choice: Choice, status: SourceStatus, span: Span
+) -> dict[str, Any]:
+    if Source("model", model) not in events.newest():
+        return {"predictions": 0, "labelled": 0, "label_coverage": None, "classes": {}, "metrics": {}, "features": {}}
+    default = References.of(events, model, choice).default
+    uploaded = default if isinstance(default, StoredReference) else None
+    upto = events.newest()[Source("model", model)]
+    reader = Reader(events, model, settings, find_target(events, model, settings, uploaded), upto)
+    kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
+    profiles = {name: FeatureProfile() for name in reader.features}
+    predicted: dict[str, int] = {}
+    total = 0
+    for batch in events.predictions(model, [span], upto):
+        rows = reader.rows(batch)
+        total += len(rows)
+        for name, feature in rows.features.items():
+            profiles.setdefault(name, FeatureProfile()).add(feature, kinds.get(name) == "category")
+        if isinstance(rows.prediction, Words):
+            for name, count in zip(rows.prediction.names, rows.prediction.counts().tolist(), strict=True):
+                if name in predicted or len(predicted) < _MOST_CLASSES:
+                    predicted[name] = predicted.get(name, 0) + count
+    labels = events.labelled(model, [span], upto=upto)
+    quality = measure_quality(reader.rows(labels), reader.target)
+    unlabelled = {"labelled": 0, "precision": None, "recall": None}
+    classes = {
+        name: {"predicted": predicted.get(name, 0)} | quality["classes"].get(name, unlabelled)
+        for name in sorted({*predicted, *quality["classes"]})
+    }
+    features = {name: profile.figures(total, kinds.get(name)) for name, profile in profiles.items()}
+    for name, figures in _drift(reader, uploaded, status, span, features).items():
+        features[name]["drift"] = figures
+    coverage = labels.num_rows / total if total else None
+    counts = {"predictions": total, "labelled": labels.num_rows, "label_coverage": coverage}
+    return counts | quality | {"classes": classes, "features": features}
+
+
+def _drift(
+    reader: Reader, uploaded: StoredReference | None, status: SourceStatus, span: Span, features: dict[str, Any]
+) -> dict[str, dict[str, float | None]]:
+    """Against the reference in force, on bounded samples of both."""
+    current = status.references[0] if status.references else None
+    reference: Rows | None = None
+    if current and current.kind != "uploaded" and current.start is not None and current.end is not None:
+        table = reader.sample((current.start, current.end + 1))
+        reference = table and reader.rows(table)
+    elif uploaded:
+        reference = reader.reference(uploaded)[0]
+    if reference is None or (table := reader.sample(span)) is None:
+        return {}
+    live, nothing = reader.rows(table), Feature(np.zeros(0))
+    return {
+        name: drift_figures(live.features.get(name, nothing), usual, features[name]["kind"] == "number")
+        for name, usual in reference.features.items()
+        if features[name]["kind"] in ("number", "category")
+    }

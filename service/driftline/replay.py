@@ -1,0 +1,114 @@
+"""Runs files through the service's own stores and engine, on the files' own clock, and keeps nothing."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftline.alerts import Alert
+from driftline.config import Config
+from driftline.core import Driftline
+from driftline.ingest import BadInput, Dialect, RowError, read_file
+from driftline.monitor.series import Series
+from driftline.monitor.status import SourceStatus
+from driftline.rows import SCHEMAS, Kind
+from driftline.sources import Source
+from driftline.store.errors import LimitReached
+from driftline.store.events import ReferencePart, Write
+from driftline.times import FOREVER, as_datetime, micros
+
+_MOST_ERRORS = 100
+
+
+@dataclass
+class Replayed:
+    alerts: list[Alert] = field(default_factory=list)
+    series: list[tuple[str, Series]] = field(default_factory=list)
+    statuses: dict[Source, SourceStatus] = field(default_factory=dict)
+    zones: dict[Source, ZoneInfo] = field(default_factory=dict)
+    rows: dict[Kind, int] = field(default_factory=dict)
+    rejected: dict[Path, int] = field(default_factory=dict)
+    errors: list[tuple[Path, RowError]] = field(default_factory=list)
+    start: int | None = None
+    end: int | None = None
+
+
+def replay(
+    config: Config, files: Mapping[Kind, Sequence[Path]], model: str, window: timedelta | None, now: datetime
+) -> Replayed:
+    result = Replayed()
+    # The window given for this replay wins over the file's, which would win over one set as if through the API.
+    models = {
+        name: block.model_copy(update={"window": window}) if window else block for name, block in config.models.items()
+    }
+    config = config.model_copy(update={"notify": [], "models": models})
+    with tempfile.TemporaryDirectory(prefix="driftline-replay-") as folder:
+        core = Driftline(config, Path(folder), lambda: now, durable=False)
+        try:
+            for kind in SCHEMAS:
+                _load(core, kind, files.get(kind, ()), model, now, result)
+            if window:
+                _set_window(core, window)
+            _run(core, result)
+        except LimitReached as error:
+            raise BadInput(str(error)) from None
+        finally:
+            core.close()
+    return result
+
+
+def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: datetime, result: Replayed) -> None:
+    def dialect_of(name: str | None) -> Dialect:
+        return core.config.dialect if name is None else core.settings(name).dialect
+
+    parts: Counter[str | None] = Counter()
+    for path in paths:
+        usable = 0
+        for name, batch in read_file(path, kind, dialect_of, now, model=model):
+            table, usable = batch.table, usable + batch.table.num_rows
+            if batch.rejected:
+                result.rejected[path] = result.rejected.get(path, 0) + batch.rejected
+                result.errors += [(path, error) for error in batch.errors][: _MOST_ERRORS - len(result.errors)]
+            if not table.num_rows:
+                continue
+            parts[name] += 1
+            part = ReferencePart("replay", parts[name], last=False) if kind == "reference" else None
+            # Rows without a timestamp are dated now, as the service would date them. Labels follow their predictions.
+            undated = kind not in ("labels", "reference") and table["timestamp"].null_count
+            receipt = core.events.write(Write(kind, name, table, micros(now) if undated else None, part=part)).result()
+            result.rows[kind] = result.rows.get(kind, 0) + receipt.accepted
+            if kind in ("predictions", "kpis"):
+                times = pc.min_max(table["timestamp"].fill_null(micros(now))).as_py()
+                result.start = times["min"] if result.start is None else min(result.start, times["min"])
+                result.end = times["max"] if result.end is None else max(result.end, times["max"])
+        if not usable and path in result.rejected:
+            first = next((f"; row {error.row}: {error.detail}" for at, error in result.errors if at == path), "")
+            raise BadInput(f"{path}: no row is usable{first}")
+    for name, count in parts.items() if kind == "reference" else ():
+        nothing: pa.Table = SCHEMAS[kind].empty_table()
+        core.events.write(Write(kind, name, nothing, None, part=ReferencePart("replay", count + 1))).result()
+
+
+def _set_window(core: Driftline, window: timedelta) -> None:
+    for source in core.events.newest():
+        if source.kind == "model":
+            core.configure(source.name, {"window": window})
+
+
+def _run(core: Driftline, result: Replayed) -> None:
+    if result.end is None:
+        raise BadInput("there is nothing to replay: give predictions or KPI points")
+    core.monitor.evaluate(as_datetime(result.end), replay_end=result.end)
+    with core.state.read() as state:
+        result.alerts = state.alerts.find()[::-1]
+    result.statuses = {source: status for source, status in core.statuses().items() if source in core.events.newest()}
+    for source in result.statuses:
+        result.zones[source] = core.settings_of(source).zone
+        if source.kind == "model":
+            result.series += [(source.name, series) for series in core.series(source, (-FOREVER, FOREVER))]
