@@ -91,7 +91,9 @@ class Monitor:
             seq, last = self._events.newest().get(source), self._visits.get(source)
             if seq is None or self._stopping.is_set():
                 return True
-            if last and now < last.due and (seq == last.seq or (patient and now < last.at + _BETWEEN_LOOKS)):
+            # A visit that left work undone counts for nothing, even if it began after this evaluation did.
+            resting = last is not None and max(now, last.at) < last.due
+            if last and resting and (seq == last.seq or (patient and now < last.at + _BETWEEN_LOOKS)):
                 return True
             try:
                 context = self._context(source, seq, now, downtime, replay_end)
