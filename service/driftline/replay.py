@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from driftline.alerts import Alert
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.ingest import BadInput, Dialect, RowError, read_file
+from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
 from driftline.monitor.series import Series
 from driftline.monitor.status import SourceStatus
 from driftline.rows import SCHEMAS, Kind
@@ -70,7 +70,7 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
     parts: Counter[str | None] = Counter()
     for path in paths:
         usable = 0
-        for name, batch in read_file(path, kind, dialect_of, now, model=model):
+        for name, batch in _naming(path, read_file(path, kind, dialect_of, now, model=model)):
             table, usable = batch.table, usable + batch.table.num_rows
             if batch.rejected:
                 result.rejected[path] = result.rejected.get(path, 0) + batch.rejected
@@ -93,6 +93,13 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
     for name, count in parts.items() if kind == "reference" else ():
         nothing: pa.Table = SCHEMAS[kind].empty_table()
         core.events.write(Write(kind, name, nothing, None, part=ReferencePart("replay", count + 1))).result()
+
+
+def _naming(path: Path, batches: Iterator[tuple[str | None, Batch]]) -> Iterator[tuple[str | None, Batch]]:
+    try:
+        yield from batches
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
 
 
 def _set_window(core: Driftline, window: timedelta) -> None:
