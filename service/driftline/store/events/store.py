@@ -196,13 +196,13 @@ class EventStore:
 
     def _table(self, query: str, values: Sequence[Any] = ()) -> pa.Table:
         with self._database.cursor() as db:
-            return db.execute(query, values).to_arrow_table()
+            return db.sql(query, params=values or None).to_arrow_table()
 
     def _batches(
         self, tables: ModelTables, query: str, width: int, wanted: tuple[str, Sequence[Span]]
     ) -> Iterator[pa.Table]:
         with self._database.cursor() as db:
-            batches: Any = db.execute(query).to_arrow_reader(_BATCH_CELLS // (width + 16))
+            batches: Any = db.sql(query).to_arrow_reader(_BATCH_CELLS // (width + 16))
             for batch in batches:
                 yield _only(_renamed(tables, pa.Table.from_batches([batch])), *wanted)
 
