@@ -17,7 +17,7 @@ class Calendar:
 
     def places(self, times: Floats) -> Ints:
         """Four lines: each time's hour of the week (from Monday), month (from 0), day number and holiday flag."""
-        return np.array([self._seen.get(time) or self._place(time) for time in times.tolist()]).reshape(-1, 4).T
+        return np.array([self._seen.get(time) or self._place(time) for time in times.tolist()], int).reshape(-1, 4).T
 
     def _place(self, time: float) -> tuple[int, int, int, int]:
         local = datetime.fromtimestamp(time, self.zone)
