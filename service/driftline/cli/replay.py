@@ -57,10 +57,6 @@ def replay(
         fail(error)
     for path, count in result.rejected.items():
         tell_refusals(path, count, (error for where, error in result.errors if where == path))
-    # Without this, a file that was refused whole would pass for a healthy one.
-    for kind, paths in files.items():
-        if not result.rows.get(kind) and (kind in ("predictions", "kpis") or any(map(result.rejected.get, paths))):
-            fail(f"--{kind} has no usable row")
     for source, status in result.statuses.items():
         if status.error:
             tell(f"warning: the evaluation of {source.name} failed: {status.error}")

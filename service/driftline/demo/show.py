@@ -14,11 +14,12 @@ from driftline.demo.models import HELD_OUT_DIGIT
 from driftline.times import wall_clock
 
 _OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
+_HEALTH = _OWNER | {"features": {"chronic_conditions": "number"}}  # It has so few values that it passes for a category.
 CONFIG = Config.model_validate(
     {
         "models": {
-            PRICING: _OWNER | {"task": "binary", "positive_class": 1, "kpis": ["revenue"]},
-            FORECAST: _OWNER | {"task": "regression"},
+            PRICING: _HEALTH | {"task": "binary", "positive_class": 1, "kpis": ["revenue"]},
+            FORECAST: _HEALTH | {"task": "regression"},
             READER: _OWNER | {"task": "multiclass"},
         },
         "kpis": {"revenue": _OWNER | {"window": "1h", "aggregate": "sum", "direction": "down"}},
@@ -31,10 +32,10 @@ _GUIDE = """
 Driftline is watching an invented health insurer. The models are real, and were just trained on the RAND Health
 Insurance Experiment and on handwritten digits. The traffic, the sales and the faults are simulated.
 
-  {deployed:%H:%M} UTC  A release of the mobile app began to send one input of {pricing} ten times too large.
-             Its users are quoted the dear plan, fewer of them buy, and revenue falls.
-  {digit_at:%H:%M} UTC  {reader} began to meet the digit {digit}, which it was never taught.
-             Nothing is wrong with {forecast}.
+  {digit_at:%d %b %H:%M} UTC  {reader} began to meet the digit {digit}, which it was never taught.
+  {deployed:%d %b %H:%M} UTC  A release of the mobile app began to send one input of {pricing} ten times too large.
+                    Its users are quoted the dear plan, fewer of them buy, and revenue falls.
+  Nothing is wrong with {forecast}.
 
 Firing now:
 {alerts}

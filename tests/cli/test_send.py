@@ -1,0 +1,95 @@
+import json
+import socket
+from datetime import timedelta
+from pathlib import Path
+
+import httpx
+import pandas as pd
+import pytest
+
+from driftline.times import wall_clock
+from serving import Served, loans
+
+TOKEN = "a-token-for-the-tests"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with Served(tmp_path_factory.mktemp("served"), {"tokens": [{"name": "me", "token": TOKEN, "role": "admin"}]}) as it:
+        it.client.headers["authorization"] = f"Bearer {TOKEN}"
+        yield it
+
+
+@pytest.fixture
+def send(driftline, served, monkeypatch):
+    monkeypatch.setattr("driftline.cli.uploading.sleep", lambda _: None)
+    return lambda *words: driftline("send", *words, env={"DRIFTLINE_URL": served.url, "DRIFTLINE_TOKEN": TOKEN})
+
+
+def test_sent_files_raise_the_alerts_that_replay_does(driftline, send, served):
+    end = wall_clock().replace(minute=0, second=0, microsecond=0) - timedelta(days=3)
+    loans(end - timedelta(days=4), hours=14 * 24, seed=1).to_parquet("reference.parquet")
+    rows = loans(end, hours=4 * 24, new_class_hours=6)
+    outage = rows.timestamp.between(end - timedelta(hours=50), end - timedelta(hours=45))
+    rows[~outage].to_csv("rows.csv.gz", index=False)
+
+    assert send("reference", "reference.parquet", "--model", "loans").exit_code == 0
+    assert send("predictions", "rows.csv.gz", "--model", "loans").exit_code == 0
+    served.client.post("/v1/evaluate").raise_for_status()
+    live = served.client.get("/v1/alerts?model=loans").json()["items"]
+    files = ("--reference", "reference.parquet", "--predictions", "rows.csv.gz")
+    replayed = json.loads(driftline("replay", *files, "--model", "loans", "--format", "json").stdout)["alerts"]
+
+    assert {alert["subject"] for alert in replayed} >= {"volume", "review"}
+    assert {a["id"]: a | {"url": None} for a in live} == {a["id"]: a for a in replayed}
+
+
+def test_refused_rows_are_named_by_their_row_in_the_file(send):
+    Path("rows.csv").write_text("model,score\na,0.1\nb,0.2\na,0.3\nb,83\n")
+    result = send("predictions", "rows.csv")
+    assert (result.exit_code, result.stdout) == (0, "predictions of a, b: 3 accepted, 0 duplicates, 1 rejected\n")
+    assert "rows.csv, row 4: score" in result.stderr
+    assert "0 accepted, 3 duplicates" in send("predictions", "rows.csv").stdout
+
+
+def test_a_reference_of_several_files_is_one_reference(send, served):
+    for name in ("a", "b"):
+        pd.DataFrame({"prediction": [0, 1] * 150}).to_csv(f"{name}.csv", index=False)
+    for _ in range(2):
+        assert "600 accepted" in send("reference", "a.csv", "b.csv", "--model", "two files").stdout
+    served.client.post("/v1/models/two files/predictions", json={"prediction": 1, "timestamp": "2025-03-19T00:00:00Z"})
+    assert served.client.post("/v1/evaluate").json() == {"failed": []}
+    assert [each["rows"] for each in served.client.get("/v1/models/two files").json()["references"]] == [600]
+
+
+def test_a_lost_answer_is_retried_and_counts_once(send, monkeypatch):
+    real, faults = httpx.Client.send, [httpx.ReadError("lost"), None]
+
+    def unreliable(client, request):
+        response = real(client, request)
+        if faults and (fault := faults.pop(0)):
+            raise fault
+        return response
+
+    monkeypatch.setattr(httpx.Client, "send", unreliable)
+    Path("kpis.jsonl").write_text('{"name": "sales", "value": 3}\n')
+    assert send("kpis", "kpis.jsonl").stdout == "kpis: 0 accepted, 1 duplicates, 0 rejected\n"
+
+
+def test_failures_say_what_to_do(send):
+    Path("rows.csv").write_text("score\n83\n")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = send("predictions", "rows.csv", "--url", f"http://127.0.0.1:{closed.getsockname()[1]}")
+    refused, unusable = send("predictions", "rows.csv", "--token", "wrong"), send("predictions", "rows.csv")
+    assert down.exit_code == refused.exit_code == unusable.exit_code == 2
+    assert "driftline serve" in down.stderr
+    assert "DRIFTLINE_TOKEN" in refused.stderr
+    assert "no row was usable" in unusable.stderr
+
+
+def test_a_second_service_cannot_open_the_same_data(driftline, served):
+    result = driftline("serve", "--port", "0", "--data-dir", served.folder / "driftline-data")
+    [line] = result.stderr.splitlines()
+    assert result.exit_code == 2
+    assert "in use by another process" in line
