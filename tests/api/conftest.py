@@ -2,12 +2,12 @@ import contextlib
 from datetime import UTC, datetime
 
 import pytest
-from driftline.core import Driftline
 from fastapi.testclient import TestClient
 
 from driftline.api.app import create_app
 from driftline.api.service import Service
 from driftline.config import Config
+from driftline.core import Driftline
 
 URL = "http://127.0.0.1:8470"
 
