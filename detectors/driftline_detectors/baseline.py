@@ -1,6 +1,6 @@
 """Turns a reference's rows into what the checks compare with."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ class Choices:
     target: Target
     calendar: Calendar = field(default_factory=Calendar)
     window: float = 3600
+    window_starts: Callable[[Floats], Floats] = lambda times: times // 3600 * 3600
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     checks: Collection[str] = tuple(POOLED_CHECKS)
     check_effects: Mapping[str, float] = field(default_factory=dict)
@@ -58,7 +59,7 @@ def fit_rows(
     reference: Rows, layout: Layout, choices: Choices, live: Rows | None = None, troubles: Troubles | None = None
 ) -> Half:
     def summary(rows: Rows) -> Book:
-        rows, times, groups = _by_window(rows, choices.window)
+        rows, times, groups = _by_window(rows, choices)
         sums = summarise_rows(rows, groups, layout, choices.calendar.zone)
         return Book.of(times, sums | {("offered",): sums["rows",]})
 
@@ -69,7 +70,7 @@ def fit_rows(
 
 
 def fit_labels(reference: Rows, layout: Layout, choices: Choices, troubles: Troubles | None = None) -> Half:
-    rows, times, groups = _by_window(replace(reference, features={}), choices.window)
+    rows, times, groups = _by_window(replace(reference, features={}), choices)
     sums = summarise_labels(rows, groups, choices.target, layout)
     book = Book.of(times, summarise_rows(rows, groups, layout, choices.calendar.zone) | sums)
     by_class = {}
@@ -83,17 +84,18 @@ def fit_labels(reference: Rows, layout: Layout, choices: Choices, troubles: Trou
     return Half(known.sums, fit_norm(signals, book, choices.calendar, None, troubles, by_class))
 
 
-def _by_window(rows: Rows, window: float) -> tuple[Rows, Floats, Groups]:
-    """Rows in time order, grouped into stretches that each go by their first row's time."""
+def _by_window(rows: Rows, choices: Choices) -> tuple[Rows, Floats, Groups]:
+    """Rows in time order, grouped by window, or by longer stretches if that would make too many."""
     dated = np.isfinite(rows.times)
     if dated.mean() < 0.9:
         return rows, np.array([np.nan]), Groups(np.zeros(len(rows), np.int64), 1)
     rows = rows[np.argsort(rows.times, kind="stable")[: dated.sum()]]
-    for length in (window, 900, 3600, DAY):
-        _, first, codes = np.unique(rows.times // max(length, window), return_index=True, return_inverse=True)
+    starts = choices.window_starts(rows.times)
+    for length in (1, 900, 3600, DAY):
+        _, first, codes = np.unique(starts // length, return_index=True, return_inverse=True)
         if len(first) <= (_MAX_LINES if length < 3600 else 4 * _MAX_LINES):
             break
-    return rows, rows.times[first], Groups(codes, len(first))
+    return rows, starts[first], Groups(codes, len(first))
 
 
 def _known(book: Book, layout: Layout, choices: Choices) -> Known:

@@ -57,7 +57,7 @@ def shape_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = 
     distinct = len(np.unique(numbers))
     clocks = clocks_of(feature, times, zone) if distinct <= 366 else []
     cuts = _cuts(numbers) if kind == "number" and distinct > 5 else []
-    if kind == "number" and distinct > _MAX_CATEGORIES:
+    if cuts and (distinct > _MAX_CATEGORIES or (numbers % 1).any()):
         return Shape(kind, cuts, _bounds(numbers), clocks=clocks)
     words = (Feature(feature.numbers) if kind == "number" else feature).categories
     counts = dict(zip(words.names, words.counts().tolist(), strict=True))

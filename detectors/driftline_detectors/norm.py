@@ -18,6 +18,8 @@ Troubles = Mapping[str, Sequence[tuple[float, float]]]
 """When each topic was under alert. Those windows teach its signals nothing."""
 
 MIN_ROWS = 20
+SPARE = 2.5
+"""Standard errors by which an effect must clear its minimum, or a harmless change would get there by luck one day."""
 _BUDGET_DAYS = 90
 # Overlapping spans are far from independent: the nine of them cross a bar about as often as three would.
 _LOOKS_PER_WINDOW = 3
@@ -72,7 +74,7 @@ class Norm:
 
     def band(self, expected: Floats, error: Floats, bars: Floats) -> tuple[Floats, Floats]:
         """The values that would not have alerted, given this standard error."""
-        reach = np.maximum(bars * error, self.arrays.rules[0] * ~self.arrays.doubling)
+        reach = np.maximum(bars * error, (self.arrays.rules[0] + SPARE * error) * ~self.arrays.doubling)
         low, high = (displaced(expected, side * reach, self.arrays.shares, self.spread) for side in (-1, 1))
         return low, high
 
@@ -116,6 +118,10 @@ def fit_norm(
     # Until a whole week has been seen, a weekend could look like anything. Broken data is never a weekend's doing.
     doubt = 0.1 if history.days < 6.5 or dates < 4 else 0.04 if history.days < 13 else 0.02
     doubts = np.array([min(doubt, 0.03) if _is_breakage(signal) else doubt for signal in arrays.each])
+    for places in arrays.topics.values():
+        # A number that wanders does so in its tails too, though the reference may not have been there to see it.
+        if cuts := [place for place in places if arrays.each[place].sum[0] == "upto"]:
+            wobble[:, cuts] = np.maximum(wobble[:, cuts], 0.6 * wobble[:, cuts].max(axis=1, keepdims=True))
     wobble = np.maximum(wobble, doubts**2) + 1 / rows
     return Norm(arrays.each, level, spread, rows, season, wobble, history.days, levels)
 

@@ -14,13 +14,13 @@ import numpy as np
 from driftline_detectors.book import Book, Column, pool
 from driftline_detectors.calendar import Calendar
 from driftline_detectors.finding import Finding, Flags, Floats, Ints
-from driftline_detectors.norm import MIN_ROWS, Norm, topic_key
+from driftline_detectors.norm import MIN_ROWS, SPARE, Norm, topic_key
 from driftline_detectors.signals import Evidence, PooledCheck, distance, ratio
 from driftline_detectors.summaries import Layout
 
 SPANS = np.array([1, 2, 4, 8, 16, 24, 48, 96, 168])
 POOL = int(SPANS[-1])
-_CALM_WINDOWS = 3
+_CALM_WINDOWS = (3, 16)
 
 Guard = Callable[[str], AbstractContextManager[object]]
 
@@ -104,8 +104,7 @@ class _Pool:
         gap = distance(observed, expected, shares, spread)
         z = distance(observed, expected, shares, spread, cautious=True) / error
         least, side, beyond = (rule[places] for rule in self.arrays.rules)
-        # The effect must clear its minimum with room to spare, or a harmless change would get there by luck one day.
-        large = np.abs(gap) - error >= least
+        large = np.abs(gap) - SPARE * error >= least
         large |= self.arrays.doubling[places] & ((observed >= 2.5 * expected) | (observed <= expected / 2.5))
         material = large & (side * gap >= 0) & ~(side * (observed - beyond) < 0) & (rows >= MIN_ROWS)
         return _Measures(rows, observed, expected, gap, error, z, material)
@@ -176,13 +175,14 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     size, error = abs(trouble.size), found.error[:, place]
     gap = found.gap[:, place] * (np.sign(trouble.size) if named else np.sign(found.gap[:, place]))
     telling = (error <= max(size / 5, 1.1 * error.min())) & (found.rows[:, place] >= MIN_ROWS)
-    if not (telling & (spans >= _CALM_WINDOWS)).any():
+    span = max(1, int((times >= (trouble.finding.since or 0)).sum()))
+    telling &= spans >= np.clip(span // 8, *_CALM_WINDOWS)  # A long fault is not over because of one good weekend.
+    if not telling.any():
         return
-    at = int(np.argmax(telling & (spans >= _CALM_WINDOWS)))
+    at = int(np.argmax(telling))
     normal = gap[at] <= min(size / 3, max(1.5 * error[at], signals[place].min_effect / 2))
     if normal and times[-spans[at]] > trouble.seen and not breaches[: at + 1, places].any():
         watch.end(key, float(times[-spans[at]]), Finding("ok", "back within its usual range"))
     elif breaches[: at + 1, places].any() and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
-        span = max(1, int((times >= (trouble.finding.since or 0)).sum()))
         fresh = _describe(windows, places, span, trouble)
         watch.troubles[key] = replace(fresh, seen=trouble.seen)

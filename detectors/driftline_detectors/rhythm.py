@@ -77,7 +77,7 @@ def fit_rhythm(
         rest = ratio(sums[~out].sum(axis=0), counts[~out].sum(axis=0), level)
         season = _fit_season(sums[~out], counts[~out], rest, hours[~out], months[~out])
         predicted[out] = bounded(rest + season.at(hours[out], months[out]), level, shares)
-    wobble = np.zeros((len(SCALES), len(level)))
+    wobble, reach = np.zeros((len(SCALES), len(level))), np.zeros(len(level))
     for place, scale in enumerate(SCALES):
         blocks = history.times if not scale else history.times // scale if scale < DAY else (days - 1) // (scale / DAY)
         carried = wobble[place - 1] * (0.5 if scale > DAY else 1)
@@ -86,9 +86,14 @@ def fit_rhythm(
             n, seen, due = (np.add.reduceat(values, starts) for values in (counts, sums, predicted * counts))
             gaps = distance(ratio(seen, n, level), ratio(due, n, level), shares, spread, cautious=True)
             carried = _excess(gaps, n, carried)
+            reach = np.maximum(reach, _nearly_most(np.abs(gaps), n))
         wobble[place] = carried
     # Whatever lasts for days is there within each of them, even if single windows are too small to show it.
     wobble = np.maximum.accumulate(wobble[::-1])[::-1]
+    if span >= 120:
+        # Five deviations of a reference that wandered widely can be more than is possible. Months of it have shown
+        # its range well enough that going far beyond that is news.
+        wobble = np.minimum(wobble, np.maximum(reach / 3, 0.05) ** 2)
     return _fit_season(sums, counts, level, hours, months), wobble, len(np.unique(days))
 
 
@@ -131,17 +136,23 @@ def _shrunken_means(left: Floats, counts: Floats, cells: Ints, size: int) -> Flo
     return shrunk
 
 
+def _nearly_most(values: Floats, rows: Floats) -> Floats:
+    """Each signal's largest value, leaving out what only a sliver of its rows did."""
+    most: Floats = np.quantile(values, 0.995, axis=0, weights=rows + 1e-9, method="inverted_cdf")
+    return most
+
+
 def _excess(gaps: Floats, rows: Floats, otherwise: Floats) -> Floats:
     """The variance that sampling does not explain."""
     usable = rows >= 10
     noise = 1 / np.maximum(rows, 1)
-    weights = usable * rows / (rows + 100)
     blocks = usable.sum(axis=0)
+    weights = usable * rows / (rows + ratio(rows.sum(axis=0), blocks * 1.0, 1))
     variance = np.maximum(ratio((weights * (gaps**2 - noise)).sum(axis=0), weights.sum(axis=0), 0), 0)
     # An estimate from few blocks is too low often enough to matter, five deviations out.
     variance *= 1 + 12 / np.maximum(blocks, 1)
-    # Weather and the like have heavy tails. Whatever the reference did once must not alarm when it comes again.
-    worst = (usable * np.maximum(np.abs(gaps) - 3 * np.sqrt(noise), 0)).max(axis=0) / 3.5
+    # Weather and the like have heavy tails. What the reference did once must not alarm when it comes again.
+    worst = _nearly_most(usable * np.maximum(np.abs(gaps) - 3 * np.sqrt(noise), 0), rows) / 3.5
     measured = np.maximum(variance, worst**2)
     excess: Floats = np.where(blocks >= _ENOUGH_BLOCKS, measured, np.maximum(otherwise, worst**2))
     return excess

@@ -79,9 +79,7 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
                 continue
             parts[name] += 1
             part = ReferencePart("replay", parts[name], last=False) if kind == "reference" else None
-            # Rows without a timestamp are dated now, as the service would date them. Labels follow their predictions.
-            undated = kind not in ("labels", "reference") and table["timestamp"].null_count
-            receipt = core.events.write(Write(kind, name, table, micros(now) if undated else None, part=part)).result()
+            receipt = core.events.write(Write(kind, name, table, micros(now), part=part)).result()
             result.rows[kind] = result.rows.get(kind, 0) + receipt.accepted
             if kind in ("predictions", "kpis"):
                 times = pc.min_max(table["timestamp"].fill_null(micros(now))).as_py()
@@ -92,7 +90,7 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
             raise BadInput(f"{path}: no row is usable{first}")
     for name, count in parts.items() if kind == "reference" else ():
         nothing: pa.Table = SCHEMAS[kind].empty_table()
-        core.events.write(Write(kind, name, nothing, None, part=ReferencePart("replay", count + 1))).result()
+        core.events.write(Write(kind, name, nothing, micros(now), part=ReferencePart("replay", count + 1))).result()
 
 
 def _naming(path: Path, batches: Iterator[tuple[str | None, Batch]]) -> Iterator[tuple[str | None, Batch]]:

@@ -6,7 +6,7 @@ Blind to errors that cancel out: a model that swaps two equally common classes k
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
 from driftline_detectors.words import percent
 
-MIN_EFFECT = 0.12  # 20% becoming 25%
+MIN_EFFECT = 0.1  # 20% becoming 24%
 
 
 def _signals(known: Known, kind: str, among: str) -> list[Signal]:

@@ -7,7 +7,7 @@ from driftline_detectors.book import Column
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
 from driftline_detectors.words import number, percent
 
-MIN_EFFECT = 0.15  # From none to 0.6% of rows, or from 10% to 15%.
+MIN_EFFECT = 0.1  # From none to 0.25% of rows, or from 10% to 13%
 ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
 
 

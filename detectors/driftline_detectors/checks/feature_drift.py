@@ -8,7 +8,7 @@ from driftline_detectors.features import Shape
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
 from driftline_detectors.words import percent
 
-MIN_EFFECT = 0.15  # A fifth of a standard deviation; 50% becoming 57.5%, or 1% becoming 3%.
+MIN_EFFECT = 0.12  # 50% becoming 56%, or 1% becoming 2.5%
 SHARED_BY = 20
 """A value that fewer rows have might identify someone, and is never quoted."""
 

@@ -8,9 +8,9 @@ for accuracy when that fell too. Blind to harm among rows that never get a label
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
 from driftline_detectors.words import number, percent
 
-MIN_EFFECT = 0.06  # 83% accuracy becoming 80.7%
-MIN_CLASS_EFFECT = 0.25  # 70% recall becoming 58%
-MIN_ERROR_EFFECT = 0.2
+MIN_EFFECT = 0.04  # 83% accuracy becoming 81.5%
+MIN_CLASS_EFFECT = 0.2  # 70% recall becoming 60%
+MIN_ERROR_EFFECT = 0.15
 
 
 def _mean(metric: str, kind: str) -> Signal:

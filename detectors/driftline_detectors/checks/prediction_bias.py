@@ -8,8 +8,8 @@ from driftline_detectors.book import Column
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
 from driftline_detectors.words import number, percent
 
-MIN_EFFECT = 0.1
-MIN_REGRESSION_EFFECT = 0.25
+MIN_EFFECT = 0.08
+MIN_REGRESSION_EFFECT = 0.2
 
 
 def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:

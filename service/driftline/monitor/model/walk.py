@@ -56,6 +56,7 @@ class ModelWalk(Walk[ModelMemory]):
             target,
             Calendar(settings.zone, settings.calendar),
             self.window / SECOND,
+            lambda times: self.grid.starts(np.round(times * SECOND).astype(np.int64)) / SECOND,
             {name: feature.kind for name, feature in settings.features.items() if feature.kind},
             [name for name in POOLED_CHECKS if settings.check(name).enabled],
             {name: check.min_effect for name, check in settings.checks.items() if check.min_effect is not None},

@@ -22,7 +22,7 @@ def label_history(tables: ModelTables, ids: str, inline: str, upto: int, columns
     of_p = ", ".join(f"p.{name}" for name in carried.split(", "))
     return f"""
         WITH l AS MATERIALIZED (
-            SELECT *, coalesce(timestamp, nullif(arrived, 0), {FOREVER}) AS time FROM {tables.labels}
+            SELECT *, coalesce(timestamp, arrived) AS time FROM {tables.labels}
             WHERE seq <= {upto} AND id_hash IN ({ids})
         ), p AS MATERIALIZED (
             SELECT {carried}, id, arrived, label, coalesce(version, '') AS lane,

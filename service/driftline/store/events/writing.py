@@ -38,8 +38,7 @@ class Write:
     kind: Kind
     model: str | None
     table: pa.Table
-    arrived: int | None
-    """None in a replay, where each row arrives at its own timestamp."""
+    arrived: int
     key: str | None = None
     """A second write with the same key is a retry."""
     refused: dict[str, int] = field(default_factory=dict)
@@ -160,7 +159,7 @@ class Writer:
         keys = [_key(write) for write in writes]
         if not any(keys):
             return list(range(len(writes)))
-        now = max(write.arrived or 0 for write in writes)
+        now = max(write.arrived for write in writes)
         db.execute("DELETE FROM requests WHERE arrived < ?", [now - _KEYS_KEPT])
         found = db.execute("SELECT key FROM requests WHERE key IN (SELECT unnest(?))", [keys]).fetchall()
         seen = {key for (key,) in found}
@@ -179,11 +178,9 @@ class Writer:
 
     def _numbered(self, writes: list[Write], tables: ModelTables | None) -> pa.Table:
         batch = pa.concat_tables([write.table for write in writes], promote_options="default").combine_chunks()
-        arrivals = pa.array([write.arrived for write in writes], pa.int64())
-        arrivals = arrivals.take(np.repeat(np.arange(len(writes)), [write.table.num_rows for write in writes]))
-        arrived = pc.coalesce(arrivals, batch["timestamp"], 0)
+        arrived = pa.array(np.repeat([write.arrived for write in writes], [write.table.num_rows for write in writes]))
         # Starting from the clock keeps numbers from being reused after the newest rows are deleted.
-        first = max(self._seq + 1, writes[0].arrived or 0)
+        first = max(self._seq + 1, writes[0].arrived)
         self._seq = first + batch.num_rows
         columns = {(tables.columns if tables else {}).get(name, name): batch[name] for name in batch.column_names}
         stamps = {"stamped": pc.is_valid(batch["timestamp"]), "timestamp": pc.coalesce(batch["timestamp"], arrived)}
@@ -236,10 +233,9 @@ def _content(db: DuckDBPyConnection, batch: pa.Table) -> Any:
 
 
 def _record(db: DuckDBPyConnection, tables: ModelTables, write: Write) -> None:
-    arrived = write.arrived or 0
     if part := write.part:
-        references.add_part(db, tables, part.upload, part.number, part.last, part.version, arrived)
+        references.add_part(db, tables, part.upload, part.number, part.last, part.version, write.arrived)
     elif write.refused and write.kind == "predictions":
         offered = write.table.num_rows + sum(write.refused.values())
-        values = [tables.id, arrived, [*write.refused, None], [*write.refused.values(), offered]]
+        values = [tables.id, write.arrived, [*write.refused, None], [*write.refused.values(), offered]]
         db.execute("INSERT INTO refusals SELECT ?, ?, unnest(?), unnest(?)", values)
