@@ -30,7 +30,7 @@ pins: | .venv/.created
 
 .venv/.created:
 	@test -n "$(PYTHON)" || { echo "Driftline needs Python 3.11 or newer" >&2; exit 1; }
-	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
 	@touch $@
 
 .venv/.installed: pyproject.toml requirements.txt | .venv/.created

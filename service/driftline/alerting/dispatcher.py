@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import partial
+from functools import cache, partial
 
 import httpx
 import structlog
@@ -31,6 +31,8 @@ REFUSALS = frozenset({400, 410, 413, 422})
 FEWEST_ATTEMPTS = 5
 # Starting once with the wrong config must not lose anybody's messages.
 ORPHANS_KEPT = DAY
+
+_tls = cache(httpx.create_ssl_context)  # Loading the certificates anew for each attempt would hold up the server.
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Dispatcher:
         try:
             request = REQUESTS[channel.type](channel, delivery, self._clock())
             # One deadline for the whole exchange, and the body left unread, so that a trickle cannot hold us.
-            async with asyncio.timeout(self._timeout), httpx.AsyncClient(timeout=None) as client:
+            async with asyncio.timeout(self._timeout), httpx.AsyncClient(timeout=None, verify=_tls()) as client:
                 response = await client.send(request, stream=True, follow_redirects=False)
                 await response.aclose()
         except TimeoutError:

@@ -3,81 +3,63 @@
 import asyncio
 import hashlib
 import uuid
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
+from starlette.datastructures import Headers
 
 from driftline.api import schemas
 from driftline.api.access import Caller, Labeller, Sender
 from driftline.api.inputs import bounded_body
 from driftline.api.problems import problem
-from driftline.api.service import Running, Service
+from driftline.api.service import Service
 from driftline.ingest import MAX_BODY_BYTES, Batch, canonical, check_name, read_body
 from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, body_format
 from driftline.rows import Kind
-from driftline.sources import Source
 from driftline.store.events import Receipt, ReferencePart, Write
 from driftline.times import micros
 
 router = APIRouter(prefix="/v1", tags=["Ingest"])
 
 _TINY_BYTES = 2048  # Parsing this much JSON takes less time than handing it to a thread.
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Makes a retry of rows without ids count once.",
+    "schema": {"type": "string"},
+}
 
 
-@dataclass(frozen=True)
-class Intake:
-    request: Request
-    service: Service
-    idempotency_key: str | None
-
-    async def take(
-        self, caller: Caller, kind: Kind, model: str | None = None, part: ReferencePart | None = None
-    ) -> Response:
-        core = self.service.core
-        if model is not None:
-            check_name(model, "model")
-        form = body_format(self.request.headers.get("content-type"))
-        body = await bounded_body(self.request, MAX_BODY_BYTES)
-        if len(body) <= _TINY_BYTES and form in ("json", "lines") and not body.startswith(GZIP_MARK):
-            batch, key = self._parse(body, kind, model)
-        else:
-            batch, key = await asyncio.wrap_future(self.service.parsers.submit(self._parse, body, kind, model))
-        if kind == "events":
-            for named in batch.table["model"].unique().to_pylist():
-                caller.require(named)
-        # Written even when no row is usable, so that the refusals are on record.
-        write = Write(kind, model, batch.table, micros(core.clock()), key, batch.refused_fields, part)
-        receipt = await asyncio.wrap_future(core.events.write(write))
-        # Names that never became a model are counted together, or any sender could make series without end.
-        owner = model if model and Source("model", model) in core.events.newest() else None
-        for outcome, rows in (
-            ("accepted", receipt.accepted),
-            ("duplicate", receipt.duplicates),
-            ("refused", batch.rejected),
-        ):
-            self.service.rows[owner, kind, outcome] += rows
-        return _answer(batch, receipt)
-
-    def _parse(self, body: bytes, kind: Kind, model: str | None) -> tuple[Batch, str | None]:
-        core, headers = self.service.core, self.request.headers
-        dialect = core.settings(model).dialect if model else self.service.dialect
-        batch = read_body(
-            body, headers.get("content-type"), headers.get("content-encoding"), kind, dialect, core.clock()
-        )
-        return batch, _retry_key(self.idempotency_key, body) if self.idempotency_key else None
+async def _take(
+    request: Request, caller: Caller, kind: Kind, model: str | None = None, part: ReferencePart | None = None
+) -> Response:
+    # Not through FastAPI's parameters and dependencies, which are much of the cost of posting one row.
+    service: Service = request.app.state.service
+    if model is not None:
+        check_name(model, "model")
+    form = body_format(request.headers.get("content-type"))
+    body = await bounded_body(request, MAX_BODY_BYTES)
+    parse = partial(_parse, service, request.headers, body, kind, model)
+    tiny = len(body) <= _TINY_BYTES and form in ("json", "lines") and not body.startswith(GZIP_MARK)
+    batch, key = parse() if tiny else await asyncio.wrap_future(service.parsers.submit(parse))
+    if kind == "events":
+        for named in batch.table["model"].unique().to_pylist():
+            caller.require(named)
+    # Written even when no row is usable, so that the refusals are on record.
+    write = Write(kind, model, batch.table, micros(service.core.clock()), key, batch.refused_fields, part)
+    receipt = await asyncio.wrap_future(service.core.events.write(write))
+    service.count(model, kind, accepted=receipt.accepted, duplicate=receipt.duplicates, refused=batch.rejected)
+    return _answer(batch, receipt)
 
 
-async def _intake(
-    request: Request,
-    service: Running,
-    idempotency_key: Annotated[str | None, Header(description="Makes a retry of rows without ids count once.")] = None,
-) -> Intake:
-    return Intake(request, service, idempotency_key)
-
-
-Rows = Annotated[Intake, Depends(_intake)]
+def _parse(service: Service, headers: Headers, body: bytes, kind: Kind, model: str | None) -> tuple[Batch, str | None]:
+    dialect, now = service.core.settings(model).dialect if model else service.dialect, service.core.clock()
+    batch = read_body(body, headers.get("content-type"), headers.get("content-encoding"), kind, dialect, now)
+    key = headers.get("idempotency-key")
+    return batch, _retry_key(key, body) if key else None
 
 
 def _retry_key(key: str, body: bytes) -> str:
@@ -102,28 +84,26 @@ def _documented(**example: Any) -> dict[str, Any]:
         JSON: {"schema": {"oneOf": [{"type": "array", "items": row}, row]}, "example": [example]}
     }
     content |= {media_type: {"schema": {"type": "string", "format": "binary"}} for media_type in files}
-    return {
-        "response_model": schemas.Ingested,
-        "openapi_extra": {"requestBody": {"required": True, "content": content}},
-    }
+    described = {"parameters": [_IDEMPOTENCY_KEY], "requestBody": {"required": True, "content": content}}
+    return {"response_model": schemas.Ingested, "openapi_extra": described}
 
 
 @router.post("/models/{model}/predictions", **_documented(id="p-1", prediction=1, score=0.83, features={"age": 41}))
-async def add_predictions(caller: Sender, rows: Rows, model: str) -> Response:
+async def add_predictions(caller: Sender, request: Request, model: str) -> Response:
     """Needs `prediction`, `score` or `proba`. Good rows are kept when others are refused; 422 when none is usable."""
-    return await rows.take(caller, "predictions", model)
+    return await _take(request, caller, "predictions", model)
 
 
 @router.post("/models/{model}/labels", **_documented(id="p-1", label=1))
-async def add_labels(caller: Labeller, rows: Rows, model: str) -> Response:
+async def add_labels(caller: Labeller, request: Request, model: str) -> Response:
     """Needs `id` and `label`. A label may come before its prediction, and the newest one wins."""
-    return await rows.take(caller, "labels", model)
+    return await _take(request, caller, "labels", model)
 
 
 @router.put("/models/{model}/reference", **_documented(prediction=1, score=0.83, label=1, features={"age": 41}))
 async def upload_reference(
     caller: Sender,
-    rows: Rows,
+    request: Request,
     model: str,
     upload: Annotated[str | None, Query(pattern=r"^[\w.-]{1,100}$", description="A fresh id for all parts.")] = None,
     part: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
@@ -135,17 +115,17 @@ async def upload_reference(
         raise HTTPException(422, "a reference in parts needs `upload`, an id that all of its parts share")
     version = canonical(check_name(version, "version")) if version else None
     piece = ReferencePart(upload or uuid.uuid4().hex, part, upload is None or bool(last), version)
-    return await rows.take(caller, "reference", model, piece)
+    return await _take(request, caller, "reference", model, piece)
 
 
 @router.post("/kpis", **_documented(name="revenue", value=1250.5))
-async def add_kpi_points(caller: Sender, rows: Rows) -> Response:
+async def add_kpi_points(caller: Sender, request: Request) -> Response:
     """Needs `name` and `value`; or a wide table of `timestamp` and one column for each KPI."""
     caller.require(None)
-    return await rows.take(caller, "kpis")
+    return await _take(request, caller, "kpis")
 
 
 @router.post("/events", **_documented(text="Deployed v7", kind="deploy", model="loans"))
-async def add_events(caller: Sender, rows: Rows) -> Response:
+async def add_events(caller: Sender, request: Request) -> Response:
     """Deploys and the like. Needs `text`."""
-    return await rows.take(caller, "events")
+    return await _take(request, caller, "events")

@@ -52,7 +52,7 @@ async def _answer(_: Request, error: Exception) -> JSONResponse:
             return problem(422, describe_errors(error))
         case StoreUnavailable():
             log.error("the store is unavailable", reason=str(error))
-            return problem(503, "the store is unavailable, and nothing was stored; try again")
+            return problem(503, "a store is unavailable, as on a full disk; try again")
     for kind, status in STATUS_OF.items():
         if isinstance(error, kind):
             return problem(status, str(error))

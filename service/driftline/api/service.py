@@ -61,6 +61,11 @@ class Service:
         self.stopping.set()
         self.core.monitor.stop()
 
+    def count(self, model: str | None, kind: str, **outcomes: int) -> None:
+        # Names that never became a model are counted together, or any sender could make series without end.
+        owner = model if model and Source("model", model) in self.core.events.newest() else None
+        self.rows.update({(owner, kind, outcome): rows for outcome, rows in outcomes.items()})
+
     def existing(self, source: Source) -> Source:
         if source not in self.core.sources():
             raise HTTPException(404, f"there is no {'model' if source.kind == 'model' else 'KPI'} {source.name!r}")
