@@ -4,6 +4,7 @@ import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import pairwise
 from statistics import fmean, median
 
 from driftline_detectors.finding import Finding, Floats
@@ -13,6 +14,7 @@ HOUR, DAY = 3600.0, 86400.0
 HORIZON = 100 * DAY  # A longer gap is a wrong clock or another era, and teaches nothing.
 MEMORY_WEEKS = 6
 GAPS_KEPT = 20
+YOUNG = 100  # Gaps on record, before their tail can be trusted alone.
 BUSY = 60.0  # Rows past this make an empty window no more surprising.
 HABIT = 3  # An hour that was missed this many weeks running is no longer expected.
 
@@ -206,13 +208,23 @@ class _Gap:
         state = self.state
         odds = math.log(max(3 * 90 * DAY / self.step / self.settings.budget, 20))
         # With no gaps on record: Poisson odds for rows, and for points a miss as rare as the record can show.
-        floor = 1.25 * odds if self.window else max(odds / math.log(2 * state.gaps + 2) - 0.5, 0.5)
+        steps = max(odds / math.log(2 * state.gaps + 2) - 0.5, 0.5)
+        floor = 1.25 * odds if self.window else steps
+        if state.gaps < YOUNG and self._fitful():
+            floor = max(floor, odds * self._pace() * self.window if self.window else odds / 2)
         sizes = [size for size, _ in state.largest[: max(state.gaps // 2, 3)]]
         if len(sizes) < 3:
             return floor
         tail = (sum(sizes[:-1]) / (len(sizes) - 1) - sizes[-1]) * (1 + len(sizes) ** -0.5)
         exceeded = len(sizes) * 90 * DAY / min(state.age, MEMORY_WEEKS * 7 * DAY)
         return max(floor, sizes[-1] + tail * math.log(max(3 * exceeded / self.settings.budget, 3)), 1.5 * sizes[1])
+
+    def _fitful(self) -> bool:
+        """Whether the source skips a beat or comes in bursts. If so, a short record hides its longer gaps."""
+        recent = self.state.recent
+        swings = [abs(math.log(a / b)) for (_, a), (_, b) in pairwise(recent) if min(a, b) > 0]
+        skips = any(1.5 * self.step < gap < 4.5 * self.step <= DAY for gap, _ in recent)
+        return skips or (len(swings) > 4 and median(swings) > 0.5)
 
     def _rate(self, hour: int, holiday: bool) -> float:
         """What is due each second. A holiday may be as quiet as a Sunday."""
@@ -270,7 +282,8 @@ class _Gap:
 
     def _slack(self, time: float) -> float:
         """After a long rest a source may start late: a nightly batch, or a schedule kept in another zone."""
-        slack = min(max(time - self.start - self.step, 0) / 10, 2 * HOUR)
+        start = max([self.start, *(end for _, end in self.blind if end <= time)])
+        slack = min(max(time - start - self.step, 0) / 10, 2 * HOUR)
         return slack // self.window * self.window if self.window else slack
 
     def _round_up(self, time: float) -> float:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftline_detectors.finding import Finding
+from driftline_detectors.finding import Finding, Floats
 from driftline_detectors.seasonal.history import DAY, Episode, History
 from driftline_detectors.seasonal.robust import median
-from driftline_detectors.seasonal.tuning import T
 
 POINTS_KEPT = 288
 EVIDENCE = 3.0  # Log odds for "back to normal" over "still faulty".
+PLAIN = 5.0  # In units of noise: a fault whose absence shows in a single point.
 MISFIT = 3.0  # In units of noise: past this, the old pattern does not describe the new level.
 
 
@@ -30,6 +30,8 @@ class Event:
     since: float
     episode: Episode
     points: list[Point]
+    hold: int
+    """The calm points that it takes to close."""
     count: int = 0
     age: float = 0.0
     """Time spent in the event, without the gaps in the data."""
@@ -39,51 +41,73 @@ class Event:
     calm: int = 0
     calm_for: float = 0.0
     evidence: float = 0.0
+    height: float = 0.0
+    """The recent score of the points that were out of line."""
     sums: list[float] = field(default_factory=lambda: [0.0, 0.0])
     """Of the values and the expected values, over the points that were out of line."""
 
-    def follow(self, point: Point, score: float, strained: bool, elapsed: float) -> None:
+    def add(self, point: Point, elapsed: float) -> None:
         self.points.append(point)
         del self.points[:-POINTS_KEPT]
         self.count += 1
         self.age += elapsed
-        if strained:
+
+    def follow(self, point: Point, score: float, strained: bool, elapsed: float) -> None:
+        self.add(point, elapsed)
+        got, due = self.sums
+        fell = 0 <= got < due
+        fault = (got / due - 1) * point.expected / point.noise if fell else self.height
+        # After a gross fault the longer spans stay high for a while, though the points are plainly back.
+        if strained and not (abs(fault) > PLAIN and abs(score) < PLAIN / 2):
             self.episode.end = point.clock
             self.calm, self.calm_for, self.evidence = 0, 0.0, 0.0
-            self.sums = [self.sums[0] + point.value, self.sums[1] + point.expected]
+            self.sums = [got + point.value, due + point.expected]
+            self.height += (score - self.height) / min(self.count, 4)
             return
         self.calm += 1
         self.calm_for += elapsed
-        got, due = self.sums
-        if 0 <= got < due:
-            # Half of a quiet night looks like a quiet night, so it is no evidence that a fall is over.
-            fault = (got / due - 1) * point.expected / point.noise
-            self.evidence = max(self.evidence + fault * (fault / 2 - score), 0.0)
-        else:
-            self.evidence = EVIDENCE
+        # Half of a quiet night looks like a quiet night, so it is no evidence that a fall is over.
+        self.evidence = max(self.evidence + fault * (fault / 2 - score), 0.0)
 
     def recovered(self, step: float) -> bool:
-        enough = self.calm >= T.CALM or self.calm_for >= 2 * DAY
-        return enough and self.calm_for >= T.CALMFOR and self.evidence >= EVIDENCE
+        enough = self.calm >= self.hold or self.calm_for >= 2 * DAY
+        return enough and self.calm_for >= 3 * 3600 and self.evidence >= EVIDENCE
 
     def settled(self) -> bool:
         """A day of dense data, three days of hourly data, or a week of daily data."""
-        return (self.count >= T.SETTLE and self.age >= DAY) or (self.count >= 7 and self.age >= T.SETTLED * DAY)
+        return (self.count >= POINTS_KEPT and self.age >= DAY) or (self.count >= 7 and self.age >= 3 * DAY)
 
-    def move_level(self, history: History) -> None:
-        """Make the event's level the usual one: scale or shift the past to it, or start afresh if neither fits."""
-        _, _, values, expected, noise = np.array(self.points[len(self.points) // 2 :]).T
+    def latest(self) -> Floats:
+        """Value, expected value and noise over the later half of the event. Closed hours do not count towards half."""
+        table = np.array(self.points).T[2:]
+        weight = np.cumsum(np.abs(table[1]) + 1e-100)
+        return table[:, weight > weight[-1] / 2]
+
+    def faded(self) -> bool:
+        """Whether the later half is, on the whole, back at the old level."""
+        values, expected, noise = self.latest()
+        weight = np.abs(expected) + 1e-100
+        return bool(abs(weight @ (values - expected)) < 0.5 * (weight @ noise))
+
+    def moves(self) -> list[tuple[float, float]]:
+        """The ways, as factor and offset, to get from the old level to this one."""
+        values, expected, _ = self.latest()
         moves = [(1.0, median(values - expected))]
-        if expected.min() >= 0 and expected.sum() > 0 and 0.1 < values.sum() / expected.sum() < 10:
+        if expected.min() >= 0 and 0 <= values.sum() < 100 * expected.sum():
             moves.append((float(values.sum() / expected.sum()), 0.0))
+        return moves
+
+    def move_level(self, history: History, patterned: bool) -> None:
+        """Make this level the usual one: scale or shift the past to it, or start afresh if its pattern is gone."""
+        values, expected, noise = self.latest()
         misfit = {
-            move: float(np.mean(np.abs(values - move[0] * expected - move[1]) / noise)) / move[0] for move in moves
+            (factor, offset): float(np.mean(np.abs(values - factor * expected - offset) / noise)) / factor
+            for factor, offset in self.moves()
+            if factor > 0.01
         }
         # A Laplace likelihood, in which scaling the level scales the noise too.
-        best = min(moves, key=lambda move: misfit[move] + math.log(move[0]))
-        if len(values) < 4:
-            best = moves[-1]
-        if misfit[best] > T.MISFIT or (len(values) < 4 and not values.any()):
+        best = min(misfit, key=lambda move: misfit[move] + math.log(move[0]))
+        if patterned and misfit[best] > MISFIT:
             history.forget(self.episode.start)
         else:
             history.restate(self.episode.start, *best)

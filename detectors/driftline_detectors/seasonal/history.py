@@ -25,8 +25,9 @@ class Episode:
 
     start: float
     end: float
+    bars: list[float]
     reach: list[float]
-    """What it counts for among the daily extremes: one figure per span, for falls and then for rises."""
+    """The bars as it began, and how far it went: one figure per span, for falls and then for rises."""
 
 
 @dataclass

@@ -10,16 +10,17 @@ import numpy as np
 
 from driftline_detectors.finding import Finding, Floats
 from driftline_detectors.seasonal import wording
-from driftline_detectors.seasonal.bars import SPANS
+from driftline_detectors.seasonal.bars import SPANS, TAME
 from driftline_detectors.seasonal.event import Event, Point
 from driftline_detectors.seasonal.history import DAY, Episode, History
 from driftline_detectors.seasonal.outlook import CONSTANT_POINTS_NEEDED, WILDEST, Outlook, days_to_learn, look_ahead
 from driftline_detectors.seasonal.settings import SeasonalSettings
-from driftline_detectors.seasonal.tuning import T
 from driftline_detectors.words import counted
 
 LARGEST = 1e100  # Values stop here, so that no sum or ratio overflows.
+CALM = 0.8  # Below this share of every bar, a point counts towards recovery.
 WORSE = 1.25  # An alert is described afresh when it has grown by this factor.
+ROUGHLY = 1.5  # The band is this much wider around a level that is not yet measured.
 UNJUDGED = (math.nan,) * 4
 
 
@@ -32,8 +33,11 @@ class SeasonalState:
     outlook: Outlook | None = None
     recent: list[Point] = field(default_factory=list)
     scores: list[float] = field(default_factory=list)
-    """For each recent point, its distance from the expected value in units of noise."""
+    """For each recent point, its distance from the expected value in units of noise, tamed for use in means."""
     event: Event | None = None
+    accepted: Event | None = None
+    moves: list[tuple[float, float]] = field(default_factory=list)
+    """An accepted level is still measured for a while. Until then, the band takes in each way of getting to it."""
     latest: tuple[float, float, float] | None = None
     """The last value and its band, if it was judged."""
 
@@ -94,16 +98,25 @@ def judge_series(
             bands.append(UNJUDGED)
             continue
         spread = max(spread, error)
+        elapsed = min(time - state.recent[-1].time, 3 * outlook.step) if state.recent else outlook.step
+        if state.accepted:
+            state.accepted.add(Point(time, clock, value, expected, spread), elapsed)
+            edges = [factor * edge + shift for factor, shift in state.moves for edge in (least, most)]
+            least, most = min(least, *edges), max(most, *edges)
+            spread *= max(ROUGHLY, *(factor for factor, _ in state.moves))
         slack = settings.min_effect * abs(expected)
-        low = least - max(outlook.bars[0] * spread, slack)
-        high = most + max(outlook.bars[len(SPANS)] * spread, slack)
+        bars = outlook.bars_at(least, spread, error)
+        low = least - max(bars[0] * spread, slack)
+        high = most + max(bars[len(SPANS)] * spread, slack)
         if not outlook.signed and value >= 0:
             low = max(low, 0.0)
         state.latest = (value, low, high)
         bands.append((expected, low, high, outlook.level))
         point = Point(time, clock, value, min(max(value, least), most), spread)
-        if finding := _advance(state, point, (low, high), outlook, settings, learn_only):
+        if finding := _advance(state, point, elapsed, (low, high), bars, outlook, settings, learn_only):
             changes.append((index, finding))
+        if state.accepted and state.accepted.settled() and not state.event:
+            _settle(state, state.accepted)
     centres, lows, highs, levels = np.array(bands, float).reshape(-1, 4).T.copy()
     return SeriesVerdict(centres, lows, highs, levels, changes)
 
@@ -116,67 +129,92 @@ def series_status(state: SeasonalState, settings: SeasonalSettings) -> Finding:
         return wording.as_usual(state.latest[0], state.latest[1:], settings)
     clock = np.concatenate([state.history.points, state.history.fresh])[::3]
     if not len(clock):
-        return Finding("unknown", f"learning: no {settings.name} data yet; needs 3 days, or 14 of a daily series")
-    days = max(days_to_learn(clock, int(clock[-1] // DAY)), 1)
+        return Finding("unknown", f"learning: no {settings.name} data yet; needs 2 days, or 14 of a daily series")
+    days = max(days_to_learn(clock), 1)
     return Finding("unknown", f"learning: needs about {counted(days, 'more day')} of {settings.name} data")
 
 
 def accept_level(state: SeasonalState) -> None:
     """Take the present level as normal. The open event closes without a finding."""
-    if state.event:
-        state.event.move_level(state.history)
+    if event := state.event:
+        state.accepted, state.moves = event, state.moves + event.moves()
+        event.count, event.age = 0, 0.0
         _close(state)
-        state.day = None
+
+
+def _settle(state: SeasonalState, event: Event) -> None:
+    event.move_level(state.history, state.outlook is not None and state.outlook.pattern != "none")
+    state.accepted, state.moves, state.day = None, [], None
+    _close(state)
 
 
 def _outlook(state: SeasonalState, today: int, settings: SeasonalSettings) -> Outlook | None:
     if today != state.day or (state.outlook is None and state.seen % CONSTANT_POINTS_NEEDED == 0):
         state.day = today
         if state.seen:
-            ongoing = state.event.episode if state.event else None
+            event = state.accepted or state.event
+            ongoing = event.episode if event else None
             outlook = look_ahead(state.history, ongoing, today, settings)
             state.outlook = outlook or (state.outlook if ongoing else None)
     return state.outlook
 
 
 def _advance(
-    state: SeasonalState, point: Point, band: wording.Band, outlook: Outlook, settings: SeasonalSettings, quiet: bool
+    state: SeasonalState,
+    point: Point,
+    elapsed: float,
+    band: wording.Band,
+    bars: list[float],
+    outlook: Outlook,
+    settings: SeasonalSettings,
+    quiet: bool,
 ) -> Finding | None:
     score = min(max((point.value - point.expected) / point.noise, -WILDEST), WILDEST)
-    elapsed = min(point.time - state.recent[-1].time, 3 * outlook.step) if state.recent else outlook.step
     state.recent.append(point)
-    state.scores.append(score)
-    del state.recent[: -SPANS[-1]], state.scores[: -SPANS[-1]]
-    rising = score > 0
-    strains = _strains(state.scores, outlook.bars)
+    state.scores.append(TAME * math.asinh(score / TAME))
+    del state.recent[: -2 * SPANS[-1]], state.scores[: -2 * SPANS[-1]]
+    strains = _strains(score, state.scores, bars)
     strain = max(strains)
     event = state.event
+    rising = strains.index(strain) >= len(SPANS)
     if strain > 1:
-        rising = strains.index(strain) >= len(SPANS)
         if event and not event.finding and event.rising != rising:
             state.history.episodes.append(event.episode)
             event = None
-        event = state.event = event or _open(state, rising, SPANS[strains.index(strain) % len(SPANS)])
+        event = state.event = event or _open(state, rising, SPANS[strains.index(strain) % len(SPANS)], bars)
     if event is None:
         return None
 
-    event.follow(point, score, strain > T.CLOSE, elapsed)
+    event.follow(point, score, strain > CALM, elapsed)
     event.episode.reach = [
-        max(reach, min(each, T.REACH) * bar) if each > 0 else reach
-        for reach, each, bar in zip(event.episode.reach, strains, outlook.bars, strict=True)
+        max(reach, each * bar) if each > 0 else reach
+        for reach, each, bar in zip(event.episode.reach, strains, bars, strict=True)
     ]
-    if event.recovered(outlook.step) or (event.settled() and event.calm > event.count / 2):
+    if event.recovered(outlook.step) or (event.settled() and event.faded()):
         state.history.episodes.append(event.episode)
         _close(state)
         return wording.recovery(point.value, band, settings) if event.finding else None
     if event.settled():
-        accept_level(state)
+        _settle(state, state.accepted or event)
         return wording.new_level(event, settings) if event.finding else None
     if quiet or strain <= max(1, WORSE * event.worst) or settings.direction == ("down" if rising else "up"):
         return None
-    if event.finding and rising != event.rising and strain < 2 * event.worst:
-        return None
+    return _describe(state, event, strains, band, outlook, settings)
 
+
+def _describe(
+    state: SeasonalState,
+    event: Event,
+    strains: list[float],
+    band: wording.Band,
+    outlook: Outlook,
+    settings: SeasonalSettings,
+) -> Finding | None:
+    """The finding for a departure that is new or worse, unless it is too small to matter."""
+    strain = max(strains)
+    rising = strains.index(strain) >= len(SPANS)
+    if event.finding and rising != event.rising and strain < 2 * event.worst:
+        return None  # A rebound must not replace the description of the fault.
     # The shortest span over its bar is the easiest to read.
     side = len(SPANS) * rising
     k = next(k for k in range(len(SPANS)) if strains[side + k] > 1)
@@ -190,14 +228,14 @@ def _advance(
     return event.finding
 
 
-def _strains(scores: list[float], bars: list[float]) -> list[float]:
+def _strains(score: float, scores: list[float], bars: list[float]) -> list[float]:
     """How much of each bar is used up. A span's latest quarter must agree, so that it speaks of the present."""
     strains = [0.0] * len(bars)
-    latest = scores[-1]
+    latest = score
     for k, span in enumerate(SPANS):
         if len(scores) < span or bars[k] == math.inf:
             break
-        mean = sum(scores[-span:]) / span
+        mean = sum(scores[-span:]) / span if k else score
         if mean * latest > 0:
             place = k + len(SPANS) * (mean > 0)
             strains[place] = min(abs(mean), abs(latest)) / bars[place]
@@ -205,13 +243,15 @@ def _strains(scores: list[float], bars: list[float]) -> list[float]:
     return strains
 
 
-def _open(state: SeasonalState, rising: bool, span: int) -> Event:
+def _open(state: SeasonalState, rising: bool, span: int, bars: list[float]) -> Event:
     """The change began where the run of scores up to now is at its most significant."""
     totals = accumulate(score if rising else -score for score in reversed(state.scores[-2 * span :]))
     length = max(enumerate(totals, 1), key=lambda run: run[1] / math.sqrt(run[0]))[0]
     first = state.recent[-length]
-    episode = Episode(first.clock, first.clock, [0.0] * (2 * len(SPANS)))
-    return Event(rising, first.time, episode, state.recent[-length:-1])
+    episode = Episode(first.clock, first.clock, bars, [0.0] * (2 * len(SPANS)))
+    # A series that relapses within a day must stay calm for longer, or it would page again and again.
+    relapse = any(first.clock - past.end < DAY for past in state.history.episodes[-1:])
+    return Event(rising, first.time, episode, state.recent[-length:-1], hold=12 if relapse else 3)
 
 
 def _close(state: SeasonalState) -> None:

@@ -14,6 +14,11 @@ def quantile(values: Floats, share: float) -> float:
     return float(np.sort(values)[int(share * len(values))])
 
 
+def sigma(errors: Floats) -> float:
+    """A standard deviation from absolute errors. Their upper quartile is steadier than the MAD, and less often 0."""
+    return quantile(errors, 0.75) / 1.1503
+
+
 def row_medians(table: Floats) -> Floats:
     """The median of each row, skipping NaN.
 

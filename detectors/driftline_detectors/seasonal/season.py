@@ -13,11 +13,12 @@ import numpy as np
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.seasonal.history import DAY, FINEST_SLOT, date_of
 from driftline_detectors.seasonal.robust import median, medians_of_others, quantile, row_medians
-from driftline_detectors.seasonal.tuning import T
 
 SLOT_COUNTS = np.array([1, 2, 3, 4, 6, 8, 12, 24, 48, 72, 96, 144, int(DAY / FINEST_SLOT)])
 LEVEL_DAYS = 7
 POOL_DAYS = 14
+FLAT_POINTS = 288
+QUIRK = 10  # In mean errors: one weekday's slot that differs by this much has a habit of its own.
 GAIN = 0.9  # A richer pattern must bring the error down to this share.
 HABIT = 3  # What has been unusual this often in one slot is learned.
 HOLIDAY_SHARE = 1 / 3
@@ -27,7 +28,9 @@ HOLIDAY_SHARE = 1 / 3
 class Season:
     step: float
     phase: float
+    """Where in its slot a point usually comes, as a share of the slot."""
     pattern: str
+    """Which days count as alike: "day" (all), "workweek" (working days, or weekends), "week", or "none"."""
     row: Ints
     """For each past point, its day's row."""
     holiday: Flags
@@ -38,7 +41,10 @@ class Season:
     """For each slot of the day to come, as are the two below."""
     least: Floats
     most: Floats
-    """On a holiday, or a kind of day hardly seen yet, anything between these two is as good as expected."""
+    """On a holiday, or a kind of day hardly seen yet, anything between these is as good as expected.
+
+    An infinite `most` means that the slot cannot be judged.
+    """
 
 
 def learn_season(clock: Floats, values: Floats, unusual: Flags, today: int, holidays: Container[date]) -> Season:
@@ -75,27 +81,37 @@ def learn_season(clock: Floats, values: Floats, unusual: Flags, today: int, holi
         if (error := _error(usual, guess)) < GAIN * least_error:
             pattern, best, least_error = name, guess, error
 
-    expected = best[-1]
-    least, most = expected, expected
-    if len(days) <= 3 * 7:
-        least, most = np.fmin(least, alike["week"][-1]), np.fmax(most, alike["week"][-1])
-    if len(days) <= 7:
-        unseen = np.isnan(alike["workweek"][-1])
-        least = np.where(unseen, np.minimum(least, 0), least)
-        most = np.where(unseen, expected.max() if weekend[-1] else np.inf, most)
+    # A weekly job is too brief to win the week its own pattern, but must not alert every week.
+    quirk = np.abs(alike["week"] - best) > QUIRK * least_error / np.count_nonzero(usual == usual)
+    quirk &= len(days) > 3 * 7
+    quirk[-1] |= len(days) <= 3 * 7
+    other = np.where(quirk, alike["week"], best)
+    lower, upper = np.fmin(best, other), np.fmax(best, other)
+    fitted = np.minimum(np.maximum(values, lower[row, slot]), upper[row, slot])
+    expected, least, most = best[-1], lower[-1], upper[-1]
+    if len(days) <= 2 * 7 + 1:
+        least, most = np.fmin(least, alike["workweek"][-1]), np.fmax(most, alike["workweek"][-1])
+        unseen = np.isnan(alike["week" if weekend[-1] and len(days) <= 8 else "workweek"][-1])
+        if weekend[-1]:
+            # A first weekend may be anything from closed to twice as busy.
+            busiest = expected.max() * (1 if pattern == "none" else 2) if values.min() >= 0 else np.inf
+            least, most = np.where(unseen, np.minimum(least, 0), least), np.where(unseen, np.fmax(most, busiest), most)
+        elif len(days) <= 8 and (pattern != "none" or expected[0] == 0 or weekend[:-1].all()):
+            # A weekend says nothing about a working day.
+            most = np.where(unseen, np.inf, most)
     if holiday[-1]:
         rest = row_medians(steady[weekend].T) * factor[-1] + offset[-1] if weekend.any() else 0 * expected
         least, most = np.fmin(least, rest), np.fmax(most, rest)
         least = np.minimum(least, HOLIDAY_SHARE * least)
     level = flat[-1, 0] if pattern == "none" else best[-LEVEL_DAYS:].mean()
-    return Season(step, phase, pattern, row, holiday[row], best[row, slot], float(level), expected, least, most)
+    return Season(step, phase, pattern, row, holiday[row], fitted, float(level), expected, least, most)
 
 
 def _recent_median(grid: Floats) -> Floats:
     """No pattern at all: the median of the day before, or of several where a day has few points."""
     daily = row_medians(grid)
     known = daily == daily
-    width = min(-(-T.FLAT // grid.shape[1]), LEVEL_DAYS, int(known.sum()))
+    width = min(-(-FLAT_POINTS // grid.shape[1]), LEVEL_DAYS, int(known.sum()))
     before = np.maximum(np.cumsum(known) - known, width)
     medians = row_medians(daily[known][before[:, None] - 1 - np.arange(width)])
     return np.repeat(medians[:, None], grid.shape[1], axis=1)

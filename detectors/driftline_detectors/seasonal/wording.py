@@ -44,9 +44,8 @@ def recovery(value: float, band: Band, settings: SeasonalSettings) -> Finding:
 
 
 def new_level(event: Event, settings: SeasonalSettings) -> Finding:
-    latest = event.points[len(event.points) // 2 :]
-    observed = fmean(point.value for point in latest)
-    now, before = _told_apart(observed, fmean(point.expected for point in latest))
+    observed, usual, _ = event.latest().mean(axis=1).tolist()
+    now, before = _told_apart(observed, usual)
     summary = (
         f"{settings.name} settled at a new level: about {now} where {before} was usual, "
         f"since {moment(event.since, settings.zone)}"

@@ -1,0 +1,161 @@
+from datetime import date, datetime
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+import pytest
+
+from driftline_detectors.silence import SilenceSettings, SilenceState, judge_silence, silence_status
+
+HOUR, DAY = 3600.0, 86400.0
+BERLIN = ZoneInfo("Europe/Berlin")
+MONDAY = datetime(2025, 2, 17, tzinfo=BERLIN).timestamp()  # The clocks change six weeks later.
+GOOD_FRIDAY = date(2025, 4, 18)
+WINDOWS = SilenceSettings("predictions", BERLIN, {GOOD_FRIDAY}, window=HOUR)
+POINTS = SilenceSettings("orders", BERLIN, {GOOD_FRIDAY})
+
+ENDS = MONDAY + HOUR * np.arange(1, 70 * 24)
+LOCAL = [datetime.fromtimestamp(end - HOUR, BERLIN) for end in ENDS]
+HOURS = np.array([local.hour for local in LOCAL])
+WORKDAY = np.array([local.weekday() < 5 and local.date() != GOOD_FRIDAY for local in LOCAL])
+OFFICE = WORKDAY & (HOURS >= 9) & (HOURS < 17)
+NOON = 51 * 24 + 11  # A Wednesday.
+
+
+def rows(rate, seed=0):
+    return np.random.default_rng(seed).poisson(rate, len(ENDS)).astype(float)
+
+
+def watch(counts, blind=(), state=None):
+    """The changes that hourly windows with these counts raise."""
+    ends = ENDS[: len(counts)]
+    return judge_silence(state or SilenceState(), ends[counts > 0], counts[counts > 0], ends[-1], WINDOWS, blind)
+
+
+def breaches(changes):
+    return [when for when, finding in changes if finding.status == "breach"]
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [100, 2, 0.1, 80 * OFFICE, 3 * OFFICE, 5000 * (HOURS == 2), 5000 * (np.arange(len(ENDS)) % 168 == 3)],
+    ids=["busy", "two an hour", "rare", "office", "thin office", "nightly batch", "weekly batch kept in UTC"],
+)
+def test_ordinary_pauses_page_nobody_from_the_first_day(rate):
+    assert watch(rows(rate)) == []
+
+
+def test_a_bursty_source_is_not_missed_between_bursts():
+    bursts = [100 * np.random.default_rng(seed).gamma(0.5, 2, len(ENDS)) for seed in range(5)]
+    assert sum(len(breaches(watch(rows(rate)))) for rate in bursts) <= 3
+
+
+@pytest.mark.parametrize("record", [12, 30, NOON])
+def test_a_busy_model_is_missed_after_one_window(record):
+    counts = rows(100)[: record + 10]
+    counts[record : record + 3] = 0
+    (raised, breach), (ended, ok) = watch(counts)
+    assert (raised, breach.since, ended) == (ENDS[record], ENDS[record - 1], ENDS[record + 3])
+    assert breach.summary.startswith("no predictions since")
+    assert (ok.status, ok.summary) == ("ok", "predictions resumed after 3 hours")
+
+
+def test_an_office_is_missed_in_office_hours():
+    counts = rows(80 * OFFICE)
+    counts[NOON:] = 0
+    assert breaches(watch(counts)) == [ENDS[NOON]]
+
+
+def test_a_nightly_batch_is_missed_the_same_morning():
+    counts = rows(5000 * (HOURS == 2))
+    counts[20 * 24 :] = 0
+    [raised] = breaches(watch(counts))
+    assert 2 * HOUR < raised - (MONDAY + 20 * DAY) <= 6 * HOUR
+
+
+@pytest.mark.parametrize("hours", [6, 60, 400])
+def test_earlier_outages_cause_no_deafness(hours):
+    counts, starts = rows(100), [NOON - 5 * 168, NOON - 168, NOON]
+    for start, length in zip(starts, [hours, 6, 1], strict=True):
+        counts[start : start + length] = 0
+    assert breaches(watch(counts)) == ENDS[starts].tolist()
+
+
+def test_a_source_that_rests_only_at_weekends_is_missed_once():
+    assert len(breaches(watch(rows(100 * WORKDAY)))) == 1
+
+
+def test_a_few_test_rows_establish_nothing():
+    for settings, times in ((WINDOWS, ENDS[:3]), (POINTS, MONDAY + np.arange(300.0))):
+        state = SilenceState()
+        assert judge_silence(state, times, np.full(len(times), 5.0), ENDS[-1], settings) == []
+        assert silence_status(state, settings).summary.startswith("learning")
+
+
+def test_a_weekday_kpi_rests_at_weekends_and_is_missed_within_a_day():
+    times = ENDS[WORKDAY & (HOURS == 8)][:-3]
+    [raised] = breaches(judge_silence(SilenceState(), times, None, ENDS[-1], POINTS))
+    assert DAY < raised - times[-1] < 2 * DAY
+
+
+def test_random_gaps_are_learned_and_a_stop_is_still_seen():
+    stories = [ENDS[np.random.default_rng(seed).random(len(ENDS)) > 0.1] for seed in range(5)]
+    raised = [breaches(judge_silence(SilenceState(), times, None, times[-1] + 10 * HOUR, POINTS)) for times in stories]
+    assert all(each[-1] > times[-1] for each, times in zip(raised, stories, strict=True))
+    assert sum(len(each) - 1 for each in raised) <= 3
+
+
+def test_a_long_local_day_is_missed_at_its_own_end():
+    midnights = np.array([datetime(2025, 10, day, tzinfo=BERLIN).timestamp() for day in range(1, 28)])
+    settings, state = SilenceSettings("orders", BERLIN, window=DAY), SilenceState()
+    assert judge_silence(state, midnights[:-1], np.ones(26), midnights[-1] - 1, settings) == []
+    assert breaches(judge_silence(state, midnights[:0], None, midnights[-1], settings)) == [midnights[-1]]
+
+
+def test_our_own_downtime_is_no_outage_and_teaches_nothing():
+    counts = rows(100)
+    counts[500:530] = counts[668] = 0
+    assert breaches(watch(counts, blind=[(ENDS[499] + 600, ENDS[529] - 600)])) == [ENDS[668]]
+
+
+def test_a_source_that_stays_silent_after_our_downtime_is_missed():
+    counts = rows(100)
+    counts[500:] = 0
+    assert breaches(watch(counts, blind=[(ENDS[499], ENDS[529])])) == [ENDS[530]]
+
+
+def test_uploaded_history_is_not_missed_and_serves_when_traffic_begins():
+    state, years = SilenceState(), 16 * 364 * DAY
+    blind = [(ENDS[299] - years, 1e18)]
+    assert judge_silence(state, ENDS[:300] - years, rows(100)[:300], MONDAY, WINDOWS, blind) == []
+    assert breaches(watch(np.array([100.0, 100, 0]), [(blind[0][0], ENDS[0])], state)) == [ENDS[2]]
+
+
+def test_a_stray_point_from_1970_changes_nothing():
+    times = ENDS[:100]
+    clean, stray = (judge_silence(SilenceState(), t, None, ENDS[200], POINTS) for t in (times, np.append(0, times)))
+    assert clean == stray != []
+
+
+def test_learning_raises_nothing():
+    times = np.delete(ENDS[:300], slice(200, 220))
+    assert judge_silence(SilenceState(), times, None, ENDS[-1], POINTS, learn_only=True) == []
+
+
+@pytest.mark.parametrize("settings", [WINDOWS, POINTS], ids=["windows", "points"])
+@pytest.mark.parametrize("seed", range(4))
+def test_any_split_of_the_data_and_the_clock_gives_the_same_findings(settings, seed):
+    random = np.random.default_rng(seed)
+    counts = rows([100, 3, 80 * OFFICE, 500 * (HOURS == 2)][seed], seed)
+    for start in random.integers(100, len(ENDS), 6):
+        counts[start : start + random.integers(1, 90)] = 0
+    times, counts, blind = ENDS[counts > 0], counts[counts > 0], [(ENDS[700] + 5, ENDS[720] + 5)]
+    whole = judge_silence(SilenceState(), times, counts, ENDS[-1], settings, blind)
+
+    state, pieces = SilenceState(), []
+    for before, until in pairwise([0, *np.sort(random.uniform(MONDAY, ENDS[-1], 400)), ENDS[-1]]):
+        new = (times > before) & (times <= until)
+        pieces += judge_silence(state, times[new], counts[new], until, settings, blind)
+        state = msgspec.msgpack.decode(msgspec.msgpack.encode(state, enc_hook=float), type=SilenceState)
+    assert pieces == whole != []
