@@ -1,22 +1,23 @@
-"""Recognises features that are a copy of part of the timestamp, such as the hour or the month."""
+"""Recognises features that follow the clock rather than the customer, such as the hour or the month."""
 
 import calendar
 from datetime import tzinfo
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from driftline_detectors.book import Groups
+from driftline_detectors.book import Book, Groups
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Feature
 
 _CLOCKS = {
     "hour": (0, 23),
-    "dayofweek": (0, 6),
+    "day_of_week": (0, 6),
     "day": (1, 31),
     "month": (1, 12),
     "quarter": (1, 4),
-    "dayofyear": (1, 366),
+    "day_of_year": (1, 366),
     "week": (1, 53),
     "year": (1970, 2200),
     "weekend": (0, 1),
@@ -57,12 +58,31 @@ def tells_the_time(feature: Feature, parts: list[str], times: Floats, zone: tzin
     utc = pd.to_datetime(quarters * 900, unit="s", utc=True)
     for clock in (utc, utc.tz_convert(zone)):
         for part in parts:
-            if part == "dayofweek":  # The week starts on Monday or Sunday, at 0 or 1.
-                readings = [(clock.dayofweek + start) % 7 + first for start in (0, 1) for first in (0, 1)]
+            if part == "day_of_week":  # The week starts on Monday or Sunday, at 0 or 1.
+                readings = [(clock.day_of_week + start) % 7 + first for start in (0, 1) for first in (0, 1)]
             elif part == "weekend":
-                readings = [clock.dayofweek > 4]
+                readings = [clock.day_of_week > 4]
             else:
                 readings = [clock.isocalendar().week if part == "week" else getattr(clock, part)]
             for reading in readings:
                 told |= groups.count(values == np.asarray(reading, float)[which]) >= 0.95 * groups.count()
     return told
+
+
+def stillness(live: Book, reference: Book, name: str) -> Literal["varies", "steps", "holds", "stuck"]:
+    """How a feature behaves in live traffic, for judging it by a reference that has no timestamps.
+
+    One that is the same for everyone at a given time (the weather, the sine of the hour) `steps` from window to
+    window, and every window of it differs from such a reference. One that `holds` a single value may be of that
+    kind too, until the value is a rare one and has lasted three windows.
+    """
+    pairs, repeats = live["pairs", name].sum(), live["repeats", name].sum()
+    if pairs < 5 or repeats < 0.95 * pairs or reference["repeats", name].sum() >= 0.9 * reference["pairs", name].sum():
+        return "varies"
+    live = live.lines(live["valid", name] > 0)
+    values = [("total", name), *(("is", name, value) for value in reference.named("is", name))]
+    shares = live.take(values) / live["valid", name][:, None]
+    if not np.allclose(shares, shares[0]):
+        return "steps"
+    usual = (reference.take(values[1:])[0] * shares[0, 1:]).sum() / reference["valid", name].sum()
+    return "stuck" if len(live) >= 3 and usual < 0.25 else "holds"

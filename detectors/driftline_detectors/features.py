@@ -34,9 +34,11 @@ class Shape:
     categories: list[str] = field(default_factory=list)
     """The commonest values of a category, or of a number with few of them, such as a code."""
     known: list[str] | None = None
-    """Every value seen more than once, unless there are so many that a new one means nothing."""
+    """Every value seen more than twice, unless there are so many that a new one means nothing."""
     clocks: list[str] = field(default_factory=list)
     """The parts of the timestamp, such as the hour, that this feature may be a copy of."""
+    few_values: bool = False
+    """Whether many rows share each value, as they would if it were the same for everyone at a given time."""
 
     @property
     def watched(self) -> bool:
@@ -58,14 +60,14 @@ def shape_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = 
     clocks = clocks_of(feature, times, zone) if distinct <= 366 else []
     cuts = _cuts(numbers) if kind == "number" and distinct > 5 else []
     if cuts and (distinct > _MAX_CATEGORIES or (numbers % 1).any()):
-        return Shape(kind, cuts, _bounds(numbers), clocks=clocks)
+        return Shape(kind, cuts, _bounds(numbers), clocks=clocks, few_values=distinct <= len(numbers) / 5)
     words = (Feature(feature.numbers) if kind == "number" else feature).categories
     counts = dict(zip(words.names, words.counts().tolist(), strict=True))
     total = sum(counts.values())
-    known = sorted(name for name, count in counts.items() if count > 1)
-    closed = 0 < len(known) <= _MAX_KNOWN and sum(count == 1 for count in counts.values()) <= 0.05 * total
+    known = sorted(name for name, count in counts.items() if count > 2)
+    closed = 0 < len(known) <= _MAX_KNOWN and sum(count for count in counts.values() if count <= 2) <= 0.01 * total
     common = [name for name in commonest(words, _MAX_CATEGORIES) if counts[name] >= max(5, 0.002 * total)]
-    return Shape(kind, cuts, None, common, known if closed else None, clocks)
+    return Shape(kind, cuts, None, common, known if closed else None, clocks, few_values=True)
 
 
 def _kind(feature: Feature, times: Floats) -> Kind:
@@ -154,6 +156,8 @@ def _count_numbers(name: str, numbers: Floats, shape: Shape, groups: Groups) -> 
     bins[~finite] = -1
     upto = groups.table(bins.astype(np.int64), len(shape.cuts) + 1).cumsum(axis=0)
     sums: dict[Column, Floats] = {("upto", name, repr(cut)): upto[place] for place, cut in enumerate(shape.cuts)}
+    if shape.few_values:
+        sums["total", name] = groups.sum(np.where(finite, np.clip(numbers, -1e100, 1e100), 0))
     if shape.bounds:
         sums["outside", name] = groups.count(finite & ((numbers < shape.bounds[0]) | (numbers > shape.bounds[1])))
     return sums

@@ -18,7 +18,7 @@ _AGES = np.r_[0, 2 ** (np.arange(27 * _STEPS_PER_DOUBLING) / _STEPS_PER_DOUBLING
 @dataclass
 class LabelRecord:
     delays: Book = field(default_factory=Book)
-    """Labels by how many seconds late they were: all of them, the right ones, and each class."""
+    """Labels by how many seconds late they were: all of them, the right or under-predicted ones, and each class."""
     first_prediction: float | None = None
     predictions: float = 0
     occasions: int = 0
@@ -32,7 +32,7 @@ class LabelRecord:
 
 def note_labels(record: LabelRecord, now: float, labels: Book) -> None:
     """`labels` became known in the window that starts `now`; its lines are the windows of their predictions."""
-    labels = labels.only(("labelled", "right", "label"))
+    labels = labels.only(("labelled", "right", "under", "label"))
     ages, which = np.unique(_AGES[np.searchsorted(_AGES[:-1], now - labels.times)], return_inverse=True)
     counts = np.zeros((len(ages), len(labels.columns)))
     np.add.at(counts, which, labels.values)

@@ -102,7 +102,7 @@ def fit_norm(
     spread = np.ones(len(rows))
     variance = squares.sum(axis=0) / rows[~arrays.shares] - mean[~arrays.shares] ** 2
     spread[~arrays.shares] = np.sqrt(np.maximum(variance, 1e-6 * mean[~arrays.shares] ** 2 + 1e-12))
-    whole = np.array([signal.count == ("labelled",) for signal in arrays.each], bool)
+    whole = np.array([signal.count[0] not in ("label", "guess") for signal in arrays.each], bool)
     levels = {name: (ratio(*arrays.read(b)[:2], mean)[0] - mean) * whole for name, b in (by_class or {}).items()}
     sums = sums - counts * _selection(reference, levels)
     # Half a row either way keeps a share that was never seen from being impossible.
@@ -115,19 +115,17 @@ def fit_norm(
         seen = History(live.times, *(values * healthy for values in arrays.read(live)[:2]))
         history, trusted = (seen, False) if seen.days > history.days else (history, True)
     season, wobble, dates = fit_rhythm(history, calendar, arrays.shares, spread, trusted=trusted)
-    # Until a whole week has been seen, a weekend could look like anything. Broken data is never a weekend's doing.
+    # Until a whole week has been seen, a weekend could look like anything. Breakage out of nowhere is not its doing.
     doubt = 0.1 if history.days < 6.5 or dates < 4 else 0.04 if history.days < 13 else 0.02
-    doubts = np.array([min(doubt, 0.03) if _is_breakage(signal) else doubt for signal in arrays.each])
+    young = dated.any() and history.days < 6.5
+    breakage = [signal.check == "data_quality" or (signal.sum[0] == "new" and not young) for signal in arrays.each]
+    doubts = np.where(np.array(breakage, bool) & (level < np.maximum(0.005, 1 / rows)), min(doubt, 0.03), doubt)
     for places in arrays.topics.values():
         # A number that wanders does so in its tails too, though the reference may not have been there to see it.
         if cuts := [place for place in places if arrays.each[place].sum[0] == "upto"]:
             wobble[:, cuts] = np.maximum(wobble[:, cuts], 0.6 * wobble[:, cuts].max(axis=1, keepdims=True))
     wobble = np.maximum(wobble, doubts**2) + 1 / rows
     return Norm(arrays.each, level, spread, rows, season, wobble, history.days, levels)
-
-
-def _is_breakage(signal: Signal) -> bool:
-    return signal.check == "data_quality" or signal.sum[0] == "new"
 
 
 def _healthy(arrays: Signals, times: Floats, troubles: Troubles) -> Floats:

@@ -5,7 +5,7 @@ variation allow, after correcting for every test made, and by enough to matter. 
 every watched share and mean as it was, such as one in how two features go together.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -21,6 +21,8 @@ from driftline_detectors.summaries import Layout
 SPANS = np.array([1, 2, 4, 8, 16, 24, 48, 96, 168])
 POOL = int(SPANS[-1])
 _CALM_WINDOWS = (3, 16)
+_NARROW = 1.4
+_WARY_FOR = 30 * 86400
 
 Guard = Callable[[str], AbstractContextManager[object]]
 
@@ -39,6 +41,8 @@ class Trouble:
     """The lead signal's distance from normal; for a new class, its share."""
     seen: float = 0.0
     """The newest window that was evidence of it. Recovery must show in later ones."""
+    height: float = np.inf
+    """The furthest that it has gone, as a multiple of the bar."""
 
 
 @dataclass
@@ -48,6 +52,8 @@ class Watch:
     troubles: dict[str, Trouble] = field(default_factory=dict)
     floors: dict[str, float] = field(default_factory=dict)
     """Windows before these times belong to an event that is over, and must not raise it again."""
+    wary_until: dict[str, float] = field(default_factory=dict)
+    """A topic that only just crossed its bar, and came back, will do so again. For a while it has to do more."""
     recoveries: dict[str, tuple[Trouble, Finding]] = field(default_factory=dict)
     """How topics ended, until the caller has read it."""
 
@@ -110,7 +116,9 @@ class _Pool:
         return _Measures(rows, observed, expected, gap, error, z, material)
 
 
-def judge_pool(watch: Watch, book: Book, setting: Setting, guard: Guard = nullcontext) -> dict[str, float]:
+def judge_pool(
+    watch: Watch, book: Book, setting: Setting, guard: Guard = nullcontext, muted: Collection[str] = ()
+) -> dict[str, float]:
     """Updates the watch from the newest windows. Gives, for each check, the most rows that it could draw on.
 
     Each check's own code runs inside `guard(check)`, so that the caller can keep one failure from stopping the rest.
@@ -120,19 +128,23 @@ def judge_pool(watch: Watch, book: Book, setting: Setting, guard: Guard = nullco
         return {}
     windows, spans = _Pool(book, setting, watch.floors), spans_of(len(book))
     found = windows.measure(spans)
-    breaches = found.material & (np.abs(found.z) >= setting.bars)
-    breached, most_rows = list(np.max(breaches, axis=0)), found.rows[-1].tolist()
+    heights = found.material * np.abs(found.z) / setting.bars
+    highest, most_rows = heights.max(axis=0).tolist(), found.rows[-1].tolist()
     rows: dict[str, float] = {}
     for (check, topic), places in arrays.topics.items():
         key = topic_key(check, topic)
         rows[check] = max(rows.get(check, 0), *(most_rows[place] for place in places))
-        if key in watch.troubles:
+        lead = max(places, key=highest.__getitem__)
+        if trouble := watch.troubles.get(key):
             with guard(check):
-                _follow(watch, key, windows, places, found, breaches)
-        elif any(breached[place] for place in places):
+                watch.troubles[key] = replace(trouble, height=max(trouble.height, highest[lead]))
+                _follow(watch, key, windows, places, found, heights >= 1)
+        elif (
+            highest[lead] >= (_NARROW if book.times[-1] < watch.wary_until.get(key, -np.inf) else 1)
+            and key not in muted
+        ):
             with guard(check):
-                strength = np.where(breaches[:, places], np.abs(found.z[:, places]), 0).max(axis=0)
-                watch.troubles[key] = _describe(windows, places, _onset(windows, places[int(strength.argmax())]))
+                watch.troubles[key] = replace(_describe(windows, places, _onset(windows, lead)), height=highest[lead])
     return rows
 
 
@@ -183,6 +195,10 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     normal = gap[at] <= min(size / 3, max(1.5 * error[at], signals[place].min_effect / 2))
     if normal and times[-spans[at]] > trouble.seen and not breaches[: at + 1, places].any():
         watch.end(key, float(times[-spans[at]]), Finding("ok", "back within its usual range"))
+        if trouble.height < _NARROW:
+            watch.wary_until[key] = float(times[-1]) + _WARY_FOR
     elif breaches[: at + 1, places].any() and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
         fresh = _describe(windows, places, span, trouble)
-        watch.troubles[key] = replace(fresh, seen=trouble.seen)
+        low, high = fresh.finding.expected or (0, 0)
+        if not low <= (fresh.finding.observed or 0) <= high:  # The words must go on describing a fault.
+            watch.troubles[key] = replace(fresh, seen=trouble.seen, height=trouble.height)

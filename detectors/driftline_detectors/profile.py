@@ -11,13 +11,14 @@ from driftline_detectors.distances import jensen_shannon, psi
 from driftline_detectors.rows import Feature
 
 _TOP = 20
+_SCALE = 2.0**40  # Dividing by it loses nothing, and keeps the largest values from overflowing their sum.
 _TRACKED = 10_000
 
 
 @dataclass
 class FeatureProfile:
     numbers: int = 0
-    mean: float = 0
+    total: float = 0
     low: float = np.inf
     high: float = -np.inf
     non_finite: int = 0
@@ -28,7 +29,7 @@ class FeatureProfile:
         finite, broken = feature.finite(), feature.non_finite()
         if len(finite):
             self.numbers += len(finite)
-            self.mean += float((finite / self.numbers).sum()) - self.mean * (len(finite) / self.numbers)
+            self.total += float((finite / _SCALE).sum())
             self.low, self.high = min(self.low, float(finite.min())), max(self.high, float(finite.max()))
         self.non_finite += 0 if broken is None else int(broken.sum())
         self.words += int(feature.words.counts().sum()) if feature.words else 0
@@ -48,7 +49,7 @@ class FeatureProfile:
         kind = kind or ("category" if self.words > self.numbers + self.non_finite else "number")
         common = {"kind": kind, "missing": rows - self.numbers - self.non_finite - self.words}
         if kind == "number":
-            values = {"mean": self.mean, "min": self.low, "max": self.high}
+            values = {"mean": self.total / max(self.numbers, 1) * _SCALE, "min": self.low, "max": self.high}
             figures = {name: value if self.numbers else None for name, value in values.items()}
             return common | {"non_finite": self.non_finite, "wrong_type": self.words} | figures
         return common | ({"top": dict(self.top.most_common(_TOP))} if kind == "category" else {})

@@ -78,6 +78,10 @@ class Known:
     def total(self, *column: str) -> float:
         return float(self.sums[column][0])
 
+    def spread(self, kind: str) -> float:
+        rows = max(self.total(kind, "count"), 1)
+        return float(np.sqrt(max(self.total(kind, "squares") / rows - (self.total(kind, "sum") / rows) ** 2, 0)))
+
     @property
     def classes(self) -> list[str]:
         """The classes worth a signal each: one says it all for a binary model."""

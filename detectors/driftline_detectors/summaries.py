@@ -40,6 +40,9 @@ def summarise_rows(rows: Rows, groups: Groups, layout: Layout, zone: tzinfo) -> 
             told = tells_the_time(feature, shape.clocks, rows.times, zone, groups)
             counted = {c: v if c[0] in ("present", "non_finite", "mistyped") else v * ~told for c, v in counted.items()}
         sums |= counted
+    sums["unscored",] = sums["rows",] - sums.get(("score", "count"), 0)
+    for name in layout.shapes:  # A column that vanished is missing too.
+        sums["missing", name] = sums["rows",] - sums.get(("present", name), 0)
     return sums
 
 
@@ -54,6 +57,7 @@ def summarise_labels(
     if not isinstance(predicted, Words) or not isinstance(label, Words):
         error = np.clip(np.asarray(predicted), -_HUGE, _HUGE) - np.clip(np.asarray(label), -_HUGE, _HUGE)
         sums |= _moments("error", error, groups) | _moments("miss", np.abs(error), groups)
+        sums["under",] = groups.count(error < 0)
         return sums | _moments("outcome", np.asarray(label), groups)
     right = (predicted.coded_as(label.names) == label.codes) & (label.codes >= 0)
     classes = list(dict.fromkeys(_classes(layout, label) + _classes(layout, predicted)))

@@ -12,36 +12,36 @@ ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "versi
 
 
 def signals(known: Known) -> list[Signal]:
-    def watch(name: str, column: Column, among: Column, side: int = 1, beyond: float | None = None) -> Signal:
-        return Signal("data_quality", name, name, column, among, MIN_EFFECT, side=side, beyond=beyond)
+    def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
+        return Signal(
+            "data_quality", f"{name}/stuck" if beyond else name, name, column, among, MIN_EFFECT, side=1, beyond=beyond
+        )
 
     chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
     if known.total("score", "count"):
-        chosen.append(watch("score", ("score", "count"), ("rows",), side=-1))
+        chosen.append(watch("score", ("unscored",), ("rows",)))
     for name, shape in known.layout.shapes.items():
         if shape.watched:
-            chosen += [watch(name, ("present", name), ("rows",), side=-1), watch(name, ("non_finite", name), ("rows",))]
+            chosen += [watch(name, ("missing", name), ("rows",)), watch(name, ("non_finite", name), ("rows",))]
             chosen += [watch(name, ("mistyped", name), ("rows",))] if shape.kind == "number" else []
             chosen += [watch(name, ("outside", name), ("valid", name))] if shape.bounds else []
-            if known.total("repeats", name) < 0.9 * known.total("pairs", name):
-                chosen.append(watch(name, ("repeats", name), ("pairs", name), beyond=0.97))
+            if known.total("repeats", name) < 0.8 * known.total("pairs", name):
+                chosen.append(watch(name, ("repeats", name), ("pairs", name), beyond=0.995))
     return chosen
 
 
 def describe(seen: Evidence) -> str:
-    kind, name = seen.signal.sum[0], seen.signal.topic
+    kind, name = seen.signal.sum[0], seen.signal.subject or ""
     if kind == "refused":
         return f"{percent(seen.observed)} of predictions were refused for their {name} {seen.extent()}"
     if kind == "repeats":
         return f"{name} is stuck: it no longer changes from row to row {seen.extent(rows=seen.total('valid', name))}"
     before, after = seen.expected, seen.observed
-    if seen.signal.side < 0:
-        fault, before, after = "is missing", 1 - before, 1 - after
-    elif kind == "outside":
+    if kind == "outside":
         low, high = seen.layout.shapes[name].bounds or (0, 0)
         fault = f"is far out of range (below {number(low)} or above {number(high)})"
     else:
-        fault = "is NaN or infinite" if kind == "non_finite" else "is not a number"
+        fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")
     usual = percent(before) if before * seen.reference_rows >= 1 else "none"
     return f"{name} {fault} in {percent(after)} of predictions, up from {usual} {seen.extent()}"
 

@@ -10,6 +10,7 @@ from driftline_detectors.words import number, percent
 
 MIN_EFFECT = 0.08
 MIN_REGRESSION_EFFECT = 0.2
+MIN_SHARE_OF_OUTCOME = 0.05
 
 
 def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:
@@ -19,7 +20,9 @@ def _signal(subject: str | None, kind: str, count: Column, min_effect: float) ->
 
 def signals(known: Known) -> list[Signal]:
     if known.target.task == "regression":
-        return [_signal(None, "error", ("labelled",), MIN_REGRESSION_EFFECT)]
+        # A very accurate model's errors are so small that a share of them would be no harm to anyone.
+        floor = MIN_SHARE_OF_OUTCOME * known.spread("outcome") / max(known.spread("error"), 1e-12)
+        return [_signal(None, "error", ("labelled",), max(MIN_REGRESSION_EFFECT, floor))]
     return [
         _signal(name, "gap", ("gap", "count", name), MIN_EFFECT)
         if known.total("gap", "count", name) >= known.total("labelled") / 2

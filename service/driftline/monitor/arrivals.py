@@ -53,6 +53,7 @@ class Arrivals:
     last: int = -FOREVER
     newest: int = -FOREVER
     """Like `last`, the latest timestamp, but a row from the future counts as of its arrival."""
+    last_arrival: int = -FOREVER
     history_end: int = -FOREVER
     reports: int = 0
     last_report: int = -FOREVER
@@ -68,7 +69,7 @@ class Arrivals:
                 self.first_report = arrived
             if arrived != moment:
                 front, moment = self.newest, arrived
-            self.rows += rows
+            self.rows, self.last_arrival = self.rows + rows, arrived
             self.oldest, self.last = min(self.oldest, first), max(self.last, last)
             self.newest = max(self.newest, min(last, arrived))
             if last < self.first_report:
@@ -84,8 +85,9 @@ class Arrivals:
         return max(least_grace(window), self.delay.usual())
 
     def overtaken(self, now: int, window: int) -> int:
-        """The time that later rows have left well behind. A nightly upload need not wait out a day's grace."""
-        return min(now, self.newest - self.disorder.usual()) - least_grace(window)
+        """The time that the rows have reached, or all but. A nightly upload need not wait out a day's grace."""
+        reached = min(self.newest + window // 20, self.last_arrival) - self.disorder.usual()
+        return min(reached, now - least_grace(window))
 
     def unheard(self) -> list[Span]:
         """When the source was not expected to report: before its first row, and from its history until it was live."""

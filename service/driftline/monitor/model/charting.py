@@ -21,7 +21,7 @@ from driftline_detectors.summaries import Layout, summarise_labels
 
 _SERIES_OF_SUM = {
     "predicted": "predicted_share",
-    "present": "missing_share",
+    "missing": "missing_share",
     "label": "label_share",
     "gap": "prediction_bias",
     "surplus": "prediction_bias",
@@ -69,7 +69,7 @@ class Charter:
         for at, signal in enumerate(norm.signals):
             if (key := _series_of(signal)) in series:
                 band = np.array([low[:, at], high[:, at], expected[:, at], np.full(len(book), norm.level[at])])
-                series[key] = np.vstack([series[key], 1 - band[[1, 0, 2, 3]] if signal.sum[0] == "present" else band])
+                series[key] = np.vstack([series[key], band])
         return series
 
 

@@ -1,6 +1,6 @@
 """Runs the checks of one window against each lane's baseline, and the owner's limits against all of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,10 +13,11 @@ from driftline.times import SECOND
 from driftline_detectors.baseline import Choices, Half
 from driftline_detectors.book import Book
 from driftline_detectors.checks import POOLED_CHECKS
+from driftline_detectors.clocks import stillness
 from driftline_detectors.figures import ROW_SERIES, Figures
 from driftline_detectors.finding import Finding
 from driftline_detectors.limit import Bounds, judge_pooled_limit
-from driftline_detectors.norm import MIN_ROWS
+from driftline_detectors.norm import MIN_ROWS, topic_key
 from driftline_detectors.novel_class import judge_novelty
 from driftline_detectors.pooling import POOL, Setting, Trouble, Watch, judge_pool, spans_of
 
@@ -43,7 +44,7 @@ class Judge:
         lane.idle_windows = 0
         lane.recent = Book.total([lane.recent.lines(slice(1 - POOL, None)), window])
         if lane.rows:
-            self._compare(lane, lane.rows, lane.recent, "rows")
+            self._compare(lane, lane.rows, lane.recent, "rows", _following_the_clock(lane, lane.rows))
             self._novelty(lane, lane.recent, "predicted")
 
     def labels(self, lane: Lane, changes: Book, frontier: float) -> None:
@@ -64,10 +65,10 @@ class Judge:
             for topic in list(lane.watch.troubles):
                 lane.watch.end(topic, start / SECOND, Finding("ok", "the version that had it no longer gets traffic"))
 
-    def _compare(self, lane: Lane, half: Half, book: Book, side: str) -> None:
+    def _compare(self, lane: Lane, half: Half, book: Book, side: str, muted: Collection[str] = ()) -> None:
         checks = list(dict.fromkeys(check for check, _ in half.norm.arrays.topics))
         with self.context.guard(*checks):
-            rows = judge_pool(lane.watch, book, self.setting(lane, half), self.context.guard)
+            rows = judge_pool(lane.watch, book, self.setting(lane, half), self.context.guard, muted)
             lane.evidence |= {f"{check}/{side}": count for check, count in rows.items()}
 
     def _novelty(self, lane: Lane, book: Book, kind: str) -> None:
@@ -121,6 +122,19 @@ class Judge:
         elif found.status == "ok" and trouble and found.since is not None and found.since > trouble.seen:
             watch.end(topic, found.since, found)
         return found
+
+
+def _following_the_clock(lane: Lane, half: Half) -> list[str]:
+    """The topics that a reference without timestamps cannot speak to."""
+    muted = []
+    for name, shape in lane.layout.shapes.items() if lane.reference.start is None else ():
+        if shape.few_values and (how := stillness(lane.recent, half.sums, name)) in ("steps", "holds"):
+            muted += [topic_key("feature_drift", name), topic_key("data_quality", f"{name}/stuck")]
+            for topic in lane.watch.troubles.keys() & muted[-2:] if how == "steps" else ():
+                lane.watch.end(
+                    topic, 0, Finding("ok", f"{name} turned out to follow the clock", resolution="withdrawn")
+                )
+    return muted
 
 
 def mature(labelled: Book, frontier: float) -> Book:

@@ -127,7 +127,7 @@ class Learner:
         novel = [trouble.subject or "" for trouble in lane.watch.troubles.values() if trouble.check == "novel_class"]
         layout = layout_of(rows, self.choices, novel)
         for trouble in lane.watch.troubles.values():  # A broken feature must not set its own bins.
-            if trouble.subject in lane.layout.shapes:
+            if trouble.subject in lane.layout.shapes and trouble.lead[:1] != ("new",):
                 layout.shapes[trouble.subject] = lane.layout.shapes[trouble.subject]
         half = fit_rows(rows, layout, self.choices, None, troubles)
         if lane.learning.replacing and lane.rows and not _covers(half, 7) and age < _LONGEST:

@@ -25,9 +25,10 @@ def report(
     quiet = pulse | {check: _pooled(check, lane, memory, position) for check in POOLED_CHECKS}
     quiet["novel_class"] = _novelty(lane, target, position)
     quiet["limit"] = memory.limits or quiet["limit"]
-    if target.task == "binary" and target.positive is None and quiet["prediction_bias"].status == "ok":
-        reason = "judged without scores, as it is unclear which class they are for; set positive_class"
-        quiet["prediction_bias"] = Finding("unknown", reason)
+    if target.task == "binary" and target.positive is None:
+        unclear = Finding("unknown", "it is unclear which class is the positive one; set positive_class")
+        only_scores = not lane.recent["classified"].any()
+        quiet |= dict.fromkeys(("class_imbalance", *_NEED_LABELS) if only_scores else ("prediction_bias",), unclear)
     status = SourceStatus(
         task=target.task,
         positive_class=target.positive,

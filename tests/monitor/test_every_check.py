@@ -1,0 +1,79 @@
+"""What every check promises. The cases come from the config's list of checks, so a new one is tested on arrival."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+
+from driftline.config import CHECKS
+from stories import DAY, HOUR, MONDAY, Shop, orders, when
+
+ONSET, HOURS = MONDAY + 3 * DAY + 10 * HOUR, 8
+LIMITS = [{"series": "missing_share", "subject": "age", "max": 0.2}]
+FAULTS = {
+    "seasonal_anomaly": ("volume", lambda rows: rows[rows.index % 4 == 0]),
+    "no_data": ("volume", lambda rows: rows[:0]),
+    "class_imbalance": ("1", lambda rows: rows.assign(prediction=(rows.score > 0.1).astype(int))),
+    "novel_class": ("7", lambda rows: rows.assign(prediction=rows.prediction.mask(rows.index % 10 == 0, 7))),
+    "prediction_bias": ("1", lambda rows: rows.assign(label=rows.label.mask(rows.index % 3 == 0, 1))),
+    "performance": ("accuracy", lambda rows: rows.assign(label=rows.label.to_numpy()[::-1])),
+    "feature_drift": ("basket", lambda rows: rows.assign(basket=rows.basket * 1.6)),
+    "data_quality": ("age", lambda rows: rows.assign(age=np.inf)),
+    "limit": ("missing_share", lambda rows: rows.assign(age=np.nan)),
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    shops = []
+
+    @cache
+    def run(fault=None, off=None, hours=24 * 5):
+        shop = Shop(tmp_path_factory.mktemp("shop"))
+        shops.append(shop)
+        shop.configure(limits=LIMITS, checks={off: "off"} if off else {})
+        shop.has_reference()
+        rows = orders(MONDAY, hours, labels=True)
+        during = rows.timestamp.between(ONSET, ONSET + HOURS * HOUR, "left")
+        if fault:
+            changed = FAULTS[fault][1](rows[during])
+            rows = rows.drop(rows.index[during].difference(changed.index))
+            rows.loc[changed.index] = changed
+        shop.uploads_history(rows if hours > 1 else rows.head(1))
+        return shop
+
+    yield run
+    for shop in shops:
+        shop.core.close()
+
+
+@pytest.mark.parametrize("check", CHECKS)
+class TestEveryCheck:
+    def test_accepts_healthy_traffic(self, run, check):
+        shop = run()
+        if not shop.core.status(shop.core.sources()[0]).live:
+            shop.trades(4, labels=True)
+        assert shop.checks()[check].status == "ok"
+        assert shop.alerts() == []
+
+    def test_notices_its_own_fault_once_and_soon(self, run, check):
+        [alert] = run(check).alerts(check)
+        assert alert.subject == FAULTS[check][0]
+        assert ONSET < when(alert.fired_at) <= ONSET + 4 * HOUR
+        assert abs(when(alert.started_at) - ONSET) <= 2 * HOUR
+
+    def test_resolves_on_recovery_and_still_describes_the_fault(self, run, check):
+        [alert] = run(check).alerts(check)
+        assert ONSET + HOURS * HOUR < when(alert.resolved_at) <= ONSET + (HOURS + 16) * HOUR
+        assert alert.resolution == "recovered"
+        assert alert.expected is None or not alert.expected[0] <= alert.observed <= alert.expected[1]
+        assert "nan" not in json.dumps(alert.as_json(None), allow_nan=False)
+
+    def test_admits_when_it_has_too_little(self, run, check):
+        status = run(hours=1).checks()[check]
+        assert (status.status, len(status.reason) > 10) == ("unknown", True)
+
+    def test_can_be_switched_off(self, run, check):
+        shop = run(check, off=check)
+        assert (shop.alerts(check), shop.checks()[check].reason) == ([], "switched off")

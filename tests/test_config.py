@@ -1,0 +1,59 @@
+from datetime import date, timedelta
+
+import pytest
+
+from driftline.config import ConfigError, load_config
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text):
+        (tmp_path / "config.yaml").write_text(text)
+        return load_config(tmp_path / "config.yaml")
+
+    return load
+
+
+def test_the_file_wins_over_the_api_and_both_over_the_top_level(load):
+    config = load("timezone: Europe/Oslo\nmodels: {m: {window: 5m}}")
+    settings = config.model("m", {"window": "1d", "owner": "risk"})
+    assert (settings.window, settings.owner, settings.timezone) == (timedelta(minutes=5), "risk", "Europe/Oslo")
+
+
+def test_words_that_yaml_would_retype_stay_as_written(load):
+    config = load("holidays: NO\nmodels: {m: {positive_class: yes, class_map: {010: 1.0}, checks: {no_data: off}}}")
+    settings = config.model("m")
+    assert date(2025, 5, 17) in settings.calendar
+    assert (settings.positive_class, settings.class_map) == ("yes", {"010": "1"})
+    assert not settings.check("no_data").enabled
+
+
+def test_a_variable_is_a_value_and_never_yaml(load, monkeypatch):
+    monkeypatch.setenv("TOKEN", "a: [b")
+    [token] = load("tokens: [{name: t, token: '${TOKEN}', role: read}]").tokens
+    assert token.token.get_secret_value() == "a: [b"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("models: {m: {windw: 1h}}", "models.m: unknown key 'windw'; did you mean 'window'?"),
+        ("models: {m: {window: 60}}", "such as 30s"),
+        ("models: {m: {checks: {drift: off}}}", "did you mean 'feature_drift'?"),
+        ("models: {m: {limits: [{series: acuracy, min: 1}]}}", "did you mean 'accuracy'?"),
+        ("models: {m: {limits: [{series: accuracy}]}}", "needs a min"),
+        ("kpis: {k: {window: 1h}}", "needs an aggregate"),
+        ("timezone: Europe/Berln", "did you mean 'Europe/Berlin'?"),
+        ("holidays: Atlantis", "use a code such as US"),
+        ("timezone: UTC\ntimezone: UTC", "line 2: 'timezone' is given twice"),
+        ("external_url: ${NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
+        ("notify: [{type: webhook, url: hunter2}]", "notify.0.url: must be an http"),
+        ("notify: [{type: webhook, url: 'http://h/', secret: hunter2}]", "must be whsec_"),
+        ("tokens: [{token: hunter2", "line 1"),
+    ],
+)
+def test_a_mistake_is_named_without_quoting_secrets(load, text, message):
+    with pytest.raises(ConfigError) as caught:
+        load(text)
+    assert message in str(caught.value)
+    assert "hunter2" not in str(caught.value).replace(str(caught.value).split(": ")[0], "")
