@@ -1,4 +1,4 @@
-"""Score the seasonal detector, at its defaults, on two public benchmarks.
+"""Score the seasonal detector, at its defaults, on two public benchmarks and on healthy generated series.
 
     python benchmarks/series.py DATA
 
@@ -11,6 +11,7 @@ import json
 import math
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import pandas as pd
 
 from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, judge_series
 
+DAY = 86400
 FALSE_ALARM = 0.11  # NAB's standard profile, where a hit earns up to 1 and a miss costs 1.
 LEEWAY = 2  # Rows either side of a cloud label that still belong to its event.
 
@@ -101,6 +103,18 @@ def cloud(folder: Path) -> tuple[str, list[Run]]:
     ), runs
 
 
+def healthy(step: int, skewed: bool, copies: int) -> float:
+    """False alerts per 90 days on a generated daily and weekly rhythm, learning period included."""
+    random, times, alerts = np.random.default_rng(0), np.arange(0.0, 90 * DAY, step), 0
+    usual = (500 + 200 * np.sin(2 * np.pi * times / DAY)) * np.where((times // DAY + 3) % 7 > 4, 0.7, 1)
+    for _ in range(copies):
+        values = usual * random.lognormal(0, 0.3, len(times)) if skewed else random.normal(usual, 10)
+        changes = judge_series(SeasonalState(), times, values, SeasonalSettings("value")).changes
+        statuses = ["ok", *(finding.status for _, finding in changes)]
+        alerts += sum(pair == ("ok", "breach") for pair in pairwise(statuses))
+    return alerts / copies
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -110,6 +124,9 @@ def main() -> None:
     for figures, runs in (nab(data / "nab"), cloud(data / "cloud")):
         cost = 1e6 * sum(each.seconds for each in runs) / sum(len(each.rows) for each in runs)
         print(f"{figures} ({len(runs)} series, {cost:.0f} µs a point)")
+    for name, step, copies in (("daily", DAY, 20), ("hourly", 3600, 20), ("5-minute", 300, 10), ("per-minute", 60, 5)):
+        normal, skewed = (healthy(step, skew, copies) for skew in (False, True))
+        print(f"Healthy {name} series: {normal:.2f} false alerts per 90 days, {skewed:.2f} if skewed ({copies} each)")
 
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ class _Gap:
             return floor
         tail = (sum(sizes[:-1]) / (len(sizes) - 1) - sizes[-1]) * (1 + len(sizes) ** -0.5)
         exceeded = len(sizes) * 90 * DAY / min(state.age, MEMORY_WEEKS * 7 * DAY)
-        return max(floor, sizes[-1] + tail * math.log(max(3 * exceeded / self.settings.budget, 3)), 1.5 * sizes[1])
+        return max(floor, sizes[-1] + tail * math.log(max(10 * exceeded / self.settings.budget, 3)), 1.5 * sizes[1])
 
     def _fitful(self) -> bool:
         """Whether the source skips a beat or comes in bursts. If so, a short record hides its longer gaps."""

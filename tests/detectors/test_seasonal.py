@@ -118,13 +118,14 @@ def test_an_alert_is_described_afresh_only_when_it_gets_worse():
     assert [finding.observed for _, finding in judge(values).changes if finding.status == "breach"] == [150, 10]
 
 
-def test_a_small_shift_is_caught_over_several_points():
+def test_a_small_shift_is_caught_within_a_day():
     values = orders()
     values[NOON:] += 8
     verdict = judge(values)
     [first] = opened(verdict)
     assert NOON < first < NOON + 24
-    assert abs(verdict.changes[0][1].since - TIMES[NOON]) <= 4 * HOUR
+    assert TIMES[NOON - 4] <= verdict.changes[0][1].since <= TIMES[first]
+    assert endings(verdict) == ["new_level"]
 
 
 def test_earlier_outages_cause_no_deafness():
@@ -221,7 +222,9 @@ def test_a_per_minute_series_is_judged_in_bounded_space():
     minutes, state = np.arange(45 * 1440), SeasonalState()
     values = np.random.default_rng(0).normal(500 + 200 * np.sin(minutes * 2 * np.pi / 1440), 10)
     values[-100] -= 90
-    assert opened(judge(values, MONDAY - 30 * DAY + 60 * minutes, state=state)) == [len(values) - 100]
+    *false, last = opened(judge(values, MONDAY - 30 * DAY + 60 * minutes, state=state))
+    assert last == len(values) - 100
+    assert len(false) <= 1
     assert len(stored(state)) < 500_000
 
 

@@ -45,13 +45,14 @@ def learn_bars(
     records, rares, commons = (ordinary[:, :, day].tolist() for day in (last, round(0.95 * last), int(0.85 * last)))
     habits = every[:, :, max(min(int(0.8 * last), last - 3), 0)].tolist()
     # The extreme of a day's few points varies more than that of many: 0 for five-minute data, 1 for hourly.
-    sparse = min(max(math.log(step / FINEST_SLOT, 12), 0), 2)
+    # Finer data needs more margin too, because its history is thinned and so understates its extremes.
+    sparse = min(abs(math.log(step / FINEST_SLOT, 12)), 2)
 
     bars = [math.inf] * (2 * len(SPANS))
     for k, span in enumerate(spans):
         spread = max(sigma(np.abs(means[k][usual])), span**-0.5)
         normal = spread * _normal_bar(90 * DAY / step / span, points / span, budget)
-        over_record = 1.25 + 0.15 * sparse if span == 1 else 1.15 + 0.35 * sparse
+        over_record = 1.25 + 0.15 * sparse if span == 1 else 1.15 + (0.35 if step > FINEST_SLOT else 0.15) * sparse
         for side in (0, 1):
             seen = min(MARGIN * rares[side][k], over_record * records[side][k])
             if span == 1:

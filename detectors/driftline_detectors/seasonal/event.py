@@ -11,7 +11,7 @@ from driftline_detectors.seasonal.history import DAY, Episode, History
 from driftline_detectors.seasonal.robust import median
 
 POINTS_KEPT = 288
-EVIDENCE = 3.0  # Log odds for "back to normal" over "still faulty".
+EVIDENCE = 5.0  # Log odds for "back to normal" over "still faulty".
 PLAIN = 5.0  # In units of noise: a fault whose absence shows in a single point.
 MISFIT = 3.0  # In units of noise: past this, the old pattern does not describe the new level.
 
@@ -69,7 +69,7 @@ class Event:
         # Half of a quiet night looks like a quiet night, so it is no evidence that a fall is over.
         self.evidence = max(self.evidence + fault * (fault / 2 - score), 0.0)
 
-    def recovered(self, step: float) -> bool:
+    def recovered(self) -> bool:
         enough = self.calm >= self.hold or self.calm_for >= 2 * DAY
         return enough and self.calm_for >= 3 * 3600 and self.evidence >= EVIDENCE
 

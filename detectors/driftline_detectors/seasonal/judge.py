@@ -80,7 +80,7 @@ def judge_series(
     >>> [finding.status for _, finding in verdict.changes]
     ['breach', 'ok']
     >>> verdict.changes[0][1].summary
-    'orders fell to 61, where 131 to 149 is usual for a Friday at 12:00'
+    'orders fell to 61, where 131 to 148 is usual for a Friday at 12:00'
     """
     errors = np.zeros(len(times)) if noise is None else np.fmin(np.fmax(noise, 0), LARGEST)
     bands: list[tuple[float, ...]] = []
@@ -190,7 +190,7 @@ def _advance(
         max(reach, each * bar) if each > 0 else reach
         for reach, each, bar in zip(event.episode.reach, strains, bars, strict=True)
     ]
-    if event.recovered(outlook.step) or (event.settled() and event.faded()):
+    if event.recovered() or (event.settled() and event.faded()):
         state.history.episodes.append(event.episode)
         _close(state)
         return wording.recovery(point.value, band, settings) if event.finding else None

@@ -46,4 +46,5 @@ def medians_of_others(table: Floats) -> Floats:
     # Taking a cell out moves each middle rank up by one, unless the cell lay above it.
     others = (np.where(table > below, below, above) + np.where(table > middle, middle, upper)) / 2
     others[count < 2] = np.nan
-    return np.where(table == table, others, (middle + above) / 2)
+    medians: Floats = np.where(table == table, others, (middle + above) / 2)
+    return medians
