@@ -186,6 +186,33 @@ class EventStore:
         mine = f"($1 IS NULL OR model IS NULL OR model = $1) AND {_within('timestamp', [span])}"
         return self._table(f"SELECT timestamp, model, kind, text FROM events WHERE {mine} ORDER BY 1, seq", [model])
 
+    def versions(self, model: str, span: Span, upto: int) -> pa.Table:
+        """The latest 1,000 to appear, newest first: each `version`, its `rows`, its `first` and `last` timestamp."""
+        return self._table(f"""SELECT version, count(*) AS rows, min(timestamp) AS first, max(timestamp) AS last
+            FROM {self._tables(model).predictions}
+            WHERE version IS NOT NULL AND seq <= {upto} AND {_within("timestamp", [span])}
+            GROUP BY version ORDER BY first DESC, min(seq) DESC LIMIT 1000""")
+
+    def version_sample(
+        self, model: str, version: str, span: Span, upto: int, most: int, known_by: int | None = None
+    ) -> pa.Table:
+        """A version's outputs; with `known_by`, only those that had a `label` by then.
+
+        `unit` is a hash of the id, and the rows with the lowest are taken, so that versions' samples share their ids.
+        """
+        tables, outputs = self._tables(model), _outputs(self._tables(model))
+        rows = f"""SELECT seq, id_hash, coalesce(id_hash, md5_number_lower(seq::VARCHAR)) AS unit, {", ".join(outputs)}
+            FROM {tables.predictions} WHERE version = $1 AND seq <= {upto} AND {_within("timestamp", [span])}"""
+        query = f"{rows} ORDER BY unit, seq LIMIT {most}"
+        if known_by is not None:
+            history = label_history(tables, "SELECT id_hash FROM taken", "seq IN (SELECT seq FROM taken)", upto, [])
+            query = f"""WITH taken AS MATERIALIZED (
+                    {rows} AND (label IS NOT NULL OR id_hash IN (SELECT id_hash FROM {tables.labels}))
+                    ORDER BY unit, seq LIMIT {most}
+                ) SELECT taken.*, label FROM taken JOIN ({history}) USING (seq)
+                WHERE known < {known_by} AND (replaced IS NULL OR replaced >= {known_by})"""
+        return _renamed(tables, self._table(query, [version]))
+
     def _tables(self, model: str) -> ModelTables:
         return self._database.models[model]
 
