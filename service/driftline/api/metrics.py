@@ -84,6 +84,12 @@ def _sources(statuses: Statuses) -> Iterator[Metric]:
         "model kpi",
         ((names, status.judged_until and status.judged_until / SECOND) for names, status in named),
     )
+    yield _family(
+        "version_verdict",
+        "1 for the verdict on a model's newest version: better, worse, equivalent or too_early.",
+        "model baseline candidate verdict",
+        (((s.name, v.baseline, v.candidate, v.verdict), 1) for s, status in statuses.items() if (v := status.versions)),
+    )
 
 
 def _latest(statuses: Statuses, firing: list[Alert]) -> Iterator[Metric]:

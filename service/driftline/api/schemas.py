@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from driftline.alerts import Severity
 from driftline.config import KpiConfig, ModelConfig
+from driftline.monitor.status import VersionVerdict
 from driftline.store.state.outbox import DeliveryState
 from driftline.times import rfc3339
 from driftline_detectors.finding import Status
@@ -76,6 +77,7 @@ class Model(Watched):
     features: dict[str, str] = Field(description="Each feature's kind.")
     references: list[Reference]
     labels_mature_after_seconds: float | None
+    versions: VersionVerdict | None = Field(description="The verdict on the newest version, if two served lately.")
     settings: ModelConfig
 
 

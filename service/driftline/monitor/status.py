@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from driftline_detectors.finding import Status
+from driftline_detectors.versions import Verdict
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,14 @@ class ReferenceStatus:
 
 
 @dataclass(frozen=True)
+class VersionVerdict:
+    baseline: str
+    candidate: str
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
 class SourceStatus:
     checks: dict[str, CheckStatus] = field(default_factory=dict)
     evaluated_at: int | None = None
@@ -41,6 +50,8 @@ class SourceStatus:
     features: dict[str, str] = field(default_factory=dict)
     references: list[ReferenceStatus] = field(default_factory=list)
     labels_mature_after: int | None = None
+    versions: VersionVerdict | None = None
+    """How the newest version compares, while more than one has served lately."""
     error: str | None = None
     """Why the last evaluation, or one of its checks, failed."""
     failures: int = 0

@@ -1,0 +1,95 @@
+"""Routes for a rollout: a model's versions, and how two of them compare."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from driftline.api import schemas
+from driftline.api.access import Reader
+from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
+from driftline.api.service import Running
+from driftline.monitor.versions import compare_versions, tenures
+from driftline.monitor.walk import Choice
+from driftline.sources import Source
+from driftline.times import FOREVER, micros
+from driftline_detectors.versions import Design, Difference, Verdict
+
+router = APIRouter(prefix="/v1/models/{model}/versions", tags=["Versions"])
+
+
+class Version(BaseModel):
+    version: str
+    predictions: int
+    first_seen: schemas.Time
+    last_seen: schemas.Time
+
+
+class Side(BaseModel):
+    version: str
+    start: schemas.Time = Field(alias="from")
+    to: schemas.Time
+    predictions: int
+    sampled: int = Field(description="The predictions behind `outputs`.")
+    labelled: int = Field(description="The labelled predictions behind `metrics`; also a bounded sample.")
+    outputs: dict[str, Any] = Field(description="`predicted_share` and `mean_score`, or `mean_prediction`.")
+    metrics: dict[str, float | None]
+    intervals: dict[str, list[float] | None] = Field(description="Ordinary 95% intervals of the metrics.")
+    classes: dict[str, dict[str, Any]]
+
+
+class Comparison(BaseModel):
+    verdict: Verdict = Field(description="On the candidate. It stays valid however often it is asked for.")
+    reason: str
+    design: Design | None = Field(None, description="The same ids, shared traffic, or one after the other.")
+    baseline: Side | None = None
+    candidate: Side | None = None
+    tests: list[Difference] = Field([], description="The differences on which the verdict rests.")
+    agreement: dict[str, Any] | None = Field(None, description="For shadow traffic.")
+
+
+@router.get("", response_model=schemas.Page[Version])
+def list_versions(
+    _: Reader,
+    service: Running,
+    model: str,
+    start: From = None,
+    to: To = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Any:
+    """From the last to appear."""
+    service.existing(Source("model", model))
+    span, before = span_of(start, to, service.core.settings(model).zone), place(cursor, tuple[Position, str])
+    found = sorted((((t.first, t.version), t) for t in tenures(service.core.events, model, span)), reverse=True)
+    return page(
+        (tenure for key, tenure in found if not before or key < before),
+        limit,
+        lambda tenure: (tenure.first, tenure.version),
+        lambda t: {"version": t.version, "predictions": t.rows, "first_seen": t.first, "last_seen": t.last},
+    )
+
+
+@router.get("/compare", response_model=Comparison)
+def compare(
+    _: Reader,
+    service: Running,
+    model: str,
+    baseline: Annotated[str | None, Query(description="By default, the busiest other in the candidate's time.")] = None,
+    candidate: Annotated[str | None, Query(description="By default, the last to appear.")] = None,
+    start: From = None,
+    to: To = None,
+) -> Any:
+    """Two versions side by side, and a verdict that a rollout job may poll."""
+    core, source = service.core, service.existing(Source("model", model))
+    if baseline and baseline == candidate:
+        raise HTTPException(422, "`baseline` and `candidate` are the same version")
+    settings = core.settings(model)
+    with core.state.read() as state:
+        choice = Choice.of(state.sources.get(source).choice)
+    configured = settings.labels_mature_after
+    wait = core.status(source).labels_mature_after if configured is None else micros(configured)
+    span, ripe_before = span_of(start, to, settings.zone), micros(core.clock()) - wait if wait else FOREVER
+    return compare_versions(
+        core.events, model, settings, choice, baseline or None, candidate or None, span, ripe_before
+    )

@@ -1,0 +1,171 @@
+"""Two versions of a model side by side: which two, over what time, and on which rows."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftline.config import ModelConfig
+from driftline.monitor.model.learning import References
+from driftline.monitor.model.reading import Reader, find_target
+from driftline.monitor.status import VersionVerdict
+from driftline.monitor.walk import Choice
+from driftline.sources import Source
+from driftline.store.events import EventStore, Span, StoredReference
+from driftline.times import DAY, FOREVER, HOUR, SECOND, micros, rfc3339
+from driftline_detectors.quality import measure_quality
+from driftline_detectors.version_outputs import measure_agreement, measure_outputs
+from driftline_detectors.versions import Design, Difference, Served, Verdict, judge_versions, pair
+from driftline_detectors.words import duration
+
+MOST_ROWS = 50_000
+_LATELY = 14 * DAY
+_AMPLE_OVERLAP = 1000
+
+
+class Tenure(NamedTuple):
+    version: str
+    rows: int
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The baseline comes first in each pair."""
+
+    versions: tuple[str, str]
+    spans: tuple[Span, Span]
+    design: Design
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    verdict: Verdict
+    reason: str
+    tests: list[Difference]
+    labelled: tuple[Served, Served]
+    paired: bool
+
+
+def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> list[Tenure]:
+    """The versions that served in a span, from the last to appear."""
+    known = Source("model", model) in events.newest()
+    return [Tenure(**row) for row in events.versions(model, span, upto).to_pylist()] if known else []
+
+
+def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) -> VersionVerdict | None:
+    """`mature_after` is the age from which labels were learned to be a fair sample; the settings win over it."""
+    span = (now - _LATELY, now)
+    served = tenures(reader.events, reader.model, span, reader.upto)
+    if len(served) < 2:
+        return None
+    trial = _arrange(reader, _predecessor(reader, served, served[0], span), served[0])
+    if reader.settings.labels_mature_after is not None:
+        mature_after = micros(reader.settings.labels_mature_after)
+    outcome = _judge(reader, trial, now, now - (mature_after or 0))
+    return VersionVerdict(*trial.versions, outcome.verdict, outcome.reason)
+
+
+def compare_versions(
+    events: EventStore,
+    model: str,
+    settings: ModelConfig,
+    choice: Choice,
+    baseline: str | None,
+    candidate: str | None,
+    span: Span,
+    ripe_before: int = FOREVER,
+) -> dict[str, Any]:
+    """Labels count only for predictions made before `ripe_before`, since early ones may not be a fair sample."""
+    upto = events.newest().get(Source("model", model), 0)
+    served = tenures(events, model, span, upto)
+    named = {tenure.version: tenure for tenure in served}
+    # A rollout job may ask before its version's first row has come, and is to wait rather than fail.
+    if absent := [name for name in (candidate, baseline) if name is not None and name not in named]:
+        return {"verdict": "too_early", "reason": f"there is no prediction of version {absent[0]!r}"}
+    if len(served) < 2:
+        return {"verdict": "too_early", "reason": f"needs predictions of two versions, and has {len(served)}"}
+    default = References.of(events, model, choice).default
+    target = find_target(events, model, settings, default if isinstance(default, StoredReference) else None)
+    reader = Reader(events, model, settings, target, upto)
+    new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
+    trial = _arrange(reader, named[baseline] if baseline else _predecessor(reader, served, new, span), new)
+    outcome = _judge(reader, trial, FOREVER, ripe_before)
+    outputs = [_sample(reader, *side) for side in zip(trial.versions, trial.spans, strict=True)]
+    pairs = pair(*outputs) if trial.design != "switch" else None
+    sides = {
+        role: _side(reader, trial.versions[at], trial.spans[at], outputs[at], outcome.labelled[at])
+        for at, role in enumerate(("baseline", "candidate"))
+    }
+    return sides | {
+        "verdict": outcome.verdict,
+        "reason": outcome.reason,
+        "design": "shadow" if pairs or outcome.paired else trial.design,
+        "tests": [asdict(test) for test in outcome.tests],
+        "agreement": pairs and measure_agreement(pairs[0].rows, pairs[1].rows),
+    }
+
+
+def _rows(reader: Reader, span: Span) -> dict[str, int]:
+    return {tenure.version: tenure.rows for tenure in tenures(reader.events, reader.model, span, reader.upto)}
+
+
+def _predecessor(reader: Reader, served: list[Tenure], candidate: Tenure, span: Span) -> Tenure:
+    """The busiest other version in the candidate's time and the day before: one retired long ago may have more rows."""
+    others = [tenure for tenure in served if tenure != candidate]
+    around = (max(span[0], candidate.first - DAY), candidate.last + 1)
+    rows = _rows(reader, around) if len(others) > 1 else {}
+    return max(others, key=lambda other: (rows.get(other.version, 0), -abs(other.last - candidate.first)))
+
+
+def _arrange(reader: Reader, baseline: Tenure, candidate: Tenure) -> _Trial:
+    versions = (baseline.version, candidate.version)
+    older, newer = sorted((baseline, candidate), key=lambda tenure: tenure.first)
+    both = (newer.first, min(older.last, newer.last) + 1)
+    rows = _rows(reader, both) if newer.first <= older.last else {}
+    # Neither a few stragglers nor the minutes of a rolling restart are a trial.
+    enough = min(rows.get(name, 0) for name in versions) >= min(_AMPLE_OVERLAP, min(older.rows, newer.rows) / 20)
+    if enough and both[1] - both[0] >= min(HOUR, (newer.last - newer.first) / 10):
+        return _Trial(versions, (both, both), "split")
+    end = min(older.last + 1, newer.first)
+    length = min(end - older.first, newer.last + 1 - newer.first, _LATELY)
+    # A batch job's rows may all bear one timestamp; the floor keeps a whole run on each side.
+    length = max(length, micros(reader.settings.window))
+    before, after = (max(older.first, end - length), end), (newer.first, min(newer.last + 1, newer.first + length))
+    return _Trial(versions, (before, after) if older == baseline else (after, before), "switch")
+
+
+def _sample(reader: Reader, version: str, span: Span, known_by: int | None = None) -> Served:
+    table = reader.events.version_sample(reader.model, version, span, reader.upto, MOST_ROWS, known_by)
+    served = Served(reader.rows(table), table["unit"].to_numpy())
+    return served if known_by is None else served[np.flatnonzero(served.rows.labelled)]
+
+
+def _judge(reader: Reader, trial: _Trial, known_by: int, ripe_before: int) -> _Outcome:
+    old, new = (
+        _sample(reader, version, (start, min(end, ripe_before)), known_by)
+        for version, (start, end) in zip(trial.versions, trial.spans, strict=True)
+    )
+    pairs = pair(old, new) if trial.design != "switch" else None
+    verdict, reason, tests = judge_versions(*(pairs or (old, new)), "shadow" if pairs else trial.design)
+    outcome = _Outcome(verdict, reason, tests, (old, new), pairs is not None)
+    if not tests and max(end for _, end in trial.spans) > ripe_before + SECOND:
+        return replace(outcome, reason=f"{reason}; labels count only for predictions before {rfc3339(ripe_before)}")
+    if tests and trial.design == "switch":
+        length = duration(max(end - start for start, end in trial.spans) / SECOND)
+        return replace(outcome, reason=f"{reason}; over {length} either side of the switch, so traffic may differ too")
+    return outcome
+
+
+def _side(reader: Reader, version: str, span: Span, outputs: Served, labelled: Served) -> dict[str, Any]:
+    quality = measure_quality(labelled.rows, reader.target)
+    return {
+        "version": version,
+        "from": rfc3339(span[0]),
+        "to": rfc3339(span[1]),
+        "predictions": _rows(reader, span).get(version, 0),
+        "sampled": len(outputs.rows),
+        "labelled": len(labelled.rows),
+        "outputs": measure_outputs(outputs.rows),
+    } | {part: quality[part] for part in ("metrics", "intervals", "classes")}
