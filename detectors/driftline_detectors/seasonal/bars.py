@@ -50,7 +50,9 @@ def learn_bars(
 
     bars = [math.inf] * (2 * len(SPANS))
     for k, span in enumerate(spans):
-        spread = max(sigma(np.abs(means[k][usual])), span**-0.5)
+        # Points that share a slot share the error of its median, which a thinned history cannot show.
+        sharing = min(max(FINEST_SLOT / step, 1), span)
+        spread = max(sigma(np.abs(means[k][usual])), ((1 + 0.25 * (sharing - 1)) / span) ** 0.5)
         normal = spread * _normal_bar(90 * DAY / step / span, points / span, budget)
         over_record = 1.25 + 0.15 * sparse if span == 1 else 1.15 + (0.35 if step > FINEST_SLOT else 0.15) * sparse
         for side in (0, 1):
