@@ -106,7 +106,7 @@ def _known(book: Book, layout: Layout, choices: Choices) -> Known:
 def _chosen(signals: list[Signal], choices: Choices) -> list[Signal]:
     def adjusted(signal: Signal) -> Signal:
         if signal.check in ("feature_drift", "data_quality") and signal.subject in choices.feature_effects:
-            return replace(signal, min_effect=choices.feature_effects[signal.subject])
+            return replace(signal, min_effect=choices.feature_effects[signal.subject or ""])
         effect = choices.check_effects.get(signal.check)
         return signal if effect is None else replace(signal, min_effect=effect, doubling=False)
 

@@ -77,12 +77,14 @@ def stillness(live: Book, reference: Book, name: str) -> Literal["varies", "step
     kind too, until the value is a rare one and has lasted three windows.
     """
     pairs, repeats = live["pairs", name].sum(), live["repeats", name].sum()
-    if pairs < 5 or repeats < 0.95 * pairs or reference["repeats", name].sum() >= 0.9 * reference["pairs", name].sum():
+    if pairs < 5 or repeats < 0.95 * pairs:
+        return "varies"
+    values = [("total", name), *(("is", name, value) for value in reference.named("is", name))]
+    usual = reference.take(values[1:])[0] / max(reference["valid", name].sum(), 1)
+    if usual.max(initial=0) >= 0.93:  # Nearly always one value, so its repeating says nothing.
         return "varies"
     live = live.lines(live["valid", name] > 0)
-    values = [("total", name), *(("is", name, value) for value in reference.named("is", name))]
     shares = live.take(values) / live["valid", name][:, None]
     if not np.allclose(shares, shares[0]):
         return "steps"
-    usual = (reference.take(values[1:])[0] * shares[0, 1:]).sum() / reference["valid", name].sum()
-    return "stuck" if len(live) >= 3 and usual < 0.25 else "holds"
+    return "stuck" if len(live) >= 3 and usual @ shares[0, 1:] < 0.25 else "holds"

@@ -97,7 +97,7 @@ def _kind(feature: Feature, times: Floats) -> Kind:
     return "number"
 
 
-def _rounded(value: float, spread: float) -> float:
+def rounded(value: float, spread: float) -> float:
     """Round enough to read well in a sentence, and to be nobody's own value."""
     return float(round(value, 2 - math.floor(math.log10(spread)))) if 0 < spread < math.inf else float(value)
 
@@ -105,14 +105,14 @@ def _rounded(value: float, spread: float) -> float:
 def _cuts(numbers: Floats) -> list[float]:
     quantiles = np.quantile(numbers, _QUANTILES, method="inverted_cdf").tolist()
     spread = quantiles[-3] - quantiles[2] or quantiles[-1] - quantiles[0]
-    return sorted({_rounded(value, min(spread, abs(value))) for value in quantiles})
+    return sorted({rounded(value, min(spread, abs(value))) for value in quantiles})
 
 
 def _bounds(numbers: Floats) -> tuple[float, float]:
     low, high = np.quantile(np.clip(numbers, -1e300, 1e300), [0.001, 0.999]).tolist()
     reach = high - low
     lowest = max(low - reach, 0) if numbers.min() >= 0 and len(numbers) >= 1000 else low - reach
-    return _rounded(lowest, reach), _rounded(high + reach, reach)
+    return rounded(lowest, reach), rounded(high + reach, reach)
 
 
 def count_feature(name: str, feature: Feature, shape: Shape | None, groups: Groups) -> dict[Column, Floats]:

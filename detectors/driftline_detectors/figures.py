@@ -7,7 +7,7 @@ import numpy as np
 
 from driftline_detectors.book import Book, Column
 from driftline_detectors.distances import binned, jensen_shannon
-from driftline_detectors.finding import Floats
+from driftline_detectors.finding import Floats, Measure
 from driftline_detectors.signals import ratio
 from driftline_detectors.summaries import Layout
 from driftline_detectors.target import Target
@@ -20,6 +20,7 @@ class Figure:
     rows: Floats
     spread: Floats | None = None
     """One row's standard deviation; None for a share, where that follows from the value."""
+    measure: Measure | None = None
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,15 @@ class Figures:
         return _FORMULAS[name](self, self.target.positive or "" if subject is None else subject)
 
     def share(self, part: Column, whole: Column) -> Figure:
-        return Figure(ratio(self.book[part], self.book[whole]), self.book[whole])
+        return Figure(ratio(self.book[part], self.book[whole]), self.book[whole], None, (part, whole))
 
     def mean(self, kind: str, *subject: str, count: Column | None = None) -> Figure:
-        rows = self.book[count or (kind, "count", *subject)]
-        value = ratio(self.book[kind, "sum", *subject], rows)
-        return Figure(value, rows, np.sqrt(np.maximum(ratio(self.book[kind, "squares", *subject], rows) - value**2, 0)))
+        measure = ((kind, "sum", *subject), count or (kind, "count", *subject))
+        rows = self.book[measure[1]]
+        value = ratio(self.book[measure[0]], rows)
+        return Figure(
+            value, rows, np.sqrt(np.maximum(ratio(self.book[kind, "squares", *subject], rows) - value**2, 0)), measure
+        )
 
     def of_rows(self, features: list[str]) -> list[tuple[str, str | None]]:
         return [
@@ -71,6 +75,7 @@ def _bias(figures: Figures, name: str) -> Figure:
         value,
         np.where(scored, soft.rows, hard.rows),
         np.where(scored, np.asarray(soft.spread), np.asarray(hard.spread)),
+        (soft if scored.any() else hard).measure,
     )
 
 
@@ -112,7 +117,7 @@ def _drift(figures: Figures, name: str) -> Figure:
 
 def _missing(figures: Figures, name: str) -> Figure:
     present = figures.share(("present", name), ("rows",))
-    return Figure(1 - present.value, present.rows)
+    return Figure(1 - present.value, present.rows, None, (("missing", name), ("rows",)))
 
 
 _FORMULAS: dict[str, Callable[[Figures, str], Figure]] = {

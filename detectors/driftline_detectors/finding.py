@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Status = Literal["ok", "breach", "unknown"]
 Resolution = Literal["recovered", "new_level", "accepted", "withdrawn", "archived"]
 
+Measure = tuple[tuple[str, ...], tuple[str, ...]]
+"""The column of a summary that was added up, and the one that it was divided by."""
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -26,3 +29,7 @@ class Finding:
     """For a breach, when the change began, in Unix seconds."""
     resolution: Resolution = "recovered"
     """For an `ok` that ends a breach, how it ended."""
+    measure: Measure | None = None
+    """What was measured, from which the change can be traced back to rows."""
+    scope: str | None = None
+    """The version or slice whose rows it is about, if not all of them."""

@@ -4,7 +4,7 @@ Blind to a figure that sits just past its limit on little traffic.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
@@ -54,7 +54,8 @@ def judge_pooled_limit(figure: Figure, starts: Floats, windows: Sequence[int], b
             past = np.maximum(past, side * gap * np.sqrt(figure.rows))
     for value, rows, start, count, z in zip(figure.value.tolist(), figure.rows, starts, windows, past, strict=True):
         if rows >= MIN_ROWS and z >= _SURE:
-            return bounds.breach(value, float(start), f"{counted(rows, 'row')} since {moment(start, zone)}")
+            found = bounds.breach(value, float(start), f"{counted(rows, 'row')} since {moment(start, zone)}")
+            return replace(found, measure=figure.measure)
         sure = z <= -_SURE or (z <= 0 and count == windows[-1])
         if rows >= MIN_ROWS and sure and count >= min(_CALM_POINTS, windows[-1]):
             return Finding("ok", f"{bounds.name} is {number(value)}, within its limit", value, since=float(start))

@@ -76,7 +76,7 @@ class Norm:
         """The values that would not have alerted, given this standard error."""
         reach = np.maximum(bars * error, (self.arrays.rules[0] + SPARE * error) * ~self.arrays.doubling)
         low, high = (displaced(expected, side * reach, self.arrays.shares, self.spread) for side in (-1, 1))
-        return low, high
+        return np.where(self.arrays.rules[1] > 0, np.maximum(low, 0), low), high  # What only harms by rising is a size.
 
 
 def fit_norm(

@@ -49,5 +49,6 @@ def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], referen
             first, share = float(times[found[0]]), float(count / total)
             extent = f"({counted(count, 'row')} since {moment(first, zone)})"
             summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} {extent}"
-            finding = Finding("breach", summary, share, (0.0, 0.0), trouble.finding.since if trouble else first)
+            since = trouble.finding.since if trouble else first
+            finding = Finding("breach", summary, share, (0.0, 0.0), since, measure=((kind, name), (among,)))
             watch.troubles[topic] = Trouble("novel_class", name, finding, size=share, seen=float(times[found[-1]]))

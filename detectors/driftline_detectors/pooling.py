@@ -173,7 +173,8 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     )
     low, high = setting.norm.band(np.array(expected), np.array(found.error[0, lead]), setting.bars)
     summary = setting.checks[signal.check].describe(evidence)
-    finding = Finding("breach", summary, observed, (float(low[place]), float(high[place])), since)
+    band = (float(low[place]), float(high[place]))
+    finding = Finding("breach", summary, observed, band, since, measure=(signal.sum, signal.count))
     subject = old.subject if old else signal.subject
     return Trouble(signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]))
 

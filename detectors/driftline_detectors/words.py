@@ -1,7 +1,11 @@
 """Figures and times as a business reader would write them."""
 
 import math
+import re
 from datetime import datetime, tzinfo
+
+SHARED_BY = 20
+"""A feature's value that fewer rows have might identify someone, and is never quoted."""
 
 
 def number(value: float) -> str:
@@ -53,3 +57,11 @@ def moment(time: float, zone: tzinfo) -> str:
     """
     local = datetime.fromtimestamp(time, zone)
     return f"{local.day} {local:%b %H:%M %Z}"
+
+
+def category(name: str) -> str:
+    """
+    >>> category("137.31889999999999"), category("1.10"), category("east")
+    ('137.3189', '1.10', 'east')
+    """
+    return f"{float(name):.10g}" if re.fullmatch(r"-?\d+\.\d{11,}", name) else name[:80]

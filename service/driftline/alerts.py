@@ -31,6 +31,8 @@ class Alert:
     incident: str | None = None
     causes: list[dict[str, Any]] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
+    impact: float | None = None
+    """For a KPI, how far it has been from what was expected: in all or, for a rate, on average."""
 
     @property
     def model(self) -> str | None:
@@ -55,6 +57,7 @@ class Alert:
             "summary": self.summary,
             "observed": self.observed,
             "expected": self.expected and list(self.expected),
+            "impact": self.impact,
             "resolution": self.resolution,
             "resolution_summary": self.resolution_summary,
             "causes": self.causes,

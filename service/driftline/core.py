@@ -1,15 +1,19 @@
 """One Driftline: its stores, its engine, and what owners can ask of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from driftline.alerting.lifecycle import Lifecycle
 from driftline.alerts import Alert
 from driftline.config import Config, KpiConfig, ModelConfig
+from driftline.incidents import Incident, incidents_of
+from driftline.monitor.blame import Blame
 from driftline.monitor.engine import Monitor
+from driftline.monitor.examples import example_rows
 from driftline.monitor.model.learning import FEWEST_ROWS
 from driftline.monitor.series import Series, read_series
 from driftline.monitor.status import SourceStatus
@@ -103,9 +107,44 @@ class Driftline:
             choice = Choice.of(state.sources.get(source).choice)
         return summarise(self.events, model, self.settings(model), choice, self.status(source), span)
 
-    def series(self, source: Source, span: Span, name: str | None = None, subject: str | None = None) -> list[Series]:
+    def series(
+        self, source: Source, span: Span, name: str | None = None, subject: str | None = None, slice: str | None = None
+    ) -> list[Series]:
         with self.state.read() as state:
-            return read_series(state, source, span, name, subject)
+            return read_series(state, source, span, [name] if name else [], subject, slice)
+
+    def incidents(
+        self,
+        *,
+        sources: Collection[Source] | None = None,
+        firing: bool | None = None,
+        before: tuple[int, str] | None = None,
+        limit: int | None = None,
+    ) -> list[Incident]:
+        """Newest first. With `sources`, each holds only their alerts."""
+        with self.state.read() as state:
+            alerts = state.alerts.of_incidents(state.alerts.incident_ids(sources, firing, before, limit), sources)
+        return sorted(incidents_of(alerts), key=lambda incident: (incident.fired_at, incident.id), reverse=True)
+
+    def incident(self, id: str, sources: Collection[Source] | None = None) -> Incident | None:
+        with self.state.read() as state:
+            return next(iter(incidents_of(state.alerts.of_incidents([id], sources))), None)
+
+    def owner_of(self, incident: Incident) -> str | None:
+        owners = (self.settings_of(source).owner for source in (incident.lead.source, *incident.sources))
+        return next(filter(None, owners), None)
+
+    def examples(self, alert: Alert) -> pa.Table:
+        return example_rows(self.events, alert)
+
+    def links(self, kpi: str) -> list[dict[str, Any]]:
+        """The models' series that the KPI has lately moved with, strongest first."""
+        source = Source("kpi", kpi)
+        until = self.status(source).judged_until or micros(self.clock())
+        models = [known.name for known in self.events.newest() if known.kind == "model"]
+        with self.state.read() as state:
+            blame = Blame(state, source, self.config.kpi(kpi), models, self.settings)
+            return [link.as_json() for link in blame.links(blame.candidates, until, until)]
 
     def delete(self, source: Source) -> None:
         with self.monitor.lock:

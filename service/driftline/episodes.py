@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from driftline.times import SECOND
 from driftline_detectors.finding import Finding
@@ -23,6 +24,13 @@ class Episode:
     finding: Finding
     resolved_at: int | None = None
     ending: Finding | None = None
+    updated_at: int | None = None
+    """When there was last new evidence of the fault."""
+    explained_until: int | None = None
+    causes: list[dict[str, Any]] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    impact: tuple[float, str] | None = None
+    """For a KPI, how far from expected it has been in all, as a figure and in words."""
 
     @property
     def key(self) -> Key:
@@ -38,7 +46,9 @@ class Episodes:
         """`unknown` changes nothing."""
         episode = self.open.get(key)
         if finding.status == "breach" and episode:
-            self.open[key] = replace(episode, finding=finding)
+            self.open[key] = (
+                episode if finding == episode.finding else replace(episode, finding=finding, updated_at=time)
+            )
         elif finding.status == "breach":
             started = time if finding.since is None else min(time, round(finding.since * SECOND))
             self.open[key] = Episode(*key, started, time, finding)

@@ -6,11 +6,9 @@ Blind to changes in how features go together, and to a shift spread thinly over 
 from driftline_detectors.book import Column
 from driftline_detectors.features import Shape
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
-from driftline_detectors.words import percent
+from driftline_detectors.words import SHARED_BY, category, percent
 
 MIN_EFFECT = 0.12  # 50% becoming 56%, or 1% becoming 2.5%
-SHARED_BY = 20
-"""A value that fewer rows have might identify someone, and is never quoted."""
 
 
 def _columns(name: str, shape: Shape) -> list[Column]:
@@ -38,14 +36,14 @@ def describe(seen: Evidence) -> str:
     before, after = seen.expected, seen.observed
     if kind == "new":
         common = sorted(seen.sums.named("new", name), key=lambda word: -seen.total("new", name, word))[:3]
-        quoted = [word[:80] for word in common if seen.total("new", name, word) >= SHARED_BY]
+        quoted = [category(word) for word in common if seen.total("new", name, word) >= SHARED_BY]
         values = (
             f"values that the reference lacks ({', '.join(quoted)})" if quoted else "values that the reference lacks"
         )
         return f"{name} has {values} in {percent(after)} of predictions {seen.extent()}"
     if kind == "is":
         shared = max(after * seen.rows, before * seen.reference_rows) >= SHARED_BY
-        what = f"{name} = {value[0][:80]}" if shared else f"one rare value of {name}"
+        what = f"{name} = {category(value[0])}" if shared else f"one rare value of {name}"
     elif after > before:
         what = f"{name} of at most {float(value[0]):,.10g}"
     else:

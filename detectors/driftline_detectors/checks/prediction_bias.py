@@ -40,7 +40,7 @@ def describe(seen: Evidence) -> str:
         return f"{figures}: the gap is {number(seen.observed)}, where {number(seen.expected)} is usual {extent}"
     predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
     figures = f"the model expects class {name} in {percent(predicted)} of cases"
-    gaps = f"the gap is {100 * seen.observed:+.1f} points, where {100 * seen.expected:+.1f} is usual"
+    gaps = f"the gap is {100 * seen.observed:+z.1f} points, where {100 * seen.expected:+z.1f} is usual"
     return f"{figures} and it turns out in {percent(predicted - seen.observed)}: {gaps} {extent}"
 
 

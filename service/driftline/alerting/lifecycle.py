@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from driftline.alerting.grouping import incident_of, regrouped
 from driftline.alerts import Alert, Severity, alert_id
 from driftline.config import KpiConfig, SourceConfig
 from driftline.episodes import Episode
@@ -45,6 +46,7 @@ class Lifecycle:
             if owner:
                 episodes.remove(owner)
                 changed = _described(alert, owner, settings)
+                changed = replace(changed, incident=regrouped(state, changed))
             else:
                 changed = _ended(alert, min(walk.seen_until, now), _WITHDRAWN)
             if changed != alert:
@@ -61,6 +63,7 @@ class Lifecycle:
                 fired_at += SECOND
             stale = episode.resolved_at is not None and episode.resolved_at < walk.arrived - STALE_AFTER
             alert = _new(source, episode, fired_at, settings, notified=not stale and not (past and walk.rebuilt))
+            alert = replace(alert, incident=incident_of(state, alert, settings.step))
             state.alerts.save(alert)
             if alert.notified:
                 news.append((fired_at, replace(alert, resolved_at=None, resolution=None, resolution_summary=None)))
@@ -106,7 +109,11 @@ def _new(source: Source, episode: Episode, fired_at: int, settings: SourceConfig
 def _described(alert: Alert, episode: Episode, settings: SourceConfig) -> Alert:
     found = episode.finding
     severity = _severity(episode, settings)
-    alert = replace(alert, severity=severity, summary=found.summary, observed=found.observed, expected=found.expected)
+    impact, summary = (
+        (episode.impact[0], f"{found.summary}; {episode.impact[1]}") if episode.impact else (None, found.summary)
+    )
+    alert = replace(alert, severity=severity, summary=summary, observed=found.observed, expected=found.expected)
+    alert = replace(alert, causes=episode.causes, examples=episode.examples, impact=impact)
     return alert if episode.resolved_at is None else _ended(alert, episode.resolved_at, episode.ending or _WITHDRAWN)
 
 

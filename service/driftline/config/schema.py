@@ -11,8 +11,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 
+from driftline.conditions import parse_condition
 from driftline.config.values import Class, Duration, Holidays, Window, Zone, holiday_calendar, suggestion
 from driftline.ingest import Dialect, canonical
+from driftline.times import micros
 
 CheckName = Literal[
     "seasonal_anomaly",
@@ -27,6 +29,7 @@ CheckName = Literal[
 ]
 CHECKS: tuple[str, ...] = get_args(CheckName)
 Role = Literal["ingest", "read", "operator", "admin"]
+SliceName = Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")]
 DateOrder = Literal["day_first", "month_first"]
 RowField = Literal["id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features"]
 
@@ -136,6 +139,11 @@ class SourceConfig(Block):
     def calendar(self) -> Container[date]:
         return holiday_calendar(self.holidays) if self.holidays else frozenset()
 
+    @property
+    def step(self) -> int:
+        """The length of a window, in microseconds; an hour for a KPI that has none."""
+        return micros(getattr(self, "window", None) or timedelta(hours=1))
+
     def check(self, name: str) -> CheckSetting:
         return next((setting for check, setting in self.checks.items() if check == name), _DEFAULT_CHECK)
 
@@ -155,6 +163,14 @@ class ModelConfig(SourceConfig):
     favorable_class: Class | None = None
     class_map: dict[Class, Class] = {}
     kpis: list[str] = []
+    slices: dict[SliceName, Annotated[str, Field(max_length=1000)]] = Field({}, max_length=20)
+
+    @field_validator("slices")
+    @classmethod
+    def _readable(cls, slices: dict[str, str]) -> dict[str, str]:
+        for condition in slices.values():
+            parse_condition(condition)
+        return slices
 
     @field_validator("limits")
     @classmethod

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import pyarrow as pa
@@ -63,7 +63,9 @@ class Monitor:
         other sources are not kept waiting.
         """
         downtime = self.heartbeat(now)
-        sources = sorted(self._events.newest())
+        sources = sorted(
+            self._events.newest(), key=lambda source: (source.kind == "kpi", source)
+        )  # KPIs ask about models.
         return [source for source in sources if not self._visit(source, micros(now), patient, downtime, replay_end)]
 
     def evaluate_one(self, source: Source, now: datetime) -> None:
@@ -114,9 +116,11 @@ class Monitor:
 
     def _evaluate(self, context: Context, patient: bool) -> int:
         source, settings = context.source, self._settings(context.source)
-        walk: Walk[Any] = (
-            ModelWalk(context, settings) if isinstance(settings, ModelConfig) else KpiWalk(context, settings)
-        )
+        walk: Walk[Any]
+        if isinstance(settings, ModelConfig):
+            walk = ModelWalk(context, settings)
+        else:
+            walk = KpiWalk(context, settings, lambda name: cast(ModelConfig, self._settings(Source("model", name))))
         with self._state.read() as state:
             before = SourceStatus.of(state.sources.get(source).status)
         if settings.archived:

@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from driftline.alerting.lifecycle import Lifecycle
+from driftline.episodes import Episode, Episodes
 from driftline.monitor import packing
 from driftline.monitor.status import SourceStatus
 from driftline.monitor.walk import Backlog, Walk
@@ -66,15 +67,24 @@ class Evaluation:
         progress.cursor, progress.fingerprint, progress.position = context.upto, fingerprint, position
         if caught_up:
             progress.backlog, progress.judged_until = None, judged
+            still_open = walk.memory.episodes.open
+            still_open |= {key: self._explained(episode, judged) for key, episode in still_open.items()}
+            episodes = [*(self._explained(episode, judged) for episode in backlog.closed), *still_open.values()]
+        status = msgspec.to_builtins(self._status(rebuilt))
         with context.state.write() as state:
             if caught_up:
-                episodes = [*backlog.closed, *walk.memory.episodes.open.values()]
                 self._lifecycle.reconcile(state, self._source, walk.settings, episodes, backlog, context.now)
             if context.replay_end is None:
                 self._save(state, self._resumed_at, saves | {position: packing.pack(walk.memory)})
             bookmark = msgspec.to_builtins(progress, str_keys=True, enc_hook=float)
-            state.sources.set(self._source, progress=bookmark, status=msgspec.to_builtins(self._status(rebuilt)))
+            state.sources.set(self._source, progress=bookmark, status=status)
         return due if caught_up else context.now
+
+    def _explained(self, episode: Episode, judged: int) -> Episode:
+        """An alert goes out with or without its causes."""
+        with self._context.guard("causes"):
+            return self._walk.explain(episode, judged)
+        return episode
 
     def _fingerprint(self) -> str:
         unjudged = {"owner", "grace", "columns", "date_order", "kpis", "archived"}
@@ -114,8 +124,8 @@ class Evaluation:
                 self._walk.accept(since, time)
                 memory.acceptances += 1
 
-    def _take_closed(self) -> Any:
-        episodes = self._walk.memory.episodes
+    def _take_closed(self) -> list[Episode]:
+        episodes: Episodes = self._walk.memory.episodes
         closed, episodes.closed = episodes.closed, []
         return closed
 

@@ -1,13 +1,17 @@
 """The walk through one KPI: each point as it comes, or raw events added up window by window."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from driftline.config import KpiConfig
+from driftline.config import KpiConfig, ModelConfig
+from driftline.episodes import Episode
+from driftline.monitor.blame import Blame, impact_of
+from driftline.monitor.explaining import event_cause, events_before, explain_until
 from driftline.monitor.grid import Grid
 from driftline.monitor.pulse import Pulse, PulseMemory
 from driftline.monitor.series import amend, figures_of
@@ -31,7 +35,8 @@ class KpiWalk(Walk[KpiMemory]):
     memory_type = KpiMemory
     settings: KpiConfig
 
-    def __init__(self, context: Context, settings: KpiConfig) -> None:
+    def __init__(self, context: Context, settings: KpiConfig, models: Callable[[str], ModelConfig]) -> None:
+        self.models = models
         self.context, self.settings, self.latest = context, settings, {}
         self.window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
         self.grid = Grid(self.window, settings.zone) if settings.aggregate else None
@@ -86,10 +91,9 @@ class KpiWalk(Walk[KpiMemory]):
             points = self.pulse.judge_windows(memory.pulse, memory.episodes, (start, end), times, counts, values)
         else:
             points = self.pulse.judge_points(memory.pulse, memory.episodes, times, values) if len(times) else {}
-        if context.replay_end is None:
-            with context.state.write() as state:
-                state.points.clear(context.source, (start, end))
-                state.points.put(context.source, "pulse", points)
+        with context.state.write() as state:
+            state.points.clear(context.source, (start, end))
+            state.points.put(context.source, "pulse", points)
         self.latest |= points[max(points)] if points else {}
         return end
 
@@ -109,6 +113,22 @@ class KpiWalk(Walk[KpiMemory]):
         )
         self.pulse.judge_silence(self.memory.pulse, self.memory.episodes, np.zeros(0, np.int64), None, until)
         return max(until, position)
+
+    def explain(self, episode: Episode, judged: int) -> Episode:
+        context, step = self.context, self.settings.step
+        end = judged if episode.resolved_at is None else episode.resolved_at
+        until = explain_until(episode, end, self.window)
+        with context.state.read() as state:
+            if episode.check == "seasonal_anomaly":
+                episode = replace(episode, impact=impact_of(state, context.source, self.settings, episode, end))
+            if until == episode.explained_until:
+                return episode
+            models = [source.name for source in context.events.newest() if source.kind == "model"]
+            blame = Blame(state, context.source, self.settings, models, self.models)
+            causes = [] if episode.check == "no_data" else blame.causes(episode, until)
+        events = events_before(context.events, episode, None, step)
+        deploy = event_cause(events, episode, self.settings.zone, [cause["name"] for cause in causes])
+        return replace(episode, causes=causes + deploy, explained_until=until)
 
     def status(self) -> SourceStatus:
         return SourceStatus(self.checks(self.pulse.quiet(self.memory.pulse)))

@@ -10,7 +10,7 @@ from driftline.monitor.grid import Grid
 from driftline.monitor.series import figures_of
 from driftline.monitor.walk import ACCEPTED, Context
 from driftline.store.events import Span
-from driftline.store.state.timelines import Figures
+from driftline.store.state.timelines import Points
 from driftline.times import SECOND
 from driftline_detectors.finding import Finding, Flags, Floats, Ints
 from driftline_detectors.limit import Bounds, LimitState, judge_exact_limit
@@ -49,13 +49,13 @@ class Pulse:
     """Whether an empty window is a zero, and half a window's rows make half its value."""
     counted: bool = False
 
-    def judge_points(self, memory: PulseMemory, episodes: Episodes, times: Ints, values: Floats) -> dict[int, Figures]:
+    def judge_points(self, memory: PulseMemory, episodes: Episodes, times: Ints, values: Floats) -> dict[int, Points]:
         self.judge_silence(memory, episodes, times, None, int(times[-1]))
         return self._judge_values(memory, episodes, times, times, values, np.ones(len(times), bool))
 
     def judge_windows(
         self, memory: PulseMemory, episodes: Episodes, span: Span, starts: Ints, counts: Floats, values: Floats
-    ) -> dict[int, Figures]:
+    ) -> dict[int, Points]:
         """`starts` are the windows within `span` that have rows."""
         assert self.grid
         silent = self.judge_silence(memory, episodes, self.grid.ends(starts), counts, span[1])
@@ -87,12 +87,15 @@ class Pulse:
         current = [episodes.open[key]] if key in episodes.open else []
         return [(e.fired_at, e.resolved_at or until + 1) for e in episodes.closed[closed:] + current]
 
-    def prime(self, memory: PulseMemory, starts: Ints, counts: Floats) -> None:
-        """Starts again from a longer record of volume, such as a reference's."""
+    def prime(self, memory: PulseMemory, starts: Ints, counts: Floats, *, volume: bool) -> None:
+        """Starts again from a longer record of traffic: its silences, and perhaps its `volume`."""
         assert self.grid
         primed, span = PulseMemory(limit=memory.limit), (int(starts[0]), self.grid.end(int(starts[-1])))
         ends = self.grid.ends(starts) / SECOND
         judge_silence(primed.silence, ends, counts, span[1] / SECOND, self.silence, learn_only=True)
+        if not volume:
+            memory.silence = primed.silence
+            return
         starts, values, judged, _ = self._with_zeros(primed, span, starts, counts, counts)
         judged[0] = False  # The first window is seldom whole.
         times, values = starts[judged] / SECOND, values[judged]
@@ -145,7 +148,7 @@ class Pulse:
         values: Floats,
         judged: Flags,
         whole: Flags | None = None,
-    ) -> dict[int, Figures]:
+    ) -> dict[int, Points]:
         """Each value is of its time in `times`, and could first be judged at its time in `known`."""
         bands = np.full((4, len(times)), np.nan)
         # A day of 23 hours is no dip.

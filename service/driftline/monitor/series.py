@@ -1,7 +1,7 @@
 """Series, as they are stored window by window and as users read them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,9 @@ from driftline.config.schema import SERIES
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.store.state import State
-from driftline.store.state.timelines import Figures
+from driftline.store.state.timelines import Points
+from driftline.times import SECOND
+from driftline_detectors.book import Book
 from driftline_detectors.figures import ROW_SERIES
 from driftline_detectors.finding import Floats, Ints
 
@@ -37,9 +39,13 @@ def series_key(name: str, subject: str | None) -> str:
     return name if subject is None else f"{name}/{subject}"
 
 
-def figures_of(times: Ints, series: Mapping[str, Floats]) -> dict[int, Figures]:
+def times_of(book: Book) -> Ints:
+    return np.round(book.times * SECOND).astype(np.int64)
+
+
+def figures_of(times: Ints, series: Mapping[str, Floats]) -> dict[int, Points]:
     """Each series is a line of values, and may have four more: low, high, expected and level."""
-    windows: list[Figures] = [{} for _ in times]
+    windows: list[Points] = [{} for _ in times]
     for key, lines in series.items():
         lines = np.atleast_2d(lines)
         defined, banded = np.isfinite(lines[0]), np.isfinite(lines).min(axis=0)
@@ -49,7 +55,7 @@ def figures_of(times: Ints, series: Mapping[str, Floats]) -> dict[int, Figures]:
     return dict(zip(times.tolist(), windows, strict=True))
 
 
-def amend(state: State, source: Source, part: str, span: Span, fresh: dict[int, Figures]) -> None:
+def amend(state: State, source: Source, part: str, span: Span, fresh: dict[int, Points]) -> None:
     """Gives points new values, and keeps the bands that they were judged by."""
     old = dict(state.points.between(source, part, span))
     for time, figures in fresh.items():
@@ -58,14 +64,30 @@ def amend(state: State, source: Source, part: str, span: Span, fresh: dict[int, 
     state.points.put(source, part, fresh)
 
 
-def read_series(state: State, source: Source, span: Span, name: str | None, subject: str | None) -> list[Series]:
-    parts = {"pulse": ("volume", "value"), "rows": (*ROW_SERIES, "label_coverage"), "labels": SERIES}
+def part_of(part: str, slice_name: str | None) -> str:
+    return part if slice_name is None else f"{part}@{slice_name}"
+
+
+def read_series(
+    state: State,
+    source: Source,
+    span: Span,
+    names: Collection[str] = (),
+    subject: str | None = None,
+    slice_name: str | None = None,
+) -> list[Series]:
+    """Those with these names, or all of them."""
+    parts = {
+        "pulse": ("volume", "value"),
+        "rows": (*ROW_SERIES, "label_coverage"),
+        "labels": set(SERIES) - {"volume", *ROW_SERIES},
+    }
     found: dict[str, dict[int, list[float | None]]] = defaultdict(dict)
-    for part in (part for part, names in parts.items() if name is None or name in names):
-        for time, figures in state.points.between(source, part, span):
+    for part in (part for part, held in parts.items() if not names or set(names) & set(held)):
+        for time, figures in state.points.between(source, part_of(part, slice_name), span):
             for key, point in figures.items():
                 own_name, _, own_subject = key.partition("/")
-                if name in (None, own_name) and subject in (None, own_subject):
+                if (not names or own_name in names) and subject in (None, own_subject):
                     found[key][time] = point
     return [
         Series(key.partition("/")[0], key.partition("/")[2] or None, [Point(t, *points[t]) for t in sorted(points)])  # type: ignore[arg-type]

@@ -62,11 +62,11 @@ def _drift(
     current = status.references[0] if status.references else None
     reference: Rows | None = None
     if current and current.kind != "uploaded" and current.start is not None and current.end is not None:
-        table = reader.sample((current.start, current.end + 1))
+        table = reader.sample((current.start, current.end + 1), None)
         reference = table and reader.rows(table)
     elif uploaded:
-        reference = reader.reference(uploaded)[0]
-    if reference is None or (table := reader.sample(span)) is None:
+        reference = reader.rows(reader.reference(uploaded)[0])
+    if reference is None or (table := reader.sample(span, None)) is None:
         return {}
     live, nothing = reader.rows(table), Feature(np.zeros(0))
     return {

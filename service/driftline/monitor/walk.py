@@ -24,7 +24,7 @@ from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import StateStore
-from driftline.store.state.timelines import Figures
+from driftline.store.state.timelines import Points
 from driftline.times import FOREVER, micros
 from driftline_detectors.finding import Finding
 from driftline_detectors.target import Target
@@ -132,7 +132,7 @@ class Walk(ABC, Generic[M]):
     settings: SourceConfig
     memory_type: type[M]
     memory: M
-    latest: Figures
+    latest: Points
     window: int
     """A second, for a KPI that is judged a point at a time."""
     grain: int
@@ -169,6 +169,10 @@ class Walk(ABC, Generic[M]):
         """Brings the series up to date, those of late rows that were not worth a walk too. Gives the time judged to."""
 
     @abstractmethod
+    def explain(self, episode: Episode, judged: int) -> Episode:
+        """With its causes brought up to date."""
+
+    @abstractmethod
     def status(self) -> SourceStatus: ...
 
     def grace(self) -> int:
@@ -190,7 +194,7 @@ class Walk(ABC, Generic[M]):
             return grid.end(last), FOREVER
         return grid.start(complete), grid.end(complete) + grace
 
-    def newest_figures(self, before: Figures) -> Figures:
+    def newest_figures(self, before: Points) -> Points:
         """A series that the newest window lacks keeps its last value, up to a bound on how many there are."""
         return dict(islice((self.latest | {k: v for k, v in before.items() if k not in self.latest}).items(), 5000))
 

@@ -1,20 +1,23 @@
 """Works out a model's series, with the band that each point would have had to leave to alert on its own."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from driftline.monitor.grid import Grid
 from driftline.monitor.model.judging import Judge
-from driftline.monitor.model.lane import Lane
-from driftline.monitor.model.reading import Reader
-from driftline.monitor.series import series_key
+from driftline.monitor.model.lane import Lane, rows_of, slice_columns, whole
+from driftline.monitor.model.memory import ModelMemory
+from driftline.monitor.model.summarising import Summariser, books_of
+from driftline.monitor.series import amend, figures_of, part_of, series_key, times_of
 from driftline.store.events import Span
+from driftline.store.state.timelines import Points
 from driftline.times import SECOND
 from driftline_detectors.baseline import Half
 from driftline_detectors.book import Book, Groups
 from driftline_detectors.figures import Figures
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Floats
 from driftline_detectors.quality import roc_auc
 from driftline_detectors.signals import Signal
 from driftline_detectors.summaries import Layout, summarise_labels
@@ -27,37 +30,86 @@ _SERIES_OF_SUM = {
     "surplus": "prediction_bias",
     "error": "prediction_bias",
 }
+_WINDOWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
 class Charter:
-    reader: Reader
+    summariser: Summariser
     judge: Judge
-    grid: Grid
+    latest: Points
 
-    def rows(self, book: Book, lane: Lane) -> dict[str, Floats]:
-        figures = Figures(book, self.reader.target, lane.layout, lane.rows.sums if lane.rows else Book())
-        series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(self.reader.features)}
+    def rows(
+        self, span: Span, lanes: list[Lane], books: list[Book], volume: dict[int, Points], outputs: dict[str, Floats]
+    ) -> None:
+        """Replaces a span's series. `books` are each lane's windows, and `outputs` the mean output's bands."""
+        context, parts = self.summariser.context, {"pulse": volume}
+        for name, book, lane in _views(lanes, books):
+            series = self._of_rows(book, lane)
+            if name is None:
+                series |= {key: np.vstack([series[key], bands]) for key, bands in outputs.items()}
+            else:
+                parts[part_of("pulse", name)] = figures_of(times_of(book), {"volume": book["rows"]})
+            parts[part_of("rows", name)] = figures_of(times_of(book), series)
+        with context.state.write() as state:
+            state.points.clear(context.source, span)
+            for part, points in parts.items():
+                state.points.put(context.source, part, points)
+        for points in filter(None, (volume, parts.get("rows"))):
+            self.latest.update({key: point for key, point in points[max(points)].items() if key != "label_coverage"})
+
+    def amend(self, windows: Collection[int], lanes: list[Lane]) -> None:
+        """Counts late rows into the series of windows that are not judged again."""
+        context = self.summariser.context
+        for span in self.summariser.grid.spans(windows):
+            for name, book, lane in _views(lanes, books_of(self.summariser.from_rows([span], lanes), lanes)):
+                with context.state.write() as state:
+                    for part, series in (("pulse", {"volume": book["rows"]}), ("rows", self._of_rows(book, lane))):
+                        amend(state, context.source, part_of(part, name), span, figures_of(times_of(book), series))
+
+    def labels(self, windows: list[int], known_by: int, memory: ModelMemory) -> None:
+        """From the labelled rows themselves, because a window's ROC AUC cannot be added up from parts."""
+        context, reader, lanes = self.summariser.context, self.summariser.reader, memory.lanes
+        for first in range(0, len(windows), _WINDOWS_AT_ONCE):
+            some = windows[first : first + _WINDOWS_AT_ONCE]
+            spans = self.summariser.grid.spans(some)
+            table = reader.events.labelled(reader.model, spans, known_by, reader.upto, also=slice_columns(lanes))
+            with context.state.read() as state:
+                totals = {
+                    name: dict(state.points.between(context.source, part_of("pulse", name), (some[0], some[-1] + 1)))
+                    for name in (None, *reader.settings.slices)
+                }
+            for lane in (lanes[0], *(lane for lane in lanes if lane.slice)):
+                points = self._of_labels(
+                    rows_of(table, lane, lanes) if lane.slice else table, totals[lane.slice_name], lane
+                )
+                with context.state.write() as state:
+                    state.points.put(
+                        context.source, part_of("labels", lane.slice_name), {t: points.get(t, {}) for t in some}
+                    )
+                if points and not lane.slice and max(points) >= memory.newest_labelled:
+                    memory.newest_labelled = max(points)
+                    self.latest.update(points[max(points)])
+
+    def _of_rows(self, book: Book, lane: Lane) -> dict[str, Floats]:
+        reader = self.summariser.reader
+        figures = Figures(book, reader.target, lane.layout, lane.rows.sums if lane.rows else Book())
+        series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(reader.features)}
         return self._banded(series, book, lane, lane.rows) | {"label_coverage": np.zeros(len(book))}
 
-    def labels(self, spans: list[Span], known_by: int, lane: Lane) -> tuple[Ints, dict[str, Floats]]:
-        """From the labelled rows themselves, because a window's ROC AUC cannot be added up from parts."""
-        reader, context = self.reader, self.judge.context
-        table = reader.events.labelled(reader.model, spans, known_by, reader.upto)
-        times, codes = np.unique(self.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
+    def _of_labels(self, table: pa.Table, volume: dict[int, Points], lane: Lane) -> dict[int, Points]:
+        reader = self.summariser.reader
+        times, codes = np.unique(self.summariser.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
         if not len(times):
-            return times, {}
+            return {}
         rows, groups = reader.rows(table), Groups(codes, len(times))
         sums = summarise_labels(rows, groups, reader.target, Layout(lane.layout.classes))
-        activity = reader.events.activity(context.source, (spans[0][0], spans[-1][1]), reader.upto, self.grid.grain)
-        starts = self.grid.starts(activity["first"].to_numpy())
-        wanted = np.isin(starts, times)
-        made = Groups(np.searchsorted(times, starts[wanted]), len(times)).sum(activity["rows"].to_numpy()[wanted] * 1.0)
+        made = np.array([volume.get(time, {}).get("volume", [0])[0] for time in times.tolist()], float)
         book = Book.of(times / SECOND, sums | {("rows",): made})
         figures = Figures(book, reader.target, lane.layout, Book())
         series = {series_key(*name): figures.get(*name).value for name in figures.of_labels()}
         series["roc_auc"] = roc_auc(rows, groups, reader.target)
-        return times, self._banded(series, book, lane, lane.labels)
+        return figures_of(times, self._banded(series, book, lane, lane.labels))
 
     def _banded(self, series: dict[str, Floats], book: Book, lane: Lane, half: Half | None) -> dict[str, Floats]:
         if half is None or not half.norm.signals:
@@ -71,6 +123,14 @@ class Charter:
                 band = np.array([low[:, at], high[:, at], expected[:, at], np.full(len(book), norm.level[at])])
                 series[key] = np.vstack([series[key], band])
         return series
+
+
+def _views(lanes: list[Lane], books: list[Book]) -> Iterator[tuple[str | None, Book, Lane]]:
+    """The whole model, with the bands of its busiest lane, and then each slice. Empty ones are left out."""
+    shared = list(zip(books, whole(lanes), strict=False))
+    busiest = max(shared, key=lambda pair: pair[0]["rows"].sum())[1]
+    slices = [(lane.slice_name, book, lane) for book, lane in zip(books, lanes, strict=True) if lane.slice]
+    return (view for view in [(None, Book.total(book for book, _ in shared), busiest), *slices] if len(view[1]))
 
 
 def _series_of(signal: Signal) -> str | None:

@@ -1,6 +1,6 @@
 """Runs the checks of one window against each lane's baseline, and the owner's limits against all of them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,7 +34,10 @@ class Judge:
 
     def setting(self, lane: Lane, half: Half) -> Setting:
         if id(half.norm) not in self._settings:
-            budgets = {name: check.budget * self.settings.false_alarm_budget for name, check in POOLED_CHECKS.items()}
+            # Watched slices share half of the budget, and do not add to it.
+            slices = len(self.settings.slices)
+            budget = self.settings.false_alarm_budget / (2 * slices if lane.slice else 2 if slices else 1)
+            budgets = {name: check.budget * budget for name, check in POOLED_CHECKS.items()}
             bars = half.norm.bars(budgets, self.choices.window)
             setting = Setting(POOLED_CHECKS, half.norm, bars, lane.layout, self.choices.calendar, self.choices.window)
             self._settings[id(half.norm)] = setting
@@ -72,7 +75,8 @@ class Judge:
             lane.evidence |= {f"{check}/{side}": count for check, count in rows.items()}
 
     def _novelty(self, lane: Lane, book: Book, kind: str) -> None:
-        if lane.rows and self.choices.target.task != "regression" and self.settings.check("novel_class").enabled:
+        classifies = self.choices.target.task != "regression"
+        if lane.rows and classifies and not lane.slice and self.settings.check("novel_class").enabled:
             with self.context.guard("novel_class"):
                 known = lane.layout.classes + (lane.labels.sums.named("label") if lane.labels else [])
                 rows = float(lane.rows.sums["rows"].sum())
@@ -142,12 +146,3 @@ def mature(labelled: Book, frontier: float) -> Book:
     counts = labelled["labelled"]
     complete = (counts >= labelled["rows"]) & (counts >= MIN_ROWS)
     return labelled.lines(np.flatnonzero((counts > 0) & (complete | (labelled.times <= frontier)))[-POOL:])
-
-
-def findings(watches: list[Watch]) -> Mapping[tuple[str, str | None], Finding]:
-    """Topics that share a check and a subject share an alert, which tells of the one that came first."""
-    troubles = sorted((t for watch in watches for t in watch.troubles.values()), key=lambda t: t.finding.since or 0)
-    found: dict[tuple[str, str | None], Finding] = {}
-    for trouble in troubles:
-        found.setdefault((trouble.check, trouble.subject), trouble.finding)
-    return found

@@ -1,15 +1,14 @@
-"""A lane is the rows that are judged against one reference: a version that has its own, or all the others."""
+"""A lane is the rows that are judged against one baseline: a version with its own, all the others, or a slice."""
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftline.conditions import meets, parse_condition
 from driftline.monitor.status import ReferenceStatus
 from driftline_detectors.baseline import Half
 from driftline_detectors.book import Book
-from driftline_detectors.finding import Flags
 from driftline_detectors.pooling import Watch
 from driftline_detectors.seasonal import SeasonalState
 from driftline_detectors.summaries import Layout
@@ -38,8 +37,10 @@ class Learning:
 @dataclass
 class Lane:
     version: str | None
+    slice: tuple[str, str] | None
+    """Its name and its condition."""
     reference: ReferenceStatus
-    learning: Learning
+    learning: Learning = field(default_factory=Learning)
     layout: Layout = field(default_factory=Layout)
     rows: Half | None = None
     labels: Half | None = None
@@ -53,14 +54,33 @@ class Lane:
     output_noise: tuple[float, float] = (0, 0)
     idle_windows: int = 0
 
+    @property
+    def slice_name(self) -> str | None:
+        return self.slice[0] if self.slice else None
 
-def members(table: pa.Table, lanes: list[Lane]) -> list[Flags | None]:
-    """Which rows each lane takes; None for all of them. The first lane is the one for all other versions."""
-    if len(lanes) == 1:
-        return [None]
-    places = pc.index_in(table["version"], pa.array([lane.version for lane in lanes[1:]])).fill_null(-1).to_numpy() + 1
-    return [np.asarray(places == place) for place in range(len(lanes))]
+    @property
+    def name(self) -> str | None:
+        return f"slice {self.slice_name}" if self.slice else self.version and f"version {self.version}"
+
+    def sliced(self, table: pa.Table | None) -> pa.Table | None:
+        return table if table is None or self.slice is None else table.filter(meets(table, self.slice[1]))
 
 
-def rows_of(table: pa.Table, which: Flags | None) -> pa.Table:
-    return table if which is None else table.filter(which)
+def rows_of(table: pa.Table, lane: Lane, lanes: list[Lane]) -> pa.Table:
+    """The rows that a lane takes. A slice goes by the reference of all other versions, and so takes only theirs."""
+    if lane.version is not None:
+        return table.filter(pc.equal(table["version"], lane.version))
+    if own := [other.version for other in lanes if other.version is not None]:
+        table = table.filter(pc.invert(pc.is_in(table["version"], pa.array(own))))
+    return lane.sliced(table)
+
+
+def whole(lanes: list[Lane]) -> list[Lane]:
+    """The lanes that share out all rows between them. They come first."""
+    return [lane for lane in lanes if lane.slice is None]
+
+
+def slice_columns(lanes: list[Lane]) -> list[str]:
+    return [
+        name for lane in lanes if lane.slice for clause in parse_condition(lane.slice[1]) for name in clause.columns
+    ]

@@ -1,12 +1,12 @@
 """Gives each lane its baseline: from an upload, from a chosen range, or in stages from the first data."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
-from driftline.monitor.model.lane import Lane, Learning, members, rows_of
+from driftline.monitor.model.lane import Lane, Learning, rows_of
 from driftline.monitor.model.reading import Reader
 from driftline.monitor.status import ReferenceStatus
 from driftline.monitor.walk import Choice
@@ -48,36 +48,53 @@ class Learner:
     reader: Reader
     references: References
     choices: Choices
+    _loaded: dict[str | None, tuple[pa.Table | None, int]] = field(default_factory=dict)
 
     def lanes(self) -> list[Lane]:
-        return [self._lane(None), *(self._lane(entry.version) for entry in self.references.versions)]
+        """The lane of all other versions, then those of versions with their own reference, and then the slices."""
+        versions = [None, *(entry.version for entry in self.references.versions)]
+        lanes = [Lane(version, None, ReferenceStatus(version, "learning", 0)) for version in versions]
+        lanes += [Lane(None, watched, lanes[0].reference) for watched in self.reader.settings.slices.items()]
+        return [self._with_baseline(lane) for lane in lanes]
 
-    @cached_property
-    def _loaded(self) -> dict[str | None, tuple[Rows, int] | None]:
-        return {}
-
-    def reference_rows(self, version: str | None) -> tuple[Rows, int] | None:
+    def reference_rows(self, lane: Lane) -> tuple[Rows, int] | None:
         """A lane's fixed reference, and how many rows it had before it was thinned."""
-        if version not in self._loaded:
-            source = next((e for e in self.references.versions if e.version == version), self.references.default)
-            if isinstance(source, StoredReference):
-                self._loaded[version] = self.reader.reference(source)
-            else:
-                table = self.reader.sample(source) if source else None
-                self._loaded[version] = table and (self.reader.rows(table), table.num_rows)
-        return self._loaded[version]
+        if lane.version not in self._loaded:
+            self._loaded[lane.version] = self._fixed(lane.version, self.reader.most_rows)
+        table, total = self._loaded[lane.version]
+        table = lane.sliced(table)
+        if table is None or table.num_rows < (FEWEST_ROWS if lane.slice else 1):
+            return None
+        return self.reader.rows(table), table.num_rows if lane.slice else total
 
-    def _lane(self, version: str | None) -> Lane:
-        if not (found := self.reference_rows(version)):
-            return Lane(version, ReferenceStatus(version, "learning", 0), Learning(reference=True, labels=True))
+    def reference_sample(self, lane: Lane, most: int) -> pa.Table | None:
+        """Of the reference now in force, whether it was given or learned."""
+        status = lane.reference
+        if status.kind in ("uploaded", "range"):
+            return lane.sliced(self._fixed(lane.version, most)[0])
+        if status.start is None or status.end is None:
+            return None
+        span = (status.start, status.end + 1)
+        return lane.sliced(self.reader.sample(span, span[1], self.reader.thinning(span, most)))
+
+    def _fixed(self, version: str | None, most: int) -> tuple[pa.Table | None, int]:
+        source = next((e for e in self.references.versions if e.version == version), self.references.default)
+        if isinstance(source, StoredReference):
+            return self.reader.reference(source, most)
+        table = self.reader.sample(source, every=self.reader.thinning(source, most)) if source else None
+        return table, 0 if table is None else table.num_rows
+
+    def _with_baseline(self, lane: Lane) -> Lane:
+        if not (found := self.reference_rows(lane)):
+            return replace(lane, learning=Learning(reference=True, labels=True))
         rows, total = found
-        ranged = version is None and isinstance(self.references.default, tuple)
-        status = ReferenceStatus(version, "range" if ranged else "uploaded", total, *_extent(rows))
+        ranged = lane.version is None and isinstance(self.references.default, tuple)
+        status = ReferenceStatus(lane.version, "range" if ranged else "uploaded", total, *_extent(rows))
         layout = layout_of(rows, self.choices)
         inputs = fit_rows(rows, layout, self.choices)
         outcomes = fit_labels(rows, layout, self.choices) if rows.labelled.sum() >= MIN_ROWS else None
         learning = Learning(rhythm=inputs.norm.days < FULL_DAYS - 1, labels=outcomes is None)
-        return Lane(version, status, learning, layout, inputs, outcomes)
+        return replace(lane, reference=status, learning=learning, layout=layout, rows=inputs, labels=outcomes)
 
     def note(self, lane: Lane, start: int, rows: float) -> None:
         """Learning starts with the first real traffic: test rows and wrong clocks, far before it, are left out."""
@@ -101,7 +118,7 @@ class Learner:
             troubles.setdefault(topic, []).append((trouble.finding.since or 0, math.inf))
         if learning.reference or learning.rhythm:
             rows = self._live(lane, lanes, (max(learning.origin, now - _LONGEST), now), now)
-            if rows and len(rows) >= FEWEST_ROWS and learning.rhythm and (fixed := self.reference_rows(lane.version)):
+            if rows and len(rows) >= FEWEST_ROWS and learning.rhythm and (fixed := self.reference_rows(lane)):
                 lane.rows = fit_rows(fixed[0], layout, self.choices, rows, troubles)
                 learning.rhythm = lane.rows.norm.days < 2 * FULL_DAYS - 1 and age < _LONGEST
             elif rows and len(rows) >= FEWEST_ROWS:
@@ -140,8 +157,7 @@ class Learner:
 
     def _live(self, lane: Lane, lanes: list[Lane], span: Span, now: int) -> Rows | None:
         table = self.reader.sample(span, now)
-        place = [other.version for other in lanes].index(lane.version)
-        return table and self.reader.rows(rows_of(table, members(table, lanes)[place]))
+        return None if table is None else self.reader.rows(rows_of(table, lane, lanes))
 
 
 def relearn(lane: Lane, since: int, now: int) -> None:

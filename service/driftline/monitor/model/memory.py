@@ -16,7 +16,8 @@ class ModelMemory(Memory):
     lanes: list[Lane] = field(default_factory=list)
     pulse: PulseMemory = field(default_factory=PulseMemory)
     prime_at: int | None = None
-    """When the first day of traffic is over, and can show whether the reference's volume is to be trusted."""
+    """When the reference is next to teach the pattern of traffic."""
+    primed: bool = False
     labels: LabelRecord = field(default_factory=LabelRecord)
     mature_after: float | None = None
     newest_labelled: int = -FOREVER

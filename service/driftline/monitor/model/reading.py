@@ -59,22 +59,26 @@ class Reader:
         columns = self.events.columns(self.model)
         return list(dict.fromkeys(column.partition(":")[2] for column in columns if not column.startswith(PROBA)))
 
-    def reference(self, stored: StoredReference) -> tuple[Rows, int]:
-        table, total = self.events.reference(self.model, stored, self.most_rows)
-        return self.rows(table), total
+    def reference(self, stored: StoredReference, most: int | None = None) -> tuple[pa.Table, int]:
+        return self.events.reference(self.model, stored, min(most or FOREVER, self.most_rows))
 
-    def sample(self, span: Span, known_by: int = FOREVER, every: int | None = None) -> pa.Table | None:
-        """An even, bounded sample of the predictions in a span, with the labels that they had at some time."""
+    def thinning(self, span: Span, most: int) -> int:
+        """One row in how many keeps a sample of this span within so many rows."""
         activity = self.events.activity(Source("model", self.model), span, self.upto, 365 * DAY)
-        every = every or -(-sum(activity["rows"].to_pylist()) // self.most_rows)
+        return max(1, -(-sum(activity["rows"].to_pylist()) // min(most, self.most_rows)))
+
+    def sample(self, span: Span, known_by: int | None = FOREVER, every: int | None = None) -> pa.Table | None:
+        """An even, bounded sample of the predictions in a span, with the labels that they had at some time, if any."""
+        every = every or self.thinning(span, self.most_rows)
         batches = list(self.events.predictions(self.model, [span], self.upto, every))
         if not sum(batch.num_rows for batch in batches):
             return None
         table = pa.concat_tables(batches).sort_by([("timestamp", "ascending"), ("seq", "ascending")])
-        labels = self.events.labelled(self.model, [span], known_by, self.upto)
-        return table.append_column(
-            "label", labels["label"].take(pc.index_in(table["seq"], labels["seq"].combine_chunks()))
-        )
+        if known_by is None:
+            return table
+        labels = self.events.labelled(self.model, [span], known_by, self.upto, every=every)
+        places = pc.index_in(table["seq"], labels["seq"].combine_chunks())
+        return table.append_column("label", labels["label"].take(places))
 
     def rows(self, table: pa.Table, label: str = "label") -> Rows:
         names = table.column_names

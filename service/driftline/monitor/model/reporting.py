@@ -3,7 +3,7 @@
 import math
 
 from driftline.config import CHECKS
-from driftline.monitor.model.lane import Lane
+from driftline.monitor.model.lane import Lane, whole
 from driftline.monitor.model.learning import FEWEST_ROWS, FULL_DAYS
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.status import SourceStatus
@@ -21,7 +21,7 @@ def report(
     memory: ModelMemory, target: Target, pulse: dict[str, Finding], position: int
 ) -> tuple[dict[str, Finding], SourceStatus]:
     """What each check would say if it were not firing, and what is known of the model."""
-    lane = min(memory.lanes, key=lambda lane: lane.idle_windows)
+    lane = min(whole(memory.lanes), key=lambda lane: lane.idle_windows)
     quiet = pulse | {check: _pooled(check, lane, memory, position) for check in POOLED_CHECKS}
     quiet["novel_class"] = _novelty(lane, target, position)
     quiet["limit"] = memory.limits or quiet["limit"]
@@ -34,7 +34,7 @@ def report(
         positive_class=target.positive,
         classes=lane.layout.classes or lane.recent.named("predicted"),
         features={name: shape.kind for name, shape in lane.layout.shapes.items()},
-        references=[lane.reference for lane in memory.lanes],
+        references=[lane.reference for lane in whole(memory.lanes)],
         labels_mature_after=None if memory.mature_after is None else round(memory.mature_after * SECOND),
     )
     return {check: quiet[check] for check in CHECKS}, status

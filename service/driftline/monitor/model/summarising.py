@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from driftline.monitor import packing
 from driftline.monitor.grid import Grid
-from driftline.monitor.model.lane import Lane, members, rows_of
+from driftline.monitor.model.lane import Lane, rows_of, slice_columns
 from driftline.monitor.model.reading import Reader
 from driftline.monitor.walk import Context
 from driftline.store.events import Span
@@ -31,6 +31,11 @@ class Summary:
 
 
 Summaries = dict[int, list[Summary]]
+
+
+def books_of(summaries: Summaries, lanes: list[Lane]) -> list[Book]:
+    """Each lane's rows, window by window."""
+    return [Book.total(step[place].rows for step in summaries.values()) for place in range(len(lanes))]
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,8 @@ class Summariser:
     def _rows(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, Book]]:
         context = self.context
         for batch in context.events.predictions(context.source.name, spans, context.upto):
-            for place, (lane, which) in enumerate(zip(lanes, members(batch, lanes), strict=True)):
-                table = rows_of(batch, which)
+            for place, lane in enumerate(lanes):
+                table = rows_of(batch, lane, lanes)
                 starts = self.grid.starts(table["timestamp"].to_numpy())
                 if (np.diff(starts) < 0).any():
                     order = np.argsort(starts, kind="stable")
@@ -86,9 +91,9 @@ class Summariser:
     def _labels(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, int, Book]]:
         context = self.context
         ranks = any(limit.series == "roc_auc" for limit in self.reader.settings.limits)
-        for batch in context.events.label_changes(context.source.name, spans, context.upto):
-            for place, (lane, which) in enumerate(zip(lanes, members(batch, lanes), strict=True)):
-                given = rows_of(batch, which)
+        for batch in context.events.label_changes(context.source.name, spans, context.upto, slice_columns(lanes)):
+            for place, lane in enumerate(lanes):
+                given = rows_of(batch, lane, lanes)
                 # A correction takes the label that it replaces out of the sums again.
                 for column, sign in (("label", 1), ("previous", -1)):
                     table = given.filter(pc.is_valid(given[column]))

@@ -9,10 +9,11 @@ from driftline.episodes import Episodes
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.lane import Lane
 from driftline.monitor.pulse import Pulse, PulseMemory
+from driftline.monitor.series import times_of
 from driftline.monitor.walk import ACCEPTED, Context
 from driftline.times import DAY, SECOND
 from driftline_detectors.book import Book, Groups
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Floats
 from driftline_detectors.norm import MIN_ROWS
 from driftline_detectors.rows import Rows
 from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, accept_level, judge_series
@@ -25,7 +26,7 @@ VOLUME_BUDGET = 0.15
 OUTPUT_BUDGET = 0.1
 SILENCE_BUDGET = 0.15
 _MIN_EFFECT = 0.1
-_LONGEST_GAP = 3 * DAY
+_LONGEST_GAP = 4 * DAY
 _AGREEMENT = 1.25
 
 
@@ -71,9 +72,11 @@ class Traffic:
             settings, times = self._seasonal(f"the mean {self.output}", OUTPUT_BUDGET), book.times[judged]
             verdict = judge_series(lane.output, times, means, settings, noise, learn_only=episodes is None)
             bands[:, judged] = [verdict.low, verdict.high, verdict.expected, verdict.level]
-            for index, found in verdict.changes if episodes else ():
-                assert episodes
-                episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key, found)
+            measure = ((self.output, "sum"), (self.output, "count"))
+            for index, found in verdict.changes:
+                if episodes is not None:
+                    found = replace(found, measure=measure, scope=lane.name)
+                    episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key, found)
         return bands
 
     @property
@@ -87,23 +90,31 @@ class Traffic:
             for lane in lanes:
                 accept_level(lane.output)
 
-    def prime(self, memory: PulseMemory, lane: Lane, reference: Rows, whole: bool, live: Book) -> None:
+    def prime(
+        self, memory: PulseMemory, lane: Lane, reference: Rows, live: Book, *, first: bool, complete: bool
+    ) -> None:
         """Lets a reference that leads up to the first `live` windows teach the daily and weekly pattern.
 
-        It may be a sample, so its volume counts only if it has no long gap and agrees with that live traffic.
+        It may be a sample, which has more silences than the traffic, so at `first` it teaches only those. Its volume
+        counts later, if it is `complete`, has no long gap and agrees with that live traffic.
         """
-        first = live.times[0]
-        rows = replace(reference, features={})[(reference.times < first) & (reference.times >= first - 42 * 86400)]
+        begin = live.times[0]
+        rows = replace(reference, features={})[(reference.times < begin) & (reference.times >= begin - 42 * 86400)]
         if not len(rows):
             return
         starts, codes = np.unique(self.grid.starts(np.round(rows.times * SECOND).astype(np.int64)), return_inverse=True)
         past = Book.of(starts / SECOND, summarise_rows(rows, Groups(codes, len(starts)), Layout(), self.grid.zone))
         both = Book.total([past, live])
+        times = times_of(both)
+        continuous = np.diff(times).max() <= max(_LONGEST_GAP, 2 * self.grid.length)
+        if first:
+            if continuous:
+                self.pulse.prime(memory, times, both["rows"], volume=False)
+            return
         lane.output, lane.output_noise = SeasonalState(), (0, 0)
         self.judge_output(lane, both, None)
-        times: Ints = np.round(both.times * SECOND).astype(np.int64)
-        back = 7 * 86400 if past.times[0] <= first - 7 * 86400 else 86400
-        usual = past["rows"][(past.times >= first - back) & (past.times <= live.times[-1] - back)].sum()
+        back = 7 * 86400 if past.times[0] <= begin - 7 * 86400 else 86400
+        usual = past["rows"][(past.times >= begin - back) & (past.times <= live.times[-1] - back)].sum()
         agrees = usual / _AGREEMENT <= live["rows"].sum() <= usual * _AGREEMENT
-        if whole and agrees and np.diff(times).max() <= max(_LONGEST_GAP, 2 * self.grid.length):
-            self.pulse.prime(memory, times, both["rows"])
+        if complete and agrees and continuous:
+            self.pulse.prime(memory, times, both["rows"], volume=True)

@@ -110,6 +110,8 @@ class Database:
             for model, position, name in db.execute("SELECT * FROM model_columns ORDER BY position").fetchall():
                 tables[model].columns[name] = f"c{position}"
             self.models = {name: tables[id_] for id_, name in db.execute("SELECT id, name FROM models").fetchall()}
+            seen = db.execute("SELECT model, list(text) FROM events WHERE kind = 'version' GROUP BY model").fetchall()
+            self.versions: dict[str, frozenset[str]] = {model: frozenset(names) for model, names in seen}
             kpis = db.execute("SELECT name, max(seq) FROM kpis GROUP BY name").fetchall()
             self.newest: dict[Source, int] = {Source("kpi", name): seq for name, seq in kpis}
             """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
@@ -160,6 +162,7 @@ class Database:
                 for table in ("model_columns", "reference_parts", "active_references", "refusals", "requests"):
                     db.execute(f"DELETE FROM {table} WHERE model = ?", [tables.id])
                 db.execute("DELETE FROM events WHERE model = ?", [source.name])
+                self.versions.pop(source.name, None)
                 db.execute("DELETE FROM models WHERE id = ?", [tables.id])
         self.models = {name: tables for name, tables in self.models.items() if Source("model", name) != source}
         self.newest = {other: seq for other, seq in self.newest.items() if other != source}

@@ -89,26 +89,50 @@ class EventStore:
     def predictions(self, model: str, spans: Sequence[Span], upto: int = FOREVER, every: int = 1) -> Iterator[pa.Table]:
         """Rows with their features, in bounded batches. With `every`, a fixed sample of about one in so many."""
         tables = self._tables(model)
-        sample = f"AND md5_number_lower(concat(id, timestamp)) % {every} = 0" if every > 1 else ""
         query = f"""SELECT {", ".join(["seq", "id", *_OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
-            WHERE seq <= {upto} AND {_within("timestamp", spans)} {sample}"""
+            WHERE seq <= {upto} AND {_within("timestamp", spans)} AND {_one_in(every)}"""
         return self._batches(tables, query, len(tables.columns), ("timestamp", spans))
 
-    def labelled(self, model: str, spans: Sequence[Span], known_by: int = FOREVER, upto: int = FOREVER) -> pa.Table:
-        """The labelled predictions made in these spans, without features, each with its newest label at the time."""
+    def rows_by_id(self, model: str, ids: list[str], span: Span) -> pa.Table:
+        """Whole rows, oldest first, each with its newest label."""
+        tables = self._tables(model)
+        hashes = "SELECT md5_number_lower(unnest($1))"
+        mine = f"{_within('timestamp', [span])} AND id_hash IN ({hashes}) AND list_contains($1, id)"
+        labels = f"SELECT seq, label FROM ({label_history(tables, hashes, mine, FOREVER, [])}) WHERE replaced IS NULL"
+        query = f"""SELECT {", ".join(["id", *_OUTPUTS, "l.label", *tables.columns.values()])}
+            FROM {tables.predictions} LEFT JOIN ({labels}) l USING (seq) WHERE {mine} ORDER BY timestamp, seq"""
+        return _renamed(tables, self._table(query, [ids]))
+
+    def labelled(
+        self,
+        model: str,
+        spans: Sequence[Span],
+        known_by: int = FOREVER,
+        upto: int = FOREVER,
+        *,
+        every: int = 1,
+        also: Sequence[str] = (),
+    ) -> pa.Table:
+        """The labelled predictions made in these spans, each with its newest label at the time.
+
+        Of their features, only the columns in `also` come along. `every` takes the sample that `predictions` does.
+        """
         tables, made = self._tables(model), _within("timestamp", spans)
-        ids = f"SELECT id_hash FROM {tables.predictions} WHERE {made}"
-        history = label_history(tables, ids, made, upto, _outputs(tables))
+        chosen = f"{made} AND {_one_in(every)}"
+        ids = f"SELECT id_hash FROM {tables.predictions} WHERE {chosen}"
+        history = label_history(tables, ids, chosen, upto, _outputs(tables, also))
         table = self._table(f"""SELECT * EXCLUDE (previous, replaced) FROM ({history})
             WHERE {made} AND known < {known_by} AND (replaced IS NULL OR replaced >= {known_by}) ORDER BY seq""")
         return _only(_renamed(tables, table), "timestamp", spans)
 
-    def label_changes(self, model: str, spans: Sequence[Span], upto: int) -> Iterator[pa.Table]:
+    def label_changes(
+        self, model: str, spans: Sequence[Span], upto: int, also: Sequence[str] = ()
+    ) -> Iterator[pa.Table]:
         """Each `label` that became `known` in these spans, with its prediction and the `previous` one it replaced."""
         tables, made = self._tables(model), _within("timestamp", spans)
         ids = f"""SELECT id_hash FROM {tables.predictions} WHERE {made} UNION ALL SELECT id_hash FROM {tables.labels}
             WHERE {_within("coalesce(timestamp, arrived)", spans)}"""
-        outputs = _outputs(tables)
+        outputs = _outputs(tables, also)
         query = f"SELECT * FROM ({label_history(tables, ids, made, upto, outputs)}) WHERE {_within('known', spans)}"
         return self._batches(tables, query, len(outputs), ("known", spans))
 
@@ -171,7 +195,7 @@ class EventStore:
         values = [stored.upload, stored.by_column, stored.version]
         total: int = self._table(f"SELECT count(*) {mine}", values)[0][0].as_py()
         columns = ", ".join(["seq", "id", *_OUTPUTS, "label", *tables.columns.values()])
-        sample = f"md5_number_lower((row_number() OVER (ORDER BY seq))::VARCHAR) % {-(-total // most)} = 0"
+        sample = f"hash(row_number() OVER (ORDER BY seq)) % {-(-total // most)} = 0"
         thinned = f"AND seq IN (SELECT seq {mine} QUALIFY {sample})" if total > most else ""
         table = self._table(f"SELECT {columns} {mine} {thinned} ORDER BY seq", values * (1 + (total > most)))
         return _renamed(tables, table), total
@@ -234,13 +258,20 @@ class EventStore:
                 yield _only(_renamed(tables, pa.Table.from_batches([batch])), *wanted)
 
 
-def _outputs(tables: ModelTables) -> list[str]:
-    return [*_OUTPUTS, *(physical for name, physical in tables.columns.items() if name.startswith(PROBA))]
+def _outputs(tables: ModelTables, also: Sequence[str] = ()) -> list[str]:
+    return [
+        *_OUTPUTS,
+        *(physical for name, physical in tables.columns.items() if name.startswith(PROBA) or name in also),
+    ]
 
 
 def _renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
     names = {physical: name for name, physical in tables.columns.items()}
     return table.rename_columns([names.get(name, name) for name in table.column_names])
+
+
+def _one_in(every: int) -> str:
+    return f"hash(coalesce(id_hash, seq::UBIGINT), timestamp) % {every} = 0" if every > 1 else "true"
 
 
 def _floor(column: str, grain: int) -> str:

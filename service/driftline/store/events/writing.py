@@ -22,6 +22,7 @@ from driftline.store.events.database import Database, ModelTables
 from driftline.times import DAY
 
 _GROUP_ROWS = 100_000
+_MOST_VERSIONS = 1000
 _KEYS_KEPT = 7 * DAY
 
 
@@ -122,6 +123,7 @@ class Writer:
         self._make_room(writes)
         accepted = [0] * len(writes)
         newest: dict[Source, int] = {}
+        versions: dict[str, frozenset[str]] = {}
         with self._database.transaction() as db:
             batches: dict[tuple[Kind, str | None, str | None], list[int]] = defaultdict(list)
             for index in self._not_retries(db, writes):
@@ -137,11 +139,19 @@ class Writer:
                     accepted[index] = count
                     if tables:
                         _record(db, tables, writes[index])
+                if model and kind == "predictions":
+                    versions |= _new_versions(
+                        db,
+                        model,
+                        batch.select(["seq", "arrived", "timestamp", "version"]).filter(kept),
+                        self._database.versions | versions,
+                    )
                 if kept.any() and kind == "kpis":
                     newest |= {Source("kpi", name): self._seq for name in batch["name"].filter(kept).unique().tolist()}
                 elif tables and model and (kept.any() or upload):
                     newest[Source("model", model)] = self._seq
         self._database.newest = self._database.newest | newest
+        self._database.versions |= versions
         return [Receipt(n, write.table.num_rows - n) for n, write in zip(accepted, writes, strict=True)]
 
     def _make_room(self, writes: list[Write]) -> None:
@@ -230,6 +240,23 @@ def _content(db: DuckDBPyConnection, batch: pa.Table) -> Any:
     cells = ", ".join(f"'{name}=' || {name}::VARCHAR" for name in names)
     digest = f"CASE WHEN NOT stamped THEN md5_number_lower(concat_ws(chr(31), {cells})) END"
     return pa.table(db.sql(f"SELECT {digest} FROM batch ORDER BY seq"))[0]
+
+
+def _new_versions(
+    db: DuckDBPyConnection, model: str, rows: pa.Table, known: dict[str, frozenset[str]]
+) -> dict[str, frozenset[str]]:
+    """A version's first row is an event. Gives the model's versions, if there are new ones."""
+    old = known.get(model, frozenset())
+    new = [name for name in rows["version"].unique().tolist() if name is not None and name not in old]
+    if not (new := new[: max(_MOST_VERSIONS - len(old), 0)]):
+        return {}
+    db.register("batch", rows)
+    db.execute(
+        """INSERT INTO events SELECT min(seq), min(arrived), $1, min(timestamp), 'version', version
+        FROM batch WHERE list_contains($2, version) GROUP BY version""",
+        [model, new],
+    )
+    return {model: old.union(new)}
 
 
 def _record(db: DuckDBPyConnection, tables: ModelTables, write: Write) -> None:

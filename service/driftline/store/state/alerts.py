@@ -2,7 +2,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, insert, or_, select, tuple_, update
+from sqlalchemy import Connection, Select, func, insert, or_, select, tuple_, update
 
 from driftline.alerts import Alert
 from driftline.sources import Source
@@ -26,9 +26,7 @@ class Alerts:
         limit: int | None = None,
     ) -> list[Alert]:
         """Newest first. `before` is the `fired_at` and id of the last alert of the previous page."""
-        query = select(alerts).order_by(alerts.c.fired_at.desc(), alerts.c.id.desc()).limit(limit)
-        if sources is not None:
-            query = query.where(alerts.c.source.in_([source.key for source in sources]))
+        query = _of(select(alerts), sources).order_by(alerts.c.fired_at.desc(), alerts.c.id.desc()).limit(limit)
         if check is not None:
             query = query.where(alerts.c.check == check)
         if firing is not None:
@@ -42,6 +40,24 @@ class Alerts:
         unended = or_(alerts.c.resolved_at.is_(None), alerts.c.resolved_at >= time)
         return self._read(select(alerts).where(alerts.c.source == source.key, unended).order_by(alerts.c.fired_at))
 
+    def begun_between(self, first: int, last: int) -> list[Alert]:
+        return self._read(select(alerts).where(alerts.c.started_at.between(first, last)).order_by(alerts.c.fired_at))
+
+    def incident_ids(
+        self, sources: Collection[Source] | None, firing: bool | None, before: tuple[int, str] | None, limit: int | None
+    ) -> list[str]:
+        """Newest first, by their first alert among these sources'."""
+        opened = func.min(alerts.c.fired_at)
+        query = _of(select(alerts.c.incident), sources).group_by(alerts.c.incident)
+        if firing is not None:
+            query = query.having((func.count(alerts.c.resolved_at) < func.count()) == firing)
+        if before is not None:
+            query = query.having(tuple_(opened, alerts.c.incident) < before)
+        return list(self._connection.scalars(query.order_by(opened.desc(), alerts.c.incident.desc()).limit(limit)))
+
+    def of_incidents(self, ids: Collection[str], sources: Collection[Source] | None) -> list[Alert]:
+        return self._read(_of(select(alerts), sources).where(alerts.c.incident.in_(ids)))
+
     def save(self, alert: Alert) -> None:
         row = asdict(alert) | {"source": alert.source.key}
         if not self._connection.execute(update(alerts).where(alerts.c.id == alert.id), row).rowcount:
@@ -49,6 +65,10 @@ class Alerts:
 
     def _read(self, query: Select[Any]) -> list[Alert]:
         return [_alert(dict(row)) for row in self._connection.execute(query).mappings()]
+
+
+def _of(query: Select[Any], sources: Collection[Source] | None) -> Select[Any]:
+    return query if sources is None else query.where(alerts.c.source.in_([source.key for source in sources]))
 
 
 def _alert(row: dict[str, Any]) -> Alert:

@@ -18,7 +18,7 @@ from driftline.store.state import tables
 from driftline.store.state.alerts import Alerts
 from driftline.store.state.outbox import Outbox
 from driftline.store.state.sources import Sources, Uptime
-from driftline.store.state.timelines import Points, Timeline
+from driftline.store.state.timelines import PointTable, Timeline
 
 
 class State:
@@ -29,7 +29,7 @@ class State:
         self.sources = Sources(connection)
         self.checkpoints = Timeline(connection, tables.checkpoints)
         self.summaries = Timeline(connection, tables.summaries)
-        self.points = Points(connection)
+        self.points = PointTable(connection)
         self.alerts = Alerts(connection)
         self.outbox = Outbox(connection)
         self.uptime = Uptime(connection)

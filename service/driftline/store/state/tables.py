@@ -52,6 +52,7 @@ alerts = Table(
     Column("resolved_at", BigInteger),
     Column("summary", Text, nullable=False),
     Column("observed", Double),
+    Column("impact", Double),
     Column("expected", JSON),
     Column("resolution", Text),
     Column("resolution_summary", Text),
@@ -62,6 +63,8 @@ alerts = Table(
     Index("alerts_by_source", "source", "resolved_at"),
     Index("alerts_by_time", "fired_at", "id"),
     Index("alerts_by_end", "resolved_at"),
+    Index("alerts_by_onset", "started_at"),
+    Index("alerts_by_incident", "incident"),
 )
 
 outbox = Table(

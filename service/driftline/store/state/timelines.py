@@ -62,21 +62,21 @@ class Timeline:
             yield self._table.c.time.in_(some)
 
 
-Figures = dict[str, list[float | None]]
+Points = dict[str, list[float | None]]
 """One window's series, by `name` or `name/subject`: each a value, and then its band if it has one."""
 
 
 @dataclass(frozen=True)
-class Points:
+class PointTable:
     """A window's figures are kept in parts, since labels change some of them long after the rest are final."""
 
     _connection: Connection
 
-    def put(self, source: Source, part: str, windows: Mapping[int, Figures]) -> None:
+    def put(self, source: Source, part: str, windows: Mapping[int, Points]) -> None:
         encoded = {time: msgspec.msgpack.encode(figures) for time, figures in windows.items()}
         Timeline(self._connection, points, part).put(source, encoded)
 
-    def between(self, source: Source, part: str, span: tuple[int, int]) -> Iterator[tuple[int, Figures]]:
+    def between(self, source: Source, part: str, span: tuple[int, int]) -> Iterator[tuple[int, Points]]:
         for time, data in Timeline(self._connection, points, part).between(source, span):
             yield time, msgspec.msgpack.decode(data)
 

@@ -1,0 +1,1 @@
+"""Why a figure changed: where, through which features, and alongside what."""

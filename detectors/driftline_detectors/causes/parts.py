@@ -1,0 +1,54 @@
+"""Each row's part in the figure that a finding is about."""
+
+from dataclasses import replace
+from datetime import UTC
+
+import numpy as np
+
+from driftline_detectors.book import Book, Groups, commonest
+from driftline_detectors.features import Shape
+from driftline_detectors.finding import Flags, Floats, Measure
+from driftline_detectors.rows import Feature, Rows, Words
+from driftline_detectors.summaries import Layout, summarise_labels, summarise_rows
+from driftline_detectors.target import Target
+
+_OF_FEATURES = ("upto", "is", "new", "missing", "non_finite", "mistyped", "outside", "repeats")
+_OF_OUTPUTS = ("predicted", "score", "prediction", "unscored")
+_CHUNK = 2000
+
+
+def feature_of(measure: Measure | None) -> str | None:
+    return measure[0][1] if measure and measure[0][0] in _OF_FEATURES else None
+
+
+def needs_labels(measure: Measure) -> bool:
+    return measure[0][0] not in (*_OF_FEATURES, *_OF_OUTPUTS, "refused")
+
+
+def parts_of(rows: Rows, measure: Measure, target: Target, layout: Layout, after: Flags) -> tuple[Floats, Flags]:
+    """Each row's value, and whether it counts. A row is summarised as a window would be, as a group of one."""
+    column, among = measure
+    name = feature_of(measure)
+    feature = rows.features.get(name or "", Feature())
+    if column[0] == "repeats":
+        words = feature.categories if name in rows.features else Words.of([None] * len(rows))
+        return words.equals(next(iter(commonest(words[after], 1)), None)).astype(float), words.codes >= 0
+    shape = replace(layout.shapes.get(name or "", Shape("number")), clocks=[], cuts=[], categories=[])
+    if column[0] in ("upto", "is"):
+        shape = (
+            replace(shape, cuts=[float(column[2])]) if column[0] == "upto" else replace(shape, categories=[column[2]])
+        )
+    named = [column[-1]] if len(column) > 1 and not name else []
+    layout = Layout(named or layout.classes[:1], {name: shape} if name else {})
+    rows, parts = replace(rows, features={name: feature} if name in rows.features and name else {}), []
+    for start in range(0, len(rows), _CHUNK):  # With many classes, a column each for every row would be large.
+        some = rows[np.arange(start, min(start + _CHUNK, len(rows)))]
+        each = Groups(np.arange(len(some)), len(some))
+        sums = (
+            summarise_labels(some, each, target, layout)
+            if needs_labels(measure)
+            else summarise_rows(some, each, layout, UTC)
+        )
+        parts.append(Book.of(some.times, {key: sums[key] for key in measure if key in sums}).take([column, among]))
+    values, counts = np.concatenate(parts).T
+    return values, counts > 0

@@ -1,0 +1,96 @@
+"""An incident is the alerts that have one cause. Everything about it follows from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from driftline.alerts import Alert, Severity
+from driftline.sources import Source
+from driftline.times import micros, rfc3339
+
+# From cause to effect: data stops or breaks, inputs shift, outputs follow, and then quality and the business.
+_UPSTREAM_FIRST = [
+    *("no_data", "data_quality", "feature_drift", "novel_class", "class_imbalance"),
+    *("performance", "prediction_bias", "limit", "seasonal_anomaly"),
+]
+
+
+@dataclass(frozen=True)
+class Incident:
+    id: str
+    alerts: list[Alert]
+    """Oldest first."""
+
+    @property
+    def lead(self) -> Alert:
+        """The alert nearest to the cause, among those that still fire if any do."""
+
+        def distance(alert: Alert) -> tuple[bool, bool, int]:
+            return alert.resolved_at is not None, alert.model is None, _UPSTREAM_FIRST.index(alert.check)
+
+        return min(self.alerts, key=distance)
+
+    @property
+    def state(self) -> Literal["firing", "resolved"]:
+        return self.lead.state
+
+    @property
+    def severity(self) -> Severity:
+        current = [alert for alert in self.alerts if alert.state == self.state]
+        return "critical" if any(alert.severity == "critical" for alert in current) else "warning"
+
+    @property
+    def started_at(self) -> int:
+        return min(alert.started_at for alert in self.alerts)
+
+    @property
+    def fired_at(self) -> int:
+        return self.alerts[0].fired_at
+
+    @property
+    def resolved_at(self) -> int | None:
+        return None if self.state == "firing" else max(alert.resolved_at or 0 for alert in self.alerts)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys(alert.source for alert in self.alerts))
+
+    def as_json(self, base_url: str | None, owner: str | None) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "state": self.state,
+            "severity": self.severity,
+            "owner": owner,
+            "summary": self.lead.summary,
+            "lead": self.lead.id,
+            "started_at": rfc3339(self.started_at),
+            "fired_at": rfc3339(self.fired_at),
+            "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
+            "models": [source.name for source in self.sources if source.kind == "model"],
+            "kpis": [source.name for source in self.sources if source.kind == "kpi"],
+            "causes": self.lead.causes,
+            "alerts": [alert.as_json(base_url) for alert in self.alerts],
+            "timeline": self._timeline(),
+        }
+
+    def _timeline(self) -> list[dict[str, Any]]:
+        causes = [cause for alert in self.alerts for cause in alert.causes if cause["kind"] == "event"]
+        events = {(micros(datetime.fromisoformat(cause["time"])), cause["name"]) for cause in causes}
+        entries: list[tuple[int, str, str | None, str]] = [(time, "event", None, text) for time, text in sorted(events)]
+        for alert in self.alerts:
+            entries.append((alert.fired_at, "firing", alert.id, alert.summary))
+            if alert.resolved_at is not None:
+                entries.append((alert.resolved_at, "resolved", alert.id, alert.resolution_summary or ""))
+        return [
+            {"time": rfc3339(time), "kind": kind, "alert": alert, "text": text}
+            for time, kind, alert, text in sorted(entries, key=lambda entry: entry[0])
+        ]
+
+
+def incidents_of(alerts: Iterable[Alert]) -> list[Incident]:
+    """Oldest first."""
+    groups: dict[str, list[Alert]] = {}
+    for alert in sorted(alerts, key=lambda alert: (alert.fired_at, alert.id)):
+        groups.setdefault(alert.incident or alert.id, []).append(alert)
+    return [Incident(name, members) for name, members in groups.items()]

@@ -1,0 +1,169 @@
+"""Explains a model's alert from a bounded sample of its rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from driftline.episodes import Episode
+from driftline.monitor.explaining import Cause, event_cause, events_before
+from driftline.monitor.model.lane import Lane, rows_of
+from driftline.monitor.model.learning import Learner
+from driftline.monitor.model.reading import Reader
+from driftline.store.events import Span
+from driftline.times import DAY, SECOND
+from driftline_detectors.causes.change import Change, Division, divide, divide_words
+from driftline_detectors.causes.examples import pick_examples
+from driftline_detectors.causes.features import contribution
+from driftline_detectors.causes.parts import feature_of, needs_labels, parts_of
+from driftline_detectors.causes.slices import Slice, find_slice, find_version
+from driftline_detectors.features import shape_of
+from driftline_detectors.finding import Flags
+from driftline_detectors.rows import Rows, Words
+from driftline_detectors.words import moment, percent
+
+SAMPLE_ROWS = 20_000
+_FEWEST_BEFORE = 50
+_FEWEST_AFTER = 3
+_WORTH_NAMING = 0.2
+_ROLLED_OUT = 0.7
+
+
+@dataclass(frozen=True)
+class _Case:
+    change: Change
+    divisions: list[Division]
+    versions: Division
+    ids: list[str | None]
+
+
+@dataclass(frozen=True)
+class Explainer:
+    reader: Reader
+    learner: Learner
+    window: int
+    _samples: dict[Any, tuple[pa.Table | None, int]] = field(default_factory=dict)
+
+    def explain(self, episode: Episode, lanes: list[Lane], until: int) -> tuple[list[Cause], list[str]]:
+        """The causes, likeliest first, and the ids of example rows."""
+        reader, zone = self.reader, self.reader.settings.zone
+        lane = next((lane for lane in lanes if lane.name == episode.finding.scope), lanes[0])
+        events = events_before(reader.events, episode, reader.model, self.window)
+        deploy = event_cause(events, episode, zone, [reader.model])
+        if not (case := self._case(episode, lane, lanes, until)):
+            return deploy, []
+        change, own = case.change, feature_of(episode.finding.measure)
+        others = [division for division in case.divisions if division.name != own]
+        # Versions come and go with each rollout, which says nothing about volume.
+        version = None if change.kind == "count" else find_version(change, case.versions)
+        place = version or find_slice(change, others)
+        where = [_concentrated("version" if version else "slice", place, change)] if place else []
+        rollout = [] if version else _rollout(case, events, lane, zone)
+        features = _features(change, others, 0.5 if own else _WORTH_NAMING) if change.kind != "count" else []
+        if own:
+            spread = "is the feature that changed" + (
+                "" if place else ", and no one slice of the rows holds the change"
+            )
+            causes = [
+                *where,
+                *rollout,
+                *deploy,
+                {"kind": "feature", "name": own, "detail": f"{own} {spread}"},
+                *features,
+            ]
+        else:
+            causes = [*where, *rollout, *features, *deploy]
+        among: Flags = np.array([name is not None for name in case.ids]) & (place.members if place else True)
+        examples = (case.ids[row] or "" for row in pick_examples(change, case.divisions, among).tolist())
+        return causes, list(dict.fromkeys(examples))
+
+    def _case(self, episode: Episode, lane: Lane, lanes: list[Lane], until: int) -> _Case | None:
+        measure, span = episode.finding.measure, (episode.started_at, until)
+        counted = episode.subject == "volume" and episode.check in ("seasonal_anomaly", "limit")
+        if measure is None and not counted:
+            return None
+        labels = measure is not None and needs_labels(measure)
+        after, thinned = self._sample(span, until if labels else None)
+        for before, thinned_before in self._baselines(span, lane, counted, labels):
+            if after is None or before is None:
+                continue
+            own = after if counted or episode.check == "limit" else rows_of(after, lane, lanes)
+            table = pa.concat_tables([before, own], promote_options="default")
+            rows, since = self.reader.rows(table), np.arange(table.num_rows) >= before.num_rows
+            if measure is None:
+                change, usable = Change(since, np.zeros(len(rows)), "count", thinned / thinned_before), since | True
+            else:
+                values, usable = parts_of(rows, measure, self.reader.target, lane.layout, since)
+                change = Change(since[usable], values[usable], "share" if np.isin(values, (0, 1)).all() else "mean")
+            if (~change.after).sum() >= _FEWEST_BEFORE and change.after.sum() >= _FEWEST_AFTER:
+                table = table.filter(usable)
+                versions = divide_words("version", Words.of(table["version"].to_pylist()))
+                return _Case(change, self._divisions(rows[usable], lane, change), versions, table["id"].to_pylist())
+        return None
+
+    def _baselines(self, span: Span, lane: Lane, counted: bool, labels: bool) -> Iterator[tuple[pa.Table | None, int]]:
+        """What to compare with, best first: for volume the same hours of an earlier day, or else the reference."""
+        start, end = span
+        if counted:
+            weeks = -(-(end - start) // (7 * DAY))
+            backs = [back for back in (7 * DAY * weeks, DAY) if back >= end - start]
+            yield from (self._sample((start - back, end - back), None) for back in backs)
+            return
+        if lane.name not in self._samples:
+            self._samples[lane.name] = (self.learner.reference_sample(lane, SAMPLE_ROWS), 1)
+        yield self._samples[lane.name]
+        earlier, _ = self._sample((start - max(14 * DAY, 30 * self.window), start), end if labels else None)
+        yield lane.sliced(earlier), 1
+
+    def _sample(self, span: Span, known_by: int | None) -> tuple[pa.Table | None, int]:
+        """Rows, and one in how many they are. Alerts that began together read theirs once."""
+        if (span, known_by) not in self._samples:
+            if len(self._samples) > 16:
+                self._samples.clear()
+            every = self.reader.thinning(span, SAMPLE_ROWS)
+            self._samples[span, known_by] = (self.reader.sample(span, known_by, every), every)
+        return self._samples[span, known_by]
+
+    def _divisions(self, rows: Rows, lane: Lane, change: Change) -> list[Division]:
+        settings, divisions = self.reader.settings, []
+        for name, feature in rows.features.items():
+            kind = settings.features[name].kind if name in settings.features else None
+            shape = lane.layout.shapes.get(name) or shape_of(feature, rows.times, settings.zone, kind)
+            # Rows since a change are all from a few hours, so a feature that tells the time would explain anything.
+            if shape.watched and not shape.clocks:
+                divisions.append(divide(name, feature, bool(shape.bounds), ~change.after))
+        return divisions
+
+
+def _concentrated(kind: str, found: Slice, change: Change) -> Cause:
+    rows = "version " + found.name if kind == "version" else found.name
+    inside = f"for {rows} ({percent(found.share)} of rows) the figure {change.went(*found.inside)}"
+    return {"kind": kind, "name": found.name, "detail": f"{inside}; for the rest it {change.went(*found.outside)}"}
+
+
+def _rollout(case: _Case, events: list[dict[str, Any]], lane: Lane, zone: tzinfo) -> list[Cause]:
+    """A version that took over at the onset has no other beside it to differ from."""
+    if lane.version:
+        return [{"kind": "version", "name": lane.version, "detail": "its rows differ from its own reference"}]
+    versions, after = case.versions, case.change.after
+    for at, name in enumerate(versions.categories or []):
+        first = next((e["timestamp"] for e in events if e["kind"] == "version" and e["text"] == name), None)
+        share = float((versions.codes[after] == at).mean())
+        if first is not None and share >= _ROLLED_OUT and not (versions.codes[~after] == at).any():
+            detail = f"first seen at {moment(first / SECOND, zone)}, and has made {percent(share)} of predictions since"
+            return [{"kind": "version", "name": name, "detail": detail}]
+    return []
+
+
+def _features(change: Change, divisions: list[Division], least: float) -> list[Cause]:
+    found = [part for division in divisions if (part := contribution(change, division)) and part.share >= least]
+    causes = []
+    for part in sorted(found, key=lambda part: -part.share)[:3]:
+        mix = f"{part.condition} went from {percent(part.before)} to {percent(part.after)} of rows"
+        rest = f"; the rest is a change in what happens to rows of the same {part.feature}" if part.share < 0.9 else ""
+        detail = f"who arrives has changed: {mix}, which accounts for about {percent(round(part.share, 2))} of it{rest}"
+        causes.append({"kind": "feature", "name": part.feature, "detail": detail, "share": round(part.share, 2)})
+    return causes
