@@ -111,6 +111,19 @@ def test_versions_are_listed_from_the_newest(api, serve):
     assert api.get("/v1/models/empty/versions/compare").json()["verdict"] == "too_early"
 
 
+def test_prometheus_sees_the_verdict_follow_the_labels(api, serve):
+    def scraped() -> list[str]:
+        api.post("/v1/evaluate")
+        lines = api.get("/metrics").text.splitlines()
+        return [line for line in lines if line.startswith("driftline_version_verdict") and serve.model in line]
+
+    for labels, verdict in ((False, "too_early"), (True, "better")):
+        serve("v1", (24, 0), 0.7, labels=labels)
+        serve("v2", (24, 0), 0.9, labels=labels)
+        [line] = scraped()
+        assert line.endswith(f'{{baseline="v1",candidate="v2",model="{serve.model}",verdict="{verdict}"}} 1.0')
+
+
 def test_the_standing_verdict_lapses_after_two_weeks(api, serve, now):
     serve("v1", (24, 0), 0.9)
     serve("v2", (12, 0), 0.7)

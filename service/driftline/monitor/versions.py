@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from driftline_detectors.words import duration
 MOST_ROWS = 50_000
 _LATELY = 14 * DAY
 _AMPLE_OVERLAP = 1000
+_NEWS = 0.02
 
 
 class Tenure(NamedTuple):
@@ -48,6 +50,18 @@ class _Outcome:
     paired: bool
 
 
+class _Standing(NamedTuple):
+    question: tuple[Any, ...]
+    upto: int
+    rows: int
+    verdict: VersionVerdict
+
+
+# A busy model is evaluated every few seconds, and a full sample takes most of one to judge. So within a window a
+# verdict stands until enough rows or labels have come to move it.
+_standing: WeakKeyDictionary[EventStore, dict[str, _Standing]] = WeakKeyDictionary()
+
+
 def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> list[Tenure]:
     """The versions that served in a span, from the last to appear."""
     known = Source("model", model) in events.newest()
@@ -56,6 +70,10 @@ def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> 
 
 def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) -> VersionVerdict | None:
     """`mature_after` is the age from which labels were learned to be a fair sample; the settings win over it."""
+    standing, question = _standing.setdefault(reader.events, {}), (now, mature_after, reader.settings, reader.target)
+    last = standing.get(reader.model)
+    if last and last.question == question and _arrived_since(reader, last.upto) < _NEWS * last.rows:
+        return last.verdict
     span = (now - _LATELY, now)
     served = tenures(reader.events, reader.model, span, reader.upto)
     if len(served) < 2:
@@ -64,7 +82,9 @@ def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) ->
     if reader.settings.labels_mature_after is not None:
         mature_after = micros(reader.settings.labels_mature_after)
     outcome = _judge(reader, trial, now, now - (mature_after or 0))
-    return VersionVerdict(*trial.versions, outcome.verdict, outcome.reason)
+    verdict = VersionVerdict(*trial.versions, outcome.verdict, outcome.reason)
+    standing[reader.model] = _Standing(question, reader.upto, sum(tenure.rows for tenure in served), verdict)
+    return verdict
 
 
 def compare_versions(
@@ -105,6 +125,12 @@ def compare_versions(
         "tests": [asdict(test) for test in outcome.tests],
         "agreement": pairs and measure_agreement(pairs[0].rows, pairs[1].rows),
     }
+
+
+def _arrived_since(reader: Reader, after: int) -> int:
+    predictions = reader.events.arrivals(Source("model", reader.model), after, reader.upto, DAY)
+    labels = reader.events.label_arrivals(reader.model, after, reader.upto, DAY)
+    return int(sum(predictions["rows"].to_pylist() + labels["rows"].to_pylist()))
 
 
 def _rows(reader: Reader, span: Span) -> dict[str, int]:
