@@ -22,6 +22,7 @@ WHO_MAY = {
     "PUT /v1/models/{model}/reference": "ingest admin",
     "POST /v1/kpis": "ingest admin",
     "POST /v1/events": "ingest admin",
+    "GET /v1/alerts/{id}/examples": "operator admin",
     "POST /v1/evaluate": "operator admin",
     "POST /v1/models/{model}/accept": "operator admin",
     "POST /v1/kpis/{kpi}/accept": "operator admin",
@@ -59,7 +60,7 @@ def routes(api) -> list[tuple[str, str]]:
 
 def test_every_route_admits_its_roles_and_no_others(guarded):
     for method, path in routes(guarded):
-        allowed = "read operator admin" if method == "GET" else WHO_MAY[f"{method} {path}"]
+        allowed = WHO_MAY.get(f"{method} {path}", "read operator admin" if method == "GET" else "")
         url = path.format(model="none", kpi="none", id="none")
         statuses = {name: guarded.request(method, url, headers=bearer(name)).status_code for name in (*ROLES, "wrong")}
         assert [name for name, status in statuses.items() if status not in (401, 403)] == allowed.split(), path
@@ -83,7 +84,9 @@ def test_a_token_for_some_models_cannot_touch_others(guarded):
     assert guarded.get(guarded.alerts["secret-model"]["url"], headers=bearer("team")).status_code == 404
 
 
-@pytest.mark.parametrize("route", ["/v1/models", "/v1/kpis", "/v1/alerts", "/v1/events", "/v1/deliveries", "/metrics"])
+@pytest.mark.parametrize(
+    "route", ["/v1/models", "/v1/kpis", "/v1/alerts", "/v1/incidents", "/v1/events", "/v1/deliveries", "/metrics"]
+)
 def test_a_token_for_some_models_sees_only_those(guarded, route):
     def shows(name: str, *words: str) -> bool:
         text = guarded.get(route, headers=bearer(name)).raise_for_status().text

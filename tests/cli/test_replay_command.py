@@ -21,8 +21,9 @@ def test_json_is_alone_on_standard_output(driftline):
         file.write("bad,never,approve,40\n")
     result = driftline("replay", *FILES, "--model", "loans", "--window", "2h", "--format", "json")
     output = json.loads(result.stdout)
-    assert (result.exit_code, list(output)) == (0, ["alerts", "series"])
+    assert (result.exit_code, list(output)) == (0, ["alerts", "incidents", "series"])
     assert "novel_class" in {alert["check"] for alert in output["alerts"]}
+    assert {alert["incident"] for alert in output["alerts"]} == {incident["id"] for incident in output["incidents"]}
     points = [[f"2025-03-19T{hour:02}:00:00Z", 80] for hour in range(0, 12, 2)]
     assert {"model": "loans", "name": "volume", "subject": None, "points": points} in output["series"]
     assert "rows.csv, row 481: timestamp" in result.stderr
@@ -32,6 +33,8 @@ def test_the_timeline_is_in_local_time_and_shows_names_as_they_are(driftline):
     Path("c.yaml").write_text("timezone: America/New_York")
     text = driftline("replay", *FILES, "--config", "c.yaml").stdout
     assert "Wed 2025-03-19 05:00 EDT  WARNING  model novel_class ([red]review)" in text
+    assert "Incident 1: model novel_class ([red]review)" in text
+    assert "in 1 incident, 1 still firing at the end." in text
     assert "model prediction_bias: " in text.partition("Checks that were unknown at the end:")[2]
 
 

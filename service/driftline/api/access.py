@@ -19,6 +19,10 @@ class Caller:
     models: frozenset[str] | None = None
     """None for every model, and for what belongs to no model: KPIs, and the service's own figures."""
 
+    @property
+    def sources(self) -> list[Source] | None:
+        return None if self.models is None else [Source("model", name) for name in sorted(self.models)]
+
     def sees(self, model: str | None) -> bool:
         return self.models is None or model in self.models
 

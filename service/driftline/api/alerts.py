@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import RedirectResponse
 
+from driftline.alerts import Alert
 from driftline.api import schemas
-from driftline.api.access import Reader
+from driftline.api.access import Caller, Operator, Reader
+from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
-from driftline.api.service import Running
+from driftline.api.service import Running, Service
 from driftline.sources import Source
 from driftline.store.state import Delivery
 
@@ -33,22 +36,38 @@ def list_alerts(
 ) -> Any:
     """Newest first."""
     sources = [source for source in (Source("model", model or ""), Source("kpi", kpi or "")) if source.name] or None
-    if caller.models is not None:
-        visible = [Source("model", name) for name in caller.models]
+    if (visible := caller.sources) is not None:
         sources = [source for source in sources or visible if source in visible]
     firing, before = state == "firing" if state else None, place(cursor, tuple[Position, str])
     with service.core.state.read() as stored:
         found = stored.alerts.find(sources=sources, check=check or None, firing=firing, before=before, limit=limit + 1)
-    return page(found, limit, lambda alert: (alert.fired_at, alert.id), service.shown)
+    return page(found, limit, lambda alert: (alert.fired_at, alert.id), partial(service.shown, caller))
 
 
 @router.get("/v1/alerts/{id}", response_model=schemas.Alert)
 def get_alert(caller: Reader, service: Running, id: str) -> Any:
+    return service.shown(caller, _found(service, caller, id))
+
+
+@router.get(
+    "/v1/alerts/{id}/examples",
+    response_model=schemas.Page[dict[str, Any]],
+    responses={200: {"content": {media_type: {} for media_type in FILE_TYPES.values()}}},
+)
+def get_examples(
+    caller: Operator, service: Running, id: str, form: Annotated[Format, Query(alias="format")] = "json"
+) -> Response:
+    """The rows that show the change, most typical first, with their labels."""
+    alert = _found(service, caller, id)
+    return export(service.core.examples(alert), form, f"{alert.id}-examples")
+
+
+def _found(service: Service, caller: Caller, id: str) -> Alert:
     with service.core.state.read() as stored:
         alert = stored.alerts.get(id)
     if alert is None or not caller.sees(alert.model):
         raise HTTPException(404, "there is no such alert")
-    return service.shown(alert)
+    return alert
 
 
 @router.get("/alerts/{id}", include_in_schema=False)

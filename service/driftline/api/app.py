@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from driftline.api import alerts, ingest, kpis, models, operations, problems, schemas, versions
+from driftline.api import alerts, incidents, ingest, kpis, models, operations, problems, schemas, versions
 from driftline.api.access import Tokens
 from driftline.api.browsers import BrowserGuard
 from driftline.api.service import Service
@@ -35,7 +35,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens)
-    for routes in (ingest, models, versions, kpis, alerts, operations):
+    for routes in (ingest, models, versions, kpis, alerts, incidents, operations):
         app.include_router(routes.router)
     problems.handle_errors(app)
     app.add_middleware(BrowserGuard, config=service.core.config)

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from driftline.api import schemas, watched
 from driftline.api.access import Admin, Operator, Reader
-from driftline.api.inputs import Cursor, From, JsonObject, Limit, To, page, place, span_of
+from driftline.api.inputs import Cursor, From, JsonObject, Limit, Position, To, page, place, span_of
 from driftline.api.service import Running
 from driftline.core import Driftline
 from driftline.monitor.status import SourceStatus
@@ -27,6 +27,16 @@ def list_kpis(caller: Reader, service: Running, limit: Limit = 100, cursor: Curs
     return page(kpis, limit, lambda source: source.name, lambda s: _described(core, s, statuses.get(s)))
 
 
+# Before the next route, which would take "/links" for the end of a name.
+@router.get("/{kpi:path}/links", response_model=schemas.Page[schemas.Link])
+def list_links(_: Reader, service: Running, kpi: str, limit: Limit = 100, cursor: Cursor = None) -> Any:
+    """The models' series that it moves with once seasons are removed, strongest first. Association, not proof."""
+    service.existing(Source("kpi", kpi))
+    after = place(cursor, Position) or 0
+    links = (each for each in enumerate(service.core.links(kpi), 1) if each[0] > after)
+    return page(links, limit, lambda each: each[0], lambda each: each[1])
+
+
 @router.get("/{kpi:path}", response_model=schemas.KpiPoints)
 def get_kpi(
     _: Reader, service: Running, kpi: str, start: From = None, to: To = None, limit: Limit = 100, cursor: Cursor = None
@@ -44,7 +54,7 @@ def delete_kpi(_: Admin, service: Running, kpi: str) -> None:
 
 
 @router.post("/{kpi:path}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)
-def accept_kpi(_: Operator, service: Running, kpi: str, body: JsonObject) -> Any:
+def accept_kpi(caller: Operator, service: Running, kpi: str, body: JsonObject) -> Any:
     """Declares the KPI's present level its new normal, and resolves its alerts as `accepted`."""
     source = service.existing(Source("kpi", kpi))
-    return watched.accept(service, source, body, service.core.config.kpi(kpi).zone)
+    return watched.accept(service, caller, source, body, service.core.config.kpi(kpi).zone)

@@ -74,6 +74,7 @@ def list_points(
     model: str,
     name: Annotated[str | None, Query(description="Such as `volume` or `accuracy`; by default, all.")] = None,
     subject: Annotated[str | None, Query(description="A class or a feature.")] = None,
+    slice_name: Annotated[str | None, Query(alias="slice", description="One of the model's `slices`.")] = None,
     start: From = None,
     to: To = None,
     limit: Limit = 100,
@@ -81,17 +82,19 @@ def list_points(
 ) -> Any:
     """One point for each series and window, with its expected band, oldest first."""
     core, source = service.core, service.existing(Source("model", model))
+    if slice_name and slice_name not in (watching := core.settings(model).slices):
+        raise HTTPException(404, f"there is no slice {slice_name!r}; the model's `slices` are {sorted(watching)}")
     if subject and canonical(subject) in core.status(source).classes:
         subject = canonical(subject)
     span = span_of(start, to, core.settings(model).zone)
-    return watched.points_page(core, source, span, limit, cursor, name or None, subject or None)
+    return watched.points_page(core, source, span, limit, cursor, name or None, subject or None, slice_name or None)
 
 
 @router.post("/{model}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)
-def accept_model(_: Operator, service: Running, model: str, body: JsonObject) -> Any:
+def accept_model(caller: Operator, service: Running, model: str, body: JsonObject) -> Any:
     """Declares the model's present behaviour its new normal, and resolves its alerts as `accepted`."""
     source = service.existing(Source("model", model))
-    return watched.accept(service, source, body, service.core.settings(model).zone)
+    return watched.accept(service, caller, source, body, service.core.settings(model).zone)
 
 
 @router.post("/{model}/reference", response_model=schemas.Model, openapi_extra=json_body(Range.model_json_schema()))

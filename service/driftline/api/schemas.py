@@ -118,6 +118,26 @@ class Summary(BaseModel):
     features: dict[str, dict[str, Any]] = Field(description="By feature: `kind`, `missing`, `mean` or `top`, `drift`.")
 
 
+class Link(BaseModel):
+    model: str
+    series: str
+    subject: str | None
+    lag_seconds: int = Field(description="How long after the series the KPI moves.")
+    correlation: float
+    points: int
+    detail: str
+
+
+class Cause(BaseModel):
+    """Some have more: a feature's `share` of the change, an event's `time`, a model's own `alert`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: Literal["feature", "slice", "version", "event", "model"]
+    name: str
+    detail: str
+
+
 class Alert(BaseModel):
     id: str
     check: str
@@ -134,9 +154,34 @@ class Alert(BaseModel):
     expected: tuple[float | None, float | None] | None = Field(description="Null on a side that has no bound.")
     resolution: str | None = Field(description="`recovered`, `new_level`, `accepted`, `withdrawn` or `archived`.")
     resolution_summary: str | None
-    causes: list[dict[str, Any]]
-    examples: list[str]
+    impact: float | None = Field(description="For a KPI, its total distance from what was expected.")
+    causes: list[Cause] = Field(description="Likeliest first.")
+    examples: list[str] = Field(description="Ids of predictions that show the change, most typical first.")
     url: str | None
+
+
+class Happening(BaseModel):
+    time: Time
+    kind: str = Field(description="`event`, `firing` or `resolved`.")
+    alert: str | None
+    text: str
+
+
+class Incident(BaseModel):
+    id: str
+    state: Literal["firing", "resolved"]
+    severity: Severity
+    owner: str | None
+    summary: str
+    lead: str = Field(description="The alert nearest to the cause.")
+    started_at: Time
+    fired_at: Time
+    resolved_at: Time | None
+    models: list[str]
+    kpis: list[str]
+    causes: list[Cause]
+    alerts: list[Alert] = Field(description="Oldest first.")
+    timeline: list[Happening]
 
 
 class Accepted(BaseModel):

@@ -3,6 +3,8 @@
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated, Any
 
 import structlog
@@ -10,8 +12,10 @@ from fastapi import Depends, HTTPException, Request
 
 from driftline.alerting.dispatcher import Dispatcher
 from driftline.alerts import Alert
+from driftline.api.access import Caller
 from driftline.core import Driftline
 from driftline.sources import Source
+from driftline.times import micros
 
 log = structlog.get_logger()
 
@@ -71,8 +75,20 @@ class Service:
             raise HTTPException(404, f"there is no {'model' if source.kind == 'model' else 'KPI'} {source.name!r}")
         return source
 
-    def shown(self, alert: Alert) -> dict[str, Any]:
-        return alert.as_json(self.core.base_url)
+    def shown(self, caller: Caller, alert: Alert) -> dict[str, Any]:
+        return self.seen_by(caller, alert).as_json(self.core.base_url)
+
+    def seen_by(self, caller: Caller, alert: Alert) -> Alert:
+        """Without the causes that the caller could not have read elsewhere, such as an event that names no model."""
+
+        def visible(cause: dict[str, Any]) -> bool:
+            if cause["kind"] != "event":
+                return cause["kind"] != "model" or caller.sees(cause["name"])
+            time = micros(datetime.fromisoformat(cause["time"]))
+            events = self.core.events.events((time, time + 1)).to_pylist()
+            return any(event["text"] == cause["name"] and caller.sees(event["model"]) for event in events)
+
+        return alert if caller.models is None else replace(alert, causes=list(filter(visible, alert.causes)))
 
     def delete(self, source: Source) -> None:
         self.core.delete(source)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from driftline.api.access import Caller
 from driftline.api.inputs import Moment, Position, instant, json_body, page, place
 from driftline.api.service import Service
 from driftline.core import Driftline
@@ -28,10 +29,10 @@ class Accept(BaseModel):
 ACCEPT_BODY = json_body(Accept.model_json_schema(), required=False)
 
 
-def accept(service: Service, source: Source, body: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
+def accept(service: Service, caller: Caller, source: Source, body: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
     since = Accept.model_validate(body).since
     resolved = service.core.accept(source, instant(since, zone) if since else None)
-    return {"resolved": [service.shown(alert) for alert in resolved]}
+    return {"resolved": [service.shown(caller, alert) for alert in resolved]}
 
 
 def describe(source: Source, status: SourceStatus) -> dict[str, Any]:
@@ -51,6 +52,7 @@ def points_page(
     cursor: str | None,
     name: str | None = None,
     subject: str | None = None,
+    slice_name: str | None = None,
 ) -> dict[str, Any]:
     """Oldest first; within one time, by name and subject."""
     after = place(cursor, tuple[Position, str, str])
@@ -60,7 +62,7 @@ def points_page(
         for part in _growing_parts(core, source, span):
             found = [
                 ((point.time, series.name, series.subject or ""), series.subject, point)
-                for series in core.series(source, part, name, subject)
+                for series in core.series(source, part, name, subject, slice_name)
                 for point in series.points
             ]
             yield from sorted((each for each in found if not after or each[0] > after), key=lambda each: each[0])

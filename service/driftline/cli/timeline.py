@@ -1,4 +1,4 @@
-"""A replay as text: what fired and ended, in order, and then what could not be judged."""
+"""A replay as text: each incident with what fired and ended in it, and then what could not be judged."""
 
 from datetime import UTC, tzinfo
 
@@ -8,6 +8,7 @@ from rich.text import Text
 
 from driftline.alerts import Alert
 from driftline.cli.console import printable
+from driftline.incidents import Incident, incidents_of
 from driftline.replay import Replayed
 from driftline.times import SECOND, as_datetime
 from driftline_detectors.words import counted, duration
@@ -41,22 +42,21 @@ def print_timeline(result: Replayed) -> None:
         + (f", from {_when(result.start or 0, zone)} to {_when(result.end or 0, zone)}." if known else ".")
     )
 
-    changes = [(alert.fired_at, False, alert) for alert in result.alerts]
-    changes += [(alert.resolved_at, True, alert) for alert in result.alerts if alert.resolved_at is not None]
-    for time, ended, alert in sorted(changes, key=lambda change: change[:2]):
-        local = result.zones.get(alert.source, UTC)
-        what = (alert.resolution or "resolved").replace("_", " ") if ended else alert.severity.upper()
+    incidents = incidents_of(result.alerts)
+    for number, incident in enumerate(incidents, 1):
         say("")
-        say(f"{_when(time, local)}  {what}  {_title(alert)}", style=_COLOURS.get(what, "green"))
-        for line in _ending(alert, time) if ended else _firing(alert, local):
-            say(line, 4)
+        say(f"Incident {number}: {_title(incident.lead)}, {_extent(incident)}", style="bold")
+        for time, ended, alert in _changes(incident):
+            local = result.zones.get(alert.source, UTC)
+            what = (alert.resolution or "resolved").replace("_", " ") if ended else alert.severity.upper()
+            say(f"{_when(time, local)}  {what}  {_title(alert)}", 2, _COLOURS.get(what, "green"))
+            for line in _ending(alert, time) if ended else _firing(alert, local):
+                say(line, 6)
 
-    firing = sum(alert.state == "firing" for alert in result.alerts)
+    firing = sum(incident.state == "firing" for incident in incidents)
+    total = f"{counted(len(result.alerts), 'alert')} in {counted(len(incidents), 'incident')}"
     say("")
-    say(
-        f"{counted(len(result.alerts), 'alert')}, {firing} still firing at the end." if result.alerts else "No alerts.",
-        style="bold",
-    )
+    say(f"{total}, {firing} still firing at the end." if incidents else "No alerts.", style="bold")
     unknown = [
         f"{source.name} {name}: {check.reason}"
         for source, status in sorted(result.statuses.items())
@@ -79,9 +79,23 @@ def _title(alert: Alert) -> str:
     return f"{alert.source.name} {alert.check}{subject}"
 
 
+def _extent(incident: Incident) -> str:
+    end = incident.resolved_at
+    state = "still firing" if end is None else f"over after {duration((end - incident.fired_at) / SECOND)}"
+    return f"{counted(len(incident.alerts), 'alert')}, {state}"
+
+
+def _changes(incident: Incident) -> list[tuple[int, bool, Alert]]:
+    """When each alert fired, and when it ended. Among those that fired together, the lead comes first."""
+    lead = incident.lead
+    changes = [(alert.fired_at, False, alert) for alert in incident.alerts]
+    changes += [(alert.resolved_at, True, alert) for alert in incident.alerts if alert.resolved_at is not None]
+    return sorted(changes, key=lambda change: (*change[:2], change[2] is not lead, change[2].model is None))
+
+
 def _firing(alert: Alert, zone: tzinfo) -> list[str]:
     began = [f"Began {_when(alert.started_at, zone)}."] if alert.started_at < alert.fired_at else []
-    return [alert.summary, *began, *(f"Likely cause: {cause['name']}" for cause in alert.causes[:3])]
+    return [alert.summary, *began, *(f"Cause: {c['kind']} {c['name']}: {c['detail']}" for c in alert.causes)]
 
 
 def _ending(alert: Alert, time: int) -> list[str]:

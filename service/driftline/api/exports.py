@@ -1,0 +1,58 @@
+"""A few rows as JSON, or as a file to download."""
+
+import math
+import re
+from datetime import datetime
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+from fastapi import Response
+from fastapi.responses import JSONResponse
+
+from driftline.times import micros, rfc3339
+
+Format = Literal["json", "csv", "parquet"]
+FILE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+_FORMULA = re.compile(
+    r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
+)  # Some spreadsheets take the full-width signs too.
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def export(table: pa.Table, form: Format, name: str) -> Response:
+    if form == "json":
+        rows = [{column: _plain(value) for column, value in row.items()} for row in table.to_pylist()]
+        return JSONResponse({"items": rows, "next": None})
+    sink = pa.BufferOutputStream()
+    if form == "csv":
+        names = [_inert(column) for column in table.column_names]
+        pyarrow.csv.write_csv(pa.table([_cells(column) for column in table.columns], names), sink)
+    else:
+        pyarrow.parquet.write_table(table, sink)
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
+    return Response(sink.getvalue().to_pybytes(), headers=headers, media_type=FILE_TYPES[form])
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return rfc3339(micros(value))
+    # JSON has no NaN, and a null would hide what may be the very fault.
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _cells(column: pa.ChunkedArray) -> Any:
+    if pa.types.is_floating(column.type):
+        return column
+    return pa.array([None if value is None else _inert(str(_plain(value))) for value in column.to_pylist()], "string")
+
+
+def _inert(text: str) -> str:
+    """Rows hold what a model's users typed, which a spreadsheet must not run.
+
+    >>> [_inert(text) for text in ("=1+1", "-1", "-1+A1", "east")]
+    ["'=1+1", '-1', "'-1+A1", 'east']
+    """
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
