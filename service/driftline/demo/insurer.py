@@ -22,8 +22,9 @@ class Insurer:
         hour = now.replace(minute=0, second=0, microsecond=0)
         self.deployed_at = hour - timedelta(hours=8)
         self.new_digit_at = hour - timedelta(hours=20)
+        self.shadow_from = hour - timedelta(days=10)
         self._random = np.random.default_rng(seed)
-        self._pricing, self._forecast = health_models()
+        self._pricing, self._forecast, self._next_forecast = health_models()
         self._reader = digit_model()
         self._issued = 0
 
@@ -51,7 +52,7 @@ class Insurer:
 
     def _quotes(self, times: pd.DatetimeIndex) -> pd.DataFrame:
         inputs, truth = self._draw(self._pricing, len(times))
-        channel = self._random.choice(["app", "web", "broker"], len(times), p=[0.55, 0.3, 0.15])
+        channel = self._random.choice(["app", "web", "broker"], len(times), p=[0.65, 0.25, 0.1])
         inputs.loc[(channel == "app") & (times >= self.deployed_at), "chronic_conditions"] *= 10
         score = _scored(self._pricing.estimator.predict_proba, inputs)[:, 1]
         rows = inputs.assign(channel=channel, score=score, prediction=(score >= 0.5).astype(int))
@@ -59,7 +60,11 @@ class Insurer:
 
     def _forecasts(self, times: pd.DatetimeIndex) -> pd.DataFrame:
         inputs, truth = self._draw(self._forecast, len(times))
-        return self._logged(inputs.assign(prediction=_scored(self._forecast.estimator.predict, inputs)), times, truth)
+        rows = self._logged(inputs, times, truth)
+        live = rows.assign(version="v1", prediction=_scored(self._forecast.estimator.predict, inputs))
+        shadow = rows.assign(version="v2", prediction=_scored(self._next_forecast.estimator.predict, inputs))
+        mirrored = (times >= self.shadow_from) & (self._random.random(len(times)) < 0.1)
+        return pd.concat([live, shadow[mirrored]], ignore_index=True)
 
     def _readings(self, times: pd.DatetimeIndex) -> pd.DataFrame:
         reader = self._reader
@@ -73,7 +78,7 @@ class Insurer:
 
     def _sales(self, quotes: pd.DataFrame) -> pd.DataFrame:
         dear = quotes["prediction"].to_numpy() == 1
-        bought = self._random.random(len(quotes)) < np.where(dear, 0.08, 0.8)
+        bought = self._random.random(len(quotes)) < np.where(dear, 0.03, 0.9)
         return quotes[["id", "timestamp"]].assign(name="revenue", value=np.where(dear, 160.0, 100.0))[bought]
 
     def _draw(self, model: Trained, count: int) -> tuple[pd.DataFrame, NDArray[Any]]:

@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 from statsmodels.datasets import randhie
 
 HELD_OUT_DIGIT = 7
@@ -30,8 +31,8 @@ class Trained:
     truth: "pd.Series[Any]"
 
 
-def health_models() -> tuple[Trained, Trained]:
-    """From the RAND Health Insurance Experiment: who sees a doctor often, and how many visits a year."""
+def health_models() -> tuple[Trained, Trained, Trained]:
+    """From the RAND Health Insurance Experiment: who sees a doctor often, and two forecasts of yearly visits."""
     data = randhie.load_pandas().data
     inputs, visits = data[list(_RAND_COLUMNS)].rename(columns=_RAND_COLUMNS), data["mdvis"]
     seen, unseen, seen_visits, unseen_visits = train_test_split(inputs, visits, test_size=0.5, random_state=0)
@@ -39,6 +40,7 @@ def health_models() -> tuple[Trained, Trained]:
     return (
         Trained(frequent.fit(seen, seen_visits >= _FREQUENT_VISITS), unseen, unseen_visits >= _FREQUENT_VISITS),
         Trained(LinearRegression().fit(seen, seen_visits), unseen, unseen_visits),
+        Trained(DecisionTreeRegressor(max_depth=5, random_state=0).fit(seen, seen_visits), unseen, unseen_visits),
     )
 
 

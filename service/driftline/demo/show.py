@@ -11,14 +11,16 @@ from driftline.api.server import Server
 from driftline.config import Config
 from driftline.demo.insurer import FORECAST, PRICING, READER, Insurer, labels_of
 from driftline.demo.models import HELD_OUT_DIGIT
+from driftline.demo.telling import told
 from driftline.times import wall_clock
 
 _OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
 _HEALTH = _OWNER | {"features": {"chronic_conditions": "number"}}  # It has so few values that it passes for a category.
+_SLICES = {"brokers": "channel = broker"}
 CONFIG = Config.model_validate(
     {
         "models": {
-            PRICING: _HEALTH | {"task": "binary", "positive_class": 1, "kpis": ["revenue"]},
+            PRICING: _HEALTH | {"task": "binary", "positive_class": 1, "kpis": ["revenue"], "slices": _SLICES},
             FORECAST: _HEALTH | {"task": "regression"},
             READER: _OWNER | {"task": "multiclass"},
         },
@@ -35,18 +37,21 @@ Insurance Experiment and on handwritten digits. The traffic, the sales and the f
   {digit_at:%d %b %H:%M} UTC  {reader} began to meet the digit {digit}, which it was never taught.
   {deployed:%d %b %H:%M} UTC  A release of the mobile app began to send one input of {pricing} ten times too large.
                     Its users are quoted the dear plan, fewer of them buy, and revenue falls.
-  Nothing is wrong with {forecast}.
+  Nothing is wrong with {forecast}. Its next version runs in shadow, on one request in ten.
 
-Firing now:
-{alerts}
+What Driftline made of it, told only that there was a deploy:
+
+{incidents}
 
 Open  {url}/docs
-Try   curl '{url}/v1/alerts?state=firing'
-      curl '{url}/v1/events'
+Try   curl '{url}/v1/incidents?state=firing'
+      curl '{url}/v1/alerts/{lead}/examples?format=csv'
+      curl '{url}/v1/kpis/revenue/links'
+      curl '{url}/v1/models/{forecast}/versions/compare'
       curl '{url}/v1/models/{pricing}/summary?from={deployed:%Y-%m-%dT%H:%M:%SZ}'
-      curl '{url}/v1/kpis/revenue?from={digit_at:%Y-%m-%dT%H:%M:%SZ}'
       curl -s {url}/metrics | grep driftline_alert_firing
 
+docs/walkthrough.md follows the incident step by step.
 Live traffic goes on until you press Ctrl+C. Nothing is kept."""
 
 
@@ -87,7 +92,7 @@ class Show:
         start, self._played_until = self._played_until, wall_clock()
         predictions, sales = insurer.traffic(min(start, self._played_until), self._played_until)
         for model, rows in predictions.items():
-            labels = pd.concat([self._labels_due.get(model), labels_of(rows)])
+            labels = pd.concat([self._labels_due.get(model), labels_of(rows.drop_duplicates("id"))])
             known = labels["timestamp"] <= self._played_until
             self._send("POST", f"/v1/models/{model}/predictions", rows.drop(columns="label"))
             self._send("POST", f"/v1/models/{model}/labels", labels[known])
@@ -95,9 +100,10 @@ class Show:
         self._send("POST", "/v1/kpis", sales)
 
     def _guide(self, insurer: Insurer) -> str:
-        alerts = reversed(self._call("GET", "/v1/alerts?state=firing")["items"])
+        incidents = self._call("GET", "/v1/incidents?state=firing")["items"]
         return _GUIDE.format(
-            alerts="\n".join(f"  {a['model'] or a['subject']} {a['check']}: {a['summary']}" for a in alerts),
+            incidents="\n\n".join(map(told, incidents)),
+            lead=incidents[0]["lead"] if incidents else "ID",
             url=self._server.url,
             deployed=insurer.deployed_at,
             digit_at=insurer.new_digit_at,
