@@ -173,8 +173,10 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     )
     low, high = setting.norm.band(np.array(expected), np.array(found.error[0, lead]), setting.bars)
     summary = setting.checks[signal.check].describe(evidence)
-    band = (float(low[place]), float(high[place]))
-    finding = Finding("breach", summary, observed, band, since, measure=(signal.sum, signal.count))
+    band, column = (float(low[place]), float(high[place])), signal.sum
+    if column[0] == "upto" and observed < expected:  # It is told as the share above the cut, which rose.
+        observed, band, column = 1 - observed, (1 - band[1], 1 - band[0]), ("above", *column[1:])
+    finding = Finding("breach", summary, observed, band, since, measure=(column, signal.count))
     subject = old.subject if old else signal.subject
     return Trouble(signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]))
 

@@ -90,7 +90,7 @@ def fit_rhythm(
         wobble[place] = carried
     # Whatever lasts for days is there within each of them, even if single windows are too small to show it.
     wobble = np.maximum.accumulate(wobble[::-1])[::-1]
-    wobble *= 1 if trusted else 2.5  # Levelling took most of the slow wobble out, along with any fault.
+    wobble *= 1 if trusted else 3.5  # Levelling took most of the slow wobble out, along with any fault.
     if span >= 120:
         # Five deviations of a reference that wandered widely can be more than is possible. Months of it have shown
         # its range well enough that going far beyond that is news.

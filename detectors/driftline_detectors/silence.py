@@ -210,7 +210,11 @@ class _Gap:
         # With no gaps on record: Poisson odds for rows, and for points a miss as rare as the record can show.
         steps = max(odds / math.log(2 * state.gaps + 2) - 0.5, 0.5)
         floor = 1.25 * odds if self.window else steps
-        if state.gaps < YOUNG and self._fitful():
+        if self.window and self._fitful(
+            0.3
+        ):  # Rows in bursts leave a window empty far more often than Poisson's would.
+            floor *= 2
+        if state.gaps < YOUNG and self._fitful(0.5):
             floor = max(floor, odds * self._pace() * self.window if self.window else odds / 2)
         sizes = [size for size, _ in state.largest[: max(state.gaps // 2, 3)]]
         if len(sizes) < 3:
@@ -219,12 +223,12 @@ class _Gap:
         exceeded = len(sizes) * 90 * DAY / min(state.age, MEMORY_WEEKS * 7 * DAY)
         return max(floor, sizes[-1] + tail * math.log(max(10 * exceeded / self.settings.budget, 3)), 1.5 * sizes[1])
 
-    def _fitful(self) -> bool:
+    def _fitful(self, swing: float) -> bool:
         """Whether the source skips a beat or comes in bursts. If so, a short record hides its longer gaps."""
         recent = self.state.recent
         swings = [abs(math.log(a / b)) for (_, a), (_, b) in pairwise(recent) if min(a, b) > 0]
         skips = any(1.5 * self.step < gap < 4.5 * self.step <= DAY for gap, _ in recent)
-        return skips or (len(swings) > 4 and median(swings) > 0.5)
+        return skips or (len(swings) > 4 and median(swings) > swing)
 
     def _rate(self, hour: int, holiday: bool) -> float:
         """What is due each second. A holiday may be as quiet as a Sunday."""
@@ -248,7 +252,11 @@ class _Gap:
         if hour >= 5 * 24 and known.count(0) > 0.2 * len(known):
             return 0.0
         other = self._peers(hour % 24 + (0 if hour >= 5 * 24 else 5 * 24))
-        return fmean(other) / HOUR if other else self._pace()
+        if other:
+            return fmean(other) / HOUR
+        # Traffic that was winding down, towards an hour that has never been seen, may simply be closing for the night.
+        rows = [count for _, count in self.state.recent]
+        return 0.0 if self.window and rows and rows[-1] < max(rows) / 2 else self._pace()
 
     def _peers(self, hour: int) -> list[float]:
         """What arrives at this hour on the other working days, or on the weekend's."""

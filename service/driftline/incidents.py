@@ -16,6 +16,10 @@ _UPSTREAM_FIRST = [
 ]
 
 
+def _from_cause(alert: Alert) -> tuple[bool, int]:
+    return alert.model is None, _UPSTREAM_FIRST.index(alert.check)
+
+
 @dataclass(frozen=True)
 class Incident:
     id: str
@@ -25,11 +29,7 @@ class Incident:
     @property
     def lead(self) -> Alert:
         """The alert nearest to the cause, among those that still fire if any do."""
-
-        def distance(alert: Alert) -> tuple[bool, bool, int]:
-            return alert.resolved_at is not None, alert.model is None, _UPSTREAM_FIRST.index(alert.check)
-
-        return min(self.alerts, key=distance)
+        return min(self.alerts, key=lambda alert: (alert.resolved_at is not None, _from_cause(alert)))
 
     @property
     def state(self) -> Literal["firing", "resolved"]:
@@ -78,7 +78,7 @@ class Incident:
         causes = [cause for alert in self.alerts for cause in alert.causes if cause["kind"] == "event"]
         events = {(micros(datetime.fromisoformat(cause["time"])), cause["name"]) for cause in causes}
         entries: list[tuple[int, str, str | None, str]] = [(time, "event", None, text) for time, text in sorted(events)]
-        for alert in self.alerts:
+        for alert in sorted(self.alerts, key=_from_cause):
             entries.append((alert.fired_at, "firing", alert.id, alert.summary))
             if alert.resolved_at is not None:
                 entries.append((alert.resolved_at, "resolved", alert.id, alert.resolution_summary or ""))
@@ -91,6 +91,6 @@ class Incident:
 def incidents_of(alerts: Iterable[Alert]) -> list[Incident]:
     """Oldest first."""
     groups: dict[str, list[Alert]] = {}
-    for alert in sorted(alerts, key=lambda alert: (alert.fired_at, alert.id)):
+    for alert in sorted(alerts, key=lambda alert: (alert.fired_at, _from_cause(alert), alert.id)):
         groups.setdefault(alert.incident or alert.id, []).append(alert)
     return [Incident(name, members) for name, members in groups.items()]

@@ -39,6 +39,12 @@ class Division:
             said += [(f"{self.name}<={cut:.10g}", slice(at)), (f"{self.name}>{cut:.10g}", slice(at, self.size - 1))]
         return said
 
+    def has_shifted(self, after: Flags) -> bool:
+        """Whether the feature's own values have plainly moved, in their middle or in a tail."""
+        below = [np.bincount(self.codes[side], minlength=self.size).cumsum() / side.sum() for side in (~after, after)]
+        angles = 2 * np.arcsin(np.sqrt(np.minimum(below, 1)))
+        return self.cuts is not None and bool(np.abs(angles[1] - angles[0]).max() > 0.3 + 3 / np.sqrt(after.sum()))
+
     def holds(self, bins: slice) -> Flags:
         chosen = np.zeros(self.size, bool)
         chosen[bins] = True
@@ -91,4 +97,5 @@ class Change:
         if self.kind == "count":
             return f"is {percent(after / max(before, 1))} of what it was"
         spell = percent if self.kind == "share" else number
-        return f"went from {spell(before)} to {spell(after)}"
+        said = spell(before), spell(after)
+        return f"stayed at {said[0]}" if said[0] == said[1] else f"went from {said[0]} to {said[1]}"

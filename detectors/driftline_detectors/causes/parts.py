@@ -12,13 +12,46 @@ from driftline_detectors.rows import Feature, Rows, Words
 from driftline_detectors.summaries import Layout, summarise_labels, summarise_rows
 from driftline_detectors.target import Target
 
-_OF_FEATURES = ("upto", "is", "new", "missing", "non_finite", "mistyped", "outside", "repeats")
+_OF_FEATURES = ("upto", "above", "is", "new", "missing", "non_finite", "mistyped", "outside", "repeats")
 _OF_OUTPUTS = ("predicted", "score", "prediction", "unscored")
 _CHUNK = 2000
+_NAMES = {
+    "is": "the share with that value of {0}",
+    "new": "the share with a new value of {0}",
+    "missing": "the share without {0}",
+    "non_finite": "the share with a NaN or infinite {0}",
+    "mistyped": "the share in which {0} is not a number",
+    "outside": "the share with {0} out of range",
+    "repeats": "the share with the stuck value of {0}",
+    "unscored": "the share without a score",
+    "predicted": "the share predicted as {0}",
+    "label": "the share labelled {0}",
+    "score": "the mean score",
+    "prediction": "the mean prediction",
+    "right": "accuracy",
+    "hit": "the precision of class {0}",
+    "recall": "the recall of class {0}",
+    "loss": "log loss",
+    "miss": "the mean absolute error",
+    **dict.fromkeys(("gap", "surplus", "error"), "the gap between predicted and observed"),
+}
 
 
 def feature_of(measure: Measure | None) -> str | None:
     return measure[0][1] if measure and measure[0][0] in _OF_FEATURES else None
+
+
+def name_of(measure: Measure | None) -> str:
+    """
+    >>> name_of((("above", "income", "52000.0"), ("valid", "income")))
+    'the share with income above 52,000'
+    """
+    if measure is None:
+        return "volume"
+    (kind, *about), among = measure
+    if kind in ("upto", "above"):
+        return f"the share with {about[0]} {'above' if kind == 'above' else 'of at most'} {float(about[1]):,.10g}"
+    return _NAMES.get("recall" if (kind, among[0]) == ("hit", "label") else kind, "the figure").format(*about)
 
 
 def needs_labels(measure: Measure) -> bool:
@@ -28,6 +61,9 @@ def needs_labels(measure: Measure) -> bool:
 def parts_of(rows: Rows, measure: Measure, target: Target, layout: Layout, after: Flags) -> tuple[Floats, Flags]:
     """Each row's value, and whether it counts. A row is summarised as a window would be, as a group of one."""
     column, among = measure
+    if column[0] == "above":
+        values, usable = parts_of(rows, (("upto", *column[1:]), among), target, layout, after)
+        return 1 - values, usable
     name = feature_of(measure)
     feature = rows.features.get(name or "", Feature())
     if column[0] == "repeats":

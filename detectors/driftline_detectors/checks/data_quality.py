@@ -7,14 +7,16 @@ from driftline_detectors.book import Column
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
 from driftline_detectors.words import number, percent
 
-MIN_EFFECT = 0.1  # From none to 0.25% of rows, or from 10% to 13%
+MIN_EFFECT = 0.1
+"""From none to 0.25% of rows. It is doubled where gaps are routine, as they then follow who arrives: 10% to 17%."""
 ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
 
 
 def signals(known: Known) -> list[Signal]:
     def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
+        effect = MIN_EFFECT * (2 if known.total(*column) > 0.02 * known.total(*among) else 1)
         return Signal(
-            "data_quality", f"{name}/stuck" if beyond else name, name, column, among, MIN_EFFECT, side=1, beyond=beyond
+            "data_quality", f"{name}/stuck" if beyond else name, name, column, among, effect, side=1, beyond=beyond
         )
 
     chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]

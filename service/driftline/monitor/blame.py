@@ -27,6 +27,7 @@ _MOST_SERIES = 12
 _MOST_MODELS = 20
 _MOST_STEPS = 28 * 24
 _OFF_COURSE = 4.0
+_UNTIED_WINDOWS = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class ModelLink:
 
     @property
     def detail(self) -> str:
-        name = self.series + (f" of {self.subject}" if self.subject else "")
+        name = self.series.replace("_", " ") + (f" of class {self.subject}" if self.subject else "")
         lag = f", {duration(self.link.lag * self.step / SECOND)} later" if self.link.lag else ""
         way = "with" if self.link.correlation > 0 else "against"
         return f"the KPI usually moves {way} its {name}{lag} (correlation {self.link.correlation:.2f}, seasons aside)"
@@ -74,17 +75,19 @@ class Blame:
         if not candidates:
             return []
         window = self.settings.step
+        nearby = self.state.alerts.begun_between(start - lead_time(window), min(until, start + lead_time(window)))
+        nearby = [a for a in nearby if a.model in candidates and a.fired_at <= until and _fits(a, episode, window)]
+        found = self.links(list(dict.fromkeys([*(alert.source.name for alert in nearby), *candidates])), start, until)
         changed: dict[str, list[Alert]] = {}
-        for alert in self.state.alerts.begun_between(start - lead_time(window), min(until, start + lead_time(window))):
-            if (
-                alert.model in candidates
-                and alert.fired_at <= until
-                and _fits(alert, episode, self._window(alert.model))
-            ):
-                changed.setdefault(alert.model, []).append(alert)
+        for alert in nearby:
+            model = alert.source.name
+            # With nothing else to tie them, a fault that did the KPI no harm for hours is likelier to be chance.
+            tied = self.kpi.name in self.settings_of(model).kpis or any(link.model == model for link in found)
+            if tied or start - alert.started_at <= _UNTIED_WINDOWS * max(window, self._window(model)):
+                changed.setdefault(model, []).append(alert)
         links: dict[str, ModelLink] = {}
         fell = (episode.finding.observed or 0) < sum(episode.finding.expected or ()) / 2
-        for link in self.links(list(dict.fromkeys([*changed, *candidates])), start, until):
+        for link in found:
             if link.departure * (-1 if fell else 1) >= _OFF_COURSE:
                 links.setdefault(link.model, link)
 
@@ -108,6 +111,10 @@ class Blame:
             hours = hours if step < DAY else hours // 24 * 24
             kpi = residuals(_on_grid(own[0], span, step), hours, _MOST_STEPS)
             every = read_series(self.state, Source("model", model), span, _SERIES)
+            shares = [series for series in every if series.name == "predicted_share"]
+            every = [
+                series for series in every if len(shares) != 2 or series is not shares[0]
+            ]  # One mirrors the other.
             for series in sorted(every, key=lambda series: _SERIES.index(series.name))[:_MOST_SERIES]:
                 left = residuals(_on_grid(series, span, step), hours, _MOST_STEPS)
                 if link := find_link(
@@ -148,15 +155,16 @@ def impact_of(state: State, kpi: Source, settings: KpiConfig, episode: Episode, 
     values, expected = np.array(points).T
     adds_up = settings.aggregate in ("sum", "count") or (settings.aggregate is None and np.abs(expected).max() > 1)
     gap = float((values - expected).sum() if adds_up else (values - expected).mean())
-    side, since = "below" if gap < 0 else "above", moment(episode.started_at / SECOND, settings.zone)
+    side, since = "below" if gap < 0 else "above", f" since {moment(episode.started_at / SECOND, settings.zone)}"
+    since = " since then" if since.strip() in episode.finding.summary else since
     amount = f"about {number(float(f'{abs(gap):.2g}'))} {side} normal"
-    return (gap, f"{amount} {'in all' if adds_up else 'on average'} since {since}") if np.isfinite(gap) else None
+    return (gap, f"{amount} {'in all' if adds_up else 'on average'}{since}") if np.isfinite(gap) else None
 
 
 def _fits(alert: Alert, episode: Episode, window: int) -> bool:
-    """A cause does not begin well after its effect, nor end well before it."""
+    """A cause does not begin after its effect, nor end before it."""
     lasted = alert.resolved_at is None or alert.resolved_at >= episode.started_at
-    return lasted and alert.started_at <= max(episode.fired_at, episode.started_at + window)
+    return lasted and alert.started_at <= max(episode.fired_at, episode.started_at + window - 1)
 
 
 def _on_grid(series: Series, span: Span, step: int) -> Floats:

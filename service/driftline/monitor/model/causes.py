@@ -18,7 +18,7 @@ from driftline.times import DAY, SECOND
 from driftline_detectors.causes.change import Change, Division, divide, divide_words
 from driftline_detectors.causes.examples import pick_examples
 from driftline_detectors.causes.features import contribution
-from driftline_detectors.causes.parts import feature_of, needs_labels, parts_of
+from driftline_detectors.causes.parts import feature_of, name_of, needs_labels, parts_of
 from driftline_detectors.causes.slices import Slice, find_slice, find_version
 from driftline_detectors.features import shape_of
 from driftline_detectors.finding import Flags
@@ -59,21 +59,20 @@ class Explainer:
         others = [division for division in case.divisions if division.name != own]
         # Versions come and go with each rollout, which says nothing about volume.
         version = None if change.kind == "count" else find_version(change, case.versions)
-        place = version or find_slice(change, others)
-        where = [_concentrated("version" if version else "slice", place, change)] if place else []
-        rollout = [] if version else _rollout(case, events, lane, zone)
         features = _features(change, others, 0.5 if own else _WORTH_NAMING) if change.kind != "count" else []
+        # Any range of a feature whose own mix has moved would seem to hold the change.
+        moved = {cause["name"] for cause in features}
+        others = [division for division in others if division.name not in moved]
+        # A range of a broken feature only describes the damage. Where it was done says more.
+        steady = [division for division in others if change.kind == "count" or not division.has_shifted(change.after)]
+        place = (
+            version or find_slice(change, steady) or (find_slice(change, others) if len(steady) < len(others) else None)
+        )
+        where = [_concentrated("version" if version else "slice", place, change, episode)] if place else []
+        rollout = [] if version else _rollout(case, events, lane, zone)
         if own:
-            spread = "is the feature that changed" + (
-                "" if place else ", and no one slice of the rows holds the change"
-            )
-            causes = [
-                *where,
-                *rollout,
-                *deploy,
-                {"kind": "feature", "name": own, "detail": f"{own} {spread}"},
-                *features,
-            ]
+            detail = "the change is in this input itself" + ("" if place else ", and no one slice of the rows holds it")
+            causes = [*where, *rollout, *deploy, {"kind": "feature", "name": own, "detail": detail}, *features]
         else:
             causes = [*where, *rollout, *features, *deploy]
         among: Flags = np.array([name is not None for name in case.ids]) & (place.members if place else True)
@@ -138,10 +137,9 @@ class Explainer:
         return divisions
 
 
-def _concentrated(kind: str, found: Slice, change: Change) -> Cause:
-    rows = "version " + found.name if kind == "version" else found.name
-    inside = f"for {rows} ({percent(found.share)} of rows) the figure {change.went(*found.inside)}"
-    return {"kind": kind, "name": found.name, "detail": f"{inside}; for the rest it {change.went(*found.outside)}"}
+def _concentrated(kind: str, found: Slice, change: Change, episode: Episode) -> Cause:
+    inside = f"in this {percent(found.share)} of rows, {name_of(episode.finding.measure)} {change.went(*found.inside)}"
+    return {"kind": kind, "name": found.name, "detail": f"{inside}; in the rest it {change.went(*found.outside)}"}
 
 
 def _rollout(case: _Case, events: list[dict[str, Any]], lane: Lane, zone: tzinfo) -> list[Cause]:
