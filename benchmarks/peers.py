@@ -160,7 +160,8 @@ def main() -> int:
     lines = [[name, f"{1000 * seconds:,.0f}", f"{seconds / ours:.1f}"] for name, seconds in speeds.items()]
     print_table([f"One window of {LARGE:,} rows, {len(COLUMNS)} columns", "CPU ms", "Times Driftline's"], lines)
     missed = [name for name in options.peers if speeds[name] < ours * (25 if name == "Evidently" else 1)]
-    print("\nTargets (25 times for Evidently, once for the others):", f"missed for {missed}" if missed else "met")
+    if options.peers:
+        print("\nTargets (25 times for Evidently, once for the others):", f"missed for {missed}" if missed else "met")
     return int(bool(missed))
 
 

@@ -12,6 +12,7 @@ from harness import LOCAL, MODEL, ingested, send
 from traffic import HOUR
 
 from driftline.core import Driftline
+from driftline.monitor.model.summarising import Summary
 from driftline.monitor.model.walk import ModelWalk
 from driftline.monitor.walk import Choice, Context, Progress
 from driftline.times import FOREVER, SECOND, micros
@@ -54,15 +55,13 @@ def _in_memory(core: Driftline, window: pd.DataFrame, start: int) -> float:
     table, spent = ingested(window, "predictions", window.timestamp.max()), []
     memories = [copy.deepcopy(walk.memory) for _ in range(9)]
     for memory in memories:
-        lane, began = memory.lanes[0], time.process_time()
+        walk.memory, lane, began = memory, memory.lanes[0], time.process_time()
         times, codes = np.unique(walk.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
         sums = summarise_rows(walk.reader.rows(table), Groups(codes, len(times)), lane.layout, walk.grid.zone)
         book = Book.of(times / SECOND, sums | {("offered",): sums["rows",]})
-        walk.judge.rows(lane, book)
-        span = (start, start + walk.window)
-        walk.traffic.pulse.judge_windows(memory.pulse, memory.episodes, span, times, book["rows"], book["rows"])
-        walk.traffic.judge_output(lane, book, memory.episodes)
-        walk.charter.rows(book, lane)
+        # The walk's own steps, so that a check added to the engine is timed too.
+        walk._step(start, step := [Summary(book)])
+        walk._chart((start, start + walk.window), {start: step})
         spent.append(time.process_time() - began)
     assert not context.failures
     assert len(book) == 1
