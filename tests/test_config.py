@@ -42,6 +42,7 @@ def test_a_variable_is_a_value_and_never_yaml(load, monkeypatch):
         ("models: {m: {checks: {drift: off}}}", "did you mean 'feature_drift'?"),
         ("models: {m: {limits: [{series: acuracy, min: 1}]}}", "did you mean 'accuracy'?"),
         ("models: {m: {limits: [{series: accuracy}]}}", "needs a min"),
+        ("models: {m: {limits: [{series: accuracy, min: 80}]}}", "write 80% as 0.8"),
         ("kpis: {k: {window: 1h}}", "needs an aggregate"),
         ("timezone: Europe/Berln", "did you mean 'Europe/Berlin'?"),
         ("holidays: Atlantis", "use a code such as US"),

@@ -8,7 +8,7 @@ import numpy as np
 from driftline_detectors.book import Book, Groups, commonest
 from driftline_detectors.calendar import Calendar
 from driftline_detectors.checks import POOLED_CHECKS
-from driftline_detectors.features import Kind, shape_of
+from driftline_detectors.features import Kind, Shape, shape_of
 from driftline_detectors.finding import Floats
 from driftline_detectors.norm import Norm, Troubles, fit_norm
 from driftline_detectors.rhythm import DAY
@@ -52,6 +52,12 @@ def layout_of(reference: Rows, choices: Choices, besides: Collection[str] = ()) 
         name: shape_of(feature, reference.times, choices.calendar.zone, choices.kinds.get(name))
         for name, feature in reference.features.items()
     }
+    for name, output in reference.outputs.items():
+        # A shift in scores is one in the class mix or the mean score, and is not told a third time.
+        kind = choices.kinds.get(name, "number")
+        shapes[name] = (
+            Shape(kind) if name == "score" else shape_of(output, reference.times, choices.calendar.zone, kind)
+        )
     return Layout([name for name in dict.fromkeys([*classes, *reference.proba]) if name is not None], shapes)
 
 

@@ -49,7 +49,7 @@ class Figures:
             *((name, None) for name in ("mean_score", "mean_prediction")),
             *(("predicted_share", name) for name in self.book.named("predicted")),
             *(("missing_share", name) for name in features),
-            *(("drift", name) for name, shape in self.layout.shapes.items() if shape.watched),
+            *(("drift", name) for name, shape in self.layout.shapes.items() if shape.cuts or shape.categories),
         ]
 
     def of_labels(self) -> list[tuple[str, str | None]]:

@@ -18,16 +18,21 @@ _PLENTY = 10
 _CHANCE = 1e-3
 
 
-def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], reference_rows: float, zone: tzinfo) -> None:
+def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], reference: Book, zone: tzinfo) -> None:
     """Breaches at ten rows, or at three if so many so soon could not have been missed by the reference.
 
     >>> from datetime import UTC
     >>> book = Book.of(np.array([0.0]), {("classified",): np.array([200.0]), ("predicted", "review"): np.array([4.0])})
-    >>> judge_novelty(watch := Watch(), book, "predicted", ["0", "1"], 50_000, UTC)
+    >>> reference = Book.of(np.zeros(1), {("rows",): np.array([50_000.0])})
+    >>> judge_novelty(watch := Watch(), book, "predicted", ["0", "1"], reference, UTC)
     >>> print(*(trouble.finding.summary for trouble in watch.troubles.values()))
-    class review is not in the reference, but is 2% of predictions (4 rows since 1 Jan 00:00 UTC)
+    class review is not in the reference, but is 2% of predictions (4 of 200 rows since 1 Jan 00:00 UTC)
     """
     among, what = _AMONG[kind]
+    # A reference that saw some classes only once has missed others (Good, 1953), and their coming is no news.
+    singles = sum(reference[column].sum() == 1 for column in reference.columns if column[0] == "predicted")
+    chance, plenty = (_CHANCE / (1000 * singles), np.inf) if singles > 2 else (_CHANCE, _PLENTY)
+    reference_rows = reference["rows"].sum()
     prefix = f"novel_class/{kind}/"
     open_now = {topic.removeprefix(prefix) for topic in watch.troubles if topic.startswith(prefix)}
     for name in sorted(set(book.named(kind)).difference(known) | open_now):
@@ -44,10 +49,10 @@ def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], referen
         if not len(found):
             continue
         count, total = seen[found[0] :].sum(), rows[found[0] : found[-1] + 1].sum()
-        unlikely = count >= _FEWEST and (total / (total + reference_rows)) ** count <= _CHANCE
-        if trouble or unlikely or count >= _PLENTY:
+        unlikely = count >= _FEWEST and (total / (total + reference_rows)) ** count <= chance
+        if trouble or unlikely or count >= plenty:
             first, share = float(times[found[0]]), float(count / total)
-            extent = f"({counted(count, 'row')} since {moment(first, zone)})"
+            extent = f"({count:,.0f} of {counted(total, 'row')} since {moment(first, zone)})"
             summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} {extent}"
             since = trouble.finding.since if trouble else first
             finding = Finding("breach", summary, share, (0.0, 0.0), since, measure=((kind, name), (among,)))

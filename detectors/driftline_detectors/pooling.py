@@ -21,6 +21,7 @@ from driftline_detectors.summaries import Layout
 SPANS = np.array([1, 2, 4, 8, 16, 24, 48, 96, 168])
 POOL = int(SPANS[-1])
 _CALM_WINDOWS = (3, 16)
+_CALM = 0.6
 _NARROW = 1.4
 _WARY_FOR = 30 * 86400
 
@@ -138,7 +139,7 @@ def judge_pool(
         if trouble := watch.troubles.get(key):
             with guard(check):
                 watch.troubles[key] = replace(trouble, height=max(trouble.height, highest[lead]))
-                _follow(watch, key, windows, places, found, heights >= 1)
+                _follow(watch, key, windows, places, found, heights)
         elif (
             highest[lead] >= (_NARROW if book.times[-1] < watch.wary_until.get(key, -np.inf) else 1)
             and key not in muted
@@ -181,7 +182,7 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     return Trouble(signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]))
 
 
-def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _Measures, breaches: Flags) -> None:
+def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _Measures, heights: Floats) -> None:
     """Ends a trouble on the shortest span that would plainly have shown it, or else brings its words up to date."""
     trouble, times = watch.troubles[key], windows.book.times
     signals, spans = windows.arrays.each, spans_of(len(times))
@@ -189,18 +190,22 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     place = named[0] if named else places[int(np.abs(found.z[-1, places]).argmax())]
     size, error = abs(trouble.size), found.error[:, place]
     gap = found.gap[:, place] * (np.sign(trouble.size) if named else np.sign(found.gap[:, place]))
-    telling = (error <= max(size / 5, 1.1 * error.min())) & (found.rows[:, place] >= MIN_ROWS)
+    # A fault that only just crossed the bar was caught on a lucky sample, and is smaller than it looked.
+    telling = (error <= max(size / (8 if trouble.height < _NARROW else 5), 1.1 * error.min())) & (
+        found.rows[:, place] >= MIN_ROWS
+    )
     span = max(1, int((times >= (trouble.finding.since or 0)).sum()))
     telling &= spans >= np.clip(span // 8, *_CALM_WINDOWS)  # A long fault is not over because of one good weekend.
     if not telling.any():
         return
     at = int(np.argmax(telling))
+    highest = heights[: at + 1, places].max()
     normal = gap[at] <= min(size / 3, max(1.5 * error[at], signals[place].min_effect / 2))
-    if normal and times[-spans[at]] > trouble.seen and not breaches[: at + 1, places].any():
+    if normal and times[-spans[at]] > trouble.seen and highest < _CALM:
         watch.end(key, float(times[-spans[at]]), Finding("ok", "back within its usual range"))
         if trouble.height < _NARROW:
             watch.wary_until[key] = float(times[-1]) + _WARY_FOR
-    elif breaches[: at + 1, places].any() and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
+    elif highest >= 1 and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
         fresh = _describe(windows, places, span, trouble)
         low, high = fresh.finding.expected or (0, 0)
         if not low <= (fresh.finding.observed or 0) <= high:  # The words must go on describing a fault.

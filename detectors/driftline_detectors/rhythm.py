@@ -66,7 +66,7 @@ def fit_rhythm(
     """
     hours, months, days, _ = calendar.places(history.times)
     sums, counts, span = history.sums, history.counts, history.days
-    if not trusted and len(history.times):
+    if not trusted and span >= 4:
         sums = _levelled(sums, counts, days)
     months = months if span >= 300 else np.zeros_like(months)
     level = ratio(sums.sum(axis=0), counts.sum(axis=0), 0)
@@ -85,12 +85,13 @@ def fit_rhythm(
             starts = np.flatnonzero(np.r_[True, np.diff(blocks) != 0])
             n, seen, due = (np.add.reduceat(values, starts) for values in (counts, sums, predicted * counts))
             gaps = distance(ratio(seen, n, level), ratio(due, n, level), shares, spread, cautious=True)
-            carried = _excess(gaps, n, carried)
+            carried = _excess(gaps, n, carried, 1.5 * (scale < DAY))
             reach = np.maximum(reach, _nearly_most(np.abs(gaps), n))
         wobble[place] = carried
+    if not trusted and span >= 4:  # Levelling took most of the slow wobble out, along with any fault.
+        wobble[SCALES >= DAY] *= 3.5
     # Whatever lasts for days is there within each of them, even if single windows are too small to show it.
     wobble = np.maximum.accumulate(wobble[::-1])[::-1]
-    wobble *= 1 if trusted else 3.5  # Levelling took most of the slow wobble out, along with any fault.
     if span >= 120:
         # Five deviations of a reference that wandered widely can be more than is possible. Months of it have shown
         # its range well enough that going far beyond that is news.
@@ -143,13 +144,14 @@ def _nearly_most(values: Floats, rows: Floats) -> Floats:
     return most
 
 
-def _excess(gaps: Floats, rows: Floats, otherwise: Floats) -> Floats:
-    """The variance that sampling does not explain."""
+def _excess(gaps: Floats, rows: Floats, otherwise: Floats, benefit: float) -> Floats:
+    """The variance that sampling does not explain, giving sampling so many standard errors' `benefit` of the doubt."""
     usable = rows >= 10
     noise = 1 / np.maximum(rows, 1)
     blocks = usable.sum(axis=0)
     weights = usable * rows / (rows + ratio(rows.sum(axis=0), blocks * 1.0, 1))
-    variance = np.maximum(ratio((weights * (gaps**2 - noise)).sum(axis=0), weights.sum(axis=0), 0), 0)
+    sampled = noise * (1 + benefit * np.sqrt(2 / np.maximum(blocks, 1)))
+    variance = np.maximum(ratio((weights * (gaps**2 - sampled)).sum(axis=0), weights.sum(axis=0), 0), 0)
     # An estimate from few blocks is too low often enough to matter, five deviations out.
     variance *= 1 + 12 / np.maximum(blocks, 1)
     # Weather and the like have heavy tails. What the reference did once must not alarm when it comes again.

@@ -105,6 +105,13 @@ class Rows:
             {name: feature[which] for name, feature in self.features.items()},
         )
 
+    @cached_property
+    def outputs(self) -> dict[str, Feature]:
+        """A classifier's score, or a regression model's prediction, which can break just as a feature can."""
+        name, values = ("score", self.score) if isinstance(self.prediction, Words) else ("prediction", self.prediction)
+        absent = np.isnan(values)
+        return {} if absent.all() or name in self.features else {name: Feature(values, absent)}
+
     @property
     def labelled(self) -> Flags:
         return present(self.label) & present(self.prediction)

@@ -256,7 +256,9 @@ class _Gap:
             return fmean(other) / HOUR
         # Traffic that was winding down, towards an hour that has never been seen, may simply be closing for the night.
         rows = [count for _, count in self.state.recent]
-        return 0.0 if self.window and rows and rows[-1] < max(rows) / 2 else self._pace()
+        # The last window alone says nothing: an outage cuts it short too.
+        winding_down = self.window >= 300 and len(rows) > 2 and max(rows[-2], 1.4 * rows[-1]) < 0.7 * max(rows)
+        return 0.0 if winding_down else self._pace()
 
     def _peers(self, hour: int) -> list[float]:
         """What arrives at this hour on the other working days, or on the weekend's."""

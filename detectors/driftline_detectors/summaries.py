@@ -33,14 +33,14 @@ def summarise_rows(rows: Rows, groups: Groups, layout: Layout, zone: tzinfo) -> 
         sums |= groups.words(("predicted",), rows.prediction, _classes(layout, rows.prediction))
     else:
         sums |= _moments("prediction", rows.prediction, groups)
-    for name, feature in rows.features.items():
+    outputs = {name: output for name, output in rows.outputs.items() if name in layout.shapes}
+    for name, feature in (rows.features | outputs).items():
         shape = layout.shapes.get(name)
         counted = count_feature(name, feature, shape, groups)
         if shape and shape.clocks:
             told = tells_the_time(feature, shape.clocks, rows.times, zone, groups)
             counted = {c: v if c[0] in ("present", "non_finite", "mistyped") else v * ~told for c, v in counted.items()}
         sums |= counted
-    sums["unscored",] = sums["rows",] - sums.get(("score", "count"), 0)
     for name in layout.shapes:  # A column that vanished is missing too.
         sums["missing", name] = sums["rows",] - sums.get(("present", name), 0)
     return sums

@@ -17,6 +17,8 @@ class Target:
     task: Task = "binary"
     positive: str | None = None
     negative: str | None = None
+    booleans_as_numbers: bool = False
+    """Whether `true` is the class `1`, as when predictions come from Python and labels from SQL."""
 
 
 def infer_target(
@@ -25,13 +27,15 @@ def infer_target(
     probabilities: int = 0,
     task: Task | None = None,
     positive: str | None = None,
+    closeness: float = 0,
 ) -> Target:
     """From how often each value was predicted or labelled, and the mean score where each was predicted.
 
     `probabilities` is how many classes have one: 1 for a score. `task` and `positive` are the owner's word.
+    `closeness` is the correlation of prediction and label among the rows where they differ.
 
-    >>> infer_target({"0": 90, "1": 10}, {})
-    Target(task='binary', positive='1', negative='0')
+    >>> infer_target({"0": 90, "1": 10}, {}).positive
+    '1'
     >>> infer_target({"ham": 90, "spam": 10}, {"ham": 0.1, "spam": 0.8}, 1).positive
     'spam'
     >>> infer_target({"cat": 90, "dog": 10}, {}).positive is None
@@ -40,7 +44,7 @@ def infer_target(
     'regression'
     """
     classes = sorted(counts, key=lambda name: (-counts[name], name))
-    task = task or _task(classes, np.array([counts[name] for name in classes]), probabilities)
+    task = task or _task(classes, np.array([counts[name] for name in classes]), probabilities, closeness)
     if task != "binary":
         return Target(task)
     pair = classes[:2]
@@ -55,7 +59,7 @@ def infer_target(
     return Target(task, positive, next((name for name in pair if name != positive), None) if positive else None)
 
 
-def _task(classes: list[str], counts: np.ndarray, probabilities: int) -> Task:
+def _task(classes: list[str], counts: np.ndarray, probabilities: int, closeness: float) -> Task:
     numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(float)
     numeric = np.isfinite(numbers)
     if not probabilities and classes and counts[numeric].sum() >= 0.98 * counts.sum():
@@ -63,7 +67,11 @@ def _task(classes: list[str], counts: np.ndarray, probabilities: int) -> Task:
         # Whole numbers are classes when they are few, or run on without gaps as class indexes do.
         scattered = np.ptp(numbers) + 1 > 1.5 * len(numbers)
         varied = len(numbers) > 20 or (len(numbers) > 2 and len(numbers) > 0.8 * counts.sum())
-        if (numbers % 1).any() or len(numbers) > 200 or (scattered and varied):
+        # Amounts, unlike classes, miss by a little, and grow steadily rarer on either side of a peak.
+        shape = counts[numeric][np.argsort(numbers)]
+        peaked = 0.1 < shape.argmax() / len(shape) < 0.9 and np.abs(np.diff(shape)).sum() < 3 * np.ptp(shape)
+        amounts = len(numbers) > 10 and (closeness > 0.5 or (peaked and shape.max() > 10 * shape.min()))
+        if (numbers % 1).any() or len(numbers) > 200 or (scattered and varied) or amounts:
             return "regression"
     stray_third = probabilities == 1 and counts[:2].sum() >= 0.95 * counts.sum()
     return "binary" if probabilities <= 2 and (len(classes) <= 2 or stray_third) else "multiclass"

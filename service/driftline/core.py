@@ -9,16 +9,16 @@ import pyarrow as pa
 
 from driftline.alerting.lifecycle import Lifecycle
 from driftline.alerts import Alert
-from driftline.config import Config, KpiConfig, ModelConfig
+from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
 from driftline.incidents import Incident, incidents_of
 from driftline.monitor.blame import Blame
 from driftline.monitor.engine import Monitor
 from driftline.monitor.examples import example_rows
 from driftline.monitor.model.learning import FEWEST_ROWS
 from driftline.monitor.series import Series, read_series
-from driftline.monitor.status import SourceStatus
+from driftline.monitor.status import CheckStatus, SourceStatus
 from driftline.monitor.summary import summarise
-from driftline.monitor.walk import Choice, Progress
+from driftline.monitor.walk import Acceptance, Choice, Progress
 from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import EventStore, Span
@@ -94,12 +94,12 @@ class Driftline:
 
     def status(self, source: Source) -> SourceStatus:
         with self.state.read() as state:
-            return SourceStatus.of(state.sources.get(source).status)
+            return _status(source, state.sources.get(source).status)
 
     def statuses(self) -> dict[Source, SourceStatus]:
         with self.state.read() as state:
             stored = state.sources.statuses()
-        return {source: SourceStatus.of(stored.get(source)) for source in self.sources()}
+        return {source: _status(source, stored.get(source)) for source in self.sources()}
 
     def summary(self, model: str, span: Span) -> dict[str, Any]:
         source = Source("model", model)
@@ -171,7 +171,7 @@ class Driftline:
                 alert.started_at for alert in firing if alert.check not in ("no_data", "limit", "seasonal_anomaly")
             ]
             start = min(judged, max(onsets, default=judged) if since is None else since)
-            self._choose(source, lambda choice: choice.accepted.append((start, judged)))
+            self._choose(source, lambda choice: choice.accepted.append(Acceptance(start, judged, micros(self.clock()))))
             with self.state.read() as state:
                 return [now for alert in firing if (now := state.alerts.get(alert.id)) and now.resolution == "accepted"]
 
@@ -196,3 +196,9 @@ class Driftline:
             change(choice)
             state.sources.set(source, choice=msgspec.to_builtins(choice))
         self.monitor.evaluate_one(source, self.clock())
+
+
+def _status(source: Source, stored: dict[str, Any] | None) -> SourceStatus:
+    checks = CHECKS if source.kind == "model" else ("seasonal_anomaly", "no_data", "limit")
+    waiting = dict.fromkeys(checks, CheckStatus("unknown", "not evaluated yet"))
+    return SourceStatus.of(stored) if stored else SourceStatus(waiting)

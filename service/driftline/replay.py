@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from driftline.alerts import Alert
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.incidents import incidents_of
 from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
 from driftline.monitor.series import Series
 from driftline.monitor.status import SourceStatus
@@ -29,6 +30,8 @@ _MOST_ERRORS = 100
 @dataclass
 class Replayed:
     alerts: list[Alert] = field(default_factory=list)
+    owners: dict[str, str | None] = field(default_factory=dict)
+    """By incident."""
     series: list[tuple[str, Series]] = field(default_factory=list)
     statuses: dict[Source, SourceStatus] = field(default_factory=dict)
     zones: dict[Source, ZoneInfo] = field(default_factory=dict)
@@ -112,6 +115,7 @@ def _run(core: Driftline, result: Replayed) -> None:
     core.monitor.evaluate(as_datetime(result.end), replay_end=result.end)
     with core.state.read() as state:
         result.alerts = state.alerts.find()[::-1]
+    result.owners = {incident.id: core.owner_of(incident) for incident in incidents_of(result.alerts)}
     result.statuses = {source: status for source, status in core.statuses().items() if source in core.events.newest()}
     for source in result.statuses:
         result.zones[source] = core.settings_of(source).zone

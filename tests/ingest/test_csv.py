@@ -97,3 +97,9 @@ def test_a_number_that_reads_two_ways_is_not_guessed():
 def test_other_encodings_are_refused_by_name(encoding):
     with pytest.raises(BadInput, match="UTF-8"):
         read_body(CLEAN.replace("east", "Zürich").encode(encoding), "text/csv", None, "predictions", Dialect(), NOW)
+
+
+def test_a_kpi_export_may_call_its_time_the_date():
+    body = b"Date,orders\n2025-03-01,7\n"
+    table = read_body(body, "text/csv", None, "kpis", Dialect(), datetime(2025, 3, 2, tzinfo=UTC)).table
+    assert [(row["name"], row["timestamp"]) for row in table.to_pylist()] == [("orders", 1740787200 * 10**6)]

@@ -128,6 +128,7 @@ def test_labels_that_stop_coming_are_reported(shop):
         (lambda rows: rows.assign(age=rows.age.astype(str).mask(rows.index % 5 == 0, "forty")), "age", "not a number"),
         (lambda rows: rows.assign(age=rows.age.mask(rows.index % 20 == 0, -999)), "age", "out of range"),
         (lambda rows: rows.drop(columns="score"), "score", "missing"),
+        (lambda rows: rows.assign(score=0.5), "score", "stuck"),
         (lambda rows: rows.assign(score=rows.score.mask(rows.index % 5 == 0, 55)), "score", "refused"),
     ],
 )
@@ -147,16 +148,87 @@ def test_a_handful_of_rows_cannot_cross_a_limit(shop):
     assert sorted(shop.story("limit")) == [("limit", "accuracy", "firing"), ("limit", "roc_auc", "firing")]
 
 
-def test_an_unclear_positive_class_is_asked_for(shop):
-    def pets(rows):
-        names = np.array(["cat", "dog"])
-        return rows.assign(prediction=names[rows.prediction], label=names[rows.label]).drop(columns="prediction")
+def pets(rows):
+    names = np.array(["cat", "dog"])
+    return rows.assign(prediction=names[rows.prediction], label=names[rows.label])
 
-    shop.send("reference", pets(orders(MONDAY - 7 * DAY, 168, labels=True)))
-    shop.uploads_history(pets(orders(MONDAY, 6, labels=True)))
+
+def test_an_unclear_positive_class_is_asked_for(shop):
+    shop.send("reference", pets(orders(MONDAY - 7 * DAY, 168, labels=True)).drop(columns="score"))
+    shop.uploads_history(pets(orders(MONDAY, 6, labels=True)).drop(columns="score"))
     status = shop.checks()["prediction_bias"]
     assert (status.status, "positive_class" in status.reason) == ("unknown", True)
     shop.configure(positive_class="dog")
     shop.evaluate()
     assert shop.checks()["prediction_bias"].status == "ok"
-    assert shop.summary()["metrics"]["accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("respell", "positive"),
+    [
+        (lambda rows: pets(rows).drop(columns="prediction"), "dog"),
+        (lambda rows: rows.assign(prediction=rows.prediction == 1), "1"),
+    ],
+    ids=["scores and named labels", "boolean predictions and numbered labels"],
+)
+def test_classes_are_matched_as_the_sender_meant(shop, respell, positive):
+    rows = orders(MONDAY, 6, labels=True)
+    shop.uploads_history(respell(rows))
+    assert shop.core.status(MODEL).positive_class == positive
+    assert shop.summary()["metrics"]["accuracy"] == pytest.approx((rows.label == rows.prediction).mean(), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("block", "change", "check", "words"),
+    [
+        ({"task": "binary"}, lambda rows: rows.assign(prediction=rows.score + 1e-5), "performance", "never match"),
+        ({"positive_class": "dog"}, lambda rows: rows, "performance", "positive_class dog"),
+        ({"limits": [{"series": "missing_share", "subject": "agee", "max": 0.1}]}, lambda rows: rows, "limit", "agee"),
+        ({"slices": {"east": "regoin = east"}}, lambda rows: rows, "data_quality", "slice east"),
+    ],
+)
+def test_a_setting_that_fits_no_row_is_pointed_out(shop, block, change, check, words):
+    shop.configure(**block)
+    shop.uploads_history(change(orders(MONDAY, 6, labels=True)))
+    status = shop.checks()[check]
+    assert (status.status, words in status.reason, shop.alerts()) == ("unknown", True, [])
+
+
+def test_classes_that_a_small_reference_was_bound_to_miss_are_not_new(shop):
+    def many(rows):
+        return rows.drop(columns="score").assign(
+            prediction=[f"c{n}" for n in np.random.default_rng(len(rows)).integers(0, 300, len(rows))]
+        )
+
+    shop.send("reference", many(orders(MONDAY - DAY, 6)).drop(columns="timestamp"))
+    shop.uploads_history(many(orders(MONDAY, 48)))
+    assert shop.alerts("novel_class") == []
+    shop.uploads_history(
+        (rows := many(orders(shop.now, 3))).assign(prediction=rows.prediction.mask(rows.index % 8 == 0, "new"))
+    )
+    assert shop.story("novel_class") == [("novel_class", "new", "firing")]
+
+
+@pytest.mark.parametrize(
+    ("values", "labelled", "task"),
+    [
+        (lambda random, size: random.normal(20, 5, size).round(), False, "regression"),
+        (lambda random, size: random.integers(0, 13, size), True, "regression"),
+        (lambda random, size: random.integers(0, 40, size), False, "multiclass"),
+        (lambda random, size: random.zipf(1.5, size).clip(max=30), False, "multiclass"),
+    ],
+)
+def test_whole_numbers_are_told_from_classes(shop, values, labelled, task):
+    random = np.random.default_rng(8)
+    rows = pd.DataFrame({"prediction": values(random, 2000)})
+    shop.send("reference", rows.assign(label=rows.prediction + random.integers(-2, 3, 2000)) if labelled else rows)
+    shop.evaluate()
+    assert shop.core.status(MODEL).task == task
+
+
+def test_a_regression_model_s_predictions_drift_without_labels(shop):
+    shop.send("reference", amounts(orders(MONDAY - 14 * DAY, 24 * 14)).drop(columns="label"))
+    rows = amounts(orders(MONDAY, 3)).drop(columns="label")
+    shop.uploads_history(rows.assign(prediction=rows.prediction * 1.7))
+    assert shop.story() == [("feature_drift", "prediction", "firing")]
+    assert "prediction" not in shop.core.status(MODEL).features

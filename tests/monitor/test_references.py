@@ -45,6 +45,14 @@ def test_a_reference_without_timestamps_learns_the_week_from_live_traffic(shop):
     assert shop.story() == [("feature_drift", "basket", "firing")]
 
 
+def test_a_shift_of_one_deviation_shows_on_the_second_day_of_thin_traffic(shop):
+    shop.send("reference", orders(MONDAY - DAY, 20, 50).drop(columns="timestamp"))
+    rows = orders(MONDAY, 32, 50)
+    shop.uploads_history(rows.assign(age=rows.age + 10 * (rows.timestamp > MONDAY + DAY)))
+    assert shop.story() == [("feature_drift", "age", "firing")]
+    assert "only gross changes" in shop.checks()["class_imbalance"].reason
+
+
 def test_a_time_range_can_be_the_reference(shop):
     shop.has_reference()
     shop.uploads_history(dearer(orders(MONDAY, 24 * 4)))
@@ -69,6 +77,16 @@ def test_accepting_resolves_what_it_explains_and_keeps_watching(shop):
 
     shop.trades(12, every=12)
     assert shop.messages("feature_drift") == ["firing", "resolved", "firing"]
+
+
+def test_a_reference_uploaded_after_an_acceptance_wins(shop):
+    shop.has_reference()
+    shop.trades(48, dearer, every=24)
+    shop.core.accept(MODEL)
+    shop.now += HOUR
+    shop.has_reference()
+    shop.trades(6, dearer, every=6)
+    assert (kinds(shop), shop.story()[-1]) == ([(None, "uploaded")], ("feature_drift", "basket", "firing"))
 
 
 @pytest.mark.parametrize("by", ["column", "parameter"])

@@ -54,6 +54,16 @@ def test_a_live_model_that_stops_is_missed_within_the_hour(shop):
     assert shop.messages() == ["firing", "resolved"]
 
 
+def test_an_outage_that_begins_in_the_middle_of_a_window_is_noticed_on_the_first_day_too(shop):
+    for count in [100] * 14 + [20]:
+        rows = pd.DataFrame({"timestamp": pd.date_range(shop.now, periods=count, freq="36s"), "prediction": 1})
+        shop.now += HOUR
+        shop.send("predictions", rows)
+        shop.evaluate()
+    shop.waits(3)
+    assert shop.story("no_data") == [("no_data", "volume", "firing")]
+
+
 def test_silence_after_uploaded_history_is_no_outage(shop):
     shop.uploads_history(orders(MONDAY, 72))
     shop.waits(12)
@@ -154,6 +164,19 @@ def test_a_long_backlog_is_taken_in_turns_and_alerts_wait_for_its_end(shop):
         turns += 1
     assert turns > 1
     assert (shop.story(), shop.messages()) == ([("data_quality", "age", "resolved")], [])
+
+
+def test_rows_that_were_only_noted_while_their_window_was_open_are_judged_with_it(shop):
+    shop.has_reference()
+    shop.trades(4)
+    rows, start = no_age(orders(shop.now, 1)), shop.now
+    for part in range(4):
+        shop.now += HOUR / 4
+        shop.send("predictions", rows[(rows.timestamp - start) // (HOUR / 4) == part])
+        shop.core.monitor.evaluate(shop.now, patient=True)
+    assert shop.alerts() == []
+    shop.evaluate(patient=True)
+    assert (shop.messages(), shop.series("volume")[start]) == (["firing"], len(rows))
 
 
 def test_a_change_of_window_tells_nobody_of_the_past(shop):
@@ -297,7 +320,7 @@ def test_one_failing_model_or_check_stops_no_other(shop, monkeypatch):
     shop.send("kpis", [{"name": "orders", "value": 1}])
     shop.send("predictions", no_age(orders(MONDAY, 3)))
     shop.now += 4 * HOUR
-    assert shop.core.monitor.evaluate(shop.now) == [Source("kpi", "orders"), MODEL]
+    assert shop.core.monitor.evaluate(shop.now) == [MODEL, Source("kpi", "orders")]
     assert shop.story() == [("data_quality", "age", "firing")]
     assert shop.checks()["novel_class"].status == "unknown"
     assert "ZeroDivisionError" in shop.core.status(Source("kpi", "orders")).error

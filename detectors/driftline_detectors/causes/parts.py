@@ -8,12 +8,12 @@ import numpy as np
 from driftline_detectors.book import Book, Groups, commonest
 from driftline_detectors.features import Shape
 from driftline_detectors.finding import Flags, Floats, Measure
-from driftline_detectors.rows import Feature, Rows, Words
+from driftline_detectors.rows import Rows, Words
 from driftline_detectors.summaries import Layout, summarise_labels, summarise_rows
 from driftline_detectors.target import Target
 
 _OF_FEATURES = ("upto", "above", "is", "new", "missing", "non_finite", "mistyped", "outside", "repeats")
-_OF_OUTPUTS = ("predicted", "score", "prediction", "unscored")
+_OF_OUTPUTS = ("predicted", "score", "prediction")
 _CHUNK = 2000
 _NAMES = {
     "is": "the share with that value of {0}",
@@ -23,7 +23,6 @@ _NAMES = {
     "mistyped": "the share in which {0} is not a number",
     "outside": "the share with {0} out of range",
     "repeats": "the share with the stuck value of {0}",
-    "unscored": "the share without a score",
     "predicted": "the share predicted as {0}",
     "label": "the share labelled {0}",
     "score": "the mean score",
@@ -65,9 +64,9 @@ def parts_of(rows: Rows, measure: Measure, target: Target, layout: Layout, after
         values, usable = parts_of(rows, (("upto", *column[1:]), among), target, layout, after)
         return 1 - values, usable
     name = feature_of(measure)
-    feature = rows.features.get(name or "", Feature())
+    feature = (rows.features | rows.outputs).get(name or "")
     if column[0] == "repeats":
-        words = feature.categories if name in rows.features else Words.of([None] * len(rows))
+        words = feature.categories if feature else Words.of([None] * len(rows))
         return words.equals(next(iter(commonest(words[after], 1)), None)).astype(float), words.codes >= 0
     shape = replace(layout.shapes.get(name or "", Shape("number")), clocks=[], cuts=[], categories=[])
     if column[0] in ("upto", "is"):
@@ -76,7 +75,7 @@ def parts_of(rows: Rows, measure: Measure, target: Target, layout: Layout, after
         )
     named = [column[-1]] if len(column) > 1 and not name else []
     layout = Layout(named or layout.classes[:1], {name: shape} if name else {})
-    rows, parts = replace(rows, features={name: feature} if name in rows.features and name else {}), []
+    rows, parts = replace(rows, features={name: feature} if name and feature else {}), []
     for start in range(0, len(rows), _CHUNK):  # With many classes, a column each for every row would be large.
         some = rows[np.arange(start, min(start + _CHUNK, len(rows)))]
         each = Groups(np.arange(len(some)), len(some))

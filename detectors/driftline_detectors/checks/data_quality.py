@@ -20,8 +20,6 @@ def signals(known: Known) -> list[Signal]:
         )
 
     chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
-    if known.total("score", "count"):
-        chosen.append(watch("score", ("unscored",), ("rows",)))
     for name, shape in known.layout.shapes.items():
         if shape.watched:
             chosen += [watch(name, ("missing", name), ("rows",)), watch(name, ("non_finite", name), ("rows",))]

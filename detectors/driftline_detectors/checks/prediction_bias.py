@@ -44,4 +44,4 @@ def describe(seen: Evidence) -> str:
     return f"{figures} and it turns out in {percent(predicted - seen.observed)}: {gaps} {extent}"
 
 
-CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs labels")
+CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs five labels of a class in the reference")

@@ -106,6 +106,8 @@ def judge_series(
             spread *= max(ROUGHLY, *(factor for factor, _ in state.moves))
         slack = settings.min_effect * abs(expected)
         bars = outlook.bars_at(least, spread, error)
+        if settings.rise_bar != 1:
+            bars = [*bars[: len(SPANS)], *(settings.rise_bar * bar for bar in bars[len(SPANS) :])]
         low = least - max(bars[0] * spread, slack)
         high = most + max(bars[len(SPANS)] * spread, slack)
         if not outlook.signed and value >= 0:

@@ -17,6 +17,7 @@ from driftline.api.access import Caller, Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
 from driftline.api.service import Running, Service
+from driftline.config.schema import CheckName
 from driftline.sources import Source
 from driftline.store.state import Delivery
 
@@ -30,7 +31,7 @@ def list_alerts(
     model: str | None = None,
     kpi: str | None = None,
     state: Literal["firing", "resolved", ""] = "",
-    check: str | None = None,
+    check: CheckName | Literal[""] = "",
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Any:

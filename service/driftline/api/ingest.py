@@ -16,7 +16,7 @@ from driftline.api.access import Caller, Labeller, Sender
 from driftline.api.inputs import bounded_body
 from driftline.api.problems import problem
 from driftline.api.service import Service
-from driftline.ingest import MAX_BODY_BYTES, Batch, canonical, check_name, read_body
+from driftline.ingest import MAX_BODY_BYTES, Batch, check_name, read_body
 from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, body_format
 from driftline.rows import Kind
 from driftline.store.events import Receipt, ReferencePart, Write
@@ -113,7 +113,7 @@ async def upload_reference(
     """Rows that show what normal is. They replace the old reference at once, when every part up to the `last` is in."""
     if upload is None and (part != 1 or last is False):
         raise HTTPException(422, "a reference in parts needs `upload`, an id that all of its parts share")
-    version = canonical(check_name(version, "version")) if version else None
+    version = check_name(version.strip(), "version") if version else None
     piece = ReferencePart(upload or uuid.uuid4().hex, part, upload is None or bool(last), version)
     return await _take(request, caller, "reference", model, piece)
 

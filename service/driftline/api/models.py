@@ -9,6 +9,8 @@ from driftline.api import schemas, watched
 from driftline.api.access import Admin, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
 from driftline.api.service import Running
+from driftline.config.schema import SERIES
+from driftline.config.values import suggestion
 from driftline.core import Driftline
 from driftline.ingest import canonical, check_name
 from driftline.monitor.status import SourceStatus
@@ -82,6 +84,8 @@ def list_points(
 ) -> Any:
     """One point for each series and window, with its expected band, oldest first."""
     core, source = service.core, service.existing(Source("model", model))
+    if name and name not in SERIES:
+        raise HTTPException(422, f"there is no series {name!r}{suggestion(name, list(SERIES))}")
     if slice_name and slice_name not in (watching := core.settings(model).slices):
         raise HTTPException(404, f"there is no slice {slice_name!r}; the model's `slices` are {sorted(watching)}")
     if subject and canonical(subject) in core.status(source).classes:

@@ -8,8 +8,6 @@ import typer
 from driftline.cli.console import fail, read_config, tell, tell_refusals
 
 if TYPE_CHECKING:
-    from driftline.config import Config
-    from driftline.incidents import Incident
     from driftline.replay import Replayed
     from driftline.rows import Kind
 
@@ -63,7 +61,7 @@ def replay(
         if status.error:
             tell(f"warning: the evaluation of {source.name} failed: {status.error}")
     if form == "json":
-        sys.stdout.buffer.write(msgspec.json.encode(_as_json(result, settings)) + b"\n")
+        sys.stdout.buffer.write(msgspec.json.encode(_as_json(result)) + b"\n")
     else:
         print_timeline(result)
     if fail_on and any(fail_on in ("warning", alert.severity) for alert in result.alerts):
@@ -81,13 +79,7 @@ def _window(text: str | None) -> timedelta | None:
         fail(f"--{describe_errors(error)}")
 
 
-def _owner(incident: "Incident", config: "Config") -> str | None:
-    sources = (incident.lead.source, *incident.sources)
-    blocks = (config.model(name, None) if kind == "model" else config.kpi(name) for kind, name in sources)
-    return next((block.owner for block in blocks if block.owner), None)
-
-
-def _as_json(result: "Replayed", config: "Config") -> dict[str, Any]:
+def _as_json(result: "Replayed") -> dict[str, Any]:
     from functools import cache
 
     from driftline.incidents import incidents_of
@@ -96,7 +88,7 @@ def _as_json(result: "Replayed", config: "Config") -> dict[str, Any]:
     stamp = cache(rfc3339)  # Every series has the same windows.
     return {
         "alerts": [alert.as_json(None) for alert in result.alerts],
-        "incidents": [incident.as_json(None, _owner(incident, config)) for incident in incidents_of(result.alerts)],
+        "incidents": [incident.as_json(None, result.owners[incident.id]) for incident in incidents_of(result.alerts)],
         "series": [
             {"model": model, "name": series.name, "subject": series.subject, "points": points}
             for model, series in result.series

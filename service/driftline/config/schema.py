@@ -41,9 +41,10 @@ SERIES = (
     *CLASS_SERIES,
     *FEATURE_SERIES,
 )
+_SHARES = ("mean_score", "label_coverage", "accuracy", "f1", "roc_auc", *CLASS_SERIES, *FEATURE_SERIES)
 
 
-def _refuse_unknown(keys: Any, known: list[str], what: str) -> None:
+def refuse_unknown(keys: Any, known: list[str], what: str) -> None:
     for key in keys:
         if key not in known:
             raise ValueError(f"unknown {what} '{key}'" + suggestion(str(key), known))
@@ -70,7 +71,7 @@ class Block(BaseModel):
         data = cls._expand({} if data is None else data)
         if not isinstance(data, Mapping):
             return data
-        _refuse_unknown(data, list(cls.model_fields), "key")
+        refuse_unknown(data, list(cls.model_fields), "key")
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -128,7 +129,7 @@ class SourceConfig(Block):
     @field_validator("checks", mode="before")
     @classmethod
     def _known_checks(cls, checks: Any) -> Any:
-        _refuse_unknown(checks if isinstance(checks, Mapping) else (), list(CHECKS), "check")
+        refuse_unknown(checks if isinstance(checks, Mapping) else (), list(CHECKS), "check")
         return checks
 
     @property
@@ -178,7 +179,9 @@ class ModelConfig(SourceConfig):
         for limit in limits:
             if "series" not in limit.model_fields_set:
                 raise ValueError("a model's limit needs a series, such as accuracy")
-            _refuse_unknown([limit.series], list(SERIES), "series")
+            refuse_unknown([limit.series], list(SERIES), "series")
+            if limit.series in _SHARES and not all(0 <= edge <= 1 for edge in (limit.min or 0, limit.max or 0)):
+                raise ValueError(f"{limit.series} runs from 0 to 1, so write 80% as 0.8")
         return limits
 
     @property

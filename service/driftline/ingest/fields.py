@@ -16,6 +16,7 @@ from driftline.rows import PREDICTION, SCHEMAS, Kind
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
 
 _INDEX = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_TIMES = {"date", "day", "time", "datetime"}
 
 
 class Sheet:
@@ -31,6 +32,9 @@ class Sheet:
         found = named_columns(chunk)
         self.headers = [name for name, _ in found]
         self._groups = ("proba", "features") if SCHEMAS[kind] is PREDICTION else ()
+        keys = {key(header) for header in self.headers}
+        if kind in ("kpis", "events") and "timestamp" not in keys and len(keys & _TIMES) == 1:
+            renamed = {"timestamp": min(keys & _TIMES)}  # These come from exports, and have no `columns:` setting.
         ours = [*SCHEMAS[kind].names, "model", *self._groups]
         # A team's name for a field displaces ours only where it is used: their labels may still say `id`.
         theirs = {key(renamed[field]): field for field in ours if field in renamed}

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, cast
 
-import msgspec
 import pyarrow as pa
 import structlog
 
@@ -26,7 +25,8 @@ from driftline_detectors.finding import Finding
 
 log = structlog.get_logger()
 
-_BETWEEN_LOOKS = 15 * SECOND
+_RETRY_AFTER = 15 * SECOND
+_PAUSE_PER_SOURCE = SECOND // 10
 _UPLOAD_PAUSE = 20 * SECOND
 _LONGEST_UPLOAD = 15 * MINUTE
 _STRETCHES_A_TURN = 8
@@ -95,14 +95,16 @@ class Monitor:
                 return True
             # A visit that left work undone counts for nothing, even if it began after this evaluation did.
             resting = last is not None and max(now, last.at) < last.due
-            if last and resting and (seq == last.seq or (patient and now < last.at + _BETWEEN_LOOKS)):
+            # The more sources there are, the less often each is looked at between the closings of its windows.
+            pause = _PAUSE_PER_SOURCE * len(self._events.newest())
+            if last and resting and (seq == last.seq or (patient and now < last.at + pause)):
                 return True
             try:
                 context = self._context(source, seq, now, downtime, replay_end)
                 self._visits[source] = _Visit(seq, now, self._evaluate(context, patient))
             except Exception as error:
                 log.exception("evaluation failed", source=source.key)
-                self._visits[source] = _Visit(-1, now, now + _BETWEEN_LOOKS)
+                self._visits[source] = _Visit(seq if patient else -1, now, now + _RETRY_AFTER)
                 self._note_failure(source, error)
                 return False
             return not context.failures
@@ -133,7 +135,7 @@ class Monitor:
         def keep_going() -> bool:
             return not self._stopping.is_set() and not (patient and next(turns) >= _STRETCHES_A_TURN)
 
-        return Evaluation(walk, self._lifecycle, before).run(new, keep_going)
+        return Evaluation(walk, self._lifecycle, before).run(new, keep_going, patient)
 
     def _archive(self, context: Context, before: SourceStatus) -> int:
         # When it comes back, it is judged afresh, and nobody hears of what happened meanwhile.
@@ -142,8 +144,7 @@ class Monitor:
         status = replace(before, checks=checks, live=False, latest={}, evaluated_at=context.now)
         with self._state.write() as state:
             self._lifecycle.close_all(state, context.source, _ARCHIVED, context.now)
-            bookmark = msgspec.to_builtins(progress, str_keys=True)
-            state.sources.set(context.source, progress=bookmark, status=msgspec.to_builtins(status))
+            state.sources.set(context.source, progress=progress.stored(), status=status.stored())
         return FOREVER
 
     def _note_failure(self, source: Source, error: Exception) -> None:
@@ -154,7 +155,7 @@ class Monitor:
                 c: s if s.status == "breach" else CheckStatus("unknown", reason) for c, s in before.checks.items()
             }
             status = replace(before, checks=checks, error=reason, failures=before.failures + 1)
-            state.sources.set(source, status=msgspec.to_builtins(status))
+            state.sources.set(source, status=status.stored())
 
 
 def _history_is_arriving(new: pa.Table, now: int) -> bool:

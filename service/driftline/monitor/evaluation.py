@@ -27,7 +27,7 @@ class Evaluation:
         self._walk, self._lifecycle, self._before = walk, lifecycle, before
         self._context, self._progress, self._source = walk.context, walk.context.progress, walk.context.source
 
-    def run(self, new: pa.Table, keep_going: Callable[[], bool]) -> int:
+    def run(self, new: pa.Table, keep_going: Callable[[], bool], patient: bool) -> int:
         """Gives the time at which the source next needs evaluating, if no new data comes."""
         walk, context, progress = self._walk, self._context, self._progress
         reference = progress.reference
@@ -35,50 +35,72 @@ class Evaluation:
         fingerprint = self._fingerprint()
         late, rebuilt = walk.late(new), fingerprint != progress.fingerprint
         until, due = walk.horizon() if progress.arrivals.rows else (-FOREVER, FOREVER)
-        until = max(until, progress.position if not rebuilt else -FOREVER)
-        back = -FOREVER if rebuilt else self._worth_going_back(late)
-        if progress.backlog is None:
-            fresh = context.upto > progress.cursor
-            arrived = context.events.arrived_between(self._source, progress.cursor)[0] if fresh else 0
-            progress.backlog = Backlog(arrived or context.now, min(progress.judged_until, context.now + DAY))
-        backlog = progress.backlog
+        if (
+            patient
+            and walk.windowed
+            and until <= progress.position
+            and not (late or rebuilt or progress.backlog or self._before.error)
+        ):
+            progress.cursor = context.upto  # Rows for a window that is still open need only be noted.
+            with context.state.write() as state:
+                state.sources.set(self._source, progress=progress.stored(), status=self._status(self._before))
+            return due
+        until = until if rebuilt else max(until, progress.position)
+        backlog = progress.backlog = progress.backlog or self._new_backlog()
         backlog.rebuilt |= rebuilt and bool(progress.fingerprint)
         # What the past looks like against another reference is no record of what happened.
         backlog.keep_past &= reference in ("", progress.reference)
 
-        position = self._resume(back)
-        backlog.closed = [episode for episode in backlog.closed if (episode.resolved_at or 0) <= position]
+        resumed = self._resume(-FOREVER if rebuilt else self._worth_going_back(late))
+        position, saves = self._walk_on(resumed, until, backlog, keep_going)
+        judged = (
+            walk.finish(position, [time for time, _ in late if time < resumed]) if position > -FOREVER else position
+        )
+        backlog.closed += self._take_closed()
+        progress.cursor, progress.fingerprint, progress.position = context.upto, fingerprint, position
+        if caught_up := position >= until:
+            progress.backlog, progress.judged_until = None, judged
+            still_open = walk.memory.episodes.open
+            still_open |= {key: self._explained(episode, judged) for key, episode in still_open.items()}
+            episodes = [*(self._explained(episode, judged) for episode in backlog.closed), *still_open.values()]
+        status = self._status(self._findings(rebuilt))
+        with context.state.write() as state:
+            if caught_up:
+                self._lifecycle.reconcile(state, self._source, walk.settings, episodes, backlog, context.now)
+            if context.replay_end is None:
+                self._save(state, resumed, saves | {position: packing.pack(walk.memory)})
+            state.sources.set(self._source, progress=progress.stored(), status=status)
+        return due if caught_up else context.now
+
+    def _new_backlog(self) -> Backlog:
+        context, progress = self._context, self._progress
+        arrived = (
+            context.events.first_arrival(self._source, progress.cursor) if context.upto > progress.cursor else None
+        )
+        return Backlog(arrived or context.now, min(progress.judged_until, context.now + DAY))
+
+    def _walk_on(
+        self, position: int, until: int, backlog: Backlog, keep_going: Callable[[], bool]
+    ) -> tuple[int, dict[int, bytes | None]]:
+        """Gives how far it came, and the checkpoints that it made on the way for late data to go back to."""
+        walk, context = self._walk, self._context
+        backlog.closed = [
+            episode
+            for episode in backlog.closed
+            if (episode.resolved_at or 0) <= position or position >= self._progress.position
+        ]
+        ages = (walk.window, DAY, *_CHECKPOINT_AGES) if until > position and context.replay_end is None else ()
+        pauses = [walk.edge(until - age) for age in ages]
+        stops = [*pauses, *(walk.edge(given.position) for given in context.choice.accepted), until]
         saves: dict[int, bytes | None] = {}
-        unwalked = [time for time, _ in late if time < position]
-        pauses = [walk.edge(until - age) for age in (walk.window, DAY, *_CHECKPOINT_AGES)] if until > position else []
-        pauses = pauses if context.replay_end is None else []
         self._accept(position)
         while position < until and keep_going():
-            stops = [*pauses, *(walk.edge(time) for _, time in context.choice.accepted), until]
             position = walk.advance(position, min(stop for stop in stops if stop > position))
             self._accept(position)
             backlog.closed += self._take_closed()
             if position in pauses:
                 saves[position] = packing.pack(walk.memory)
-        judged = walk.finish(position, unwalked) if position > -FOREVER else position
-        backlog.closed += self._take_closed()
-
-        caught_up = position >= until
-        progress.cursor, progress.fingerprint, progress.position = context.upto, fingerprint, position
-        if caught_up:
-            progress.backlog, progress.judged_until = None, judged
-            still_open = walk.memory.episodes.open
-            still_open |= {key: self._explained(episode, judged) for key, episode in still_open.items()}
-            episodes = [*(self._explained(episode, judged) for episode in backlog.closed), *still_open.values()]
-        status = msgspec.to_builtins(self._status(rebuilt))
-        with context.state.write() as state:
-            if caught_up:
-                self._lifecycle.reconcile(state, self._source, walk.settings, episodes, backlog, context.now)
-            if context.replay_end is None:
-                self._save(state, self._resumed_at, saves | {position: packing.pack(walk.memory)})
-            bookmark = msgspec.to_builtins(progress, str_keys=True, enc_hook=float)
-            state.sources.set(self._source, progress=bookmark, status=status)
-        return due if caught_up else context.now
+        return position, saves
 
     def _explained(self, episode: Episode, judged: int) -> Episode:
         """An alert goes out with or without its causes."""
@@ -107,7 +129,6 @@ class Evaluation:
         with context.state.read() as state:
             time = max((time for time in state.checkpoints.times(self._source) if time <= back), default=-FOREVER)
             saved = state.checkpoints.at(self._source, [time]) if time > -FOREVER else {}
-        self._resumed_at = time
         if saved:
             walk.memory = packing.unpack(saved[time], walk.memory_type)
             return time
@@ -119,9 +140,9 @@ class Evaluation:
 
     def _accept(self, position: int) -> None:
         memory = self._walk.memory
-        for since, time in self._context.choice.accepted[memory.acceptances :]:
-            if self._walk.edge(time) <= position:
-                self._walk.accept(since, time)
+        for acceptance in self._context.choice.accepted[memory.acceptances :]:
+            if self._walk.edge(acceptance.position) <= position:
+                self._walk.accept(acceptance)
                 memory.acceptances += 1
 
     def _take_closed(self) -> list[Episode]:
@@ -141,15 +162,21 @@ class Evaluation:
                 kept.setdefault((reach, time // (reach // 4)), time)
         state.checkpoints.remove(self._source, set(times[:-3]) - set(kept.values()))
 
-    def _status(self, rebuilt: bool) -> SourceStatus:
-        walk, context, progress = self._walk, self._context, self._progress
+    def _findings(self, rebuilt: bool) -> SourceStatus:
+        status, failures = self._walk.status(), self._context.failures
         return replace(
-            walk.status(),
-            evaluated_at=context.now,
-            judged_until=progress.judged_until if progress.judged_until > -FOREVER else None,
-            grace=walk.grace(),
-            live=progress.arrivals.live_since is not None,
-            latest=walk.newest_figures({} if rebuilt else self._before.latest),
-            error="; ".join(f"{check} {reason}" for check, reason in context.failures.items()) or None,
-            failures=self._before.failures + bool(context.failures),
+            status,
+            latest=self._walk.newest_figures({} if rebuilt else self._before.latest),
+            error="; ".join(f"{check} {reason}" for check, reason in failures.items()) or None,
+            failures=self._before.failures + bool(failures),
         )
+
+    def _status(self, findings: SourceStatus) -> dict[str, Any]:
+        progress = self._progress
+        return replace(
+            findings,
+            evaluated_at=self._context.now,
+            judged_until=progress.judged_until if progress.judged_until > -FOREVER else None,
+            grace=self._walk.grace(),
+            live=progress.arrivals.live_since is not None,
+        ).stored()

@@ -16,7 +16,7 @@ from driftline.monitor.grid import Grid
 from driftline.monitor.pulse import Pulse, PulseMemory
 from driftline.monitor.series import amend, figures_of
 from driftline.monitor.status import SourceStatus
-from driftline.monitor.walk import Context, Memory, Walk
+from driftline.monitor.walk import Acceptance, Context, Memory, Walk
 from driftline.store.events import Span
 from driftline.times import FOREVER, HOUR, MINUTE, SECOND, micros
 from driftline_detectors.finding import Floats, Ints
@@ -40,6 +40,7 @@ class KpiWalk(Walk[KpiMemory]):
         self.context, self.settings, self.latest = context, settings, {}
         self.window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
         self.grid = Grid(self.window, settings.zone) if settings.aggregate else None
+        self.windowed = self.grid is not None
         self.grain = self.grid.grain if self.grid else MINUTE
         name, budget = context.source.name, settings.false_alarm_budget
         effect = settings.check("seasonal_anomaly").min_effect or 0
@@ -97,8 +98,8 @@ class KpiWalk(Walk[KpiMemory]):
         self.latest |= points[max(points)] if points else {}
         return end
 
-    def accept(self, since: int, time: int) -> None:
-        self.pulse.accept(self.memory.pulse, self.memory.episodes, time)
+    def accept(self, acceptance: Acceptance) -> None:
+        self.pulse.accept(self.memory.pulse, self.memory.episodes, acceptance.given_at)
 
     def finish(self, position: int, unwalked: list[int]) -> int:
         context = self.context

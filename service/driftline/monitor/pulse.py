@@ -125,9 +125,11 @@ class Pulse:
         ):
             usual = (memory.rows + rows) / max(memory.windows + bool(rows), 1)
             if memory.last is not None and memory.last < start:
-                known = memory.rows >= _ESTABLISHED_ROWS and memory.windows >= _ESTABLISHED_WINDOWS
-                stop = min(start, memory.last + self.grid.length * (_MOST_ZEROS if known else _MOST_EARLY_ZEROS))
-                lines += [(empty, 0, known, usual) for empty in self.grid.between(max(memory.last, span[0]), stop)]
+                if memory.rows >= _ESTABLISHED_ROWS and memory.windows >= _ESTABLISHED_WINDOWS:
+                    stop = min(start, memory.last + self.grid.length * _MOST_ZEROS)
+                    lines += [(empty, 0, True, usual) for empty in self.grid.between(max(memory.last, span[0]), stop)]
+                elif rows and start - memory.last <= self.grid.length * _MOST_EARLY_ZEROS:
+                    lines += [(empty, 0, False, usual) for empty in self.grid.between(memory.last, start)]
             if rows:
                 lines.append((start, value, True, usual))
                 memory.rows, memory.windows, memory.last = memory.rows + rows, memory.windows + 1, int(end)

@@ -56,6 +56,9 @@ class SourceStatus:
     """Why the last evaluation, or one of its checks, failed."""
     failures: int = 0
 
+    def stored(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
     @staticmethod
     def of(stored: dict[str, Any] | None) -> "SourceStatus":
         return msgspec.convert(stored or {}, SourceStatus)

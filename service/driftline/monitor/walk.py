@@ -34,14 +34,22 @@ log = structlog.get_logger()
 ACCEPTED = Finding("ok", "accepted as the new normal", resolution="accepted")
 
 
+@dataclass(frozen=True)
+class Acceptance:
+    since: int
+    """From when the new normal runs."""
+    position: int
+    """How far the source had been walked."""
+    given_at: int
+
+
 @dataclass
 class Choice:
     """What the owner has declared normal."""
 
     range: Span | None = None
     range_chosen_at: int = 0
-    accepted: list[Span] = field(default_factory=list)
-    """For each acceptance, from when the new normal runs, and how far the source had been judged when it was given."""
+    accepted: list[Acceptance] = field(default_factory=list)
 
     @staticmethod
     def of(stored: dict[str, Any] | None) -> "Choice":
@@ -77,6 +85,9 @@ class Progress:
     summarised_until: int = -FOREVER
     newest_label: int = -FOREVER
     label_lateness: dict[int, int] = field(default_factory=dict)
+
+    def stored(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self, str_keys=True, enc_hook=float))
 
     @staticmethod
     def of(stored: dict[str, Any] | None) -> "Progress":
@@ -136,6 +147,7 @@ class Walk(ABC, Generic[M]):
     window: int
     """A second, for a KPI that is judged a point at a time."""
     grain: int
+    windowed: bool = True
 
     @abstractmethod
     def fingerprint(self) -> list[Any]:
@@ -162,7 +174,7 @@ class Walk(ABC, Generic[M]):
         """Walks a bounded stretch of the way, and says how far it came."""
 
     @abstractmethod
-    def accept(self, since: int, time: int) -> None: ...
+    def accept(self, acceptance: Acceptance) -> None: ...
 
     @abstractmethod
     def finish(self, position: int, unwalked: list[int]) -> int:
@@ -192,7 +204,9 @@ class Walk(ABC, Generic[M]):
             complete = max(complete, arrivals.overtaken(context.now, self.window))
         if arrivals.live_since is None and grid.end(last) <= complete:
             return grid.end(last), FOREVER
-        return grid.start(complete), grid.end(complete) + grace
+        closing = grid.end(complete)
+        overtaken = self.settings.grace is None and arrivals.overtaken(FOREVER, self.window) >= closing
+        return grid.start(complete), closing + (least_grace(self.window) if overtaken else grace)
 
     def newest_figures(self, before: Points) -> Points:
         """A series that the newest window lacks keeps its last value, up to a bound on how many there are."""

@@ -71,7 +71,9 @@ class Explainer:
         where = [_concentrated("version" if version else "slice", place, change, episode)] if place else []
         rollout = [] if version else _rollout(case, events, lane, zone)
         if own:
-            detail = "the change is in this input itself" + ("" if place else ", and no one slice of the rows holds it")
+            detail = "the change is in these values themselves" + (
+                "" if place else ", and no one slice of the rows holds it"
+            )
             causes = [*where, *rollout, *deploy, {"kind": "feature", "name": own, "detail": detail}, *features]
         else:
             causes = [*where, *rollout, *features, *deploy]

@@ -30,6 +30,7 @@ class Judge:
     context: Context
     settings: ModelConfig
     choices: Choices
+    features: Collection[str]
     _settings: dict[int, Setting] = field(default_factory=dict)
 
     def setting(self, lane: Lane, half: Half) -> Setting:
@@ -79,8 +80,7 @@ class Judge:
         if lane.rows and classifies and not lane.slice and self.settings.check("novel_class").enabled:
             with self.context.guard("novel_class"):
                 known = lane.layout.classes + (lane.labels.sums.named("label") if lane.labels else [])
-                rows = float(lane.rows.sums["rows"].sum())
-                judge_novelty(lane.watch, book, kind, known, rows, self.choices.calendar.zone)
+                judge_novelty(lane.watch, book, kind, known, lane.rows.sums, self.choices.calendar.zone)
 
     def limits(self, watch: Watch, lanes: list[Lane], frontier: float, settled: float) -> Finding | None:
         """`settled` is the start of the newest window that should have its labels. Gives the least sure answer."""
@@ -103,7 +103,7 @@ class Judge:
         """A limit that names no subject holds for the positive class, or else for every class or feature."""
         target = self.choices.target
         if limit.subject is None and limit.series in FEATURE_SERIES:
-            return [*(lane.layout.shapes or book.named("present"))]
+            return [*sorted(self.features)]
         by_class = limit.series in (*CLASS_SERIES, "prediction_bias") and target.task != "regression"
         if limit.subject is None and by_class and target.positive is None:
             return [*book.named("predicted")]
@@ -114,6 +114,8 @@ class Judge:
         book = book.lines(book.times >= watch.floors.get(topic, -np.inf))
         if not len(book):
             return Finding("unknown", f"{name} has no rows yet")
+        if limit.series in FEATURE_SERIES and subject not in {*self.features, *lane.layout.shapes}:
+            return Finding("unknown", f"a limit names the feature {subject}, which this model has never had")
         spans = spans_of(len(book))
         pooled = book.pooled(spans)
         figures = Figures(pooled, self.choices.target, lane.layout, lane.rows.sums if lane.rows else Book())
@@ -131,7 +133,7 @@ class Judge:
 def _following_the_clock(lane: Lane, half: Half) -> list[str]:
     """The topics that a reference without timestamps cannot speak to."""
     muted = []
-    for name, shape in lane.layout.shapes.items() if lane.reference.start is None else ():
+    for name, shape in lane.layout.shapes.items() if np.isnan(half.sums.times[0]) else ():
         if shape.few_values and (how := stillness(lane.recent, half.sums, name)) in ("steps", "holds"):
             muted += [topic_key("feature_drift", name), topic_key("data_quality", f"{name}/stuck")]
             for topic in lane.watch.troubles.keys() & muted[-2:] if how == "steps" else ():

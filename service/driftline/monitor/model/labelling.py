@@ -30,7 +30,7 @@ class Labelling:
         progress, now = context.progress, context.now
         labels = context.events.label_arrivals(context.source.name, progress.cursor, context.upto, grid.grain)
         made, known = labels["timestamp"].to_numpy(), labels["known"].to_numpy()
-        self.changed.update(grid.starts(made[known < progress.position]).tolist())
+        self.changed.update(grid.starts(made).tolist())
         progress.newest_label = int(known.max(initial=progress.newest_label))
         if len(known) and known.min() >= (progress.arrivals.first_report or FOREVER):
             lateness = progress.label_lateness

@@ -31,6 +31,7 @@ class References:
 
     default: StoredReference | Span | None
     versions: list[StoredReference]
+    range_chosen_at: int = 0
 
     @staticmethod
     def of(events: EventStore, model: str, choice: Choice) -> "References":
@@ -38,9 +39,17 @@ class References:
         default = next((entry for entry in stored if entry.version is None), None)
         own = [entry for entry in stored if entry.version is not None]
         if choice.range and (default is None or default.arrived <= choice.range_chosen_at):
-            return References(choice.range, [e for e in own if not e.by_column or e.arrived > choice.range_chosen_at])
+            own = [entry for entry in own if not entry.by_column or entry.arrived > choice.range_chosen_at]
+            return References(choice.range, own, choice.range_chosen_at)
         twins = [entry for entry in own if default and entry.upload == default.upload]
         return References(default, [entry for entry in own if twins != [entry]])
+
+    def of_version(self, version: str | None) -> StoredReference | Span | None:
+        return next((entry for entry in self.versions if entry.version == version), self.default)
+
+    def chosen_at(self, version: str | None) -> int:
+        source = self.of_version(version)
+        return source.arrived if isinstance(source, StoredReference) else self.range_chosen_at
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,7 @@ class Learner:
         return lane.sliced(self.reader.sample(span, span[1], self.reader.thinning(span, most)))
 
     def _fixed(self, version: str | None, most: int) -> tuple[pa.Table | None, int]:
-        source = next((e for e in self.references.versions if e.version == version), self.references.default)
+        source = self.references.of_version(version)
         if isinstance(source, StoredReference):
             return self.reader.reference(source, most)
         table = self.reader.sample(source, every=self.reader.thinning(source, most)) if source else None

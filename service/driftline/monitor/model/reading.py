@@ -1,7 +1,7 @@
 """Stored rows as the detectors' arrays, with the model's task and `class_map` applied."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from driftline_detectors.target import Target, infer_target
 # Past this many rows, more of a reference adds less than a model's natural variation takes away.
 _REFERENCE_ROWS = 200_000
 _REFERENCE_CELLS = 12_000_000
+_BOOLEANS = {"true": "1", "false": "0"}
 _NO_VALUE = pa.array(["na", "n/a", "none", "nil", "<na>", "#n/a", "-", "?"])
 
 
@@ -27,19 +28,27 @@ def find_target(events: EventStore, model: str, settings: ModelConfig, reference
     counts: dict[str, float] = {}
     scores: dict[str, float] = {}
     outputs = events.outputs(model, reference).to_pylist()
+    seen = {settings.class_map.get(entry["value"], entry["value"]) for entry in outputs} - {None}
+    mixed = seen <= {*_BOOLEANS, *_BOOLEANS.values()} and 0 < len(seen & set(_BOOLEANS)) < len(seen)
     for entry in outputs:
-        if (name := settings.class_map.get(entry["value"], entry["value"])) is not None:
+        if entry["value"] is not None:
+            name = _mapped(entry["value"], settings, mixed)
             counts[name] = counts.get(name, 0) + entry["rows"]
             if entry["score"] is not None:
                 scores.setdefault(name, entry["score"])
-    with_proba = {column.removeprefix(PROBA) for column in events.columns(model) if column.startswith(PROBA)}
-    classes = {settings.class_map.get(name, name) for name in with_proba}
+    classes = {_mapped(c.removeprefix(PROBA), settings, mixed) for c in events.columns(model) if c.startswith(PROBA)}
     # A class that has a probability only since the reference was made is news, not a change of task.
     classes = classes & set(counts) or classes if reference else classes
     probabilities = len(classes) or int(any(entry["score"] is not None for entry in outputs))
-    return infer_target(
-        dict.fromkeys(classes, 0) | counts, scores, probabilities, settings.task, settings.positive_class
-    )
+    closeness = (outputs[0]["closeness"] or 0) if outputs else 0
+    positive = settings.positive_class and _mapped(settings.positive_class, settings, mixed)
+    target = infer_target(dict.fromkeys(classes, 0) | counts, scores, probabilities, settings.task, positive, closeness)
+    return replace(target, booleans_as_numbers=mixed)
+
+
+def _mapped(name: str, settings: ModelConfig, booleans_as_numbers: bool) -> str:
+    name = settings.class_map.get(name, name)
+    return _BOOLEANS.get(name, name) if booleans_as_numbers else name
 
 
 @dataclass(frozen=True)
@@ -106,7 +115,7 @@ class Reader:
         )
 
     def _mapped(self, name: str) -> str:
-        return self.settings.class_map.get(name, name)
+        return _mapped(name, self.settings, self.target.booleans_as_numbers)
 
     def _outcomes(self, column: pa.ChunkedArray) -> Words | Floats:
         words = _words(column)
@@ -114,7 +123,11 @@ class Reader:
             numbers = pd.to_numeric(pd.Series([*words.names, None], dtype=object), errors="coerce").to_numpy(float)
             values: Floats = np.where(np.isfinite(numbers), numbers, np.nan)[words.codes]
             return values
-        mapped = Words.of([self._mapped(name) for name in words.names]) if self.settings.class_map else None
+        mapped = (
+            Words.of([self._mapped(name) for name in words.names])
+            if self.settings.class_map or self.target.booleans_as_numbers
+            else None
+        )
         return Words(np.r_[mapped.codes, -1][words.codes], mapped.names) if mapped else words
 
     def _from_score(self, prediction: Words, score: Floats) -> Words:

@@ -29,15 +29,37 @@ def report(
         unclear = Finding("unknown", "it is unclear which class is the positive one; set positive_class")
         only_scores = not lane.recent["classified"].any()
         quiet |= dict.fromkeys(("class_imbalance", *_NEED_LABELS) if only_scores else ("prediction_bias",), unclear)
+    if mismatch := _mismatch(lane, target):
+        quiet |= dict.fromkeys(_NEED_LABELS, Finding("unknown", mismatch))
+    if empty := [
+        other.slice_name for other in memory.lanes if other.slice and len(lane.recent) and not len(other.recent)
+    ]:
+        quiet["data_quality"] = Finding("unknown", f"no row has met the condition of the slice {empty[0]}")
     status = SourceStatus(
         task=target.task,
         positive_class=target.positive,
         classes=lane.layout.classes or lane.recent.named("predicted"),
-        features={name: shape.kind for name, shape in lane.layout.shapes.items()},
+        features={
+            name: shape.kind for name, shape in lane.layout.shapes.items() if name not in ("score", "prediction")
+        },
         references=[lane.reference for lane in whole(memory.lanes)],
         labels_mature_after=None if memory.mature_after is None else round(memory.mature_after * SECOND),
     )
     return {check: quiet[check] for check in CHECKS}, status
+
+
+def _mismatch(lane: Lane, target: Target) -> str | None:
+    """Figures that are all zero because of how classes are written must not pass for healthy ones."""
+    book = lane.labelled
+    if book["labelled"].sum() < MIN_ROWS or target.task == "regression":
+        return None
+    labels, guesses = ({name for name in book.named(kind) if book[kind, name].any()} for kind in ("label", "guess"))
+    if not labels & guesses:
+        examples = f"predictions such as {min(guesses)[:40]} never match labels such as {min(labels)[:40]}"
+        return f"{examples}; send a probability as score, or match the classes with class_map"
+    if target.positive and len(labels) > 1 and target.positive not in labels | guesses:
+        return f"the positive_class {target.positive} occurs in no prediction or label"
+    return None
 
 
 def _learning(lane: Lane, position: int) -> Finding:
@@ -73,6 +95,8 @@ def _pooled(check: str, lane: Lane, memory: ModelMemory, position: int) -> Findi
     if rows < MIN_ROWS:
         return Finding("unknown", f"needs {MIN_ROWS} rows to compare, and has {rows:.0f}")
     still = "; the reference is still being learned" if lane.learning.reference else ""
+    if lane.rows.norm.days < 6.5 and check != "data_quality":
+        still += "; until the pattern of a whole week is known, only gross changes show"
     return Finding("ok", f"as in the reference, over the last {counted(rows, 'row')}{still}")
 
 

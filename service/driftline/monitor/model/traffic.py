@@ -26,6 +26,7 @@ VOLUME_BUDGET = 0.15
 OUTPUT_BUDGET = 0.1
 SILENCE_BUDGET = 0.15
 _MIN_EFFECT = 0.1
+_RISE_BAR = 2  # Mailings and busy Mondays bring more traffic, and harm nobody.
 _LONGEST_GAP = 4 * DAY
 _AGREEMENT = 1.25
 
@@ -46,7 +47,7 @@ class Traffic:
         settings, limits = self.settings, [limit for limit in self.settings.limits if limit.series == "volume"]
         budget = SILENCE_BUDGET * settings.false_alarm_budget
         silence = SilenceSettings("predictions", settings.zone, settings.calendar, budget, self.grid.length / SECOND)
-        seasonal = self._seasonal("volume", VOLUME_BUDGET)
+        seasonal = replace(self._seasonal("volume", VOLUME_BUDGET), rise_bar=_RISE_BAR)
         return Pulse(self.context, settings, "volume", "volume", seasonal, silence, limits, self.grid, True, True)
 
     def _seasonal(self, name: str, budget: float) -> SeasonalSettings:

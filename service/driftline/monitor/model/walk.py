@@ -26,7 +26,7 @@ from driftline.monitor.model.traffic import Traffic
 from driftline.monitor.series import times_of
 from driftline.monitor.status import SourceStatus
 from driftline.monitor.versions import newest_verdict
-from driftline.monitor.walk import ACCEPTED, Context, Walk
+from driftline.monitor.walk import ACCEPTED, Acceptance, Context, Walk
 from driftline.store.events import FIRST_ROWS, Span, StoredReference
 from driftline.times import DAY, FOREVER, SECOND, micros
 from driftline_detectors.baseline import Choices
@@ -64,7 +64,7 @@ class ModelWalk(Walk[ModelMemory]):
         )
         self.summariser = Summariser(context, self.reader, self.grid)
         self.learner = Learner(self.reader, self.references, choices)
-        self.judge = Judge(context, settings, choices)
+        self.judge = Judge(context, settings, choices, set(self.reader.features))
         self.charter = Charter(self.summariser, self.judge, self.latest)
         self.labelling = Labelling(self.summariser)
         self.explainer = Explainer(self.reader, self.learner, self.window)
@@ -189,21 +189,23 @@ class ModelWalk(Walk[ModelMemory]):
             complete = found[1] == len(found[0]) and len(whole(memory.lanes)) == 1
             self.traffic.prime(memory.pulse, lane, found[0], live, first=first, complete=complete)
 
-    def accept(self, since: int, time: int) -> None:
-        memory = self.memory
-        self.traffic.accept(memory.pulse, memory.lanes, memory.episodes, time)
+    def accept(self, acceptance: Acceptance) -> None:
+        memory, since, time = self.memory, acceptance.since, acceptance.position
+        self.traffic.accept(memory.pulse, memory.lanes, memory.episodes, acceptance.given_at)
         self.labelling.accept(memory)
         for lane in memory.lanes:
-            if lane.watch.troubles or since < time:
+            # A reference that was chosen since is the owner's newer word.
+            if (lane.watch.troubles or since < time) and self.references.chosen_at(lane.version) <= acceptance.given_at:
                 relearn(lane, self.grid.start(since), self.grid.start(time))
-        publish(memory, time, ACCEPTED)
+        publish(memory, acceptance.given_at, ACCEPTED)
         self._learn(self.grid.start(time))
 
     def finish(self, position: int, unwalked: list[int]) -> int:
         windows = set(self.grid.starts(np.array(unwalked, np.int64)).tolist())
+        known_by = position if self.context.replay_end is not None else max(position, self.context.now + 1)
         self.charter.amend(windows, self.memory.lanes)
         self.charter.labels(
-            sorted(time for time in self.labelling.changed | windows if time < position), position, self.memory
+            sorted(time for time in self.labelling.changed | windows if time < position), known_by, self.memory
         )
         return position
 

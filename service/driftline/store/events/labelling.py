@@ -11,6 +11,11 @@ _KNOWN = f"""CASE
     ELSE greatest(l.arrived, p.timestamp) END"""
 
 
+def _having(table: str, ids: str, upto: int) -> str:
+    """Going by way of `seq` reads only the hashes of the whole table, and the other columns only near the matches."""
+    return f"seq IN (SELECT seq FROM {table} WHERE seq <= {upto} AND id_hash IN ({ids}))"
+
+
 def label_history(tables: ModelTables, ids: str, inline: str, upto: int, columns: list[str]) -> str:
     """Every label that the predictions with these ids have had, one row each.
 
@@ -23,13 +28,13 @@ def label_history(tables: ModelTables, ids: str, inline: str, upto: int, columns
     return f"""
         WITH l AS MATERIALIZED (
             SELECT *, coalesce(timestamp, arrived) AS time FROM {tables.labels}
-            WHERE seq <= {upto} AND id_hash IN ({ids})
+            WHERE {_having(tables.labels, ids, upto)}
         ), p AS MATERIALIZED (
             SELECT {carried}, id, arrived, label, coalesce(version, '') AS lane,
                 -- The first prediction with an id also takes the labels that came before it.
                 CASE WHEN row_number() OVER (PARTITION BY id, version ORDER BY timestamp, seq) = 1
                     THEN -{FOREVER} ELSE timestamp END AS since
-            FROM {tables.predictions} WHERE seq <= {upto} AND id_hash IN (SELECT id_hash FROM l)
+            FROM {tables.predictions} WHERE {_having(tables.predictions, "SELECT id_hash FROM l", upto)}
         ), given AS (
             SELECT {of_p}, l.label, {_KNOWN} AS known, l.time, l.seq AS turn
             FROM (SELECT * FROM l JOIN (SELECT DISTINCT id, lane FROM p) USING (id)) l

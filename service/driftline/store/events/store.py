@@ -147,17 +147,20 @@ class EventStore:
                 GROUP BY seq, timestamp, known, label, previous HAVING sum(side) <> 0
             ) GROUP BY {_floor("timestamp", grain)}, {_floor("known", grain)}""")
 
-    def arrived_between(self, source: Source, after: int) -> tuple[int, int]:
-        """When the first and the last of the rows after this one came, labels included."""
+    def first_arrival(self, source: Source, after: int) -> int | None:
+        """When the first of the rows after this one came, labels included."""
         table, mine, values = self._stream(source)
         query = f"SELECT arrived FROM {table} WHERE {mine} AND seq > {after}"
         if source.kind == "model":
             query += f" UNION ALL SELECT arrived FROM {self._tables(source.name).labels} WHERE seq > {after}"
-        found = self._table(f"SELECT min(arrived) AS first, max(arrived) AS last FROM ({query})", values).to_pylist()[0]
-        return found["first"] or 0, found["last"] or 0
+        arrived: int | None = self._table(f"SELECT min(arrived) FROM ({query})", values)[0][0].as_py()
+        return arrived
 
     def outputs(self, model: str, reference: StoredReference | None) -> pa.Table:
-        """Each `value` predicted or labelled in the reference, or else the first data: its `rows`, mean `score`."""
+        """Each `value` predicted or labelled in the reference, or else the first data: its `rows`, mean `score`.
+
+        Every line also has the `closeness` of wrong predictions to their labels, as a correlation.
+        """
         tables = self._tables(model)
         columns = "id, timestamp, prediction, score, label"
         rows, late = f"SELECT {columns} FROM {tables.reference} WHERE upload = ?", ""
@@ -165,10 +168,17 @@ class EventStore:
             rows = f"""SELECT * FROM (SELECT {columns} FROM {tables.predictions} LIMIT {FIRST_ROWS})
                 QUALIFY timestamp < quantile_disc(timestamp, 0.01) OVER () + {14 * DAY}
                     OR row_number() OVER (ORDER BY timestamp) <= 500"""
-            late = f"UNION ALL SELECT label, NULL FROM {tables.labels} SEMI JOIN sample USING (id)"
+            late = f"""UNION ALL SELECT prediction, score, l.label FROM {tables.labels} l
+                JOIN (SELECT DISTINCT ON (id) * FROM sample ORDER BY timestamp) USING (id)"""
+        numbers = ", ".join(f"try_cast({name} AS INTEGER)" for name in ("prediction", "label"))
         return self._table(
-            f"""WITH sample AS ({rows}) SELECT value, count(*) AS rows, avg(score) AS score FROM (
-                SELECT prediction AS value, score FROM sample UNION ALL SELECT label, NULL FROM sample {late}
+            f"""WITH sample AS ({rows}), pairs AS (SELECT prediction, score, label FROM sample {late})
+            SELECT value, count(*) AS rows, avg(score) AS score,
+                (SELECT corr({numbers}) FROM pairs WHERE prediction <> label) AS closeness
+            FROM (
+                SELECT prediction AS value, score FROM sample
+                -- A bare score says by its label which class it is for.
+                UNION ALL SELECT label, CASE WHEN prediction IS NULL THEN score END FROM pairs
             ) GROUP BY value ORDER BY rows DESC, value LIMIT 5000""",
             [reference.upload] if reference else [],
         )
