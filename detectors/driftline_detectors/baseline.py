@@ -8,6 +8,7 @@ import numpy as np
 from driftline_detectors.book import Book, Groups, commonest
 from driftline_detectors.calendar import Calendar
 from driftline_detectors.checks import POOLED_CHECKS
+from driftline_detectors.fairness import count_groups
 from driftline_detectors.features import Kind, Shape, shape_of
 from driftline_detectors.finding import Floats
 from driftline_detectors.norm import Norm, Troubles, fit_norm
@@ -32,6 +33,8 @@ class Choices:
     checks: Collection[str] = tuple(POOLED_CHECKS)
     check_effects: Mapping[str, float] = field(default_factory=dict)
     feature_effects: Mapping[str, float] = field(default_factory=dict)
+    protected: list[str] = field(default_factory=list)
+    favourable: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ def fit_rows(
     def summary(rows: Rows) -> Book:
         rows, times, groups = _by_window(rows, choices)
         sums = summarise_rows(rows, groups, layout, choices.calendar.zone)
+        sums |= count_groups(rows, groups, choices.protected, choices.favourable)
         return Book.of(times, sums | {("offered",): sums["rows",]})
 
     book = summary(reference)

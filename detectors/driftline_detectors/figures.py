@@ -7,10 +7,12 @@ import numpy as np
 
 from driftline_detectors.book import Book, Column
 from driftline_detectors.distances import binned, jensen_shannon
+from driftline_detectors.fairness import compare
 from driftline_detectors.finding import Floats, Measure
 from driftline_detectors.signals import ratio
 from driftline_detectors.summaries import Layout
 from driftline_detectors.target import Target
+from driftline_detectors.words import SHARED_BY
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Figures:
             *((name, None) for name in ("mean_score", "mean_prediction")),
             *(("predicted_share", name) for name in self.book.named("predicted")),
             *(("missing_share", name) for name in features),
+            *(("disparate_impact", f"{column[1]}={column[2]}") for column in self.book.columns if column[0] == "group"),
             *(("drift", name) for name, shape in self.layout.shapes.items() if shape.cuts or shape.categories),
         ]
 
@@ -115,6 +118,14 @@ def _drift(figures: Figures, name: str) -> Figure:
     )
 
 
+def _disparate_impact(figures: Figures, group: str) -> Figure:
+    """A group's rate of the favourable class, over that of the group with the highest."""
+    column, name = next((c[1:] for c in figures.book.columns if c[0] == "group" and "=".join(c[1:]) == group), ("", ""))
+    found = compare(figures.book, column, fewest=SHARED_BY)
+    value, rows, error = (values[:, found.names.index(name)] for values in (found.standing, found.rows, found.error))
+    return Figure(value, rows, np.maximum(value, 0.1) * error * np.sqrt(rows))
+
+
 def _missing(figures: Figures, name: str) -> Figure:
     present = figures.share(("present", name), ("rows",))
     return Figure(1 - present.value, present.rows, None, (("missing", name), ("rows",)))
@@ -126,6 +137,7 @@ _FORMULAS: dict[str, Callable[[Figures, str], Figure]] = {
     "predicted_share": lambda f, name: f.share(("predicted", name), ("classified",)),
     "missing_share": _missing,
     "drift": _drift,
+    "disparate_impact": _disparate_impact,
     "label_coverage": lambda f, _: f.share(("labelled",), ("rows",)),
     "label_share": lambda f, name: f.share(("label", name), ("labelled",)),
     "prediction_bias": _bias,
@@ -138,4 +150,4 @@ _FORMULAS: dict[str, Callable[[Figures, str], Figure]] = {
     "mae": lambda f, _: f.mean("miss"),
     "rmse": _rmse,
 }
-ROW_SERIES = ("mean_score", "mean_prediction", "predicted_share", "missing_share", "drift")
+ROW_SERIES = ("mean_score", "mean_prediction", "predicted_share", "missing_share", "drift", "disparate_impact")

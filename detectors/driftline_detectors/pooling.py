@@ -68,6 +68,7 @@ class Setting:
     checks: Mapping[str, PooledCheck]
     norm: Norm
     bars: Floats
+    reference: Book
     layout: Layout
     calendar: Calendar
     window: float
@@ -145,7 +146,8 @@ def judge_pool(
             and key not in muted
         ):
             with guard(check):
-                watch.troubles[key] = replace(_describe(windows, places, _onset(windows, lead)), height=highest[lead])
+                if new := _describe(windows, places, _onset(windows, lead)):
+                    watch.troubles[key] = replace(new, height=highest[lead])
     return rows
 
 
@@ -156,7 +158,7 @@ def _onset(windows: _Pool, place: int) -> int:
     return int(np.argmax(breach * found.gap**2 * found.rows)) + 1
 
 
-def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None = None) -> Trouble:
+def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None = None) -> Trouble | None:
     setting, signals = windows.setting, [windows.arrays.each[place] for place in places]
     found = windows.measure(np.array([span]), places)
     z, gap = np.abs(found.z[0]), found.gap[0]
@@ -170,10 +172,20 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     observed, expected, rows = (float(values[0, lead]) for values in (found.observed, found.expected, found.rows))
     sums, first = windows.book.pooled(np.array([span])), float(windows.book.times[-span])
     evidence = Evidence(
-        signal, observed, expected, rows, first, sums, setting.norm.rows[place], setting.layout, setting.calendar.zone
+        signal,
+        observed,
+        expected,
+        rows,
+        first,
+        sums,
+        setting.reference,
+        setting.norm.rows[place],
+        setting.layout,
+        setting.calendar.zone,
     )
     low, high = setting.norm.band(np.array(expected), np.array(found.error[0, lead]), setting.bars)
-    summary = setting.checks[signal.check].describe(evidence)
+    if not (summary := setting.checks[signal.check].describe(evidence)):
+        return None
     band, column = (float(low[place]), float(high[place])), signal.sum
     if column[0] == "upto" and observed < expected:  # It is told as the share above the cut, which rose.
         observed, band, column = 1 - observed, (1 - band[1], 1 - band[0]), ("above", *column[1:])
@@ -207,6 +219,6 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
             watch.wary_until[key] = float(times[-1]) + _WARY_FOR
     elif highest >= 1 and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
         fresh = _describe(windows, places, span, trouble)
-        low, high = fresh.finding.expected or (0, 0)
-        if not low <= (fresh.finding.observed or 0) <= high:  # The words must go on describing a fault.
+        low, high = (fresh and fresh.finding.expected) or (0, 0)
+        if fresh and not low <= (fresh.finding.observed or 0) <= high:  # It must still describe a fault.
             watch.troubles[key] = replace(fresh, seen=trouble.seen, height=trouble.height)

@@ -49,6 +49,7 @@ class Evidence:
     since: float
     sums: Book
     """One line: everything summed over those windows."""
+    reference: Book
     reference_rows: float
     layout: Layout
     zone: tzinfo
@@ -98,7 +99,8 @@ class PooledCheck:
 
     budget: float
     """Its part of the model's false alarms."""
-    describe: Callable[[Evidence], str]
+    describe: Callable[[Evidence], str | None]
+    """None says that, seen whole, this is not the fault that the check is for."""
     of_rows: Callable[[Known], list[Signal]] = lambda _: []
     of_labels: Callable[[Known], list[Signal]] = lambda _: []
     needs: str = ""

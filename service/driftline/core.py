@@ -26,6 +26,7 @@ from driftline.store.state import StateStore
 from driftline.times import DAY, FOREVER, Clock, micros, wall_clock
 from driftline_detectors.finding import Finding
 
+_NOT_BY_REFERENCE = ("no_data", "limit", "fairness", "seasonal_anomaly")
 _DELETED = Finding("ok", "deleted by its owner", resolution="archived")
 
 
@@ -167,9 +168,7 @@ class Driftline:
             if judged == -FOREVER:
                 return []
             # The newest onset, so that the new normal holds every change that is being accepted.
-            onsets = [
-                alert.started_at for alert in firing if alert.check not in ("no_data", "limit", "seasonal_anomaly")
-            ]
+            onsets = [alert.started_at for alert in firing if alert.check not in _NOT_BY_REFERENCE]
             start = min(judged, max(onsets, default=judged) if since is None else since)
             self._choose(source, lambda choice: choice.accepted.append(Acceptance(start, judged, micros(self.clock()))))
             with self.state.read() as state:

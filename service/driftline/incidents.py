@@ -11,8 +11,8 @@ from driftline.times import micros, rfc3339
 
 # From cause to effect: data stops or breaks, inputs shift, outputs follow, and then quality and the business.
 _UPSTREAM_FIRST = [
-    *("no_data", "data_quality", "feature_drift", "novel_class", "class_imbalance"),
-    *("performance", "prediction_bias", "limit", "seasonal_anomaly"),
+    *("no_data", "data_quality", "feature_drift", "novel_class", "class_fusion", "class_imbalance"),
+    *("performance", "prediction_bias", "fairness", "limit", "seasonal_anomaly"),
 ]
 
 
@@ -28,8 +28,10 @@ class Incident:
 
     @property
     def lead(self) -> Alert:
-        """The alert nearest to the cause, among those that still fire if any do."""
-        return min(self.alerts, key=lambda alert: (alert.resolved_at is not None, _from_cause(alert)))
+        """The alert nearest to the cause: of those that still fire, if any do, one of the first to begin."""
+        current = [alert for alert in self.alerts if alert.resolved_at is None] or self.alerts
+        first = min(current, key=lambda alert: (alert.model is None, alert.started_at))
+        return min((alert for alert in current if alert.started_at <= first.fired_at), key=_from_cause)
 
     @property
     def state(self) -> Literal["firing", "resolved"]:

@@ -7,21 +7,33 @@ import numpy as np
 import pytest
 
 from driftline.config import CHECKS
-from stories import DAY, HOUR, MONDAY, Shop, orders, when
+from driftline.times import FOREVER
+from stories import DAY, HOUR, MODEL, MONDAY, Shop, orders, when
 
 ONSET, HOURS = MONDAY + 3 * DAY + 10 * HOUR, 8
 LIMITS = [{"series": "missing_share", "subject": "age", "max": 0.2}]
 FAULTS = {
     "seasonal_anomaly": ("volume", lambda rows: rows[rows.index % 4 == 0]),
     "no_data": ("volume", lambda rows: rows[:0]),
-    "class_imbalance": ("1", lambda rows: rows.assign(prediction=(rows.score > 0.1).astype(int))),
+    "class_imbalance": ("1", lambda rows: rows.assign(prediction=rows.prediction.mask(rows.index % 3 == 0, 1))),
     "novel_class": ("7", lambda rows: rows.assign(prediction=rows.prediction.mask(rows.index % 10 == 0, 7))),
+    "class_fusion": ("2", lambda rows: rows.assign(prediction=rows.prediction.replace(2, 1))),
+    "fairness": ("country=uk", lambda rows: rows.assign(prediction=rows.prediction.mask(rows.country == "uk", 0))),
     "prediction_bias": ("1", lambda rows: rows.assign(label=rows.label.mask(rows.index % 3 == 0, 1))),
     "performance": ("accuracy", lambda rows: rows.assign(label=rows.label.to_numpy()[::-1])),
     "feature_drift": ("basket", lambda rows: rows.assign(basket=rows.basket * 1.6)),
     "data_quality": ("age", lambda rows: rows.assign(age=np.inf)),
     "limit": ("missing_share", lambda rows: rows.assign(age=np.nan)),
 }
+
+
+def traffic(start, hours):
+    return third_class(orders(start, hours, 200, labels=True))
+
+
+def third_class(rows):
+    older = rows.age > 50
+    return rows.drop(columns="score").assign(prediction=rows.prediction.mask(older, 2), label=rows.label.mask(older, 2))
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +44,9 @@ def run(tmp_path_factory):
     def run(fault=None, off=None, hours=24 * 5):
         shop = Shop(tmp_path_factory.mktemp("shop"))
         shops.append(shop)
-        shop.configure(limits=LIMITS, checks={off: "off"} if off else {})
-        shop.has_reference()
-        rows = orders(MONDAY, hours, labels=True)
+        shop.configure(limits=LIMITS, protected=["country"], favorable_class=1, checks={off: "off"} if off else {})
+        shop.send("reference", traffic(MONDAY - 14 * DAY, 24 * 14))
+        rows = traffic(MONDAY, hours)
         during = rows.timestamp.between(ONSET, ONSET + HOURS * HOUR, "left")
         if fault:
             changed = FAULTS[fault][1](rows[during])
@@ -48,12 +60,19 @@ def run(tmp_path_factory):
         shop.core.close()
 
 
+def test_healthy_points_lie_within_their_bands(run):
+    points = [point for series in run().core.series(MODEL, (-FOREVER, FOREVER)) for point in series.points]
+    banded = [point for point in points if point.low is not None]
+    assert len(banded) > len(points) / 2
+    assert all(point.low <= point.value <= point.high for point in banded)
+
+
 @pytest.mark.parametrize("check", CHECKS)
 class TestEveryCheck:
     def test_accepts_healthy_traffic(self, run, check):
         shop = run()
-        if not shop.core.status(shop.core.sources()[0]).live:
-            shop.trades(4, labels=True)
+        if not shop.core.status(MODEL).live:
+            shop.trades(4, third_class, per_hour=200, labels=True)
         assert shop.checks()[check].status == "ok"
         assert shop.alerts() == []
 

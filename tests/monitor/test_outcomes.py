@@ -232,3 +232,53 @@ def test_a_regression_model_s_predictions_drift_without_labels(shop):
     shop.uploads_history(rows.assign(prediction=rows.prediction * 1.7))
     assert shop.story() == [("feature_drift", "prediction", "firing")]
     assert "prediction" not in shop.core.status(MODEL).features
+
+
+def test_a_class_that_is_absorbed_is_told_from_one_that_is_shared_out(shop):
+    shop.send("reference", three_classes(orders(MONDAY - 14 * DAY, 24 * 14)))
+    rows = three_classes(orders(MONDAY, 6), 1)
+    shop.uploads_history(rows.assign(label=rows.label.mask(rows.label == "c", np.where(rows.index % 2, "a", "b"))))
+    assert shop.alerts("class_fusion") == []
+    shop.uploads_history(three_classes(orders(shop.now, 12), 2))
+    shop.uploads_history((rows := three_classes(orders(shop.now, 6), 3)).assign(label=rows.label.replace("c", "a")))
+    [alert] = shop.alerts("class_fusion")
+    assert (alert.subject, alert.summary.endswith('class_map: {"c": "a"}')) == ("c", True)
+
+
+class TestFairness:
+    def unfair(self, rows):
+        return rows.assign(prediction=rows.prediction.mask((rows.country == "uk") & (rows.index % 3 > 0), 0))
+
+    @pytest.mark.parametrize("already", [True, False])
+    def test_a_gap_fires_and_says_whether_the_reference_had_it(self, shop, already):
+        shop.configure(protected=["country"])
+        reference = orders(MONDAY - 14 * DAY, 24 * 14)
+        shop.send("reference", self.unfair(reference) if already else reference)
+        shop.uploads_history(rows := self.unfair(orders(MONDAY, 24)))
+        [alert] = shop.alerts("fairness")
+        assert (alert.subject, "already had this gap" in alert.summary) == ("country=uk", already)
+        rates, figures = rows.groupby("country").prediction.mean(), shop.summary()["fairness"]["country"]["uk"]
+        low, high = figures["selection"]["interval"]
+        assert low < figures["selection"]["ratio"] < high
+        assert figures["selection"]["ratio"] == pytest.approx(rates["uk"] / rates.max(), rel=0.1)
+        assert np.median(list(shop.series("disparate_impact", "country=uk").values())) < 0.5
+
+    def test_the_favourable_class_can_be_the_negative_one(self, shop):
+        shop.configure(protected=["country"], favorable_class=0)
+        shop.uploads_history(self.unfair(orders(MONDAY, 24)))
+        assert "country=uk" not in [alert.subject for alert in shop.alerts()]
+
+    def test_equal_selection_does_not_hide_unequal_errors(self, shop):
+        shop.configure(protected=["country"])
+        rows = orders(MONDAY, 24, labels=True)
+        by_lot = np.random.default_rng(9).permutation(rows.prediction)
+        shop.uploads_history(rows.assign(prediction=rows.prediction.mask(rows.country == "uk", by_lot)))
+        assert "merit it" in next(alert.summary for alert in shop.alerts() if alert.subject == "country=uk")
+
+    def test_a_small_group_is_unknown_and_unnamed(self, shop):
+        shop.configure(protected=["country"])
+        rows = orders(MONDAY, 24)
+        few = rows.index % 200 == 0
+        shop.uploads_history(rows.assign(country=rows.country.mask(few, "is"), prediction=rows.prediction.mask(few, 0)))
+        assert (shop.alerts(), "1 small group" in shop.checks()["fairness"].reason) == ([], True)
+        assert "is" not in shop.summary()["fairness"]["country"]

@@ -23,7 +23,7 @@ def describe(seen: Evidence) -> str:
 
 
 CHECK = PooledCheck(
-    0.1,
+    0.08,
     describe,
     of_rows=lambda known: _signals(known, "predicted", "classified"),
     of_labels=lambda known: _signals(known, "label", "labelled"),

@@ -115,6 +115,7 @@ class Summary(BaseModel):
     intervals: Any = Field(None, description="Confidence intervals of the metrics.")
     confusion: Any = None
     calibration: Any = None
+    fairness: Any = Field(None, description="By protected column, group and rate: how it compares with the best.")
     features: dict[str, dict[str, Any]] = Field(description="By feature: `kind`, `missing`, `mean` or `top`, `drift`.")
 
 

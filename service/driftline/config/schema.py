@@ -21,10 +21,12 @@ CheckName = Literal[
     "no_data",
     "class_imbalance",
     "novel_class",
+    "class_fusion",
     "prediction_bias",
     "performance",
     "feature_drift",
     "data_quality",
+    "fairness",
     "limit",
 ]
 CHECKS: tuple[str, ...] = get_args(CheckName)
@@ -36,7 +38,7 @@ RowField = Literal["id", "timestamp", "prediction", "score", "proba", "label", "
 CLASS_SERIES = ("predicted_share", "label_share", "precision", "recall")
 FEATURE_SERIES = ("drift", "missing_share")
 SERIES = (
-    *("volume", "mean_score", "mean_prediction", "prediction_bias", "label_coverage"),
+    *("volume", "mean_score", "mean_prediction", "prediction_bias", "label_coverage", "disparate_impact"),
     *("accuracy", "f1", "roc_auc", "log_loss", "mae", "rmse"),
     *CLASS_SERIES,
     *FEATURE_SERIES,

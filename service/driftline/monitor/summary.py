@@ -11,6 +11,8 @@ from driftline.monitor.status import SourceStatus
 from driftline.monitor.walk import Choice
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span, StoredReference
+from driftline_detectors.book import Book, Groups
+from driftline_detectors.fairness import RATES, measure_fairness
 from driftline_detectors.profile import FeatureProfile, drift_figures
 from driftline_detectors.quality import measure_quality
 from driftline_detectors.rows import Feature, Rows, Words
@@ -30,18 +32,23 @@ def summarise(
     kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
     profiles = {name: FeatureProfile() for name in reader.features}
     predicted: dict[str, int] = {}
-    total = 0
+    total, by_group = 0, []
     for batch in events.predictions(model, [span], upto):
         rows = reader.rows(batch)
         total += len(rows)
+        by_group.append(_groups(reader, rows))
         for name, feature in rows.features.items():
             profiles.setdefault(name, FeatureProfile()).add(feature, kinds.get(name) == "category")
         if isinstance(rows.prediction, Words):
             for name, count in zip(rows.prediction.names, rows.prediction.counts().tolist(), strict=True):
                 if name in predicted or len(predicted) < _MOST_CLASSES:
                     predicted[name] = predicted.get(name, 0) + count
-    labels = events.labelled(model, [span], upto=upto)
-    quality = measure_quality(reader.rows(labels), reader.target)
+    labels = events.labelled(model, [span], upto=upto, also=reader.protected_columns)
+    quality = measure_quality(labelled := reader.rows(labels), reader.target)
+    outcomes = _groups(reader, labelled).only(
+        [part for rate in RATES.values() if rate.gap for part in (rate.hits, rate.among)]
+    )
+    quality["fairness"] = measure_fairness(Book.total([*by_group, outcomes]), settings.protected)
     unlabelled = {"labelled": 0, "precision": None, "recall": None}
     classes = {
         name: {"predicted": predicted.get(name, 0)} | quality["classes"].get(name, unlabelled)
@@ -53,6 +60,10 @@ def summarise(
     coverage = labels.num_rows / total if total else None
     counts = {"predictions": total, "labelled": labels.num_rows, "label_coverage": coverage}
     return counts | quality | {"classes": classes, "features": features}
+
+
+def _groups(reader: Reader, rows: Rows) -> Book:
+    return Book.of(np.zeros(1), reader.count_groups(rows, Groups(np.zeros(len(rows), np.int64), 1)))
 
 
 def _drift(

@@ -136,5 +136,5 @@ def _views(lanes: list[Lane], books: list[Book]) -> Iterator[tuple[str | None, B
 def _series_of(signal: Signal) -> str | None:
     if signal.check == "performance":
         return series_key(signal.subject or "", signal.sum[1] if signal.sum[0] == "hit" else None)
-    name = _SERIES_OF_SUM.get(signal.sum[0])
+    name = None if signal.check == "class_fusion" else _SERIES_OF_SUM.get(signal.sum[0])  # The class mix has its band.
     return name and series_key(name, signal.subject)

@@ -14,12 +14,14 @@ from driftline_detectors.baseline import Choices, Half
 from driftline_detectors.book import Book
 from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.clocks import stillness
+from driftline_detectors.fairness import FEWEST_ROWS, Standard, judge_fairness
 from driftline_detectors.figures import ROW_SERIES, Figures
 from driftline_detectors.finding import Finding
 from driftline_detectors.limit import Bounds, judge_pooled_limit
 from driftline_detectors.norm import MIN_ROWS, topic_key
 from driftline_detectors.novel_class import judge_novelty
 from driftline_detectors.pooling import POOL, Setting, Trouble, Watch, judge_pool, spans_of
+from driftline_detectors.words import counted
 
 _MOST_AWAITING_LABELS = 5000
 _RETIRED_AFTER = 24
@@ -40,7 +42,9 @@ class Judge:
             budget = self.settings.false_alarm_budget / (2 * slices if lane.slice else 2 if slices else 1)
             budgets = {name: check.budget * budget for name, check in POOLED_CHECKS.items()}
             bars = half.norm.bars(budgets, self.choices.window)
-            setting = Setting(POOLED_CHECKS, half.norm, bars, lane.layout, self.choices.calendar, self.choices.window)
+            setting = Setting(
+                POOLED_CHECKS, half.norm, bars, half.sums, lane.layout, self.choices.calendar, self.choices.window
+            )
             self._settings[id(half.norm)] = setting
         return self._settings[id(half.norm)]
 
@@ -82,6 +86,25 @@ class Judge:
                 known = lane.layout.classes + (lane.labels.sums.named("label") if lane.labels else [])
                 judge_novelty(lane.watch, book, kind, known, lane.rows.sums, self.choices.calendar.zone)
 
+    def fairness(self, watch: Watch, lanes: list[Lane], frontier: float) -> Finding:
+        """Gives the check's status, for when it is not firing."""
+        favourable, small = self.choices.favourable, {}
+        if favourable is None:
+            return Finding("unknown", "it is unclear which class is the favourable one; set favorable_class")
+        with self.context.guard("fairness"):
+            recent, labelled = (Book.total(getattr(lane, name) for lane in lanes) for name in ("recent", "labelled"))
+            standard = Standard(favourable, lanes[0].rows.sums if lanes[0].rows else Book(), self.choices.calendar.zone)
+            for column in self.settings.protected:
+                small[column] = judge_fairness(watch, recent, column, "selection", standard)
+                for rate in ("true_positive", "false_positive"):
+                    judge_fairness(watch, mature(labelled, frontier), column, rate, standard)
+        if unjudged := [column for column, groups in small.items() if groups is None]:
+            return Finding("unknown", f"needs two groups of {FEWEST_ROWS} rows in {', '.join(unjudged)}")
+        count = sum(len(groups or ()) for groups in small.values())
+        return Finding(
+            "ok", "no group is surely worse off" + (f"; unknown for {counted(count, 'small group')}" if count else "")
+        )
+
     def limits(self, watch: Watch, lanes: list[Lane], frontier: float, settled: float) -> Finding | None:
         """`settled` is the start of the newest window that should have its labels. Gives the least sure answer."""
         limits = [limit for limit in self.settings.limits if limit.series != "volume"]
@@ -104,6 +127,8 @@ class Judge:
         target = self.choices.target
         if limit.subject is None and limit.series in FEATURE_SERIES:
             return [*sorted(self.features)]
+        if limit.subject is None and limit.series == "disparate_impact":
+            return [*("=".join(column[1:]) for column in book.columns if column[0] == "group")]
         by_class = limit.series in (*CLASS_SERIES, "prediction_bias") and target.task != "regression"
         if limit.subject is None and by_class and target.positive is None:
             return [*book.named("predicted")]

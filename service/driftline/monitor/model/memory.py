@@ -22,8 +22,9 @@ class ModelMemory(Memory):
     mature_after: float | None = None
     newest_labelled: int = -FOREVER
     watch: Watch = field(default_factory=Watch)
-    """Limits and the flow of labels, which belong to no one lane."""
+    """Limits, fairness and the flow of labels, which belong to no one lane."""
     limits: Finding | None = None
+    fairness: Finding | None = None
 
     def stages(self) -> list[int]:
         """The times at which something is next to be learned."""

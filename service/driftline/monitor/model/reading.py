@@ -13,6 +13,8 @@ from driftline.rows import NUMBER, PROBA, TEXT
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span, StoredReference
 from driftline.times import DAY, FOREVER, SECOND
+from driftline_detectors.book import Column, Groups
+from driftline_detectors.fairness import count_groups
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Feature, Rows, Words
 from driftline_detectors.target import Target, infer_target
@@ -67,6 +69,18 @@ class Reader:
     def features(self) -> list[str]:
         columns = self.events.columns(self.model)
         return list(dict.fromkeys(column.partition(":")[2] for column in columns if not column.startswith(PROBA)))
+
+    @property
+    def favourable(self) -> str | None:
+        chosen = self.settings.favorable_class
+        return self.target.positive if chosen is None else self._mapped(chosen)
+
+    @property
+    def protected_columns(self) -> list[str]:
+        return [kind + name for name in self.settings.protected for kind in (NUMBER, TEXT)]
+
+    def count_groups(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:
+        return count_groups(rows, groups, self.settings.protected, self.favourable)
 
     def reference(self, stored: StoredReference, most: int | None = None) -> tuple[pa.Table, int]:
         return self.events.reference(self.model, stored, min(most or FOREVER, self.most_rows))

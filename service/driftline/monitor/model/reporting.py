@@ -24,6 +24,7 @@ def report(
     lane = min(whole(memory.lanes), key=lambda lane: lane.idle_windows)
     quiet = pulse | {check: _pooled(check, lane, memory, position) for check in POOLED_CHECKS}
     quiet["novel_class"] = _novelty(lane, target, position)
+    quiet["fairness"] = memory.fairness or Finding("unknown", "needs rows, and `protected` columns in the settings")
     quiet["limit"] = memory.limits or quiet["limit"]
     if target.task == "binary" and target.positive is None:
         unclear = Finding("unknown", "it is unclear which class is the positive one; set positive_class")

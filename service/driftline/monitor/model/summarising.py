@@ -85,13 +85,17 @@ class Summariser:
                     table, starts = table.take(order), starts[order]
                 if table.num_rows:
                     times, groups = _grouped(starts)
-                    sums = summarise_rows(self.reader.rows(table), groups, lane.layout, self.grid.zone)
+                    rows = self.reader.rows(table)
+                    sums = summarise_rows(rows, groups, lane.layout, self.grid.zone) | self.reader.count_groups(
+                        rows, groups
+                    )
                     yield place, Book.of(times / SECOND, sums | {("offered",): sums["rows",]})
 
     def _labels(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, int, Book]]:
         context = self.context
+        also = slice_columns(lanes) + self.reader.protected_columns
         ranks = any(limit.series == "roc_auc" for limit in self.reader.settings.limits)
-        for batch in context.events.label_changes(context.source.name, spans, context.upto, slice_columns(lanes)):
+        for batch in context.events.label_changes(context.source.name, spans, context.upto, also):
             for place, lane in enumerate(lanes):
                 given = rows_of(batch, lane, lanes)
                 # A correction takes the label that it replaces out of the sums again.
@@ -103,6 +107,7 @@ class Summariser:
                     cells, groups = _grouped(step.codes * window.size + window.codes)
                     rows = self.reader.rows(table, column)
                     sums = summarise_labels(rows, groups, self.reader.target, lane.layout, ranks)
+                    sums |= self.reader.count_groups(rows, groups)
                     book = Book.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
                     edges = np.searchsorted(cells // window.size, np.arange(step.size + 1))
                     for known, first, last in zip(steps.tolist(), edges[:-1], edges[1:], strict=True):

@@ -61,6 +61,8 @@ class ModelWalk(Walk[ModelMemory]):
             [name for name in POOLED_CHECKS if settings.check(name).enabled],
             {name: check.min_effect for name, check in settings.checks.items() if check.min_effect is not None},
             {name: feature.min_effect for name, feature in settings.features.items() if feature.min_effect is not None},
+            settings.protected,
+            self.reader.favourable,
         )
         self.summariser = Summariser(context, self.reader, self.grid)
         self.learner = Learner(self.reader, self.references, choices)
@@ -150,6 +152,8 @@ class ModelWalk(Walk[ModelMemory]):
                 self.judge.idle(lane, start)
         if any(made) and memory.prime_at is None:
             memory.prime_at = start
+        if self.settings.protected and self.settings.check("fairness").enabled:
+            memory.fairness = self.judge.fairness(memory.watch, whole(memory.lanes), frontier)
         if self.settings.limits:
             settled = start / SECOND - max(usual_delay(memory.labels), memory.mature_after or 0)
             memory.limits = self.judge.limits(memory.watch, whole(memory.lanes), frontier, settled)
