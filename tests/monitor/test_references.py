@@ -190,3 +190,16 @@ def test_past_ten_subjects_one_alert_counts_the_rest(shop):
     alerts = {alert.subject: alert.summary for alert in shop.alerts("feature_drift")}
     assert len(alerts) == 11
     assert alerts["(others)"].startswith("4 more subjects")
+
+
+def test_the_alerts_of_a_version_that_was_rolled_back_resolve(shop):
+    def served_by(version, rows):
+        return rows.assign(version=version)
+
+    shop.has_reference()
+    shop.send("reference", orders(MONDAY - 14 * DAY, 24 * 14, seed=1), version="v2")
+    shop.uploads_history(served_by("v2", orders(MONDAY, 24 * 5)))
+    shop.uploads_history(served_by("v2", orders(shop.now, 4)).assign(score=0.9, age=np.nan))
+    assert {("seasonal_anomaly", "mean_score", "firing"), ("data_quality", "age", "firing")} <= set(shop.story())
+    shop.uploads_history(served_by("v1", orders(shop.now, 30)))
+    assert {alert.resolution_summary for alert in shop.alerts()} == {"the version that had it no longer gets traffic"}

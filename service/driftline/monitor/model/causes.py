@@ -57,26 +57,20 @@ class Explainer:
             return deploy, []
         change, own = case.change, feature_of(episode.finding.measure)
         others = [division for division in case.divisions if division.name != own]
-        # Versions come and go with each rollout, which says nothing about volume.
-        version = None if change.kind == "count" else find_version(change, case.versions)
-        features = _features(change, others, 0.5 if own else _WORTH_NAMING) if change.kind != "count" else []
+        counted = change.kind == "count"  # Neither a version nor a mix explains how many rows there are.
+        version = None if counted else find_version(change, case.versions)
+        features = [] if counted else _features(change, others, 0.5 if own else _WORTH_NAMING)
         # Any range of a feature whose own mix has moved would seem to hold the change.
         moved = {cause["name"] for cause in features}
-        others = [division for division in others if division.name not in moved]
-        # A range of a broken feature only describes the damage. Where it was done says more.
-        steady = [division for division in others if change.kind == "count" or not division.has_shifted(change.after)]
-        place = (
-            version or find_slice(change, steady) or (find_slice(change, others) if len(steady) < len(others) else None)
-        )
-        where = [_concentrated("version" if version else "slice", place, change, episode)] if place else []
-        rollout = [] if version else _rollout(case, events, lane, zone)
+        place = version or _slice(change, [division for division in others if division.name not in moved])
+        causes = [_concentrated("version" if version else "slice", place, change, episode)] if place else []
+        causes += [] if version else _rollout(case, events, lane, zone)
         if own:
-            detail = "the change is in these values themselves" + (
-                "" if place else ", and no one slice of the rows holds it"
-            )
-            causes = [*where, *rollout, *deploy, {"kind": "feature", "name": own, "detail": detail}, *features]
+            evenly = "" if place else ", and no one slice of the rows holds it"
+            itself = {"kind": "feature", "name": own, "detail": f"the change is in these values themselves{evenly}"}
+            causes += [*deploy, itself, *features]
         else:
-            causes = [*where, *rollout, *features, *deploy]
+            causes += [*features, *deploy]
         among: Flags = np.array([name is not None for name in case.ids]) & (place.members if place else True)
         examples = (case.ids[row] or "" for row in pick_examples(change, case.divisions, among).tolist())
         return causes, list(dict.fromkeys(examples))
@@ -137,6 +131,12 @@ class Explainer:
             if shape.watched and not shape.clocks:
                 divisions.append(divide(name, feature, bool(shape.bounds), ~change.after))
         return divisions
+
+
+def _slice(change: Change, divisions: list[Division]) -> Slice | None:
+    """A range of a broken feature only describes the damage. Where it was done says more, so that is tried first."""
+    steady = [division for division in divisions if change.kind == "count" or not division.has_shifted(change.after)]
+    return find_slice(change, steady) or (find_slice(change, divisions) if len(steady) < len(divisions) else None)
 
 
 def _concentrated(kind: str, found: Slice, change: Change, episode: Episode) -> Cause:

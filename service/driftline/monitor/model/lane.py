@@ -9,9 +9,13 @@ from driftline.conditions import meets, parse_condition
 from driftline.monitor.status import ReferenceStatus
 from driftline_detectors.baseline import Half
 from driftline_detectors.book import Book
+from driftline_detectors.finding import Finding
 from driftline_detectors.pooling import Watch
 from driftline_detectors.seasonal import SeasonalState
 from driftline_detectors.summaries import Layout
+
+RETIRED = Finding("ok", "the version that had it no longer gets traffic")
+_RETIRED_AFTER = 24
 
 
 @dataclass
@@ -53,6 +57,10 @@ class Lane:
     output: SeasonalState = field(default_factory=SeasonalState)
     output_noise: tuple[float, float] = (0, 0)
     idle_windows: int = 0
+
+    @property
+    def retired(self) -> bool:
+        return self.idle_windows >= _RETIRED_AFTER
 
     @property
     def slice_name(self) -> str | None:

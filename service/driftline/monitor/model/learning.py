@@ -159,8 +159,8 @@ class Learner:
         if lane.learning.replacing and lane.rows and not _covers(half, 7) and age < _LONGEST:
             return
         lane.learning.reference = not _complete(half, len(rows), age)
-        kind = "learning" if lane.learning.reference else "learned"
-        lane.reference = ReferenceStatus(lane.version, kind, len(rows), *_extent(rows))  # type: ignore[arg-type]
+        learned = ReferenceStatus(lane.version, "learned", len(rows), *_extent(rows))
+        lane.reference = replace(learned, kind="learning") if lane.learning.reference else learned
         lane.layout, lane.rows, lane.recent = layout, half, Book()
         _unmute(lane, half, now)
 

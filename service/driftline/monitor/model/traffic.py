@@ -7,7 +7,7 @@ import numpy as np
 from driftline.config import ModelConfig
 from driftline.episodes import Episodes
 from driftline.monitor.grid import Grid
-from driftline.monitor.model.lane import Lane
+from driftline.monitor.model.lane import RETIRED, Lane
 from driftline.monitor.pulse import Pulse, PulseMemory
 from driftline.monitor.series import times_of
 from driftline.monitor.walk import ACCEPTED, Context
@@ -83,6 +83,11 @@ class Traffic:
     @property
     def _key(self) -> tuple[str, str]:
         return "seasonal_anomaly", f"mean_{self.output}"
+
+    def retire(self, lane: Lane, episodes: Episodes, time: int) -> None:
+        if self._key in episodes.open and episodes.open[self._key].finding.scope == lane.name:
+            episodes.observe(time, self._key, RETIRED)
+            accept_level(lane.output)
 
     def accept(self, memory: PulseMemory, lanes: list[Lane], episodes: Episodes, time: int) -> None:
         self.pulse.accept(memory, episodes, time)

@@ -21,6 +21,7 @@ from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.publishing import publish
 from driftline.monitor.model.reading import Reader, find_target
 from driftline.monitor.model.reporting import report
+from driftline.monitor.model.standards import Standards
 from driftline.monitor.model.summarising import Summaries, Summariser, Summary, books_of
 from driftline.monitor.model.traffic import Traffic
 from driftline.monitor.series import times_of
@@ -66,7 +67,8 @@ class ModelWalk(Walk[ModelMemory]):
         )
         self.summariser = Summariser(context, self.reader, self.grid)
         self.learner = Learner(self.reader, self.references, choices)
-        self.judge = Judge(context, settings, choices, set(self.reader.features))
+        self.judge = Judge(context, settings, choices)
+        self.standards = Standards(context, settings, choices, set(self.reader.features))
         self.charter = Charter(self.summariser, self.judge, self.latest)
         self.labelling = Labelling(self.summariser)
         self.explainer = Explainer(self.reader, self.learner, self.window)
@@ -153,10 +155,10 @@ class ModelWalk(Walk[ModelMemory]):
         if any(made) and memory.prime_at is None:
             memory.prime_at = start
         if self.settings.protected and self.settings.check("fairness").enabled:
-            memory.fairness = self.judge.fairness(memory.watch, whole(memory.lanes), frontier)
+            memory.fairness = self.standards.fairness(memory.watch, whole(memory.lanes), frontier)
         if self.settings.limits:
             settled = start / SECOND - max(usual_delay(memory.labels), memory.mature_after or 0)
-            memory.limits = self.judge.limits(memory.watch, whole(memory.lanes), frontier, settled)
+            memory.limits = self.standards.limits(memory.watch, whole(memory.lanes), frontier, settled)
         publish(memory, self.grid.end(start))
 
     def _chart(self, span: Span, walked: Summaries) -> None:
@@ -166,6 +168,8 @@ class ModelWalk(Walk[ModelMemory]):
         volume = self.traffic.pulse.judge_windows(memory.pulse, memory.episodes, span, times_of(book), rows, rows)
         for own, lane in zip(books, whole(memory.lanes), strict=False):
             bands = self.traffic.judge_output(lane, own, memory.episodes)
+            if lane.retired:
+                self.traffic.retire(lane, memory.episodes, span[1])
             if np.array_equal(own["rows"], rows):
                 outputs[f"mean_{self.traffic.output}"] = bands
         self.charter.rows(span, memory.lanes, books, volume, outputs)

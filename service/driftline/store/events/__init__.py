@@ -1,6 +1,7 @@
 """Predictions, references, labels, KPI points and events: Arrow in, Arrow out."""
 
-from driftline.store.events.store import FIRST_ROWS, EventStore, Span, StoredReference
+from driftline.store.events.queries import Span
+from driftline.store.events.store import FIRST_ROWS, EventStore, StoredReference
 from driftline.store.events.writing import Receipt, ReferencePart, Write
 
 __all__ = ["FIRST_ROWS", "EventStore", "Receipt", "ReferencePart", "Span", "StoredReference", "Write"]

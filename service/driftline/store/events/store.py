@@ -9,23 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from driftline.rows import PROBA
 from driftline.sources import Source
 from driftline.store.events.database import Database, ModelTables
 from driftline.store.events.labelling import label_history
+from driftline.store.events.queries import OUTPUTS, Span, floor, one_in, only, output_columns, renamed, within
 from driftline.store.events.references import DEFAULT
 from driftline.store.events.writing import Receipt, Write, Writer
 from driftline.times import DAY, FOREVER, SECOND
 
-Span = tuple[int, int]
-"""From its start up to, but not including, its end."""
-
 _BATCH_CELLS = 4_000_000
-_OUTPUTS = ["timestamp", "version", "prediction", "score"]
-_MAX_SPANS = 32
 FIRST_ROWS = 50_000
 
 
@@ -72,7 +66,7 @@ class EventStore:
         return self._table(
             f"""SELECT max(arrived) AS arrived, min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows
             FROM {table} WHERE {mine} AND seq > {after} AND seq <= {upto}
-            GROUP BY arrived // {SECOND}, {_floor("timestamp", grain)} ORDER BY arrived, first""",
+            GROUP BY arrived // {SECOND}, {floor("timestamp", grain)} ORDER BY arrived, first""",
             values,
         )
 
@@ -81,27 +75,27 @@ class EventStore:
         table, mine, values = self._stream(source)
         return self._table(
             f"""SELECT min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows FROM {table}
-            WHERE {mine} AND seq <= {upto} AND {_within("timestamp", [span])}
-            GROUP BY {_floor("timestamp", grain)} ORDER BY first""",
+            WHERE {mine} AND seq <= {upto} AND {within("timestamp", [span])}
+            GROUP BY {floor("timestamp", grain)} ORDER BY first""",
             values,
         )
 
     def predictions(self, model: str, spans: Sequence[Span], upto: int = FOREVER, every: int = 1) -> Iterator[pa.Table]:
         """Rows with their features, in bounded batches. With `every`, a fixed sample of about one in so many."""
         tables = self._tables(model)
-        query = f"""SELECT {", ".join(["seq", "id", *_OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
-            WHERE seq <= {upto} AND {_within("timestamp", spans)} AND {_one_in(every)}"""
+        query = f"""SELECT {", ".join(["seq", "id", *OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
+            WHERE seq <= {upto} AND {within("timestamp", spans)} AND {one_in(every)}"""
         return self._batches(tables, query, len(tables.columns), ("timestamp", spans))
 
     def rows_by_id(self, model: str, ids: list[str], span: Span) -> pa.Table:
         """Whole rows, oldest first, each with its newest label."""
         tables = self._tables(model)
         hashes = "SELECT md5_number_lower(unnest($1))"
-        mine = f"{_within('timestamp', [span])} AND id_hash IN ({hashes}) AND list_contains($1, id)"
+        mine = f"{within('timestamp', [span])} AND id_hash IN ({hashes}) AND list_contains($1, id)"
         labels = f"SELECT seq, label FROM ({label_history(tables, hashes, mine, FOREVER, [])}) WHERE replaced IS NULL"
-        query = f"""SELECT {", ".join(["id", *_OUTPUTS, "l.label", *tables.columns.values()])}
+        query = f"""SELECT {", ".join(["id", *OUTPUTS, "l.label", *tables.columns.values()])}
             FROM {tables.predictions} LEFT JOIN ({labels}) l USING (seq) WHERE {mine} ORDER BY timestamp, seq"""
-        return _renamed(tables, self._table(query, [ids]))
+        return renamed(tables, self._table(query, [ids]))
 
     def labelled(
         self,
@@ -117,23 +111,23 @@ class EventStore:
 
         Of their features, only the columns in `also` come along. `every` takes the sample that `predictions` does.
         """
-        tables, made = self._tables(model), _within("timestamp", spans)
-        chosen = f"{made} AND {_one_in(every)}"
+        tables, made = self._tables(model), within("timestamp", spans)
+        chosen = f"{made} AND {one_in(every)}"
         ids = f"SELECT id_hash FROM {tables.predictions} WHERE {chosen}"
-        history = label_history(tables, ids, chosen, upto, _outputs(tables, also))
+        history = label_history(tables, ids, chosen, upto, output_columns(tables, also))
         table = self._table(f"""SELECT * EXCLUDE (previous, replaced) FROM ({history})
             WHERE {made} AND known < {known_by} AND (replaced IS NULL OR replaced >= {known_by}) ORDER BY seq""")
-        return _only(_renamed(tables, table), "timestamp", spans)
+        return only(renamed(tables, table), "timestamp", spans)
 
     def label_changes(
         self, model: str, spans: Sequence[Span], upto: int, also: Sequence[str] = ()
     ) -> Iterator[pa.Table]:
         """Each `label` that became `known` in these spans, with its prediction and the `previous` one it replaced."""
-        tables, made = self._tables(model), _within("timestamp", spans)
+        tables, made = self._tables(model), within("timestamp", spans)
         ids = f"""SELECT id_hash FROM {tables.predictions} WHERE {made} UNION ALL SELECT id_hash FROM {tables.labels}
-            WHERE {_within("coalesce(timestamp, arrived)", spans)}"""
-        outputs = _outputs(tables, also)
-        query = f"SELECT * FROM ({label_history(tables, ids, made, upto, outputs)}) WHERE {_within('known', spans)}"
+            WHERE {within("coalesce(timestamp, arrived)", spans)}"""
+        outputs = output_columns(tables, also)
+        query = f"SELECT * FROM ({label_history(tables, ids, made, upto, outputs)}) WHERE {within('known', spans)}"
         return self._batches(tables, query, len(outputs), ("known", spans))
 
     def label_arrivals(self, model: str, after: int, upto: int, grain: int) -> pa.Table:
@@ -145,7 +139,7 @@ class EventStore:
             SELECT min(timestamp) AS timestamp, min(known) AS known, count(*) AS rows FROM (
                 SELECT timestamp, known FROM (SELECT *, 1 AS side FROM ({new}) UNION ALL SELECT *, -1 FROM ({old}))
                 GROUP BY seq, timestamp, known, label, previous HAVING sum(side) <> 0
-            ) GROUP BY {_floor("timestamp", grain)}, {_floor("known", grain)}""")
+            ) GROUP BY {floor("timestamp", grain)}, {floor("known", grain)}""")
 
     def first_arrival(self, source: Source, after: int) -> int | None:
         """When the first of the rows after this one came, labels included."""
@@ -188,7 +182,7 @@ class EventStore:
 
         The entry without a field counts the whole of their request.
         """
-        mine = f"model = {self._tables(model).id} AND {_within('arrived', [span])}"
+        mine = f"model = {self._tables(model).id} AND {within('arrived', [span])}"
         return self._table(f"SELECT arrived, field, rows FROM refusals WHERE {mine}")
 
     def references(self, model: str) -> list[StoredReference]:
@@ -204,27 +198,27 @@ class EventStore:
         mine = f"FROM {tables.reference} WHERE upload = ? AND (NOT ? OR version = ?)"
         values = [stored.upload, stored.by_column, stored.version]
         total: int = self._table(f"SELECT count(*) {mine}", values)[0][0].as_py()
-        columns = ", ".join(["seq", "id", *_OUTPUTS, "label", *tables.columns.values()])
+        columns = ", ".join(["seq", "id", *OUTPUTS, "label", *tables.columns.values()])
         sample = f"hash(row_number() OVER (ORDER BY seq)) % {-(-total // most)} = 0"
         thinned = f"AND seq IN (SELECT seq {mine} QUALIFY {sample})" if total > most else ""
         table = self._table(f"SELECT {columns} {mine} {thinned} ORDER BY seq", values * (1 + (total > most)))
-        return _renamed(tables, table), total
+        return renamed(tables, table), total
 
     def kpi_points(self, name: str, span: Span, upto: int) -> pa.Table:
         """Every row's `timestamp` and `value`, in order of time and then of arrival."""
-        mine = f"name = ? AND seq <= {upto} AND {_within('timestamp', [span])}"
+        mine = f"name = ? AND seq <= {upto} AND {within('timestamp', [span])}"
         return self._table(f"SELECT timestamp, value FROM kpis WHERE {mine} ORDER BY timestamp, seq", [name])
 
     def events(self, span: Span, model: str | None = None) -> pa.Table:
         """Deploys and the like, oldest first: all of them, or a model's own and those that name no model."""
-        mine = f"($1 IS NULL OR model IS NULL OR model = $1) AND {_within('timestamp', [span])}"
+        mine = f"($1 IS NULL OR model IS NULL OR model = $1) AND {within('timestamp', [span])}"
         return self._table(f"SELECT timestamp, model, kind, text FROM events WHERE {mine} ORDER BY 1, seq", [model])
 
     def versions(self, model: str, span: Span, upto: int) -> pa.Table:
         """The latest 1,000 to appear, newest first: each `version`, its `rows`, its `first` and `last` timestamp."""
         return self._table(f"""SELECT version, count(*) AS rows, min(timestamp) AS first, max(timestamp) AS last
             FROM {self._tables(model).predictions}
-            WHERE version IS NOT NULL AND seq <= {upto} AND {_within("timestamp", [span])}
+            WHERE version IS NOT NULL AND seq <= {upto} AND {within("timestamp", [span])}
             GROUP BY version ORDER BY first DESC, min(seq) DESC LIMIT 1000""")
 
     def version_sample(
@@ -234,9 +228,9 @@ class EventStore:
 
         `unit` is a hash of the id, and the rows with the lowest are taken, so that versions' samples share their ids.
         """
-        tables, outputs = self._tables(model), _outputs(self._tables(model))
+        tables, outputs = self._tables(model), output_columns(self._tables(model))
         rows = f"""SELECT seq, id_hash, coalesce(id_hash, md5_number_lower(seq::VARCHAR)) AS unit, {", ".join(outputs)}
-            FROM {tables.predictions} WHERE version = $1 AND seq <= {upto} AND {_within("timestamp", [span])}"""
+            FROM {tables.predictions} WHERE version = $1 AND seq <= {upto} AND {within("timestamp", [span])}"""
         query = f"{rows} ORDER BY unit, seq LIMIT {most}"
         if known_by is not None:
             history = label_history(tables, "SELECT id_hash FROM taken", "seq IN (SELECT seq FROM taken)", upto, [])
@@ -245,7 +239,7 @@ class EventStore:
                     ORDER BY unit, seq LIMIT {most}
                 ) SELECT taken.*, label FROM taken JOIN ({history}) USING (seq)
                 WHERE known < {known_by} AND (replaced IS NULL OR replaced >= {known_by})"""
-        return _renamed(tables, self._table(query, [version]))
+        return renamed(tables, self._table(query, [version]))
 
     def _tables(self, model: str) -> ModelTables:
         return self._database.models[model]
@@ -265,37 +259,4 @@ class EventStore:
         with self._database.cursor() as db:
             batches: Any = db.sql(query).to_arrow_reader(_BATCH_CELLS // (width + 16))
             for batch in batches:
-                yield _only(_renamed(tables, pa.Table.from_batches([batch])), *wanted)
-
-
-def _outputs(tables: ModelTables, also: Sequence[str] = ()) -> list[str]:
-    return [
-        *_OUTPUTS,
-        *(physical for name, physical in tables.columns.items() if name.startswith(PROBA) or name in also),
-    ]
-
-
-def _renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
-    names = {physical: name for name, physical in tables.columns.items()}
-    return table.rename_columns([names.get(name, name) for name in table.column_names])
-
-
-def _one_in(every: int) -> str:
-    return f"hash(coalesce(id_hash, seq::UBIGINT), timestamp) % {every} = 0" if every > 1 else "true"
-
-
-def _floor(column: str, grain: int) -> str:
-    return f"({column} + {FOREVER // grain * grain}) // {grain}"  # `//` rounds towards zero, which is wrong before 1970
-
-
-def _within(column: str, spans: Sequence[Span]) -> str:
-    """Sorted spans as a condition. Very many are read as one, and `_only` drops the rows between them."""
-    if len(spans) > _MAX_SPANS:
-        spans = [(spans[0][0], spans[-1][1])]
-    return "(" + (" OR ".join(f"{column} >= {start} AND {column} < {end}" for start, end in spans) or "false") + ")"
-
-
-def _only(table: pa.Table, column: str, spans: Sequence[Span]) -> pa.Table:
-    if len(spans) <= _MAX_SPANS:
-        return table
-    return table.filter(np.searchsorted(np.ravel(spans), table[column].to_numpy(), "right") % 2 == 1)
+                yield only(renamed(tables, pa.Table.from_batches([batch])), *wanted)
