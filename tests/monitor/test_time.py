@@ -64,6 +64,14 @@ def test_an_outage_that_begins_in_the_middle_of_a_window_is_noticed_on_the_first
     assert shop.story("no_data") == [("no_data", "volume", "firing")]
 
 
+def test_one_empty_hour_of_a_handful_of_rows_is_no_collapse(shop):
+    counts = np.random.default_rng(3).integers(3, 8, 24 * 21)
+    counts[-5] = 0
+    hours = pd.date_range(MONDAY, periods=len(counts), freq="h")
+    shop.uploads_history(pd.DataFrame({"timestamp": hours.repeat(counts) + HOUR / 2, "prediction": 1}))
+    assert shop.alerts() == []
+
+
 def test_silence_after_uploaded_history_is_no_outage(shop):
     shop.uploads_history(orders(MONDAY, 72))
     shop.waits(12)

@@ -2,10 +2,12 @@
 
 from driftline.alerts import Alert
 from driftline.store.state import State
-from driftline.times import FOREVER, HOUR, MINUTE
+from driftline.times import DAY, FOREVER, HOUR, MINUTE
 
 _TOGETHER_WINDOWS = 7
 _RECURRING_WINDOWS = 30
+_OUTCOME_REACH = 7 * DAY
+_OUTCOMES = {"class_imbalance", "class_fusion", "prediction_bias", "performance"}
 _TRAFFIC = ("no_data", "seasonal_anomaly")
 
 
@@ -33,8 +35,10 @@ def _same_source(state: State, alert: Alert, window: int) -> Alert | None:
         end = FOREVER if other.resolved_at is None else other.resolved_at
         if other.started_at > alert.fired_at:
             continue
+        # A fall in quality shows in several figures, each of which may date it differently.
+        reach = max(together, _OUTCOME_REACH) if {alert.check, other.check} <= _OUTCOMES else together
         overlapping = alert.started_at <= end
-        if overlapping and (abs(alert.started_at - other.started_at) <= together or _reasons(alert) & _reasons(other)):
+        if overlapping and (abs(alert.started_at - other.started_at) <= reach or _reasons(alert) & _reasons(other)):
             return other
         if _topic(alert) == _topic(other):
             return other

@@ -99,7 +99,7 @@ class Pulse:
         starts, values, judged, _ = self._with_zeros(primed, span, starts, counts, counts)
         judged[0] = False  # The first window is seldom whole.
         times, values = starts[judged] / SECOND, values[judged]
-        judge_series(primed.seasonal, times, values, self.seasonal, np.sqrt(values), learn_only=True)
+        judge_series(primed.seasonal, times, values, self.seasonal, _counting_noise(values), learn_only=True)
         vars(memory).update(vars(primed))
 
     def accept(self, memory: PulseMemory, episodes: Episodes, time: int) -> None:
@@ -158,7 +158,7 @@ class Pulse:
         if judged.any() and self.config.check("seasonal_anomaly").enabled:
             with self.context.guard("seasonal_anomaly"):
                 seen = (values / scale)[judged]
-                noise = np.sqrt(seen) if self.counted else None
+                noise = _counting_noise(seen) if self.counted else None
                 verdict = judge_series(memory.seasonal, times[judged] / SECOND, seen, self.seasonal, noise)
                 bands[:, judged] = (
                     np.array([verdict.low, verdict.high, verdict.expected, verdict.level]) * scale[judged]
@@ -180,3 +180,8 @@ class Pulse:
         for time, moment, value in zip(times.tolist(), known.tolist(), values.tolist(), strict=True):
             if found := judge_exact_limit(memory.limit, time / SECOND, value, bounds, self.seasonal.zone):
                 episodes.observe(moment, key, found)
+
+
+def _counting_noise(counts: Floats) -> Floats:
+    """Poisson's, but an empty window is not exact: where a handful of rows are usual, none is no collapse."""
+    return np.sqrt(np.maximum(counts, 9))
