@@ -23,6 +23,7 @@ SPARE = 2.5
 _BUDGET_DAYS = 90
 # Overlapping spans are far from independent: the nine of them cross a bar about as often as three would.
 _LOOKS_PER_WINDOW = 3
+_UNMET_DOUBT = 0.15
 _AIM = 0.25  # The budget is a ceiling.
 
 
@@ -44,6 +45,8 @@ class Norm:
     """How much history the season and the wobble rest on."""
     by_class: dict[str, Floats]
     """For signals of labels, their level among the rows predicted as each class."""
+    unmet: str = ""
+    """`weekend` or `workday`, if the levels come from a stretch of time that had none."""
 
     @cached_property
     def arrays(self) -> Signals:
@@ -63,6 +66,13 @@ class Norm:
     def wobble_over(self, seconds: Floats) -> Floats:
         wobble: Floats = self.wobble[np.searchsorted(SCALES, seconds, "right") - 1]
         return wobble
+
+    def unfamiliar(self, times: Floats, calendar: Calendar) -> Floats:
+        """More variance, for each window on a kind of day that the reference has not met."""
+        if not self.unmet:
+            return np.zeros(len(times))
+        hours, _, _, holidays = calendar.places(times)
+        return np.where(((hours >= 120) | (holidays > 0)) == (self.unmet == "weekend"), _UNMET_DOUBT**2, 0.0)
 
     def bars(self, budgets: Mapping[str, float], window: float) -> Floats:
         """Bonferroni's correction, over each check's signals and over every look in the budget's period."""
@@ -118,14 +128,16 @@ def fit_norm(
     # Until a whole week has been seen, a weekend could look like anything. Breakage out of nowhere is not its doing.
     doubt = 0.1 if history.days < 6.5 or dates < 4 else 0.04 if history.days < 13 else 0.02
     young = dated.any() and history.days < 6.5
-    breakage = [signal.check == "data_quality" or (signal.sum[0] == "new" and not young) for signal in arrays.each]
-    doubts = np.where(np.array(breakage, bool) & (level < np.maximum(0.005, 1 / rows)), min(doubt, 0.03), doubt)
+    breakage = arrays.breakage | np.array([signal.sum[0] == "new" and not young for signal in arrays.each], bool)
+    doubts = np.where(breakage & (level < np.maximum(0.005, 1 / rows)), min(doubt, 0.03), doubt)
     for places in arrays.topics.values():
         # A number that wanders does so in its tails too, though the reference may not have been there to see it.
         if cuts := [place for place in places if arrays.each[place].sum[0] == "upto"]:
             wobble[:, cuts] = np.maximum(wobble[:, cuts], 0.6 * wobble[:, cuts].max(axis=1, keepdims=True))
     wobble = np.maximum(wobble, doubts**2) + 1 / rows
-    return Norm(arrays.each, level, spread, rows, season, wobble, history.days, levels)
+    off = calendar.places(reference.times)[0] >= 120 if young and dated.all() else np.array([True, False])
+    unmet = "weekend" if not off.any() else "workday" if off.all() else ""
+    return Norm(arrays.each, level, spread, rows, season, wobble, history.days, levels, unmet)
 
 
 def _healthy(arrays: Signals, times: Floats, troubles: Troubles) -> Floats:

@@ -45,6 +45,10 @@ class Trouble:
     height: float = np.inf
     """The furthest that it has gone, as a multiple of the bar."""
 
+    @property
+    def narrow(self) -> bool:
+        return self.height < _NARROW
+
 
 @dataclass
 class Watch:
@@ -95,6 +99,7 @@ class _Pool:
             if old := np.searchsorted(book.times, floors.get(topic_key(*topic), -np.inf)):
                 self.sums[:old, places] = self.counts[:old, places] = 0
                 self.squares[:old, np.isin(np.flatnonzero(~self.arrays.shares), places)] = 0
+        self.unfamiliar = np.maximum.accumulate(setting.norm.unfamiliar(book.times, setting.calendar)[::-1])
         self.due = setting.norm.expected(book, setting.calendar) * self.counts
 
     def measure(self, spans: Ints, places: list[int] | slice = slice(None)) -> _Measures:
@@ -108,7 +113,8 @@ class _Pool:
             own = ratio(pool(self.squares[:, means], spans), rows[:, ~shares], 0) - observed[:, ~shares] ** 2
             variance[:, ~shares] = np.maximum(own / spread[~shares] ** 2, 1)
         lasting = self.book.times[-1] - self.book.times[-spans] + self.setting.window
-        error = np.sqrt(variance / np.maximum(rows, 1e-9) + norm.wobble_over(lasting)[:, places])
+        wobble = norm.wobble_over(lasting)[:, places] + self.unfamiliar[spans - 1, None] * ~self.arrays.breakage[places]
+        error = np.sqrt(variance / np.maximum(rows, 1e-9) + wobble)
         gap = distance(observed, expected, shares, spread)
         z = distance(observed, expected, shares, spread, cautious=True) / error
         least, side, beyond = (rule[places] for rule in self.arrays.rules)
@@ -203,7 +209,7 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     size, error = abs(trouble.size), found.error[:, place]
     gap = found.gap[:, place] * (np.sign(trouble.size) if named else np.sign(found.gap[:, place]))
     # A fault that only just crossed the bar was caught on a lucky sample, and is smaller than it looked.
-    telling = (error <= max(size / (8 if trouble.height < _NARROW else 5), 1.1 * error.min())) & (
+    telling = (error <= max(size / (8 if trouble.narrow else 5), 1.1 * error.min())) & (
         found.rows[:, place] >= MIN_ROWS
     )
     span = max(1, int((times >= (trouble.finding.since or 0)).sum()))
@@ -215,7 +221,7 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     normal = gap[at] <= min(size / 3, max(1.5 * error[at], signals[place].min_effect / 2))
     if normal and times[-spans[at]] > trouble.seen and highest < _CALM:
         watch.end(key, float(times[-spans[at]]), Finding("ok", "back within its usual range"))
-        if trouble.height < _NARROW:
+        if trouble.narrow:
             watch.wary_until[key] = float(times[-1]) + _WARY_FOR
     elif highest >= 1 and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
         fresh = _describe(windows, places, span, trouble)

@@ -122,6 +122,11 @@ class Signals:
         return flags
 
     @cached_property
+    def breakage(self) -> Flags:
+        flags: Flags = self._array(lambda signal: signal.check == "data_quality", bool)
+        return flags
+
+    @cached_property
     def doubling(self) -> Flags:
         flags: Flags = self._array(lambda signal: signal.doubling, bool)
         return flags

@@ -27,6 +27,14 @@ def test_without_an_upload_the_first_two_weeks_become_the_reference(shop):
     assert shop.story() == [("feature_drift", "basket", "firing")]
 
 
+def test_the_first_weekend_is_no_news_to_a_reference_learned_on_workdays(shop):
+    rows = orders(MONDAY, 24 * 22, 100)
+    weekend = rows.timestamp.dt.day_of_week > 4
+    score = rows.score ** np.where(weekend, 0.7, 1)
+    shop.uploads_history(rows.assign(basket=rows.basket * np.where(weekend, 1.2, 1), score=score))
+    assert shop.alerts() == []
+
+
 def test_a_fault_while_learning_is_not_learned(shop):
     rows = orders(MONDAY, 24 * 16, 40)
     shop.uploads_history(rows.assign(age=rows.age.mask(rows.timestamp > MONDAY + 3 * DAY)))
@@ -198,7 +206,7 @@ def test_the_alerts_of_a_version_that_was_rolled_back_resolve(shop):
 
     shop.has_reference()
     shop.send("reference", orders(MONDAY - 14 * DAY, 24 * 14, seed=1), version="v2")
-    shop.uploads_history(served_by("v2", orders(MONDAY, 24 * 5)))
+    shop.uploads_history(served_by("v2", orders(MONDAY, 24 * 15)))
     shop.uploads_history(served_by("v2", orders(shop.now, 4)).assign(score=0.9, age=np.nan))
     assert {("seasonal_anomaly", "mean_score", "firing"), ("data_quality", "age", "firing")} <= set(shop.story())
     shop.uploads_history(served_by("v1", orders(shop.now, 30)))

@@ -1,5 +1,6 @@
 """A lane is the rows that are judged against one baseline: a version with its own, all the others, or a slice."""
 
+import math
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -55,6 +56,7 @@ class Lane:
     evidence: dict[str, float] = field(default_factory=dict)
     """The most rows that each check could last draw on."""
     output: SeasonalState = field(default_factory=SeasonalState)
+    output_since: float = math.inf
     output_noise: tuple[float, float] = (0, 0)
     idle_windows: int = 0
 

@@ -19,7 +19,8 @@ def publish(memory: ModelMemory, time: int, ending: Finding | None = None) -> No
         troubles += [(lane, trouble) for trouble in watch.troubles.values()]
         for topic, (trouble, found) in watch.recoveries.items():
             endings[_key(lane, trouble)] = found
-            if lane and lane.learning.unfinished:
+            # What barely crossed the bar of a young reference, and passed, is likelier a habit still to be learned.
+            if lane and lane.learning.unfinished and not trouble.narrow:
                 lane.learning.troubles.setdefault(topic, []).append((trouble.finding.since or 0, watch.floors[topic]))
         watch.recoveries.clear()
     everywhere = [trouble for lane, trouble in troubles if not (lane and lane.slice)]

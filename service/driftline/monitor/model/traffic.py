@@ -28,6 +28,7 @@ SILENCE_BUDGET = 0.15
 _MIN_EFFECT = 0.1
 _RISE_BAR = 2  # Mailings and busy Mondays bring more traffic, and harm nobody.
 _LONGEST_GAP = 4 * DAY
+_TEACHING = 14 * 86400
 _AGREEMENT = 1.25
 
 
@@ -71,13 +72,18 @@ class Traffic:
             lane.output_noise = (float(so_far[-1, 0]), float(so_far[-1, 1]))
             noise = np.sqrt(np.maximum(scatter / rows, so_far[:, 0] / so_far[:, 1]) / rows)
             settings, times = self._seasonal(f"the mean {self.output}", OUTPUT_BUDGET), book.times[judged]
-            verdict = judge_series(lane.output, times, means, settings, noise, learn_only=episodes is None)
-            bands[:, judged] = [verdict.low, verdict.high, verdict.expected, verdict.level]
+            # Who arrives differs at the weekend, which takes two to tell from an event. Other checks watch meanwhile.
+            lane.output_since = min(lane.output_since, float(times[0]))
+            teaching = (times < lane.output_since + _TEACHING) | (episodes is None)
+            judge_series(lane.output, times[teaching], means[teaching], settings, noise[teaching], learn_only=True)
+            times, means, noise = times[~teaching], means[~teaching], noise[~teaching]
+            verdict = judge_series(lane.output, times, means, settings, noise)
+            bands[:, np.flatnonzero(judged)[~teaching]] = [verdict.low, verdict.high, verdict.expected, verdict.level]
             measure = ((self.output, "sum"), (self.output, "count"))
             for index, found in verdict.changes:
-                if episodes is not None:
-                    found = replace(found, measure=measure, scope=lane.name)
-                    episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key, found)
+                assert episodes is not None
+                found = replace(found, measure=measure, scope=lane.name)
+                episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key, found)
         return bands
 
     @property
