@@ -98,7 +98,7 @@ def _by_window(rows: Rows, choices: Choices) -> tuple[Rows, Floats, Groups]:
     """Rows in time order, grouped by window, or by longer stretches if that would make too many."""
     dated = np.isfinite(rows.times)
     if dated.mean() < 0.9:
-        return rows, np.array([np.nan]), Groups(np.zeros(len(rows), np.int64), 1)
+        return rows, np.array([np.nan]), Groups.one(len(rows))
     rows = rows[np.argsort(rows.times, kind="stable")[: dated.sum()]]
     starts = choices.window_starts(rows.times)
     for length in (1, 900, 3600, DAY):

@@ -104,6 +104,16 @@ class Groups:
     codes: Ints
     size: int
 
+    @staticmethod
+    def one(rows: int) -> "Groups":
+        return Groups(np.zeros(rows, np.int64), 1)
+
+    @staticmethod
+    def by(keys: Ints) -> tuple[Ints, "Groups"]:
+        """The distinct keys in order, and a group for each."""
+        distinct, codes = np.unique(keys, return_inverse=True)
+        return distinct, Groups(codes, len(distinct))
+
     def count(self, which: Flags | None = None) -> Floats:
         return np.bincount(self.codes if which is None else self.codes[which], minlength=self.size).astype(float)
 

@@ -43,7 +43,7 @@ def clocks_of(feature: Feature, times: Floats, zone: tzinfo) -> list[str]:
         return []
     possible = [part for part, (low, high) in _CLOCKS.items() if low <= seen[0] and seen[-1] <= high + 1]
     if np.isfinite(times).all():
-        whole = Groups(np.zeros(len(times), np.int64), 1)
+        whole = Groups.one(len(times))
         return [part for part in possible if tells_the_time(feature, [part], times, zone, whole).all()]
     # With no timestamps to try it on, a feature is a candidate if it fills most of a part's range.
     return [part for part in possible if len(seen) >= max(5, 0.7 * (_CLOCKS[part][1] - _CLOCKS[part][0]))]

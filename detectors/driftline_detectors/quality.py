@@ -19,7 +19,7 @@ def roc_auc(rows: Rows, groups: Groups, target: Target) -> Floats:
 
     >>> label = Words.of(["0", "0", "1", "1"])
     >>> rows = Rows(np.zeros(4), label, label, np.array([0.1, 0.4, 0.35, 0.8]))
-    >>> roc_auc(rows, Groups(np.zeros(4, np.int64), 1), Target("binary", "1", "0")).tolist()
+    >>> roc_auc(rows, Groups.one(4), Target("binary", "1", "0")).tolist()
     [0.75]
     """
     total, defined = np.zeros(groups.size), np.zeros(groups.size)
@@ -40,7 +40,7 @@ def _area(scores: Floats, positive: Flags, groups: Groups) -> Floats:
 def measure_quality(rows: Rows, target: Target) -> dict[str, Any]:
     """Every figure of quality over these rows, with its 95% interval. What is undefined is None."""
     rows = rows[rows.labelled]
-    whole = Groups(np.zeros(len(rows), np.int64), 1)
+    whole = Groups.one(len(rows))
     book = Book.of(np.zeros(1), summarise_labels(rows, whole, target, Layout()))
     figures = Figures(book, target, Layout(), Book())
     if target.task == "regression":

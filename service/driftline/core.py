@@ -23,7 +23,7 @@ from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import StateStore
-from driftline.times import DAY, FOREVER, Clock, micros, wall_clock
+from driftline.times import FOREVER, Clock, micros, wall_clock
 from driftline_detectors.finding import Finding
 
 _NOT_BY_REFERENCE = ("no_data", "limit", "fairness", "seasonal_anomaly")
@@ -176,10 +176,8 @@ class Driftline:
 
     def take_reference(self, model: str, span: Span) -> None:
         source = Source("model", model)
-        counts = (
-            self.events.activity(source, span, FOREVER, 365 * DAY)["rows"] if source in self.events.newest() else None
-        )
-        if (rows := sum(counts.to_pylist()) if counts else 0) < FEWEST_ROWS:
+        rows = self.events.count(source, span) if source in self.events.newest() else 0
+        if rows < FEWEST_ROWS:
             raise ValueError(f"that range holds {rows} predictions, and a reference needs {FEWEST_ROWS}")
 
         def choose(choice: Choice) -> None:

@@ -119,8 +119,8 @@ class Evaluation:
         near = position - max(_CHEAP_REACH, 3 * self._walk.window)
         if far := [(time, rows) for time, rows in late if time < near]:
             oldest = min(far)[0]
-            since = context.events.activity(self._source, (oldest, position), context.upto, 365 * DAY)
-            if sum(rows for _, rows in far) >= _WORTH_A_WALK * sum(since["rows"].to_pylist()):
+            since = context.events.count(self._source, (oldest, position), context.upto)
+            if sum(rows for _, rows in far) >= _WORTH_A_WALK * since:
                 return oldest
         return min((time for time, _ in late if time >= near), default=position)
 

@@ -25,8 +25,7 @@ def summarise(
 ) -> dict[str, Any]:
     if Source("model", model) not in events.newest():
         return {"predictions": 0, "labelled": 0, "label_coverage": None, "classes": {}, "metrics": {}, "features": {}}
-    default = References.of(events, model, choice).default
-    uploaded = default if isinstance(default, StoredReference) else None
+    uploaded = References.of(events, model, choice).uploaded
     upto = events.newest()[Source("model", model)]
     reader = Reader(events, model, settings, find_target(events, model, settings, uploaded), upto)
     kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
@@ -63,7 +62,7 @@ def summarise(
 
 
 def _groups(reader: Reader, rows: Rows) -> Book:
-    return Book.of(np.zeros(1), reader.count_groups(rows, Groups(np.zeros(len(rows), np.int64), 1)))
+    return Book.of(np.zeros(1), reader.count_groups(rows, Groups.one(len(rows))))
 
 
 def _drift(

@@ -12,7 +12,7 @@ from driftline.monitor.model.reading import Reader, find_target
 from driftline.monitor.status import VersionVerdict
 from driftline.monitor.walk import Choice
 from driftline.sources import Source
-from driftline.store.events import EventStore, Span, StoredReference
+from driftline.store.events import EventStore, Span
 from driftline.times import DAY, FOREVER, HOUR, SECOND, micros, rfc3339
 from driftline_detectors.quality import measure_quality
 from driftline_detectors.version_outputs import measure_agreement, measure_outputs
@@ -106,8 +106,7 @@ def compare_versions(
         return {"verdict": "too_early", "reason": f"there is no prediction of version {absent[0]!r}"}
     if len(served) < 2:
         return {"verdict": "too_early", "reason": f"needs predictions of two versions, and has {len(served)}"}
-    default = References.of(events, model, choice).default
-    target = find_target(events, model, settings, default if isinstance(default, StoredReference) else None)
+    target = find_target(events, model, settings, References.of(events, model, choice).uploaded)
     reader = Reader(events, model, settings, target, upto)
     new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
     trial = _arrange(reader, named[baseline] if baseline else _predecessor(reader, served, new, span), new)

@@ -99,10 +99,10 @@ class Charter:
 
     def _of_labels(self, table: pa.Table, volume: dict[int, Points], lane: Lane) -> dict[int, Points]:
         reader = self.summariser.reader
-        times, codes = np.unique(self.summariser.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
+        times, groups = Groups.by(self.summariser.grid.starts(table["timestamp"].to_numpy()))
         if not len(times):
             return {}
-        rows, groups = reader.rows(table), Groups(codes, len(times))
+        rows = reader.rows(table)
         sums = summarise_labels(rows, groups, reader.target, Layout(lane.layout.classes))
         made = np.array([volume.get(time, {}).get("volume", [0])[0] for time in times.tolist()], float)
         book = Book.of(times / SECOND, sums | {("rows",): made})

@@ -44,6 +44,11 @@ class References:
         twins = [entry for entry in own if default and entry.upload == default.upload]
         return References(default, [entry for entry in own if twins != [entry]])
 
+    @property
+    def uploaded(self) -> StoredReference | None:
+        """The reference for all versions, if it is an upload."""
+        return self.default if isinstance(self.default, StoredReference) else None
+
     def of_version(self, version: str | None) -> StoredReference | Span | None:
         return next((entry for entry in self.versions if entry.version == version), self.default)
 

@@ -12,7 +12,7 @@ from driftline.config import ModelConfig
 from driftline.rows import NUMBER, PROBA, TEXT
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span, StoredReference
-from driftline.times import DAY, FOREVER, SECOND
+from driftline.times import FOREVER, SECOND
 from driftline_detectors.book import Column, Groups
 from driftline_detectors.fairness import count_groups
 from driftline_detectors.finding import Floats
@@ -87,8 +87,8 @@ class Reader:
 
     def thinning(self, span: Span, most: int) -> int:
         """One row in how many keeps a sample of this span within so many rows."""
-        activity = self.events.activity(Source("model", self.model), span, self.upto, 365 * DAY)
-        return max(1, -(-sum(activity["rows"].to_pylist()) // min(most, self.most_rows)))
+        rows = self.events.count(Source("model", self.model), span, self.upto)
+        return max(1, -(-rows // min(most, self.most_rows)))
 
     def sample(self, span: Span, known_by: int | None = FOREVER, every: int | None = None) -> pa.Table | None:
         """An even, bounded sample of the predictions in a span, with the labels that they had at some time, if any."""

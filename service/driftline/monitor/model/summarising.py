@@ -84,7 +84,7 @@ class Summariser:
                     order = np.argsort(starts, kind="stable")
                     table, starts = table.take(order), starts[order]
                 if table.num_rows:
-                    times, groups = _grouped(starts)
+                    times, groups = Groups.by(starts)
                     rows = self.reader.rows(table)
                     sums = summarise_rows(rows, groups, lane.layout, self.grid.zone) | self.reader.count_groups(
                         rows, groups
@@ -104,7 +104,7 @@ class Summariser:
                     if not table.num_rows:
                         continue
                     (steps, step), (windows, window) = (self._windows(table, name) for name in ("known", "timestamp"))
-                    cells, groups = _grouped(step.codes * window.size + window.codes)
+                    cells, groups = Groups.by(step.codes * window.size + window.codes)
                     rows = self.reader.rows(table, column)
                     sums = summarise_labels(rows, groups, self.reader.target, lane.layout, ranks)
                     sums |= self.reader.count_groups(rows, groups)
@@ -114,7 +114,7 @@ class Summariser:
                         yield place, known, book.lines(slice(first, last))
 
     def _windows(self, table: pa.Table, column: str) -> tuple[Ints, Groups]:
-        return _grouped(self.grid.starts(table[column].to_numpy()))
+        return Groups.by(self.grid.starts(table[column].to_numpy()))
 
     def add_refusals(self, summaries: Summaries, span: Span) -> None:
         """Refused rows have no timestamp to trust, so they count in the window of their arrival."""
@@ -135,11 +135,6 @@ class Summariser:
 
 def _field(name: str | None) -> str:
     return "" if name is None else next((field for field in ROW_FIELDS if name.split(".")[0] == field), "features")
-
-
-def _grouped(keys: Ints) -> tuple[Ints, Groups]:
-    distinct, codes = np.unique(keys, return_inverse=True)
-    return distinct, Groups(codes, len(distinct))
 
 
 def _unpacked(stored: dict[int, bytes | None]) -> Summaries:

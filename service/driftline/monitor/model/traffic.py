@@ -114,8 +114,8 @@ class Traffic:
         rows = replace(reference, features={})[(reference.times < begin) & (reference.times >= begin - 42 * 86400)]
         if not len(rows):
             return
-        starts, codes = np.unique(self.grid.starts(np.round(rows.times * SECOND).astype(np.int64)), return_inverse=True)
-        past = Book.of(starts / SECOND, summarise_rows(rows, Groups(codes, len(starts)), Layout(), self.grid.zone))
+        starts, groups = Groups.by(self.grid.starts(np.round(rows.times * SECOND).astype(np.int64)))
+        past = Book.of(starts / SECOND, summarise_rows(rows, groups, Layout(), self.grid.zone))
         both = Book.total([past, live])
         times = times_of(both)
         continuous = np.diff(times).max() <= max(_LONGEST_GAP, 2 * self.grid.length)

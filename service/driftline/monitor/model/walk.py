@@ -28,7 +28,7 @@ from driftline.monitor.series import times_of
 from driftline.monitor.status import SourceStatus
 from driftline.monitor.versions import newest_verdict
 from driftline.monitor.walk import ACCEPTED, Acceptance, Context, Walk
-from driftline.store.events import FIRST_ROWS, Span, StoredReference
+from driftline.store.events import FIRST_ROWS, Span
 from driftline.times import DAY, FOREVER, SECOND, micros
 from driftline_detectors.baseline import Choices
 from driftline_detectors.book import Book
@@ -76,8 +76,7 @@ class ModelWalk(Walk[ModelMemory]):
 
     def _target(self) -> Target:
         context, progress, settings = self.context, self.context.progress, self.settings
-        default = self.references.default
-        uploaded = default if isinstance(default, StoredReference) else None
+        uploaded = self.references.uploaded
         settled = uploaded or progress.arrivals.rows > FIRST_ROWS or context.upto
         basis = repr((settled, settings.task, settings.positive_class, settings.class_map))
         if progress.target is None or basis != progress.target_basis:

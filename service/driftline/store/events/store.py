@@ -70,6 +70,12 @@ class EventStore:
             values,
         )
 
+    def count(self, source: Source, span: Span, upto: int = FOREVER) -> int:
+        table, mine, values = self._stream(source)
+        query = f"SELECT count(*) FROM {table} WHERE {mine} AND seq <= {upto} AND {within('timestamp', [span])}"
+        rows: int = self._table(query, values)[0][0].as_py()
+        return rows
+
     def activity(self, source: Source, span: Span, upto: int, grain: int) -> pa.Table:
         """The `rows` in each stretch of length `grain` that has any, with its `first` and `last` timestamp."""
         table, mine, values = self._stream(source)
