@@ -18,6 +18,8 @@ class Caller:
     role: Role
     models: frozenset[str] | None = None
     """None for every model, and for what belongs to no model: KPIs, and the service's own figures."""
+    name: str | None = None
+    """The token's, where tokens are set."""
 
     @property
     def sources(self) -> list[Source] | None:
@@ -40,7 +42,7 @@ class Tokens:
         self._callers = [
             (
                 _digest(t.token.get_secret_value().encode()),
-                Caller(t.role, None if t.models is None else frozenset(t.models)),
+                Caller(t.role, None if t.models is None else frozenset(t.models), t.name),
             )
             for t in tokens
         ]

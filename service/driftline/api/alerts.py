@@ -17,7 +17,7 @@ from driftline.api.access import Caller, Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
 from driftline.api.service import Running, Service
-from driftline.config.schema import CheckName
+from driftline.config.watched import CheckName
 from driftline.sources import Source
 from driftline.store.state import Delivery
 

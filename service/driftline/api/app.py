@@ -6,7 +6,23 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from driftline.api import alerts, incidents, ingest, kpis, models, operations, problems, schemas, versions
+from driftline.api import (
+    alerts,
+    handling,
+    incidents,
+    ingest,
+    insight,
+    keeping,
+    kpis,
+    kserve,
+    models,
+    operations,
+    pages,
+    problems,
+    review,
+    schemas,
+    versions,
+)
 from driftline.api.access import Tokens
 from driftline.api.browsers import BrowserGuard
 from driftline.api.service import Service
@@ -20,6 +36,21 @@ _PROBLEM: dict[str, Any] = {
     "description": "Problem details",
     "content": {problems.MEDIA_TYPE: {"schema": schemas.Problem.model_json_schema()}},
 }
+_ROUTES = [
+    ingest,
+    kserve,
+    models,
+    versions,
+    insight,
+    review,
+    kpis,
+    alerts,
+    incidents,
+    handling,
+    keeping,
+    operations,
+    pages,
+]
 
 
 def create_app(service: Service) -> FastAPI:
@@ -35,7 +66,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens)
-    for routes in (ingest, models, versions, kpis, alerts, incidents, operations):
+    for routes in _ROUTES:
         app.include_router(routes.router)
     problems.handle_errors(app)
     app.add_middleware(BrowserGuard, config=service.core.config)

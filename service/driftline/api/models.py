@@ -9,8 +9,8 @@ from driftline.api import schemas, watched
 from driftline.api.access import Admin, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
 from driftline.api.service import Running
-from driftline.config.schema import SERIES
 from driftline.config.values import suggestion
+from driftline.config.watched import SERIES
 from driftline.core import Driftline
 from driftline.ingest import canonical, check_name
 from driftline.monitor.status import SourceStatus

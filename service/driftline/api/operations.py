@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Response
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from driftline.api import schemas
@@ -47,8 +47,3 @@ def ready(service: Running) -> schemas.Health:
     except Exception as error:
         raise HTTPException(503, f"a store cannot be read ({type(error).__name__})") from error
     return schemas.Health()
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")

@@ -1,8 +1,10 @@
 """The config file, and the settings of one model or KPI."""
 
+from driftline.config.channels import Webhook
 from driftline.config.loading import ConfigError, describe_errors, load_config
-from driftline.config.schema import CHECKS, Config, KpiConfig, Limit, ModelConfig, Role, SourceConfig, Token, Webhook
+from driftline.config.schema import Config, Role, Token
 from driftline.config.values import parse_duration
+from driftline.config.watched import CHECKS, KpiConfig, Limit, ModelConfig, SourceConfig
 
 __all__ = [
     "CHECKS",

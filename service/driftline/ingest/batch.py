@@ -36,6 +36,8 @@ class Dialect:
     day_first: bool | None = None  # settles 03/04/2025
     numeric_target: bool = False  # prediction and label must be finite numbers
     zones: Mapping[str, tzinfo] = field(default_factory=dict)  # KPI -> its own zone
+    inputs: Sequence[str] = ()  # names, in order, for a model server's inputs that come without
+    outputs: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftline.config.schema import SERIES
+from driftline.config.watched import SERIES
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.store.state import State

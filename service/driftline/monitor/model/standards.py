@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftline.config import ModelConfig
-from driftline.config.schema import CLASS_SERIES, FEATURE_SERIES, Limit
+from driftline.config.watched import CLASS_SERIES, FEATURE_SERIES, Limit
 from driftline.monitor.model.judging import mature
 from driftline.monitor.model.lane import Lane
 from driftline.monitor.walk import Context

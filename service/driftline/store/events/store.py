@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from driftline.sources import Source
 from driftline.store.events.database import Database, ModelTables
+from driftline.store.events.keeping import Keeping
 from driftline.store.events.labelling import label_history
 from driftline.store.events.queries import OUTPUTS, Span, floor, one_in, only, output_columns, renamed, within
 from driftline.store.events.references import DEFAULT
@@ -37,6 +38,7 @@ class EventStore:
     def __init__(self, path: Path | None) -> None:
         self._database = Database(path)
         self._writer = Writer(self._database)
+        self.keeping = Keeping(self._database, self._writer)
 
     def close(self) -> None:
         self._writer.close()
@@ -92,6 +94,17 @@ class EventStore:
         query = f"""SELECT {", ".join(["seq", "id", *OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
             WHERE seq <= {upto} AND {within("timestamp", spans)} AND {one_in(every)}"""
         return self._batches(tables, query, len(tables.columns), ("timestamp", spans))
+
+    def embeddings(self, model: str, seqs: Sequence[int], reference: bool = False) -> pa.Table:
+        """The `embedding` of each of these predictions, or rows of a reference, that has one, with its `seq`."""
+        tables = self._tables(model)
+        near = f"seq BETWEEN {min(seqs, default=0)} AND {max(seqs, default=0)} AND embedding IS NOT NULL"
+        with self._database.cursor() as db:
+            db.register("wanted", pa.table({"seq": pa.array(seqs, pa.int64())}))
+            table = tables.reference if reference else tables.predictions
+            return db.sql(
+                f"SELECT seq, embedding FROM {table} SEMI JOIN wanted USING (seq) WHERE {near}"
+            ).to_arrow_table()
 
     def rows_by_id(self, model: str, ids: list[str], span: Span) -> pa.Table:
         """Whole rows, oldest first, each with its newest label."""

@@ -16,7 +16,11 @@ from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import tables
 from driftline.store.state.alerts import Alerts
+from driftline.store.state.fits import Fits
+from driftline.store.state.halves import Halves
+from driftline.store.state.keeping import Keeping
 from driftline.store.state.outbox import Outbox
+from driftline.store.state.reviews import Reviews
 from driftline.store.state.sources import Sources, Uptime
 from driftline.store.state.timelines import PointTable, Timeline
 
@@ -33,13 +37,17 @@ class State:
         self.alerts = Alerts(connection)
         self.outbox = Outbox(connection)
         self.uptime = Uptime(connection)
+        self.fits = Fits(connection)
+        self.reviews = Reviews(connection)
+        self.halves = Halves(connection)
+        self.keeping = Keeping(connection)
 
     def forget(self, source: Source) -> None:
         """Messages still waiting stay, so that whoever was told of an alert hears of its end."""
         alerts = select(tables.alerts.c.id).where(tables.alerts.c.source == source.key)
         sent = delete(tables.outbox).where(tables.outbox.c.alert.in_(alerts), tables.outbox.c.state != "pending")
         self._connection.execute(sent)
-        for table in (tables.sources, tables.checkpoints, tables.summaries, tables.points, tables.alerts):
+        for table in (table for table in tables.metadata.tables.values() if "source" in table.c):
             self._connection.execute(delete(table).where(table.c.source == source.key))
 
 

@@ -1,0 +1,1 @@
+"""Sends predictions to Driftline from serving code."""

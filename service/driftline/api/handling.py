@@ -1,0 +1,5 @@
+"""Routes by which people handle alerts."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["Handling"])

@@ -1,0 +1,5 @@
+"""The route for KServe's inference logger."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["Ingest"])

@@ -1,0 +1,5 @@
+"""The review queue."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["Review"])

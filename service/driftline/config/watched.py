@@ -1,0 +1,178 @@
+"""The settings of one model or KPI, with their defaults."""
+
+from collections.abc import Container, Mapping
+from datetime import date, timedelta
+from typing import Annotated, Any, Literal, Self, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator, model_validator
+
+from driftline.conditions import parse_condition
+from driftline.config.block import Block, refuse_unknown
+from driftline.config.values import Class, Duration, Holidays, Window, Zone, holiday_calendar
+from driftline.ingest import Dialect, canonical
+from driftline.times import micros
+
+CheckName = Literal[
+    "seasonal_anomaly",
+    "no_data",
+    "class_imbalance",
+    "novel_class",
+    "class_fusion",
+    "prediction_bias",
+    "performance",
+    "feature_drift",
+    "data_quality",
+    "fairness",
+    "limit",
+]
+CHECKS: tuple[str, ...] = get_args(CheckName)
+SliceName = Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")]
+ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
+DateOrder = Literal["day_first", "month_first"]
+RowField = Literal["id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features"]
+
+CLASS_SERIES = ("predicted_share", "label_share", "precision", "recall")
+FEATURE_SERIES = ("drift", "missing_share")
+SERIES = (
+    *("volume", "mean_score", "mean_prediction", "prediction_bias", "label_coverage", "disparate_impact"),
+    *("accuracy", "f1", "roc_auc", "log_loss", "mae", "rmse"),
+    *CLASS_SERIES,
+    *FEATURE_SERIES,
+)
+_SHARES = ("mean_score", "label_coverage", "accuracy", "f1", "roc_auc", *CLASS_SERIES, *FEATURE_SERIES)
+
+
+class Limit(Block):
+    series: str = Field("value", description="A model's series. A KPI has one, so it needs no name.")
+    subject: str | None = Field(None, description="The class or feature, for a series that has one.")
+    min: float | None = None
+    max: float | None = None
+
+    @field_validator("subject", mode="before")
+    @classmethod
+    def _as_text(cls, subject: object) -> str:
+        return canonical(subject)
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("a limit needs a min, a max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class CheckSetting(Block):
+    enabled: bool = True
+    severity: Literal["warning", "critical"] | None = None
+    min_effect: float | None = Field(default=None, ge=0)
+    tolerance: float = Field(default=1.0, ge=1, le=10, description="How many times as far a change must go to alert.")
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"enabled": data} if isinstance(data, str | bool) else data
+
+
+class FeatureSetting(Block):
+    kind: Literal["number", "category", "ignore"] | None = None
+    min_effect: float | None = Field(default=None, ge=0)
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        return {"kind": data} if isinstance(data, str) else data
+
+
+class SourceConfig(Block):
+    """What models and KPIs have in common."""
+
+    owner: str | None = Field(None, max_length=200)
+    timezone: Zone = "UTC"
+    holidays: Holidays = ()
+    grace: Duration | None = None
+    archived: bool = False
+    false_alarm_budget: float = Field(1.0, gt=0, le=1000, description="False alerts allowed per 90 days.")
+    checks: dict[CheckName, CheckSetting] = {}
+    limits: list[Limit] = Field([], max_length=100)
+
+    @field_validator("checks", mode="before")
+    @classmethod
+    def _known_checks(cls, checks: Any) -> Any:
+        refuse_unknown(checks if isinstance(checks, Mapping) else (), list(CHECKS), "check")
+        return checks
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def calendar(self) -> Container[date]:
+        return holiday_calendar(self.holidays) if self.holidays else frozenset()
+
+    @property
+    def step(self) -> int:
+        """The length of a window, in microseconds; an hour for a KPI that has none."""
+        return micros(getattr(self, "window", None) or timedelta(hours=1))
+
+    def check(self, name: str) -> CheckSetting:
+        return next((setting for check, setting in self.checks.items() if check == name), _DEFAULT_CHECK)
+
+
+_DEFAULT_CHECK = CheckSetting()
+
+
+class ModelConfig(SourceConfig):
+    task: Literal["binary", "multiclass", "regression"] | None = None
+    positive_class: Class | None = None
+    window: Window = timedelta(hours=1)
+    labels_mature_after: Duration | None = None
+    columns: dict[RowField, str] = {}
+    inputs: list[ColumnName] = Field([], max_length=1000, description="Names, in order, for inputs that come without.")
+    outputs: list[ColumnName] = Field([], max_length=1000, description="The same for outputs, such as `score`.")
+    date_order: DateOrder | None = None
+    features: dict[str, FeatureSetting] = {}
+    protected: list[str] = []
+    favorable_class: Class | None = None
+    class_map: dict[Class, Class] = {}
+    kpis: list[str] = []
+    slices: dict[SliceName, Annotated[str, Field(max_length=1000)]] = Field({}, max_length=20)
+
+    @field_validator("slices")
+    @classmethod
+    def _readable(cls, slices: dict[str, str]) -> dict[str, str]:
+        for condition in slices.values():
+            parse_condition(condition)
+        return slices
+
+    @field_validator("limits")
+    @classmethod
+    def _known_series(cls, limits: list[Limit]) -> list[Limit]:
+        for limit in limits:
+            if "series" not in limit.model_fields_set:
+                raise ValueError("a model's limit needs a series, such as accuracy")
+            refuse_unknown([limit.series], list(SERIES), "series")
+            if limit.series in _SHARES and not all(0 <= edge <= 1 for edge in (limit.min or 0, limit.max or 0)):
+                raise ValueError(f"{limit.series} runs from 0 to 1, so write 80% as 0.8")
+        return limits
+
+    @property
+    def dialect(self) -> Dialect:
+        columns = {str(field): column for field, column in self.columns.items()}
+        order, numeric = day_first(self.date_order), self.task == "regression"
+        return Dialect(self.zone, columns, order, numeric, inputs=self.inputs, outputs=self.outputs)
+
+
+class KpiConfig(SourceConfig):
+    window: Window | None = Field(None, description="With an aggregate; 1h by default.")
+    aggregate: Literal["sum", "mean", "count", "min", "max", "median"] | None = None
+    direction: Literal["up", "down", "both"] | None = None
+
+    @model_validator(mode="after")
+    def _window_has_aggregate(self) -> Self:
+        if self.window and not self.aggregate:
+            raise ValueError("a KPI with a window needs an aggregate: sum, mean, count, min, max or median")
+        return self
+
+
+def day_first(order: DateOrder | None) -> bool | None:
+    return None if order is None else order == "day_first"

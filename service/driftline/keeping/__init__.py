@@ -1,0 +1,1 @@
+"""Keeping data, and letting it go: retention, erasure, export, backup and restore."""

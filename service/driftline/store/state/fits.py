@@ -1,0 +1,32 @@
+"""Trained models. Like checkpoints, they can be made again from the event store."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Column, Connection, LargeBinary, Table, Text, delete, insert, select
+
+from driftline.sources import Source
+from driftline.store.state.tables import metadata
+
+fits = Table(
+    "fits",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+
+@dataclass(frozen=True)
+class Fits:
+    _connection: Connection
+
+    def get(self, source: Source, key: str) -> bytes | None:
+        return self._connection.scalar(select(fits.c.data).where(fits.c.source == source.key, fits.c.key == key))
+
+    def put(self, source: Source, key: str, data: bytes) -> None:
+        self._connection.execute(delete(fits).where(fits.c.source == source.key, fits.c.key == key))
+        self._connection.execute(insert(fits).values(source=source.key, key=key, data=data))
+
+    def keep_only(self, source: Source, keys: Collection[str]) -> None:
+        self._connection.execute(delete(fits).where(fits.c.source == source.key, fits.c.key.not_in(keys)))

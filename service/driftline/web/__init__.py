@@ -1,0 +1,1 @@
+"""The web pages, and the report that tells the same story in one file."""
