@@ -22,7 +22,9 @@ class Fits:
     _connection: Connection
 
     def get(self, source: Source, key: str) -> bytes | None:
-        return self._connection.scalar(select(fits.c.data).where(fits.c.source == source.key, fits.c.key == key))
+        query = select(fits.c.data).where(fits.c.source == source.key, fits.c.key == key)
+        data: bytes | None = self._connection.scalar(query)
+        return data
 
     def put(self, source: Source, key: str, data: bytes) -> None:
         self._connection.execute(delete(fits).where(fits.c.source == source.key, fits.c.key == key))

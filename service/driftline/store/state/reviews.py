@@ -1,4 +1,4 @@
-"""Labels given in review. Most are for rows picked on purpose, and so are kept apart from those that measure quality."""
+"""Labels given in review. Most are for rows picked on purpose, so they stay apart from those that measure quality."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
