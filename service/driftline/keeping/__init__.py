@@ -1,1 +1,5 @@
-"""Keeping data, and letting it go: retention, erasure, export, backup and restore."""
+"""Looks after stored data: retention, erasure, export, backup and restore."""
+
+from driftline.keeping.retention import upkeep
+
+__all__ = ["upkeep"]
