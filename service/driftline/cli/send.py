@@ -12,7 +12,9 @@ def send(
         Literal["predictions", "labels", "reference", "kpis", "events"],
         typer.Argument(metavar="KIND", help="predictions, labels, reference, kpis or events."),
     ],
-    files: Annotated[list[Path], typer.Argument(help="JSON, JSON Lines, CSV, Parquet or Arrow, gzipped or not.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="JSON, JSON Lines, CSV, Parquet or Arrow, gzipped or not; or folders of them.")
+    ],
     model: Annotated[str, typer.Option(help="For rows without a model column; not for KPIs or events.")] = "model",
     url: Annotated[str, typer.Option(envvar="DRIFTLINE_URL", help="The service.")] = f"http://127.0.0.1:{DEFAULT_PORT}",
     token: Annotated[str | None, typer.Option(envvar="DRIFTLINE_TOKEN", help="If the service has tokens.")] = None,
@@ -23,12 +25,18 @@ def send(
     from rich.progress import Progress
 
     from driftline.cli.uploading import Upload, UploadFailed
+    from driftline.ingest import BadInput
+    from driftline.ingest.files import files_in
 
     if version and kind != "reference":
         fail("--version is for a reference; other rows name their version in a column")
     for path in files:
-        if not path.is_file():
+        if not path.is_file() and not path.is_dir():
             fail(f"{path}: no such file")
+    try:
+        files = files_in(files)
+    except BadInput as error:
+        fail(error)
     console, failure = Console(stderr=True), None
     upload = Upload(url, token, kind, version)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

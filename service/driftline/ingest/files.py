@@ -2,7 +2,7 @@
 
 import io
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,8 +17,9 @@ from pydantic_core import to_json
 from driftline.ingest import columns
 from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
 from driftline.ingest.fields import key, merge, named_columns
-from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, chunks, file_format, gunzipped
+from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, chunks, file_format, gunzipped, named_format
 from driftline.ingest.limits import MAX_BODY_BYTES
+from driftline.ingest.sagemaker import dated
 from driftline.ingest.tables import interpret
 from driftline.rows import Kind
 
@@ -32,6 +33,23 @@ class Part:
     content_type: str
     rows: Sequence[int]  # the file's row number of each row in the body; with none, there is nothing to send
     errors: list[RowError]  # rows too broken to send
+
+
+def files_in(paths: Iterable[Path]) -> list[Path]:
+    """The paths, with each folder replaced by the files of rows at any depth in it, in order of name."""
+    files = []
+    for path in paths:
+        found = sorted(file for file in path.rglob("*") if _holds_rows(file, path)) if path.is_dir() else [path]
+        if not found:
+            raise BadInput(f"{path}: the folder has no JSON, JSON Lines, CSV, Parquet or Arrow file")
+        files += found
+    return files
+
+
+def _holds_rows(file: Path, folder: Path) -> bool:
+    """Spark, Jupyter and others keep their own records, and copies, under names that start with `.` or `_`."""
+    hidden = any(name.startswith((".", "_")) for name in file.relative_to(folder).parts)
+    return not hidden and named_format(file) is not None and file.is_file() and file.stat().st_size > 0
 
 
 def read_file(
@@ -101,7 +119,7 @@ def _owned_chunks(
                 shutil.copyfileobj(plain, stream)
                 stream.seek(0)
         for chunk in chunks(stream, form, kind, limited=False):
-            yield from [(None, chunk)] if kind in ("kpis", "events") else _by_model(chunk, model)
+            yield from [(None, chunk)] if kind in ("kpis", "events") else _by_model(dated(chunk, path), model)
             done = min(file.count, size)
             report(done - reported)
             reported = done

@@ -51,11 +51,14 @@ def body_format(content_type: str | None) -> Format:
     )
 
 
-def file_format(path: Path) -> Format:
+def named_format(path: Path) -> Format | None:
     extension = Path(path.name.lower().removesuffix(".gz")).suffix
-    for name, extensions in _EXTENSIONS.items():
-        if extension in extensions.split():
-            return name
+    return next((name for name, extensions in _EXTENSIONS.items() if extension in extensions.split()), None)
+
+
+def file_format(path: Path) -> Format:
+    if name := named_format(path):
+        return name
     raise UnknownFormat(
         f"the name {path.name} does not tell the format; "
         f"end it in one of {' '.join(_EXTENSIONS.values())}, with or without .gz"

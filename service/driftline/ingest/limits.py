@@ -1,4 +1,4 @@
-"""How much ingest takes. docs/data.md states each of these to users."""
+"""How much ingest takes. docs/limits.md states each of these to users."""
 
 from driftline.ingest.batch import TooLarge
 from driftline.rows import MAX_CLASSES, MAX_FEATURES
@@ -16,6 +16,7 @@ MAX_TEXT_LENGTH = 100_000
 MAX_ID_LENGTH = 1000
 MAX_EMBEDDING = 4096
 MAX_ERRORS = 100
+MAX_CALL_ROWS = 100_000  # in one request to a model server
 
 # Input is worked through in chunks of about this size, which bounds the memory that parsing takes.
 CHUNK_ROWS = 20_000

@@ -1,0 +1,169 @@
+"""Makes predictions of a model server's requests and responses, which come apart and in either order.
+
+A half is durable before it is acknowledged, and is removed only once its prediction is. After a crash in between,
+the same rows are made again, and the event store knows them for duplicates.
+"""
+
+import queue
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+import structlog
+
+from driftline.core import Driftline
+from driftline.ingest import BadInput
+from driftline.ingest.batch import Chunk
+from driftline.ingest.inference import Row, joined
+from driftline.ingest.tables import interpret
+from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.events import Write
+from driftline.store.state.halves import Half
+from driftline.times import MINUTE, micros, rfc3339
+
+log = structlog.get_logger()
+
+EVENTS = "kserve"
+"""The `kind` under which the logger's events are counted."""
+
+RESPONSE_WAITS = MINUTE  # Its request was logged before it.
+REQUEST_WAITS = 15 * MINUTE  # Knative lets a call take ten.
+MAX_WAITING_BYTES = 256 << 20
+
+
+class Pairing:
+    def __init__(self, core: Driftline, count: Callable[..., None]) -> None:
+        self._core, self._count = core, count
+        self._started = micros(core.clock())
+        self._incoming: queue.SimpleQueue[tuple[Half, Future[None]]] = queue.SimpleQueue()
+        self._writer = ThreadPoolExecutor(1, "halves")
+        self._weight = 0
+        self._told: dict[str | None, int] = {}
+
+    def hold(self, half: Half) -> Future[None]:
+        """The future is done once the half is durable."""
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()
+        self._incoming.put((half, future))
+        self._writer.submit(self._store)
+        return future
+
+    def settle(self) -> None:
+        """Stores the predictions of whole calls and of overdue responses, and drops overdue requests."""
+        now = micros(self._core.clock())
+        # Nothing could come while Driftline was down, so waits begin anew when it starts.
+        responses, requests = (
+            now - wait if now - wait >= self._started else 0 for wait in (RESPONSE_WAITS, REQUEST_WAITS)
+        )
+        try:
+            self._settle(now, responses, requests)
+        except StoreUnavailable as error:
+            log.error("KServe's events are left waiting", reason=str(error))
+
+    def complain(self, model: str | None, reason: str) -> None:
+        """KServe shows nobody our answer. At most once a minute for a model, as every call is likely to fail alike."""
+        now = micros(self._core.clock())
+        self._told = {name: time for name, time in self._told.copy().items() if now - time < MINUTE}
+        if model not in self._told and len(self._told) < 100:
+            self._told[model] = now
+            log.warning("refused an event from KServe", model=model, reason=reason)
+
+    def _store(self) -> None:
+        """Commits every half that is waiting in one transaction."""
+        group = [self._incoming.get() for _ in range(self._incoming.qsize())]
+        if not group:
+            return
+        try:
+            self._make_room()
+            with self._core.state.write() as state:
+                self._weight += state.halves.add([half for half, _ in group])
+        except Exception as error:
+            for _, future in group:
+                future.set_exception(error)
+        else:
+            for _, future in group:
+                future.set_result(None)
+
+    def _make_room(self) -> None:
+        """Past the bound, the oldest stop waiting early."""
+        if self._weight < MAX_WAITING_BYTES:
+            return
+        now = micros(self._core.clock())
+        self._settle(now, 0, 0)
+        while self._weight > MAX_WAITING_BYTES * 3 // 4:
+            with self._core.state.read() as state:
+                overdue = ((state.halves.oldest() or now) + now) // 2
+            self._settle(max(now, overdue + 1), overdue + 1, overdue + 1)
+
+    def _settle(self, now: int, responses_by: int, requests_by: int) -> None:
+        with self._core.state.read() as state:
+            self._weight = state.halves.weight()
+        if not self._weight:
+            return
+        with self._core.monitor.lock:  # Deleting and erasing hold it too, and so never miss rows on their way.
+            while calls := self._ready(now, responses_by):
+                self._predict(calls)
+            with self._core.state.write() as state:
+                dropped = state.halves.drop_requests(requests_by)
+                self._weight = state.halves.weight()
+        for source, count in dropped.items():
+            self._count(source.name, EVENTS, no_response=count)
+
+    def _ready(self, now: int, responses_by: int) -> list[list[Half]]:
+        with self._core.state.read() as state:
+            return state.halves.ready(now, responses_by)
+
+    def _predict(self, calls: list[list[Half]]) -> None:
+        pairs: defaultdict[str, list[tuple[Half | None, Half]]] = defaultdict(list)
+        used = []
+        for halves in calls:
+            requests = [half for half in halves if half.side == "request"]
+            for response in (half for half in halves if half.side == "response"):
+                # Where a caller used an id twice, as when it retries a failed call, the nearest in time is the one.
+                request = min(requests, key=lambda half: abs(half.time - response.time), default=None)
+                requests = [half for half in requests if half is not request]
+                pairs[response.source.name].append((request, response))
+                used += [request, response] if request else [response]
+        for model, some in pairs.items():
+            self._write(model, some)
+        with self._core.state.write() as state:
+            state.halves.remove(used)
+
+    def _write(self, model: str, pairs: list[tuple[Half | None, Half]]) -> None:
+        rows: list[list[Row]] = []
+        unmatched = 0
+        for request, response in pairs:
+            try:
+                call = response.call.partition("/")[2]
+                found = joined(request.rows, response.rows, call) if request else filter(None, response.rows)
+            except BadInput as error:
+                unmatched += len(response.rows)
+                self.complain(model, str(error))
+            else:
+                stamp = {"timestamp": rfc3339(response.time)}
+                rows.append([stamp | row for row in found])
+        self._insert(model, rows)
+        self._count(model, "predictions", refused=unmatched)
+        self._count(model, EVENTS, no_request=sum(request is None for request, _ in pairs))
+
+    def _insert(self, model: str, calls: list[list[Row]]) -> None:
+        rows, now = [row for call in calls for row in call], self._core.clock()
+        dialect = replace(self._core.settings(model).dialect, columns={})
+        try:
+            batch = interpret(Chunk(rows, range(1, len(rows) + 1)), "predictions", dialect, now)
+            write = Write("predictions", model, batch.table, micros(now), refused=batch.refused_fields)
+            receipt = self._core.events.write(write).result()
+        except (BadInput, LimitReached) as error:
+            if len(calls) > 1:  # One call that is past a limit must not cost the others.
+                self._insert(model, calls[: len(calls) // 2])
+                self._insert(model, calls[len(calls) // 2 :])
+            else:
+                self._count(model, "predictions", refused=len(rows))
+                self.complain(model, str(error))
+            return
+        self._count(
+            model, "predictions", accepted=receipt.accepted, duplicate=receipt.duplicates, refused=batch.rejected
+        )
+        if batch.errors:
+            self.complain(model, batch.errors[0].detail)

@@ -1,0 +1,262 @@
+"""What was put to a model server, and what it answered, as the rows of our own format.
+
+Inputs are features whatever they are called, since a model may well take a `score` or a `version`; only `id`, and the
+names in `columns:`, make fields of them.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from driftline.ingest import values
+from driftline.ingest.batch import BadInput, Dialect, TooLarge
+from driftline.ingest.limits import MAX_CALL_ROWS, MAX_TEXT_LENGTH
+from driftline.rows import MAX_FEATURES
+
+Row = dict[str, Any]
+
+_UNNAMED = ""
+_INPUT_KEYS = ("instances", "inputs", "dataframe_records", "dataframe_split")
+_OUTPUT_KEYS = ("predictions", "outputs")
+_OUTPUT_FIELDS = ("id", "version", "prediction", "score", "proba", "embedding")
+_USUAL_OUTPUTS = {
+    "prediction": re.compile(r"predict|(predicted_|output_)?(label|class)"),
+    "proba": re.compile(r"(output_)?probabilit(y|ies)|predict_proba|scores"),
+}
+
+
+def input_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
+    """
+    >>> input_rows({"instances": [[41, "east"]]}, "c", Dialect(inputs=["age", "region"]))
+    [{'id': 'c', 'features': {'age': 41, 'region': 'east'}}]
+    """
+    found = _instances(payload, _INPUT_KEYS, len(dialect.inputs))
+    return _identified([_input(_cells(instance), dialect) for instance in found], payload, call)
+
+
+def output_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
+    """
+    >>> output_rows({"predictions": [[0.2, 0.8], "cat"]}, "c", Dialect())
+    [{'id': 'c:0', 'proba': {'0': 0.2, '1': 0.8}}, {'id': 'c:1', 'prediction': 'cat'}]
+    """
+    found = _instances(payload, _OUTPUT_KEYS, len(dialect.outputs))
+    version = payload.get("model_version") if isinstance(payload, dict) else None
+    common = {"version": version} if version else {}
+    return _identified([common | _output(_cells(instance), dialect) for instance in found], payload, call)
+
+
+def joined(inputs: Sequence[Row | None], outputs: Sequence[Row | None], call: str) -> list[Row]:
+    """Row by row. An id that the caller gave wins over one that the server made up."""
+    if len(inputs) != len(outputs):
+        raise BadInput(
+            f"the request has {len(inputs):,} rows and the response {len(outputs):,}, so they cannot be matched"
+        )
+    rows = []
+    for asked, answered, plain in zip(inputs, outputs, row_ids(call, len(inputs)), strict=True):
+        if asked and answered:
+            features = asked["features"] | answered.get("features", {})
+            id = answered["id"] if asked["id"] == plain else asked["id"]
+            rows.append(asked | answered | {"id": id, "features": features})
+    return rows
+
+
+def row_ids(call: str, count: int) -> list[str]:
+    return [call] if count == 1 else [f"{call}:{at}" for at in range(count)]
+
+
+def _identified(rows: list[Row], payload: Any, call: str) -> list[Row]:
+    if isinstance(payload, dict):
+        call = _id(payload.get("id")) or call
+    ids = row_ids(call, len(rows))
+    return [{"id": _id(row.pop("id", None)) or id} | row for id, row in zip(ids, rows, strict=True)]
+
+
+def _id(value: Any) -> str | None:
+    try:
+        return values.identifier(value)
+    except values.BadValue as error:
+        raise BadInput(f"id {error}") from None
+
+
+def _instances(payload: Any, keys: Sequence[str], names: int) -> list[Any]:
+    """One entry for each row of the call."""
+    found = payload
+    if isinstance(payload, dict):
+        found = next((payload[key] for key in keys if key in payload), [payload])
+    if isinstance(found, dict) and found.keys() >= {"columns", "data"}:  # a pandas frame, as MLflow takes it
+        try:
+            found = [dict(zip(map(str, found["columns"]), row, strict=True)) for row in found["data"]]
+        except (TypeError, ValueError):
+            raise BadInput("each row of `data` must have a value for each of `columns`") from None
+    elif isinstance(found, dict):  # TensorFlow Serving's columns
+        found = _transposed(found) if all(isinstance(cell, list) for cell in found.values()) else [found]
+    elif not isinstance(found, list):
+        found = [found]
+    elif found and all(isinstance(each, dict) and each.keys() >= {"name", "datatype"} for each in found):
+        found = _transposed({str(tensor["name"]): _tensor(tensor, names * (len(found) == 1)) for tensor in found})
+    elif len(found) == names > 1 and not any(isinstance(cell, list | dict) for cell in found):
+        found = [found]  # one row, without the list around it
+    if not found:
+        raise BadInput("the body holds no rows")
+    _check_count(len(found))
+    return list(found)
+
+
+def _check_count(rows: int) -> None:
+    if rows > MAX_CALL_ROWS:
+        raise TooLarge(f"one call of {rows:,} rows is past the limit of {MAX_CALL_ROWS:,}; use `driftline send`")
+
+
+def _tensor(tensor: dict[str, Any], names: int) -> list[Any]:
+    """The first dimension counts rows, unless it is the only one and the config has a name for each value."""
+    name, shape = values.shown(tensor["name"]), tensor.get("shape")
+    if "data" not in tensor:
+        raise BadInput(f"the tensor {name} has no `data`; binary tensors cannot be read, so send them as JSON")
+    data = _flat(tensor["data"])
+    if not isinstance(shape, list) or not all(type(size) is int for size in shape):
+        raise BadInput(f"the tensor {name} needs a `shape`, such as [1, 4]")
+    rows = shape[0] if shape and shape != [names] else 1
+    if rows < 1 or len(data) < rows or len(data) % rows:
+        raise BadInput(f"the tensor {name} has {len(data):,} values, which do not fit the shape {values.shown(shape)}")
+    _check_count(rows)
+    if tensor["datatype"] == "FP32":
+        data = [_single(value) for value in data] if len(data) <= rows * MAX_FEATURES else data
+    width = len(data) // rows
+    return [data[start : start + width] for start in range(0, len(data), width)]
+
+
+def _single(value: Any) -> Any:
+    """Servers write a 32-bit 0.1 as 0.10000000149011612, which as a class or category is not the reference's 0.1."""
+    if type(value) is float and abs(value) <= values.FLOAT32_MAX and float(short := np.float32(value)) == value:
+        return float(str(short))
+    return value
+
+
+def _transposed(columns: dict[str, list[Any]]) -> list[Row]:
+    if len(set(map(len, columns.values()))) > 1:
+        raise BadInput(f"the tensors {values.shown(', '.join(columns))} differ in their number of rows")
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _flat(value: Any) -> list[Any]:
+    flat = value if isinstance(value, list) else [value]
+    while list in set(map(type, flat)):
+        flat = [cell for each in flat for cell in (each if type(each) is list else [each])]
+    return flat
+
+
+def _cells(instance: Any) -> Row:
+    """By name: single values, objects, and flat lists of several values."""
+    cells = {}
+    for name, cell in (instance if isinstance(instance, dict) else {_UNNAMED: instance}).items():
+        flat = _flat(cell)
+        cells[name] = flat[0] if len(flat) == 1 else flat
+    return cells
+
+
+def _fields(cells: Row, dialect: Dialect, own: Sequence[str], only: Sequence[str]) -> Row:
+    """Takes out the cells that `columns:` names, and those that have one of our `own` names."""
+    mapped = {column.strip().lower(): field for field, column in dialect.columns.items()}
+    fields = {}
+    for roles in (mapped, {field: field for field in own}):
+        for name in list(cells):
+            field = roles.get(name.strip().lower())
+            if field and field not in fields and field in only:
+                fields[field] = cells.pop(name)
+    return fields
+
+
+def _named(cells: Row, names: Sequence[str], setting: str) -> Row:
+    """Gives the config's names to every value, or else to those in lists. Values that each have a name keep it."""
+    lists = {name: cell for name, cell in cells.items() if isinstance(cell, list)}
+    if not names or not (lists or len(cells) == 1):
+        return cells
+    for chosen in (cells, lists):
+        if len(flat := _flat(list(chosen.values()))) == len(names):
+            return {name: cell for name, cell in cells.items() if name not in chosen} | dict(
+                zip(names, flat, strict=True)
+            )
+    raise BadInput(f"a row has {len(_flat(list(cells.values()))):,} values, and `{setting}:` has {len(names):,} names")
+
+
+def _input(cells: Row, dialect: Dialect) -> Row:
+    row = _fields(cells, dialect, ["embedding"], only=["embedding"])
+    cells = _named(cells, dialect.inputs, "inputs")
+    row |= _fields(cells, dialect, ["id"], only=["id", "timestamp", "version", "label"])
+    features = {}
+    for name, cell in cells.items():
+        if not isinstance(cell, list):
+            features[name or "x0"] = cell
+        elif len(cells) > 1 and any(isinstance(value, str) for value in cell):
+            features[name] = cell  # such as tags
+        elif len(cell) <= MAX_FEATURES:
+            prefix = f"{name}." if len(cells) > 1 else "x"
+            features |= {f"{prefix}{at}": value for at, value in enumerate(cell)}
+    return row | {"features": {name: cell for name, cell in features.items() if not _is_media(name, cell)}}
+
+
+def _is_media(name: str, cell: Any) -> bool:
+    """An image or a sound is no feature, and must not cost its prediction."""
+    if isinstance(cell, dict):
+        return "b64" in cell
+    return name == "b64" or (isinstance(cell, str) and len(cell) > MAX_TEXT_LENGTH)
+
+
+def _output(cells: Row, dialect: Dialect) -> Row:
+    row = _fields(cells, dialect, ["embedding"], only=["embedding"])
+    cells = _named(cells, dialect.outputs, "outputs")
+    if "label" in cells and "score" not in (*dialect.columns, *dialect.outputs):
+        cells.pop("score", None)  # Hugging Face's: the confidence in that label, whichever class it is.
+    row |= _fields(cells, dialect, _OUTPUT_FIELDS, only=_OUTPUT_FIELDS)
+    for name in list(cells):
+        if name.lower().startswith("proba.") or name in dialect.outputs:
+            place = "proba" if name.lower().startswith("proba.") else "features"
+            row.setdefault(place, {})
+            if isinstance(row[place], dict):
+                row[place][name[len("proba.") :] if place == "proba" else name] = cells.pop(name)
+        for field, usual in _USUAL_OUTPUTS.items():
+            if name in cells and field not in row and usual.fullmatch(name.lower()):
+                row[field] = cells.pop(name)
+    if not row.keys() & {"prediction", "score", "proba"}:
+        row |= _unexplained(cells)
+    return _by_shape(row, dialect)
+
+
+def _unexplained(cells: Row) -> Row:
+    if len(cells) == 1:
+        return {"prediction": next(iter(cells.values()))}
+    if _is_distribution(list(cells.values())):
+        return {"proba": cells}
+    raise BadInput(
+        f"which of the outputs {values.shown(', '.join(cells))} is the prediction is not clear; "
+        "say so in the model's config, as in `columns: {prediction: NAME}`"
+    )
+
+
+def _by_shape(row: Row, dialect: Dialect) -> Row:
+    """Servers use `prediction`, `score` and `probability` alike for one number and for a number for each class."""
+    for field in ("prediction", "score"):
+        if isinstance(row.get(field), list | dict) and "proba" not in row:
+            row["proba"] = row.pop(field)
+    if isinstance(proba := row.get("proba"), list):
+        if not _is_distribution(proba):
+            raise BadInput(
+                f"a row has {len(proba):,} outputs that are not the probabilities of its classes; "
+                "name them in the model's config, as in `outputs: [prediction, score]`"
+            )
+        row["proba"] = {str(at): value for at, value in enumerate(proba)}
+    elif isinstance(proba, int | float):
+        del row["proba"]
+        if "prediction" not in row:  # Beside a class, it may be the confidence in that class.
+            row.setdefault("score", proba)
+    if dialect.numeric_target and "prediction" not in row:
+        row["prediction"] = row.pop("score", None)
+    elif dialect.binary and type(value := row.get("prediction")) is float and 0 < value < 1:
+        row.setdefault("score", row.pop("prediction"))
+    return row
+
+
+def _is_distribution(cells: list[Any]) -> bool:
+    return all(type(cell) in (int, float) and 0 <= cell <= 1 for cell in cells) and abs(sum(cells) - 1) < 0.02
