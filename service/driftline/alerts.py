@@ -1,4 +1,4 @@
-"""An alert, as it is stored and as users see it."""
+"""An alert and what people do about it, as stored and as users see it."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -8,6 +8,51 @@ from driftline.sources import Source
 from driftline.times import rfc3339
 
 Severity = Literal["warning", "critical"]
+Verdict = Literal["false", "expected"]
+ActionKind = Literal["acknowledged", "silenced", "unsilenced", "false", "expected", "unmarked", "accepted"]
+MARKING: tuple[ActionKind, ...] = ("false", "expected", "unmarked")
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something that a person did about an alert."""
+
+    kind: ActionKind
+    at: int
+    by: str | None = None
+    comment: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"by": self.by, "at": rfc3339(self.at), "comment": self.comment}
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """The alerts that a silence is for: those that agree with every field that is given."""
+
+    model: str | None = None
+    kpi: str | None = None
+    check: str | None = None
+    subject: str | None = None
+
+    def matches(self, alert: "Alert") -> bool:
+        return (
+            self.model in (None, alert.model)
+            and self.kpi in (None, alert.kpi)
+            and self.check in (None, alert.check)
+            and self.subject in (None, alert.subject)
+        )
+
+
+@dataclass(frozen=True)
+class Silence:
+    id: str
+    matcher: Matcher
+    created_at: int
+    until: int
+    by: str | None
+    comment: str | None
+    ended_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -27,16 +72,35 @@ class Alert:
     """How it ended: `recovered`, `new_level`, `accepted`, `withdrawn` or `archived`."""
     resolution_summary: str | None = None
     notified: bool = False
-    """Whether people were told that it fired, and so must be told when it ends."""
+    """Whether it was news when it was found, and not a piece of history."""
     incident: str | None = None
     causes: list[dict[str, Any]] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
     impact: float | None = None
     """For a KPI, how far it has been from what was expected: in all or, for a rate, on average."""
+    actions: tuple[Action, ...] = ()
+    """Oldest first."""
 
     @property
     def model(self) -> str | None:
         return self.source.name if self.source.kind == "model" else None
+
+    @property
+    def kpi(self) -> str | None:
+        return self.source.name if self.source.kind == "kpi" else None
+
+    @property
+    def silenced(self) -> bool:
+        last = self.last("silenced", "unsilenced")
+        return self.resolved_at is None and last is not None and last.kind == "silenced"
+
+    @property
+    def mark(self) -> Action | None:
+        last = self.last(*MARKING)
+        return last if last and last.kind != "unmarked" else None
+
+    def last(self, *kinds: ActionKind) -> Action | None:
+        return next((action for action in reversed(self.actions) if action.kind in kinds), None)
 
     @property
     def state(self) -> Literal["firing", "resolved"]:
@@ -62,6 +126,8 @@ class Alert:
             "resolution_summary": self.resolution_summary,
             "causes": self.causes,
             "examples": self.examples,
+            "silenced": self.silenced,
+            "feedback": self.mark and {"verdict": self.mark.kind} | self.mark.as_json(),
             "url": base_url and f"{base_url.rstrip('/')}/alerts/{self.id}",
         }
 

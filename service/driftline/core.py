@@ -1,14 +1,17 @@
 """One Driftline: its stores, its engine, and what owners can ask of it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
+from driftline.alerting.feedback import marks_by_check, tolerant
+from driftline.alerting.handling import Handling
 from driftline.alerting.lifecycle import Lifecycle
-from driftline.alerts import Alert
+from driftline.alerting.notifier import Notifier
+from driftline.alerts import Action, Alert
 from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
 from driftline.incidents import Incident, incidents_of
 from driftline.monitor.blame import Blame
@@ -40,7 +43,7 @@ class Driftline:
         durable: bool = True,
     ) -> None:
         self.config, self.data_dir, self.clock = config, data_dir, clock
-        self.base_url = config.external_url or base_url
+        self._served_at = base_url
         try:
             data_dir.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -52,11 +55,23 @@ class Driftline:
             self.events.close()
             raise
         with self.state.read() as state:
-            records = state.sources.all().items()
+            records, self._marks = state.sources.all().items(), marks_by_check(state.actions.marks())
         self._stored = {source.name: record.settings for source, record in records if record.settings is not None}
         self._merged: dict[str, ModelConfig] = {}
-        self._lifecycle = Lifecycle([channel.destination for channel in config.notify], self.base_url)
+        self.notifier = Notifier(self)
+        self.handling = Handling(self.state, self.notifier, clock)
+        self._lifecycle = Lifecycle(self.notifier)
         self.monitor = Monitor(self.events, self.state, self._lifecycle, self.settings_of, clock())
+
+    @property
+    def base_url(self) -> str | None:
+        return self.config.external_url or self._served_at
+
+    def reconfigure(self, config: Config) -> None:
+        with self.monitor.lock:
+            self.config, self._merged = config, {}
+            for source in self.sources():
+                self.monitor.touch(source)
 
     def close(self) -> None:
         self.monitor.stop()
@@ -73,13 +88,17 @@ class Driftline:
 
     def settings(self, model: str) -> ModelConfig:
         # Models with no settings of their own share one entry, so that made-up names cannot fill memory.
-        key = model if model in self._stored or model in self.config.models else ""
-        if key not in self._merged:
-            self._merged[key] = self.config.model(key, self._stored.get(key))
-        return self._merged[key]
+        merged = self._merged  # Taken first: a change replaces the cache last, so nothing stale gets into the new one.
+        marks = self._marks.get(Source("model", model))
+        key = model if model in self._stored or model in self.config.models or marks else ""
+        if key not in merged:
+            merged[key] = tolerant(self.config.model(key, self._stored.get(key)), marks)
+        return merged[key]
 
     def settings_of(self, source: Source) -> ModelConfig | KpiConfig:
-        return self.settings(source.name) if source.kind == "model" else self.config.kpi(source.name)
+        if source.kind == "model":
+            return self.settings(source.name)
+        return tolerant(self.config.kpi(source.name), self._marks.get(source))
 
     def configure(self, model: str, block: dict[str, Any]) -> None:
         source = Source("model", model)
@@ -90,7 +109,7 @@ class Driftline:
             with self.state.write() as state:
                 state.sources.set(source, settings=stored)
             self._stored[model] = stored
-            self._merged[model] = self.config.model(model, stored)
+            self._merged = {}
             self.monitor.touch(source)
 
     def status(self, source: Source) -> SourceStatus:
@@ -129,7 +148,27 @@ class Driftline:
 
     def incident(self, id: str, sources: Collection[Source] | None = None) -> Incident | None:
         with self.state.read() as state:
-            return next(iter(incidents_of(state.alerts.of_incidents([id], sources))), None)
+            # An incident is named after its first alert. If that has joined another, links to the old one follow it.
+            first = state.alerts.get("al_" + id.removeprefix("in_"))
+            alerts = state.alerts.of_incidents([id], sources)
+            if not alerts and first and first.incident and (sources is None or first.source in sources):
+                alerts = state.alerts.of_incidents([first.incident], sources)
+        return next(iter(incidents_of(alerts)), None)
+
+    def silenced(self, alerts: Iterable[Alert]) -> set[str]:
+        """The ids of those that a silence covers at this moment."""
+        with self.state.read() as state:
+            matchers = [silence.matcher for silence in state.silences.active(micros(self.clock()))]
+        return {alert.id for alert in alerts if any(matcher.matches(alert) for matcher in matchers)}
+
+    def mark(self, alert: Alert, action: Action) -> None:
+        """Marks an alert as false or expected, or takes the mark away."""
+        with self.monitor.lock:
+            with self.state.write() as state:
+                state.actions.add(alert.source, alert, action)
+                marks = marks_by_check(state.actions.marks())
+            self._marks, self._merged = marks, {}
+            self.monitor.touch(alert.source)
 
     def owner_of(self, incident: Incident) -> str | None:
         owners = (self.settings_of(source).owner for source in (incident.lead.source, *incident.sources))
@@ -155,10 +194,13 @@ class Driftline:
             self.events.delete(source)
             if source.kind == "model":
                 self._stored.pop(source.name, None)
-                self._merged.pop(source.name, None)
+            self._marks.pop(source, None)
+            self._merged = {}
             self.monitor.touch(source)
 
-    def accept(self, source: Source, since: int | None = None) -> list[Alert]:
+    def accept(
+        self, source: Source, since: int | None = None, by: str | None = None, comment: str | None = None
+    ) -> list[Alert]:
         """Makes what the source does now its normal, and gives the alerts that this resolved."""
         with self.monitor.lock:
             self.monitor.evaluate_one(source, self.clock())
@@ -171,8 +213,12 @@ class Driftline:
             onsets = [alert.started_at for alert in firing if alert.check not in _NOT_BY_REFERENCE]
             start = min(judged, max(onsets, default=judged) if since is None else since)
             self._choose(source, lambda choice: choice.accepted.append(Acceptance(start, judged, micros(self.clock()))))
-            with self.state.read() as state:
-                return [now for alert in firing if (now := state.alerts.get(alert.id)) and now.resolution == "accepted"]
+            action = Action("accepted", micros(self.clock()), by, comment)
+            with self.state.write() as state:
+                ended = [new for old in firing if (new := state.alerts.get(old.id)) and new.resolution == "accepted"]
+                for alert in ended or (None,):
+                    state.actions.add(source, alert, action)
+            return ended
 
     def take_reference(self, model: str, span: Span) -> None:
         source = Source("model", model)

@@ -26,6 +26,13 @@ WHO_MAY = {
     "POST /v1/evaluate": "operator admin",
     "POST /v1/models/{model}/accept": "operator admin",
     "POST /v1/kpis/{kpi}/accept": "operator admin",
+    "GET /v1/me": "ingest read operator admin",
+    "POST /v1/incidents/{id}/acknowledge": "operator admin",
+    "POST /v1/silences": "operator admin",
+    "DELETE /v1/silences/{id}": "operator admin",
+    "POST /v1/alerts/{id}/feedback": "operator admin",
+    "DELETE /v1/alerts/{id}/feedback": "operator admin",
+    "POST /v1/deliveries/{id}/retry": "operator admin",
     "POST /v1/models/{model}/reference": "admin",
     "PUT /v1/models/{model}": "admin",
     "DELETE /v1/models/{model}": "admin",
@@ -81,7 +88,7 @@ def test_a_token_for_some_models_cannot_touch_others(guarded):
         assert (
             guarded.post("/v1/events", json={"text": "x", "model": model}, headers=bearer("team")).status_code == status
         )
-    assert guarded.get(guarded.alerts["secret-model"]["url"], headers=bearer("team")).status_code == 404
+    assert guarded.get(f"/v1/alerts/{guarded.alerts['secret-model']['id']}", headers=bearer("team")).status_code == 404
 
 
 @pytest.mark.parametrize(

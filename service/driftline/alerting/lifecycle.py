@@ -1,20 +1,20 @@
-"""Keeps the stored alerts in step with what the checks found, and decides who is told.
+"""Keeps the stored alerts in step with what the checks found, and decides which are news.
 
 Walking over the same windows again may find an event a little earlier, or not at all. People have already been told
 of it, so an alert is never deleted or sent twice: it is matched to the episode that overlaps it, or withdrawn.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from driftline.alerting.grouping import incident_of, regrouped
+from driftline.alerting.notifier import Notifier
 from driftline.alerts import Alert, Severity, alert_id
 from driftline.config import KpiConfig, SourceConfig
 from driftline.episodes import Episode
 from driftline.sources import Source
 from driftline.store.state import State
-from driftline.times import FOREVER, HOUR, SECOND, rfc3339
+from driftline.times import FOREVER, HOUR, SECOND
 from driftline_detectors.finding import Finding
 
 STALE_AFTER = 48 * HOUR
@@ -31,8 +31,7 @@ class Pass(Protocol):
 
 @dataclass(frozen=True)
 class Lifecycle:
-    destinations: Sequence[str] = ()
-    base_url: str | None = None
+    notifier: Notifier
 
     def reconcile(
         self, state: State, source: Source, settings: SourceConfig, episodes: list[Episode], walk: Pass, now: int
@@ -40,7 +39,8 @@ class Lifecycle:
         """`episodes` are those that the walk closed, and all that are open."""
         stored = state.alerts.open_since(source, min((episode.started_at for episode in episodes), default=FOREVER))
         episodes = sorted(episodes, key=lambda episode: episode.fired_at)
-        news: list[tuple[int, Alert]] = []
+        changes: list[Alert] = []
+        news: list[Alert] = []
         for alert in [alert for alert in stored if alert.resolved_at is None]:
             owner = _owner(alert, episodes, walk.seen_until)
             if owner:
@@ -51,7 +51,7 @@ class Lifecycle:
                 changed = _ended(alert, min(walk.seen_until, now), _WITHDRAWN)
             if changed != alert:
                 state.alerts.save(changed)
-                news += [(changed.resolved_at, changed)] if changed.resolved_at is not None and alert.notified else []
+                changes += [alert, changed]  # It may have moved from one incident to another.
         for episode in episodes:
             told = [alert for alert in stored if episode.fired_at <= walk.seen_until and _overlap(alert, episode)]
             past = episode.resolved_at is not None and episode.resolved_at <= walk.seen_until
@@ -65,23 +65,14 @@ class Lifecycle:
             alert = _new(source, episode, fired_at, settings, notified=not stale and not (past and walk.rebuilt))
             alert = replace(alert, incident=incident_of(state, alert, settings.step))
             state.alerts.save(alert)
-            if alert.notified:
-                news.append((fired_at, replace(alert, resolved_at=None, resolution=None, resolution_summary=None)))
-                news += [(alert.resolved_at, alert)] if alert.resolved_at is not None else []
-        for _, alert in sorted(news, key=lambda item: item[0]):
-            self._announce(state, alert, now)
+            news += [alert] if alert.notified else []
+        self.notifier.tell(state, changes, now, news)
 
     def close_all(self, state: State, source: Source, ending: Finding, now: int) -> None:
-        for alert in state.alerts.find(sources=[source], firing=True):
-            alert = _ended(alert, now, ending)
-            state.alerts.save(alert)
-            if alert.notified:
-                self._announce(state, alert, now)
-
-    def _announce(self, state: State, alert: Alert, now: int) -> None:
-        time = alert.fired_at if alert.resolved_at is None else alert.resolved_at
-        message = {"type": f"alert.{alert.state}", "timestamp": rfc3339(time), "data": alert.as_json(self.base_url)}
-        state.outbox.add(self.destinations, alert.id, message, now)
+        firing = state.alerts.find(sources=[source], firing=True)
+        for alert in firing:
+            state.alerts.save(_ended(alert, now, ending))
+        self.notifier.tell(state, firing, now)
 
 
 def _owner(alert: Alert, episodes: list[Episode], seen_until: int) -> Episode | None:

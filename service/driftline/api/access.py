@@ -25,11 +25,20 @@ class Caller:
     def sources(self) -> list[Source] | None:
         return None if self.models is None else [Source("model", name) for name in sorted(self.models)]
 
+    def sources_among(self, model: str | None, kpi: str | None) -> list[Source] | None:
+        """What a list's filters ask for, as far as the caller may see it."""
+        asked = [source for source in (Source("model", model or ""), Source("kpi", kpi or "")) if source.name]
+        return list(filter(self.sees_source, asked)) if asked else self.sources
+
     def sees(self, model: str | None) -> bool:
         return self.models is None or model in self.models
 
     def sees_source(self, source: Source) -> bool:
         return self.sees(source.name if source.kind == "model" else None)
+
+    def signature(self, claimed: str | None) -> str | None:
+        """Who is recorded as having acted. Only where there are no tokens may callers say that themselves."""
+        return claimed if self.name is None else self.name
 
     def require(self, model: str | None) -> None:
         """Checked before a model is looked up, so that the answer does not tell whether it exists."""
@@ -83,6 +92,7 @@ def _one_of(*roles: Role) -> Any:
     return Depends(authorised)
 
 
+Anyone = Annotated[Caller, _one_of("ingest", "read", "operator", "admin")]
 Sender = Annotated[Caller, _one_of("ingest", "admin")]
 Labeller = Annotated[Caller, _one_of("ingest", "operator", "admin")]
 Reader = Annotated[Caller, _one_of("read", "operator", "admin")]

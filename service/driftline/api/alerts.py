@@ -5,21 +5,19 @@ from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from typing import Annotated, Any, Literal
-from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.responses import RedirectResponse
 
-from driftline.alerts import Alert
 from driftline.api import schemas
-from driftline.api.access import Caller, Operator, Reader
+from driftline.api.access import Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
-from driftline.api.service import Running, Service
+from driftline.api.service import Running
 from driftline.config.watched import CheckName
-from driftline.sources import Source
 from driftline.store.state import Delivery
+from driftline.store.state.outbox import DeliveryState
+from driftline.times import micros
 
 router = APIRouter(tags=["Alerts"])
 
@@ -36,9 +34,7 @@ def list_alerts(
     cursor: Cursor = None,
 ) -> Any:
     """Newest first."""
-    sources = [source for source in (Source("model", model or ""), Source("kpi", kpi or "")) if source.name] or None
-    if (visible := caller.sources) is not None:
-        sources = [source for source in sources or visible if source in visible]
+    sources = caller.sources_among(model, kpi)
     firing, before = state == "firing" if state else None, place(cursor, tuple[Position, str])
     with service.core.state.read() as stored:
         found = stored.alerts.find(sources=sources, check=check or None, firing=firing, before=before, limit=limit + 1)
@@ -47,7 +43,7 @@ def list_alerts(
 
 @router.get("/v1/alerts/{id}", response_model=schemas.Alert)
 def get_alert(caller: Reader, service: Running, id: str) -> Any:
-    return service.shown(caller, _found(service, caller, id))
+    return service.shown(caller, service.alert(caller, id))
 
 
 @router.get(
@@ -59,38 +55,53 @@ def get_examples(
     caller: Operator, service: Running, id: str, form: Annotated[Format, Query(alias="format")] = "json"
 ) -> Response:
     """The rows that show the change, most typical first, with their labels."""
-    alert = _found(service, caller, id)
+    alert = service.alert(caller, id)
     return export(service.core.examples(alert), form, f"{alert.id}-examples")
 
 
-def _found(service: Service, caller: Caller, id: str) -> Alert:
-    with service.core.state.read() as stored:
-        alert = stored.alerts.get(id)
-    if alert is None or not caller.sees(alert.model):
-        raise HTTPException(404, "there is no such alert")
-    return alert
-
-
-@router.get("/alerts/{id}", include_in_schema=False)
-async def alert_link(id: str) -> RedirectResponse:
-    return RedirectResponse(f"../v1/alerts/{quote(id, safe='')}")  # Relative, to work behind a proxy's prefix.
-
-
 @router.get("/v1/deliveries", response_model=schemas.Page[schemas.Delivery])
-def list_deliveries(caller: Reader, service: Running, limit: Limit = 100, cursor: Cursor = None) -> Any:
+def list_deliveries(
+    caller: Reader,
+    service: Running,
+    state: DeliveryState | Literal[""] = "",
+    destination: str = "",
+    alert: str = "",
+    incident: Annotated[str, Query(description="Finds the messages about an incident as a whole.")] = "",
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Any:
     """The outbox, newest first: messages that wait, that were delivered, and that were given up."""
+    filters = {"state": state, "destination": destination, "alert": alert, "incident": incident}
 
     def visible(before: int | None) -> Iterator[Delivery]:
-        while found := stored.outbox.find(before, max(limit + 1, 100)):
+        while found := stored.outbox.find(before, max(limit + 1, 100), **{k: v for k, v in filters.items() if v}):
             yield from (delivery for delivery in found if caller.sees(delivery.message["data"]["model"]))
             before = found[-1].number
 
-    def shown(delivery: Delivery) -> dict[str, Any]:
-        due = delivery.due_at if delivery.state == "pending" else None
-        return asdict(delivery) | {"type": delivery.message["type"], "next_attempt_at": due}
-
     with service.core.state.read() as stored:
-        return page(visible(place(cursor, Position)), limit, lambda delivery: delivery.number, shown)
+        return page(visible(place(cursor, Position)), limit, lambda delivery: delivery.number, _delivery)
+
+
+@router.post("/v1/deliveries/{id}/retry", response_model=schemas.Delivery)
+def retry_delivery(caller: Operator, service: Running, id: str) -> Any:
+    """Tries a message that waits, or that was given up, again now."""
+    with service.core.state.write() as stored:
+        delivery = next(iter(stored.outbox.find(id=id)), None)
+        if delivery is None or not caller.sees(delivery.message["data"]["model"]):
+            raise HTTPException(404, "there is no such delivery")
+        if delivery.state == "delivered":
+            raise HTTPException(409, "this message was delivered")
+        if stored.outbox.overtaken(delivery):
+            raise HTTPException(409, "a later message about the same thing was delivered, and this one would undo it")
+        if delivery.destination not in {channel.destination for channel in service.core.config.notify}:
+            raise HTTPException(409, f"the destination {delivery.destination} is no longer configured")
+        stored.outbox.retry(delivery, micros(service.core.clock()))
+        return _delivery(stored.outbox.find(id=id)[0])
+
+
+def _delivery(delivery: Delivery) -> dict[str, Any]:
+    due = delivery.due_at if delivery.state == "pending" else None
+    return asdict(delivery) | {"type": delivery.message["type"], "next_attempt_at": due}
 
 
 @router.get("/v1/events", response_model=schemas.Page[schemas.Event])

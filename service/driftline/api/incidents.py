@@ -1,15 +1,15 @@
 """Routes about incidents. A token for some models sees each as if their alerts were the only ones in it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 
 from driftline.api import schemas
-from driftline.api.access import Caller, Reader
+from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, Limit, Position, page, place
-from driftline.api.service import Running, Service
+from driftline.api.service import Running
 from driftline.incidents import Incident
 from driftline.sources import Source
 
@@ -35,20 +35,13 @@ def list_incidents(
             yield from (incident for incident in found if not wanted or wanted.intersection(incident.sources))
             before = _key(found[-1])
 
-    return page(matching(place(cursor, tuple[Position, str])), limit, _key, lambda each: _shown(service, each, caller))
+    return page(matching(place(cursor, tuple[Position, str])), limit, _key, partial(service.shown_incident, caller))
 
 
 @router.get("/{id}", response_model=schemas.Incident)
 def get_incident(caller: Reader, service: Running, id: str) -> Any:
-    if (incident := service.core.incident(id, caller.sources)) is None:
-        raise HTTPException(404, "there is no such incident")
-    return _shown(service, incident, caller)
+    return service.shown_incident(caller, service.incident(caller, id))
 
 
 def _key(incident: Incident) -> tuple[int, str]:
     return incident.fired_at, incident.id
-
-
-def _shown(service: Service, incident: Incident, caller: Caller) -> dict[str, Any]:
-    seen = replace(incident, alerts=[service.seen_by(caller, alert) for alert in incident.alerts])
-    return seen.as_json(service.core.base_url, service.core.owner_of(seen))

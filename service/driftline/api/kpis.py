@@ -16,7 +16,7 @@ router = APIRouter(prefix="/v1/kpis", tags=["KPIs"])
 
 
 def _described(core: Driftline, source: Source, status: SourceStatus | None = None) -> dict[str, Any]:
-    return watched.describe(source, status or core.status(source)) | {"settings": core.config.kpi(source.name)}
+    return watched.describe(source, status or core.status(source)) | {"settings": core.settings_of(source)}
 
 
 @router.get("", response_model=schemas.Page[schemas.Kpi])

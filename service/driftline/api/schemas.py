@@ -4,8 +4,8 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from driftline.alerts import Severity
-from driftline.config import KpiConfig, ModelConfig
+from driftline.alerts import ActionKind, Matcher, Severity, Verdict
+from driftline.config import KpiConfig, ModelConfig, Role
 from driftline.monitor.status import VersionVerdict
 from driftline.store.state.outbox import DeliveryState
 from driftline.times import rfc3339
@@ -70,6 +70,11 @@ class Watched(BaseModel):
     error: str | None = Field(description="Why the last evaluation failed.")
 
 
+class Estimate(BaseModel):
+    trusted: bool
+    reason: str
+
+
 class Model(Watched):
     task: str | None = Field(description="As configured, or else as inferred.")
     positive_class: str | None
@@ -78,6 +83,7 @@ class Model(Watched):
     references: list[Reference]
     labels_mature_after_seconds: float | None
     versions: VersionVerdict | None = Field(description="The verdict on the newest version, if two served lately.")
+    estimate: Estimate | None = Field(None, description="Whether quality estimated without labels can be trusted.")
     settings: ModelConfig
 
 
@@ -139,6 +145,16 @@ class Cause(BaseModel):
     detail: str
 
 
+class Signature(BaseModel):
+    by: str | None = Field(description="The token's name or, where no tokens are set, what the request said.")
+    at: Time
+    comment: str | None
+
+
+class Feedback(Signature):
+    verdict: Verdict
+
+
 class Alert(BaseModel):
     id: str
     check: str
@@ -158,14 +174,17 @@ class Alert(BaseModel):
     impact: float | None = Field(description="For a KPI, its total distance from what was expected.")
     causes: list[Cause] = Field(description="Likeliest first.")
     examples: list[str] = Field(description="Ids of predictions that show the change, most typical first.")
+    silenced: bool
+    feedback: Feedback | None
     url: str | None
 
 
 class Happening(BaseModel):
     time: Time
-    kind: str = Field(description="`event`, `firing` or `resolved`.")
+    kind: str = Field(description="`event`, `firing`, `resolved`, or the kind of an action.")
     alert: str | None
     text: str
+    by: str | None = None
 
 
 class Incident(BaseModel):
@@ -183,6 +202,44 @@ class Incident(BaseModel):
     causes: list[Cause]
     alerts: list[Alert] = Field(description="Oldest first.")
     timeline: list[Happening]
+    acknowledged: Signature | None = Field(description="Null again if it turns critical, or comes back after its end.")
+    silenced: bool = Field(description="Whether every alert that fires is.")
+    url: str | None
+
+
+class Silence(BaseModel):
+    id: str
+    matcher: Matcher
+    state: Literal["active", "ended"]
+    created_at: Time
+    until: Time
+    by: str | None
+    comment: str | None
+    ended_by: str | None
+
+
+class Action(Signature):
+    kind: ActionKind
+    model: str | None
+    kpi: str | None
+    check: str | None
+    alert: str | None
+
+
+class Mark(Feedback):
+    model: str | None
+    kpi: str | None
+    check: str
+    alert: str
+    tolerance: float = Field(description="The check's, with all of its marks.")
+    effect: str
+
+
+class Me(BaseModel):
+    name: str | None
+    role: Role
+    models: list[str] | None = Field(description="Null for all of them, and KPIs.")
+    tokens_required: bool
 
 
 class Accepted(BaseModel):
@@ -201,6 +258,7 @@ class Delivery(BaseModel):
     destination: str
     type: str
     alert: str
+    incident: str | None = Field(description="For a message about a whole incident.")
     state: DeliveryState
     attempts: int
     created_at: Time

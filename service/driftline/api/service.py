@@ -10,10 +10,12 @@ from typing import Annotated, Any
 import structlog
 from fastapi import Depends, HTTPException, Request
 
+from driftline.alerting.actions import incident_json
 from driftline.alerting.dispatcher import Dispatcher
 from driftline.alerts import Alert
 from driftline.api.access import Caller
 from driftline.core import Driftline
+from driftline.incidents import Incident
 from driftline.sources import Source
 from driftline.times import micros
 
@@ -25,6 +27,8 @@ class Service:
         self.core = core
         self.dispatcher = Dispatcher(core.state, core.config.notify, core.clock)
         self.dialect = core.config.dialect
+        self.config_ok = True
+        """False while the config file holds something that could not be applied, and the last good one runs."""
         self.parsers = ThreadPoolExecutor(2, "parser")
         """Few, since a body takes many times its size while it is parsed; and apart, so that reads never wait."""
         self.stopping = threading.Event()
@@ -44,6 +48,7 @@ class Service:
         now = self.core.clock()
         try:
             failed = self.core.monitor.evaluate(now, patient=patient)
+            self.core.handling.catch_up()
         except Exception:
             self.evaluation_errors += 1
             raise
@@ -74,6 +79,22 @@ class Service:
         if source not in self.core.sources():
             raise HTTPException(404, f"there is no {'model' if source.kind == 'model' else 'KPI'} {source.name!r}")
         return source
+
+    def alert(self, caller: Caller, id: str) -> Alert:
+        with self.core.state.read() as stored:
+            alert = stored.alerts.get(id)
+        if alert is None or not caller.sees(alert.model):
+            raise HTTPException(404, "there is no such alert")
+        return alert
+
+    def incident(self, caller: Caller, id: str) -> Incident:
+        if (incident := self.core.incident(id, caller.sources)) is None:
+            raise HTTPException(404, "there is no such incident")
+        return incident
+
+    def shown_incident(self, caller: Caller, incident: Incident) -> dict[str, Any]:
+        seen = replace(incident, alerts=[self.seen_by(caller, alert) for alert in incident.alerts])
+        return incident_json(seen, self.core.base_url, self.core.owner_of(seen))
 
     def shown(self, caller: Caller, alert: Alert) -> dict[str, Any]:
         return self.seen_by(caller, alert).as_json(self.core.base_url)

@@ -6,9 +6,10 @@ from datetime import tzinfo
 from itertools import pairwise
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from driftline.api.access import Caller
+from driftline.api.handling import Signed
 from driftline.api.inputs import Moment, Position, instant, json_body, page, place
 from driftline.api.service import Service
 from driftline.core import Driftline
@@ -20,9 +21,7 @@ from driftline.times import DAY, FOREVER, SECOND
 _Keyed = tuple[tuple[int, str, str], str | None, Point]
 
 
-class Accept(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Accept(Signed):
     since: Moment | None = Field(None, description="When the new normal began; by default, when the alerts did.")
 
 
@@ -30,8 +29,9 @@ ACCEPT_BODY = json_body(Accept.model_json_schema(), required=False)
 
 
 def accept(service: Service, caller: Caller, source: Source, body: dict[str, Any], zone: tzinfo) -> dict[str, Any]:
-    since = Accept.model_validate(body).since
-    resolved = service.core.accept(source, instant(since, zone) if since else None)
+    given = Accept.model_validate(body)
+    since = instant(given.since, zone) if given.since else None
+    resolved = service.core.accept(source, since, caller.signature(given.by), given.comment)
     return {"resolved": [service.shown(caller, alert) for alert in resolved]}
 
 

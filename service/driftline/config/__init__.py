@@ -1,6 +1,6 @@
 """The config file, and the settings of one model or KPI."""
 
-from driftline.config.channels import Webhook
+from driftline.config.channels import Channel, Webhook
 from driftline.config.loading import ConfigError, describe_errors, load_config
 from driftline.config.schema import Config, Role, Token
 from driftline.config.values import parse_duration
@@ -8,6 +8,7 @@ from driftline.config.watched import CHECKS, KpiConfig, Limit, ModelConfig, Sour
 
 __all__ = [
     "CHECKS",
+    "Channel",
     "Config",
     "ConfigError",
     "KpiConfig",

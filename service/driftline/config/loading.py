@@ -19,7 +19,7 @@ class ConfigError(ValueError):
 class _Loader(yaml.SafeLoader):
     """Leaves scalars as text for the schema to type: to YAML, the country NO is false and the class 010 is 8."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

@@ -1,13 +1,13 @@
 """The config file as a whole."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator
 
 from driftline.config.block import Block, http_url
-from driftline.config.channels import Webhook
+from driftline.config.channels import Channel, SecretUrl, each_replica
 from driftline.config.storage import Retention, Storage
 from driftline.config.values import Holidays, Zone
 from driftline.config.watched import DateOrder, KpiConfig, ModelConfig, day_first
@@ -32,7 +32,8 @@ class Config(Block):
     storage: Storage = Storage()
     models: dict[str, ModelConfig] = {}
     kpis: dict[str, KpiConfig] = {}
-    notify: list[Webhook] = []
+    notify: list[Channel] = []
+    heartbeat: SecretUrl | None = None
     tokens: list[Token] = []
 
     @field_validator("tokens")
@@ -42,9 +43,14 @@ class Config(Block):
             raise ValueError("two entries have the same token")
         return tokens
 
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _replicas(cls, entries: Any) -> Any:
+        return [each for entry in entries for each in each_replica(entry)] if isinstance(entries, list) else entries
+
     @field_validator("notify")
     @classmethod
-    def _separate(cls, channels: list[Webhook]) -> list[Webhook]:
+    def _separate(cls, channels: list[Channel]) -> list[Channel]:
         if len({channel.destination for channel in channels}) < len(channels):
             raise ValueError("two entries have the same name or URL")
         return channels
@@ -58,6 +64,11 @@ class Config(Block):
         return KpiConfig.model_validate(self._inherited("timezone", "holidays") | _given(self.kpis.get(name)))
 
     @property
+    def secrets(self) -> set[str]:
+        """Every value that must appear in no log."""
+        return set(_secrets(self.model_dump()))
+
+    @property
     def dialect(self) -> Dialect:
         """For KPI points and events."""
         zones = {name: self.kpi(name).zone for name, kpi in self.kpis.items() if "timezone" in kpi.model_fields_set}
@@ -65,6 +76,14 @@ class Config(Block):
 
     def _inherited(self, *keys: str) -> dict[str, Any]:
         return {key: getattr(self, key) for key in keys}
+
+
+def _secrets(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _secrets(item)
 
 
 def _given(block: Block | None) -> dict[str, Any]:

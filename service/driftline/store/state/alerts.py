@@ -4,9 +4,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, func, insert, or_, select, tuple_, update
 
-from driftline.alerts import Alert
+from driftline.alerts import Action, Alert
 from driftline.sources import Source
-from driftline.store.state.tables import alerts
+from driftline.store.state.tables import actions, alerts
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,18 @@ class Alerts:
 
     def save(self, alert: Alert) -> None:
         row = asdict(alert) | {"source": alert.source.key}
+        del row["actions"]
         if not self._connection.execute(update(alerts).where(alerts.c.id == alert.id), row).rowcount:
             self._connection.execute(insert(alerts), row)
 
     def _read(self, query: Select[Any]) -> list[Alert]:
-        return [_alert(dict(row)) for row in self._connection.execute(query).mappings()]
+        rows = self._connection.execute(query).mappings().all()
+        done: dict[str, list[Action]] = {row["id"]: [] for row in rows}
+        if rows:
+            wanted = select(actions).where(actions.c.alert.in_(query.with_only_columns(alerts.c.id)))
+            for each in self._connection.execute(wanted.order_by(actions.c.number)):
+                done.setdefault(each.alert, []).append(Action(each.kind, each.at, each.by, each.comment))
+        return [_alert({**row, "actions": tuple(done[row["id"]])}) for row in rows]
 
 
 def _of(query: Select[Any], sources: Collection[Source] | None) -> Select[Any]:

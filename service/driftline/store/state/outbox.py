@@ -25,17 +25,22 @@ class Delivery:
     created_at: int
     due_at: int
     last_error: str | None
+    incident: str | None = None
+    """For a message about a whole incident, the key under which its destination knows it."""
 
 
 @dataclass(frozen=True)
 class Outbox:
     _connection: Connection
 
-    def add(self, destinations: Collection[str], alert: str, message: dict[str, Any], now: int) -> None:
+    def add(
+        self, destinations: Collection[str], alert: str, message: dict[str, Any], now: int, incident: str | None = None
+    ) -> None:
         row = {"alert": alert, "message": message, "state": "pending", "attempts": 0, "created_at": now, "due_at": now}
         for destination in destinations:
             self._connection.execute(
-                insert(outbox), row | {"id": f"msg_{uuid.uuid4().hex}", "destination": destination}
+                insert(outbox),
+                row | {"id": f"msg_{uuid.uuid4().hex}", "destination": destination, "incident": incident},
             )
 
     def head(self, destination: str) -> Delivery | None:
@@ -47,9 +52,20 @@ class Outbox:
         outcome = {"state": state, "attempts": delivery.attempts + 1, "due_at": due_at, "last_error": error}
         self._connection.execute(update(outbox).where(outbox.c.number == delivery.number).values(outcome))
 
-    def find(self, before: int | None = None, limit: int | None = None) -> list[Delivery]:
+    def retry(self, delivery: Delivery, now: int) -> None:
+        self._connection.execute(
+            update(outbox).where(outbox.c.number == delivery.number).values(state="pending", due_at=now)
+        )
+
+    def overtaken(self, delivery: Delivery) -> bool:
+        """Whether its destination has had later word of the same alert or incident."""
+        same = {"incident": delivery.incident} if delivery.incident else {"alert": delivery.alert}
+        newest = self.find(None, 1, destination=delivery.destination, state="delivered", **same)
+        return any(other.number > delivery.number for other in newest)
+
+    def find(self, before: int | None = None, limit: int | None = None, **equal: str) -> list[Delivery]:
         """Newest first."""
-        query = select(outbox).order_by(outbox.c.number.desc()).limit(limit)
+        query = select(outbox).filter_by(**equal).order_by(outbox.c.number.desc()).limit(limit)
         return self._read(query if before is None else query.where(outbox.c.number < before))
 
     def backlog(self) -> dict[str, tuple[int, int]]:

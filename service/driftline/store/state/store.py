@@ -15,14 +15,17 @@ from sqlalchemy.exc import OperationalError
 from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import tables
+from driftline.store.state.actions import Actions
 from driftline.store.state.alerts import Alerts
 from driftline.store.state.fits import Fits
 from driftline.store.state.halves import Halves
 from driftline.store.state.keeping import Keeping
 from driftline.store.state.outbox import Outbox
 from driftline.store.state.reviews import Reviews
+from driftline.store.state.silences import Silences
 from driftline.store.state.sources import Sources, Uptime
 from driftline.store.state.timelines import PointTable, Timeline
+from driftline.store.state.told import Tellings
 
 
 class State:
@@ -36,6 +39,9 @@ class State:
         self.points = PointTable(connection)
         self.alerts = Alerts(connection)
         self.outbox = Outbox(connection)
+        self.told = Tellings(connection)
+        self.actions = Actions(connection)
+        self.silences = Silences(connection)
         self.uptime = Uptime(connection)
         self.fits = Fits(connection)
         self.reviews = Reviews(connection)

@@ -80,7 +80,46 @@ outbox = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("due_at", BigInteger, nullable=False),
     Column("last_error", Text),
+    Column("incident", Text),  # for a message about a whole incident
     Index("outbox_in_order", "state", "destination", "number"),
+)
+
+# What each destination was told is firing, and has not yet been told the end of.
+told = Table(
+    "told",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("about", Text, primary_key=True),  # an alert or an incident
+    Column("channel", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("data", JSON, nullable=False),
+    Column("acknowledged", Boolean, nullable=False),
+    Column("silenced", Boolean, nullable=False),
+    Index("told_by_topic", "about"),
+)
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("source", Text, nullable=False),
+    *(Column(name, Text) for name in ("alert", "incident", "check")),  # null if a new normal resolved no alert
+    Column("kind", Text, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("by", Text),
+    Column("comment", Text),
+    Index("actions_by_alert", "alert"),
+)
+
+silences = Table(
+    "silences",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("matcher", JSON, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("until", BigInteger, nullable=False),
+    *(Column(name, Text) for name in ("by", "comment", "ended_by")),
+    Index("silences_by_end", "until"),
 )
 
 # When Driftline was running. Between these spans it could hear nothing, so a silence there is nobody else's fault.

@@ -1,8 +1,43 @@
-"""What people did about alerts is kept."""
+"""What people did about alerts is kept, and so is what each destination was told."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "4"
 down_revision = "3"
 
 
 def upgrade() -> None:
-    pass
+    op.add_column("outbox", sa.Column("incident", sa.Text))
+    op.create_table(
+        "actions",
+        sa.Column("number", sa.Integer, primary_key=True),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "kind")),
+        *(sa.Column(name, sa.Text) for name in ("alert", "incident", "check", "by", "comment")),
+        sa.Column("at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("actions_by_alert", "actions", ["alert"])
+    op.create_table(
+        "silences",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("matcher", sa.JSON, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("created_at", "until")),
+        *(sa.Column(name, sa.Text) for name in ("by", "comment", "ended_by")),
+    )
+    op.create_index("silences_by_end", "silences", ["until"])
+    told = op.create_table(
+        "told",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("destination", "about")),
+        sa.Column("channel", sa.Text, nullable=False),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        sa.Column("data", sa.JSON, nullable=False),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("acknowledged", "silenced")),
+    )
+    op.create_index("told_by_topic", "told", ["about"])
+    firing = sa.text(
+        "SELECT destination, alert, created_at, message FROM outbox"
+        " WHERE alert IN (SELECT id FROM alerts WHERE resolved_at IS NULL)"
+    ).columns(message=sa.JSON)
+    for destination, alert, at, message in op.get_bind().execute(firing).all():
+        row = {"destination": destination, "about": alert, "at": at, "data": message["data"]}
+        op.bulk_insert(told, [row | {"channel": "webhook", "acknowledged": False, "silenced": False}])

@@ -1,0 +1,48 @@
+"""Acknowledging and silencing. Each is stored in one transaction with the messages that follow from it."""
+
+import uuid
+from dataclasses import dataclass
+
+from driftline.alerting.notifier import Notifier
+from driftline.alerts import Action, Matcher, Silence
+from driftline.incidents import Incident
+from driftline.store.state import StateStore
+from driftline.times import Clock, micros
+
+
+@dataclass(frozen=True)
+class Handling:
+    _state: StateStore
+    _notifier: Notifier
+    _clock: Clock
+
+    def acknowledge(self, incident: Incident, by: str | None = None, comment: str | None = None) -> None:
+        now = micros(self._clock())
+        current = [alert for alert in incident.alerts if alert.state == incident.state]
+        with self._state.write() as state:
+            for alert in current:
+                state.actions.add(alert.source, alert, Action("acknowledged", now, by, comment))
+            self._notifier.tell(state, current, now)
+
+    def silence(self, matcher: Matcher, until: int, by: str | None = None, comment: str | None = None) -> Silence:
+        now = micros(self._clock())
+        silence = Silence(f"si_{uuid.uuid4().hex[:20]}", matcher, now, until, by, comment)
+        with self._state.write() as state:
+            state.silences.add(silence)
+            self._notifier.catch_up(state, now)
+        return silence
+
+    def end_silence(self, silence: Silence, by: str | None = None) -> None:
+        now = micros(self._clock())
+        with self._state.write() as state:
+            state.silences.end(silence.id, now, by)
+            covering = [other.matcher for other in state.silences.active(now)]
+            for alert in state.alerts.find(firing=True):
+                if alert.silenced and silence.matcher.matches(alert) and not any(m.matches(alert) for m in covering):
+                    state.actions.add(alert.source, alert, Action("unsilenced", now, by))
+            self._notifier.catch_up(state, now)
+
+    def catch_up(self) -> None:
+        """Sends what is due without any alert having changed: a silence ran out, or the config has a new route."""
+        with self._state.write() as state:
+            self._notifier.catch_up(state, micros(self._clock()))

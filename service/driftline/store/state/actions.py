@@ -1,0 +1,56 @@
+"""Who did what about which alert. Nothing here is ever changed: undoing is another action."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Select, func, insert, select
+
+from driftline.alerts import MARKING, Action, Alert
+from driftline.sources import Source
+from driftline.store.state.tables import actions
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    source: Source
+    alert: str | None
+    incident: str | None
+    check: str | None
+    action: Action
+
+
+@dataclass(frozen=True)
+class Actions:
+    _connection: Connection
+
+    def add(self, source: Source, alert: Alert | None, action: Action) -> None:
+        about = {"alert": alert.id, "incident": alert.incident, "check": alert.check} if alert else {}
+        self._connection.execute(insert(actions).values(source=source.key, **about, **asdict(action)))
+
+    def find(self, sources: Collection[Source] | None, before: int | None, limit: int | None) -> list[Entry]:
+        """Newest first."""
+        return self._read(select(actions), sources, before, limit)
+
+    def marks(
+        self, sources: Collection[Source] | None = None, before: int | None = None, limit: int | None = None
+    ) -> list[Entry]:
+        """Those that stand, newest first."""
+        latest = select(func.max(actions.c.number)).where(actions.c.kind.in_(MARKING)).group_by(actions.c.alert)
+        standing = select(actions).where(actions.c.number.in_(latest), actions.c.kind != "unmarked")
+        return self._read(standing, sources, before, limit)
+
+    def _read(
+        self, query: Select[Any], sources: Collection[Source] | None, before: int | None, limit: int | None
+    ) -> list[Entry]:
+        if sources is not None:
+            query = query.where(actions.c.source.in_([source.key for source in sources]))
+        if before is not None:
+            query = query.where(actions.c.number < before)
+        return [
+            Entry(number, Source.from_key(source), alert, incident, check, Action(*action))
+            for number, source, alert, incident, check, *action in self._connection.execute(
+                query.order_by(actions.c.number.desc()).limit(limit)
+            )
+        ]

@@ -1,0 +1,34 @@
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Select, insert, select, tuple_, update
+
+from driftline.alerts import Matcher, Silence
+from driftline.store.state.tables import silences
+
+
+@dataclass(frozen=True)
+class Silences:
+    _connection: Connection
+
+    def get(self, id_: str) -> Silence | None:
+        return next(iter(self._read(select(silences).where(silences.c.id == id_))), None)
+
+    def active(self, now: int) -> list[Silence]:
+        return self._read(select(silences).where(silences.c.until > now))
+
+    def find(self, before: tuple[int, str] | None, limit: int) -> list[Silence]:
+        """Newest first. `before` is the `created_at` and id of the last silence of the previous page."""
+        query = select(silences).order_by(silences.c.created_at.desc(), silences.c.id.desc()).limit(limit)
+        return self._read(query.where(tuple_(silences.c.created_at, silences.c.id) < before) if before else query)
+
+    def add(self, silence: Silence) -> None:
+        self._connection.execute(insert(silences), asdict(silence))
+
+    def end(self, id_: str, now: int, by: str | None) -> None:
+        unended = update(silences).where(silences.c.id == id_, silences.c.until > now)
+        self._connection.execute(unended.values(until=now, ended_by=by))
+
+    def _read(self, query: Select[Any]) -> list[Silence]:
+        rows = self._connection.execute(query).mappings()
+        return [Silence(**{**row, "matcher": Matcher(**row["matcher"])}) for row in rows]

@@ -1,0 +1,46 @@
+"""What each destination believes to be firing."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Select, delete, insert, select
+
+from driftline.store.state.tables import told
+
+
+@dataclass(frozen=True)
+class Told:
+    destination: str
+    about: str
+    """An alert's id, or an incident's."""
+    channel: str
+    """The destination's type, which is still needed if it leaves the config."""
+    at: int
+    data: dict[str, Any]
+    acknowledged: bool = False
+    silenced: bool = False
+
+
+@dataclass(frozen=True)
+class Tellings:
+    _connection: Connection
+
+    def all(self) -> list[Told]:
+        return self._read(select(told))
+
+    def about(self, ids: Collection[str]) -> list[Told]:
+        return self._read(select(told).where(told.c.about.in_(ids)))
+
+    def to(self, destination: str) -> list[Told]:
+        return self._read(select(told).where(told.c.destination == destination))
+
+    def put(self, row: Told) -> None:
+        self.remove(row)
+        self._connection.execute(insert(told), asdict(row))
+
+    def remove(self, row: Told) -> None:
+        self._connection.execute(delete(told).where(told.c.destination == row.destination, told.c.about == row.about))
+
+    def _read(self, query: Select[Any]) -> list[Told]:
+        return [Told(**row) for row in self._connection.execute(query.order_by(told.c.at)).mappings()]
