@@ -158,8 +158,8 @@ class ModelConfig(SourceConfig):
     @property
     def dialect(self) -> Dialect:
         columns = {str(field): column for field, column in self.columns.items()}
-        order, numeric = day_first(self.date_order), self.task == "regression"
-        return Dialect(self.zone, columns, order, numeric, inputs=self.inputs, outputs=self.outputs)
+        order, numeric, binary = day_first(self.date_order), self.task == "regression", self.task == "binary"
+        return Dialect(self.zone, columns, order, numeric, inputs=self.inputs, outputs=self.outputs, binary=binary)
 
 
 class KpiConfig(SourceConfig):

@@ -34,6 +34,10 @@ class Evaluation:
         progress.arrivals.note(new, walk.window)
         fingerprint = self._fingerprint()
         late, rebuilt = walk.late(new), fingerprint != progress.fingerprint
+        gaps = progress.gaps
+        late = [(time, rows) for time, rows in late if time >= gaps.sealed]
+        if late or rebuilt:
+            gaps.erased = [hole for hole in gaps.erased if not hole.is_filled(context.events, self._source)]
         until, due = walk.horizon() if progress.arrivals.rows else (-FOREVER, FOREVER)
         if (
             patient
@@ -52,6 +56,7 @@ class Evaluation:
         backlog.keep_past &= reference in ("", progress.reference)
 
         resumed = self._resume(-FOREVER if rebuilt else self._worth_going_back(late))
+        backlog.keep_past &= resumed >= gaps.sealed  # Nor is what it looks like without its rows.
         position, saves = self._walk_on(resumed, until, backlog, keep_going)
         judged = (
             walk.finish(position, [time for time, _ in late if time < resumed]) if position > -FOREVER else position
@@ -60,6 +65,7 @@ class Evaluation:
         progress.cursor, progress.fingerprint, progress.position = context.upto, fingerprint, position
         if caught_up := position >= until:
             progress.backlog, progress.judged_until = None, judged
+            gaps.learned_from = walk.learned_from(position)
             still_open = walk.memory.episodes.open
             still_open |= {key: self._explained(episode, judged) for key, episode in still_open.items()}
             episodes = [*(self._explained(episode, judged) for episode in backlog.closed), *still_open.values()]

@@ -83,6 +83,8 @@ class KpiWalk(Walk[KpiMemory]):
 
     def advance(self, start: int, end: int) -> int:
         context, memory = self.context, self.memory
+        if start < (sealed := context.progress.gaps.sealed):
+            return min(end, self.grid.end(sealed - 1) if self.grid else sealed)
         if context.progress.arrivals.rows > _STRETCH_ROWS:
             activity = context.events.activity(context.source, (start, end), context.upto, self.grain)
             beyond = activity["first"].to_numpy()[activity["rows"].to_numpy().cumsum() > _STRETCH_ROWS]

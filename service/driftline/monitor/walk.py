@@ -18,6 +18,7 @@ import structlog
 from driftline.config import SourceConfig
 from driftline.episodes import Episode, Episodes
 from driftline.monitor.arrivals import Arrivals, least_grace
+from driftline.monitor.gaps import Gaps
 from driftline.monitor.grid import Grid
 from driftline.monitor.status import CheckStatus, SourceStatus
 from driftline.sources import Source
@@ -85,6 +86,7 @@ class Progress:
     summarised_until: int = -FOREVER
     newest_label: int = -FOREVER
     label_lateness: dict[int, int] = field(default_factory=dict)
+    gaps: Gaps = field(default_factory=Gaps)
 
     def stored(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self, str_keys=True, enc_hook=float))
@@ -114,7 +116,7 @@ class Context:
         arrivals = self.progress.arrivals
         if self.replay_end is not None:
             return [(-FOREVER, arrivals.oldest), (self.replay_end, FOREVER)]
-        return sorted([*arrivals.unheard(), *self.downtime])
+        return sorted([*arrivals.unheard(), *self.downtime, *self.progress.gaps.blind])
 
     @contextlib.contextmanager
     def guard(self, *checks: str) -> Iterator[None]:
@@ -186,6 +188,10 @@ class Walk(ABC, Generic[M]):
 
     @abstractmethod
     def status(self) -> SourceStatus: ...
+
+    def learned_from(self, position: int) -> list[Span]:
+        """The stored rows that its references are made of, or are about to be."""
+        return []
 
     def grace(self) -> int:
         configured = self.settings.grace

@@ -59,6 +59,7 @@ class Lane:
     output_since: float = math.inf
     output_noise: tuple[float, float] = (0, 0)
     idle_windows: int = 0
+    learned_from: list[tuple[int, int]] = field(default_factory=list)
 
     @property
     def retired(self) -> bool:

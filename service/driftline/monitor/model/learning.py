@@ -11,7 +11,7 @@ from driftline.monitor.model.reading import Reader
 from driftline.monitor.status import ReferenceStatus
 from driftline.monitor.walk import Choice
 from driftline.store.events import EventStore, Span, StoredReference
-from driftline.times import DAY, SECOND
+from driftline.times import DAY, FOREVER, SECOND
 from driftline_detectors.baseline import Choices, Half, fit_labels, fit_rows, layout_of
 from driftline_detectors.book import Book
 from driftline_detectors.norm import MIN_ROWS, topic_key
@@ -132,6 +132,8 @@ class Learner:
             troubles.setdefault(topic, []).append((trouble.finding.since or 0, math.inf))
         if learning.reference or learning.rhythm:
             rows = self._live(lane, lanes, (max(learning.origin, now - _LONGEST), now), now)
+            if rows and len(rows) >= FEWEST_ROWS:
+                lane.learned_from.append((max(learning.origin, now - _LONGEST), now))
             if rows and len(rows) >= FEWEST_ROWS and learning.rhythm and (fixed := self.reference_rows(lane)):
                 lane.rows = fit_rows(fixed[0], layout, self.choices, rows, troubles)
                 learning.rhythm = lane.rows.norm.days < 2 * FULL_DAYS - 1 and age < _LONGEST
@@ -141,6 +143,7 @@ class Learner:
             end = now - round(mature * SECOND)
             rows = self._live(lane, lanes, (max(learning.origin, end - _LONGEST), end), now)
             if rows and rows.labelled.sum() >= FEWEST_ROWS:
+                lane.learned_from.append((max(learning.origin, end - _LONGEST), now))
                 classes = layout_of(replace(rows, features={}), self.choices).classes
                 wider = replace(lane.layout, classes=list(dict.fromkeys(lane.layout.classes + classes)))
                 half = fit_labels(rows, wider, self.choices, troubles)
@@ -172,6 +175,23 @@ class Learner:
     def _live(self, lane: Lane, lanes: list[Lane], span: Span, now: int) -> Rows | None:
         table = self.reader.sample(span, now)
         return None if table is None else self.reader.rows(rows_of(table, lane, lanes))
+
+
+def still_needed(lane: Lane, now: int) -> list[Span]:
+    """The rows that the lane's next stages will read."""
+    learning = lane.learning
+    under_way = learning.reference or learning.rhythm or (learning.labels and lane.labels)
+    return [(max(learning.origin, now - _LONGEST), FOREVER)] if under_way and learning.origin is not None else []
+
+
+def settle(lane: Lane) -> None:
+    """Ends learning with what it has, if it has anything."""
+    learning = lane.learning
+    learning.labels &= lane.labels is None or learning.replacing
+    if lane.reference.rows:
+        learning.reference = learning.rhythm = False
+        if lane.reference.kind == "learning":
+            lane.reference = replace(lane.reference, kind="learned")
 
 
 def relearn(lane: Lane, since: int, now: int) -> None:

@@ -10,13 +10,14 @@ import pyarrow as pa
 from driftline.config import ModelConfig
 from driftline.episodes import Episode
 from driftline.monitor.explaining import explain_until
+from driftline.monitor.gaps import joined
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.causes import Explainer
 from driftline.monitor.model.charting import Charter
 from driftline.monitor.model.judging import Judge
 from driftline.monitor.model.labelling import Labelling
 from driftline.monitor.model.lane import whole
-from driftline.monitor.model.learning import Learner, References, relearn
+from driftline.monitor.model.learning import Learner, References, relearn, settle, still_needed
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.publishing import publish
 from driftline.monitor.model.reading import Reader, find_target
@@ -112,7 +113,7 @@ class ModelWalk(Walk[ModelMemory]):
 
     def advance(self, start: int, end: int) -> int:
         context, memory = self.context, self.memory
-        end = self._stretch(start, end)
+        end = self._stretch(start, self._mind_gaps(start, end))
         summaries = self.summariser.between((start, end), memory.lanes)
         context.progress.summarised_until = max(context.progress.summarised_until, end)
         self.summariser.add_refusals(summaries, (start, end))
@@ -126,6 +127,24 @@ class ModelWalk(Walk[ModelMemory]):
                 return stop
         self._chart((start, end), walked)
         return end
+
+    def _mind_gaps(self, start: int, end: int) -> int:
+        """Ends a stretch where expired rows begin or end. Learning stops there, not to go on months later."""
+        expired, lanes = self.context.progress.gaps.expired, self.memory.lanes
+        beginnings = [self.grid.end(first - 1) for first, _ in expired if first > -FOREVER]
+        edges = beginnings + [self.grid.end(last - 1) for _, last in expired[-1:]]
+        if start in edges:
+            self.memory.labels.occasions = 0  # The labels that came next went with their predictions.
+        if start in beginnings:
+            for lane in (cut := [lane for lane in lanes if still_needed(lane, start)]):
+                lane.learning.due = start
+            self._learn(start)
+            for lane in cut:
+                settle(lane)
+        return min([end, *(edge for edge in edges if edge > start)])
+
+    def learned_from(self, position: int) -> list[Span]:
+        return joined(span for lane in self.memory.lanes for span in lane.learned_from + still_needed(lane, position))
 
     def _stretch(self, start: int, end: int) -> int:
         """Ends it after a bounded number of windows with rows, and where the next stage of learning is due."""
@@ -161,6 +180,8 @@ class ModelWalk(Walk[ModelMemory]):
         publish(memory, self.grid.end(start))
 
     def _chart(self, span: Span, walked: Summaries) -> None:
+        if span[0] < self.context.progress.gaps.sealed:
+            return
         memory, books, outputs = self.memory, books_of(walked, self.memory.lanes), {}
         book = Book.total(own.only(["rows"]) for own in books[: len(whole(memory.lanes))])
         rows = book["rows"]
@@ -210,6 +231,9 @@ class ModelWalk(Walk[ModelMemory]):
     def finish(self, position: int, unwalked: list[int]) -> int:
         windows = set(self.grid.starts(np.array(unwalked, np.int64)).tolist())
         known_by = position if self.context.replay_end is not None else max(position, self.context.now + 1)
+        self.labelling.changed.difference_update(
+            [time for time in self.labelling.changed if time < self.context.progress.gaps.sealed]
+        )
         self.charter.amend(windows, self.memory.lanes)
         self.charter.labels(
             sorted(time for time in self.labelling.changed | windows if time < position), known_by, self.memory
