@@ -1,1 +1,7 @@
-"""Sends predictions to Driftline from serving code."""
+"""Logs predictions to Driftline from serving code, without blocking it, and reads figures and alerts back."""
+
+from driftline_client.client import Client
+from driftline_client.connection import DriftlineError
+from driftline_client.sender import Counts
+
+__all__ = ["Client", "Counts", "DriftlineError"]
