@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -43,8 +43,14 @@ class Replayed:
 
 
 def replay(
-    config: Config, files: Mapping[Kind, Sequence[Path]], model: str, window: timedelta | None, now: datetime
+    config: Config,
+    files: Mapping[Kind, Sequence[Path]],
+    model: str,
+    window: timedelta | None,
+    now: datetime,
+    then: Callable[[Driftline], None] | None = None,
 ) -> Replayed:
+    """`then` may read the stores before they are thrown away."""
     result = Replayed()
     # The window given for this replay wins over the file's, which would win over one set as if through the API.
     models = {
@@ -59,6 +65,8 @@ def replay(
             if window:
                 _set_window(core, window)
             _run(core, result)
+            if then:
+                then(core)
         except LimitReached as error:
             raise BadInput(str(error)) from None
         finally:

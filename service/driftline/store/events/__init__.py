@@ -2,6 +2,6 @@
 
 from driftline.store.events.queries import Span
 from driftline.store.events.store import FIRST_ROWS, EventStore, StoredReference
-from driftline.store.events.writing import Receipt, ReferencePart, Write
+from driftline.store.events.writes import Receipt, ReferencePart, Share, Write
 
-__all__ = ["FIRST_ROWS", "EventStore", "Receipt", "ReferencePart", "Span", "StoredReference", "Write"]
+__all__ = ["FIRST_ROWS", "EventStore", "Receipt", "ReferencePart", "Share", "Span", "StoredReference", "Write"]

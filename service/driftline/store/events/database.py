@@ -1,16 +1,23 @@
 """The DuckDB file: its format, and the catalogue of each model's tables and columns."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import duckdb
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA, TEXT
 from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.events.lookups import Lookups
+
+Relations = dict[str, pa.Table]
+"""Tables that a query may read under these names."""
 
 # Entry n takes a file from format n to n + 1. A released entry never changes.
 MIGRATIONS = [
@@ -61,6 +68,7 @@ class Database:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
+        self._scratch = path and path.with_name(f"{path.name}.index")
         self.open()
 
     def open(self) -> None:
@@ -72,20 +80,36 @@ class Database:
             if self._path:
                 self._root.execute("SET temp_directory = ?", [f"{self._path}.tmp"])
             self._migrate()
-        except (duckdb.Error, StoreUnavailable) as error:
+            if self._scratch:
+                shutil.rmtree(self._scratch, ignore_errors=True)  # A kill can leave a file there.
+                self._scratch.mkdir(exist_ok=True)
+        except (duckdb.Error, StoreUnavailable, OSError) as error:
             self._root.close()
             held = "lock" in str(error)
             raise StoreUnavailable(f"{self._path}: {'in use by another process' if held else error}") from None
+        self.rows_changed()
         self._load()
+
+    def rows_changed(self) -> None:
+        """Call it after committing a change other than a write, such as an erasure."""
+        self.lookups = Lookups(self.batches, self._scratch)
 
     def close(self) -> None:
         self._root.close()
 
     @contextlib.contextmanager
-    def cursor(self) -> Iterator[DuckDBPyConnection]:
+    def cursor(self, relations: Relations | None = None) -> Iterator[DuckDBPyConnection]:
         with self._root.cursor() as cursor:
             cursor.execute("USE driftline")
+            for name, table in (relations or {}).items():
+                cursor.register(name, table)
             yield cursor
+
+    def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
+        with self.cursor(relations) as db:
+            reader: Any = db.sql(query).to_arrow_reader(rows)
+            for batch in reader:
+                yield pa.Table.from_batches([batch])
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[DuckDBPyConnection]:
@@ -164,6 +188,7 @@ class Database:
                 db.execute("DELETE FROM events WHERE model = ?", [source.name])
                 self.versions.pop(source.name, None)
                 db.execute("DELETE FROM models WHERE id = ?", [tables.id])
+        self.rows_changed()
         self.models = {name: tables for name, tables in self.models.items() if Source("model", name) != source}
         self.newest = {other: seq for other, seq in self.newest.items() if other != source}
 

@@ -1,6 +1,13 @@
 """Which prediction a label belongs to, and from when it counts."""
 
-from driftline.store.events.database import ModelTables
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from driftline.store.events.database import ModelTables, Relations
+from driftline.store.events.digests import Digests
+from driftline.store.events.lookups import Lookups
 from driftline.times import DAY, FOREVER
 
 # An undated label counts from its arrival. But when it was uploaded along with old predictions, following them sooner
@@ -11,30 +18,42 @@ _KNOWN = f"""CASE
     ELSE greatest(l.arrived, p.timestamp) END"""
 
 
-def _having(table: str, ids: str, upto: int) -> str:
-    """Going by way of `seq` reads only the hashes of the whole table, and the other columns only near the matches."""
-    return f"seq IN (SELECT seq FROM {table} WHERE seq <= {upto} AND id_hash IN ({ids}))"
+def labelled_rows(lookups: Lookups, tables: ModelTables, ids: Iterable[Digests]) -> Relations:
+    """Finds every label and prediction of those of these ids that have both. Empty if none has."""
+    labels = lookups.index(tables.labels)
+    found = [labels.find(hashes) for hashes in ids] if len(labels) else []
+    if not any(len(entries.seqs) for entries in found):
+        return {}
+    made = lookups.index(tables.predictions).find(np.concatenate([entries.hashes for entries in found])).seqs
+    seqs = {"label_seqs": np.concatenate([entries.seqs for entries in found]), "prediction_seqs": made}
+    return {name: pa.table({"seq": numbers}) for name, numbers in seqs.items()} if len(made) else {}
 
 
-def label_history(tables: ModelTables, ids: str, inline: str, upto: int, columns: list[str]) -> str:
-    """Every label that the predictions with these ids have had, one row each.
+def with_labels(tables: ModelTables, columns: Sequence[str]) -> str:
+    """The start of any query that uses `label_history`. It reads what `labelled_rows` found, once."""
+    read = ", ".join(dict.fromkeys(["seq", "timestamp", "id", "id_hash", "arrived", "label", "version", *columns]))
+    return f"""WITH labels AS MATERIALIZED (
+            SELECT *, coalesce(timestamp, arrived) AS time FROM {tables.labels} SEMI JOIN label_seqs USING (seq)
+        ), made AS MATERIALIZED (SELECT {read} FROM {tables.predictions} SEMI JOIN prediction_seqs USING (seq))"""
 
-    `ids` selects id hashes. `inline` picks further predictions, whose only label is the one that they came with.
+
+def label_history(tables: ModelTables, inline: str | None, upto: int, columns: Sequence[str]) -> str:
+    """Every label that the predictions of `with_labels` have had, one row each.
+
+    `inline` picks further predictions, whose only label is the one that they came with.
     A row has the prediction's `seq` and `columns`, the `label`, when it became `known`, the label that it
     replaced (`previous`), and when it was `replaced` in turn.
     """
-    carried = ", ".join(dict.fromkeys(["seq", "timestamp", *columns]))
+    carried = _carried(columns)
     of_p = ", ".join(f"p.{name}" for name in carried.split(", "))
+    further = f"UNION ALL FROM ({inline_history(tables, inline, upto, columns)}) ANTI JOIN p USING (seq)"
     return f"""
-        WITH l AS MATERIALIZED (
-            SELECT *, coalesce(timestamp, arrived) AS time FROM {tables.labels}
-            WHERE {_having(tables.labels, ids, upto)}
-        ), p AS MATERIALIZED (
+        WITH l AS (FROM labels WHERE seq <= {upto}), p AS MATERIALIZED (
             SELECT {carried}, id, arrived, label, coalesce(version, '') AS lane,
                 -- The first prediction with an id also takes the labels that came before it.
                 CASE WHEN row_number() OVER (PARTITION BY id, version ORDER BY timestamp, seq) = 1
                     THEN -{FOREVER} ELSE timestamp END AS since
-            FROM {tables.predictions} WHERE {_having(tables.predictions, "SELECT id_hash FROM l", upto)}
+            FROM made SEMI JOIN l USING (id_hash) WHERE seq <= {upto}
         ), given AS (
             SELECT {of_p}, l.label, {_KNOWN} AS known, l.time, l.seq AS turn
             FROM (SELECT * FROM l JOIN (SELECT DISTINCT id, lane FROM p) USING (id)) l
@@ -45,8 +64,15 @@ def label_history(tables: ModelTables, ids: str, inline: str, upto: int, columns
             SELECT * REPLACE (max(known) OVER (PARTITION BY seq ORDER BY time, turn) AS known) FROM given
         )
         SELECT {carried}, label, known, lag(label) OVER turns AS previous, lead(known) OVER turns AS replaced
-        FROM ordered WINDOW turns AS (PARTITION BY seq ORDER BY time, turn)
-        UNION ALL
-        SELECT {carried}, label, timestamp, NULL, NULL
-        FROM (SELECT * FROM {tables.predictions} WHERE seq <= {upto} AND label IS NOT NULL AND ({inline}))
-        ANTI JOIN p USING (seq)"""
+        FROM ordered WINDOW turns AS (PARTITION BY seq ORDER BY time, turn) {further if inline else ""}"""
+
+
+def inline_history(tables: ModelTables, inline: str | None, upto: int, columns: Sequence[str]) -> str:
+    """The same, for predictions that no label has followed."""
+    return f"""SELECT {_carried(columns)}, label, timestamp AS known,
+            NULL::VARCHAR AS previous, NULL::BIGINT AS replaced
+        FROM {tables.predictions} WHERE seq <= {upto} AND label IS NOT NULL AND ({inline})"""
+
+
+def _carried(columns: Sequence[str]) -> str:
+    return ", ".join(dict.fromkeys(["seq", "timestamp", *columns]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from driftline.rows import PROBA
+from driftline.rows import PROBA, TEXT
 from driftline.store.events.database import ModelTables
 from driftline.times import FOREVER
 
@@ -23,9 +23,24 @@ def output_columns(tables: ModelTables, also: Sequence[str] = ()) -> list[str]:
     ]
 
 
-def renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
+def users_names(tables: ModelTables, columns: Sequence[str]) -> list[str]:
     names = {physical: name for name, physical in tables.columns.items()}
-    return table.rename_columns([names.get(name, name) for name in table.column_names])
+    return [names.get(name, name) for name in columns]
+
+
+def renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
+    return table.rename_columns(users_names(tables, table.column_names))
+
+
+def no_rows(columns: Sequence[str]) -> pa.Table:
+    """What a query for these columns, under their users' names, would give if nothing matched."""
+
+    def type_of(name: str) -> pa.DataType:
+        if name in ("version", "prediction", "label", "field") or name.startswith(TEXT):
+            return pa.string()
+        return pa.float64() if name == "score" or ":" in name else pa.int64()
+
+    return pa.Table.from_arrays([pa.nulls(0, type_of(name)) for name in columns], list(columns))
 
 
 def one_in(every: int) -> str:

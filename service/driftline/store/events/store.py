@@ -3,24 +3,40 @@
 Reads take `upto`, a row number from `newest()`, so that one evaluation sees one state of the data while ingest goes on.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from driftline.sources import Source
-from driftline.store.events.database import Database, ModelTables
+from driftline.store.events import digests
+from driftline.store.events.database import Database, ModelTables, Relations
+from driftline.store.events.digests import Digests
 from driftline.store.events.keeping import Keeping
-from driftline.store.events.labelling import label_history
-from driftline.store.events.queries import OUTPUTS, Span, floor, one_in, only, output_columns, renamed, within
+from driftline.store.events.labelling import inline_history, label_history, labelled_rows, with_labels
+from driftline.store.events.queries import (
+    OUTPUTS,
+    Span,
+    floor,
+    no_rows,
+    one_in,
+    only,
+    output_columns,
+    renamed,
+    users_names,
+    within,
+)
 from driftline.store.events.references import DEFAULT
-from driftline.store.events.writing import Receipt, Write, Writer
+from driftline.store.events.writes import Receipt, Write
+from driftline.store.events.writing import Writer
 from driftline.times import DAY, FOREVER, SECOND
 
 _BATCH_CELLS = 4_000_000
+_IDS_AT_ONCE = 1 << 18
 FIRST_ROWS = 50_000
 
 
@@ -64,6 +80,8 @@ class EventStore:
 
     def arrivals(self, source: Source, after: int, upto: int, grain: int) -> pa.Table:
         """New predictions or KPI points, counted by when they `arrived` and by their `first` and `last` timestamp."""
+        if after >= upto:
+            return no_rows(["arrived", "first", "last", "rows"])
         table, mine, values = self._stream(source)
         return self._table(
             f"""SELECT max(arrived) AS arrived, min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows
@@ -99,22 +117,21 @@ class EventStore:
         """The `embedding` of each of these predictions, or rows of a reference, that has one, with its `seq`."""
         tables = self._tables(model)
         near = f"seq BETWEEN {min(seqs, default=0)} AND {max(seqs, default=0)} AND embedding IS NOT NULL"
-        with self._database.cursor() as db:
-            db.register("wanted", pa.table({"seq": pa.array(seqs, pa.int64())}))
-            table = tables.reference if reference else tables.predictions
-            return db.sql(
-                f"SELECT seq, embedding FROM {table} SEMI JOIN wanted USING (seq) WHERE {near}"
-            ).to_arrow_table()
+        table = tables.reference if reference else tables.predictions
+        query = f"SELECT seq, embedding FROM {table} SEMI JOIN wanted USING (seq) WHERE {near}"
+        return self._table(query, relations={"wanted": pa.table({"seq": pa.array(seqs, pa.int64())})})
 
     def rows_by_id(self, model: str, ids: list[str], span: Span) -> pa.Table:
         """Whole rows, oldest first, each with its newest label."""
-        tables = self._tables(model)
-        hashes = "SELECT md5_number_lower(unnest($1))"
-        mine = f"{within('timestamp', [span])} AND id_hash IN ({hashes}) AND list_contains($1, id)"
-        labels = f"SELECT seq, label FROM ({label_history(tables, hashes, mine, FOREVER, [])}) WHERE replaced IS NULL"
+        tables, hashes = self._tables(model), digests.of_bytes(id_.encode() for id_ in ids)
+        wanted = pa.table({"seq": self._database.lookups.index(tables.predictions).find(hashes, span).seqs})
+        mine = f"seq IN (SELECT seq FROM wanted) AND {within('timestamp', [span])}"
+        history, relations = self._history(tables, [hashes], mine, FOREVER, [])
+        labels = f"SELECT seq, label FROM ({history or inline_history(tables, 'false', 0, [])}) WHERE replaced IS NULL"
         query = f"""SELECT {", ".join(["id", *OUTPUTS, "l.label", *tables.columns.values()])}
-            FROM {tables.predictions} LEFT JOIN ({labels}) l USING (seq) WHERE {mine} ORDER BY timestamp, seq"""
-        return renamed(tables, self._table(query, [ids]))
+            FROM (FROM {tables.predictions} WHERE {mine} AND list_contains($1, id))
+            LEFT JOIN ({labels}) l USING (seq) ORDER BY timestamp, seq"""
+        return renamed(tables, self._table(query, [ids], relations | {"wanted": wanted}))
 
     def labelled(
         self,
@@ -131,34 +148,43 @@ class EventStore:
         Of their features, only the columns in `also` come along. `every` takes the sample that `predictions` does.
         """
         tables, made = self._tables(model), within("timestamp", spans)
-        chosen = f"{made} AND {one_in(every)}"
-        ids = f"SELECT id_hash FROM {tables.predictions} WHERE {chosen}"
-        history = label_history(tables, ids, chosen, upto, output_columns(tables, also))
-        table = self._table(f"""SELECT * EXCLUDE (previous, replaced) FROM ({history})
-            WHERE {made} AND known < {known_by} AND (replaced IS NULL OR replaced >= {known_by}) ORDER BY seq""")
-        return only(renamed(tables, table), "timestamp", spans)
+        outputs, sampled = output_columns(tables, also), one_in(every)
+        ids = self._ids(tables.predictions, "timestamp", spans, sampled)
+        history, relations = self._history(tables, ids, f"{made} AND {sampled}", upto, outputs)
+        if not history:
+            return no_rows(users_names(tables, ["seq", *outputs, "label", "known"]))
+        query = f"""SELECT * EXCLUDE (previous, replaced) FROM ({history})
+            WHERE {made} AND known < {known_by} AND (replaced IS NULL OR replaced >= {known_by}) ORDER BY seq"""
+        return only(renamed(tables, self._table(query, relations=relations)), "timestamp", spans)
 
     def label_changes(
         self, model: str, spans: Sequence[Span], upto: int, also: Sequence[str] = ()
     ) -> Iterator[pa.Table]:
         """Each `label` that became `known` in these spans, with its prediction and the `previous` one it replaced."""
-        tables, made = self._tables(model), within("timestamp", spans)
-        ids = f"""SELECT id_hash FROM {tables.predictions} WHERE {made} UNION ALL SELECT id_hash FROM {tables.labels}
-            WHERE {within("coalesce(timestamp, arrived)", spans)}"""
+        tables = self._tables(model)
+        ids = chain(
+            self._ids(tables.predictions, "timestamp", spans),
+            self._ids(tables.labels, "timestamp", spans),
+            self._ids(tables.labels, "arrived", spans, "timestamp IS NULL"),
+        )
         outputs = output_columns(tables, also)
-        query = f"SELECT * FROM ({label_history(tables, ids, made, upto, outputs)}) WHERE {within('known', spans)}"
-        return self._batches(tables, query, len(outputs), ("known", spans))
+        history, relations = self._history(tables, ids, within("timestamp", spans), upto, outputs)
+        query = f"FROM ({history}) WHERE {within('known', spans)}"
+        return self._batches(tables, query, len(outputs), ("known", spans), relations) if history else iter(())
 
     def label_arrivals(self, model: str, after: int, upto: int, grain: int) -> pa.Table:
         """What new rows changed among the labels: `rows`, by the prediction's `timestamp` and the time `known`."""
-        tables, fresh = self._tables(model), f"seq > {after} AND seq <= {upto}"
-        ids = " UNION ALL ".join(f"SELECT id_hash FROM {t} WHERE {fresh}" for t in (tables.labels, tables.predictions))
-        old, new = (f"SELECT * FROM ({label_history(tables, ids, 'false', seq, [])})" for seq in (after, upto))
-        return self._table(f"""
+        tables, fresh = self._tables(model), [(after + 1, upto + 1)]
+        ids = chain(self._ids(tables.labels, "seq", fresh), self._ids(tables.predictions, "seq", fresh))
+        if after >= upto or not (relations := labelled_rows(self._database.lookups, tables, ids)):
+            return no_rows(["timestamp", "known", "rows"])
+        old, new = (label_history(tables, None, seq, []) for seq in (after, upto))
+        query = f"""{with_labels(tables, [])}
             SELECT min(timestamp) AS timestamp, min(known) AS known, count(*) AS rows FROM (
                 SELECT timestamp, known FROM (SELECT *, 1 AS side FROM ({new}) UNION ALL SELECT *, -1 FROM ({old}))
                 GROUP BY seq, timestamp, known, label, previous HAVING sum(side) <> 0
-            ) GROUP BY {floor("timestamp", grain)}, {floor("known", grain)}""")
+            ) GROUP BY {floor("timestamp", grain)}, {floor("known", grain)}"""
+        return self._table(query, relations=relations)
 
     def first_arrival(self, source: Source, after: int) -> int | None:
         """When the first of the rows after this one came, labels included."""
@@ -201,12 +227,16 @@ class EventStore:
 
         The entry without a field counts the whole of their request.
         """
-        mine = f"model = {self._tables(model).id} AND {within('arrived', [span])}"
-        return self._table(f"SELECT arrived, field, rows FROM refusals WHERE {mine}")
+        tables = self._tables(model)
+        mine = f"refusals WHERE model = {tables.id}"
+        if not self._any(tables, "refusals", mine):
+            return no_rows(["arrived", "field", "rows"])
+        return self._table(f"SELECT arrived, field, rows FROM {mine} AND {within('arrived', [span])}")
 
     def references(self, model: str) -> list[StoredReference]:
-        query = "SELECT * EXCLUDE (model) FROM active_references WHERE model = ? ORDER BY version"
-        found = self._table(query, [self._tables(model).id]).to_pylist()
+        tables = self._tables(model)
+        query = f"SELECT * EXCLUDE (model) FROM active_references WHERE model = {tables.id} ORDER BY version"
+        found = self._database.lookups.fact(tables.id, "references", lambda: self._table(query).to_pylist())
         return [
             StoredReference(**row | {"version": None if row["version"] == DEFAULT else row["version"]}) for row in found
         ]
@@ -235,6 +265,8 @@ class EventStore:
 
     def versions(self, model: str, span: Span, upto: int) -> pa.Table:
         """The latest 1,000 to appear, newest first: each `version`, its `rows`, its `first` and `last` timestamp."""
+        if not self._has(self._tables(model), "version"):
+            return no_rows(["version", "rows", "first", "last"])
         return self._table(f"""SELECT version, count(*) AS rows, min(timestamp) AS first, max(timestamp) AS last
             FROM {self._tables(model).predictions}
             WHERE version IS NOT NULL AND seq <= {upto} AND {within("timestamp", [span])}
@@ -250,15 +282,41 @@ class EventStore:
         tables, outputs = self._tables(model), output_columns(self._tables(model))
         rows = f"""SELECT seq, id_hash, coalesce(id_hash, md5_number_lower(seq::VARCHAR)) AS unit, {", ".join(outputs)}
             FROM {tables.predictions} WHERE version = $1 AND seq <= {upto} AND {within("timestamp", [span])}"""
-        query = f"{rows} ORDER BY unit, seq LIMIT {most}"
-        if known_by is not None:
-            history = label_history(tables, "SELECT id_hash FROM taken", "seq IN (SELECT seq FROM taken)", upto, [])
-            query = f"""WITH taken AS MATERIALIZED (
-                    {rows} AND (label IS NOT NULL OR id_hash IN (SELECT id_hash FROM {tables.labels}))
-                    ORDER BY unit, seq LIMIT {most}
-                ) SELECT taken.*, label FROM taken JOIN ({history}) USING (seq)
-                WHERE known < {known_by} AND (replaced IS NULL OR replaced >= {known_by})"""
-        return renamed(tables, self._table(query, [version]))
+        first = f"ORDER BY unit, seq LIMIT {most}"
+        if known_by is None:
+            return renamed(tables, self._table(f"{rows} {first}", [version]))
+        ids = self._ids(tables.predictions, "timestamp", [span])
+        relations = labelled_rows(self._database.lookups, tables, ids)
+        followed = "OR seq IN (SELECT seq FROM prediction_seqs)" if relations else ""
+        taken = self._table(f"{rows} AND (label IS NOT NULL {followed}) {first}", [version], relations)
+        hashes = taken["id_hash"].drop_null().to_numpy()
+        history, relations = self._history(tables, [hashes], "seq IN (SELECT seq FROM taken)", upto, [])
+        if not history:
+            return renamed(tables, taken[:0].append_column("label", pa.nulls(0, pa.string())))
+        query = f"""SELECT taken.*, label FROM taken JOIN ({history}) USING (seq)
+            WHERE known < {known_by} AND (replaced IS NULL OR replaced >= {known_by})"""
+        return renamed(tables, self._table(query, relations=relations | {"taken": taken}))
+
+    def _history(
+        self, tables: ModelTables, ids: Iterable[Digests], inline: str, upto: int, columns: Sequence[str]
+    ) -> tuple[str | None, Relations]:
+        """The query for `label_history` and the relations that it reads; no query if it could give no row."""
+        own = inline if self._has(tables, "label") else None
+        if relations := labelled_rows(self._database.lookups, tables, ids):
+            return f"{with_labels(tables, columns)} FROM ({label_history(tables, own, upto, columns)})", relations
+        return own and inline_history(tables, own, upto, columns), {}
+
+    def _ids(self, table: str, column: str, spans: Sequence[Span], also: str = "true") -> Iterator[Digests]:
+        """The id hashes of the rows in these spans. Nothing is read until they are asked for."""
+        query = f"SELECT id_hash, {column} FROM {table} WHERE {within(column, spans)} AND {also} AND id_hash NOT NULL"
+        for batch in self._database.batches(query, _IDS_AT_ONCE):
+            yield only(batch, column, spans)["id_hash"].to_numpy()
+
+    def _has(self, tables: ModelTables, column: str) -> bool:
+        return self._any(tables, column, f"{tables.predictions} WHERE {column} IS NOT NULL")
+
+    def _any(self, tables: ModelTables, fact: str, rows: str) -> bool:
+        return self._database.lookups.fact(tables.id, fact, lambda: bool(self._table(f"SELECT 1 FROM {rows} LIMIT 1")))
 
     def _tables(self, model: str) -> ModelTables:
         return self._database.models[model]
@@ -268,14 +326,17 @@ class EventStore:
             return "kpis", "name = ?", [source.name]
         return self._tables(source.name).predictions, "true", []
 
-    def _table(self, query: str, values: Sequence[Any] = ()) -> pa.Table:
-        with self._database.cursor() as db:
+    def _table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
+        with self._database.cursor(relations) as db:
             return db.sql(query, params=values or None).to_arrow_table()
 
     def _batches(
-        self, tables: ModelTables, query: str, width: int, wanted: tuple[str, Sequence[Span]]
+        self,
+        tables: ModelTables,
+        query: str,
+        width: int,
+        wanted: tuple[str, Sequence[Span]],
+        relations: Relations | None = None,
     ) -> Iterator[pa.Table]:
-        with self._database.cursor() as db:
-            batches: Any = db.sql(query).to_arrow_reader(_BATCH_CELLS // (width + 16))
-            for batch in batches:
-                yield only(renamed(tables, pa.Table.from_batches([batch])), *wanted)
+        for batch in self._database.batches(query, _BATCH_CELLS // (width + 16), relations):
+            yield only(renamed(tables, batch), *wanted)

@@ -1,0 +1,72 @@
+"""64-bit stand-ins for ids and rows. Equal digests are a reason to compare, and different ones settle the matter."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import md5
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Digests = NDArray[np.uint64]
+
+
+def of_bytes(values: Iterable[bytes]) -> Digests:
+    """The same as DuckDB's `md5_number_lower`, without the millisecond that any query costs."""
+    joined = b"".join([md5(value, usedforsecurity=False).digest() for value in values])
+    return np.frombuffer(joined, "<u8")[1::2].copy()
+
+
+def of_texts(texts: pa.ChunkedArray) -> Digests:
+    """0 for a null."""
+    found = of_bytes(texts.drop_null().cast(pa.binary()).to_numpy())
+    if not texts.null_count:
+        return found
+    digests = np.zeros(len(texts), np.uint64)
+    digests[texts.is_valid().to_numpy()] = found
+    return digests
+
+
+def of_rows(table: pa.Table) -> Digests:
+    """Depends neither on the order of columns, nor on those in which the row has no value."""
+    total = np.zeros(table.num_rows, np.uint64)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count < len(column):
+            cells = _mixed(_bits(column) ^ _salt(name))
+            total += cells * column.is_valid().to_numpy() if column.null_count else cells
+    return total
+
+
+def of_identities(hashes: Digests, predictions: pa.Table) -> Digests:
+    """What identifies each one: its id, timestamp and version, or its whole `content` if it came undated."""
+    content = predictions["content"]
+    if not content.null_count:
+        return np.asarray(content.to_numpy())
+    dated = hashes + of_rows(predictions.select(["timestamp", "version"]))
+    if content.null_count == len(content):
+        return dated
+    return np.where(content.is_valid().to_numpy(), content.fill_null(0).to_numpy(), dated)
+
+
+def _bits(column: pa.ChunkedArray) -> Digests:
+    if column.type == pa.string():
+        words = column.combine_chunks().dictionary_encode("encode")
+        return of_texts(pa.chunked_array([words.dictionary]))[words.indices.to_numpy()]  # type: ignore[no-any-return]
+    if pa.types.is_list(column.type):
+        return of_bytes(b"" if vector is None else vector.tobytes() for vector in column.to_numpy())
+    numbers = (column.fill_null(0) if column.null_count else column).to_numpy()
+    if numbers.dtype.kind == "f":
+        numbers = np.where(np.isnan(numbers), np.nan, numbers)  # NaN has many bit patterns.
+    return np.asarray(numbers.view(np.uint64))
+
+
+@lru_cache(4096)
+def _salt(name: str) -> np.uint64:
+    return np.uint64(of_bytes([name.encode()])[0])
+
+
+def _mixed(bits: Digests) -> Digests:
+    """SplitMix64's finaliser, so that a sum of cells does not cancel out."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)

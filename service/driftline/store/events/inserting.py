@@ -1,0 +1,79 @@
+"""Puts the new rows of one batch into their table, within the writer's transaction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from duckdb import DuckDBPyConnection
+
+from driftline.rows import Kind
+from driftline.store.events import digests, retries
+from driftline.store.events.database import ModelTables
+from driftline.store.events.index import Entries
+from driftline.store.events.lookups import Lookups
+from driftline.store.events.retries import Mask
+
+_BOOKKEEPING = ["seq", "arrived", "id"]
+
+
+@dataclass(frozen=True)
+class Inserter:
+    db: DuckDBPyConnection
+    lookups: Lookups
+    once_committed: list[Callable[[], None]] = field(default_factory=list)
+
+    def insert(self, kind: Kind, tables: ModelTables | None, batch: pa.Table, upload: str | None) -> Mask:
+        """Says which rows were new."""
+        if not batch.num_rows:
+            return np.zeros(0, bool)
+        if tables is None:
+            new_rows = retries.new_kpi_points if kind == "kpis" else retries.new_events
+            batch = _stamped(batch)
+            return self._append(kind, batch.drop_columns("stamped"), new_rows(self.db, batch))
+        if kind == "reference":
+            batch = batch.append_column("upload", pa.repeat(upload, batch.num_rows))
+            return self._append(tables.reference, batch, np.ones(batch.num_rows, bool))
+        return self._labels(tables.labels, batch) if kind == "labels" else self._predictions(tables.predictions, batch)
+
+    def _labels(self, table: str, batch: pa.Table) -> Mask:
+        hashes = digests.of_texts(batch["id"])
+        entries = Entries(hashes, batch["seq"].to_numpy(), np.zeros_like(hashes))
+        kept = retries.new_labels(self.db, table, self.lookups.index(table), batch, entries)
+        self._index(table, entries.only(kept))
+        return self._append(table, batch.append_column("id_hash", pa.array(hashes)), kept)
+
+    def _predictions(self, table: str, batch: pa.Table) -> Mask:
+        hashes, named = digests.of_texts(batch["id"]), batch["id"].is_valid().to_numpy()
+        content = pa.nulls(batch.num_rows, pa.uint64())
+        if batch["timestamp"].null_count and named.any():
+            whole = hashes + digests.of_rows(batch.drop_columns(_BOOKKEEPING))
+            content = pa.array(whole, mask=batch["timestamp"].is_valid().to_numpy() | ~named)
+        batch = (
+            _stamped(batch).append_column("id_hash", pa.array(hashes, mask=~named)).append_column("content", content)
+        )
+        times = batch["timestamp"].to_numpy()
+        marks = digests.of_identities(hashes, batch)
+        entries = Entries(hashes, batch["seq"].to_numpy(), marks, (int(times.min()), int(times.max())))
+        kept = retries.new_predictions(self.db, table, self.lookups.index(table), batch, entries.only(named))
+        self._index(table, entries.only(named & kept))
+        return self._append(table, batch.drop_columns("stamped"), kept)
+
+    def _index(self, table: str, entries: Entries) -> None:
+        self.once_committed.append(partial(self.lookups.index(table).add, entries))
+
+    def _append(self, table: str, batch: pa.Table, kept: Mask) -> Mask:
+        if kept.any():
+            filled = [name for name, c in zip(batch.column_names, batch.columns, strict=True) if c.null_count < len(c)]
+            self.db.register("batch", batch.select(filled) if kept.all() else batch.select(filled).filter(kept))
+            self.db.execute(f"INSERT INTO {table} BY NAME FROM batch")
+        return kept
+
+
+def _stamped(batch: pa.Table) -> pa.Table:
+    """A row without a timestamp takes the time of its arrival; `stamped` says which had their own."""
+    own, place = batch["timestamp"], batch.schema.get_field_index("timestamp")
+    batch = batch.set_column(place, "timestamp", pc.coalesce(own, batch["arrived"])) if own.null_count else batch
+    return batch.append_column("stamped", own.is_valid())
