@@ -68,8 +68,8 @@ class Driftline:
         return self.config.external_url or self._served_at
 
     def reconfigure(self, config: Config) -> None:
+        self.config, self._merged = config, {}
         with self.monitor.lock:
-            self.config, self._merged = config, {}
             for source in self.sources():
                 self.monitor.touch(source)
 

@@ -58,8 +58,6 @@ def configure_logs(config: Config, level: str = "info") -> None:
 
 
 def _secrets(config: Config) -> tuple[str, ...]:
-    hidden = [entry.token for entry in config.tokens]
-    hidden += [secret for hook in config.notify for secret in (hook.url, hook.secret) if secret]
-    plain = {secret.get_secret_value().removeprefix("whsec_") for secret in hidden}
+    plain = {secret.removeprefix("whsec_") for secret in config.secrets}
     spellings = plain | {json.dumps(secret)[1:-1] for secret in plain}
     return tuple(sorted((secret for secret in spellings if len(secret) >= _SHORTEST_REDACTED), key=len, reverse=True))

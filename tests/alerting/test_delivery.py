@@ -18,7 +18,7 @@ class Post:
     def __init__(self, state: StateStore, timeout: float = 60, **urls: str) -> None:
         self.state, self.now = state, wall_clock()
         self.channels = [Webhook(type="webhook", name=name, url=url, secret=SECRET) for name, url in urls.items()]
-        self.dispatcher = Dispatcher(state, self.channels, lambda: self.now, timeout)
+        self.dispatcher = Dispatcher(state, lambda: self.channels, lambda: self.now, timeout)
 
     def queue(self, *texts: str, to: list[str] | None = None) -> None:
         with self.state.write() as state:
@@ -29,7 +29,7 @@ class Post:
     def after(self, **passing: float) -> None:
         self.now += timedelta(**passing)
         for channel in self.channels:
-            asyncio.run(self.dispatcher.deliver(channel))
+            asyncio.run(self.dispatcher.deliver(channel.destination))
 
     def deliveries(self) -> list:
         with self.state.read() as state:

@@ -5,26 +5,23 @@ import contextlib
 import random
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from functools import cache, partial
+from functools import partial
+from typing import Any
 
-import httpx
 import structlog
 
-from driftline.alerting import webhook
-from driftline.config import Webhook
+from driftline.alerting.channels import CHANNELS, alertmanager, attempt
+from driftline.alerting.exchange import LONGEST_RETRY_AFTER, Failure, exchange
+from driftline.config import Channel
+from driftline.config.channels import Alertmanager
 from driftline.store.state import Delivery, StateStore
 from driftline.store.state.outbox import DeliveryState
-from driftline.times import DAY, HOUR, MINUTE, SECOND, Clock, micros
+from driftline.times import DAY, MINUTE, SECOND, Clock, micros
 
 log = structlog.get_logger()
 
-REQUESTS = {"webhook": webhook.request}
-
 FIRST_WAIT = 2 * SECOND
 LONGEST_WAIT = 3 * MINUTE
-LONGEST_RETRY_AFTER = HOUR
 KEEP_TRYING = 7 * DAY
 # These say that this very message is unwelcome. A receiver in mid-deploy says so too, hence a few more tries.
 REFUSALS = frozenset({400, 410, 413, 422})
@@ -32,47 +29,65 @@ FEWEST_ATTEMPTS = 5
 # Starting once with the wrong config must not lose anybody's messages.
 ORPHANS_KEPT = DAY
 
-_tls = cache(httpx.create_ssl_context)  # Loading the certificates anew for each attempt would hold up the server.
-
-
-@dataclass(frozen=True)
-class _Failure:
-    reason: str
-    """Our own words: an exception's text or a receiver's answer may quote the URL."""
-    refused: bool = False
-    retry_after: int = 0
-
 
 class Dispatcher:
-    def __init__(self, state: StateStore, channels: Sequence[Webhook], clock: Clock, timeout: float = 20) -> None:
+    def __init__(
+        self, state: StateStore, channels: Callable[[], Sequence[Channel]], clock: Clock, timeout: float = 20
+    ) -> None:
         self._state, self._channels, self._clock, self._timeout = state, channels, clock, timeout
         self._stopping = asyncio.Event()
+        self._sent_at: dict[str, int] = {}
+        self._resent_at: dict[str, int] = {}
         self.attempts: Counter[tuple[str, DeliveryState]] = Counter()
         """By destination, and by the state in which the attempt left its message."""
 
     @contextlib.asynccontextmanager
     async def running(self, poll: float = 0.5, drain: float = 3) -> AsyncIterator[None]:
         """On leaving, an attempt under way gets `drain` seconds. One cut short is made again at the next start."""
-        tasks = [asyncio.create_task(self._repeat(partial(self.deliver, channel), poll)) for channel in self._channels]
-        tasks.append(asyncio.create_task(self._repeat(self.abandon_orphans, 600)))
+        workers: dict[str, asyncio.Task[None]] = {}
+
+        async def hire() -> None:
+            for destination in {channel.destination for channel in self._channels()} - workers.keys():
+                workers[destination] = asyncio.create_task(self._repeat(partial(self.deliver, destination), poll))
+
+        chores = [asyncio.create_task(self._repeat(*job)) for job in ((hire, poll), (self.abandon_orphans, 600))]
         try:
             yield
         finally:
             self._stopping.set()
-            _, hanging = await asyncio.wait(tasks, timeout=drain)
+            _, hanging = await asyncio.wait([*chores, *workers.values()], timeout=drain)
             for task in hanging:
                 task.cancel()
             await asyncio.gather(*hanging, return_exceptions=True)
 
-    async def deliver(self, channel: Webhook) -> None:
+    async def deliver(self, destination: str) -> None:
         """Send one destination's messages, oldest first, until none is left or one has to wait."""
-        while not self._stopping.is_set() and (delivery := await asyncio.to_thread(self._due, channel.destination)):
-            failure = await self._attempt(channel, delivery)
-            await asyncio.to_thread(self._record, delivery, failure)
+        while not self._stopping.is_set() and (channel := self._channel(destination)):
+            head = await asyncio.to_thread(self._head, destination)
+            if head is None and channel.type == "alertmanager":
+                await self._resend(channel)
+            # No wait is ever longer than this, unless the clock has since been put back.
+            if head is None or 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER:
+                return
+            if self._within(CHANNELS[channel.type].pause, self._sent_at.get(destination)):
+                return
+            failure = await attempt(channel, head, self._clock(), self._timeout)
+            self._sent_at[destination] = micros(self._clock())
+            await asyncio.to_thread(self._record, head, failure)
 
     async def abandon_orphans(self) -> None:
         """Give up on old messages for destinations that have left the config."""
         await asyncio.to_thread(self._abandon_orphans, micros(self._clock()))
+
+    async def _resend(self, channel: Alertmanager) -> None:
+        """Alertmanager forgets its alerts when it restarts. This follows the outbox, so it never undoes an ending."""
+        if self._within(alertmanager.RESEND_EVERY, self._resent_at.get(channel.destination)):
+            return
+        self._resent_at[channel.destination] = micros(now := self._clock())
+        firing = await asyncio.to_thread(self._firing, channel.destination)
+        if firing and (failure := await exchange(alertmanager.push(channel, firing, now), now, self._timeout)):
+            self.attempts[channel.destination, "pending"] += 1
+            log.warning("firing alerts not sent again", destination=channel.destination, reason=failure.reason)
 
     async def _repeat(self, job: Callable[[], Awaitable[None]], interval: float) -> None:
         while not self._stopping.is_set():
@@ -85,33 +100,26 @@ class Dispatcher:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
 
-    def _due(self, destination: str) -> Delivery | None:
+    def _channel(self, destination: str) -> Channel | None:
+        return next((channel for channel in self._channels() if channel.destination == destination), None)
+
+    def _within(self, span: int, since: int | None) -> bool:
+        return since is not None and 0 <= micros(self._clock()) - since < span
+
+    def _head(self, destination: str) -> Delivery | None:
         with self._state.read() as state:
-            head = state.outbox.head(destination)
-        # No wait is ever longer than this, unless the clock has since been put back.
-        return None if head is None or 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER else head
+            return state.outbox.head(destination)
 
-    async def _attempt(self, channel: Webhook, delivery: Delivery) -> _Failure | None:
-        try:
-            request = REQUESTS[channel.type](channel, delivery, self._clock())
-            # One deadline for the whole exchange, and the body left unread, so that a trickle cannot hold us.
-            async with asyncio.timeout(self._timeout), httpx.AsyncClient(timeout=None, verify=_tls()) as client:
-                response = await client.send(request, stream=True, follow_redirects=False)
-                await response.aclose()
-        except TimeoutError:
-            return _Failure(f"no answer within {self._timeout:g} seconds")
-        except Exception as error:
-            return _Failure(f"the request failed ({type(error).__name__})")
-        if response.is_success:
-            return None
-        wait = _retry_after(response.headers.get("retry-after", ""), micros(self._clock()))
-        return _Failure(f"the receiver answered {response.status_code}", response.status_code in REFUSALS, wait)
+    def _firing(self, destination: str) -> list[dict[str, Any]]:
+        with self._state.read() as state:
+            return [row.data for row in state.told.to(destination) if row.channel == "alertmanager"]
 
-    def _record(self, delivery: Delivery, failure: _Failure | None) -> None:
-        now, attempt = micros(self._clock()), delivery.attempts + 1
+    def _record(self, delivery: Delivery, failure: Failure | None) -> None:
+        now, tries = micros(self._clock()), delivery.attempts + 1
         outcome: DeliveryState = "delivered"
         wait = 0
-        if failure and attempt >= FEWEST_ATTEMPTS and (failure.refused or now - delivery.created_at > KEEP_TRYING):
+        hopeless = failure and (failure.status in REFUSALS or now - delivery.created_at > KEEP_TRYING)
+        if failure and (failure.final or (hopeless and tries >= FEWEST_ATTEMPTS)):
             outcome = "failed"
         elif failure:
             backoff = min(FIRST_WAIT * 2**delivery.attempts, LONGEST_WAIT) * random.uniform(0.75, 1)
@@ -119,7 +127,7 @@ class Dispatcher:
         with self._state.write() as state:
             state.outbox.attempted(delivery, outcome, now + wait, failure.reason if failure else None)
         self.attempts[delivery.destination, outcome] += 1
-        about = log.bind(destination=delivery.destination, alert=delivery.alert, attempt=attempt)
+        about = log.bind(destination=delivery.destination, alert=delivery.alert, attempt=tries)
         if failure is None:
             about.info("message delivered")
         elif outcome == "failed":
@@ -129,19 +137,7 @@ class Dispatcher:
 
     def _abandon_orphans(self, now: int) -> None:
         with self._state.write() as state:
-            for destination in state.outbox.backlog().keys() - {channel.destination for channel in self._channels}:
+            for destination in state.outbox.backlog().keys() - {channel.destination for channel in self._channels()}:
                 while (head := state.outbox.head(destination)) and now - head.created_at > ORPHANS_KEPT:
                     state.outbox.attempted(head, "failed", now, "the destination is no longer configured")
                     log.warning("message given up", destination=destination, alert=head.alert, reason="not configured")
-
-
-def _retry_after(header: str, now: int) -> int:
-    """
-    >>> [_retry_after(text, 0) // SECOND for text in ("30", "Thu, 01 Jan 1970 00:02:00 GMT", "soon", "999999")]
-    [30, 120, 0, 3600]
-    """
-    try:
-        wait = int(header) * SECOND if header.isdigit() else micros(parsedate_to_datetime(header)) - now
-    except (ValueError, TypeError, OverflowError):
-        return 0
-    return max(0, min(wait, LONGEST_RETRY_AFTER))

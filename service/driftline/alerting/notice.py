@@ -10,7 +10,7 @@ from driftline.incidents import Incident
 from driftline.times import SECOND, rfc3339
 from driftline_detectors.words import counted, moment
 
-_HEADINGS = {"incident.worsened": "Now critical", "incident.unsilenced": "Still firing", "test": "Test"}
+_HEADINGS = {"incident.worsened": "Now critical", "incident.unsilenced": "Still firing"}
 _ENDINGS = {
     "recovered": "Resolved",
     "new_level": "Settled at a new level",
@@ -59,10 +59,15 @@ class Notice:
         return (self.resolution and self.resolution_summary) or self.summary
 
     @property
-    def facts(self) -> dict[str, str]:
+    def links(self) -> dict[str, str]:
+        links = {"Open the incident": self.url, "Runbook": None if self.resolution else self.runbook_url}
+        return {text: url for text, url in links.items() if url}
+
+    def facts(self, longest: int) -> dict[str, str]:
         facts = {"Likeliest cause": self.cause, "Also firing": self.others}
         facts = {"It was": self.summary} if self.resolution else facts
-        return {label: text for label, text in (facts | {"Since": self.since, "Owner": self.owner}).items() if text}
+        facts |= {"Began": self.since, "Owner": self.owner}
+        return {label: clipped(text, longest) for label, text in facts.items() if text}
 
 
 def notice_of(

@@ -19,7 +19,7 @@ from driftline.store.state import State
 from driftline.store.state.told import Told
 from driftline.times import rfc3339
 
-_PROGRAMS = ("webhook", "alertmanager")
+PROGRAMS = ("webhook", "alertmanager")
 
 
 class Installation(Protocol):
@@ -69,7 +69,7 @@ class _Round:
 
     def run(self, new: set[str]) -> None:
         for to, type_ in self._types.items():
-            if type_ in _PROGRAMS:
+            if type_ in PROGRAMS:
                 self._tell_program(to, new)
             else:
                 self._tell_people(to, new)
@@ -161,12 +161,12 @@ class _Round:
 
     def _send(self, row: Told, type_: str, data: dict[str, Any], time: int | None = None) -> None:
         message = {"type": type_, "timestamp": rfc3339(self._now if time is None else time), "data": data}
-        alert, incident = (row.about, None) if row.channel in _PROGRAMS else (data["alert"], data["key"])
+        alert, incident = (row.about, None) if row.channel in PROGRAMS else (data["alert"], data["key"])
         self._state.outbox.add([row.destination], alert, message, self._now, incident)
         if type_.endswith(".resolved"):
             self._forget(row)
         else:
-            self._remember(replace(row, data=data))
+            self._remember(replace(row, data={} if row.channel == "webhook" else data))
 
     def _remember(self, row: Told) -> None:
         self._state.told.put(row)

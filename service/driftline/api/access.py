@@ -48,6 +48,9 @@ class Caller:
 
 class Tokens:
     def __init__(self, tokens: Sequence[Token]) -> None:
+        self.replace(tokens)
+
+    def replace(self, tokens: Sequence[Token]) -> None:
         self._callers = [
             (
                 _digest(t.token.get_secret_value().encode()),

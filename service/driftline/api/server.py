@@ -2,8 +2,11 @@
 
 import contextlib
 import os
+import signal
 import socket
-from datetime import UTC
+from collections.abc import Callable
+from datetime import UTC, timedelta
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
@@ -11,11 +14,14 @@ import structlog
 import uvicorn
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from driftline.alerting.heartbeat import BEAT_EVERY_SECONDS
 from driftline.api.app import create_app
 from driftline.api.browsers import is_loopback
+from driftline.api.reloading import Reloader
 from driftline.api.service import Service
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.keeping import upkeep
 from driftline.store.errors import StoreUnavailable
 from driftline.times import wall_clock
 
@@ -35,12 +41,17 @@ class Server(uvicorn.Server):
         self.url = _url(*self._socket.getsockname()[:2])
         try:
             self.service = Service(Driftline(config, data_dir, base_url=self.url))
+            (data_dir / "url").write_text(self.url)  # How `driftline backup` finds the running service.
         except (StoreUnavailable, OSError) as error:
             self._socket.close()
             reason = f"{data_dir}: {error.strerror}" if isinstance(error, OSError) else error
             raise CannotStart(f"cannot use the data directory: {reason}") from None
+        self._app, self._scheduler = create_app(self.service), BackgroundScheduler(timezone=UTC)
+        self._every(EVALUATE_EVERY_SECONDS, self.service.tick)
+        self._every(BEAT_EVERY_SECONDS, self.service.beat, first_after=2 * EVALUATE_EVERY_SECONDS)
+        self._every(3600, partial(upkeep, self.service.core, self.service.stopping), first_after=10)
         settings = uvicorn.Config(
-            create_app(self.service),
+            self._app,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -51,30 +62,32 @@ class Server(uvicorn.Server):
         )
         super().__init__(settings)
 
+    def follow(self, path: Path, prepare: Callable[[Config], None]) -> None:
+        """Reloads the config when its file changes, and on SIGHUP. `prepare` sees each new one before it applies."""
+        reloader = Reloader(path, self.service, self._app.state.tokens, prepare)
+        signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
+        self._every(1, reloader.look)
+
+    def _every(self, seconds: int, job: Callable[[], None], first_after: int = 0) -> None:
+        first = wall_clock() + timedelta(seconds=first_after)
+        self._scheduler.add_job(job, "interval", seconds=seconds, next_run_time=first, misfire_grace_time=None)
+
     def run_until_stopped(self) -> None:
         with contextlib.closing(self.service.core):
             self.run([self._socket])
         log.info("stopped")
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        scheduler = BackgroundScheduler(timezone=UTC)
-        scheduler.add_job(
-            self.service.tick,
-            "interval",
-            seconds=EVALUATE_EVERY_SECONDS,
-            next_run_time=wall_clock(),
-            misfire_grace_time=None,
-        )
         # uvicorn holds the signals only while it serves; a second SIGTERM must not cut the rest short.
         with self.capture_signals():
-            scheduler.start()
+            self._scheduler.start()
             try:
                 async with self.service.dispatcher.running():
                     log.info("listening", url=self.url, data_dir=str(self.service.core.data_dir))
                     await super().serve(sockets)
             finally:
                 self.service.stop()
-                scheduler.shutdown()
+                self._scheduler.shutdown()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         log.info("stopping")

@@ -12,8 +12,10 @@ from fastapi import Depends, HTTPException, Request
 
 from driftline.alerting.actions import incident_json
 from driftline.alerting.dispatcher import Dispatcher
+from driftline.alerting.heartbeat import Heartbeat
 from driftline.alerts import Alert
 from driftline.api.access import Caller
+from driftline.api.pairing import Pairing
 from driftline.core import Driftline
 from driftline.incidents import Incident
 from driftline.sources import Source
@@ -25,7 +27,7 @@ log = structlog.get_logger()
 class Service:
     def __init__(self, core: Driftline) -> None:
         self.core = core
-        self.dispatcher = Dispatcher(core.state, core.config.notify, core.clock)
+        self.dispatcher = Dispatcher(core.state, lambda: core.config.notify, core.clock)
         self.dialect = core.config.dialect
         self.config_ok = True
         """False while the config file holds something that could not be applied, and the last good one runs."""
@@ -43,10 +45,14 @@ class Service:
         self._failing = False
         self.rows: Counter[tuple[str | None, str, str]] = Counter()
         """By model, kind and outcome."""
+        self._counting = threading.Lock()
+        self._heartbeat = Heartbeat()
+        self.pairing = Pairing(core, self.count)
 
     def evaluate(self, *, patient: bool = False) -> list[Source]:
         now = self.core.clock()
         try:
+            self.pairing.settle()
             failed = self.core.monitor.evaluate(now, patient=patient)
             self.core.handling.catch_up()
         except Exception:
@@ -66,6 +72,9 @@ class Service:
         except Exception:
             log.exception("evaluation failed")
 
+    def beat(self) -> None:
+        self._heartbeat.beat(self.core.config.heartbeat, self.succeeded_at, self.core.clock())
+
     def stop(self) -> None:
         self.stopping.set()
         self.core.monitor.stop()
@@ -73,7 +82,8 @@ class Service:
     def count(self, model: str | None, kind: str, **outcomes: int) -> None:
         # Names that never became a model are counted together, or any sender could make series without end.
         owner = model if model and Source("model", model) in self.core.events.newest() else None
-        self.rows.update({(owner, kind, outcome): rows for outcome, rows in outcomes.items()})
+        with self._counting:
+            self.rows.update({(owner, kind, outcome): rows for outcome, rows in outcomes.items()})
 
     def existing(self, source: Source) -> Source:
         if source not in self.core.sources():

@@ -1,5 +1,6 @@
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -29,7 +30,10 @@ def serve(
 ) -> None:
     """Run the service."""
     exit_on_sigterm()
-    start(read_config(config), data_dir, host, _port(port), log_level).run_until_stopped()
+    server = start(read_config(config), data_dir, host, _port(port), log_level)
+    if config and config.is_file():  # A pipe can be read only once.
+        server.follow(config, partial(_set_up_logs, log_level))
+    server.run_until_stopped()
 
 
 def _port(text: str) -> int:
@@ -47,16 +51,20 @@ def exit_on_sigterm() -> None:
 
 
 def start(config: "Config", data_dir: Path, host: str, port: int, log_level: str) -> "Server":
-    import structlog
-
     from driftline.api.server import CannotStart, Server
-    from driftline.logs import configure_logs
 
-    configure_logs(config, log_level)
+    _set_up_logs(log_level, config)
     try:
-        server = Server(config, data_dir, host, port)
+        return Server(config, data_dir, host, port)
     except CannotStart as error:
         fail(error)
+
+
+def _set_up_logs(level: str, config: "Config") -> None:
+    import structlog
+
+    from driftline.logs import configure_logs
+
+    configure_logs(config, level)
     for warning in warnings(config):
         structlog.get_logger().warning(warning)
-    return server

@@ -1,6 +1,7 @@
 """Messages waiting to be sent. They are written in the same transaction as the change that they announce."""
 
-import uuid
+import hashlib
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -38,9 +39,9 @@ class Outbox:
     ) -> None:
         row = {"alert": alert, "message": message, "state": "pending", "attempts": 0, "created_at": now, "due_at": now}
         for destination in destinations:
+            id_ = self._unused_id(destination, alert, message.get("type"), message.get("timestamp"))
             self._connection.execute(
-                insert(outbox),
-                row | {"id": f"msg_{uuid.uuid4().hex}", "destination": destination, "incident": incident},
+                insert(outbox), row | {"id": id_, "destination": destination, "incident": incident}
             )
 
     def head(self, destination: str) -> Delivery | None:
@@ -73,6 +74,11 @@ class Outbox:
         query = select(outbox.c.destination, func.count(), func.min(outbox.c.created_at))
         rows = self._connection.execute(query.where(outbox.c.state == "pending").group_by(outbox.c.destination))
         return {destination: (count, oldest) for destination, count, oldest in rows}
+
+    def _unused_id(self, *about: object) -> str:
+        """An alert that is found again after a restore goes out under the id that its receiver has seen."""
+        ids = ("msg_" + hashlib.sha256(repr((about, n)).encode()).hexdigest()[:32] for n in itertools.count())
+        return next(id_ for id_ in ids if not self.find(id=id_))
 
     def _read(self, query: Select[Any]) -> list[Delivery]:
         return [Delivery(**row) for row in self._connection.execute(query).mappings()]

@@ -18,6 +18,7 @@ class Told:
     """The destination's type, which is still needed if it leaves the config."""
     at: int
     data: dict[str, Any]
+    """The last notice. Empty for a webhook, which needs none, so that example ids are kept in no further place."""
     acknowledged: bool = False
     silenced: bool = False
 

@@ -25,7 +25,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text) for name in ("by", "comment", "ended_by")),
     )
     op.create_index("silences_by_end", "silences", ["until"])
-    told = op.create_table(
+    op.create_table(
         "told",
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("destination", "about")),
         sa.Column("channel", sa.Text, nullable=False),
@@ -34,10 +34,8 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Boolean, nullable=False) for name in ("acknowledged", "silenced")),
     )
     op.create_index("told_by_topic", "told", ["about"])
-    firing = sa.text(
-        "SELECT destination, alert, created_at, message FROM outbox"
-        " WHERE alert IN (SELECT id FROM alerts WHERE resolved_at IS NULL)"
-    ).columns(message=sa.JSON)
-    for destination, alert, at, message in op.get_bind().execute(firing).all():
-        row = {"destination": destination, "about": alert, "at": at, "data": message["data"]}
-        op.bulk_insert(told, [row | {"channel": "webhook", "acknowledged": False, "silenced": False}])
+    op.execute(
+        "INSERT INTO told (destination, about, channel, at, data, acknowledged, silenced)"
+        " SELECT destination, alert, 'webhook', min(created_at), '{}', false, false FROM outbox"
+        " WHERE alert IN (SELECT id FROM alerts WHERE resolved_at IS NULL) GROUP BY destination, alert"
+    )

@@ -15,7 +15,6 @@ def request(channel: Webhook, delivery: Delivery, now: datetime) -> httpx.Reques
     body = msgspec.json.encode(delivery.message)
     headers = {
         "content-type": "application/json",
-        "user-agent": "Driftline",
         "webhook-id": delivery.id,
         "webhook-timestamp": str(int(now.timestamp())),
     }

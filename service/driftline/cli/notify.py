@@ -1,0 +1,65 @@
+import asyncio
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from driftline.cli.console import fail, read_config
+
+if TYPE_CHECKING:
+    from driftline.config import Channel
+    from driftline.store.state import Delivery
+
+
+def notify(
+    config: Annotated[Path, typer.Option(envvar="DRIFTLINE_CONFIG", help="The YAML file that lists them.")],
+    destinations: Annotated[list[str] | None, typer.Argument(help="By name; all of them by default.")] = None,
+    resolve: Annotated[bool, typer.Option("--resolve", help="Send the end of the test alert.")] = False,
+) -> None:
+    """Send a test alert to the destinations. It pages whoever a real one would."""
+    import logging
+
+    from driftline.alerting.channels import attempt
+    from driftline.times import wall_clock
+
+    logging.disable()  # Libraries log URLs, which are credentials.
+    settings = read_config(config)
+    channels = {channel.destination: channel for channel in settings.notify}
+    if not channels:
+        fail(f"{config} has no destinations under `notify`")
+    if unknown := [name for name in destinations or () if name not in channels]:
+        fail(f"there is no destination {unknown[0]}; there are: {', '.join(channels)}")
+    failed = False
+    for name in destinations or channels:
+        message = _message(channels[name], settings.external_url, resolve)
+        failure = asyncio.run(attempt(channels[name], message, wall_clock(), timeout=20))
+        print(f"{name}: {failure.reason if failure else 'delivered'}")
+        failed |= failure is not None
+    if not resolve:
+        print("To end the test alert, run this again with --resolve.")
+    raise typer.Exit(int(failed))
+
+
+def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Delivery":
+    from dataclasses import replace
+    from datetime import UTC
+
+    from driftline.alerting.notice import notice_of
+    from driftline.alerting.notifier import PROGRAMS
+    from driftline.alerts import Alert
+    from driftline.incidents import Incident
+    from driftline.sources import Source
+    from driftline.store.state import Delivery
+    from driftline.times import micros, rfc3339, wall_clock
+
+    now, summary = micros(wall_clock()), "This is a test from `driftline notify`. Nothing is wrong."
+    source, key = Source("model", "driftline-test"), "in_test"
+    alert = Alert("al_test", source, "no_data", "test", "critical", now, now, None, summary, None, None, incident=key)
+    if resolve:
+        alert = replace(alert, resolved_at=now, resolution="recovered", resolution_summary="The test is over.")
+    data = notice_of(key, alert, Incident(key, [alert]), None, UTC, base_url)
+    data = (alert.as_json(base_url) if channel.type == "webhook" else data) | {"url": base_url}
+    type_ = f"alert.{alert.state}" if channel.type in PROGRAMS else f"incident.{'resolved' if resolve else 'opened'}"
+    message = {"type": type_, "timestamp": rfc3339(now), "data": data}
+    return Delivery(0, f"msg_{uuid.uuid4().hex}", channel.destination, alert.id, message, "pending", 0, now, now, None)
