@@ -16,6 +16,7 @@ from driftline.config import Config
 from driftline.core import Driftline
 from driftline.incidents import incidents_of
 from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
+from driftline.ingest.files import files_in
 from driftline.monitor.series import Series
 from driftline.monitor.status import SourceStatus
 from driftline.rows import SCHEMAS, Kind
@@ -79,7 +80,7 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
         return core.config.dialect if name is None else core.settings(name).dialect
 
     parts: Counter[str | None] = Counter()
-    for path in paths:
+    for path in files_in(paths):
         usable = 0
         for name, batch in _naming(path, read_file(path, kind, dialect_of, now, model=model)):
             table, usable = batch.table, usable + batch.table.num_rows

@@ -1,5 +1,6 @@
 """Puts the routes together."""
 
+from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
@@ -24,8 +25,11 @@ from driftline.api import (
     versions,
 )
 from driftline.api.access import Tokens
+from driftline.api.admission import Admission
 from driftline.api.browsers import BrowserGuard
+from driftline.api.intake import Intake
 from driftline.api.service import Service
+from driftline.api.shortcut import Shortcut
 
 _DESCRIPTION = """
 Send predictions, labels, KPI points and events; read figures and alerts. A model is created by its first row.
@@ -66,8 +70,12 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens)
+    app.state.intake, app.state.refused = Intake(service), Counter[int]()
     for routes in _ROUTES:
         app.include_router(routes.router)
     problems.handle_errors(app)
-    app.add_middleware(BrowserGuard, config=service.core.config)
+    # A request meets these last one first.
+    app.add_middleware(Shortcut, app.state)
+    app.add_middleware(Admission, app.state.refused)
+    app.add_middleware(BrowserGuard, lambda: service.core.config)
     return app

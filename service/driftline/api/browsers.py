@@ -1,6 +1,8 @@
 """Keeps other sites' pages out. Any page that the owner has open can send requests to loopback."""
 
 import ipaddress
+from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -9,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from driftline.api.problems import problem
 from driftline.config import Config
 
+_TELLING = {b"host", b"origin", b"sec-fetch-site", b"sec-fetch-mode"}
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cross-origin-resource-policy", b"same-origin"),
@@ -28,11 +31,8 @@ def is_loopback(host: str) -> bool:
 
 
 class BrowserGuard:
-    def __init__(self, app: ASGIApp, config: Config) -> None:
-        self._app = app
-        self._external = urlsplit((config.external_url or "").lower())
-        # A rebound name gets a page the same origin, but no token; and with tokens, any name may lead here.
-        self._any_host = bool(config.tokens)
+    def __init__(self, app: ASGIApp, config: Callable[[], Config]) -> None:
+        self._app, self._config = app, config
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def hardened(message: Message) -> None:
@@ -40,23 +40,33 @@ class BrowserGuard:
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
             await send(message)
 
-        refusal = self._refusal(scope["method"], Headers(scope=scope)) if scope["type"] == "http" else None
+        refusal = None
+        if scope["type"] == "http":
+            config, telling = self._config(), tuple(header for header in scope["headers"] if header[0] in _TELLING)
+            refusal = _refusal(scope["method"], telling, config.external_url, bool(config.tokens))
         await (problem(403, refusal) if refusal else self._app)(scope, receive, hardened)
 
-    def _refusal(self, method: str, headers: Headers) -> str | None:
-        host = headers.get("host", "localhost").lower()
-        if not self._any_host and not self._is_ours(host):
-            return "without tokens, Driftline answers only to localhost and to the host of `external_url`"
-        follows_a_link = method in ("GET", "HEAD") and headers.get("sec-fetch-mode") == "navigate"
-        ours = (f"http://{host}", f"https://{host}", f"{self._external.scheme}://{self._external.netloc}")
-        # "same-site" is foreign too: it is what a page on another port of localhost sends.
-        site = headers.get("sec-fetch-site")
-        foreign = site not in ("same-origin", "none") if site else headers.get("origin", ours[0]).lower() not in ours
-        return "requests from other sites' pages are refused" if foreign and not follows_a_link else None
 
-    def _is_ours(self, host: str) -> bool:
-        try:
-            name = urlsplit(f"//{host}").hostname or ""
-        except ValueError:
-            return False
-        return is_loopback(name) or name == self._external.hostname
+@lru_cache(64)
+def _refusal(
+    method: str, telling: tuple[tuple[bytes, bytes], ...], external_url: str | None, tokens: bool
+) -> str | None:
+    headers, external = Headers(raw=list(telling)), urlsplit((external_url or "").lower())
+    host = headers.get("host", "localhost").lower()
+    # A rebound name gets a page the same origin, but no token; and with tokens, any name may lead here.
+    if not tokens and not _is_ours(host, external.hostname):
+        return "without tokens, Driftline answers only to localhost and to the host of `external_url`"
+    follows_a_link = method in ("GET", "HEAD") and headers.get("sec-fetch-mode") == "navigate"
+    ours = (f"http://{host}", f"https://{host}", f"{external.scheme}://{external.netloc}")
+    # "same-site" is foreign too: it is what a page on another port of localhost sends.
+    site = headers.get("sec-fetch-site")
+    foreign = site not in ("same-origin", "none") if site else headers.get("origin", ours[0]).lower() not in ours
+    return "requests from other sites' pages are refused" if foreign and not follows_a_link else None
+
+
+def _is_ours(host: str, external: str | None) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return False
+    return is_loopback(name) or name == external

@@ -1,30 +1,21 @@
 """Routes that take rows. They answer 200 only once the rows are durable."""
 
-import asyncio
-import hashlib
 import uuid
-from dataclasses import asdict
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
-from fastapi.responses import JSONResponse
-from starlette.datastructures import Headers
 
 from driftline.api import schemas
 from driftline.api.access import Caller, Labeller, Sender
 from driftline.api.inputs import bounded_body
-from driftline.api.problems import problem
-from driftline.api.service import Service
-from driftline.ingest import MAX_BODY_BYTES, Batch, check_name, read_body
-from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, body_format
+from driftline.api.intake import Intake, Upload
+from driftline.ingest import MAX_BODY_BYTES, check_name
+from driftline.ingest.formats import ARROW, JSON, body_format
 from driftline.rows import Kind
-from driftline.store.events import Receipt, ReferencePart, Write
-from driftline.times import micros
+from driftline.store.events import ReferencePart
 
 router = APIRouter(prefix="/v1", tags=["Ingest"])
 
-_TINY_BYTES = 2048  # Parsing this much JSON takes less time than handing it to a thread.
 _IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -36,45 +27,13 @@ _IDEMPOTENCY_KEY = {
 async def _take(
     request: Request, caller: Caller, kind: Kind, model: str | None = None, part: ReferencePart | None = None
 ) -> Response:
-    # Not through FastAPI's parameters and dependencies, which are much of the cost of posting one row.
-    service: Service = request.app.state.service
     if model is not None:
         check_name(model, "model")
-    form = body_format(request.headers.get("content-type"))
+    content_type, encoding, key = map(request.headers.get, ("content-type", "content-encoding", "idempotency-key"))
+    body_format(content_type)  # An unknown one is refused before the body is read.
     body = await bounded_body(request, MAX_BODY_BYTES)
-    parse = partial(_parse, service, request.headers, body, kind, model)
-    tiny = len(body) <= _TINY_BYTES and form in ("json", "lines") and not body.startswith(GZIP_MARK)
-    batch, key = parse() if tiny else await asyncio.wrap_future(service.parsers.submit(parse))
-    if kind == "events":
-        for named in batch.table["model"].unique().to_pylist():
-            caller.require(named)
-    # Written even when no row is usable, so that the refusals are on record.
-    write = Write(kind, model, batch.table, micros(service.core.clock()), key, batch.refused_fields, part)
-    receipt = await asyncio.wrap_future(service.core.events.write(write))
-    service.count(model, kind, accepted=receipt.accepted, duplicate=receipt.duplicates, refused=batch.rejected)
-    return _answer(batch, receipt)
-
-
-def _parse(service: Service, headers: Headers, body: bytes, kind: Kind, model: str | None) -> tuple[Batch, str | None]:
-    dialect, now = service.core.settings(model).dialect if model else service.dialect, service.core.clock()
-    batch = read_body(body, headers.get("content-type"), headers.get("content-encoding"), kind, dialect, now)
-    key = headers.get("idempotency-key")
-    return batch, _retry_key(key, body) if key else None
-
-
-def _retry_key(key: str, body: bytes) -> str:
-    """The body is part of it, so that a key used twice by mistake never drops new rows."""
-    # A gzip header holds the time of compression, which differs when a retry compresses again.
-    content = memoryview(body)[8:] if body.startswith(GZIP_MARK) else body
-    return hashlib.sha256(key.encode() + hashlib.sha256(content).digest()).hexdigest()[:32]
-
-
-def _answer(batch: Batch, receipt: Receipt) -> Response:
-    counts = asdict(receipt) | {"rejected": batch.rejected, "errors": [asdict(error) for error in batch.errors]}
-    if batch.table.num_rows:
-        return JSONResponse(counts)
-    why = f"row {batch.errors[0].row}: {batch.errors[0].detail}" if batch.errors else "the body has none"
-    return problem(422, f"no row is usable; {why}", None, **counts)
+    intake: Intake = request.app.state.intake
+    return await intake.take(Upload(kind, model, body, content_type, encoding, key, part), caller)
 
 
 def _documented(**example: Any) -> dict[str, Any]:

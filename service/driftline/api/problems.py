@@ -26,6 +26,7 @@ STATUS_OF: dict[type[Exception], int] = {
     BadInput: 400,
     ClientDisconnect: 400,
 }
+EXPECTED = (HTTPException, RequestValidationError, ValidationError, StoreUnavailable, *STATUS_OF)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> JSONResponse:
@@ -37,11 +38,15 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, ValidationError, StoreUnavailable, *STATUS_OF, Exception):
+    for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, _answer)
 
 
 async def _answer(_: Request, error: Exception) -> JSONResponse:
+    return explained(error)
+
+
+def explained(error: Exception) -> JSONResponse:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)

@@ -18,7 +18,7 @@ def read_body(
 ) -> Batch:
     form = body_format(content_type)
     batches, rows, cells = [], 0, 0
-    for chunk in chunks(BytesIO(_decoded(body, content_encoding)), form, kind, limited=True):
+    for chunk in chunks(BytesIO(decoded(body, content_encoding)), form, kind, limited=True):
         batches.append(batch := interpret(chunk, kind, dialect, now))
         rows += len(batch.table) + batch.rejected
         if rows > MAX_BODY_ROWS:
@@ -28,7 +28,7 @@ def read_body(
     return combine(batches, kind)
 
 
-def _decoded(body: bytes, content_encoding: str | None) -> bytes:
+def decoded(body: bytes, content_encoding: str | None) -> bytes:
     encoding = (content_encoding or "").strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip"):
         raise UnknownFormat(f"Content-Encoding {shown(encoding)} is not accepted; send gzip, or no encoding")

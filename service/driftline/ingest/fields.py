@@ -15,7 +15,8 @@ from driftline.rows import PREDICTION, SCHEMAS, Kind
 
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
 
-_INDEX = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__")
+# A data frame's index, and the column that an export adds.
+_IGNORED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|review_label")
 _TIMES = {"date", "day", "time", "datetime"}
 
 
@@ -62,7 +63,7 @@ class Sheet:
             self._open(name, role, column)
         elif role:
             self._add(self.fields, role, role, column)
-        elif not _INDEX.fullmatch(lower):
+        elif not _IGNORED.fullmatch(lower):
             prefix, group = next((pair for pair in self._prefixes if lower.startswith(pair[0])), ("", None))
             self._add_named(name[len(prefix) :], group == "proba", column)
 

@@ -15,6 +15,7 @@ from driftline.ingest.batch import Batch, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.columns import Mask, given
 from driftline.ingest.fields import Refusals, Sheet
 from driftline.ingest.limits import MAX_ERRORS, check_shape
+from driftline.ingest.sagemaker import unwrapped
 from driftline.ingest.timestamps import timestamps
 from driftline.ingest.values import shown
 from driftline.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
@@ -23,6 +24,7 @@ Arrays = dict[str, pa.Array]
 
 
 def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batch:
+    chunk, dialect = unwrapped(chunk, kind, dialect)
     if not len(chunk.rows):
         return _batch(SCHEMAS[kind].empty_table(), chunk.errors)
     sheet, rows = Sheet(chunk, kind, dialect.columns), chunk.rows

@@ -131,7 +131,9 @@ class Database:
     def _load(self) -> None:
         with self.cursor() as db:
             tables = {id_: ModelTables(id_) for (id_,) in db.execute("SELECT id FROM models").fetchall()}
-            for model, position, name in db.execute("SELECT * FROM model_columns ORDER BY position").fetchall():
+            # The column of a feature that was erased stays, without a name.
+            named = "SELECT * FROM model_columns WHERE name IS NOT NULL ORDER BY position"
+            for model, position, name in db.execute(named).fetchall():
                 tables[model].columns[name] = f"c{position}"
             self.models = {name: tables[id_] for id_, name in db.execute("SELECT id, name FROM models").fetchall()}
             seen = db.execute("SELECT model, list(text) FROM events WHERE kind = 'version' GROUP BY model").fetchall()
@@ -154,7 +156,9 @@ class Database:
         if known and not added:
             return
         _check_width([*tables.columns, *added])
-        positions = dict(enumerate(added, len(tables.columns)))
+        with self.cursor() as db:
+            [(taken,)] = db.execute("SELECT count(*) FROM model_columns WHERE model = ?", [tables.id]).fetchall()
+        positions = dict(enumerate(added, taken))
         definitions = [f"c{at} {'VARCHAR' if c.startswith(TEXT) else 'DOUBLE'}" for at, c in positions.items()]
         with self.transaction() as db:
             if known:

@@ -42,10 +42,12 @@ class RequestKeys:
                 firsts.append(key not in seen)
                 if key and key not in seen:
                     seen.add(key)
-                    remembered.append({"key": key, "model": tables.id if tables else 0, "arrived": now})
+                    remembered.append({"key": key, "model": tables.id if tables else 0, "arrived": write.arrived})
             fresh.append(firsts)
         if remembered:
-            db.from_arrow(pa.Table.from_pylist(remembered)).insert_into("requests")
-            entries = Entries(hashes, np.full(len(hashes), now), np.zeros_like(hashes))
+            rows = pa.Table.from_pylist(remembered)
+            db.from_arrow(rows).insert_into("requests")
+            hashes = digests.of_texts(rows["key"])
+            entries = Entries(hashes, rows["arrived"].to_numpy(), np.zeros_like(hashes))
             inserter.once_committed.append(partial(index.add, entries))
         return fresh
