@@ -8,10 +8,11 @@ import structlog
 
 from driftline.config import Config
 
-# httpx logs each URL, which is a credential; APScheduler warns of every tick that a long evaluation overlaps.
+# httpx and apprise log URLs, which are credentials; APScheduler warns of every tick that a long evaluation overlaps.
 _QUIET = {
     "httpx": logging.ERROR,
     "httpcore": logging.ERROR,
+    "apprise": logging.CRITICAL,
     "apscheduler": logging.ERROR,
     "alembic": logging.WARNING,
     "uvicorn": logging.WARNING,

@@ -25,9 +25,27 @@ class UploadFailed(Exception):
     pass
 
 
+def connect(address: str, token: str | None) -> httpx.Client:
+    token = (token or "").strip()
+    try:
+        url = httpx.URL(address if "://" in address else f"http://{address}")
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise UploadFailed("--url must be an http:// or https:// URL")
+    if not token.isprintable():
+        raise UploadFailed("the token holds a control character")
+    return httpx.Client(
+        base_url=url,
+        headers={b"authorization": f"Bearer {token}".encode()} if token else {},
+        timeout=httpx.Timeout(300, connect=10),
+        trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),  # A proxy's loopback is not ours.
+    )
+
+
 class Upload:
     def __init__(self, url: str, token: str | None, kind: Kind, version: str | None = None) -> None:
-        self._url, self._token, self._kind, self._version = url, (token or "").strip(), kind, version
+        self._url, self._token, self._kind, self._version = url, token, kind, version
         self._id = uuid.uuid4().hex
         self._parts_sent: Counter[str | None] = Counter()
         self._reached = False
@@ -37,7 +55,7 @@ class Upload:
         self.errors: defaultdict[Path, list[RowError]] = defaultdict(list)
 
     def send(self, files: Sequence[Path], model: str, progress: Progress) -> None:
-        with self._client() as client:
+        with connect(self._url, self._token) as client:
             # Only the end of the files shows which part of a reference is its last, so each model's newest waits.
             waiting: dict[str | None, tuple[Path, Part, str]] = {}
             for path, part, key in self._parts(files, model, progress):
@@ -49,22 +67,6 @@ class Upload:
                 waiting[part.model] = (path, part, key)
             for held in waiting.values():
                 self._send(client, *held, last=True)
-
-    def _client(self) -> httpx.Client:
-        try:
-            url = httpx.URL(self._url if "://" in self._url else f"http://{self._url}")
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host:
-            raise UploadFailed("--url must be an http:// or https:// URL")
-        if not self._token.isprintable():
-            raise UploadFailed("the token holds a control character")
-        return httpx.Client(
-            base_url=url,
-            headers={b"authorization": f"Bearer {self._token}".encode()} if self._token else {},
-            timeout=httpx.Timeout(300, connect=10),
-            trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),  # A proxy's loopback is not ours.
-        )
 
     def _parts(self, files: Sequence[Path], model: str, progress: Progress) -> Iterator[tuple[Path, Part, str]]:
         for path in files:
