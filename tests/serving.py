@@ -27,7 +27,7 @@ CSV = {"content-type": "text/csv"}
 def program(name: str) -> str:
     if path := shutil.which(name):
         return path
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed (apt: prometheus)")
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 
 def eventually(condition: Callable, patience: float = 120):
@@ -107,20 +107,24 @@ class Receiver:
 
 
 @contextlib.contextmanager
-def receiver() -> Iterator[Receiver]:
+def receiver(judge: Callable[[bytes], tuple[int, dict]] | None = None) -> Iterator[Receiver]:
+    """A `judge` answers in place of `status`."""
     heard = Receiver()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
-            body = self.rfile.read(int(self.headers["content-length"]))
-            status, headers = heard.answers.pop(0) if heard.answers else (heard.status, {})
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            usual = judge or (lambda _: (heard.status, {}))
+            status, headers = heard.answers.pop(0) if heard.answers else usual(body)
             heard.requests.append((dict(self.headers), body))
-            if status < 300:
+            if status < 300 and body:
                 heard.accepted.append(json.loads(body))
             self.send_response(status)
             for name, value in (headers | {"content-length": "0"}).items():
                 self.send_header(name, value)
             self.end_headers()
+
+        do_GET = do_POST
 
         def log_message(self, *_: object) -> None:
             pass

@@ -50,6 +50,13 @@ def test_a_variable_is_a_value_and_never_yaml(load, monkeypatch):
         ("external_url: ${NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
         ("notify: [{type: webhook, url: hunter2}]", "notify.0.url: must be an http"),
         ("notify: [{type: webhook, url: 'http://h/', secret: hunter2}]", "must be whsec_"),
+        ("notify: [{type: slak, url: 'http://h/hunter2'}]", "did you mean 'slack'?"),
+        ("notify: [hunter2]", "needs a type"),
+        ("notify: [{type: pagerduty, routing_key: hunter2}]", "notify.0.routing_key: must be the 32 characters"),
+        ("notify: [{type: apprise, url: 'nothing://hunter2'}]", "not a URL that Apprise knows"),
+        ("notify: [{type: slack, url: 'http://h/hunter2', models: []}]", "at least 1 item"),
+        ("notify: [{type: alertmanager, url: ['http://hunter2', 'http://hunter2']}]", "same name or URL"),
+        ("heartbeat: hunter2", "heartbeat: must be an http"),
         ("tokens: [{token: hunter2", "line 1"),
     ],
 )

@@ -6,6 +6,7 @@ import structlog
 from driftline.config import Config
 from driftline.logs import configure_logs
 from serving import SECRET, raise_alert
+from standins import ROUTING_KEY
 
 ROLES = ("ingest", "read", "operator", "admin")
 HOOK = "http://127.0.0.1:1/private-path"  # Never called: the outbox does not run in these tests.
@@ -14,12 +15,17 @@ CONFIG = {
         *({"name": role, "token": f"{role}-token", "role": role} for role in ROLES),
         {"name": "team", "token": "team-token", "role": "admin", "models": ["loans"]},
     ],
-    "notify": [{"type": "webhook", "url": HOOK, "secret": SECRET}],
+    "notify": [
+        {"type": "webhook", "url": HOOK, "secret": SECRET},
+        {"type": "pagerduty", "url": HOOK, "routing_key": ROUTING_KEY},
+    ],
+    "heartbeat": "http://127.0.0.1:1/private-pulse",
 }
 WHO_MAY = {
     "POST /v1/models/{model}/predictions": "ingest admin",
     "POST /v1/models/{model}/labels": "ingest operator admin",
     "PUT /v1/models/{model}/reference": "ingest admin",
+    "POST /v1/models/{model}/kserve": "ingest",
     "POST /v1/kpis": "ingest admin",
     "POST /v1/events": "ingest admin",
     "GET /v1/alerts/{id}/examples": "operator admin",
@@ -103,7 +109,7 @@ def test_a_token_for_some_models_sees_only_those(guarded, route):
     assert shows("read", *others)
     assert not shows("team", *others)
     assert shows("team", "loans", guarded.alerts["loans"]["id"]) or route == "/v1/kpis"
-    assert not shows("admin", "private-path", SECRET, "-token")
+    assert not shows("admin", "private-path", SECRET, ROUTING_KEY, "-token")
 
 
 def test_a_filter_does_not_widen_a_token(guarded):
@@ -149,7 +155,9 @@ def test_a_secret_in_an_exception_does_not_reach_the_log(capsys, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
     configure_logs(Config.model_validate(CONFIG))
     try:
-        logging.getLogger("library").error("failed", exc_info=RuntimeError(f"{HOOK} {SECRET} admin-token"))
+        logging.getLogger("library").error(
+            "failed", exc_info=RuntimeError(f"{HOOK} {SECRET} admin-token {ROUTING_KEY} {CONFIG['heartbeat']}")
+        )
     finally:
         structlog.reset_defaults()
-    assert "RuntimeError: [secret] whsec_[secret] [secret]" in capsys.readouterr().err
+    assert "RuntimeError: [secret] whsec_[secret] [secret] [secret] [secret]" in capsys.readouterr().err

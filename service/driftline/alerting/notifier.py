@@ -142,7 +142,11 @@ class _Round:
             reason = _gravest(audible)
             worse = row and (row.data["severity"], reason.severity) == ("warning", "critical")
             if news := "opened" if not row else "worsened" if worse else "unsilenced" if row.silenced else None:
-                data = self._notice(row.data["key"] if row else incident.id, reason, incident)
+                key = row.data["key"] if row else incident.id
+                if row and worse and row.channel == "pagerduty":
+                    # PagerDuty only logs a trigger for an alert that is open. To wake anyone, it must open anew.
+                    self._send(row, "incident.resolved", row.data | _ending("rerouted", "it is being raised again"))
+                data = self._notice(key, reason, incident)
                 self._send(Told(to, incident.id, self._types[to], self._now, data), f"incident.{news}", data)
         row = self._told[to].get(incident.id)
         if row and row.channel == "pagerduty" and not row.acknowledged:

@@ -18,12 +18,9 @@ def notify(
     resolve: Annotated[bool, typer.Option("--resolve", help="Send the end of the test alert.")] = False,
 ) -> None:
     """Send a test alert to the destinations. It pages whoever a real one would."""
-    import logging
-
     from driftline.alerting.channels import attempt
     from driftline.times import wall_clock
 
-    logging.disable()  # Libraries log URLs, which are credentials.
     settings = read_config(config)
     channels = {channel.destination: channel for channel in settings.notify}
     if not channels:
