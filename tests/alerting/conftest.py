@@ -66,8 +66,8 @@ class Night:
         episodes[check, subject] = replace(episodes.get((check, subject), episode), causes=list(causes))
         self._reconcile(source, [self._ended(episodes.pop((check, subject)))] if over else [])
 
-    def recovers(self, check, subject=None, source=LOANS) -> None:
-        self._reconcile(source, [self._ended(self._open[source].pop((check, subject)))])
+    def recovers(self, check, subject=None, source=LOANS, resolution="recovered") -> None:
+        self._reconcile(source, [self._ended(self._open[source].pop((check, subject)), resolution)])
 
     def silence(self, hours: int, **matcher):
         return self.core.handling.silence(Matcher(**matcher), micros(self.now) + hours * HOUR, "on-call")
@@ -101,8 +101,8 @@ class Night:
         with self.core.state.read() as state:
             return state.outbox.find(destination=destination)[::-1]
 
-    def _ended(self, episode: Episode) -> Episode:
-        return replace(episode, resolved_at=micros(self.now), ending=Finding("ok", "back to normal"))
+    def _ended(self, episode: Episode, resolution="recovered") -> Episode:
+        return replace(episode, resolved_at=micros(self.now), ending=Finding("ok", "it is over", resolution=resolution))
 
     def _reconcile(self, source: Source, closed: list[Episode]) -> None:
         now, episodes = micros(self.now), [*closed, *self._open[source].values()]

@@ -118,6 +118,14 @@ def test_alertmanager_is_sent_what_fires_every_minute_and_the_end_under_the_same
     assert pushed() == [("risk-team", False), ("new-team", True), ("new-team", False)]
 
 
+def test_alertmanager_may_be_behind_a_password(night):
+    heard = night.heard["alertmanager"]
+    night.configure(alertmanager={"url": heard.url.replace("//", "//me:pass@")})
+    night.fires("feature_drift", "age")
+    night.passes(1)
+    assert heard.requests[0][0]["Authorization"] == "Basic bWU6cGFzcw=="
+
+
 def test_the_heartbeat_stands_for_a_new_success():
     with receiver() as heard:
         heartbeat, counts = Heartbeat(), []

@@ -65,6 +65,14 @@ def test_a_kpi_that_joins_its_models_incident_does_not_page_again(night):
     assert night.pagerduty.open == {}
 
 
+def test_a_new_level_is_not_told_as_a_recovery(night):
+    night.fires("feature_drift", "age")
+    night.fires("seasonal_anomaly", "volume")
+    night.recovers("seasonal_anomaly", "volume", resolution="new_level")
+    night.recovers("feature_drift", "age")
+    assert night.headings() == ["Warning", "Settled at a new level"]
+
+
 def test_deleting_a_model_ends_its_pages(night):
     night.fires("performance", "accuracy")
     night.core.delete(LOANS)

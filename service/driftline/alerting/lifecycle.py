@@ -51,7 +51,8 @@ class Lifecycle:
                 changed = _ended(alert, min(walk.seen_until, now), _WITHDRAWN)
             if changed != alert:
                 state.alerts.save(changed)
-                changes += [alert, changed]  # It may have moved from one incident to another.
+            if (changed.state, changed.severity, changed.incident) != (alert.state, alert.severity, alert.incident):
+                changes += [alert, changed]
         for episode in episodes:
             told = [alert for alert in stored if episode.fired_at <= walk.seen_until and _overlap(alert, episode)]
             past = episode.resolved_at is not None and episode.resolved_at <= walk.seen_until

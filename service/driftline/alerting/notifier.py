@@ -161,7 +161,10 @@ class _Round:
         if incident.state == "firing":
             lead = incident.lead
             return row.data | _ending("eased", f"this part is over, but {lead.source.name} still has: {lead.summary}")
-        return self._notice(row.data["key"], alert if alert and alert.resolution else incident.lead, incident)
+        alert = alert if alert and alert.resolution else incident.lead
+        # If any of it has only settled at a new level, the incident must not read as a recovery.
+        settled = (a for a in incident.alerts if a.resolution == "new_level" and (a.resolved_at or 0) >= alert.fired_at)
+        return self._notice(row.data["key"], next(settled, alert), incident)
 
     def _send(self, row: Told, type_: str, data: dict[str, Any], time: int | None = None) -> None:
         message = {"type": type_, "timestamp": rfc3339(self._now if time is None else time), "data": data}
@@ -188,7 +191,7 @@ class _Round:
     def _alert_data(self, to: str, alert: Alert) -> dict[str, Any]:
         if self._types[to] == "webhook":
             return alert.as_json(self._base_url)
-        return self._notice(alert.id, alert, self._incidents[alert.incident or alert.id])
+        return self._notice(alert.id, alert, Incident(alert.incident or alert.id, [alert]))
 
     def _notice(self, key: str, alert: Alert, incident: Incident) -> dict[str, Any]:
         settings = self._settings(alert.source)
