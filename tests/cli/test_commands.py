@@ -26,10 +26,13 @@ def test_new_secrets_make_a_config_without_warnings(driftline):
 
 
 def test_check_config_warns_without_quoting_secrets(driftline):
-    Path("c.yaml").write_text("{retention: {rows: 90d}, notify: [{type: webhook, url: 'https://h.example/private'}]}")
+    Path("c.yaml").write_text("""
+        retention: {rows: 30d}
+        models: {loans: {labels_mature_after: 45d}}
+        notify: [{type: webhook, url: 'https://h.example/private'}, {type: slack, url: 'https://h.example/private2'}]""")
     result = driftline("check-config", "c.yaml")
     assert result.exit_code == 0
-    assert "not applied" in result.stderr
+    assert "the labels of loans mature after" in result.stderr
     assert "unsigned" in result.stderr
     assert "private" not in result.output
 
@@ -44,6 +47,13 @@ def test_check_config_warns_without_quoting_secrets(driftline):
         ("serve --port http", "--port"),
         ("serve --port 0 --data-dir typo.yaml", "data directory"),
         ("send kpis absent.csv", "no such file"),
+        ("backup b.tar", "holds no Driftline data"),
+        ("restore absent.tar", "absent.tar"),
+        ("export rows.parquet", "--model or --kpi"),
+        ("export rows.csv --model loans", "rows.parquet"),
+        ("erase --model loans --from 2025-01-01", "both --from and --to"),
+        ("erase --model loans --id 7 --labels", "either ids"),
+        ("erase --model loans --ids-from absent.txt", "absent.txt"),
         ("replay", "--predictions"),
         ("replay --predictions absent.csv", "absent.csv"),
         ("replay --predictions absent.csv --window soon", "--window"),

@@ -4,10 +4,22 @@ from typing import Annotated
 
 import typer
 
-from driftline.cli import check_config, demo, replay, secret, send, serve
+from driftline.cli import backup, check_config, demo, erase, export, notify, replay, secret, send, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.serve, demo.demo, replay.replay, send.send, check_config.check_config, secret.secret):
+for command in (
+    serve.serve,
+    demo.demo,
+    replay.replay,
+    send.send,
+    export.export,
+    erase.erase,
+    backup.backup,
+    backup.restore,
+    check_config.check_config,
+    notify.notify,
+    secret.secret,
+):
     app.command()(command)
 
 

@@ -30,10 +30,12 @@ def check_config(file: Annotated[Path, typer.Argument(help="The YAML config file
 
 def warnings(config: "Config") -> Iterator[str]:
     """What is valid, but may not do what its writer expects."""
-    if config.retention.rows or config.retention.series:
-        yield "`retention` is parsed but not applied in this version: everything is kept"
+    rows = config.retention.rows
+    for name, model in config.models.items():
+        if rows and model.labels_mature_after and model.labels_mature_after >= rows:
+            yield f"the labels of {name} mature after `retention.rows` has removed their predictions; keep rows longer"
     for channel in config.notify:
-        if not channel.secret:
+        if channel.type == "webhook" and not channel.secret:
             yield f"the webhook {channel.destination} is unsigned; give it a `secret` from `driftline secret webhook`"
     for entry in config.tokens:
         if len(entry.token.get_secret_value()) < _SHORTEST_TOKEN:

@@ -1,0 +1,76 @@
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from driftline.cli import remote
+from driftline.cli.console import fail, printable, tell
+from driftline.times import micros, wall_clock
+
+DataDir = Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")]
+_DEFAULT_DIR = Path("driftline-data")
+
+
+def backup(
+    context: typer.Context,
+    dest: Annotated[Path, typer.Argument(help="The new file, or a folder in which to make one with a dated name.")],
+    data_dir: DataDir = _DEFAULT_DIR,
+    url: Annotated[str | None, typer.Option(envvar="DRIFTLINE_URL", help="A service on another machine.")] = None,
+    token: remote.Token = None,
+) -> None:
+    """Copy all data into one file, whether the service is running or not."""
+    typed = {
+        name for name in ("data_dir", "url") if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+    }
+    if dest.is_dir():
+        dest /= f"driftline-{wall_clock():%Y%m%dT%H%M%SZ}.tar"
+    chunks = _served(url, token) if url and typed != {"data_dir"} else _local(data_dir, token, dest.parent)
+    print(printable(remote.save(dest, chunks)))
+
+
+def _served(url: str, token: str | None) -> Iterator[bytes]:
+    return remote.download(url, token, "POST", "/v1/backup", "tar")
+
+
+def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
+    from driftline.keeping.backup import EVENTS, STATE, back_up, in_use, opened
+    from driftline.store.errors import StoreUnavailable
+
+    if not all((data_dir / name).is_file() for name in (EVENTS, STATE)):
+        fail(f"{data_dir} holds no Driftline data; give --data-dir, or the --url of a running service")
+    try:
+        with opened(data_dir) as stores, tempfile.TemporaryDirectory(prefix=".driftline-", dir=scratch) as folder:
+            chunks = back_up(*stores, Path(folder, "copy"), contextlib.nullcontext(), micros(wall_clock()))
+    except StoreUnavailable as error:
+        if not in_use(error):
+            fail(error)
+        if not (noted := data_dir / "url").is_file():
+            fail(f"{error}; give the --url of the service")
+        chunks = _served(noted.read_text(), token)
+    yield from chunks
+
+
+def restore(
+    src: Annotated[Path, typer.Argument(help="A file that `backup` wrote, or a folder with one such file.")],
+    data_dir: DataDir = _DEFAULT_DIR,
+) -> None:
+    """Make a data directory from a backup. It never overwrites data."""
+    from driftline.keeping import restore as restoring
+    from driftline_detectors.words import counted
+
+    if src.is_dir():
+        if len(found := sorted(src.glob("driftline-*.tar"))) != 1:
+            fail(f"{src} holds {counted(len(found), 'backup')}; name one" + "".join(f", as in {f}" for f in found[-1:]))
+        [src] = found
+    try:
+        restored = restoring.restore(src, data_dir)
+    except restoring.CannotRestore as error:
+        fail(error)
+    except OSError as error:
+        fail(f"{error.filename or data_dir}: {error.strerror}")
+    print(printable(f"restored {data_dir} as of {restored.taken_at}, with {counted(restored.sources, 'source')}"))
+    if restored.waiting:
+        tell(f"{counted(restored.waiting, 'message')} had not been delivered by then, and will be sent at the start")
