@@ -47,11 +47,11 @@ _ROUTES = [
     versions,
     insight,
     review,
+    keeping,  # Before the KPIs' routes, whose names may hold slashes.
     kpis,
     alerts,
     incidents,
     handling,
-    keeping,
     operations,
     pages,
 ]

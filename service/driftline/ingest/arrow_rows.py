@@ -25,6 +25,8 @@ from driftline.ingest.limits import (
 )
 
 _FRAME_MARKS = (0xFD2FB528, 0x184D2204)  # zstd and LZ4
+_TEXT = pa.string().id
+_AS_THEY_ARE = {_TEXT, pa.float64().id, pa.int64().id}
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 _YEARS_2_TO_9998 = (-62 * 10**15, 253 * 10**15)  # in microseconds; what a datetime can hold
 
@@ -122,6 +124,8 @@ def _pieces(batch: pa.RecordBatch, rows: int = CHUNK_ROWS) -> Iterator[tuple[pa.
 def _weight(array: pa.Array) -> int:
     """About how many bytes the values take once every repetition is written out."""
     kind = array.type
+    if kind.id in _AS_THEY_ARE:
+        return 8 * len(array) if kind.id != _TEXT else int(array.nbytes)
     if isinstance(kind, pa.BaseExtensionType):
         return _weight(array.storage)
     if pa.types.is_dictionary(kind):
@@ -175,6 +179,8 @@ def _flat(name: str, array: pa.Array, depth: int = 1) -> Iterator[tuple[str, Any
 def _plain(array: pa.Array) -> pa.Array:
     """The same values as booleans, integers, float64, text, microsecond times, or nests of anything."""
     kind = array.type
+    if kind.id in _AS_THEY_ARE:
+        return array
     if isinstance(kind, pa.UuidType):
         return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
     if isinstance(kind, pa.BaseExtensionType):

@@ -5,6 +5,7 @@ distinct value, so an odd cell neither changes nor slows its neighbours.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -119,25 +120,26 @@ def plain_numbers(array: pa.Array) -> pa.Array:
     if array.type == _STRING:
         return where(pc.match_substring_regex(array, _PLAIN_NUMBER), array).cast(_FLOAT)
     if pa.types.is_integer(array.type):
-        numbers = array.cast(_FLOAT, safe=False)
-        return where(pc.less(pc.abs(numbers), float(values.EXACT_INTEGERS)), numbers)
+        return _between(array.cast(_FLOAT, safe=False), 1 - values.EXACT_INTEGERS, values.EXACT_INTEGERS - 1)
     return pa.nulls(len(array), _FLOAT)
 
 
-def _packed(column: Column, ints_are_floats: bool = True) -> Column:
+def packed(column: list[Any], types: set[type]) -> Column:
     """An Arrow array if the values are many and of one type. Arrow's own inference would read `true` as 1.0."""
+    types = types - {type(None)}
+    if len(column) > FEW and len(types) == 1 and (arrow_type := _ARROW_TYPES.get(types.pop())):
+        with suppress(OverflowError, pa.ArrowInvalid):  # an integer that the type cannot hold exactly
+            return pa.array(column, arrow_type)
+    return column
+
+
+def _packed(column: Column, ints_are_floats: bool = True) -> Column:
     if len(column) <= FEW:
         return listed(column)
-    if isinstance(column, list):
-        types = set(map(type, column)) - {type(None)}
-        if types == {int, float} and ints_are_floats:
-            types = {float}
-        if len(types) == 1 and (arrow_type := _ARROW_TYPES.get(types.pop())):
-            try:
-                return pa.array(column, arrow_type)
-            except (OverflowError, pa.ArrowInvalid):  # an integer that the type cannot hold exactly
-                return column
-    return column
+    if not isinstance(column, list):
+        return column
+    types = set(map(type, column))
+    return packed(column, types - {int} if ints_are_floats and float in types else types)
 
 
 def _repeated(array: pa.Array) -> tuple[pa.Array, pa.Array] | None:
@@ -193,12 +195,16 @@ def _spelled_numbers(array: pa.Array) -> pa.Array:
 
 
 def _plain_targets(array: pa.Array) -> pa.Array:
+    if pa.types.is_integer(array.type):
+        return array.cast(_STRING)
     return pc.coalesce(_spelled_numbers(array), _plain_text(array))
 
 
 def _between(numbers: pa.Array, low: float, high: float, *, by_size: bool = False) -> pa.Array:
-    measure = pc.abs(numbers) if by_size else numbers
-    return where(pc.and_(pc.greater_equal(measure, low), pc.less_equal(measure, high)), numbers)
+    measure = numbers.to_numpy(zero_copy_only=False)
+    measure = np.abs(measure) if by_size else measure
+    inside = (measure >= low) & (measure <= high)
+    return numbers if np.count_nonzero(inside) + numbers.null_count == len(inside) else where(pa.array(inside), numbers)
 
 
 def _plain_embeddings(array: pa.Array) -> pa.Array:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
 from driftline.ingest import values
 from driftline.ingest.batch import Chunk
-from driftline.ingest.columns import Column, Faults, Reading, each, listed, read
+from driftline.ingest.columns import Column, Faults, Reading, each, listed, packed, read
 from driftline.ingest.limits import MAX_DEPTH, check_shape
-from driftline.rows import PREDICTION, SCHEMAS, Kind
+from driftline.rows import MAX_NAME_LENGTH, PREDICTION, SCHEMAS, Kind
 
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
 
@@ -82,7 +85,7 @@ class Sheet:
 
     def _add_named(self, written: str, is_class: bool, column: Column) -> None:
         try:
-            name = values.target(written) if is_class else values.name(" ".join(written.split()))
+            name = _name(written, is_class) if len(written) <= MAX_NAME_LENGTH else _name.__wrapped__(written, is_class)
         except values.BadValue as error:
             having = [position for position, cell in enumerate(listed(column)) if cell not in (None, "")]
             fault = f"has a name, {values.shown(written)}, that {error}"
@@ -96,6 +99,11 @@ class Sheet:
             column, faults = merge(columns[name], column)
             self.refuse(field, faults)
         columns[name] = column
+
+
+@lru_cache(4096)
+def _name(written: str, is_class: bool) -> str | None:
+    return values.target(written) if is_class else values.name(" ".join(written.split()))
 
 
 def key(name: str) -> str:
@@ -122,17 +130,23 @@ def flatten(objects: list[dict[str, Any]], prefix: str = "", depth: int = 1) -> 
     >>> dict(flatten([{"a": {"b": 1}}, {"a": 2}]))
     {'a.b': [1, None], 'a': [None, 2]}
     """
-    keys = dict.fromkeys(chain.from_iterable(objects))
-    check_shape(len(objects), len(keys))
-    for name in keys:
-        column = list(map(dict.get, objects, repeat(name)))
+    for name, column in _transposed(objects):
         types = set(map(type, column))
         if dict in types and depth < MAX_DEPTH:
             yield from flatten([cell if type(cell) is dict else {} for cell in column], f"{prefix}{name}.", depth + 1)
             if types <= {dict, type(None)}:
                 continue
             column = [None if type(cell) is dict else cell for cell in column]
-        yield prefix + name, column
+        yield prefix + name, packed(column, types - {dict} if depth < MAX_DEPTH else types)
+
+
+def _transposed(objects: list[dict[str, Any]]) -> Iterable[tuple[str, list[Any]]]:
+    if len(objects) > 1 and len(names := objects[0]) > 1 and set(map(len, objects)) == {len(names)}:
+        with suppress(KeyError):  # Nearly always, all rows have the same keys.
+            return zip(names, map(list, zip(*map(itemgetter(*names), objects), strict=True)), strict=True)
+    keys = dict.fromkeys(chain.from_iterable(objects))
+    check_shape(len(objects), len(keys))
+    return ((name, list(map(dict.get, objects, repeat(name)))) for name in keys)
 
 
 def merge(first: Column, second: Column) -> tuple[list[Any], Faults]:

@@ -7,15 +7,30 @@ from functools import partial
 from itertools import chain
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 from pydantic_core import from_json
 
 from driftline.ingest.batch import BadInput, Chunk, RowError
 from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, check_row_size
 
+_SCALAR = str | int | float | bool | None
 _ARRAY_OF_ROWS = re.compile(rb"\s*\[\s*[{\]]")
 _PUNCTUATION = np.isin(np.arange(256), list(b'"[]{},'))
 _DEPTH = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arange(256), list(b"]}"))
+
+_shallow: Any = _SCALAR
+for _ in range(4):
+    _shallow = _SCALAR | list[_shallow] | dict[str, _shallow]
+_QUICK = msgspec.json.Decoder(_shallow)
+
+
+def decode(text: bytes) -> Any:
+    """msgspec is the quicker, but refuses the bare NaN that Python writes. Deep nesting is left to the other too."""
+    try:
+        return _QUICK.decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return from_json(text)
 
 
 def json_chunks(stream: IO[bytes], *, lines: bool) -> Iterator[Chunk]:
@@ -60,7 +75,7 @@ def _values(stream: IO[bytes], lines: bool) -> Iterator[list[Any]]:
 def _parse(text: bytes) -> Any:
     """The value, or else (returned, not raised) what is wrong with the text."""
     try:
-        return from_json(text)
+        return decode(text)
     except ValueError as error:
         try:
             text.decode()

@@ -6,10 +6,10 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
-from pydantic_core import from_json
 
 from driftline.ingest.batch import BadInput, Chunk, Dialect
 from driftline.ingest.fields import flatten
+from driftline.ingest.json_rows import decode
 from driftline.ingest.sagemaker import unwrapped
 from driftline.ingest.tables import interpret
 from driftline.rows import Kind
@@ -27,7 +27,7 @@ def read_together(
     shapes: dict[frozenset[str], dict[int, Rows]] = {}
     for place, body in enumerate(bodies):
         try:
-            if rows := _rows(from_json(body), kind, dialect):
+            if rows := _rows(decode(body), kind, dialect):
                 # Whether a team's name for a field displaces ours depends on which fields a body has.
                 shape = frozenset(name for name, _ in flatten(rows)) if dialect.columns else frozenset()
                 shapes.setdefault(shape, {})[place] = rows

@@ -37,6 +37,8 @@ _OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, em
 _ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "memory_limit": "512MB",
+    # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
+    "threads": 1,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
