@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -40,6 +41,26 @@ def test_an_alert_is_one_while_it_fires_and_then_absent(api, now):
     assert scraped(api, "alert_firing", model="loans") == []
 
 
+def test_an_alert_carries_its_owner_its_words_and_its_silence(api, now):
+    owner = 'a"b\\n\n} 1\ndriftline_forged{x="<b>'
+    api.put("/v1/models/owned", json={"owner": owner}).raise_for_status()
+    alert = raise_alert(api, now, "owned")
+    told = {"model": "owned", "check": "novel_class", "owner": owner, "summary": alert["summary"], "url": alert["url"]}
+    assert value(api, "alert_info", **told, silenced="false") == 1
+    assert scraped(api, "forged") == []
+
+    api.post("/v1/silences", json={"matcher": {"model": "owned"}, "duration": "1h"}).raise_for_status()
+    assert [each.labels["silenced"] for each in scraped(api, "alert_info", **told)] == ["true"]
+    assert value(api, "alert_firing", model="owned", check="novel_class") == 1
+
+
+def test_a_scrape_reads_no_rows(api, now, monkeypatch):
+    raise_alert(api, now, "unread")
+    events = api.service.core.events
+    monkeypatch.setattr(api.service.core, "events", SimpleNamespace(newest=events.newest))
+    assert value(api, "alert_firing", model="unread", check="novel_class") == 1
+
+
 def test_two_kpis_past_their_limits_are_two_series(api):
     api.post("/v1/kpis", json=[{"timestamp": f"2025-03-19T0{h}:00:00Z", "queue": 50, "backlog": 60} for h in range(9)])
     api.post("/v1/evaluate")
@@ -48,14 +69,34 @@ def test_two_kpis_past_their_limits_are_two_series(api):
 
 
 def test_cardinality_is_bounded_whatever_is_sent(api, monkeypatch):
-    latest = {f"{name}/{'x' * 150}{n}": [n] for name in "abcdefgh" for n in range(500)}
+    latest = {f"{name}/{'x' * 250}{n}": [n] for name in "abcdefgh" for n in range(500)}
     statuses = {Source("model", "wide"): SourceStatus(latest=latest | {"volume": [7], "mae": [float("nan")]})}
     monkeypatch.setattr(api.service.core, "statuses", lambda: statuses)
     samples = scraped(api, "series_value")
     assert len(samples) == 99
     assert {sample.labels["series"] for sample in samples} == {"volume", *"abcdefgh"}
-    assert max(len(sample.labels["subject"]) for sample in samples) == 100
+    assert max(len(sample.labels["subject"]) for sample in samples) == 200
     assert value(api, "series_omitted", model="wide") == 3902
+
+
+def test_the_features_that_are_exported_are_those_that_drifted_most(api, monkeypatch):
+    latest = {f"drift/f{number:02}": [number / 100] for number in range(50)}
+    monkeypatch.setattr(api.service.core, "statuses", lambda: {Source("model", "wide"): SourceStatus(latest=latest)})
+    assert {each.labels["subject"] for each in scraped(api, "series_value")} == {f"f{n}" for n in range(30, 50)}
+
+
+def test_counters_are_there_before_the_first_refusal_so_that_it_shows_as_an_increase(api):
+    api.put("/v1/models/quiet", json={}).raise_for_status()
+    assert value(api, "rows_total", model="quiet", kind="labels", outcome="refused") == 0
+    assert value(api, "requests_refused_total", status="415") == 0
+    api.post("/v1/models/quiet/labels", content="<labels/>", headers={"content-type": "application/xml"})
+    assert value(api, "requests_refused_total", status="415") == 1
+
+
+def test_a_rejected_config_shows(api, monkeypatch):
+    assert value(api, "config_last_reload_successful") == 1
+    monkeypatch.setattr(api.service, "config_ok", False)
+    assert value(api, "config_last_reload_successful") == 0
 
 
 def test_refused_rows_for_no_model_do_not_name_it(api):
@@ -88,4 +129,5 @@ def test_a_failed_evaluation_is_counted_and_does_not_stop_the_scheduler(api, mon
 def test_the_manual_lists_exactly_the_metrics_that_exist(api):
     manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
     exported = re.findall(r"^# TYPE (\w+)", api.get("/metrics").text, re.MULTILINE)
-    assert set(re.findall(r"driftline_\w+", manual)) == set(exported)
+    own = re.compile(r"driftline_(?!process_)\w+")  # The library adds the process's figures, on Linux alone.
+    assert set(own.findall(manual)) == set(filter(own.match, exported))

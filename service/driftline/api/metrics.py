@@ -6,19 +6,24 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
+from itertools import product
 
-from prometheus_client import Metric
+from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from driftline.alerts import Alert
 from driftline.api.access import Caller
 from driftline.api.service import Service
+from driftline.config.watched import FEATURE_SERIES
+from driftline.core import Driftline
 from driftline.monitor.status import SourceStatus
+from driftline.rows import MAX_NAME_LENGTH, SCHEMAS
 from driftline.sources import Source
+from driftline.store.state.timelines import Points
 from driftline.times import SECOND
 
-MAX_LABEL_LENGTH = 100
+MAX_TEXT_LENGTH = 1000
 MAX_SUBJECTS = 20
 MAX_SERIES_OF_A_MODEL = 100
 MAX_SERIES_OF_ALL_MODELS = 20_000
@@ -30,42 +35,74 @@ _FIGURES = {
     "expected_high": "The top of the band expected for the newest value",
 }
 _OUTCOMES = {"delivered": "delivered", "pending": "retried", "failed": "given_up"}
+_REFUSALS = (400, 401, 403, 413, 415, 422, 429, 503)
+_TEXTS = ("summary", "cause", "url")
+_PROCESS = ProcessCollector("driftline", registry=None)
 
 Samples = Iterable[tuple[Sequence[str | None], float | None]]
 Statuses = Mapping[Source, SourceStatus]
 
 
 class Scrape(Collector):
-    def __init__(self, service: Service, caller: Caller) -> None:
-        self._service, self._caller = service, caller
+    def __init__(self, service: Service, caller: Caller, refused: Mapping[int, int]) -> None:
+        self._service, self._caller, self._refused = service, caller, refused
 
     def collect(self) -> Iterator[Metric]:
-        core, caller = self._service.core, self._caller
+        service, core, caller = self._service, self._service.core, self._caller
         with core.state.read() as state:
-            firing = [alert for alert in state.alerts.find(firing=True) if caller.sees(alert.model)]
+            firing = state.alerts.find(sources=caller.sources, firing=True)
             backlog = state.outbox.backlog()
         statuses = {source: status for source, status in core.statuses().items() if caller.sees_source(source)}
-        yield _family(
-            "alert_firing",
-            "1 while an alert fires, and absent otherwise. A KPI's has no model, and the KPI as its subject.",
-            "model check subject severity",
-            (((a.model, a.check, a.subject if a.model else a.source.name, a.severity), 1) for a in firing),
-        )
-        yield from _sources(statuses)
+        # For every caller: the rules take it as the sign that Driftline answered.
+        about = _VERSION, core.base_url and core.base_url.rstrip("/")
+        yield _family("build_info", "Always 1. The url is where people reach Driftline.", "version url", [(about, 1)])
+        yield from _alerts(core, [service.seen_by(caller, alert) for alert in firing])
+        yield from _sources(core, statuses)
         yield from _latest(statuses, firing)
-        yield _family(
-            "rows_total",
-            "Rows sent since the process started, by outcome: accepted, duplicate or refused.",
-            "model kind outcome",
-            ((key, rows) for key, rows in list(self._service.rows.items()) if caller.sees(key[0])),
-        )
+        yield _rows(service, caller, statuses)
         if caller.models is None:
-            yield from _health(self._service)
-            yield from _outbox(self._service, backlog)
+            yield from _health(service, self._refused)
+            yield from _outbox(service, backlog)
+            yield from _PROCESS.collect()
 
 
-def _sources(statuses: Statuses) -> Iterator[Metric]:
-    named = [((s.name, None) if s.kind == "model" else (None, s.name), status) for s, status in statuses.items()]
+def _alerts(core: Driftline, firing: list[Alert]) -> Iterator[Metric]:
+    labels, silenced = "model check subject severity", core.silenced(firing)
+    named = [((a.model, a.check, a.kpi or a.subject, a.severity), a) for a in firing]
+
+    def told(alert: Alert) -> tuple[str | None, ...]:
+        owner, url = core.settings_of(alert.source).owner, alert.as_json(core.base_url)["url"]
+        cause = "{name}: {detail}".format_map(alert.causes[0]) if alert.causes else None
+        return owner, str(alert.id in silenced).lower(), alert.summary, cause, url
+
+    yield _family(
+        "alert_firing",
+        "1 while an alert fires, and absent otherwise. A KPI's has no model, and the KPI as its subject.",
+        labels,
+        ((names, 1) for names, _ in named),
+    )
+    yield _family(
+        "alert_info",
+        "1 while an alert fires, with what a page about it needs.",
+        f"{labels} owner silenced summary cause url",
+        (((*names, *told(alert)), 1) for names, alert in named),
+    )
+    yield _family(
+        "alert_fired_timestamp_seconds",
+        "When a firing alert fired.",
+        labels,
+        ((names, alert.fired_at / SECOND) for names, alert in named),
+    )
+
+
+def _sources(core: Driftline, statuses: Statuses) -> Iterator[Metric]:
+    named = [(_names(source), status) for source, status in statuses.items()]
+    yield _family(
+        "source_info",
+        "1 for each model and KPI.",
+        "model kpi owner",
+        (((*_names(source), core.settings_of(source).owner), 1) for source in statuses),
+    )
     yield _family(
         "check_status",
         "1 for the status that a check has now: ok, breach or unknown.",
@@ -85,11 +122,25 @@ def _sources(statuses: Statuses) -> Iterator[Metric]:
         ((names, status.judged_until and status.judged_until / SECOND) for names, status in named),
     )
     yield _family(
+        "estimate_trusted",
+        "1 if a model's quality as estimated without labels can be relied on, and 0 if not.",
+        "model",
+        (
+            ((source.name,), status.estimate.trusted)
+            for source, status in statuses.items()
+            if getattr(status, "estimate", None)
+        ),
+    )
+    yield _family(
         "version_verdict",
         "1 for the verdict on a model's newest version: better, worse, equivalent or too_early.",
         "model baseline candidate verdict",
         (((s.name, v.baseline, v.candidate, v.verdict), 1) for s, status in statuses.items() if (v := status.versions)),
     )
+
+
+def _names(source: Source) -> tuple[str | None, str | None]:
+    return (source.name, None) if source.kind == "model" else (None, source.name)
 
 
 def _latest(statuses: Statuses, firing: list[Alert]) -> Iterator[Metric]:
@@ -113,11 +164,16 @@ def _latest(statuses: Statuses, firing: list[Alert]) -> Iterator[Metric]:
     )
 
 
-def _chosen(model: str, keys: Iterable[str], room: int, alerting: set[tuple[str | None, str | None]]) -> list[str]:
-    """Series without a subject first; then subjects in turn, from those that alert, so that each series gets some."""
+def _chosen(model: str, latest: Points, room: int, alerting: set[tuple[str | None, str | None]]) -> list[str]:
+    """Series without a subject first; then subjects in turn, so that each series gets its most pressing ones."""
+
+    def urgency(key: str) -> tuple[bool, float, str]:
+        name, _, subject = key.partition("/")
+        return (model, subject) not in alerting, -(latest[key][0] or 0) if name in FEATURE_SERIES else 0, key
+
     taken: Counter[str] = Counter()
     ranked = []
-    for key in sorted(keys, key=lambda key: ((model, key.partition("/")[2]) not in alerting, key)):
+    for key in sorted(latest, key=urgency):
         name, _, subject = key.partition("/")
         taken[name] += bool(subject)
         if (turn := taken[name] if subject else 0) <= MAX_SUBJECTS:
@@ -125,9 +181,24 @@ def _chosen(model: str, keys: Iterable[str], room: int, alerting: set[tuple[str 
     return [key for _, key in sorted(ranked)[:room]]
 
 
-def _health(service: Service) -> Iterator[Metric]:
+def _rows(service: Service, caller: Caller, statuses: Statuses) -> Metric:
+    # From 0, because Prometheus cannot see the increase with which a counter first appears.
+    models = [source.name for source in statuses if source.kind == "model"]
+    senders = [*product(models, ("predictions", "labels")), *product([None], SCHEMAS)]
+    rows = {(*sender, outcome): 0 for sender in senders for outcome in ("accepted", "duplicate", "refused")}
+    return _family(
+        "rows_total",
+        "Rows sent since the process started, by outcome: accepted, duplicate or refused.",
+        "model kind outcome",
+        ((key, count) for key, count in (rows | dict(service.rows)).items() if caller.sees(key[0])),
+    )
+
+
+def _health(service: Service, refused: Mapping[int, int]) -> Iterator[Metric]:
     now, started = service.core.clock().timestamp(), service.started_at.timestamp()
+    disk = shutil.disk_usage(service.core.data_dir)
     for name, meaning, value in (
+        ("start_timestamp_seconds", "When the process started.", started),
         (
             "evaluation_lag_seconds",
             "How long ago the last complete evaluation began; before the first, how long ago the process did.",
@@ -139,10 +210,17 @@ def _health(service: Service) -> Iterator[Metric]:
             service.succeeded_at or 0,
         ),
         ("evaluation_errors_total", "Failed evaluations, of one source or of all.", service.evaluation_errors),
-        ("disk_free_bytes", "Free space where the data directory is.", shutil.disk_usage(service.core.data_dir).free),
+        ("config_last_reload_successful", "0 while the config file cannot be applied.", service.config_ok),
+        ("disk_free_bytes", "Free space where the data directory is.", disk.free),
+        ("disk_size_bytes", "The size of that disk.", disk.total),
     ):
         yield _family(name, meaning, "", [((), value)])
-    yield _family("build_info", "Always 1.", "version", [((_VERSION,), 1)])
+    yield _family(
+        "requests_refused_total",
+        "Requests that carried rows and were answered with an error, by HTTP status.",
+        "status",
+        (((str(status),), count) for status, count in (dict.fromkeys(_REFUSALS, 0) | dict(refused)).items()),
+    )
 
 
 def _outbox(service: Service, backlog: dict[str, tuple[int, int]]) -> Iterator[Metric]:
@@ -172,15 +250,16 @@ def _outbox(service: Service, backlog: dict[str, tuple[int, int]]) -> Iterator[M
 def _family(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"driftline_{name}", meaning, labels=labels.split())
+    longest = [MAX_TEXT_LENGTH if label in _TEXTS else MAX_NAME_LENGTH for label in labels.split()]
     # Through a dict, since Prometheus drops a repeated series; and no NaN, since one would spoil every sum().
-    for values, value in {tuple(map(_label, values)): value for values, value in samples}.items():
+    for values, value in {tuple(map(_label, values, longest)): value for values, value in samples}.items():
         if value is not None and math.isfinite(value):
             family.add_metric(values, value)
     return family
 
 
-def _label(text: str | None) -> str:
+def _label(text: str | None, longest: int) -> str:
     """A long value ends in a digest of the whole, so that two which begin alike stay apart."""
-    if text is None or len(text) <= MAX_LABEL_LENGTH:
+    if text is None or len(text) <= longest:
         return text or ""
-    return f"{text[: MAX_LABEL_LENGTH - 9]}~{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    return f"{text[: longest - 9]}~{hashlib.sha256(text.encode()).hexdigest()[:8]}"

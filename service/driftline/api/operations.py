@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
@@ -24,9 +24,10 @@ def evaluate(caller: Operator, service: Running) -> Any:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(caller: Reader, service: Running) -> Response:
+def metrics(caller: Reader, service: Running, request: Request) -> Response:
     """Prometheus text. If the stored state cannot be read the scrape fails, rather than show no alerts."""
-    return Response(generate_latest(Scrape(service, caller)), media_type="text/plain; version=0.0.4; charset=utf-8")
+    text = generate_latest(Scrape(service, caller, request.app.state.refused))
+    return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 @router.get("/healthz")
