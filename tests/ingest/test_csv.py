@@ -56,6 +56,15 @@ def test_other_ways_of_saving_give_the_same_batch(text):
     assert read(text) == read(CLEAN)
 
 
+@pytest.mark.parametrize(
+    "text", ['score,debt\n1,(35.25)\n1,"1,200.5-"\n1,(1)\n', "score;debt\n1;35,25-\n1;(1.200,5)\n1;(1)\n"]
+)
+def test_debts_are_read_as_accounts_write_them(text):
+    table = read(text).table
+    assert table["number:debt"].to_pylist() == [-35.25, -1200.5, None]
+    assert table["text:debt"].to_pylist() == [None, None, "(1)"]
+
+
 def test_a_title_is_skipped_above_a_header_with_none_of_our_names():
     batch = read("Report\n\nwhen,y,age\n2025-03-17,1,40\n", columns={"timestamp": "when", "prediction": "y"})
     assert (batch.table["number:age"].to_pylist(), batch.rejected) == ([40], 0)

@@ -30,6 +30,11 @@ _LOCAL = {
     ".": rf"^ *{_LEAD}([,{_GAP[1:]}]\d{{3}})+(\.\d+)? *$",
     ",": rf"^ *([+-]?\d+,\d+([eE][+-]?\d+)?|{_LEAD}(([.{_GAP}]\d{{3}})+,\d+|([.{_GAP}]\d{{3}}){{1,2}})) *$",
 }
+# Accounts write a debt as (12.50) or 12.50-. Without decimals, either may be a code or a note's number.
+_DEBT = {
+    mark: rf"^ *(?:\(({amount})\)|({amount})-) *$"
+    for mark, amount in ((".", r"(?:\d+|\d{1,3}(?:,\d{3})+)\.\d+"), (",", r"(?:\d+|\d{1,3}(?:\.\d{3})+),\d+"))
+}
 
 
 @dataclass(frozen=True)
@@ -45,10 +50,12 @@ class Layout:
         return pa.Table.from_arrays(list(columns), self.names[: cells.num_columns])
 
     def _standard_numbers(self, name: str, cells: pa.Array) -> pa.Array:
-        """Respells `1.234,5` or `1,234.5` as `1234.5`."""
+        """Respells `1.234,5` or `1,234.5` as `1234.5`, and `(12.5)` as `-12.5`."""
         if key(name) in _NOT_AMOUNTS:
             return cells
         data = bytes(cells.buffers()[2] or b"")
+        if b")" in data or (b"-" in data and pc.ends_with(cells, "-").true_count):
+            cells = pc.replace_substring_regex(cells, _DEBT[self.decimal], r"-\1\2")
         if self.decimal == "." and data.isascii() and b"," not in data and b"'" not in data:
             return cells
         local = pc.match_substring_regex(cells, _LOCAL[self.decimal])
@@ -107,7 +114,7 @@ def _header(records: list[tuple[list[str], int]], fields: set[str]) -> int:
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str:
-    cells = [cell for cell in cells if "," in cell or "." in cell]
+    cells = [cell.strip("()-") for cell in cells if "," in cell or "." in cell]
     if separator == "," and not any("," in cell for cell in cells):
         return "."
     unsure = set(filter(_EITHER_WAY.fullmatch, cells))
