@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterable, Mapping
 from datetime import date
 from decimal import Decimal
@@ -25,7 +26,7 @@ def _plain(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "isna"):
-        return _without_gaps(value)
+        return _without_gaps(_plain(value.to_numpy()) if value.dtype == "float32" else value.tolist())
     if kind == "M":
         return value.astype("datetime64[us]").tolist()
     if kind == "f" and not value.shape:
@@ -70,18 +71,24 @@ def _with_plain_keys(value: Any) -> Any:
     return value if isinstance(value, _PLAIN) else _with_plain_keys(_plain(value))
 
 
-def _without_gaps(column: Any) -> list[Any]:
+def _without_gaps(cells: list[Any]) -> list[Any]:
     """In pandas NaN means missing, as it does once the same frame is saved for a reference."""
-    cells = column.to_numpy() if getattr(column, "dtype", None) == "float32" else column
-    found = column.tolist() if cells is column else _plain(cells)
-    return [None if missing else cell for cell, missing in zip(found, column.isna().tolist(), strict=True)]
+    return [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+
+
+def _records(frame: Any) -> list[dict[Any, Any]]:
+    """By way of one array: taking a frame's columns one at a time costs ten times as much for a single row."""
+    cells, names = frame.to_numpy(dtype=object), frame.columns.tolist()
+    if singles := [at for at, dtype in enumerate(frame.dtypes) if dtype.type.__name__ == "float32"]:
+        cells = cells.copy()
+        cells[:, singles] = frame.iloc[:, singles].to_numpy("float32", na_value=math.nan).astype(str).astype(float)
+    return [dict(zip(names, _without_gaps(row), strict=True)) for row in cells.tolist()]
 
 
 def each(values: Any) -> list[Any]:
     """The rows of a list, array, Series or DataFrame, by position."""
-    if hasattr(values, "columns"):
-        columns = [_without_gaps(column) for _, column in values.items()]
-        return [dict(zip(values.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+    if hasattr(values, "columns") and len(values.shape) == 2:
+        return _records(values)
     if isinstance(values, str | bytes | Mapping):
         raise TypeError(f"a {type(values).__name__} is not a value for each row")
     return list(_plain(values) if hasattr(values, "tolist") else values)

@@ -127,6 +127,14 @@ def test_numpy_and_pandas_values_mean_what_plain_ones_do(client):
     assert client.summary("batch")["features"]["rate"]["mean"] == 0.1
 
 
+def test_a_frame_of_one_type_and_a_series_keep_their_values(client):
+    client.log("alike", 1, features=pd.DataFrame({"joined": pd.to_datetime(["2020-01-02"]).as_unit("ns")}))
+    client.log("alike", 1, features=pd.Series({"rate": 0.1, "columns": 3, "gap": np.nan}, dtype="float32"))
+    client.flush()
+    features = client.summary("alike")["features"]
+    assert {name: found.get("mean") for name, found in features.items()} == {"joined": None, "rate": 0.1, "columns": 3}
+
+
 def test_a_row_is_logged_as_it_was_at_the_call(client):
     @dataclass
     class Request:
