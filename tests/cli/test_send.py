@@ -93,3 +93,68 @@ def test_a_second_service_cannot_open_the_same_data(driftline, served):
     [line] = result.stderr.splitlines()
     assert result.exit_code == 2
     assert "in use by another process" in line
+
+
+def test_a_teams_own_names_work_over_http_and_in_send_and_replay(driftline, send, served):
+    settings = {"columns": {"id": "Loan", "timestamp": "created_at", "prediction": "y_pred", "label": "y_true"}}
+    rows = "Loans, March\nloan;created_at;y_pred;age\n007;2025-03-17 15:00;1;41,5\n008;2025-03-17 15:10;1;29,5\n"
+    Path("rows.csv").write_text(rows)
+    Path("labels.jsonl").write_text('{"loan": "007", "y_true": 1}\n{"loan": "008", "y_true": 0}\n')
+    Path("config.yaml").write_text(json.dumps({"models": {"model": settings}}))
+    for model in ("sent", "posted"):
+        served.client.put(f"/v1/models/{model}", json=settings).raise_for_status()
+    for kind, name, form in (("predictions", "rows.csv", "text/csv"), ("labels", "labels.jsonl", "application/jsonl")):
+        send(kind, name, "--model", "sent")
+        served.client.post(f"/v1/models/posted/{kind}", content=Path(name).read_text(), headers={"content-type": form})
+
+    sent, posted = (served.client.get(f"/v1/models/{model}/summary").json() for model in ("sent", "posted"))
+    assert sent == posted
+    assert (sent["metrics"]["accuracy"], list(sent["features"]), sent["features"]["age"]["mean"]) == (
+        0.5,
+        ["age"],
+        35.5,
+    )
+    assert replayed_accuracy(driftline, "rows.csv", "labels.jsonl") == [["2025-03-17T15:00:00Z", 0.5]]
+
+
+def replayed_accuracy(driftline, predictions, labels):
+    files = ("--config", "config.yaml", "--predictions", predictions, "--labels", labels)
+    series = json.loads(driftline("replay", *files, "--format", "json").stdout)["series"]
+    return next(each["points"] for each in series if each["name"] == "accuracy")
+
+
+def test_sagemakers_folders_are_sent_and_replayed_as_they_are(driftline, send, served):
+    for hour, (score, label) in enumerate([(0.9, 1), (0.2, 1)], 15):
+        sides = {"endpointInput": "41,east\n", "endpointOutput": str(score)}
+        capture = {
+            "captureData": {side: {"data": data, "encoding": "CSV"} for side, data in sides.items()},
+            "eventMetadata": {"eventId": "made-up", "inferenceId": hour, "inferenceTime": f"2025-03-17T{hour}:05:00Z"},
+        }
+        truth = {"groundTruthData": {"data": str(label), "encoding": "CSV"}, "eventMetadata": {"eventId": str(hour)}}
+        for name, line in (("capture/loans/AllTraffic", capture), ("truth", truth)):
+            (folder := Path(name, f"2025/03/17/{hour}")).mkdir(parents=True)
+            (folder / "lines.jsonl").write_text(json.dumps(line) + "\n")
+    settings = {"task": "binary", "inputs": ["age", "region"]}
+    Path("config.yaml").write_text(json.dumps({"models": {"model": settings}}))
+    served.client.put("/v1/models/captured", json=settings).raise_for_status()
+
+    assert "2 accepted" in send("predictions", "capture", "--model", "captured").stdout
+    assert "2 accepted" in send("labels", "truth", "--model", "captured").stdout
+    summary = served.client.get("/v1/models/captured/summary").json()
+    assert (summary["metrics"]["accuracy"], summary["features"]["region"]["top"]) == (0.5, {"east": 2})
+    assert [value for _, value in replayed_accuracy(driftline, "capture", "truth")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "outcome"),
+    [
+        ("timestamp,score\n03/04/2025,0.1\n", "1 accepted, 0 duplicates"),
+        ("id,timestamp,score\na,03/04/2025,0.1\nb,23/04/2025,0.2\n", "1 accepted, 1 duplicates"),
+    ],
+)
+def test_refused_rows_get_in_once_the_setting_is_mended(send, served, rows, outcome):
+    model = f"mended-{len(rows)}"
+    Path("rows.csv").write_text(rows)
+    assert "date_order" in send("predictions", "rows.csv", "--model", model).stderr
+    served.client.put(f"/v1/models/{model}", json={"date_order": "day_first"}).raise_for_status()
+    assert outcome in send("predictions", "rows.csv", "--model", model).stdout

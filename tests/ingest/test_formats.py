@@ -28,7 +28,7 @@ from driftline.ingest import (
     read_body,
     read_file,
 )
-from driftline.rows import SCHEMAS
+from driftline.rows import MAX_CLASSES, MAX_FEATURES, SCHEMAS
 from driftline.times import rfc3339
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
@@ -199,8 +199,8 @@ def repeated_text():
 
 OVERSIZED = {
     "gzip": lambda: (gzip.compress(b" " * 2**20) * (MAX_BODY_BYTES // 2**20 + 1), "json"),
-    "features": lambda: ([{"score": 1, "features": {f"f{i}": 1 for i in range(1001)}}], "json"),
-    "classes": lambda: ([{"proba": {f"c{i}": 0 for i in range(1001)}}], "json"),
+    "features": lambda: ([{"score": 1, "features": {f"f{i}": 1 for i in range(MAX_FEATURES + 1)}}], "json"),
+    "classes": lambda: ([{"proba": {f"c{i}": 0 for i in range(MAX_CLASSES + 1)}}], "json"),
     "sparse keys": lambda: ([{"score": 1, f"f{i}": 1} for i in range(20_000)], "jsonl"),
     "empty cells": lambda: (pa.table({"x": pa.nulls(10**9)}), "arrow"),
     "parquet dictionary": lambda: (repeated_text(), "parquet"),

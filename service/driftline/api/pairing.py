@@ -17,7 +17,7 @@ from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
 from driftline.ingest.inference import Row, joined
 from driftline.ingest.tables import interpret
-from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.errors import StoreUnavailable
 from driftline.store.events import Write
 from driftline.store.state.halves import Half
 from driftline.times import MINUTE, micros, rfc3339
@@ -58,8 +58,8 @@ class Pairing:
         )
         try:
             self._settle(now, responses, requests)
-        except StoreUnavailable as error:
-            log.error("KServe's events are left waiting", reason=str(error))
+        except Exception:  # Evaluation comes next, and must not depend on this.
+            log.exception("KServe's events are left waiting")
 
     def complain(self, model: str | None, reason: str) -> None:
         """KServe shows nobody our answer. At most once a minute for a model, as every call is likely to fail alike."""
@@ -93,8 +93,9 @@ class Pairing:
         self._settle(now, 0, 0)
         while self._weight > MAX_WAITING_BYTES * 3 // 4:
             with self._core.state.read() as state:
-                overdue = ((state.halves.oldest() or now) + now) // 2
-            self._settle(max(now, overdue + 1), overdue + 1, overdue + 1)
+                oldest = state.halves.oldest() or now
+            overdue = max(oldest, (oldest + now) // 2)
+            self._settle(max(now, overdue), overdue, overdue)
 
     def _settle(self, now: int, responses_by: int, requests_by: int) -> None:
         with self._core.state.read() as state:
@@ -154,8 +155,10 @@ class Pairing:
             batch = interpret(Chunk(rows, range(1, len(rows) + 1)), "predictions", dialect, now)
             write = Write("predictions", model, batch.table, micros(now), refused=batch.refused_fields)
             receipt = self._core.events.write(write).result()
-        except (BadInput, LimitReached) as error:
-            if len(calls) > 1:  # One call that is past a limit must not cost the others.
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            if len(calls) > 1:  # One call that cannot be stored, as past a limit, must not hold up the others.
                 self._insert(model, calls[: len(calls) // 2])
                 self._insert(model, calls[len(calls) // 2 :])
             else:

@@ -5,15 +5,15 @@ names in `columns:`, make fields of them.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Dialect, TooLarge
-from driftline.ingest.limits import MAX_CALL_ROWS, MAX_TEXT_LENGTH
-from driftline.rows import MAX_FEATURES
+from driftline.ingest.limits import MAX_CALL_ROWS, MAX_CALL_VALUES, MAX_TEXT_LENGTH
+from driftline.rows import MAX_FEATURES, MAX_NAME_LENGTH
 
 Row = dict[str, Any]
 
@@ -33,7 +33,7 @@ def input_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
     [{'id': 'c', 'features': {'age': 41, 'region': 'east'}}]
     """
     found = _instances(payload, _INPUT_KEYS, len(dialect.inputs))
-    return _identified([_input(_cells(instance), dialect) for instance in found], payload, call)
+    return _identified((_input(_cells(instance), dialect) for instance in found), payload, call)
 
 
 def output_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
@@ -43,8 +43,8 @@ def output_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
     """
     found = _instances(payload, _OUTPUT_KEYS, len(dialect.outputs))
     version = payload.get("model_version") if isinstance(payload, dict) else None
-    common = {"version": version} if version else {}
-    return _identified([common | _output(_cells(instance), dialect) for instance in found], payload, call)
+    common = {"version": values.check_name(str(version), "model_version")} if version else {}
+    return _identified((common | _output(_cells(instance), dialect) for instance in found), payload, call)
 
 
 def joined(inputs: Sequence[Row | None], outputs: Sequence[Row | None], call: str) -> list[Row]:
@@ -66,7 +66,12 @@ def row_ids(call: str, count: int) -> list[str]:
     return [call] if count == 1 else [f"{call}:{at}" for at in range(count)]
 
 
-def _identified(rows: list[Row], payload: Any, call: str) -> list[Row]:
+def _identified(made: Iterable[Row], payload: Any, call: str) -> list[Row]:
+    rows, size = [], 0
+    for row in made:  # Counted as they are made, since a value with its name takes far more room than one without.
+        rows.append(row)
+        if (size := size + sum(len(cell) for cell in row.values() if isinstance(cell, dict))) > MAX_CALL_VALUES:
+            raise TooLarge(f"one call is past the limit of {MAX_CALL_VALUES:,} values; use `driftline send`")
     if isinstance(payload, dict):
         call = _id(payload.get("id")) or call
     ids = row_ids(call, len(rows))
@@ -151,6 +156,8 @@ def _cells(instance: Any) -> Row:
     """By name: single values, objects, and flat lists of several values."""
     cells = {}
     for name, cell in (instance if isinstance(instance, dict) else {_UNNAMED: instance}).items():
+        if len(name) > MAX_NAME_LENGTH:
+            raise TooLarge(f"the name {values.shown(name)} is past the limit of {MAX_NAME_LENGTH} characters")
         flat = _flat(cell)
         cells[name] = flat[0] if len(flat) == 1 else flat
     return cells

@@ -14,9 +14,10 @@ MAX_ROW_BYTES = 8 * MIB
 MAX_DEPTH = 10
 MAX_TEXT_LENGTH = 100_000
 MAX_ID_LENGTH = 1000
-MAX_EMBEDDING = 4096
+MAX_EMBEDDING = 8192
 MAX_ERRORS = 100
 MAX_CALL_ROWS = 100_000  # in one request to a model server
+MAX_CALL_VALUES = 2_000_000
 
 # Input is worked through in chunks of about this size, which bounds the memory that parsing takes.
 CHUNK_ROWS = 20_000

@@ -1,11 +1,11 @@
 """A model server's requests and responses, each until its other half comes."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic_core import from_json, to_json
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -70,7 +70,7 @@ class Halves:
         """Gives the weight added. A half that comes twice is kept once."""
         records = []
         for half in {tuple(half.key.values()): half for half in given}.values():
-            rows = to_json(half.rows, inf_nan_mode="constants")
+            rows = json.dumps(half.rows, separators=(",", ":")).encode()
             records.append(half.key | {"arrived": half.arrived, "weight": len(rows) + _OVERHEAD, "rows": rows})
         if records:
             self.remove(given)
@@ -83,7 +83,7 @@ class Halves:
             self._connection.execute(delete(halves).where(*same), [half.key for half in given])
 
     def ready(self, arrived_by: int, overdue_by: int) -> list[list[Half]]:
-        """The halves of some of the calls whose response has its request, or is overdue. Oldest first."""
+        """The halves of some of the calls whose response has its request, or is overdue."""
         request = halves.alias()
         asked = exists().where(
             request.c.source == halves.c.source, request.c.call == halves.c.call, request.c.side == "request"
@@ -142,4 +142,4 @@ class Halves:
 
 
 def _half(row: Any) -> Half:
-    return Half(Source.from_key(row.source), row.call, row.side, row.time, row.arrived, from_json(row.rows))
+    return Half(Source.from_key(row.source), row.call, row.side, row.time, row.arrived, json.loads(row.rows))
