@@ -19,9 +19,13 @@ _NO_TELEMETRY = dict.fromkeys(("DO_NOT_TRACK", "EVIDENTLY_DISABLE_TELEMETRY", "N
 
 def run_peer(name: str, folder: Path) -> dict[str, Any]:
     module = "with_" + name.lower().replace("-", "_")
-    command = [_python(name), HERE / "adapters" / "run.py", module, folder]
-    subprocess.run(command, check=True, env=os.environ | _NO_TELEMETRY, stdout=sys.stderr)
+    run_adapter(name, "run.py", module, folder)
     return json.loads((folder / f"{module}.json").read_text())
+
+
+def run_adapter(name: str, script: str, *arguments: str | Path) -> None:
+    command = [_python(name), HERE / "adapters" / script, *arguments]
+    subprocess.run(command, check=True, env=os.environ | _NO_TELEMETRY, stdout=sys.stderr)
 
 
 def _python(name: str) -> Path:

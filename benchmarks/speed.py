@@ -17,7 +17,6 @@ from driftline.monitor.model.walk import ModelWalk
 from driftline.monitor.walk import Choice, Context, Progress
 from driftline.times import FOREVER, SECOND, micros
 from driftline_detectors.book import Book, Groups
-from driftline_detectors.summaries import summarise_rows
 
 
 def one_window(reference: pd.DataFrame, before: pd.DataFrame, window: pd.DataFrame) -> tuple[float, float]:
@@ -57,8 +56,9 @@ def _in_memory(core: Driftline, window: pd.DataFrame, start: int) -> float:
     for memory in memories:
         walk.memory, lane, began = memory, memory.lanes[0], time.process_time()
         times, codes = np.unique(walk.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
-        sums = summarise_rows(walk.reader.rows(table), Groups(codes, len(times)), lane.layout, walk.grid.zone)
-        book = Book.of(times / SECOND, sums | {("offered",): sums["rows",]})
+        book = Book.of(
+            times / SECOND, walk.summariser.sums_of(lane, walk.reader.rows(table), Groups(codes, len(times)))
+        )
         # The walk's own steps, so that a check added to the engine is timed too.
         walk._step(start, step := [Summary(book)])
         walk._chart((start, start + walk.window), {start: step})

@@ -41,6 +41,39 @@ def orders(start, hours, per_hour=100, seed=0, labels=False):
     return rows.assign(label=(random.random(size) < rows.score).astype(int)) if labels else rows
 
 
+def scored(rows, weight=3.0, seed=0):
+    """The orders as a real model would have scored them, from the basket and the age, with labels that fit."""
+    score = 1 / (1 + np.exp(0.5 - weight * (np.log(rows.basket) - 3) + 0.05 * (rows.age - 40)))
+    label = np.random.default_rng([seed, len(rows)]).random(len(rows)) < score
+    return rows.assign(score=score.round(5), prediction=(score > 0.5).astype(int), label=label.astype(int))
+
+
+def borderline(rows):
+    """Orders that the model finds hard take the place of the others."""
+    hard = rows.sample(len(rows), replace=True, weights=(rows.score * (1 - rows.score)) ** 3, random_state=0)
+    return hard.set_index(rows.index).assign(id=rows.id, timestamp=rows.timestamp)
+
+
+def chats(start, hours, per_hour=40, new=0.0, seed=0, shares=None):
+    """Messages for an intent classifier that knows six intents. A share of them have a seventh."""
+    random, centres = (
+        np.random.default_rng([seed, int(start.timestamp())]),
+        np.random.default_rng(0).normal(size=(7, 32)),
+    )
+    size = hours * per_hour
+    intent = np.where(random.random(size) < new, 6, random.choice(6, size, p=shares))
+    embedding = centres[intent] + random.normal(0, 0.8, (size, 32))
+    odds = np.exp(embedding @ centres[:6].T / 6)
+    columns = {f"proba.intent-{n}": odds[:, n] / odds.sum(axis=1) for n in range(6)}
+    return pd.DataFrame(columns).assign(
+        id=[f"{int(start.timestamp())}-{n}" for n in range(size)],
+        timestamp=start + pd.to_timedelta(np.arange(size) * 3600 // per_hour, "s"),
+        prediction=[f"intent-{n}" for n in odds.argmax(axis=1)],
+        label=[f"intent-{n}" for n in intent],
+        embedding=list(embedding),
+    )
+
+
 def arrow_bytes(rows):
     table, sink = pa.Table.from_pandas(rows, preserve_index=False), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:

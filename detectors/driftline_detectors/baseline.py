@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftline_detectors.book import Book, Groups, commonest
+from driftline_detectors.book import Book, Column, Groups, commonest
 from driftline_detectors.calendar import Calendar
 from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.fairness import count_groups
@@ -30,11 +30,12 @@ class Choices:
     window: float = 3600
     window_starts: Callable[[Floats], Floats] = lambda times: times // 3600 * 3600
     kinds: Mapping[str, Kind] = field(default_factory=dict)
-    checks: Collection[str] = tuple(POOLED_CHECKS)
+    switched_off: Collection[str] = ()
     check_effects: Mapping[str, float] = field(default_factory=dict)
     feature_effects: Mapping[str, float] = field(default_factory=dict)
     protected: list[str] = field(default_factory=list)
     favourable: str | None = None
+    tolerances: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,16 +68,15 @@ def layout_of(reference: Rows, choices: Choices, besides: Collection[str] = ()) 
 def fit_rows(
     reference: Rows, layout: Layout, choices: Choices, live: Rows | None = None, troubles: Troubles | None = None
 ) -> Half:
-    def summary(rows: Rows) -> Book:
-        rows, times, groups = _by_window(rows, choices)
+    def summarise(rows: Rows, groups: Groups) -> dict[Column, Floats]:
         sums = summarise_rows(rows, groups, layout, choices.calendar.zone)
         sums |= count_groups(rows, groups, choices.protected, choices.favourable)
-        return Book.of(times, sums | {("offered",): sums["rows",]})
+        return sums | {("offered",): sums["rows",]}
 
-    book = summary(reference)
+    book, seen = by_window(summarise, reference, choices), by_window(summarise, live, choices) if live else None
     known = _known(book, layout, choices)
     signals = _chosen([s for check in POOLED_CHECKS.values() for s in check.of_rows(known)], choices)
-    return Half(known.sums, fit_norm(signals, book, choices.calendar, summary(live) if live else None, troubles))
+    return Half(known.sums, fit_norm(signals, book, choices.calendar, seen, troubles))
 
 
 def fit_labels(reference: Rows, layout: Layout, choices: Choices, troubles: Troubles | None = None) -> Half:
@@ -92,6 +92,25 @@ def fit_labels(reference: Rows, layout: Layout, choices: Choices, troubles: Trou
     known = _known(book, layout, choices)
     signals = _chosen([s for check in POOLED_CHECKS.values() for s in check.of_labels(known)], choices)
     return Half(known.sums, fit_norm(signals, book, choices.calendar, None, troubles, by_class))
+
+
+def fit_learned(
+    summarise: Callable[[Rows, Groups], dict[Column, Floats]],
+    signals: Callable[[Known], list[Signal]],
+    reference: Rows,
+    choices: Choices,
+    live: Book | None = None,
+    troubles: Troubles | None = None,
+) -> Half:
+    """The baseline of what a secondary model makes of rows."""
+    book = by_window(summarise, reference, choices)
+    known = _known(book, Layout(), choices)
+    return Half(known.sums, fit_norm(_chosen(signals(known), choices), book, choices.calendar, live, troubles))
+
+
+def by_window(summarise: Callable[[Rows, Groups], dict[Column, Floats]], rows: Rows, choices: Choices) -> Book:
+    rows, times, groups = _by_window(rows, choices)
+    return Book.of(times, summarise(rows, groups))
 
 
 def _by_window(rows: Rows, choices: Choices) -> tuple[Rows, Floats, Groups]:
@@ -120,4 +139,5 @@ def _chosen(signals: list[Signal], choices: Choices) -> list[Signal]:
         effect = choices.check_effects.get(signal.check)
         return signal if effect is None else replace(signal, min_effect=effect, doubling=False)
 
-    return [adjusted(signal) for signal in signals if signal.check in choices.checks]
+    kept = [adjusted(signal) for signal in signals if signal.check not in choices.switched_off]
+    return [replace(signal, min_effect=signal.min_effect * choices.tolerances.get(signal.check, 1)) for signal in kept]

@@ -120,6 +120,7 @@ class Standard:
     favourable: str
     reference: Book
     zone: tzinfo
+    tolerance: float = 1
 
 
 def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: Standard) -> list[str] | None:
@@ -137,7 +138,7 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
         # The shortest span that is sure of its side decides. Fair is well within the bar, or far from the gap it had.
         worst = trouble.size if trouble else 0
         fair = (spans >= 3) & (excess <= 0) & ((excess <= worst - _CALM * error) | (spans == POOL))
-        if not (sure := np.flatnonzero((excess >= _SURE * error) | fair)).size:
+        if not (sure := np.flatnonzero((excess >= standard.tolerance * _SURE * error) | fair)).size:
             continue
         line = int(sure[0])
         start = float(pooled.times[line])

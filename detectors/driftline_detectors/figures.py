@@ -1,7 +1,7 @@
 """The named series, worked out from sums. Each line of the book may be one window or many."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -149,5 +149,10 @@ _FORMULAS: dict[str, Callable[[Figures, str], Figure]] = {
     "log_loss": lambda f, _: f.mean("loss"),
     "mae": lambda f, _: f.mean("miss"),
     "rmse": _rmse,
+    **dict.fromkeys(("estimated_accuracy", "estimated_mae"), lambda f, _: f.mean("expected")),
+    "estimated_f1": lambda f, _: replace(f.share(("estimated", "f1"), ("estimable", "f1")), measure=None),
+    "estimated_roc_auc": lambda f, _: replace(
+        f.share(("estimated", "roc_auc"), ("estimable", "roc_auc")), measure=None
+    ),
 }
 ROW_SERIES = ("mean_score", "mean_prediction", "predicted_share", "missing_share", "drift", "disparate_impact")

@@ -33,3 +33,5 @@ class Finding:
     """What was measured, from which the change can be traced back to rows."""
     scope: str | None = None
     """The version or slice whose rows it is about, if not all of them."""
+    examples: tuple[str, ...] = ()
+    """The ids of rows that show it, where the check itself has found them."""

@@ -24,6 +24,8 @@ class Bounds:
     name: str
     low: float | None
     high: float | None
+    tolerance: float = 1
+    """Multiplies how sure a sample must be that it is past a bound."""
 
     def crossed(self, value: float) -> bool:
         return (self.low is not None and value < self.low) or (self.high is not None and value > self.high)
@@ -53,7 +55,7 @@ def judge_pooled_limit(figure: Figure, starts: Floats, windows: Sequence[int], b
             gap = distance(figure.value, np.full(len(starts), limit), shares, spread, cautious=True)
             past = np.maximum(past, side * gap * np.sqrt(figure.rows))
     for value, rows, start, count, z in zip(figure.value.tolist(), figure.rows, starts, windows, past, strict=True):
-        if rows >= MIN_ROWS and z >= _SURE:
+        if rows >= MIN_ROWS and z >= bounds.tolerance * _SURE:
             found = bounds.breach(value, float(start), f"{counted(rows, 'row')} since {moment(start, zone)}")
             return replace(found, measure=figure.measure)
         sure = z <= -_SURE or (z <= 0 and count == windows[-1])

@@ -1,6 +1,6 @@
-"""A class appears, among predictions or labels, that the reference lacks.
+"""A class appears, among predictions, labels or reviewed rows, that the reference lacks.
 
-Blind to a new kind of case that the model files under an old class and nobody labels.
+A new kind of case that the model files under an old class, and nobody labels, is left to `learned.clusters`.
 """
 
 from datetime import tzinfo
@@ -12,13 +12,19 @@ from driftline_detectors.finding import Finding
 from driftline_detectors.pooling import Trouble, Watch
 from driftline_detectors.words import counted, moment, percent
 
-_AMONG = {"predicted": ("classified", "predictions"), "label": ("labelled", "labels")}
+_AMONG = {
+    "predicted": ("classified", "predictions"),
+    "label": ("labelled", "labels"),
+    "reviewed": ("reviews", "reviewed rows"),
+}
 _FEWEST = 3  # One or two rows may be a typing mistake.
 _PLENTY = 10
 _CHANCE = 1e-3
 
 
-def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], reference: Book, zone: tzinfo) -> None:
+def judge_novelty(
+    watch: Watch, book: Book, kind: str, known: list[str], reference: Book, zone: tzinfo, tolerance: float = 1
+) -> None:
     """Breaches at ten rows, or at three if so many so soon could not have been missed by the reference.
 
     >>> from datetime import UTC
@@ -49,11 +55,12 @@ def judge_novelty(watch: Watch, book: Book, kind: str, known: list[str], referen
         if not len(found):
             continue
         count, total = seen[found[0] :].sum(), rows[found[0] : found[-1] + 1].sum()
-        unlikely = count >= _FEWEST and (total / (total + reference_rows)) ** count <= chance
-        if trouble or unlikely or count >= plenty:
+        unlikely = count >= tolerance * _FEWEST and (total / (total + reference_rows)) ** count <= chance
+        if trouble or unlikely or count >= tolerance * plenty:
             first, share = float(times[found[0]]), float(count / total)
             extent = f"({count:,.0f} of {counted(total, 'row')} since {moment(first, zone)})"
             summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} {extent}"
             since = trouble.finding.since if trouble else first
-            finding = Finding("breach", summary, share, (0.0, 0.0), since, measure=((kind, name), (among,)))
+            measure = None if kind == "reviewed" else ((kind, name), (among,))
+            finding = Finding("breach", summary, share, (0.0, 0.0), since, measure=measure)
             watch.troubles[topic] = Trouble("novel_class", name, finding, size=share, seen=float(times[found[-1]]))

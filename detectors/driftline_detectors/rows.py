@@ -1,10 +1,11 @@
 """A model's rows as plain arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from driftline_detectors.finding import Flags, Floats, Ints
 
@@ -91,6 +92,8 @@ class Rows:
     score: Floats
     proba: dict[str, Floats] = field(default_factory=dict)
     features: dict[str, Feature] = field(default_factory=dict)
+    embedding: NDArray[np.float32] | None = None
+    """NaN for a row that has none."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -103,7 +106,11 @@ class Rows:
             self.score[which],
             {name: values[which] for name, values in self.proba.items()},
             {name: feature[which] for name, feature in self.features.items()},
+            None if self.embedding is None else self.embedding[which],
         )
+
+    def embedded(self, embedding: NDArray[np.float32] | None) -> "Rows":
+        return replace(self, embedding=embedding)
 
     @cached_property
     def outputs(self) -> dict[str, Feature]:

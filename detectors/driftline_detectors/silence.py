@@ -31,6 +31,8 @@ class SilenceSettings:
     """False alerts allowed in 90 days."""
     window: float | None = None
     """If set, times are the ends of the windows that had rows. If not, each point comes at a cadence to be learned."""
+    tolerance: float = 1.0
+    """Multiplies how much may be missed."""
 
 
 @dataclass
@@ -205,6 +207,9 @@ class _Gap:
 
     def _allowance(self) -> float:
         """How much may be missed: in rows for a windowed source, or else in points."""
+        return self.settings.tolerance * self._longest_likely()
+
+    def _longest_likely(self) -> float:
         state = self.state
         odds = math.log(max(3 * 90 * DAY / self.step / self.settings.budget, 20))
         # With no gaps on record: Poisson odds for rows, and for points a miss as rare as the record can show.

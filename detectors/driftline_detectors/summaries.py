@@ -27,12 +27,12 @@ class Layout:
 
 
 def summarise_rows(rows: Rows, groups: Groups, layout: Layout, zone: tzinfo) -> dict[Column, Floats]:
-    sums: dict[Column, Floats] = {("rows",): groups.count()} | _moments("score", rows.score, groups)
+    sums: dict[Column, Floats] = {("rows",): groups.count()} | moments("score", rows.score, groups)
     if isinstance(rows.prediction, Words):
         sums["classified",] = groups.count(rows.prediction.codes >= 0)
         sums |= groups.words(("predicted",), rows.prediction, _classes(layout, rows.prediction))
     else:
-        sums |= _moments("prediction", rows.prediction, groups)
+        sums |= moments("prediction", rows.prediction, groups)
     outputs = {name: output for name, output in rows.outputs.items() if name in layout.shapes}
     for name, feature in (rows.features | outputs).items():
         shape = layout.shapes.get(name)
@@ -56,9 +56,9 @@ def summarise_labels(
     predicted, label = rows.prediction, rows.label
     if not isinstance(predicted, Words) or not isinstance(label, Words):
         error = np.clip(np.asarray(predicted), -_HUGE, _HUGE) - np.clip(np.asarray(label), -_HUGE, _HUGE)
-        sums |= _moments("error", error, groups) | _moments("miss", np.abs(error), groups)
+        sums |= moments("error", error, groups) | moments("miss", np.abs(error), groups)
         sums["under",] = groups.count(error < 0)
-        return sums | _moments("outcome", np.asarray(label), groups)
+        return sums | moments("outcome", np.asarray(label), groups)
     right = (predicted.coded_as(label.names) == label.codes) & (label.codes >= 0)
     classes = list(dict.fromkeys(_classes(layout, label) + _classes(layout, predicted)))
     sums["right",] = groups.count(right)
@@ -69,8 +69,8 @@ def summarise_labels(
         sums["surplus", "sum", name], sums["surplus", "squares", name] = guess - actual, guess + actual - 2 * hit
     chances = probabilities(rows, target)
     for name, chance in chances.items():
-        sums |= _moments("gap", chance - label.equals(name), groups, name) | {("chance", name): groups.sum(chance)}
-    sums |= _moments("loss", losses(label, chances, target), groups)
+        sums |= moments("gap", chance - label.equals(name), groups, name) | {("chance", name): groups.sum(chance)}
+    sums |= moments("loss", losses(label, chances, target), groups)
     if ranks and target.positive in chances:
         chance, positive = chances[target.positive], label.equals(target.positive)
         bins = np.where(np.isnan(chance), -1, np.searchsorted(_RANK_EDGES, chance))
@@ -104,7 +104,7 @@ def _classes(layout: Layout, words: Words) -> list[str]:
     return layout.classes + commonest(words, _STRANGERS if layout.classes else MAX_CLASSES, set(layout.classes))
 
 
-def _moments(name: str, values: Floats, groups: Groups, *subject: str) -> dict[Column, Floats]:
+def moments(name: str, values: Floats, groups: Groups, *subject: str) -> dict[Column, Floats]:
     known = ~np.isnan(values)
     if not known.any():
         return {}

@@ -19,6 +19,8 @@ class Target:
     negative: str | None = None
     booleans_as_numbers: bool = False
     """Whether `true` is the class `1`, as when predictions come from Python and labels from SQL."""
+    coded: bool = False
+    """Whether classes are numbers or booleans, among which a label `NA` can only be a gap."""
 
 
 def infer_target(

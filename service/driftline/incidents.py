@@ -11,8 +11,8 @@ from driftline.times import micros, rfc3339
 
 # From cause to effect: data stops or breaks, inputs shift, outputs follow, and then quality and the business.
 _UPSTREAM_FIRST = [
-    *("no_data", "data_quality", "feature_drift", "novel_class", "class_fusion", "class_imbalance"),
-    *("performance", "prediction_bias", "fairness", "limit", "seasonal_anomaly"),
+    *("no_data", "data_quality", "feature_drift", "model_change", "novel_class", "class_fusion", "class_imbalance"),
+    *("performance", "estimated_performance", "prediction_bias", "fairness", "limit", "seasonal_anomaly"),
 ]
 
 

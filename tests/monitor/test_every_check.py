@@ -8,7 +8,7 @@ import pytest
 
 from driftline.config import CHECKS
 from driftline.times import FOREVER
-from stories import DAY, HOUR, MODEL, MONDAY, Shop, orders, when
+from stories import DAY, HOUR, MODEL, MONDAY, Shop, borderline, orders, scored, when
 
 ONSET, HOURS = MONDAY + 3 * DAY + 10 * HOUR, 8
 LIMITS = [{"series": "missing_share", "subject": "age", "max": 0.2}]
@@ -24,11 +24,10 @@ FAULTS = {
     "feature_drift": ("basket", lambda rows: rows.assign(basket=rows.basket * 1.6)),
     "data_quality": ("age", lambda rows: rows.assign(age=np.inf)),
     "limit": ("missing_share", lambda rows: rows.assign(age=np.nan)),
+    "estimated_performance": ("accuracy", borderline),
+    "model_change": (None, lambda rows: scored(rows, weight=1.5)),
 }
-
-
-def traffic(start, hours):
-    return third_class(orders(start, hours, 200, labels=True))
+NEED_A_REAL_MODEL = ("estimated_performance", "model_change")
 
 
 def third_class(rows):
@@ -36,12 +35,19 @@ def third_class(rows):
     return rows.drop(columns="score").assign(prediction=rows.prediction.mask(older, 2), label=rows.label.mask(older, 2))
 
 
+def model_for(check):
+    return scored if check in NEED_A_REAL_MODEL else third_class
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     shops = []
 
     @cache
-    def run(fault=None, off=None, hours=24 * 5):
+    def run(fault=None, off=None, hours=24 * 5, model=None):
+        def traffic(start, hours):
+            return (model or model_for(fault))(orders(start, hours, 200, labels=True))
+
         shop = Shop(tmp_path_factory.mktemp("shop"))
         shops.append(shop)
         shop.configure(limits=LIMITS, protected=["country"], favorable_class=1, checks={off: "off"} if off else {})
@@ -61,7 +67,9 @@ def run(tmp_path_factory):
 
 
 def test_healthy_points_lie_within_their_bands(run):
-    points = [point for series in run().core.series(MODEL, (-FOREVER, FOREVER)) for point in series.points]
+    points = [
+        point for series in run(model=third_class).core.series(MODEL, (-FOREVER, FOREVER)) for point in series.points
+    ]
     banded = [point for point in points if point.low is not None]
     assert len(banded) > len(points) / 2
     assert all(point.low <= point.value <= point.high for point in banded)
@@ -70,9 +78,9 @@ def test_healthy_points_lie_within_their_bands(run):
 @pytest.mark.parametrize("check", CHECKS)
 class TestEveryCheck:
     def test_accepts_healthy_traffic(self, run, check):
-        shop = run()
+        shop = run(model=model_for(check))
         if not shop.core.status(MODEL).live:
-            shop.trades(4, third_class, per_hour=200, labels=True)
+            shop.trades(4, model_for(check), per_hour=200, labels=True)
         assert shop.checks()[check].status == "ok"
         assert shop.alerts() == []
 
@@ -90,7 +98,7 @@ class TestEveryCheck:
         assert "nan" not in json.dumps(alert.as_json(None), allow_nan=False)
 
     def test_admits_when_it_has_too_little(self, run, check):
-        status = run(hours=1).checks()[check]
+        status = run(hours=1, model=model_for(check)).checks()[check]
         assert (status.status, len(status.reason) > 10) == ("unknown", True)
 
     def test_can_be_switched_off(self, run, check):

@@ -14,6 +14,7 @@ from driftline_detectors.target import Target
 
 _OF_FEATURES = ("upto", "above", "is", "new", "missing", "non_finite", "mistyped", "outside", "repeats")
 _OF_OUTPUTS = ("predicted", "score", "prediction")
+_OF_STUDIES = ("expected", "departed")
 _CHUNK = 2000
 _NAMES = {
     "is": "the share with that value of {0}",
@@ -28,6 +29,8 @@ _NAMES = {
     "score": "the mean score",
     "prediction": "the mean prediction",
     "right": "accuracy",
+    "expected": "the estimate",
+    "departed": "the share with another answer",
     "hit": "the precision of class {0}",
     "recall": "the recall of class {0}",
     "loss": "log loss",
@@ -54,7 +57,7 @@ def name_of(measure: Measure | None) -> str:
 
 
 def needs_labels(measure: Measure) -> bool:
-    return measure[0][0] not in (*_OF_FEATURES, *_OF_OUTPUTS, "refused")
+    return measure[0][0] not in (*_OF_FEATURES, *_OF_OUTPUTS, *_OF_STUDIES, "refused")
 
 
 def parts_of(rows: Rows, measure: Measure, target: Target, layout: Layout, after: Flags) -> tuple[Floats, Flags]:

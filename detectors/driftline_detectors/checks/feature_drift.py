@@ -52,4 +52,4 @@ def describe(seen: Evidence) -> str:
     return f"{what} {verb} from {percent(before)} to {percent(after)} of predictions {seen.extent()}"
 
 
-CHECK = PooledCheck(0.2, describe, of_rows=signals, needs="needs features that are numbers or categories")
+CHECK = PooledCheck(0.17, describe, of_rows=signals, needs="needs features that are numbers or categories")

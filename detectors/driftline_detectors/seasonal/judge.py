@@ -104,10 +104,12 @@ def judge_series(
             edges = [factor * edge + shift for factor, shift in state.moves for edge in (least, most)]
             least, most = min(least, *edges), max(most, *edges)
             spread *= max(ROUGHLY, *(factor for factor, _ in state.moves))
-        slack = settings.min_effect * abs(expected)
+        slack = settings.tolerance * settings.min_effect * abs(expected)
         bars = outlook.bars_at(least, spread, error)
-        if settings.rise_bar != 1:
-            bars = [*bars[: len(SPANS)], *(settings.rise_bar * bar for bar in bars[len(SPANS) :])]
+        if settings.rise_bar != 1 or settings.tolerance != 1:
+            bars = [
+                settings.tolerance * (settings.rise_bar if at >= len(SPANS) else 1) * b for at, b in enumerate(bars)
+            ]
         low = least - max(bars[0] * spread, slack)
         high = most + max(bars[len(SPANS)] * spread, slack)
         if not outlook.signed and value >= 0:

@@ -17,5 +17,7 @@ class SeasonalSettings:
     """False alerts allowed in 90 days. A smaller budget raises the bar."""
     min_effect: float = 0.0
     """A departure below this share of the expected value never alerts."""
+    tolerance: float = 1.0
+    """Multiplies every bar."""
     rise_bar: float = 1.0
     """How many times higher the bar is for a rise, in a series whose rises are seldom harm."""

@@ -1,5 +1,115 @@
 """What is known of a model without its labels."""
 
-from fastapi import APIRouter
+from typing import Annotated, Any, Literal
 
-router = APIRouter(tags=["Models"])
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from driftline.api import schemas
+from driftline.api.access import Operator, Reader
+from driftline.api.inputs import From, To, span_of
+from driftline.api.service import Running, Service
+from driftline.monitor import insight
+from driftline.monitor.looking import Look
+from driftline.monitor.model.shelf import Shelf
+from driftline.monitor.walk import Choice
+from driftline.sources import Source
+from driftline_detectors.learned.diagnosis import Diagnosis, diagnose
+from driftline_detectors.learned.surrogate import Surrogate
+
+router = APIRouter(prefix="/v1/models/{model}", tags=["Models"])
+
+
+class Imitation(BaseModel):
+    fidelity: float = Field(description="How well the surrogate imitates the model, from 0 to 1. Under 0.8, beware.")
+    output: Literal["log_odds", "prediction", "class"] = Field(description="What it imitates.")
+
+
+class Weight(BaseModel):
+    feature: str
+    importance: float = Field(description="Its share of the mean absolute Shapley values.")
+    drift: float | None = Field(description="The Jensen-Shannon distance from the reference.")
+    weighted_drift: float | None
+
+
+class Importance(Imitation):
+    items: list[Weight]
+
+
+class Row(BaseModel):
+    id: str | None
+    timestamp: schemas.Time
+    version: str | None
+    prediction: str | None
+    score: float | None
+
+
+class Contribution(BaseModel):
+    feature: str
+    value: float | str | None
+    contribution: float
+
+
+class Explanation(Row):
+    base: float
+    imitated: float = Field(description="The surrogate's output: the base and all contributions.")
+    contributions: list[Contribution]
+
+
+class Explanations(Imitation):
+    items: list[Explanation]
+
+
+def look_at(service: Service, model: str) -> Look | None:
+    """None for a model that has settings and no rows."""
+    core, source = service.core, service.existing(Source("model", model))
+    if source not in core.events.newest():
+        return None
+    with core.state.read() as state:
+        choice = Choice.of(state.sources.get(source).choice)
+    return Look.at(core.events, model, core.settings(model), choice, core.status(source))
+
+
+def _with_surrogate(service: Service, model: str) -> tuple[Look, Surrogate]:
+    look = look_at(service, model)
+    if look and (surrogate := Shelf(service.core.state, look.source).get(Surrogate, look.status.surrogate)):
+        return look, surrogate
+    check = service.core.status(Source("model", model)).checks.get("model_change")
+    raise HTTPException(404, "the model has no surrogate" + (f" (model_change: {check.reason})" if check else ""))
+
+
+@router.get("/importance", response_model=Importance)
+def rank_features(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
+    """Each feature's importance, and its drift in a range: by default, the newest 5,000 rows or so."""
+    look, surrogate = _with_surrogate(service, model)
+    items = insight.importance(look, surrogate, span_of(start, to, look.reader.settings.zone))
+    return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}
+
+
+@router.get("/explanations", response_model=Explanations)
+def explain_decisions(
+    _: Operator,
+    service: Running,
+    model: str,
+    ids: Annotated[list[str] | None, Query(alias="id", max_length=100, description="By default, a sample.")] = None,
+    start: From = None,
+    to: To = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Any:
+    """Shapley values of the surrogate, for the rows with these ids or for a sample that is the same every time."""
+    look, surrogate = _with_surrogate(service, model)
+    span = span_of(start, to, look.reader.settings.zone)
+    table = (
+        service.core.events.rows_by_id(model, ids, span)[-limit:] if ids else insight.audit_sample(look, span, limit)
+    )
+    items = insight.explanations(look, surrogate, table)
+    if ids and not items:
+        raise HTTPException(404, "there is no prediction with such an id")
+    return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}
+
+
+@router.get("/diagnosis")
+def diagnose_model(_: Reader, service: Running, model: str) -> Diagnosis:
+    """Whether today's error is bias, variance, input shift or concept shift, and what usually helps."""
+    status = service.core.status(service.existing(Source("model", model)))
+    return diagnose(status.errors, service.core.settings(model).training_error)

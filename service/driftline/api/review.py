@@ -1,5 +1,147 @@
 """The review queue."""
 
-from fastapi import APIRouter
+from dataclasses import asdict, replace
+from typing import Annotated, Any, Literal
 
-router = APIRouter(tags=["Review"])
+import msgspec
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel, Field
+
+from driftline.api import schemas
+from driftline.api.access import Operator
+from driftline.api.inputs import (
+    Cursor,
+    From,
+    JsonObject,
+    Limit,
+    Moment,
+    Position,
+    To,
+    instant,
+    json_body,
+    page,
+    place,
+    span_of,
+)
+from driftline.api.insight import Row, look_at
+from driftline.api.service import Running
+from driftline.ingest import read_body
+from driftline.monitor.examples import nested
+from driftline.monitor.review import ReviewQueue, UnknownRows, Verdict
+from driftline.sources import Source
+from driftline.times import micros
+from driftline_detectors.learned.picking import CannotPick, Reason
+
+router = APIRouter(prefix="/v1/models/{model}/review", tags=["Review"])
+
+_MOST = 1000
+
+
+class Offered(Row):
+    proba: dict[str, float]
+    features: dict[str, float | str]
+    reason: Reason
+    detail: str
+    priority: float | None = Field(description="From 0 to 1, by the measure that `reason` names.")
+
+
+class Given(BaseModel):
+    id: str | int
+    timestamp: Moment | None = Field(None, description="The prediction's; by default, that of the id's newest.")
+    label: str | bool | int | float
+    reason: Reason | Literal["chosen"] = Field(
+        "chosen", description="As it was offered. Only `random` measures quality."
+    )
+
+
+class Labels(BaseModel):
+    items: list[Given] = Field(min_length=1, max_length=_MOST)
+
+
+class Taken(BaseModel):
+    accepted: int
+    measured: int = Field(description="The labels that now count towards measured quality.")
+
+
+class Reviewed(BaseModel):
+    id: str
+    timestamp: schemas.Time
+    label: str
+    reason: str
+    given_by: str | None
+    given_at: schemas.Time
+
+
+@router.get("", response_model=schemas.Page[Offered])
+def offer_rows(
+    _: Operator,
+    service: Running,
+    model: str,
+    strategy: Literal["blend", Reason] = "blend",
+    start: From = None,
+    to: To = None,
+    limit: Annotated[int, Query(ge=1, le=_MOST)] = 100,
+) -> Any:
+    """The unlabelled rows most worth a label; by default, among the newest 20,000. Label them to get the next."""
+    if not (look := look_at(service, model)):
+        return {"items": [], "next": None}
+    queue = ReviewQueue(look, service.core.state, span_of(start, to, look.reader.settings.zone))
+    try:
+        table, picks = queue.offer(strategy, limit)
+    except CannotPick as error:
+        raise HTTPException(422, f"the strategy {strategy} {error}") from None
+    rows = zip(nested(table) if table else [], picks, strict=True)
+    return {"items": [row | pick._asdict() for row, pick in rows], "next": None}
+
+
+_BODY = {
+    "type": "object",
+    "required": ["items"],
+    "properties": {"items": {"type": "array", "items": Given.model_json_schema()}},
+}
+
+
+@router.post("", response_model=Taken, openapi_extra=json_body(_BODY))
+def label_rows(
+    caller: Operator, service: Running, model: str, body: JsonObject, start: From = None, to: To = None
+) -> Any:
+    """Send back the offered items, each with its `label`, and the same range."""
+    items, now = Labels.model_validate(body).items, service.core.clock()
+    if not (look := look_at(service, model)):
+        raise HTTPException(422, "the model has no predictions")
+    settings = look.reader.settings
+    rows = msgspec.json.encode([{"id": item.id, "label": item.label} for item in items])
+    dialect = replace(settings.dialect, columns={}, numeric_target=look.reader.target.task == "regression")
+    batch = read_body(rows, "application/json", None, "labels", dialect, now)
+    if batch.table.num_rows < len(items):
+        why = f"item {batch.errors[0].row}: {batch.errors[0].detail}" if batch.errors else "an item is empty"
+        raise HTTPException(422, f"{why}; no label was kept")
+    verdicts = [
+        Verdict(
+            row["id"], instant(item.timestamp, settings.zone) if item.timestamp else None, row["label"], item.reason
+        )
+        for item, row in zip(items, batch.table.to_pylist(), strict=True)
+    ]
+    queue = ReviewQueue(look, service.core.state, span_of(start, to, settings.zone))
+    try:
+        return {"accepted": len(items), "measured": queue.record(verdicts, caller.name, micros(now))}
+    except UnknownRows as error:
+        raise HTTPException(422, str(error)) from None
+
+
+@router.get("/labels", response_model=schemas.Page[Reviewed])
+def list_reviewed(
+    _: Operator,
+    service: Running,
+    model: str,
+    start: From = None,
+    to: To = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Any:
+    """The labels given in review, in the order in which they were given."""
+    source = service.existing(Source("model", model))
+    span, after = span_of(start, to, service.core.settings(model).zone), place(cursor, tuple[Position, str, Position])
+    with service.core.state.read() as state:
+        given = state.reviews.given(source, span, after, limit + 1)
+    return page(given, limit, lambda review: (review.given_at, review.id, review.timestamp), asdict)

@@ -21,6 +21,8 @@ CheckName = Literal[
     "class_fusion",
     "prediction_bias",
     "performance",
+    "estimated_performance",
+    "model_change",
     "feature_drift",
     "data_quality",
     "fairness",
@@ -34,13 +36,18 @@ RowField = Literal["id", "timestamp", "prediction", "score", "proba", "label", "
 
 CLASS_SERIES = ("predicted_share", "label_share", "precision", "recall")
 FEATURE_SERIES = ("drift", "missing_share")
+ESTIMATED_SERIES = ("estimated_accuracy", "estimated_f1", "estimated_roc_auc", "estimated_mae")
 SERIES = (
     *("volume", "mean_score", "mean_prediction", "prediction_bias", "label_coverage", "disparate_impact"),
     *("accuracy", "f1", "roc_auc", "log_loss", "mae", "rmse"),
+    *ESTIMATED_SERIES,
     *CLASS_SERIES,
     *FEATURE_SERIES,
 )
-_SHARES = ("mean_score", "label_coverage", "accuracy", "f1", "roc_auc", *CLASS_SERIES, *FEATURE_SERIES)
+_SHARES = (
+    *("mean_score", "label_coverage", "accuracy", "f1", "roc_auc"),
+    *(*ESTIMATED_SERIES[:3], *CLASS_SERIES, *FEATURE_SERIES),
+)
 
 
 class Limit(Block):
@@ -134,6 +141,7 @@ class ModelConfig(SourceConfig):
     protected: list[str] = []
     favorable_class: Class | None = None
     class_map: dict[Class, Class] = {}
+    training_error: float | None = Field(None, ge=0, description="1 - accuracy, or the MAE, on its training data.")
     kpis: list[str] = []
     slices: dict[SliceName, Annotated[str, Field(max_length=1000)]] = Field({}, max_length=20)
 

@@ -115,7 +115,17 @@ class Evaluation:
         return episode
 
     def _fingerprint(self) -> str:
-        unjudged = {"owner", "grace", "columns", "inputs", "outputs", "date_order", "kpis", "archived"}
+        unjudged = {
+            "owner",
+            "grace",
+            "columns",
+            "inputs",
+            "outputs",
+            "date_order",
+            "kpis",
+            "archived",
+            "training_error",
+        }
         settings = self._walk.settings.model_dump(mode="json", exclude=unjudged)
         parts = [packing.FORMAT, settings, *self._walk.fingerprint()]
         return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()

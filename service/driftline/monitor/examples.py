@@ -1,4 +1,7 @@
-"""An alert's example rows, as their sender would recognise them."""
+"""Stored rows, as their sender would recognise them."""
+
+import math
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,3 +31,19 @@ def example_rows(events: EventStore, alert: Alert) -> pa.Table:
             merged = parts[0] if len(parts) == 1 else pc.coalesce(parts[0].cast(pa.string()), parts[1])
             columns[f"features.{name}" if name in table.column_names else name] = merged
     return pa.table(columns)
+
+
+def nested(table: pa.Table) -> list[dict[str, Any]]:
+    """Stored rows, each with its `proba` and `features` gathered. JSON has no NaN, so that becomes text."""
+    rows = []
+    for stored in table.to_pylist():
+        row: dict[str, Any] = {"proba": {}, "features": {}}
+        for column, value in stored.items():
+            kind, colon, name = column.partition(":")
+            if not colon:
+                row[column] = value
+            elif value is not None:
+                broken = isinstance(value, float) and not math.isfinite(value)
+                row["proba" if kind + colon == PROBA else "features"][name] = str(value) if broken else value
+        rows.append(row)
+    return rows

@@ -43,16 +43,17 @@ class KpiWalk(Walk[KpiMemory]):
         self.windowed = self.grid is not None
         self.grain = self.grid.grain if self.grid else MINUTE
         name, budget = context.source.name, settings.false_alarm_budget
-        effect = settings.check("seasonal_anomaly").min_effect or 0
+        where = (name, settings.zone, settings.calendar)
+        seasonal, silent = settings.check("seasonal_anomaly"), settings.check("no_data")
         self.pulse = Pulse(
             context,
             settings,
             name,
             "value",
-            SeasonalSettings(name, settings.zone, settings.calendar, settings.direction or "both", budget, effect),
-            SilenceSettings(
-                name, settings.zone, settings.calendar, budget, self.window / SECOND if self.grid else None
+            SeasonalSettings(
+                *where, settings.direction or "both", budget, seasonal.min_effect or 0, seasonal.tolerance
             ),
+            SilenceSettings(*where, budget, self.window / SECOND if self.grid else None, silent.tolerance),
             settings.limits,
             self.grid,
             additive=settings.aggregate in ("sum", "count"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftline.config.watched import SERIES
+from driftline.config.watched import ESTIMATED_SERIES, SERIES
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.store.state import State
@@ -80,7 +80,8 @@ def read_series(
     parts = {
         "pulse": ("volume", "value"),
         "rows": (*ROW_SERIES, "label_coverage"),
-        "labels": set(SERIES) - {"volume", *ROW_SERIES},
+        "estimates": ESTIMATED_SERIES,
+        "labels": set(SERIES) - {"volume", *ROW_SERIES, *ESTIMATED_SERIES},
     }
     found: dict[str, dict[int, list[float | None]]] = defaultdict(dict)
     for part in (part for part, held in parts.items() if not names or set(names) & set(held)):

@@ -6,6 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from driftline_detectors.finding import Status
+from driftline_detectors.learned.diagnosis import Errors
+from driftline_detectors.learned.estimates import Trust
 from driftline_detectors.versions import Verdict
 
 
@@ -52,6 +54,10 @@ class SourceStatus:
     labels_mature_after: int | None = None
     versions: VersionVerdict | None = None
     """How the newest version compares, while more than one has served lately."""
+    estimate: Trust | None = None
+    errors: Errors | None = None
+    surrogate: str | None = None
+    """Its key on the shelf."""
     error: str | None = None
     """Why the last evaluation, or one of its checks, failed."""
     failures: int = 0

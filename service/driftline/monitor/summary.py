@@ -1,21 +1,22 @@
 """Figures over a model's stored predictions, worked out from the rows when someone asks."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from driftline.config import ModelConfig
-from driftline.monitor.model.learning import References
-from driftline.monitor.model.reading import Reader, find_target
+from driftline.monitor.looking import Look
+from driftline.monitor.model.reading import Reader
 from driftline.monitor.status import SourceStatus
 from driftline.monitor.walk import Choice
 from driftline.sources import Source
-from driftline.store.events import EventStore, Span, StoredReference
+from driftline.store.events import EventStore, Span
 from driftline_detectors.book import Book, Groups
 from driftline_detectors.fairness import RATES, measure_fairness
 from driftline_detectors.profile import FeatureProfile, drift_figures
 from driftline_detectors.quality import measure_quality
-from driftline_detectors.rows import Feature, Rows, Words
+from driftline_detectors.rows import Feature, Rows, Words, present
 
 _MOST_CLASSES = 1000
 
@@ -25,9 +26,8 @@ def summarise(
 ) -> dict[str, Any]:
     if Source("model", model) not in events.newest():
         return {"predictions": 0, "labelled": 0, "label_coverage": None, "classes": {}, "metrics": {}, "features": {}}
-    uploaded = References.of(events, model, choice).uploaded
-    upto = events.newest()[Source("model", model)]
-    reader = Reader(events, model, settings, find_target(events, model, settings, uploaded), upto)
+    look = Look.at(events, model, settings, choice, status)
+    reader, upto = look.reader, look.reader.upto
     kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
     profiles = {name: FeatureProfile() for name in reader.features}
     predicted: dict[str, int] = {}
@@ -54,10 +54,11 @@ def summarise(
         for name in sorted({*predicted, *quality["classes"]})
     }
     features = {name: profile.figures(total, kinds.get(name)) for name, profile in profiles.items()}
-    for name, figures in _drift(reader, uploaded, status, span, features).items():
+    for name, figures in drift_of(look, span, {name: figures["kind"] for name, figures in features.items()}).items():
         features[name]["drift"] = figures
-    coverage = labels.num_rows / total if total else None
-    counts = {"predictions": total, "labelled": labels.num_rows, "label_coverage": coverage}
+    known = int(present(labelled.label).sum())
+    coverage = known / total if total else None
+    counts = {"predictions": total, "labelled": known, "label_coverage": coverage}
     return counts | quality | {"classes": classes, "features": features}
 
 
@@ -65,22 +66,14 @@ def _groups(reader: Reader, rows: Rows) -> Book:
     return Book.of(np.zeros(1), reader.count_groups(rows, Groups.one(len(rows))))
 
 
-def _drift(
-    reader: Reader, uploaded: StoredReference | None, status: SourceStatus, span: Span, features: dict[str, Any]
-) -> dict[str, dict[str, float | None]]:
+def drift_of(look: Look, span: Span, kinds: Mapping[str, str]) -> dict[str, dict[str, float | None]]:
     """Against the reference in force, on bounded samples of both."""
-    current = status.references[0] if status.references else None
-    reference: Rows | None = None
-    if current and current.kind != "uploaded" and current.start is not None and current.end is not None:
-        table = reader.sample((current.start, current.end + 1), None)
-        reference = table and reader.rows(table)
-    elif uploaded:
-        reference = reader.rows(reader.reference(uploaded)[0])
+    reader, reference = look.reader, look.reference(look.reader.most_rows)[0]
     if reference is None or (table := reader.sample(span, None)) is None:
         return {}
     live, nothing = reader.rows(table), Feature(np.zeros(0))
     return {
-        name: drift_figures(live.features.get(name, nothing), usual, features[name]["kind"] == "number")
-        for name, usual in reference.features.items()
-        if features[name]["kind"] in ("number", "category")
+        name: drift_figures(live.features.get(name, nothing), usual, kinds[name] == "number")
+        for name, usual in reader.rows(reference).features.items()
+        if kinds.get(name) in ("number", "category")
     }

@@ -15,13 +15,17 @@ from driftline.monitor.model.learning import Learner
 from driftline.monitor.model.reading import Reader
 from driftline.store.events import Span
 from driftline.times import DAY, SECOND
+from driftline_detectors.book import Groups
 from driftline_detectors.causes.change import Change, Division, divide, divide_words
-from driftline_detectors.causes.examples import pick_examples
+from driftline_detectors.causes.examples import MOST_EXAMPLES, pick_examples
 from driftline_detectors.causes.features import contribution
 from driftline_detectors.causes.parts import feature_of, name_of, needs_labels, parts_of
 from driftline_detectors.causes.slices import Slice, find_slice, find_version
 from driftline_detectors.features import shape_of
-from driftline_detectors.finding import Flags
+from driftline_detectors.finding import Flags, Floats, Measure
+from driftline_detectors.learned.atlas import SAMPLE, Atlas
+from driftline_detectors.learned.estimator import Estimator
+from driftline_detectors.learned.surrogate import FAITHFUL, Surrogate
 from driftline_detectors.rows import Rows, Words
 from driftline_detectors.words import moment, percent
 
@@ -53,8 +57,10 @@ class Explainer:
         lane = next((lane for lane in lanes if lane.name == episode.finding.scope), lanes[0])
         events = events_before(reader.events, episode, reader.model, self.window)
         deploy = event_cause(events, episode, zone, [reader.model])
+        if (measure := episode.finding.measure) and measure[0][0] in ("far", "region", "unplaced"):
+            return deploy, self._embedded_examples(episode, measure, lane, lanes, until)
         if not (case := self._case(episode, lane, lanes, until)):
-            return deploy, []
+            return deploy, list(episode.finding.examples)
         change, own = case.change, feature_of(episode.finding.measure)
         others = [division for division in case.divisions if division.name != own]
         counted = change.kind == "count"  # Neither a version nor a mix explains how many rows there are.
@@ -67,13 +73,41 @@ class Explainer:
         causes += [] if version else _rollout(case, events, lane, zone)
         if own:
             evenly = "" if place else ", and no one slice of the rows holds it"
-            itself = {"kind": "feature", "name": own, "detail": f"the change is in these values themselves{evenly}"}
+            detail = f"the change is in these values themselves{evenly}{self._weight(lane, own)}"
+            itself = {"kind": "feature", "name": own, "detail": detail}
             causes += [*deploy, itself, *features]
         else:
             causes += [*features, *deploy]
         among: Flags = np.array([name is not None for name in case.ids]) & (place.members if place else True)
         examples = (case.ids[row] or "" for row in pick_examples(change, case.divisions, among).tolist())
         return causes, list(dict.fromkeys(examples))
+
+    def _weight(self, lane: Lane, feature: str) -> str:
+        surrogate = self.learner.studying.fit_of(lane, Surrogate)
+        if not surrogate or surrogate.fidelity < FAITHFUL or feature not in surrogate.importance:
+            return ""
+        share = round(surrogate.importance[feature], 2)
+        return f"; it is {percent(share)} of what drives the model" if share >= 0.02 else "; the model hardly uses it"
+
+    def _embedded_examples(
+        self, episode: Episode, measure: Measure, lane: Lane, lanes: list[Lane], until: int
+    ) -> list[str]:
+        span, atlas = (episode.started_at, until), self.learner.studying.fit_of(lane, Atlas)
+        table = self.reader.sample(span, None, self.reader.thinning(span, SAMPLE))
+        if table is None or atlas is None or (episode.finding.observed or 0) < (episode.finding.expected or (0,))[0]:
+            return []
+        table = rows_of(table, lane, lanes)
+        rows = self.reader.rows(table).embedded(self.reader.embeddings(table["seq"].to_numpy(), width=atlas.width))
+        places = atlas.place(rows)
+        showing = atlas.count(rows, places, Groups(np.arange(len(rows)), len(rows)))[measure[0]] > 0
+        order = np.argsort(-np.nan_to_num(places.distance), kind="stable")
+        return [name for name in table["id"].take(order[showing[order]]).to_pylist() if name][:MOST_EXAMPLES]
+
+    def _parts(self, rows: Rows, measure: Measure, lane: Lane, since: Flags) -> tuple[Floats, Flags]:
+        kinds: dict[str, type[Estimator | Surrogate]] = {"expected": Estimator, "departed": Surrogate}
+        if fit := measure[0][0] in kinds and self.learner.studying.fit_of(lane, kinds[measure[0][0]]):
+            return (values := fit.parts(rows)), ~np.isnan(values)
+        return parts_of(rows, measure, self.reader.target, lane.layout, since)
 
     def _case(self, episode: Episode, lane: Lane, lanes: list[Lane], until: int) -> _Case | None:
         measure, span = episode.finding.measure, (episode.started_at, until)
@@ -91,7 +125,7 @@ class Explainer:
             if measure is None:
                 change, usable = Change(since, np.zeros(len(rows)), "count", thinned / thinned_before), since | True
             else:
-                values, usable = parts_of(rows, measure, self.reader.target, lane.layout, since)
+                values, usable = self._parts(rows, measure, lane, since)
                 change = Change(since[usable], values[usable], "share" if np.isin(values, (0, 1)).all() else "mean")
             if (~change.after).sum() >= _FEWEST_BEFORE and change.after.sum() >= _FEWEST_AFTER:
                 table = table.filter(usable)

@@ -40,10 +40,15 @@ class Charter:
     latest: Points
 
     def rows(
-        self, span: Span, lanes: list[Lane], books: list[Book], volume: dict[int, Points], outputs: dict[str, Floats]
+        self,
+        span: Span,
+        lanes: list[Lane],
+        books: list[Book],
+        ready: dict[str, dict[int, Points]],
+        outputs: dict[str, Floats],
     ) -> None:
         """Replaces a span's series. `books` are each lane's windows, and `outputs` the mean output's bands."""
-        context, parts = self.summariser.context, {"pulse": volume}
+        context, parts = self.summariser.context, dict(ready)
         for name, book, lane in _views(lanes, books):
             series = self._of_rows(book, lane)
             if name is None:
@@ -55,7 +60,7 @@ class Charter:
             state.points.clear(context.source, span)
             for part, points in parts.items():
                 state.points.put(context.source, part, points)
-        for points in filter(None, (volume, parts.get("rows"))):
+        for points in filter(None, (*ready.values(), parts.get("rows"))):
             self.latest.update({key: point for key, point in points[max(points)].items() if key != "label_coverage"})
 
     def amend(self, windows: Collection[int], lanes: list[Lane]) -> None:

@@ -1,6 +1,6 @@
 """Runs the checks of one window against each lane's baseline."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,7 @@ from driftline_detectors.finding import Finding
 from driftline_detectors.norm import MIN_ROWS, topic_key
 from driftline_detectors.novel_class import judge_novelty
 from driftline_detectors.pooling import POOL, Setting, judge_pool
+from driftline_detectors.signals import PooledCheck
 
 _MOST_AWAITING_LABELS = 5000
 
@@ -28,15 +29,16 @@ class Judge:
     choices: Choices
     _settings: dict[int, Setting] = field(default_factory=dict)
 
-    def setting(self, lane: Lane, half: Half) -> Setting:
+    def setting(self, lane: Lane, half: Half, checks: Mapping[str, PooledCheck] = POOLED_CHECKS) -> Setting:
         if id(half.norm) not in self._settings:
             # Watched slices share half of the budget, and do not add to it.
             slices = len(self.settings.slices)
             budget = self.settings.false_alarm_budget / (2 * slices if lane.slice else 2 if slices else 1)
-            budgets = {name: check.budget * budget for name, check in POOLED_CHECKS.items()}
+            budgets = {name: check.budget * budget for name, check in checks.items()}
             bars = half.norm.bars(budgets, self.choices.window)
+            bars = bars * [self.choices.tolerances.get(signal.check, 1) for signal in half.norm.signals]
             setting = Setting(
-                POOLED_CHECKS, half.norm, bars, half.sums, lane.layout, self.choices.calendar, self.choices.window
+                checks, half.norm, bars, half.sums, lane.layout, self.choices.calendar, self.choices.window
             )
             self._settings[id(half.norm)] = setting
         return self._settings[id(half.norm)]
@@ -45,8 +47,9 @@ class Judge:
         lane.idle_windows = 0
         lane.recent = Book.total([lane.recent.lines(slice(1 - POOL, None)), window])
         if lane.rows:
-            self._compare(lane, lane.rows, lane.recent, "rows", _following_the_clock(lane, lane.rows))
+            self.compare(lane, lane.rows, lane.recent, "rows", _following_the_clock(lane, lane.rows))
             self._novelty(lane, lane.recent, "predicted")
+            self._novelty(lane, lane.recent, "reviewed")
 
     def labels(self, lane: Lane, changes: Book, frontier: float) -> None:
         """`frontier` is the start of the newest window whose labels are a fair sample."""
@@ -55,7 +58,7 @@ class Judge:
         oldest = ripe.times[0] if len(ripe) >= POOL else -np.inf
         lane.labelled = lane.labelled.lines(lane.labelled.times >= oldest).lines(slice(-_MOST_AWAITING_LABELS, None))
         if lane.labels:
-            self._compare(lane, lane.labels, ripe, "labels")
+            self.compare(lane, lane.labels, ripe, "labels")
         if lane.labels or (lane.rows and not lane.learning.reference):
             self._novelty(lane, lane.labelled, "label")
 
@@ -66,10 +69,17 @@ class Judge:
             for topic in list(lane.watch.troubles):
                 lane.watch.end(topic, start / SECOND, RETIRED)
 
-    def _compare(self, lane: Lane, half: Half, book: Book, side: str, muted: Collection[str] = ()) -> None:
-        checks = list(dict.fromkeys(check for check, _ in half.norm.arrays.topics))
-        with self.context.guard(*checks):
-            rows = judge_pool(lane.watch, book, self.setting(lane, half), self.context.guard, muted)
+    def compare(
+        self,
+        lane: Lane,
+        half: Half,
+        book: Book,
+        side: str,
+        muted: Collection[str] = (),
+        checks: Mapping[str, PooledCheck] = POOLED_CHECKS,
+    ) -> None:
+        with self.context.guard(*dict.fromkeys(check for check, _ in half.norm.arrays.topics)):
+            rows = judge_pool(lane.watch, book, self.setting(lane, half, checks), self.context.guard, muted)
             lane.evidence |= {f"{check}/{side}": count for check, count in rows.items()}
 
     def _novelty(self, lane: Lane, book: Book, kind: str) -> None:
@@ -77,7 +87,8 @@ class Judge:
         if lane.rows and classifies and not lane.slice and self.settings.check("novel_class").enabled:
             with self.context.guard("novel_class"):
                 known = lane.layout.classes + (lane.labels.sums.named("label") if lane.labels else [])
-                judge_novelty(lane.watch, book, kind, known, lane.rows.sums, self.choices.calendar.zone)
+                tolerance = self.settings.check("novel_class").tolerance
+                judge_novelty(lane.watch, book, kind, known, lane.rows.sums, self.settings.zone, tolerance)
 
 
 def _following_the_clock(lane: Lane, half: Half) -> list[str]:

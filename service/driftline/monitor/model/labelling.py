@@ -13,7 +13,7 @@ from driftline_detectors.labels import judge_label_flow, maturity, note_labels, 
 from driftline_detectors.pooling import Trouble
 
 _FLOW = "data_quality/labels"
-_ROW_COUNTS = ("rows", "classified", "predicted")
+_ROW_COUNTS = ("rows", "classified", "predicted", "foreseen")
 _MOST_PATIENCE = 45 * DAY
 
 

@@ -11,6 +11,8 @@ from driftline.monitor.status import ReferenceStatus
 from driftline_detectors.baseline import Half
 from driftline_detectors.book import Book
 from driftline_detectors.finding import Finding
+from driftline_detectors.learned.clusters import Sightings
+from driftline_detectors.learned.estimates import Calibration, Trust
 from driftline_detectors.pooling import Watch
 from driftline_detectors.seasonal import SeasonalState
 from driftline_detectors.summaries import Layout
@@ -39,6 +41,14 @@ class Learning:
         return self.reference or self.rhythm or self.labels
 
 
+@dataclass(frozen=True)
+class Study:
+    """A secondary model, by its key on the shelf, and the baseline of what it makes of rows."""
+
+    key: str
+    half: Half
+
+
 @dataclass
 class Lane:
     version: str | None
@@ -49,6 +59,10 @@ class Lane:
     layout: Layout = field(default_factory=Layout)
     rows: Half | None = None
     labels: Half | None = None
+    studies: dict[str, Study] = field(default_factory=dict)
+    calibration: Calibration = field(default_factory=Calibration)
+    trust: Trust | None = None
+    sightings: Sightings = field(default_factory=Sightings)
     recent: Book = field(default_factory=Book)
     labelled: Book = field(default_factory=Book)
     """Labels by the window of their prediction, as known so far."""

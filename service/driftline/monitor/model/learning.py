@@ -8,13 +8,18 @@ import pyarrow as pa
 
 from driftline.monitor.model.lane import Lane, Learning, rows_of
 from driftline.monitor.model.reading import Reader
+from driftline.monitor.model.shelf import Fit
+from driftline.monitor.model.studying import Material, Studying
 from driftline.monitor.status import ReferenceStatus
 from driftline.monitor.walk import Choice
 from driftline.store.events import EventStore, Span, StoredReference
 from driftline.times import DAY, FOREVER, SECOND
 from driftline_detectors.baseline import Choices, Half, fit_labels, fit_rows, layout_of
 from driftline_detectors.book import Book
-from driftline_detectors.norm import MIN_ROWS, topic_key
+from driftline_detectors.learned.atlas import Atlas
+from driftline_detectors.learned.estimator import Estimator
+from driftline_detectors.learned.surrogate import Surrogate
+from driftline_detectors.norm import MIN_ROWS, Troubles, topic_key
 from driftline_detectors.rows import Rows
 
 FULL_DAYS = 14
@@ -62,6 +67,7 @@ class Learner:
     reader: Reader
     references: References
     choices: Choices
+    studying: Studying
     _loaded: dict[str | None, tuple[pa.Table | None, int]] = field(default_factory=dict)
 
     def lanes(self) -> list[Lane]:
@@ -73,13 +79,18 @@ class Learner:
 
     def reference_rows(self, lane: Lane) -> tuple[Rows, int] | None:
         """A lane's fixed reference, and how many rows it had before it was thinned."""
+        if not (material := self._fixed_material(lane)):
+            return None
+        return (material.rows, len(material.rows) if lane.slice else self._loaded[lane.version][1])
+
+    def _fixed_material(self, lane: Lane) -> Material | None:
         if lane.version not in self._loaded:
             self._loaded[lane.version] = self._fixed(lane.version, self.reader.most_rows)
-        table, total = self._loaded[lane.version]
-        table = lane.sliced(table)
+        table = lane.sliced(self._loaded[lane.version][0])
         if table is None or table.num_rows < (FEWEST_ROWS if lane.slice else 1):
             return None
-        return self.reader.rows(table), table.num_rows if lane.slice else total
+        uploaded = isinstance(self.references.of_version(lane.version), StoredReference)
+        return Material(table, self.reader.rows(table), uploaded)
 
     def reference_sample(self, lane: Lane, most: int) -> pa.Table | None:
         """Of the reference now in force, whether it was given or learned."""
@@ -99,16 +110,19 @@ class Learner:
         return table, 0 if table is None else table.num_rows
 
     def _with_baseline(self, lane: Lane) -> Lane:
-        if not (found := self.reference_rows(lane)):
+        if not (material := self._fixed_material(lane)):
             return replace(lane, learning=Learning(reference=True, labels=True))
-        rows, total = found
+        rows, total = material.rows, len(material.rows) if lane.slice else self._loaded[lane.version][1]
         ranged = lane.version is None and isinstance(self.references.default, tuple)
         status = ReferenceStatus(lane.version, "range" if ranged else "uploaded", total, *_extent(rows))
         layout = layout_of(rows, self.choices)
         inputs = fit_rows(rows, layout, self.choices)
         outcomes = fit_labels(rows, layout, self.choices) if rows.labelled.sum() >= MIN_ROWS else None
         learning = Learning(rhythm=inputs.norm.days < FULL_DAYS - 1, labels=outcomes is None)
-        return replace(lane, reference=status, learning=learning, layout=layout, rows=inputs, labels=outcomes)
+        lane = replace(lane, reference=status, learning=learning, layout=layout, rows=inputs, labels=outcomes)
+        for kind in (Estimator, Surrogate, Atlas):
+            self.studying.train(lane, kind, material)
+        return lane
 
     def note(self, lane: Lane, start: int, rows: float) -> None:
         """Learning starts with the first real traffic: test rows and wrong clocks, far before it, are left out."""
@@ -120,8 +134,8 @@ class Learner:
         learning.rows, learning.last_rows_at = learning.rows + rows, start
 
     def learn(self, lane: Lane, lanes: list[Lane], now: int, mature: float | None) -> bool:
-        """One stage. Says whether the lane's layout changed, which makes its stored summaries useless."""
-        learning, layout = lane.learning, lane.layout
+        """One stage. Says whether the lane's layout or secondary models changed, which outdates its summaries."""
+        learning, layout, keys = lane.learning, lane.layout, _keys(lane)
         assert learning.origin is not None
         age = now - learning.origin
         learning.due = learning.origin + next(
@@ -131,18 +145,20 @@ class Learner:
         for topic, trouble in lane.watch.troubles.items():
             troubles.setdefault(topic, []).append((trouble.finding.since or 0, math.inf))
         if learning.reference or learning.rhythm:
-            rows = self._live(lane, lanes, (max(learning.origin, now - _LONGEST), now), now)
-            if rows and len(rows) >= FEWEST_ROWS:
+            live = self._live(lane, lanes, (max(learning.origin, now - _LONGEST), now), now)
+            if live and len(live.rows) >= FEWEST_ROWS:
                 lane.learned_from.append((max(learning.origin, now - _LONGEST), now))
-            if rows and len(rows) >= FEWEST_ROWS and learning.rhythm and (fixed := self.reference_rows(lane)):
-                lane.rows = fit_rows(fixed[0], layout, self.choices, rows, troubles)
-                learning.rhythm = lane.rows.norm.days < 2 * FULL_DAYS - 1 and age < _LONGEST
-            elif rows and len(rows) >= FEWEST_ROWS:
-                self._learn_reference(lane, rows, troubles, now, age)
+                if learning.rhythm and (fixed := self._fixed_material(lane)):
+                    lane.rows = fit_rows(fixed.rows, layout, self.choices, live.rows, troubles)
+                    learning.rhythm = lane.rows.norm.days < 2 * FULL_DAYS - 1 and age < _LONGEST
+                    if age >= 2 * DAY:
+                        self.studying.tune(lane, fixed, live, troubles)
+                else:
+                    self._learn_reference(lane, live, troubles, now, age)
         if learning.labels and mature is not None and lane.rows and len(lane.labelled):
             end = now - round(mature * SECOND)
-            rows = self._live(lane, lanes, (max(learning.origin, end - _LONGEST), end), now)
-            if rows and rows.labelled.sum() >= FEWEST_ROWS:
+            live = self._live(lane, lanes, (max(learning.origin, end - _LONGEST), end), now)
+            if live and (rows := live.rows).labelled.sum() >= FEWEST_ROWS:
                 lane.learned_from.append((max(learning.origin, end - _LONGEST), now))
                 classes = layout_of(replace(rows, features={}), self.choices).classes
                 wider = replace(lane.layout, classes=list(dict.fromkeys(lane.layout.classes + classes)))
@@ -151,13 +167,22 @@ class Learner:
                     lane.labels = half
                     _unmute(lane, half, learning.origin)
                     learning.labels = not _complete(half, int(rows.labelled.sum()), age)
+                    self._retrain(lane, [Estimator], live, troubles, half, now, final=not learning.labels)
         if not learning.unfinished:
             lane.learning = Learning()
-        return lane.layout is not layout
+        return lane.layout is not layout or _keys(lane) != keys
 
-    def _learn_reference(
-        self, lane: Lane, rows: Rows, troubles: dict[str, list[tuple[float, float]]], now: int, age: int
+    def _retrain(
+        self, lane: Lane, kinds: list[type[Fit]], live: Material, troubles: Troubles, half: Half, now: int, final: bool
     ) -> None:
+        """Not before a week is known, since training costs seconds and a weekend would be strange to it."""
+        for kind in kinds if final or _covers(half, 7) else ():
+            self.studying.train(lane, kind, live, troubles)
+            if study := lane.studies.get(kind.__name__):
+                _unmute(lane, study.half, now)
+
+    def _learn_reference(self, lane: Lane, live: Material, troubles: Troubles, now: int, age: int) -> None:
+        rows = live.rows
         novel = [trouble.subject or "" for trouble in lane.watch.troubles.values() if trouble.check == "novel_class"]
         layout = layout_of(rows, self.choices, novel)
         for trouble in lane.watch.troubles.values():  # A broken feature must not set its own bins.
@@ -171,10 +196,13 @@ class Learner:
         lane.reference = replace(learned, kind="learning") if lane.learning.reference else learned
         lane.layout, lane.rows, lane.recent = layout, half, Book()
         _unmute(lane, half, now)
+        if lane.learning.replacing and (study := self.studying.rebase(lane, live, troubles)):
+            _unmute(lane, study.half, now)
+        self._retrain(lane, [Surrogate, Atlas], live, troubles, half, now, final=not lane.learning.reference)
 
-    def _live(self, lane: Lane, lanes: list[Lane], span: Span, now: int) -> Rows | None:
+    def _live(self, lane: Lane, lanes: list[Lane], span: Span, now: int) -> Material | None:
         table = self.reader.sample(span, now)
-        return None if table is None else self.reader.rows(rows_of(table, lane, lanes))
+        return None if table is None else Material(own := rows_of(table, lane, lanes), self.reader.rows(own))
 
 
 def still_needed(lane: Lane, now: int) -> list[Span]:
@@ -210,6 +238,10 @@ def _unmute(lane: Lane, half: Half, since: int) -> None:
             lane.watch.floors[topic] = since / SECOND
     if lane.learning.replacing:  # What came before the new normal is not to be judged by it.
         lane.watch.floors |= {topic: max(lane.watch.floors.get(topic, 0), since / SECOND) for topic in topics}
+
+
+def _keys(lane: Lane) -> list[str]:
+    return [study.key for study in lane.studies.values()]
 
 
 def _covers(half: Half, days: int) -> bool:

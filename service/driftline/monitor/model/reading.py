@@ -15,7 +15,8 @@ from driftline.store.events import EventStore, Span, StoredReference
 from driftline.times import FOREVER, SECOND
 from driftline_detectors.book import Column, Groups
 from driftline_detectors.fairness import count_groups
-from driftline_detectors.finding import Floats
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.learned.inputs import Matrix
 from driftline_detectors.rows import Feature, Rows, Words
 from driftline_detectors.target import Target, infer_target
 
@@ -23,6 +24,7 @@ from driftline_detectors.target import Target, infer_target
 _REFERENCE_ROWS = 200_000
 _REFERENCE_CELLS = 12_000_000
 _BOOLEANS = {"true": "1", "false": "0"}
+_NO_LABEL = ("NA", "N/A", "n/a", "<NA>", "#N/A", "None")
 _NO_VALUE = pa.array(["na", "n/a", "none", "nil", "<na>", "#n/a", "-", "?"])
 
 
@@ -31,9 +33,13 @@ def find_target(events: EventStore, model: str, settings: ModelConfig, reference
     scores: dict[str, float] = {}
     outputs = events.outputs(model, reference).to_pylist()
     seen = {settings.class_map.get(entry["value"], entry["value"]) for entry in outputs} - {None}
+    coded = bool(classes := seen.difference(_NO_LABEL)) and all(
+        n in _BOOLEANS or n.lstrip("-").isdigit() for n in classes
+    )
+    seen = classes if coded else seen
     mixed = seen <= {*_BOOLEANS, *_BOOLEANS.values()} and 0 < len(seen & set(_BOOLEANS)) < len(seen)
     for entry in outputs:
-        if entry["value"] is not None:
+        if settings.class_map.get(entry["value"], entry["value"]) in seen:
             name = _mapped(entry["value"], settings, mixed)
             counts[name] = counts.get(name, 0) + entry["rows"]
             if entry["score"] is not None:
@@ -45,7 +51,7 @@ def find_target(events: EventStore, model: str, settings: ModelConfig, reference
     closeness = (outputs[0]["closeness"] or 0) if outputs else 0
     positive = settings.positive_class and _mapped(settings.positive_class, settings, mixed)
     target = infer_target(dict.fromkeys(classes, 0) | counts, scores, probabilities, settings.task, positive, closeness)
-    return replace(target, booleans_as_numbers=mixed)
+    return replace(target, booleans_as_numbers=mixed, coded=coded)
 
 
 def _mapped(name: str, settings: ModelConfig, booleans_as_numbers: bool) -> str:
@@ -73,7 +79,7 @@ class Reader:
     @property
     def favourable(self) -> str | None:
         chosen = self.settings.favorable_class
-        return self.target.positive if chosen is None else self._mapped(chosen)
+        return self.target.positive if chosen is None else self.mapped(chosen)
 
     @property
     def protected_columns(self) -> list[str]:
@@ -103,17 +109,32 @@ class Reader:
         places = pc.index_in(table["seq"], labels["seq"].combine_chunks())
         return table.append_column("label", labels["label"].take(places))
 
+    def embeddings(self, seqs: Ints, reference: bool = False, width: int | None = None) -> Matrix | None:
+        """Those of this `width`, or of the commonest, with NaN for a row that has none such."""
+        found = self.events.embeddings(self.model, seqs.tolist(), reference)
+        if not found.num_rows:
+            return None
+        lengths = pc.list_value_length(found["embedding"])
+        width = width or pc.mode(lengths)[0]["mode"].as_py()
+        found, matrix = found.filter(pc.equal(lengths, width)), np.full((len(seqs), width), np.nan, np.float32)
+        places = pc.index_in(found["seq"], pa.array(seqs)).to_numpy()
+        matrix[places] = pc.list_flatten(found["embedding"]).to_numpy().reshape(len(places), width)
+        return matrix
+
     def rows(self, table: pa.Table, label: str = "label") -> Rows:
         names = table.column_names
         proba: dict[str, Floats] = {}
         for column in (name for name in names if name.startswith(PROBA) and table[name].null_count < table.num_rows):
-            name, chance = self._mapped(column.removeprefix(PROBA)), _floats(table[column])
+            name, chance = self.mapped(column.removeprefix(PROBA)), _floats(table[column])
             both = chance + proba.get(name, 0)
             proba[name] = np.where(np.isnan(both), np.fmax(chance, proba.get(name, chance)), both)
         score = _floats(table["score"])
         if self.target.positive in proba:
             score = np.where(np.isnan(score), proba[self.target.positive], score)
         labels = table[label] if label in names else pa.nulls(table.num_rows, pa.string())
+        if self.target.coded:
+            gaps = pa.array([name for name in _NO_LABEL if name not in self.settings.class_map], pa.string())
+            labels = pc.if_else(pc.is_in(labels, gaps), None, labels)
         prediction = self._outcomes(table["prediction"])
         if isinstance(prediction, Words) and self.target.positive and (prediction.codes < 0).any():
             prediction = self._from_score(prediction, score)
@@ -128,7 +149,7 @@ class Reader:
             {name: found for name in features if (found := _feature(columns, name))},
         )
 
-    def _mapped(self, name: str) -> str:
+    def mapped(self, name: str) -> str:
         return _mapped(name, self.settings, self.target.booleans_as_numbers)
 
     def _outcomes(self, column: pa.ChunkedArray) -> Words | Floats:
@@ -138,7 +159,7 @@ class Reader:
             values: Floats = np.where(np.isfinite(numbers), numbers, np.nan)[words.codes]
             return values
         mapped = (
-            Words.of([self._mapped(name) for name in words.names])
+            Words.of([self.mapped(name) for name in words.names])
             if self.settings.class_map or self.target.booleans_as_numbers
             else None
         )

@@ -6,24 +6,34 @@ from driftline.config import CHECKS
 from driftline.monitor.model.lane import Lane, whole
 from driftline.monitor.model.learning import FEWEST_ROWS, FULL_DAYS
 from driftline.monitor.model.memory import ModelMemory
+from driftline.monitor.model.studying import Studying
 from driftline.monitor.status import SourceStatus
 from driftline.times import DAY, SECOND
 from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.finding import Finding
+from driftline_detectors.learned.atlas import FEWEST_CLASSES, Atlas
+from driftline_detectors.learned.estimates import errors_of
+from driftline_detectors.learned.estimator import FEWEST_LABELS, Estimator
+from driftline_detectors.learned.surrogate import FAITHFUL, Surrogate
+from driftline_detectors.learned.surrogate import FEWEST_ROWS as SURROGATE_ROWS
 from driftline_detectors.norm import MIN_ROWS
 from driftline_detectors.target import Target
 from driftline_detectors.words import counted, duration
 
+_MAPPABLE = f"a reference with embeddings, or with the probabilities of {FEWEST_CLASSES} classes"
 _NEED_LABELS = ("prediction_bias", "performance")
 
 
 def report(
-    memory: ModelMemory, target: Target, pulse: dict[str, Finding], position: int
+    memory: ModelMemory, studying: Studying, pulse: dict[str, Finding], position: int
 ) -> tuple[dict[str, Finding], SourceStatus]:
     """What each check would say if it were not firing, and what is known of the model."""
     lane = min(whole(memory.lanes), key=lambda lane: lane.idle_windows)
+    target, estimator = studying.reader.target, studying.fit_of(lane, Estimator)
     quiet = pulse | {check: _pooled(check, lane, memory, position) for check in POOLED_CHECKS}
     quiet["novel_class"] = _novelty(lane, target, position)
+    quiet["estimated_performance"] = _estimate(lane)
+    quiet["model_change"] = _agreement(lane, studying.fit_of(lane, Surrogate))
     quiet["fairness"] = memory.fairness or Finding("unknown", "needs rows, and `protected` columns in the settings")
     quiet["limit"] = memory.limits or quiet["limit"]
     if target.task == "binary" and target.positive is None:
@@ -31,7 +41,7 @@ def report(
         only_scores = not lane.recent["classified"].any()
         quiet |= dict.fromkeys(("class_imbalance", *_NEED_LABELS) if only_scores else ("prediction_bias",), unclear)
     if mismatch := _mismatch(lane, target):
-        quiet |= dict.fromkeys(_NEED_LABELS, Finding("unknown", mismatch))
+        quiet |= dict.fromkeys((*_NEED_LABELS, "estimated_performance"), Finding("unknown", mismatch))
     if empty := [
         other.slice_name for other in memory.lanes if other.slice and len(lane.recent) and not len(other.recent)
     ]:
@@ -45,6 +55,9 @@ def report(
         },
         references=[lane.reference for lane in whole(memory.lanes)],
         labels_mature_after=None if memory.mature_after is None else round(memory.mature_after * SECOND),
+        estimate=lane.trust,
+        errors=errors_of(lane.recent, estimator, lane.calibration) if estimator else None,
+        surrogate=study.key if (study := lane.studies.get(Surrogate.__name__)) else None,
     )
     return {check: quiet[check] for check in CHECKS}, status
 
@@ -108,4 +121,32 @@ def _novelty(lane: Lane, target: Target, position: int) -> Finding:
         return _learning(lane, position)
     if (rows := lane.recent["rows"].sum()) < MIN_ROWS:
         return Finding("unknown", f"needs {MIN_ROWS} rows, and has {rows:.0f}")
-    return Finding("ok", f"no new class in the last {counted(rows, 'row')}")
+    unnamed = "" if Atlas.__name__ in lane.studies else f"; one without a name would not show, for want of {_MAPPABLE}"
+    return Finding("ok", f"no new class in the last {counted(rows, 'row')}{unnamed}")
+
+
+def _estimate(lane: Lane) -> Finding:
+    if Estimator.__name__ not in lane.studies:
+        return Finding(
+            "unknown", f"needs {FEWEST_LABELS} labels with errors among them: in the reference, or over a week"
+        )
+    if lane.trust and not lane.trust.trusted:
+        return Finding("unknown", f"the estimate is not to be trusted: {lane.trust.reason}")
+    return _compared(lane, "estimated_performance", Estimator, "cases are no harder than in the reference")
+
+
+def _agreement(lane: Lane, surrogate: Surrogate | None) -> Finding:
+    if surrogate is None:
+        return Finding("unknown", f"needs {SURROGATE_ROWS} rows with features: in the reference, or over a week")
+    if surrogate.fidelity < FAITHFUL:
+        fidelity = f"its surrogate's fidelity is {surrogate.fidelity:.2f}, and {FAITHFUL} is needed"
+        return Finding("unknown", f"the logged features say too little of what the model does: {fidelity}")
+    return _compared(lane, "model_change", Surrogate, "the model agrees with its surrogate")
+
+
+def _compared(lane: Lane, check: str, kind: type, calm: str) -> Finding:
+    if lane.watch.floors.get(f"{check}/") == math.inf:
+        return Finding("unknown", "learning what was accepted as normal, which takes about a week")
+    if (rows := lane.evidence.get(f"{check}/{kind.__name__}", 0)) < MIN_ROWS:
+        return Finding("unknown", f"needs {MIN_ROWS} rows with familiar inputs, and has {rows:.0f}")
+    return Finding("ok", f"{calm}, over the last {counted(rows, 'row')}")

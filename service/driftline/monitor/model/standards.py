@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftline.config import ModelConfig
-from driftline.config.watched import CLASS_SERIES, FEATURE_SERIES, Limit
+from driftline.config.watched import CLASS_SERIES, ESTIMATED_SERIES, FEATURE_SERIES, Limit
 from driftline.monitor.model.judging import mature
 from driftline.monitor.model.lane import Lane
 from driftline.monitor.walk import Context
@@ -34,7 +34,8 @@ class Standards:
             return Finding("unknown", "it is unclear which class is the favourable one; set favorable_class")
         with self.context.guard("fairness"):
             recent, labelled = _books(lanes)
-            standard = Standard(favourable, lanes[0].rows.sums if lanes[0].rows else Book(), self.choices.calendar.zone)
+            reference = lanes[0].rows.sums if lanes[0].rows else Book()
+            standard = Standard(favourable, reference, self.settings.zone, self.settings.check("fairness").tolerance)
             for column in self.settings.protected:
                 small[column] = judge_fairness(watch, recent, column, "selection", standard)
                 for rate in ("true_positive", "false_positive"):
@@ -55,7 +56,7 @@ class Standards:
         with self.context.guard("limit"):
             recent, labelled = _books(lanes)
             for place, limit in enumerate(limits):
-                book = recent if limit.series in ROW_SERIES else mature(labelled, frontier)
+                book = recent if limit.series in (*ROW_SERIES, *ESTIMATED_SERIES) else mature(labelled, frontier)
                 if limit.series == "label_coverage":
                     book = Book.total([recent.only(["rows"]), labelled.only(["labelled"])])
                     book = book.lines((book.times <= settled) & (book["rows"] > 0))
@@ -85,7 +86,7 @@ class Standards:
         spans = spans_of(len(book))
         pooled = book.pooled(spans)
         figures = Figures(pooled, self.choices.target, lane.layout, lane.rows.sums if lane.rows else Book())
-        bounds, zone = Bounds(name, limit.min, limit.max), self.choices.calendar.zone
+        bounds, zone = Bounds(name, limit.min, limit.max, self.settings.check("limit").tolerance), self.settings.zone
         found = judge_pooled_limit(figures.get(limit.series, subject), pooled.times, spans.tolist(), bounds, zone)
         trouble = watch.troubles.get(topic)
         if found.status == "breach":

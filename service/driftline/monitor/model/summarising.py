@@ -12,12 +12,16 @@ from driftline.monitor import packing
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.lane import Lane, rows_of, slice_columns
 from driftline.monitor.model.reading import Reader
+from driftline.monitor.model.studying import Studying
 from driftline.monitor.walk import Context
 from driftline.store.events import Span
 from driftline.times import SECOND
 from driftline_detectors.book import Book, Column, Groups
 from driftline_detectors.checks.data_quality import ROW_FIELDS
 from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.learned.cells import count_cells, outcomes
+from driftline_detectors.learned.clusters import Strangers
+from driftline_detectors.rows import Rows
 from driftline_detectors.summaries import summarise_labels, summarise_rows
 
 
@@ -28,6 +32,7 @@ class Summary:
     rows: Book = field(default_factory=Book)
     labels: Book = field(default_factory=Book)
     """What the labels that became known in this window changed, by the window of their prediction."""
+    strangers: Strangers = field(default_factory=Strangers)
 
 
 Summaries = dict[int, list[Summary]]
@@ -43,6 +48,7 @@ class Summariser:
     context: Context
     reader: Reader
     grid: Grid
+    studying: Studying
 
     def between(self, span: Span, lanes: list[Lane]) -> Summaries:
         """The windows in which anything happened, oldest first. Rows are read only where no stored summary holds."""
@@ -65,16 +71,18 @@ class Summariser:
 
     def from_rows(self, spans: list[Span], lanes: list[Lane]) -> Summaries:
         summaries: Summaries = defaultdict(lambda: [Summary() for _ in lanes])
-        for place, book in self._rows(spans, lanes) if spans else ():
+        for place, book, strangers in self._rows(spans, lanes) if spans else ():
             for line, time in enumerate(book.times.tolist()):
                 summary = summaries[round(time * SECOND)][place]
+                if strangers:
+                    summary.strangers = summary.strangers.joined(strangers[np.flatnonzero(strangers.times == time)])
                 summary.rows = Book.total([summary.rows, book.lines(slice(line, line + 1))])
         for place, known, book in self._labels(spans, lanes) if spans else ():
             summary = summaries[known][place]
             summary.labels = Book.total([summary.labels, book]).trimmed()
         return dict(summaries)
 
-    def _rows(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, Book]]:
+    def _rows(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, Book, Strangers | None]]:
         context = self.context
         for batch in context.events.predictions(context.source.name, spans, context.upto):
             for place, lane in enumerate(lanes):
@@ -86,10 +94,13 @@ class Summariser:
                 if table.num_rows:
                     times, groups = Groups.by(starts)
                     rows = self.reader.rows(table)
-                    sums = summarise_rows(rows, groups, lane.layout, self.grid.zone) | self.reader.count_groups(
-                        rows, groups
-                    )
-                    yield place, Book.of(times / SECOND, sums | {("offered",): sums["rows",]})
+                    yield place, Book.of(times / SECOND, self.sums_of(lane, rows, groups)), None
+                    for book, strangers in self.studying.survey(lane, table, rows, groups, times / SECOND):
+                        yield place, book, strangers
+
+    def sums_of(self, lane: Lane, rows: Rows, groups: Groups) -> dict[Column, Floats]:
+        sums = summarise_rows(rows, groups, lane.layout, self.grid.zone) | self.reader.count_groups(rows, groups)
+        return sums | self.studying.summarise(lane, rows, groups) | {("offered",): sums["rows",]}
 
     def _labels(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, int, Book]]:
         context = self.context
@@ -108,6 +119,7 @@ class Summariser:
                     rows = self.reader.rows(table, column)
                     sums = summarise_labels(rows, groups, self.reader.target, lane.layout, ranks)
                     sums |= self.reader.count_groups(rows, groups)
+                    sums |= {} if lane.slice else count_cells("found", outcomes(rows), rows, groups, self.reader.target)
                     book = Book.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
                     edges = np.searchsorted(cells // window.size, np.arange(step.size + 1))
                     for known, first, last in zip(steps.tolist(), edges[:-1], edges[1:], strict=True):
@@ -131,6 +143,16 @@ class Summariser:
                 more = max(refused[line], offered[line] - summary.rows["rows"].sum())
                 book = Book.of(times / SECOND, sums | {("offered",): np.full(groups.size, more)})
                 summary.rows = Book.total([summary.rows, book.lines(slice(line, line + 1))])
+
+    def add_reviews(self, summaries: Summaries, span: Span) -> None:
+        """The classes given in review, in the window in which they were given. They are no fair sample of anything."""
+        with self.context.state.read() as state:
+            given = state.reviews.given(self.context.source, span) if self.reader.target.task != "regression" else []
+        for review in given:
+            start = self.grid.start(review.given_at)
+            sums = dict.fromkeys([("reviews",), ("reviewed", self.reader.mapped(review.label))], np.ones(1))
+            for summary in [s for s in summaries.get(start, []) if len(s.rows)][:1]:
+                summary.rows = Book.total([summary.rows, Book.of(np.array([start / SECOND]), sums)])
 
 
 def _field(name: str | None) -> str:

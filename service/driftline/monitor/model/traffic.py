@@ -21,10 +21,10 @@ from driftline_detectors.silence import SilenceSettings
 from driftline_detectors.summaries import Layout, summarise_rows
 from driftline_detectors.target import Target
 
-# Parts of the model's false-alarm budget. The pooled checks have the rest.
+# Parts of the model's false-alarm budget. The other checks have the rest.
 VOLUME_BUDGET = 0.15
 OUTPUT_BUDGET = 0.1
-SILENCE_BUDGET = 0.15
+SILENCE_BUDGET = 0.08
 _MIN_EFFECT = 0.1
 _RISE_BAR = 2  # Mailings and busy Mondays bring more traffic, and harm nobody.
 _LONGEST_GAP = 4 * DAY
@@ -48,15 +48,15 @@ class Traffic:
         settings, limits = self.settings, [limit for limit in self.settings.limits if limit.series == "volume"]
         budget = SILENCE_BUDGET * settings.false_alarm_budget
         silence = SilenceSettings("predictions", settings.zone, settings.calendar, budget, self.grid.length / SECOND)
+        silence = replace(silence, tolerance=settings.check("no_data").tolerance)
         seasonal = replace(self._seasonal("volume", VOLUME_BUDGET), rise_bar=_RISE_BAR)
         return Pulse(self.context, settings, "volume", "volume", seasonal, silence, limits, self.grid, True, True)
 
     def _seasonal(self, name: str, budget: float) -> SeasonalSettings:
-        settings, effect = self.settings, self.settings.check("seasonal_anomaly").min_effect
+        settings, check = self.settings, self.settings.check("seasonal_anomaly")
         budget *= settings.false_alarm_budget
-        return SeasonalSettings(
-            name, settings.zone, settings.calendar, "both", budget, _MIN_EFFECT if effect is None else effect
-        )
+        effect = _MIN_EFFECT if check.min_effect is None else check.min_effect
+        return SeasonalSettings(name, settings.zone, settings.calendar, "both", budget, effect, check.tolerance)
 
     def judge_output(self, lane: Lane, book: Book, episodes: Episodes | None) -> Floats:
         """Gives each window's band. Without `episodes`, it only learns."""

@@ -14,6 +14,7 @@ from driftline.monitor.gaps import joined
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.causes import Explainer
 from driftline.monitor.model.charting import Charter
+from driftline.monitor.model.foreseeing import Foresight
 from driftline.monitor.model.judging import Judge
 from driftline.monitor.model.labelling import Labelling
 from driftline.monitor.model.lane import whole
@@ -22,7 +23,9 @@ from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.publishing import publish
 from driftline.monitor.model.reading import Reader, find_target
 from driftline.monitor.model.reporting import report
+from driftline.monitor.model.shelf import Shelf
 from driftline.monitor.model.standards import Standards
+from driftline.monitor.model.studying import Studying
 from driftline.monitor.model.summarising import Summaries, Summariser, Summary, books_of
 from driftline.monitor.model.traffic import Traffic
 from driftline.monitor.series import times_of
@@ -34,7 +37,6 @@ from driftline.times import DAY, FOREVER, SECOND, micros
 from driftline_detectors.baseline import Choices
 from driftline_detectors.book import Book
 from driftline_detectors.calendar import Calendar
-from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.labels import usual_delay
 from driftline_detectors.target import Target
 
@@ -60,15 +62,18 @@ class ModelWalk(Walk[ModelMemory]):
             self.window / SECOND,
             lambda times: self.grid.starts(np.round(times * SECOND).astype(np.int64)) / SECOND,
             {name: feature.kind for name, feature in settings.features.items() if feature.kind},
-            [name for name in POOLED_CHECKS if settings.check(name).enabled],
+            [name for name, check in settings.checks.items() if not check.enabled],
             {name: check.min_effect for name, check in settings.checks.items() if check.min_effect is not None},
             {name: feature.min_effect for name, feature in settings.features.items() if feature.min_effect is not None},
             settings.protected,
             self.reader.favourable,
+            {name: check.tolerance for name, check in settings.checks.items()},
         )
-        self.summariser = Summariser(context, self.reader, self.grid)
-        self.learner = Learner(self.reader, self.references, choices)
+        self.studying = Studying(context, self.reader, choices, Shelf(context.state, context.source))
+        self.summariser = Summariser(context, self.reader, self.grid, self.studying)
+        self.learner = Learner(self.reader, self.references, choices, self.studying)
         self.judge = Judge(context, settings, choices)
+        self.foresight = Foresight(self.studying, self.judge)
         self.standards = Standards(context, settings, choices, set(self.reader.features))
         self.charter = Charter(self.summariser, self.judge, self.latest)
         self.labelling = Labelling(self.summariser)
@@ -109,7 +114,9 @@ class ModelWalk(Walk[ModelMemory]):
 
     def begin(self) -> ModelMemory:
         self.context.progress.summarised_until = -FOREVER
-        return ModelMemory(lanes=self.learner.lanes())
+        memory = ModelMemory(lanes=self.learner.lanes())
+        self.studying.shelf.keep_only_new()
+        return memory
 
     def advance(self, start: int, end: int) -> int:
         context, memory = self.context, self.memory
@@ -117,6 +124,7 @@ class ModelWalk(Walk[ModelMemory]):
         summaries = self.summariser.between((start, end), memory.lanes)
         context.progress.summarised_until = max(context.progress.summarised_until, end)
         self.summariser.add_refusals(summaries, (start, end))
+        self.summariser.add_reviews(summaries, (start, end))
         walked: Summaries = {}
         for time, step in summaries.items():
             self._step(time, walked.setdefault(time, step))
@@ -168,6 +176,7 @@ class ModelWalk(Walk[ModelMemory]):
                 self.judge.rows(lane, summary.rows)
             if len(summary.labels) or (memory.mature_after and len(lane.labelled)):
                 self.judge.labels(lane, self.labelling.with_row_counts(memory, place, summary.labels), frontier)
+            self.foresight.step(lane, start, summary, frontier)
             if any(made) and not made[place] and not lane.slice:
                 self.judge.idle(lane, start)
         if any(made) and memory.prime_at is None:
@@ -180,6 +189,7 @@ class ModelWalk(Walk[ModelMemory]):
         publish(memory, self.grid.end(start))
 
     def _chart(self, span: Span, walked: Summaries) -> None:
+        estimates = self.foresight.take_points()
         if span[0] < self.context.progress.gaps.sealed:
             return
         memory, books, outputs = self.memory, books_of(walked, self.memory.lanes), {}
@@ -192,7 +202,7 @@ class ModelWalk(Walk[ModelMemory]):
                 self.traffic.retire(lane, memory.episodes, span[1])
             if np.array_equal(own["rows"], rows):
                 outputs[f"mean_{self.traffic.output}"] = bands
-        self.charter.rows(span, memory.lanes, books, volume, outputs)
+        self.charter.rows(span, memory.lanes, books, {"pulse": volume, "estimates": estimates}, outputs)
 
     def _learn(self, time: int) -> None:
         memory = self.memory
@@ -249,7 +259,7 @@ class ModelWalk(Walk[ModelMemory]):
 
     def status(self) -> SourceStatus:
         memory, position = self.memory, self.context.progress.position
-        quiet, status = report(memory, self.reader.target, self.traffic.pulse.quiet(memory.pulse), position)
+        quiet, status = report(memory, self.studying, self.traffic.pulse.quiet(memory.pulse), position)
         with self.context.guard("versions"):
             status = replace(status, versions=newest_verdict(self.reader, max(position, 0), status.labels_mature_after))
         return replace(status, checks=self.checks(quiet))

@@ -1,0 +1,141 @@
+"""Finds a class that has no name yet: strange rows that resemble each other, and nothing in the reference.
+
+The strangers of recent traffic and of the reference are pooled. Around a newcomer, each neighbour is as likely to be
+from either as their sizes say, unless something new has come (a scan statistic; Kulldorff, 1997). Blind to a new class
+that the model is sure about and that lies among a known one, and to one that is under about 1% of rows.
+"""
+
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtrc
+
+from driftline_detectors.book import Book
+from driftline_detectors.causes.examples import MOST_EXAMPLES
+from driftline_detectors.finding import Finding, Floats, Ints
+from driftline_detectors.learned.atlas import Atlas
+from driftline_detectors.learned.inputs import Matrix
+from driftline_detectors.pooling import Trouble, Watch
+from driftline_detectors.words import counted, moment, percent
+
+TOPIC = "novel_class/unnamed"
+_KEPT = 400
+_FEWEST = 12
+_MOST_KNOWN = 15
+_CENTRES = 30
+_CHANCE = 1e-7
+_SMALLEST_SHARE = 0.01
+_MOST_STRANGE = 0.6  # Beyond this everything has moved, which is drift.
+
+
+@dataclass(frozen=True)
+class Strangers:
+    """Oldest first."""
+
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    ids: list[str | None] = field(default_factory=list)
+    guesses: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    points: NDArray[np.float16] = field(default_factory=lambda: np.zeros((0, 0), np.float16))
+
+    def __getitem__(self, which: Ints) -> "Strangers":
+        return Strangers(self.times[which], [self.ids[at] for at in which], self.guesses[which], self.points[which])
+
+    def joined(self, later: "Strangers") -> "Strangers":
+        """Keeps the newest windows, whole, that fit."""
+        if not self.ids or not later.ids:
+            return self if self.ids else later
+        both = Strangers(
+            np.r_[self.times, later.times],
+            self.ids + later.ids,
+            np.r_[self.guesses, later.guesses],
+            np.vstack([self.points, later.points]),
+        )
+        too_old = both.times[-_KEPT - 1] if len(both.ids) > _KEPT else -np.inf
+        return both[np.flatnonzero((both.times > too_old) | (both.times == both.times[-1]))]
+
+
+@dataclass
+class Sightings:
+    strangers: Strangers = field(default_factory=Strangers)
+    centre: Matrix | None = None
+    """Of the cluster under alert, whose members are at least `likeness` like it."""
+    likeness: float = 1
+
+
+def judge_clusters(watch: Watch, seen: Sightings, recent: Book, atlas: Atlas, zone: tzinfo, tolerance: float) -> None:
+    """`recent` has counted the rows among which the strangers were seen."""
+    floor = max(watch.floors.get(TOPIC, -np.inf), recent.times[0])
+    strangers = seen.strangers[np.flatnonzero(seen.strangers.times >= floor)]
+    if TOPIC in watch.troubles:
+        _follow(watch, seen, strangers, recent)
+    elif len(strangers.ids) >= _FEWEST and strangers.times[-1] == recent.times[-1]:
+        # One message sent many times is no class.
+        firsts = {point.tobytes(): at for at, point in reversed(list(enumerate(strangers.points)))}
+        distinct = strangers[np.array(sorted(firsts.values()))]
+        if found := _scan(distinct, recent, atlas, _CHANCE**tolerance):
+            centre, members = found
+            seen.centre = distinct.points[centre].astype(np.float32)
+            seen.likeness = float((distinct.points[members] @ seen.centre).min())
+            watch.troubles[TOPIC] = _described(distinct[np.sort(members)], recent, atlas, zone)
+
+
+def _scan(strangers: Strangers, recent: Book, atlas: Atlas, chance: float) -> tuple[int, Ints] | None:
+    """The centre and the members of the least likely cluster, if it is unlikely enough."""
+    points, size = strangers.points.astype(np.float32), len(strangers.ids)
+    newest = np.flatnonzero(strangers.times == recent.times[-1])
+    likeness = points[newest] @ points.T
+    crowded = np.argsort(-np.sort(likeness, axis=1)[:, -_FEWEST:].sum(axis=1), kind="stable")[:_CENTRES]
+    centres = np.unique(np.argsort(-likeness[crowded], axis=1, kind="stable")[:, :4])
+    order = np.argsort(-points[centres] @ np.vstack([points, atlas.points[atlas.strangers]]).T, axis=1, kind="stable")
+    times, known = np.r_[strangers.times, np.full(len(atlas.strangers), -np.inf)][order], order >= size
+    known_ordinary = np.bincount(np.delete(atlas.guesses, atlas.strangers) + 1, minlength=len(atlas.classes) + 1)
+    best: tuple[int, Ints] | None = None
+    for start in np.unique(strangers.times[[-min(count, size) for count in (20, 40, 80, 160, size)]]):
+        since, live = recent.lines(recent.times >= start), times >= start
+        rows = since["placed"].sum()
+        if (strangers.times >= start).sum() > _MOST_STRANGE * rows:
+            continue
+        # A known class that has grown brings more strangers of its own.
+        ordinary = np.r_[0, since.take([("ordinary", name) for name in atlas.classes]).sum(axis=0)]
+        odds = np.maximum(rows / len(atlas.points), ordinary / (known_ordinary + 1))[strangers.guesses[centres] + 1]
+        members, others = live.cumsum(axis=1), known.cumsum(axis=1)
+        row, edge = np.nonzero(live & (members >= max(_FEWEST, _SMALLEST_SHARE * rows)) & (others <= _MOST_KNOWN))
+        count = members[row, edge]
+        chances = bdtrc(count - 1, count + others[row, edge], (odds / (1 + odds))[row])
+        if len(chances) and chances.min() < chance:
+            at, chance = chances.argmin(), chances.min()
+            best = int(centres[row[at]]), order[row[at], : edge[at] + 1][live[row[at], : edge[at] + 1]]
+    return best
+
+
+def _described(members: Strangers, recent: Book, atlas: Atlas, zone: tzinfo) -> Trouble:
+    rows = np.cumsum(recent["placed"][::-1])[::-1][np.searchsorted(recent.times, members.times)]
+    left = np.arange(len(rows), 0, -1)
+    first = int(np.argmax(left * np.log1p(len(atlas.points) / rows)))  # An early member may be a chance neighbour.
+    members = members[np.flatnonzero(members.times >= members.times[first])]
+    since, share = float(members.times[0]), len(members.ids) / float(rows[first])
+    points = members.points.astype(np.float32)
+    typical = np.argsort((points @ atlas.points.T).max(axis=1) - (points @ points.T).mean(axis=1), kind="stable")
+    extent = f"{len(members.ids)} of {counted(rows[first], 'row')} looked at"
+    summary = f"about {percent(round(share, 2))} of predictions since {moment(since, zone)} resemble each other"
+    summary += f" and no known class ({extent})"
+    if (guess := int(np.bincount(members.guesses + 1).argmax()) - 1) >= 0:
+        summary += f"; the model most often takes them for {atlas.classes[guess][:80]}"
+    # Its rim is where chance neighbours lie.
+    examples = [name for at in typical[: len(typical) * 3 // 4 + 1] if (name := members.ids[at])][:MOST_EXAMPLES]
+    finding = Finding("breach", summary, share, (0.0, 0.0), since, examples=tuple(examples))
+    return Trouble("novel_class", None, finding, size=share, seen=float(recent.times[-1]))
+
+
+def _follow(watch: Watch, seen: Sightings, strangers: Strangers, recent: Book) -> None:
+    """It is over once rows enough to have held 25 members hold five at most."""
+    trouble = watch.troubles[TOPIC]
+    due = np.cumsum(recent["placed"][::-1]) * trouble.size
+    span = max(int(np.searchsorted(due, 25)) + 1, 3)
+    if span > len(recent) or (start := float(recent.times[-span])) <= trouble.seen or seen.centre is None:
+        return
+    since = strangers.points[strangers.times >= start].astype(np.float32)
+    if not len(since) or (since @ seen.centre >= seen.likeness).sum() <= due[span - 1] / 5:
+        watch.end(TOPIC, start, Finding("ok", "the unnamed class has stopped appearing"))

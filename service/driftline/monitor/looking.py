@@ -1,0 +1,48 @@
+"""A model as it stands, for questions that are answered from its rows when someone asks."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from driftline.config import ModelConfig
+from driftline.monitor.model.learning import References
+from driftline.monitor.model.reading import Reader, find_target
+from driftline.monitor.status import SourceStatus
+from driftline.monitor.walk import Choice
+from driftline.sources import Source
+from driftline.store.events import EventStore, Span, StoredReference
+from driftline.times import FOREVER, HOUR
+
+
+@dataclass(frozen=True)
+class Look:
+    reader: Reader
+    status: SourceStatus
+    uploaded: StoredReference | None
+
+    @staticmethod
+    def at(events: EventStore, model: str, settings: ModelConfig, choice: Choice, status: SourceStatus) -> "Look":
+        uploaded, upto = References.of(events, model, choice).uploaded, events.newest()[Source("model", model)]
+        return Look(
+            Reader(events, model, settings, find_target(events, model, settings, uploaded), upto), status, uploaded
+        )
+
+    @property
+    def source(self) -> Source:
+        return Source("model", self.reader.model)
+
+    def reference(self, most: int) -> tuple[pa.Table | None, bool]:
+        """A sample of the reference in force, and whether it is an upload."""
+        current = self.status.references[0] if self.status.references else None
+        if current and current.kind != "uploaded" and current.start is not None and current.end is not None:
+            span = (current.start, current.end + 1)
+            return self.reader.sample(span, None, self.reader.thinning(span, most)), False
+        return (self.reader.reference(self.uploaded, most)[0] if self.uploaded else None), True
+
+    def lately(self, span: Span, rows: int) -> Span:
+        """A span with no start begins at the hour from which there are about so many rows."""
+        if span[0] > -FOREVER:
+            return span
+        hours = self.reader.events.activity(self.source, span, self.reader.upto, HOUR)
+        within = int((hours["rows"].to_numpy()[::-1].cumsum() <= rows).sum())
+        return span if within == hours.num_rows else (hours["first"][-max(within, 1)].as_py(), span[1])
