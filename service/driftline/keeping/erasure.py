@@ -1,15 +1,23 @@
 """Erases rows, and has their source judged again as if they had never come."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from driftline.alerting.lifecycle import STALE_AFTER
 from driftline.core import Driftline
 from driftline.monitor.arrivals import Arrivals
 from driftline.monitor.gaps import Hole
+from driftline.monitor.grid import Grid
 from driftline.monitor.walk import Progress
 from driftline.sources import Source
 from driftline.store.events.erasing import Rows, Selection
 from driftline.store.state.timelines import ALL_TIME
-from driftline.times import FOREVER, MINUTE, micros
+from driftline.times import DAY, FOREVER, MINUTE, SECOND, micros
 
+_LAGS_KEPT = 8 * DAY
 _MOST_HOLES = 20
+_ROWS_MISSED = 10
+_WINDOWS_TO_CLOSE = 8
 
 
 def count(core: Driftline, source: Source, selection: Selection) -> dict[Rows, int]:
@@ -33,22 +41,20 @@ def erase(core: Driftline, source: Source, selection: Selection) -> dict[Rows, i
         # A checkpoint may still name, as an example, a row that has expired.
         if not any(found.values()) and not (selection.ids and progress.gaps.expired):
             return found
-        _unlearn(core, source, selection, progress)
-        noted = core.events.keeping.count(source, selection, progress.cursor)
+        _unlearn(core, source, progress)
+        runs = core.events.keeping.runs(source, selection, _MOST_HOLES)
         erased = core.events.keeping.erase(source, selection)
-        _recount(core, source, progress, noted.get("predictions", 0) + noted.get("points", 0))
+        progress.arrivals = _arrivals(core, source, progress)
+        progress.gaps.erased += _holes(core, source, progress.arrivals, runs)
+        with core.state.write() as state:
+            state.sources.set(source, progress=progress.stored())
         _drop_orphaned_reviews(core, source)
         core.monitor.evaluate_one(source, core.clock())
         return erased
 
 
-def _unlearn(core: Driftline, source: Source, selection: Selection, progress: Progress) -> None:
-    now, runs = micros(core.clock()), core.events.keeping.runs(source, selection, _MOST_HOLES)
-    progress.gaps.erased += [
-        Hole((first, min(last, now) + 1), hours)
-        for first, last, hours in runs
-        if first <= now and (source.kind == "kpi" or last - first >= MINUTE)
-    ]
+def _unlearn(core: Driftline, source: Source, progress: Progress) -> None:
+    """A fingerprint that matches no settings has the source walked again, and nobody told of its past."""
     progress.fingerprint, progress.target = progress.fingerprint and "erased", None
     if progress.backlog:
         progress.backlog.closed = []
@@ -60,6 +66,42 @@ def _unlearn(core: Driftline, source: Source, selection: Selection, progress: Pr
         state.points.clear(source, (progress.gaps.sealed, FOREVER))
 
 
+def _arrivals(core: Driftline, source: Source, progress: Progress) -> Arrivals:
+    """The record of arrivals, made again: a bad upload moves where history ends, and how late rows usually are."""
+    old, keeping, upto = progress.arrivals, core.events.keeping, progress.cursor
+    if not (extent := keeping.extent(source, ALL_TIME, upto)):
+        return Arrivals()
+    # Only the last days say how late rows are, and a year of arrivals would take minutes to go through.
+    earlier = keeping.last_arrived_by(source, old.last_arrival - _LAGS_KEPT)
+    new = replace(old, delay=Arrivals().delay, disorder=Arrivals().disorder, newest=-FOREVER) if earlier else Arrivals()
+    settings = core.settings_of(source)
+    grain = Grid(settings.step, settings.zone).grain
+    slot, grain = (settings.step, grain) if _has_windows(core, source) else (SECOND, MINUTE)
+    new.note(core.events.arrivals(source, earlier, upto, grain), slot)
+    history = keeping.extent(source, (-FOREVER, new.history_end + 1), upto)
+    new.oldest, new.last, new.newest = extent
+    new.rows, new.history_end = core.events.count(source, ALL_TIME, upto), history.last if history else -FOREVER
+    return new
+
+
+def _holes(core: Driftline, source: Source, arrivals: Arrivals, runs: list[tuple[int, int, int]]) -> Iterator[Hole]:
+    """Where the erased rows leave a silence that is recent enough to page someone."""
+    now, settings = micros(core.clock()), core.settings_of(source)
+    grid, spacing = Grid(settings.step, settings.zone), (arrivals.last - arrivals.oldest) / max(arrivals.rows, 1)
+    for first, last, hours in runs:
+        if first > now or last < now - max(STALE_AFTER, _WINDOWS_TO_CLOSE * settings.step):
+            continue
+        windows = (grid.start(first), grid.end(last))
+        if _has_windows(core, source) and not core.events.count(source, windows):
+            yield Hole((windows[0], min(windows[1], now + 1)), hours)
+        elif not _has_windows(core, source) or last - first >= min(_ROWS_MISSED * spacing, settings.step):
+            yield Hole((first, min(last, now) + 1), hours)
+
+
+def _has_windows(core: Driftline, source: Source) -> bool:
+    return source.kind == "model" or core.config.kpi(source.name).aggregate is not None
+
+
 def _drop_orphaned_reviews(core: Driftline, source: Source) -> None:
     with core.state.read() as state:
         reviewed = {(review.id, review.timestamp) for review in state.reviews.given(source, ALL_TIME)}
@@ -68,16 +110,3 @@ def _drop_orphaned_reviews(core: Driftline, source: Source) -> None:
         with core.state.write() as state:
             for row in reviewed.difference(zip(left["id"].to_pylist(), left["timestamp"].to_pylist(), strict=True)):
                 state.keeping.drop_review(source, *row)
-
-
-def _recount(core: Driftline, source: Source, progress: Progress, erased: int) -> None:
-    """The record of arrivals says where the source's history begins and ends."""
-    arrivals, keeping = progress.arrivals, core.events.keeping
-    if extent := keeping.extent(source, ALL_TIME, progress.cursor):
-        history = keeping.extent(source, (-FOREVER, arrivals.history_end + 1), progress.cursor)
-        arrivals.oldest, arrivals.last, arrivals.newest = extent
-        arrivals.rows, arrivals.history_end = arrivals.rows - erased, history.last if history else -FOREVER
-    else:
-        progress.arrivals = Arrivals()
-    with core.state.write() as state:
-        state.sources.set(source, progress=progress.stored())

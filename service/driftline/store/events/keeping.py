@@ -35,12 +35,9 @@ class Keeping:
     _database: Database
     _writer: Writer
 
-    def count(self, source: Source, selection: Selection, upto: int = FOREVER) -> dict[Rows, int]:
+    def count(self, source: Source, selection: Selection) -> dict[Rows, int]:
         chosen = erasing.choose(self._database, source, selection)
-        return {
-            kind: self._ask(part, f"SELECT count(*) FROM {part.going} AND seq <= {upto}")[0][0]
-            for kind, part in chosen.items()
-        }
+        return {kind: self._ask(part, f"SELECT count(*) FROM {part.going}")[0][0] for kind, part in chosen.items()}
 
     def runs(self, source: Source, selection: Selection, most: int) -> list[tuple[int, int, int]]:
         """The longest stretches that hold chosen rows and no others: their first and last time, and hours with rows."""
@@ -71,6 +68,11 @@ class Keeping:
             WHERE {part.mine} AND {_among(span, upto, arrived_by)}""",
         )
         return None if found[0] is None else Extent(*found)
+
+    def last_arrived_by(self, source: Source, time: int) -> int:
+        """The number of the last prediction or KPI point that had come by then, or 0."""
+        [part] = erasing.choose(self._database, source, Selection(span=(-FOREVER, time), by_arrival=True)).values()
+        return int(self._ask(part, f"SELECT coalesce(max(seq), 0) FROM {part.going}")[0][0])
 
     def expire(self, source: Source, span: Span, upto: int, arrived_by: int) -> None:
         """Removes a bounded number of the rows that `extent` covers, and their labels."""
