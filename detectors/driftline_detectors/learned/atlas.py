@@ -100,13 +100,14 @@ class Atlas:
     def count(self, rows: Rows, places: Places, groups: Groups) -> dict[Column, Floats]:
         placed = ~np.isnan(places.distance)
         sums: dict[Column, Floats] = {("placed",): groups.count(placed), ("to_place",): groups.count()}
+        sums["far",] = groups.count(places.distance > _STRANGE)
         ordinary = np.where(places.strangeness <= self.bar, guesses_of(rows, self.classes), -1)
         sums |= groups.words(("ordinary",), Words(ordinary, self.classes), self.classes)
         if self.width:
             away = (self.regions**2).sum(axis=1) - 2 * np.nan_to_num(places.points) @ self.regions.T
             counts = groups.table(np.where(placed, away.argmin(axis=1), -1), len(self.regions))
             sums |= {("region", str(region)): counted for region, counted in enumerate(counts)}
-            sums |= {("far",): groups.count(places.distance > _STRANGE), ("unplaced",): groups.count(~placed)}
+            sums["unplaced",] = groups.count(~placed)
         return sums
 
     def summarise(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:

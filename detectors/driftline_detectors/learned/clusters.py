@@ -5,7 +5,7 @@ from either as their sizes say, unless something new has come (a scan statistic;
 that the model is sure about and that lies among a known one, and to one that is under about 1% of rows.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
 import numpy as np
@@ -27,7 +27,7 @@ _MOST_KNOWN = 15
 _CENTRES = 30
 _CHANCE = 1e-7
 _SMALLEST_SHARE = 0.01
-_MOST_STRANGE = 0.6  # Beyond this everything has moved, which is drift.
+_MOST_FAR = 0.6  # Beyond this everything has moved, which is drift.
 
 
 @dataclass(frozen=True)
@@ -68,17 +68,24 @@ def judge_clusters(watch: Watch, seen: Sightings, recent: Book, atlas: Atlas, zo
     """`recent` has counted the rows among which the strangers were seen."""
     floor = max(watch.floors.get(TOPIC, -np.inf), recent.times[0])
     strangers = seen.strangers[np.flatnonzero(seen.strangers.times >= floor)]
-    if TOPIC in watch.troubles:
-        _follow(watch, seen, strangers, recent)
-    elif len(strangers.ids) >= _FEWEST and strangers.times[-1] == recent.times[-1]:
-        # One message sent many times is no class.
-        firsts = {point.tobytes(): at for at, point in reversed(list(enumerate(strangers.points)))}
-        distinct = strangers[np.array(sorted(firsts.values()))]
-        if found := _scan(distinct, recent, atlas, _CHANCE**tolerance):
-            centre, members = found
-            seen.centre = distinct.points[centre].astype(np.float32)
-            seen.likeness = float((distinct.points[members] @ seen.centre).min())
-            watch.troubles[TOPIC] = _described(distinct[np.sort(members)], recent, atlas, zone)
+    old, now = watch.troubles.get(TOPIC), float(recent.times[-1])
+    if old and (start := _gone_since(old, seen, strangers, recent)) is not None:
+        return watch.end(TOPIC, start, Finding("ok", "the unnamed class has stopped appearing"))
+    if len(strangers.ids) < _FEWEST or strangers.times[-1] < now:
+        return
+    lately = recent.lines(recent.times >= strangers.times[-_FEWEST])
+    if lately["far"].sum() > _MOST_FAR * lately["placed"].sum():
+        watch.floors[TOPIC] = floor if old else now + 1
+        return
+    # One message sent many times is no class.
+    firsts = {point.tobytes(): at for at, point in reversed(list(enumerate(strangers.points)))}
+    distinct = strangers[np.array(sorted(firsts.values()))]
+    if distinct.times[-1] == now and (found := _scan(distinct, recent, atlas, _CHANCE**tolerance)):
+        centre, members = distinct.points[found[0]].astype(np.float32), distinct[np.sort(found[1])]
+        if members.times[-1] == now:
+            seen.centre, seen.likeness = centre, float(np.quantile(members.points @ centre, 0.1))
+            new = _described(members, recent, atlas, zone, old.finding.since if old else None)
+            watch.troubles[TOPIC] = replace(new, seen=old.seen) if old else new
 
 
 def _scan(strangers: Strangers, recent: Book, atlas: Atlas, chance: float) -> tuple[int, Ints] | None:
@@ -95,11 +102,11 @@ def _scan(strangers: Strangers, recent: Book, atlas: Atlas, chance: float) -> tu
     for start in np.unique(strangers.times[[-min(count, size) for count in (20, 40, 80, 160, size)]]):
         since, live = recent.lines(recent.times >= start), times >= start
         rows = since["placed"].sum()
-        if (strangers.times >= start).sum() > _MOST_STRANGE * rows:
-            continue
-        # A known class that has grown brings more strangers of its own.
+        # A known class that has grown brings more strangers, some of which are taken for other classes.
         ordinary = np.r_[0, since.take([("ordinary", name) for name in atlas.classes]).sum(axis=0)]
-        odds = np.maximum(rows / len(atlas.points), ordinary / (known_ordinary + 1))[strangers.guesses[centres] + 1]
+        growth = ordinary / (known_ordinary + 1)
+        surely = (growth * np.exp(-2.5 * np.sqrt(1 / (ordinary + 1) + 1 / (known_ordinary + 1)))).max()
+        odds = np.maximum(max(rows / len(atlas.points), surely), growth)[strangers.guesses[centres] + 1]
         members, others = live.cumsum(axis=1), known.cumsum(axis=1)
         row, edge = np.nonzero(live & (members >= max(_FEWEST, _SMALLEST_SHARE * rows)) & (others <= _MOST_KNOWN))
         count = members[row, edge]
@@ -110,7 +117,7 @@ def _scan(strangers: Strangers, recent: Book, atlas: Atlas, chance: float) -> tu
     return best
 
 
-def _described(members: Strangers, recent: Book, atlas: Atlas, zone: tzinfo) -> Trouble:
+def _described(members: Strangers, recent: Book, atlas: Atlas, zone: tzinfo, began: float | None) -> Trouble:
     rows = np.cumsum(recent["placed"][::-1])[::-1][np.searchsorted(recent.times, members.times)]
     left = np.arange(len(rows), 0, -1)
     first = int(np.argmax(left * np.log1p(len(atlas.points) / rows)))  # An early member may be a chance neighbour.
@@ -118,7 +125,8 @@ def _described(members: Strangers, recent: Book, atlas: Atlas, zone: tzinfo) -> 
     since, share = float(members.times[0]), len(members.ids) / float(rows[first])
     points = members.points.astype(np.float32)
     typical = np.argsort((points @ atlas.points.T).max(axis=1) - (points @ points.T).mean(axis=1), kind="stable")
-    extent = f"{len(members.ids)} of {counted(rows[first], 'row')} looked at"
+    since = since if began is None else began
+    extent = f"{len(members.ids)} of the last {counted(rows[first], 'row')} looked at"
     summary = f"about {percent(round(share, 2))} of predictions since {moment(since, zone)} resemble each other"
     summary += f" and no known class ({extent})"
     if (guess := int(np.bincount(members.guesses + 1).argmax()) - 1) >= 0:
@@ -129,13 +137,11 @@ def _described(members: Strangers, recent: Book, atlas: Atlas, zone: tzinfo) -> 
     return Trouble("novel_class", None, finding, size=share, seen=float(recent.times[-1]))
 
 
-def _follow(watch: Watch, seen: Sightings, strangers: Strangers, recent: Book) -> None:
+def _gone_since(trouble: Trouble, seen: Sightings, strangers: Strangers, recent: Book) -> float | None:
     """It is over once rows enough to have held 25 members hold five at most."""
-    trouble = watch.troubles[TOPIC]
     due = np.cumsum(recent["placed"][::-1]) * trouble.size
     span = max(int(np.searchsorted(due, 25)) + 1, 3)
     if span > len(recent) or (start := float(recent.times[-span])) <= trouble.seen or seen.centre is None:
-        return
+        return None
     since = strangers.points[strangers.times >= start].astype(np.float32)
-    if not len(since) or (since @ seen.centre >= seen.likeness).sum() <= due[span - 1] / 5:
-        watch.end(TOPIC, start, Finding("ok", "the unnamed class has stopped appearing"))
+    return None if len(since) and (since @ seen.centre >= seen.likeness).sum() > due[span - 1] / 5 else start

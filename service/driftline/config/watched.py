@@ -11,6 +11,7 @@ from driftline.conditions import parse_condition
 from driftline.config.block import Block, refuse_unknown
 from driftline.config.values import Class, Duration, Holidays, Window, Zone, holiday_calendar
 from driftline.ingest import Dialect, canonical
+from driftline.rows import MAX_FEATURES
 from driftline.times import micros
 
 CheckName = Literal[
@@ -134,8 +135,8 @@ class ModelConfig(SourceConfig):
     window: Window = timedelta(hours=1)
     labels_mature_after: Duration | None = None
     columns: dict[RowField, str] = {}
-    inputs: list[ColumnName] = Field([], max_length=1000, description="Names, in order, for inputs that come without.")
-    outputs: list[ColumnName] = Field([], max_length=1000, description="The same for outputs, such as `score`.")
+    inputs: list[ColumnName] = Field([], max_length=MAX_FEATURES, description="In order, for inputs without names.")
+    outputs: list[ColumnName] = Field([], max_length=MAX_FEATURES, description="The same for outputs.")
     date_order: DateOrder | None = None
     features: dict[str, FeatureSetting] = {}
     protected: list[str] = []

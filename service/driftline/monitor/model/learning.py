@@ -208,7 +208,7 @@ class Learner:
 def still_needed(lane: Lane, now: int) -> list[Span]:
     """The rows that the lane's next stages will read."""
     learning = lane.learning
-    under_way = learning.reference or learning.rhythm or (learning.labels and lane.labels)
+    under_way = learning.reference or learning.rhythm
     return [(max(learning.origin, now - _LONGEST), FOREVER)] if under_way and learning.origin is not None else []
 
 

@@ -144,7 +144,7 @@ class ModelWalk(Walk[ModelMemory]):
         if start in edges:
             self.memory.labels.occasions = 0  # The labels that came next went with their predictions.
         if start in beginnings:
-            for lane in (cut := [lane for lane in lanes if still_needed(lane, start)]):
+            for lane in (cut := [lane for lane in lanes if lane.learning.origin is not None]):
                 lane.learning.due = start
             self._learn(start)
             for lane in cut:
