@@ -65,8 +65,8 @@ def test_a_fault_reaches_a_receiver_and_later_resolves_though_one_replica_is_dow
         assert firing["annotations"] == {"summary": alert["summary"], "runbook_url": f"{served.url}/runbook#limit"}
         assert firing["generatorURL"] == f"{served.url}/incidents/{alert['incident']}"
 
-        reports(10, 100)
-        reports(5, 100)
+        for minutes_ago in (15, 10, 5):
+            reports(minutes_ago, 100)
         [resolved] = eventually(lambda: hook.accepted[1:])[0]["alerts"]
         assert (resolved["status"], resolved["labels"]) == ("resolved", firing["labels"])
         assert httpx.get(f"{url}/api/v2/alerts", trust_env=False).json() == []

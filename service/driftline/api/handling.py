@@ -168,6 +168,8 @@ def list_marks(
     def shown(mark: Entry) -> dict[str, Any]:
         tolerance = service.core.settings_of(mark.source).check(mark.check or "").tolerance
         effect = f"a change must go {tolerance:g} times as far before {mark.check} alerts for {mark.source.name}"
+        if mark.check == "limit":
+            effect = "a limit that you set stays where it is, and only a sampled figure must cross it more surely"
         return _entry(mark) | {"verdict": mark.action.kind, "tolerance": tolerance, "effect": effect}
 
     with service.core.state.read() as stored:

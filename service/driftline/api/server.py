@@ -1,6 +1,7 @@
 """One process: the HTTP server, the scheduler and the outbox, from the open port to a clean stop."""
 
 import contextlib
+import gc
 import os
 import signal
 import socket
@@ -73,6 +74,7 @@ class Server(uvicorn.Server):
         self._scheduler.add_job(job, "interval", seconds=seconds, next_run_time=first, misfire_grace_time=None)
 
     def run_until_stopped(self) -> None:
+        gc.freeze()  # Parsing sets off full collections, and each would walk every imported library.
         with contextlib.closing(self.service.core):
             self.run([self._socket])
         log.info("stopped")
