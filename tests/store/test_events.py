@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftline.rows import SCHEMAS
+from driftline.rows import MAX_FEATURES, SCHEMAS
 from driftline.sources import Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import EventStore, ReferencePart, Write
@@ -134,7 +134,7 @@ def test_names_stay_text(store):
 
 
 def test_writes_that_share_a_commit_get_their_own_receipts_and_failures(store):
-    too_wide = write("predictions", [{f"number:f{n}": 1.0 for n in range(1001)}])
+    too_wide = write("predictions", [{f"number:f{n}": 1.0 for n in range(MAX_FEATURES + 1)}])
     writes = [write("predictions", [{"id": str(n // 2), "timestamp": 1}]) for n in range(40)]
     futures = [store.write(entry) for entry in [*writes[:20], too_wide, *writes[20:]]]
     wait(futures)

@@ -3,7 +3,9 @@
 A few bytes of either can stand for gigabytes, so sizes are worked out before anything is expanded.
 """
 
+import struct
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from typing import IO, Any
 
 import numpy as np
@@ -13,6 +15,7 @@ import pyarrow.parquet as pq
 
 from driftline.ingest.batch import BadInput, Chunk, TooLarge
 from driftline.ingest.columns import given
+from driftline.ingest.expansion import arrow_sizes, parquet_pages, parquet_stripes
 from driftline.ingest.fields import bounded
 from driftline.ingest.limits import (
     CHUNK_BYTES,
@@ -24,7 +27,8 @@ from driftline.ingest.limits import (
     check_shape,
 )
 
-_FRAME_MARKS = (0xFD2FB528, 0x184D2204)  # zstd and LZ4
+_MOST_FOOTER_BYTES = 8 * MIB
+_LEAST_PAGE_BYTES = 2048  # which bounds the time that countless empty pages can take
 _TEXT = pa.string().id
 _AS_THEY_ARE = {_TEXT, pa.float64().id, pa.int64().id}
 _LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
@@ -40,29 +44,45 @@ def arrow_chunks(stream: IO[bytes], *, limited: bool) -> Iterator[Chunk]:
 
 
 def _parquet_batches(stream: IO[bytes], limited: bool) -> Iterator[pa.RecordBatch]:
+    body = stream.read() if limited else b""
+    if int.from_bytes(body[-8:-4], "little") > _MOST_FOOTER_BYTES and body.endswith(b"PAR1"):
+        raise TooLarge(f"the Parquet footer is past the limit of {_MOST_FOOTER_BYTES // MIB} MiB; use fewer row groups")
     metadata = pq.read_metadata(stream)
     check_shape(metadata.num_rows if limited else 1, metadata.num_columns)
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    parts = [group.column(number) for group in groups for number in range(group.num_columns)]
-    if limited:
-        _check_decoded(sum(max(part.total_uncompressed_size, 4 * part.num_values) for part in parts))
+    columns = list(zip(metadata.schema, zip(*parquet_stripes(metadata), strict=True), strict=False))
     # Repeated text stays a dictionary until it has been weighed. Arrow cannot do that for delta encodings.
-    coded = {part.path_in_schema for part in parts if part.physical_type == "BYTE_ARRAY"}
-    coded -= {part.path_in_schema for part in parts if any(name.startswith("DELTA") for name in part.encodings)}
-    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=coded, pre_buffer=False, buffer_size=MIB // 8)
+    text = {column.path for column, _ in columns if column.physical_type == "BYTE_ARRAY"}
+    deltas = text & {column.path for column, stripes in columns if any(stripe.delta for stripe in stripes)}
+    most_rows = min(CHUNK_ROWS, _weigh_pages(body, columns, deltas)) if limited else CHUNK_ROWS
+    file = pq.ParquetFile(
+        stream, metadata=metadata, read_dictionary=text - deltas, pre_buffer=False, buffer_size=MIB // 8
+    )
     for number, group in enumerate(groups):
-        rows = min(CHUNK_ROWS, 1 + 4 * CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1))
+        rows = min(most_rows, 1 + 4 * CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1))
         yield from file.iter_batches(rows, [number], use_threads=False)
+
+
+def _weigh_pages(body: bytes, columns: list[tuple[Any, Any]], deltas: set[str]) -> int:
+    """Refuses a body that expands too far, and gives how many of its rows can safely be read at once."""
+    total, longest_row = 0, 1
+    for column, stripes in columns:
+        listed, delta, longest = column.max_repetition_level > 0, column.path in deltas, 0
+        for stripe in stripes:
+            for page in parquet_pages(body, stripe):
+                # Each value of delta-encoded text may repeat the whole of the largest page.
+                longest = max(longest, page.size * delta)
+                width = max(column.length, 16, longest) if listed else max(column.length, 4)
+                _check_decoded(total := total + max(page.size, page.values * width, _LEAST_PAGE_BYTES))
+        longest_row += longest
+    return 1 + MAX_DECODED_BYTES // 4 // longest_row
 
 
 def _arrow_batches(stream: IO[bytes], limited: bool) -> Iterator[pa.RecordBatch]:
     head = stream.read(-1 if limited else 8)
     stream.seek(0)
-    # pyarrow will not say what a compressed buffer holds before expanding it. The format puts that size in the eight
-    # bytes before the compressor's mark; the ceiling keeps out data that resembles a mark by chance.
-    words = np.frombuffer(head, "<i8", len(head) // 8)
-    sizes = words[:-1][np.isin(words.view("<u4")[2::2], _FRAME_MARKS)]
-    _check_decoded(int(sizes[(sizes > 0) & (sizes < 2**44)].sum()))
+    for total in accumulate(arrow_sizes(head)) if limited else ():
+        _check_decoded(total)
     source, options = pa.BufferReader(head) if limited else stream, pa.ipc.IpcReadOptions(use_threads=False)
     if head.startswith(b"ARROW1"):
         file = pa.ipc.open_file(source, options=options)
@@ -87,7 +107,9 @@ def _chunks(batches: Iterable[pa.RecordBatch], format_name: str, limited: bool) 
             table = pa.Table.from_arrays([array for _, array in columns], [name for name, _ in columns])
             yield Chunk(table, range(first, first + len(table)))
             first += len(table)
-    except (pa.ArrowException, OSError, UnicodeDecodeError, KeyError) as error:
+    except BadInput:
+        raise
+    except (pa.ArrowException, OSError, EOFError, ValueError, TypeError, LookupError, struct.error) as error:
         raise BadInput(f"the input is not readable as {format_name} ({error}); check that it is whole") from None
 
 

@@ -5,6 +5,7 @@ from io import BytesIO
 
 from driftline.ingest.batch import BadInput, Batch, Dialect, TooLarge, UnknownFormat
 from driftline.ingest.formats import GZIP_MARK, body_format, chunks, gunzipped
+from driftline.ingest.json_tables import json_table
 from driftline.ingest.limits import MAX_BODY_BYTES, MAX_BODY_ROWS, MIB, check_shape
 from driftline.ingest.tables import combine, interpret
 from driftline.ingest.values import shown
@@ -18,7 +19,9 @@ def read_body(
 ) -> Batch:
     form = body_format(content_type)
     batches, rows, cells = [], 0, 0
-    for chunk in chunks(BytesIO(decoded(body, content_encoding)), form, kind, limited=True):
+    body = decoded(body, content_encoding)
+    whole = json_table(body, kind, dialect) if form in ("json", "lines") else None
+    for chunk in [whole] if whole else chunks(BytesIO(body), form, kind, limited=True):
         batches.append(batch := interpret(chunk, kind, dialect, now))
         rows += len(batch.table) + batch.rejected
         if rows > MAX_BODY_ROWS:

@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection
 from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA, TEXT
 from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.events.appending import Appender
 from driftline.store.events.lookups import Lookups
 
 Relations = dict[str, pa.Table]
@@ -95,6 +96,7 @@ class Database:
     def rows_changed(self) -> None:
         """Call it after committing a change other than a write, such as an erasure."""
         self.lookups = Lookups(self.batches, self._scratch)
+        self._appender: Appender | None = None
 
     def close(self) -> None:
         self._root.close()
@@ -119,6 +121,18 @@ class Database:
             cursor.begin()
             yield cursor
             cursor.commit()
+
+    @contextlib.contextmanager
+    def appending(self) -> Iterator[Appender]:
+        """A transaction on a connection that is kept for as long as nothing fails."""
+        appender, self._appender = self._appender or Appender(self._root.cursor().execute("USE driftline")), None
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(appender.db.close)
+            appender.db.begin()
+            yield appender
+            appender.db.commit()
+            on_failure.pop_all()
+        self._appender = appender
 
     def _migrate(self) -> None:
         with self.transaction() as db:

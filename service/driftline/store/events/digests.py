@@ -19,7 +19,7 @@ def of_bytes(values: Iterable[bytes]) -> Digests:
 
 def of_texts(texts: pa.ChunkedArray) -> Digests:
     """0 for a null."""
-    found = of_bytes(texts.drop_null().cast(pa.binary()).to_numpy())
+    found = of_bytes(texts.drop_null().cast(pa.binary()).to_numpy().tolist())
     if not texts.null_count:
         return found
     digests = np.zeros(len(texts), np.uint64)

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from duckdb import DuckDBPyConnection
 
 from driftline.rows import Kind
 from driftline.store.events import digests, retries
+from driftline.store.events.appending import Appender
 from driftline.store.events.database import ModelTables
 from driftline.store.events.index import Entries
 from driftline.store.events.lookups import Lookups
@@ -21,7 +21,7 @@ _BOOKKEEPING = ["seq", "arrived", "id"]
 
 @dataclass(frozen=True)
 class Inserter:
-    db: DuckDBPyConnection
+    appender: Appender
     lookups: Lookups
     once_committed: list[Callable[[], None]] = field(default_factory=list)
 
@@ -32,7 +32,7 @@ class Inserter:
         if tables is None:
             new_rows = retries.new_kpi_points if kind == "kpis" else retries.new_events
             batch = _stamped(batch)
-            return self._append(kind, batch.drop_columns("stamped"), new_rows(self.db, batch))
+            return self._append(kind, batch.drop_columns("stamped"), new_rows(self.appender, batch))
         if kind == "reference":
             batch = batch.append_column("upload", pa.repeat(upload, batch.num_rows))
             return self._append(tables.reference, batch, np.ones(batch.num_rows, bool))
@@ -41,7 +41,7 @@ class Inserter:
     def _labels(self, table: str, batch: pa.Table) -> Mask:
         hashes = digests.of_texts(batch["id"])
         entries = Entries(hashes, batch["seq"].to_numpy(), np.zeros_like(hashes))
-        kept = retries.new_labels(self.db, table, self.lookups.index(table), batch, entries)
+        kept = retries.new_labels(self.appender, table, self.lookups.index(table), batch, entries)
         self._index(table, entries.only(kept))
         return self._append(table, batch.append_column("id_hash", pa.array(hashes)), kept)
 
@@ -57,7 +57,7 @@ class Inserter:
         times = batch["timestamp"].to_numpy()
         marks = digests.of_identities(hashes, batch)
         entries = Entries(hashes, batch["seq"].to_numpy(), marks, (int(times.min()), int(times.max())))
-        kept = retries.new_predictions(self.db, table, self.lookups.index(table), batch, entries.only(named))
+        kept = retries.new_predictions(self.appender, table, self.lookups.index(table), batch, entries.only(named))
         self._index(table, entries.only(named & kept))
         return self._append(table, batch.drop_columns("stamped"), kept)
 
@@ -67,8 +67,7 @@ class Inserter:
     def _append(self, table: str, batch: pa.Table, kept: Mask) -> Mask:
         if kept.any():
             filled = [name for name, c in zip(batch.column_names, batch.columns, strict=True) if c.null_count < len(c)]
-            self.db.register("batch", batch.select(filled) if kept.all() else batch.select(filled).filter(kept))
-            self.db.execute(f"INSERT INTO {table} BY NAME FROM batch")
+            self.appender.append(table, batch.select(filled) if kept.all() else batch.select(filled).filter(kept))
         return kept
 
 

@@ -25,7 +25,11 @@ class RequestKeys:
         given = [key for own in keys for key in own if key]
         if not given:
             return [[True] * len(own) for own in keys]
-        db, index, now = inserter.db, inserter.lookups.index("requests"), max(write.arrived for write in writes)
+        db, index, now = (
+            inserter.appender.db,
+            inserter.lookups.index("requests"),
+            max(write.arrived for write in writes),
+        )
         if now - self._swept_at > HOUR:
             self._swept_at = now
             if db.execute("DELETE FROM requests WHERE arrived < ?", [now - _KEPT]).fetchall() != [(0,)]:
@@ -46,7 +50,7 @@ class RequestKeys:
             fresh.append(firsts)
         if remembered:
             rows = pa.Table.from_pylist(remembered)
-            db.from_arrow(rows).insert_into("requests")
+            inserter.appender.append("requests", rows)
             hashes = digests.of_texts(rows["key"])
             entries = Entries(hashes, rows["arrived"].to_numpy(), np.zeros_like(hashes))
             inserter.once_committed.append(partial(index.add, entries))

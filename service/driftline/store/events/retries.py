@@ -7,9 +7,9 @@ a query compares their real ids.
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
+from driftline.store.events.appending import Appender
 from driftline.store.events.digests import Digests
 from driftline.store.events.index import Entries, IdIndex, Numbers
 from driftline.times import DAY, FOREVER
@@ -22,7 +22,7 @@ RETRY_SPAN = DAY
 _ALIKE = "seq IN (SELECT seq FROM alike)"
 
 
-def new_predictions(db: DuckDBPyConnection, table: str, index: IdIndex, batch: pa.Table, entries: Entries) -> Mask:
+def new_predictions(db: Appender, table: str, index: IdIndex, batch: pa.Table, entries: Entries) -> Mask:
     """`entries` are those of the rows that have an id."""
     stored = index.find(entries.hashes, _reach(batch, entries.span))
     alike = stored.seqs[np.isin(stored.marks, entries.marks)] if len(stored.seqs) else stored.seqs
@@ -32,7 +32,7 @@ def new_predictions(db: DuckDBPyConnection, table: str, index: IdIndex, batch: p
     return _kept(db, batch.select(["seq", "arrived", "id", "timestamp", "stamped", "version", "content"]), query, alike)
 
 
-def new_labels(db: DuckDBPyConnection, table: str, index: IdIndex, batch: pa.Table, entries: Entries) -> Mask:
+def new_labels(db: Appender, table: str, index: IdIndex, batch: pa.Table, entries: Entries) -> Mask:
     """An undated label is a retry only if it repeats the id's latest: 0, 1, 0 is a correction and its undoing."""
     alike = index.find(entries.hashes).seqs
     if not len(alike) and not _repeats(entries.hashes):
@@ -52,14 +52,14 @@ def new_labels(db: DuckDBPyConnection, table: str, index: IdIndex, batch: pa.Tab
     return _kept(db, batch, query, alike)
 
 
-def new_kpi_points(db: DuckDBPyConnection, batch: pa.Table) -> Mask:
+def new_kpi_points(db: Appender, batch: pa.Table) -> Mask:
     if batch["id"].null_count == batch.num_rows:
         return np.ones(batch.num_rows, bool)
     dated, undated = ["name", "id", "timestamp"], ["name", "id", "value"]
     return _kept(db, batch, _new_rows("kpis", dated, undated, "id IS NOT NULL", _near(batch)))
 
 
-def new_events(db: DuckDBPyConnection, batch: pa.Table) -> Mask:
+def new_events(db: Appender, batch: pa.Table) -> Mask:
     query = _new_rows("events", ["model", "kind", "text", "timestamp"], ["text"], "stamped", _near(batch))
     return _kept(db, batch, query)
 
@@ -79,11 +79,9 @@ def _repeats(values: Digests) -> bool:
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
-def _kept(db: DuckDBPyConnection, batch: pa.Table, query: str, alike: Numbers | None = None) -> Mask:
-    db.register("batch", batch)
-    if alike is not None:
-        db.register("alike", pa.table({"seq": alike}))
-    return np.isin(batch["seq"].to_numpy(), db.execute(query).fetchnumpy()["seq"])
+def _kept(db: Appender, batch: pa.Table, query: str, alike: Numbers | None = None) -> Mask:
+    with db.reading(batch=batch, **({} if alike is None else {"alike": pa.table({"seq": alike})})) as cursor:
+        return np.isin(batch["seq"].to_numpy(), cursor.execute(query).fetchnumpy()["seq"])
 
 
 def _new_rows(table: str, stamped: list[str], unstamped: list[str], identified: str, candidates: str) -> str:

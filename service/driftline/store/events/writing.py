@@ -18,6 +18,7 @@ from driftline.rows import SCHEMAS, Kind
 from driftline.sources import MAX_KPIS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import references
+from driftline.store.events.appending import Appender
 from driftline.store.events.database import Database, ModelTables
 from driftline.store.events.inserting import Inserter
 from driftline.store.events.keys import RequestKeys
@@ -101,8 +102,8 @@ class Writer:
         kept = [np.zeros(write.table.num_rows, bool) for write in writes]
         newest: dict[Source, int] = {}
         versions: dict[str, frozenset[str]] = {}
-        with database.transaction() as db:
-            inserter = Inserter(db, database.lookups)
+        with database.appending() as appender:
+            inserter = Inserter(appender, database.lookups)
             batches: dict[tuple[Kind, str | None, str | None], dict[int, Write]] = defaultdict(dict)
             for index, firsts in enumerate(self._keys.first_times(inserter, writes, database.models)):
                 write = writes[index]
@@ -117,14 +118,14 @@ class Writer:
                 for index, write in members.items():
                     kept[index][np.flatnonzero(kept[index])] = new[start : (start := start + write.table.num_rows)]
                     if tables:
-                        _record(db, tables, write)
+                        _record(appender.db, tables, write)
                 if tables and upload:
                     inserter.once_committed.append(partial(database.lookups.forget_facts, tables.id))
                 if tables and model and kind == "predictions":
                     facts = [name for name in ("label", "version") if batch[name].null_count < batch.num_rows]
                     facts += ["refusals" for write in members.values() if write.refused]
                     inserter.once_committed.append(partial(database.lookups.note, tables.id, facts))
-                    versions |= _new_versions(db, model, batch, new, database.versions.get(model, frozenset()))
+                    versions |= _new_versions(appender, model, batch, new, database.versions.get(model, frozenset()))
                 if new.any() and kind == "kpis":
                     newest |= {Source("kpi", name): self._seq for name in batch["name"].filter(new).unique().tolist()}
                 elif tables and model and (new.any() or upload):
@@ -167,19 +168,19 @@ def _receipt(write: Write, kept: Mask) -> Receipt:
 
 
 def _new_versions(
-    db: DuckDBPyConnection, model: str, batch: pa.Table, kept: Mask, old: frozenset[str]
+    appender: Appender, model: str, batch: pa.Table, kept: Mask, old: frozenset[str]
 ) -> dict[str, frozenset[str]]:
     """A version's first row is an event. Gives the model's versions, if there are new ones."""
     named = (batch["version"] if kept.all() else batch["version"].filter(kept)).unique().tolist()
     new = [name for name in named if name is not None and name not in old]
     if not (new := new[: max(_MOST_VERSIONS - len(old), 0)]):
         return {}
-    db.register("batch", batch.select(["seq", "arrived", "timestamp", "version"]).filter(kept))
-    db.execute(
-        """INSERT INTO events SELECT min(seq), min(arrived), $1, min(coalesce(timestamp, arrived)), 'version', version
-        FROM batch WHERE list_contains($2, version) GROUP BY version""",
-        [model, new],
-    )
+    with appender.reading(batch=batch.select(["seq", "arrived", "timestamp", "version"]).filter(kept)) as db:
+        db.execute(
+            """INSERT INTO events SELECT min(seq), min(arrived), $1, min(coalesce(timestamp, arrived)), 'version',
+                version FROM batch WHERE list_contains($2, version) GROUP BY version""",
+            [model, new],
+        )
     return {model: old.union(new)}
 
 

@@ -1,0 +1,91 @@
+"""The shortcut for a JSON body whose rows are all shaped like its first: straight to a table, without a dict a row.
+
+It gives up at the first surprise, and `json_rows` then reads the body. The two must agree on whatever this one takes.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from driftline.ingest.batch import Chunk, Dialect
+from driftline.ingest.fields import key
+from driftline.ingest.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from driftline.ingest.sagemaker import unwrapped
+from driftline.rows import Kind
+
+Shape: TypeAlias = tuple[tuple[str, "type | Shape"], ...]
+
+_FIELDS: dict[Any, Any] = {str: str, bool: bool, int: int | float, float: int | float, type(None): str | int | float}
+_FIRST_ROW_BYTES = 1 << 16
+_MOST_CELLS = 2_000_000
+
+
+def json_table(body: bytes, kind: Kind, dialect: Dialect) -> Chunk | None:
+    if kind in ("kpis", "events") or len(body) > MAX_ROW_BYTES:
+        return None
+    try:
+        table = _table(body, kind, dialect)
+    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError):
+        return None
+    if table is None:
+        return None
+    # Among fractions, the version 1 would become "1.0".
+    version = {"version", key(dialect.columns.get("version", ""))}
+    if any(field.type == pa.float64() and key(field.name) in version for field in table.schema):
+        return None
+    return Chunk(table, range(1, table.num_rows + 1))
+
+
+def _table(body: bytes, kind: Kind, dialect: Dialect) -> pa.Table | None:
+    head = body[:_FIRST_ROW_BYTES].decode(errors="ignore").lstrip()
+    first, _ = json.JSONDecoder().raw_decode(head.removeprefix("[").lstrip())
+    if type(first) is not dict or unwrapped(sample := Chunk([first], [1]), kind, dialect)[0] is not sample:
+        return None
+    shape = _shape(first)
+    width = sum(len(inner) if isinstance(inner, tuple) else 1 for _, inner in shape)
+    if (
+        not 0 < width <= MAX_COLUMNS
+        or width * np.count_nonzero(np.frombuffer(body, np.uint8) == ord("{")) > _MOST_CELLS
+    ):
+        return None
+    many, one = _decoders(shape)
+    rows = many.decode(body) if head.startswith("[") else list(map(one.decode, body.splitlines()))
+    names, arrays = zip(*_columns(rows, shape), strict=True)
+    return pa.Table.from_arrays(arrays, names)
+
+
+def _shape(row: dict[str, Any], top: bool = True) -> Shape:
+    return tuple((name, _shape(v, False) if top and type(v) is dict and v else type(v)) for name, v in row.items())
+
+
+@lru_cache(256)
+def _decoders(shape: Shape) -> tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any]]:
+    row: Any = _struct(shape)
+    return msgspec.json.Decoder(list[row]), msgspec.json.Decoder(row)
+
+
+def _struct(shape: Shape) -> type:
+    fields: list[Any] = []
+    for place, (name, inner) in enumerate(shape):
+        if isinstance(inner, tuple):
+            fields.append((f"f{place}", _struct(inner), msgspec.field(name=name)))
+        elif inner in _FIELDS:
+            fields.append((f"f{place}", _FIELDS[inner] | None, msgspec.field(default=None, name=name)))
+        else:
+            raise TypeError(inner)
+    return msgspec.defstruct("Row", fields, kw_only=True, forbid_unknown_fields=True, gc=False)
+
+
+def _columns(rows: Sequence[Any], shape: Shape, prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
+    for (name, inner), cells in zip(shape, zip(*map(msgspec.structs.astuple, rows), strict=True), strict=True):
+        if isinstance(inner, tuple):
+            yield from _columns(cells, inner, f"{name}.")
+        else:
+            # Arrow refuses text among numbers, and an integer that the column's type cannot hold exactly.
+            array = pa.array(cells, pa.string() if inner is str else None)
+            yield prefix + name, array.cast(pa.string()) if array.type == pa.null() else array
