@@ -6,7 +6,7 @@ from driftline.alerts import Action
 from stories import DAY
 
 
-@pytest.mark.parametrize(("marked", "alerted"), [(False, [88, 88, 10]), (True, [88, 10])])
+@pytest.mark.parametrize(("marked", "alerted"), [(False, [88, 86, 10]), (True, [88, 10])])
 def test_a_mark_spares_the_next_slight_dip_but_not_an_outage(shop, marked, alerted):
     random = np.random.default_rng(0)
 
@@ -23,6 +23,6 @@ def test_a_mark_spares_the_next_slight_dip_but_not_an_outage(shop, marked, alert
     [alert] = shop.alerts()
     if marked:
         shop.core.mark(alert, Action("expected", 0))
-    a_week(88)
+    a_week(86)
     a_week(10)
     assert [alert.observed for alert in shop.alerts()] == alerted
