@@ -1,7 +1,8 @@
-"""An invented health insurer. Its models and their inputs are real; times, channels, prices and faults are simulated.
+"""An invented health insurer. Its models and their inputs are real; everything else about its applicants is simulated.
 
 A release of its mobile app starts to send one input ten times too large. Those applicants look ill, are quoted the
-dear plan, and do not buy it. Apart from that, the scanner of its claim forms meets a digit that it was never taught.
+dear plan, and do not buy it. Apart from that, the scanner of its claim forms meets a digit that it was never taught,
+and some days ago an input of its forecast went missing for a few hours.
 """
 
 from datetime import datetime, timedelta
@@ -15,6 +16,8 @@ from driftline.demo.models import HELD_OUT_DIGIT, Trained, digit_model, health_m
 
 PRICING, FORECAST, READER = "plan-pricing", "visit-forecast", "form-reader"
 _LABEL_DELAY = timedelta(minutes=20)
+_LABELLED_IN_TEN = 7
+_GAP = timedelta(hours=5)
 
 
 class Insurer:
@@ -23,6 +26,7 @@ class Insurer:
         self.deployed_at = hour - timedelta(hours=8)
         self.new_digit_at = hour - timedelta(hours=20)
         self.shadow_from = hour - timedelta(days=10)
+        self.gap_at = hour - timedelta(days=4, hours=3)
         self._random = np.random.default_rng(seed)
         self._pricing, self._forecast, self._next_forecast = health_models()
         self._reader = digit_model()
@@ -55,12 +59,15 @@ class Insurer:
         channel = self._random.choice(["app", "web", "broker"], len(times), p=[0.65, 0.25, 0.1])
         inputs.loc[(channel == "app") & (times >= self.deployed_at), "chronic_conditions"] *= 10
         score = _scored(self._pricing.estimator.predict_proba, inputs)[:, 1]
-        rows = inputs.assign(channel=channel, score=score, prediction=(score >= 0.5).astype(int))
+        sex = self._random.choice(["female", "male"], len(times))
+        rows = inputs.assign(channel=channel, sex=sex, score=score, prediction=(score >= 0.5).astype(int))
         return self._logged(rows, times, truth.astype(int))
 
     def _forecasts(self, times: pd.DatetimeIndex) -> pd.DataFrame:
         inputs, truth = self._draw(self._forecast, len(times))
         rows = self._logged(inputs, times, truth)
+        rows.loc[(times >= self.gap_at) & (times < self.gap_at + _GAP), "poor_health"] = np.nan
+        inputs = rows[inputs.columns].fillna(0)
         live = rows.assign(version="v1", prediction=_scored(self._forecast.estimator.predict, inputs))
         shadow = rows.assign(version="v2", prediction=_scored(self._next_forecast.estimator.predict, inputs))
         mirrored = (times >= self.shadow_from) & (self._random.random(len(times)) < 0.1)
@@ -92,7 +99,11 @@ class Insurer:
 
 
 def labels_of(rows: pd.DataFrame) -> pd.DataFrame:
-    """Far sooner than an insurer would have them, so that the demo can show what labels reveal."""
+    """Far sooner than an insurer would have them, so that the demo can show what labels reveal.
+
+    Some rows never get one, which leaves work for the review queue.
+    """
+    rows = rows[rows["timestamp"].dt.microsecond % 10 < _LABELLED_IN_TEN]
     return rows[["id", "label"]].assign(timestamp=rows["timestamp"] + _LABEL_DELAY)
 
 

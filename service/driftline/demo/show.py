@@ -16,11 +16,11 @@ from driftline.times import wall_clock
 
 _OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
 _HEALTH = _OWNER | {"features": {"chronic_conditions": "number"}}  # It has so few values that it passes for a category.
-_SLICES = {"brokers": "channel = broker"}
+_WATCHED = {"kpis": ["revenue"], "slices": {"brokers": "channel = broker"}, "protected": ["sex"], "favorable_class": 0}
 CONFIG = Config.model_validate(
     {
         "models": {
-            PRICING: _HEALTH | {"task": "binary", "positive_class": 1, "kpis": ["revenue"], "slices": _SLICES},
+            PRICING: _HEALTH | {"task": "binary", "positive_class": 1} | _WATCHED,
             FORECAST: _HEALTH | {"task": "regression"},
             READER: _OWNER | {"task": "multiclass"},
         },
@@ -34,16 +34,17 @@ _GUIDE = """
 Driftline is watching an invented health insurer. The models are real, and were just trained on the RAND Health
 Insurance Experiment and on handwritten digits. The traffic, the sales and the faults are simulated.
 
+  {gap_at:%d %b %H:%M} UTC  An input of {forecast} went missing, and came back five hours later.
   {digit_at:%d %b %H:%M} UTC  {reader} began to meet the digit {digit}, which it was never taught.
   {deployed:%d %b %H:%M} UTC  A release of the mobile app began to send one input of {pricing} ten times too large.
                     Its users are quoted the dear plan, fewer of them buy, and revenue falls.
-  Nothing is wrong with {forecast}. Its next version runs in shadow, on one request in ten.
+  The next version of {forecast} runs in shadow, on one request in ten.
 
 What Driftline made of it, told only that there was a deploy:
 
 {incidents}
 
-Open  {url}/docs
+Open  {url}/
 Try   curl '{url}/v1/incidents?state=firing'
       curl '{url}/v1/alerts/{lead}/examples?format=csv'
       curl '{url}/v1/kpis/revenue/links'
@@ -106,6 +107,7 @@ class Show:
             lead=incidents[0]["lead"] if incidents else "ID",
             url=self._server.url,
             deployed=insurer.deployed_at,
+            gap_at=insurer.gap_at,
             digit_at=insurer.new_digit_at,
             digit=HELD_OUT_DIGIT,
             pricing=PRICING,
