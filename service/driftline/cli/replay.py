@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,9 +9,11 @@ import typer
 from driftline.cli.console import fail, read_config, tell, tell_refusals
 
 if TYPE_CHECKING:
+    from driftline.core import Driftline
     from driftline.replay import Replayed
     from driftline.rows import Kind
 
+Form = Literal["text", "json", "html"]
 Files = Annotated[list[Path] | None, typer.Option(help="A file of these rows; may be repeated.")]
 
 
@@ -18,12 +21,17 @@ def replay(
     config: Annotated[Path | None, typer.Option(help="The YAML file that the service would have.")] = None,
     model: Annotated[str, typer.Option(help="For rows without a model column.")] = "model",
     window: Annotated[str | None, typer.Option(help="Such as 1h or 7d; by default, the config's or 1h.")] = None,
-    reference: Files = None,
-    predictions: Files = None,
-    labels: Files = None,
-    kpis: Files = None,
-    events: Files = None,
-    form: Annotated[Literal["text", "json"], typer.Option("--format", help="A timeline, or JSON.")] = "text",
+    reference: Form = Literal["text", "json", "html"]
+Files = None,
+    predictions: Form = Literal["text", "json", "html"]
+Files = None,
+    labels: Form = Literal["text", "json", "html"]
+Files = None,
+    kpis: Form = Literal["text", "json", "html"]
+Files = None,
+    events: Form = Literal["text", "json", "html"]
+Files = None,
+    form: Annotated[Form, typer.Option("--format", help="A timeline, JSON, or the web pages in one file.")] = "text",
     fail_on: Annotated[
         Literal["warning", "critical"] | None, typer.Option(help="Exit with 1 if an alert is at least this severe.")
     ] = None,
@@ -51,8 +59,11 @@ def replay(
         "events": events,
     }
     files = {kind: paths for kind, paths in given.items() if paths}
+    answers: list[dict[str, Any]] = []
+    # The report is read through the API, inside this process, where no one else can call it.
+    settings, record = settings.model_copy(update={"tokens": []}), _recorder(answers) if form == "html" else None
     try:
-        result = engine.replay(settings, files, model, _window(window), wall_clock())
+        result = engine.replay(settings, files, model, _window(window), wall_clock(), record)
     except (BadInput, LimitReached, StoreUnavailable) as error:
         fail(error)
     for path, count in result.rejected.items():
@@ -62,6 +73,8 @@ def replay(
             tell(f"warning: the evaluation of {source.name} failed: {status.error}")
     if form == "json":
         sys.stdout.buffer.write(msgspec.json.encode(_as_json(result)) + b"\n")
+    elif form == "html":
+        sys.stdout.buffer.write(_as_html(result, answers).encode())
     else:
         print_timeline(result)
     if fail_on and any(fail_on in ("warning", alert.severity) for alert in result.alerts):
@@ -77,6 +90,21 @@ def _window(text: str | None) -> timedelta | None:
         return None if text is None else ModelConfig.model_validate({"window": text}).window
     except ValidationError as error:
         fail(f"--{describe_errors(error)}")
+
+
+def _recorder(answers: list[dict[str, Any]]) -> Callable[["Driftline"], None]:
+    from driftline.api.recording import record_answers
+
+    return lambda core: answers.extend(record_answers(core))
+
+
+def _as_html(result: "Replayed", answers: list[dict[str, Any]]) -> str:
+    from driftline.cli.timeline import rows_read
+    from driftline.times import rfc3339
+    from driftline.web.report import report
+
+    end = max([result.end or 0, *(alert.fired_at for alert in result.alerts)])
+    return report({"read": rows_read(result), "start": rfc3339(result.start or 0), "end": rfc3339(end), "answers": answers})
 
 
 def _as_json(result: "Replayed") -> dict[str, Any]:

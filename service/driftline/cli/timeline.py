@@ -35,10 +35,9 @@ def print_timeline(result: Replayed) -> None:
 
     zones = set(result.zones.values())
     zone = zones.pop() if len(zones) == 1 else UTC
-    read = ", ".join(counted(rows, _NOUNS[kind]) for kind, rows in result.rows.items() if rows)
     known = result.start is not None and result.end is not None
     say(
-        f"Replayed {read}"
+        f"Replayed {rows_read(result)}"
         + (f", from {_when(result.start or 0, zone)} to {_when(result.end or 0, zone)}." if known else ".")
     )
 
@@ -68,6 +67,10 @@ def print_timeline(result: Replayed) -> None:
         say("Checks that were unknown at the end:", style="bold")
         for line in unknown:
             say(line, 4)
+
+
+def rows_read(result: Replayed) -> str:
+    return ", ".join(counted(rows, _NOUNS[kind]) for kind, rows in result.rows.items() if rows)
 
 
 def _when(time: int, zone: tzinfo) -> str:

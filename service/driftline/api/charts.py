@@ -1,0 +1,162 @@
+"""What the web pages draw. Each route gives a whole range in one answer, however long the range is."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, Field
+
+from driftline.api import schemas
+from driftline.api.access import Reader
+from driftline.api.inputs import From, To, span_of
+from driftline.api.insight import look_at
+from driftline.api.service import Running
+from driftline.config.values import parse_duration
+from driftline.core import Driftline
+from driftline.sources import Source
+from driftline.store.events import Span
+from driftline.times import FOREVER, micros
+from driftline.web.charts import Extent, drawn, series_of
+from driftline.web.distributions import distributions
+from driftline.web.evidence import charts_of, suspect_of
+
+router = APIRouter(prefix="/v1/charts", tags=["Charts"])
+
+Points = Annotated[int, Query(ge=10, le=5000, description="The most points in a series, not counting gaps.")]
+Last = Annotated[
+    str | None,
+    Query(pattern=r"^(all|[1-9]\d{0,3}[smhdw])$", description="Such as `7d`, back from the newest data; or `all`."),
+]
+
+
+class Line(BaseModel):
+    name: str
+    subject: str | None
+    time: list[int] = Field(description="Unix milliseconds: the start of each window, or the time of a KPI point.")
+    value: list[float | None] = Field(description="Null marks a gap.")
+    low: list[float | None]
+    high: list[float | None]
+
+
+class Ranged(BaseModel):
+    start: schemas.Time = Field(alias="from")
+    to: schemas.Time
+
+
+class Chart(Ranged):
+    window: int = Field(description="The milliseconds that a point covers.")
+    series: list[Line]
+
+
+class ModelChart(Chart):
+    explainable: bool = Field(description="Whether the model has a surrogate, and so importances and explanations.")
+
+
+class Spread(BaseModel):
+    """Each pair is the reference's figure, and then the range's."""
+
+    bins: list[str | list[float | None] | None] = Field(description="A value, null for all others, or two edges.")
+    shares: list[list[float] | None]
+
+
+class FeatureSpread(Spread):
+    kind: str
+    unusable: list[float | None] = Field(description="The share of rows that are missing, broken or of another kind.")
+    drift: dict[str, float | None]
+
+
+class Distributions(BaseModel):
+    rows: list[int] = Field(description="The sizes of the two samples.")
+    outputs: dict[str, Spread]
+    features: dict[str, FeatureSpread]
+
+
+class AlertChart(BaseModel):
+    window: int
+    slice: str | None
+    series: Line
+
+
+class Suspect(FeatureSpread):
+    model: str
+    feature: str
+
+
+class Evidence(Ranged):
+    charts: dict[str, AlertChart] = Field(description="By alert, for 20 at most.")
+    suspect: Suspect | None
+
+
+@dataclass(frozen=True)
+class _Range:
+    start: From = None
+    to: To = None
+    last: Last = None
+
+    def of(self, core: Driftline, source: Source, extent: Extent, usual: Span) -> Span:
+        if self.start or self.to:
+            start, end = span_of(self.start, self.to, core.settings_of(source).zone)
+            start = min(extent.start, end) if start == -FOREVER else start
+            return start, max(extent.end, start) if end == FOREVER else end
+        if self.last in (None, "all"):
+            return (extent.start, extent.end) if self.last else usual
+        return extent.end - micros(parse_duration(self.last)), extent.end
+
+
+Range = Annotated[_Range, Depends()]
+
+
+@router.get("/models/{model}", response_model=ModelChart)
+def chart_model(
+    _: Reader,
+    service: Running,
+    model: str,
+    chosen: Range,
+    name: Annotated[list[str] | None, Query(description="A series; may be repeated. By default, all.")] = None,
+    subject: str | None = None,
+    slice_name: Annotated[str | None, Query(alias="slice")] = None,
+    points: Points = 600,
+) -> Any:
+    """Its series as columns. A long one keeps the highs, the lows and what left its band."""
+    source = service.existing(Source("model", model))
+    chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name)
+    return chart | {"explainable": service.core.status(source).surrogate is not None}
+
+
+@router.get("/kpis/{kpi:path}", response_model=Chart)
+def chart_kpi(_: Reader, service: Running, kpi: str, chosen: Range, points: Points = 600) -> Any:
+    return _chart(service.core, service.existing(Source("kpi", kpi)), chosen, points, ["value"])
+
+
+@router.get("/models/{model}/distributions", response_model=Distributions)
+def chart_distributions(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
+    """Its outputs and features beside the reference's, from samples of 20,000 rows at most."""
+    return distributions(look_at(service, model), span_of(start, to, service.core.settings(model).zone))
+
+
+@router.get("/incidents/{id}", response_model=Evidence)
+def chart_incident(caller: Reader, service: Running, id: str, chosen: Range, points: Points = 600) -> Any:
+    """The series that shows each of its alerts best, and the values of the feature likeliest to be the cause."""
+    core, incident = service.core, service.incident(caller, id)
+    extent = Extent.of(core, source := incident.lead.source)
+    span = chosen.of(core, source, extent, extent.around(incident.started_at, incident.resolved_at))
+    look = look_at(service, source.name) if source.kind == "model" else None
+    charts, suspect = charts_of(core, incident, span, points), suspect_of(look, incident.lead)
+    return {"from": span[0], "to": span[1], "charts": charts, "suspect": suspect}
+
+
+def _chart(
+    core: Driftline,
+    source: Source,
+    chosen: _Range,
+    points: int,
+    names: list[str],
+    subject: str | None = None,
+    slice_name: str | None = None,
+) -> dict[str, Any]:
+    with core.state.read() as state:
+        onsets = [alert.started_at for alert in state.alerts.find(sources=[source], firing=True)]
+    extent = Extent.of(core, source)
+    span = chosen.of(core, source, extent, extent.usual(onsets))
+    series = [drawn(each, extent.window, points) for each in series_of(core, source, span, names, subject, slice_name)]
+    return {"from": span[0], "to": span[1], "window": extent.window // 1000, "series": series}

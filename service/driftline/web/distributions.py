@@ -1,0 +1,97 @@
+"""How a model's outputs and features are spread in a range of time, beside its reference."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from driftline.monitor.looking import Look
+from driftline.store.events import Span
+from driftline_detectors.finding import Floats
+from driftline_detectors.profile import drift_figures
+from driftline_detectors.rows import Feature, Words
+from driftline_detectors.words import SHARED_BY
+
+_SAMPLE_ROWS = 20_000
+_MOST_BARS = 16
+_NOTHING = Feature(np.zeros(0))
+
+
+def distributions(look: Look | None, span: Span, only: Collection[str] | None = None) -> dict[str, Any]:
+    """From bounded samples. Each figure is a pair: the reference's, and then the range's."""
+    if look is None:
+        return {"rows": [0, 0], "outputs": {}, "features": {}}
+    reader, status, settings = look.reader, look.status, look.reader.settings
+    tables = [look.reference(_SAMPLE_ROWS)[0], reader.sample(span, None, reader.thinning(span, _SAMPLE_ROWS))]
+    sides = [None if table is None else reader.rows(table) for table in tables]
+    sizes = [0 if rows is None else len(rows) for rows in sides]
+
+    outputs = {}
+    for name in ("prediction", "score"):
+        values = [getattr(rows, name) for rows in sides if rows is not None]
+        columns = [_NOTHING if rows is None else _as_feature(getattr(rows, name)) for rows in sides]
+        if values and (spread := _spread(columns, not isinstance(values[0], Words), fewest=1)):
+            outputs[name] = spread
+
+    kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
+    features = {}
+    for name, kind in kinds.items():
+        if kind in ("number", "category") and (only is None or name in only):
+            usual, seen = columns = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
+            features[name] = (_spread(columns, kind == "number", SHARED_BY) or {"bins": [], "shares": [None, None]}) | {
+                "kind": kind,
+                "unusable": [_unusable(*side, kind == "number") for side in zip(columns, sizes, strict=True)],
+                "drift": drift_figures(seen, usual, kind == "number"),
+            }
+    return {"rows": sizes, "outputs": outputs, "features": features}
+
+
+def _as_feature(values: Words | Floats) -> Feature:
+    return Feature(words=values) if isinstance(values, Words) else Feature(values)
+
+
+def _unusable(column: Feature, rows: int, numeric: bool) -> float | None:
+    usable = len(column.finite()) if numeric else int(column.categories.counts().sum())
+    return 1 - usable / rows if rows else None
+
+
+def _spread(columns: list[Feature], numeric: bool, fewest: int) -> dict[str, Any] | None:
+    bins, counts = _histogram([c.finite() for c in columns], fewest) if numeric else _tally(columns, fewest)
+    shares = [(np.array(side) / sum(side)).round(5).tolist() if sum(side) else None for side in counts]
+    return {"bins": bins, "shares": shares} if bins else None
+
+
+def _tally(columns: list[Feature], fewest: int) -> tuple[list[str | None], list[list[int]]]:
+    """The commonest values, and then None for the rest. A value that few rows share may be personal, and has no bar."""
+    sides = [Counter(dict(zip(c.categories.names, c.categories.counts().tolist(), strict=True))) for c in columns]
+    named = {name for side in sides for name, rows in side.most_common(_MOST_BARS) if rows >= fewest}
+    ranked = sorted(named, key=lambda name: (-max(side[name] / max(side.total(), 1) for side in sides), name))
+    names = sorted(ranked[:_MOST_BARS], key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
+    counts = [[side[name] for name in names] for side in sides]
+    rest = [side.total() - sum(named_rows) for side, named_rows in zip(sides, counts, strict=True)]
+    if any(rest):
+        return [*names, None], [[*named_rows, others] for named_rows, others in zip(counts, rest, strict=True)]
+    return [*names], counts
+
+
+def _histogram(sides: list[Floats], fewest: int) -> tuple[list[list[float | None]], list[list[int]]]:
+    """Round, even bins over the bulk of the first side that has values, and an open one at either end for the rest.
+
+    >>> bins, counts = _histogram([np.arange(100.0), np.array([1, 1, 5000.0])], 1)
+    >>> bins[0], bins[-1], counts[1]
+    ([0.0, 10.0], [100.0, None], [2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1])
+    """
+    scale = next((values for values in sides if len(values) >= fewest), None)
+    if scale is None:
+        return [], []
+    low, high = np.quantile(scale.clip(-1e300, 1e300), [0.01, 0.99])
+    rough = max((high - low or abs(high) or 1) / _MOST_BARS, abs(high) * 1e-9, 1e-300)
+    width = next(w for w in 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10, 20]) if w >= rough)
+    if (scale == scale.round()).all():
+        width = max(width, 1)  # Narrower bins would comb whole numbers with empty ones.
+    edges = [float(f"{n * width:.12g}") for n in range(int(np.floor(low / width)), int(np.floor(high / width)) + 2)]
+    counts = np.array([np.bincount(np.searchsorted(edges, v, "right"), minlength=len(edges) + 1) for v in sides])
+    bins = [[start, end] for start, end in zip([None, *edges], [*edges, None], strict=True)]
+    shown = slice(0 if counts[:, 0].any() else 1, None if counts[:, -1].any() else -1)
+    return bins[shown], counts[:, shown].tolist()

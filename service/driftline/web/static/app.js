@@ -1,0 +1,119 @@
+// Shows the page that the address names, and keeps it fresh.
+//
+// A page is a function that gives `{ title, body, every, onkey }`; `every` is the seconds between refreshes.
+
+import { get, Problem, session } from "./lib/api.js";
+import { fill, h } from "./lib/dom.js";
+import { hour, sentence } from "./lib/format.js";
+import { go, here, link, refresh, root } from "./lib/links.js";
+import { report } from "./lib/report.js";
+import { handling } from "./pages/handling.js";
+import { alert, incident } from "./pages/incident.js";
+import { incidents } from "./pages/incidents.js";
+import { kpi } from "./pages/kpi.js";
+import { model } from "./pages/model.js";
+import { overview } from "./pages/overview.js";
+import { review } from "./pages/review.js";
+import { runbook } from "./pages/runbook.js";
+import { signIn } from "./pages/sign-in.js";
+import { drawBar, drawFrame, main, stale } from "./parts/frame.js";
+import { card, empty, loading, notice } from "./parts/ui.js";
+
+const ROUTES = [
+  [/^$/, overview],
+  [/^models\/([^/]+)$/, model],
+  [/^models\/([^/]+)\/review$/, review],
+  [/^kpis\/(.+)$/, kpi],
+  [/^incidents$/, incidents],
+  [/^incidents\/([^/]+)$/, incident],
+  [/^alerts\/([^/]+)$/, alert],
+  [/^handling$/, handling],
+  [/^runbook$/, runbook],
+];
+const FOCUSABLE = "a, button, summary, select, input";
+
+let [shown, shownAt, turn, timer] = [null, null, 0, null];
+
+async function build() {
+  const { path } = here();
+  const [pattern, page] = ROUTES.find(([each]) => each.test(path)) ?? [];
+  if (!page) throw new Problem(404, "There is no such page.");
+  if (page !== runbook && !session.token && document.querySelector("meta[name=tokens]")) throw new Problem(401, "");
+  if (page !== runbook) session.me ??= report ? { role: "read" } : await get(["me"]);
+  if (session.me?.role === "ingest") throw new Problem(401, "This token may send rows, but not read.");
+  return page(...path.match(pattern).slice(1).map(decodeURIComponent));
+}
+
+function failed(error) {
+  if (error.status === 401) return signIn(error.message);
+  if (error.status === undefined) reportError(error);
+  const lasting = error.status >= 400 && error.status < 500;
+  const title = { 403: "Not allowed", 404: "Not found" }[error.status] ?? "This page could not be loaded";
+  const onward = lasting ? h("a.button", { href: link("") }, "Go to the overview") : h("button.button", { onclick: refresh }, "Try again");
+  return { title, every: lasting ? 0 : 10, body: card({ kind: "alone" }, empty(title, sentence(error.message)), onward) };
+}
+
+/** `stay` keeps the old page until the new one is whole, and then the place in it. `unasked` is a timed refresh. */
+async function show({ stay = false, unasked = false } = {}) {
+  const mine = ++turn;
+  clearTimeout(timer);
+  if (!unasked) main.ariaBusy = "true";
+  let page, trouble;
+  try {
+    page = await build();
+    while (stay && loading.size) await Promise.all(loading);
+  } catch (error) {
+    trouble = error;
+  }
+  if (mine !== turn) return;
+  main.ariaBusy = null;
+  if (unasked && !shown.failed && trouble && trouble.status !== 401) {
+    // What is on the screen may be the only record at hand, but it must not pass for the present.
+    fill(stale, notice("critical", `This page is as of ${hour(shownAt)}. ${sentence(trouble.message)}`));
+  } else if (!unasked || !inUse()) {
+    put(trouble ? { ...failed(trouble), failed: true } : page, stay, unasked);
+  }
+  if (shown.every && !report) timer = setTimeout(tick, 1000 * (trouble ? 10 : shown.every));
+}
+
+function put(page, stay, unasked) {
+  const focused = [...main.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  const [was, first] = [document.activeElement, !shown];
+  [shown, shownAt] = [page, Date.now()];
+  document.title = `${page.title} · Driftline`;
+  fill(stale);
+  fill(main, page.body);
+  if (!unasked) drawBar();
+  const same = main.querySelectorAll(FOCUSABLE)[focused];
+  if (!stay) scrollTo(0, 0);
+  // Only onto its like, so that a second press of Enter cannot land on some other button.
+  if (stay && same && (same.ariaLabel ?? same.textContent) === (was.ariaLabel ?? was.textContent)) same.focus({ preventScroll: true });
+  else if (!unasked) (main.querySelector("[autofocus]") ?? (first ? null : main))?.focus({ preventScroll: true });
+  if (!unasked) document.getElementById(here().anchor)?.scrollIntoView({ block: stay && !main.querySelector(".manual") ? "nearest" : "start" });
+  main.querySelector(".tabs [aria-current]")?.parentNode.scrollTo(main.querySelector(".tabs [aria-current]").offsetLeft - 100, 0);
+}
+
+/** A refresh would take away what someone has opened, typed or selected. */
+function inUse() {
+  const typed = [...main.querySelectorAll("input[type=search]")].some((input) => input.value);
+  return typed || document.querySelector("dialog[open], .menu[open], .opened") || !getSelection().isCollapsed;
+}
+
+function tick() {
+  if (document.hidden || inUse()) timer = setTimeout(tick, 1000);
+  else show({ stay: true, unasked: true });
+}
+
+addEventListener("click", (event) => {
+  const href = event.target.closest("a:not([target], [download])")?.getAttribute("href");
+  if (!href?.startsWith(root) || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  const samePage = href.slice(root.length).split(/[?#]/)[0] === here().path;
+  go(href, { stay: samePage && !event.target.closest(".tabs, .top") });
+});
+addEventListener("keydown", (event) => !document.querySelector("dialog[open]") && shown?.onkey?.(event));
+addEventListener("popstate", () => show());
+addEventListener("moved", ({ detail }) => show(detail));
+
+drawFrame();
+show();

@@ -1,0 +1,76 @@
+// The API's names in plain words.
+
+import { number, percent, points, sentence } from "./format.js";
+
+const plain = (name) => sentence(name.replaceAll("_", " "));
+
+const CHECKS = { seasonal_anomaly: "Seasonal pattern", no_data: "Data arriving", class_imbalance: "Class mix", novel_class: "New classes", class_fusion: "Merged classes", limit: "Limits" };
+export const checkName = (check) => CHECKS[check] ?? plain(check);
+
+const SERIES = {
+  volume: ["Predictions", number],
+  predicted_share: ["Share of predictions", percent],
+  label_share: ["Share of labels", percent],
+  label_coverage: ["Label coverage", percent],
+  missing_share: ["Missing values", percent],
+  drift: ["Distance from the reference", number],
+  accuracy: ["Accuracy", percent],
+  precision: ["Precision", percent],
+  recall: ["Recall", percent],
+  calibration_error: ["Calibration error", percent],
+  f1: ["F1", number],
+  roc_auc: ["ROC AUC", number],
+  mae: ["Mean absolute error", number],
+  rmse: ["RMSE", number],
+};
+const OF_CLASS = ["predicted_share", "label_share", "precision", "recall", "prediction_bias"];
+const measured = (name) => name.replace(/^estimated_/, "");
+const known = (name) => (Object.hasOwn(SERIES, measured(name)) ? SERIES[measured(name)] : [plain(measured(name)), number]);
+const lower = (text) => text.replace(/^[A-Z](?=[a-z])/, (letter) => letter.toLowerCase());
+
+export function seriesName(name, subject) {
+  const title = name === measured(name) ? known(name)[0] : `Estimated ${lower(known(name)[0])}`;
+  return subject == null ? title : `${title}: ${OF_CLASS.includes(name) ? "class " : ""}${subject}`;
+}
+
+/** A classifier's bias, which has a class, is a gap between two shares. */
+export const formatOf = (name, ofClass) => (name === "prediction_bias" && ofClass ? points : known(name)[1]);
+
+export const sourceOf = (alert) => alert.model ?? alert.subject;
+
+/** What happened, in a few words and with no figures. The alert's summary has those. */
+export function headline(alert) {
+  const { check, subject, model, observed, expected } = alert;
+  const below = observed != null && expected?.[0] != null && observed < expected[0];
+  const above = observed != null && expected?.[1] != null && observed > expected[1];
+  const what = model && subject ? seriesName(subject) : subject;
+  const phrases = {
+    seasonal_anomaly: `${what} ${model && subject === "volume" ? "are" : "is"} ${below ? "below normal" : above ? "above normal" : "unusual"}`,
+    no_data: model ? "Predictions stopped arriving" : `${subject} stopped arriving`,
+    class_imbalance: "The class mix shifted",
+    novel_class: subject == null ? "Unfamiliar inputs appeared" : `A new class appeared: ${subject}`,
+    class_fusion: `Class ${subject} vanished`,
+    prediction_bias: subject == null ? "Predictions are biased" : `Predictions of class ${subject} are biased`,
+    performance: `${what} got worse`,
+    estimated_performance: `Estimated ${lower(what ?? "quality")} got worse`,
+    model_change: "The model behaves differently",
+    feature_drift: `${subject ?? "Many features"} drifted`,
+    data_quality: `Bad values in ${subject ?? "many fields"}`,
+    fairness: `${subject ?? "A group"} is treated worse`,
+    limit: `${what} crossed a limit`,
+  };
+  const ofMany = subject == null && ["class_fusion", "performance", "limit", "seasonal_anomaly"].includes(check);
+  return (!ofMany && phrases[check]) || checkName(check);
+}
+
+export const CAUSES = { slice: "Slice", event: "Event", feature: "Feature", version: "Version", model: "Model" };
+export const ENDINGS = { recovered: "Recovered", new_level: "New level", accepted: "Accepted", withdrawn: "Withdrawn", archived: "Archived" };
+export const ACTIONS = {
+  acknowledged: "Acknowledged",
+  silenced: "Silenced",
+  unsilenced: "Silence ended",
+  false: "Marked false",
+  expected: "Marked expected",
+  unmarked: "Mark undone",
+  accepted: "Accepted as the new normal",
+};

@@ -1,0 +1,92 @@
+// One incident. Whoever was woken reads from the top: what, how bad, why, since when, and then the evidence.
+
+import { get, mayOperate, session } from "../lib/api.js";
+import { h, joined } from "../lib/dom.js";
+import { ago, counted, duration, moment, signed, since, zoned } from "../lib/format.js";
+import { go, here, incidentLink, kpiLink, link, modelLink, range, runbookLink } from "../lib/links.js";
+import { report } from "../lib/report.js";
+import { CAUSES, ENDINGS, headline } from "../lib/words.js";
+import { accept, acknowledgeButton, mark, matcherOf, silence } from "../parts/actions.js";
+import { icon } from "../parts/icons.js";
+import { handledBadges, leadOf, titleOf, toneOf } from "../parts/incident-list.js";
+import { menu } from "../parts/menu.js";
+import { badge, crumbs, heading, tile, tiles } from "../parts/ui.js";
+import { alertsCard } from "./incident/alerts.js";
+import { evidence, examplesCard } from "./incident/evidence.js";
+import { causesCard, timelineCard } from "./incident/story.js";
+
+export async function alert(id) {
+  const found = await get(["alerts", id]);
+  go(incidentLink(found.incident ?? id, { alert: id }), { replace: true });
+}
+
+export async function incident(id) {
+  const found = await get(["incidents", id]);
+  const [lead, firing] = [leadOf(found), found.state === "firing"];
+  const chosen = found.alerts.find((each) => each.id === here().query.alert) ?? lead;
+  const length = duration(Date.parse(found.resolved_at) - Date.parse(found.fired_at));
+  const state = firing
+    ? `${found.severity === "critical" ? "Critical" : "Warning"}, firing for ${since(found.fired_at)}`
+    : `${ENDINGS[lead.resolution] ?? "Resolved"} after ${length}`;
+  return {
+    title: titleOf(found),
+    every: 30,
+    body: [
+      heading({
+        above: [crumbs(link("incidents"), "Incidents", found.id), h(".line", badge(`${toneOf(found)}.solid`, state, toneOf(found)), handledBadges(found))],
+        title: titleOf(found),
+        below: h("span.lede", found.summary),
+        aside: buttons(found, lead),
+      }),
+      facts(found, lead),
+      h(
+        ".split",
+        h(".stack", evidence(found, chosen, get(["charts", "incidents", id], range())), alertsCard(found, chosen)),
+        h(".stack", causesCard(found, lead), timelineCard(found)),
+      ),
+      examplesCard(chosen.examples.length ? chosen : lead),
+    ],
+  };
+}
+
+function buttons(found, lead) {
+  const runbook = h("a.button", { href: runbookLink(lead.check) }, icon("book"), "Runbook");
+  if (!mayOperate()) return [!report && h("span.note", `The role “${session.me.role}” may not handle incidents`), runbook];
+  const firing = found.alerts.filter((each) => each.state === "firing");
+  const sources = [...found.models.map((name) => ["model", name]), ...found.kpis.map((name) => ["kpi", name])];
+  const scopes = [
+    [firing.length > 1 ? `The ${firing.length} alerts that fire in this incident` : "This alert", firing.map(matcherOf)],
+    ...sources.map(([kind, name]) => [`Every alert of ${name}`, [{ [kind]: name }]]),
+  ];
+  const what = found.alerts.length > 1 ? `“${headline(lead)}”` : "it";
+  return [
+    firing.length > 0 && !found.acknowledged && acknowledgeButton(found),
+    firing.length > 0 && h("button.button", { onclick: () => silence(scopes) }, icon("silence"), "Silence"),
+    runbook,
+    (firing.length > 0 || !lead.feedback) && menu(
+      h("summary.button", "More", icon("down")),
+      !lead.feedback && ["false", "expected"].map((verdict) => h("button.item", { onclick: () => mark(lead, verdict) }, `Mark ${what} ${verdict}…`)),
+      firing.length > 0 && sources.slice(0, 5).map(([kind, name]) => h("button.item", { onclick: () => accept(`${kind}s`, name) }, `Accept a new normal for ${name}…`)),
+    ),
+  ];
+}
+
+function facts(found, lead) {
+  const [cause] = found.causes;
+  const deploy = found.causes.find((each) => each.kind === "event" && each !== cause);
+  const cost = found.alerts.find((each) => each.impact != null);
+  const affected = [
+    ...found.models.map((name) => h("a", { href: modelLink(name) }, name)),
+    ...found.kpis.map((name) => h("a", { href: kpiLink(name) }, name)),
+  ];
+  const named = [joined(affected.slice(0, 3), ", "), affected.length > 3 && ` and ${affected.length - 3} more`];
+  const worst = found.alerts.find((each) => each.severity === "critical" && each.id !== lead.id);
+  return tiles(
+    tile("Likeliest cause", cause?.name ?? "None stands out", deploy ? `After “${deploy.name}”` : cause && CAUSES[cause.kind]),
+    tile("Began", zoned(found.started_at), found.resolved_at ? `Ended ${moment(found.resolved_at)}` : `${ago(found.started_at)}${report ? ", at the replay's end" : ""}`),
+    cost
+      ? tile("Impact", `${signed(+cost.impact.toPrecision(2))} ${cost.subject}`, "Against what was expected", found.state === "firing" ? "critical" : "")
+      : tile("Impact", worst ? headline(worst) : counted(found.alerts.length, "alert"), worst ? `Among ${counted(found.alerts.length, "alert")}` : "No KPI is known to have moved"),
+    tile("Affects", named, found.owner ? `Owner: ${found.owner}` : "No owner is set"),
+  );
+}

@@ -1,0 +1,43 @@
+import { mayOperate } from "../../lib/api.js";
+import { h, joined } from "../../lib/dom.js";
+import { counted, moment } from "../../lib/format.js";
+import { changed, runbookLink } from "../../lib/links.js";
+import { ACTIONS, ENDINGS, headline, sourceOf } from "../../lib/words.js";
+import { mark, matcherOf, silence, unmarkButton } from "../../parts/actions.js";
+import { icon } from "../../parts/icons.js";
+import { toneOf } from "../../parts/incident-list.js";
+import { menu } from "../../parts/menu.js";
+import { badge, card, sign, some } from "../../parts/ui.js";
+
+export function alertsCard({ alerts }, chosen) {
+  const row = (alert) => h(
+    "li.alert",
+    { "aria-current": alerts.length > 1 && alert.id === chosen.id },
+    sign(toneOf(alert), alert.state === "firing" ? alert.severity : "resolved"),
+    h(
+      ".what",
+      h(
+        ".line",
+        h("a.whole", { href: `${changed({ alert: alert.id })}#evidence` }, headline(alert)),
+        alert.silenced && badge("plain", "Silenced", "silence"),
+        alert.feedback && badge("plain", ACTIONS[alert.feedback.verdict], "person"),
+      ),
+      h("p", alert.summary),
+      alert.resolution_summary && h("p", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${alert.resolution_summary}`),
+      h("p.note", joined([sourceOf(alert), h("a", { href: runbookLink(alert.check) }, alert.check), `fired ${moment(alert.fired_at)}`, alert.resolved_at && `ended ${moment(alert.resolved_at)}`])),
+    ),
+    mayOperate() && handling(alert),
+  );
+  const note = alerts.length > 1 && "Choose one to see its chart and its rows.";
+  return card({ title: counted(alerts.length, "alert"), note, kind: "flush" }, some(alerts, 12, (first) => h("ul.rows", first.map(row))));
+}
+
+function handling(alert) {
+  return menu(
+    h("summary.button.quiet", { "aria-label": `Handle: ${headline(alert)}` }, icon("down")),
+    alert.state === "firing" && h("button.item", { onclick: () => silence([[headline(alert), [matcherOf(alert)]]]) }, "Silence this alert…"),
+    alert.feedback
+      ? unmarkButton("item", "Undo the mark", alert.id)
+      : [h("button.item", { onclick: () => mark(alert, "false") }, "Mark as a false alarm…"), h("button.item", { onclick: () => mark(alert, "expected") }, "Mark as expected…")],
+  );
+}

@@ -1,0 +1,37 @@
+// Why an incident happened, and in what order.
+
+import { h } from "../../lib/dom.js";
+import { moment, sentence, zone } from "../../lib/format.js";
+import { modelLink } from "../../lib/links.js";
+import { ACTIONS, CAUSES, ENDINGS, headline } from "../../lib/words.js";
+import { icon } from "../../parts/icons.js";
+import { card, empty, some } from "../../parts/ui.js";
+
+export function causesCard({ causes, started_at, resolved_at }, { model }) {
+  function named({ kind, name }) {
+    const href = {
+      model: modelLink(name),
+      feature: model && modelLink(model, { tab: "features", feature: name, last: null, from: started_at, to: resolved_at }),
+      version: model && modelLink(model, { tab: "versions" }),
+    }[kind];
+    return href ? h("a", { href }, name) : h("b", name);
+  }
+
+  const each = causes.map((cause) => h("li", h("div", h(".line", named(cause), h("span.tag", CAUSES[cause.kind])), h("p.note", cause.kind === "model" ? cause.detail : sentence(cause.detail)))));
+  const nothing = empty("No cause stands out", "No slice, feature, version or event accounts for the change.");
+  return card({ title: "Why", note: causes.length > 1 && "Likeliest first" }, causes.length ? h("ol.causes", each) : nothing);
+}
+
+export function timelineCard({ timeline, alerts, fired_at }) {
+  function told({ kind, alert: id, text, by }) {
+    const alert = alerts.find((each) => each.id === id);
+    if (kind === "event") return ["event", "event", text];
+    if (kind === "firing") return [alert.severity, alert.severity, headline(alert)];
+    if (kind === "resolved") return ["ok", "ok", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${headline(alert)}`];
+    return ["unknown", "person", [ACTIONS[kind] ?? kind, by && ` by ${by}`, text && h("span.note", text)]];
+  }
+
+  const step = ([time, entries]) => h("li", h("time.note", time), entries.map(told).map(([tone, shape, text]) => h("p", h(`span.sign.${tone}`, icon(shape)), h("span", text))));
+  const steps = [...Map.groupBy(timeline, (entry) => moment(entry.time))];
+  return card({ title: "Timeline", note: `Times in ${zone(fired_at)}` }, some(steps, 12, (first) => h("ol.timeline", first.map(step))));
+}

@@ -1,0 +1,47 @@
+// One model. Its heading stays, and each tab asks only for what it shows.
+
+import { get } from "../lib/api.js";
+import { here, range } from "../lib/links.js";
+import { timeChart } from "../parts/time-chart.js";
+import { features } from "./model/features.js";
+import { groups } from "./model/groups.js";
+import { health } from "./model/health.js";
+import { modelHeading } from "./model/heading.js";
+import { quality } from "./model/quality.js";
+import { versions } from "./model/versions.js";
+
+const TABS = { health, quality, features, groups, versions };
+
+export async function model(name) {
+  const tab = Object.hasOwn(TABS, here().query.tab) ? here().query.tab : "health";
+  const [found, shown, incidents] = await Promise.all([
+    get(["models", name]),
+    get(["charts", "models", name], { ...range(), name: "volume", points: 10 }),
+    get(["incidents"], { model: name }),
+  ]);
+  const span = { from: shown.from, to: shown.to };
+  const events = (await get(["events"], { model: name, ...span })).items;
+  const alerts = incidents.items.flatMap((each) => each.alerts).filter((alert) => alert.model === name);
+  const firing = alerts.filter((alert) => alert.state === "firing");
+
+  /** A chart of this model, marked with its events, its limits and the alerts of these checks. */
+  function draw(chart, lines, checks, options) {
+    const series = lines.find((line) => line.series)?.series;
+    const limits = found.settings.limits.filter((limit) => limit.series === series?.name && [null, series.subject].includes(limit.subject));
+    const about = (alert) => (typeof checks === "function" ? checks(alert) : checks.includes(alert.check));
+    return timeChart(chart, lines, { events, limits, alerts: alerts.filter((alert) => about(alert) || (alert.check === "limit" && alert.subject === series?.name)), ...options });
+  }
+
+  const view = {
+    model: found,
+    span,
+    explainable: shown.explainable,
+    firing,
+    incidents: incidents.items,
+    draw,
+    charts: (query) => get(["charts", "models", name], { ...span, ...query }),
+    summary: () => get(["models", name, "summary"], span),
+    distributions: () => get(["charts", "models", name, "distributions"], span),
+  };
+  return { title: name, every: 300, body: [modelHeading(found, firing, tab, shown), TABS[tab](view)] };
+}

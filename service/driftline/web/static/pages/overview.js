@@ -1,0 +1,88 @@
+// Everything that is watched, worst first.
+
+import { all, get, session } from "../lib/api.js";
+import { fill, h, joined } from "../lib/dom.js";
+import { counted, moment, zoned } from "../lib/format.js";
+import { kpiLink, link, modelLink, range, root } from "../lib/links.js";
+import { report } from "../lib/report.js";
+import { formatOf, seriesName } from "../lib/words.js";
+import { healthOf } from "../parts/health.js";
+import { gravestFirst, incidentList } from "../parts/incident-list.js";
+import { rangePicker } from "../parts/range.js";
+import { sparkline } from "../parts/sparkline.js";
+import { pick } from "../parts/time-chart.js";
+import { badge, card, empty, heading, later, some } from "../parts/ui.js";
+
+const QUALITY = ["accuracy", "mae", "estimated_accuracy", "estimated_mae", "mean_score", "mean_prediction"];
+
+export async function overview() {
+  const wanted = report ? {} : { state: "firing" };
+  const [models, kpis, incidents] = await Promise.all([all(["models"]), all(["kpis"]), all(["incidents"], wanted)]);
+  if (!models.length && !kpis.length) return { title: "Welcome", body: welcome(), every: 5 };
+
+  const firing = Map.groupBy(incidents.flatMap((each) => each.alerts).filter((alert) => alert.state === "firing"), (alert) => (alert.model == null ? `kpis ${alert.subject}` : `models ${alert.model}`));
+  const rated = (kind, sources) => sources.map((source) => ({ kind, source, ...healthOf(source, firing.get(`${kind} ${source.name}`) ?? []) })).sort((a, b) => a.rank - b.rank);
+  const groups = [["Models", rated("models", models)], ["KPIs", rated("kpis", kpis)]].filter(([, each]) => each.length);
+  const lists = h(".stack");
+  const show = (text) => fill(lists, groups.map(([title, each]) => {
+    const found = each.filter(({ source }) => `${source.name} ${source.settings.owner ?? ""}`.toLowerCase().includes(text.toLowerCase()));
+    return card({ title, kind: "flush" }, found.length ? some(found, 15, (first) => h("ul.rows", first.map(row))) : empty("None matches"));
+  }));
+  const filter = h("input", { type: "search", placeholder: "Filter by name or owner", "aria-label": "Filter", oninput: (event) => show(event.target.value) });
+
+  const tally = Map.groupBy(groups.flatMap(([, each]) => each).sort((a, b) => a.rank - b.rank), (each) => each.word);
+  const watched = joined([models.length > 0 && counted(models.length, "model"), kpis.length > 0 && counted(kpis.length, "KPI")], " and ");
+  const state = incidents.length ? `${counted(incidents.length, "incident")} firing` : "Nothing is firing";
+  return {
+    title: report ? "Replay" : "Overview",
+    every: 30,
+    body: [
+      heading({
+        title: report ? `This replay raised ${incidents.length ? counted(incidents.length, "incident") : "no alerts"}` : state,
+        below: report ? `${report.read}, from ${moment(report.start)} to ${zoned(report.end)}` : ["Watching ", watched],
+        beside: h(".line", [...tally].map(([word, each]) => badge(each[0].tone, `${each.length} ${word.toLowerCase()}`))),
+        aside: [models.length + kpis.length > 8 && filter, rangePicker()],
+      }),
+      incidents.length > 0 && card({ title: "Incidents", aside: h("a", { href: link("incidents") }, "All incidents"), kind: "flush" }, some(gravestFirst(incidents), report ? 10 : 5, incidentList)),
+      show(""),
+    ],
+  };
+}
+
+function row(entry) {
+  const { kind, source, tone, word, detail } = entry;
+  const isModel = kind === "models";
+  const query = { ...range(), points: 200, name: isModel ? ["volume", ...QUALITY] : null };
+  entry.chart ??= get(["charts", kind, source.name], query);
+  const about = isModel ? source.task : source.settings.aggregate && `${source.settings.aggregate} per ${source.settings.window ?? "1h"}`;
+  const trends = (chart) => (isModel ? [pick(chart, "volume"), QUALITY.map((name) => pick(chart, name)).find(Boolean)] : [pick(chart, "value")]).map((series) => trend(chart, series, source));
+  return h(
+    "li.source",
+    h(".what", h("a.whole", { href: (isModel ? modelLink : kpiLink)(source.name) }, source.name), h("p.note", joined([about, source.settings.owner]))),
+    h(".state", badge(tone, word), h("p.note", { title: detail }, detail)),
+    h(".trends", later(entry.chart, trends, 40)),
+  );
+}
+
+function trend(chart, series, source) {
+  if (!series) return h(".trend");
+  const name = { volume: `Rows per ${source.settings.window}`, value: "Latest", mae: "Mean error", estimated_mae: "Estimated error" }[series.name] ?? seriesName(series.name);
+  return h(".trend", h("div", h("span.note", name), h("b", formatOf(series.name)(series.value.at(-1)))), sparkline(chart, series));
+}
+
+function welcome() {
+  const token = session.me.tokens_required ? `  -H "Authorization: Bearer $DRIFTLINE_TOKEN" \\\n` : "";
+  const address = location.origin + root;
+  const first = `curl ${address}v1/models/my-model/predictions \\\n${token}  -H 'Content-Type: application/json' \\\n  -d '{"id": "p-1", "prediction": 1, "score": 0.83, "features": {"age": 41}}'`;
+  const step = (title, text, command) => h("li", h("h2", title), h("p.note", text), h("pre", { tabindex: 0 }, command));
+  return h(
+    ".welcome",
+    heading({ title: "Nothing to watch yet", below: "A model is created by its first row. This page changes when one arrives." }),
+    card({}, h(
+      "ol.steps",
+      step("Send a prediction", "From your serving code, or from a terminal:", first),
+      step("Add a reference", "Rows from a healthy period let the checks start at once. Without them, Driftline learns from the first days.", `driftline send reference reference.csv --model my-model --url ${address.slice(0, -1)}`),
+      step("Or look around first", "The demo has models, weeks of history and an incident.", "driftline demo --port 8471"),
+    )),
+  );
+}

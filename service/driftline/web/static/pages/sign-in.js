@@ -1,0 +1,32 @@
+import { keepToken, session } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { sentence } from "../lib/format.js";
+import { refresh } from "../lib/links.js";
+import { field } from "../parts/dialog.js";
+import { notice } from "../parts/ui.js";
+
+/** Shown in place of the page that was asked for, which follows once the token is known. */
+export function signIn(refusal) {
+  function onsubmit(event) {
+    event.preventDefault();
+    const { token, lasting } = event.target.elements;
+    keepToken(token.value.trim(), lasting.checked);
+    refresh();
+  }
+
+  const tried = session.token;
+  keepToken(null);
+  return {
+    title: "Sign in",
+    body: h(
+      "form.card.sign-in",
+      { onsubmit },
+      h("h1", "Sign in"),
+      h("p.note", "Use a token with the role read, operator or admin. Whoever runs Driftline lists them in its config file."),
+      field("Token", h("input", { type: "password", name: "token", required: true, autofocus: true, autocomplete: "current-password" })),
+      h("label.line", h("input", { type: "checkbox", name: "lasting" }), "Stay signed in on this device"),
+      tried && h("div", { role: "alert" }, notice("critical", sentence(refusal))),
+      h("button.button.primary", "Sign in"),
+    ),
+  };
+}

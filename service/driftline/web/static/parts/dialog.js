@@ -1,0 +1,62 @@
+import { session } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { sentence } from "../lib/format.js";
+import { refresh } from "../lib/links.js";
+import { notice, toast } from "./ui.js";
+
+const NAME = "driftline-name";
+
+/** Where there are no tokens, people say who they are. */
+export const signature = () => (session.me.tokens_required ? undefined : localStorage.getItem(NAME) || undefined);
+
+export const field = (text, control) => h("label.field", text, control);
+
+/** Asks before acting. `act(form, signed)` does it and says what was done; a refusal is shown, and keeps what was typed. */
+export function ask({ title, text, fields, confirm, act }) {
+  const [refusal, button] = [h("div", { role: "alert" }), h("button.button.primary", confirm)];
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const form = Object.fromEntries(new FormData(event.target));
+    if (form.by !== undefined) localStorage.setItem(NAME, form.by.trim());
+    button.disabled = true;
+    try {
+      toast(await act(form, { by: signature(), comment: form.comment.trim() || undefined }));
+      dialog.close();
+      refresh();
+    } catch (error) {
+      fill(refusal, notice("critical", sentence(error.message)));
+      button.disabled = false;
+    }
+  }
+
+  const form = h(
+    "form",
+    { onsubmit },
+    h("h2", title),
+    h("p.note", text),
+    fields,
+    field("Comment", h("input", { name: "comment", maxlength: 2000, placeholder: "Optional", autocomplete: "off" })),
+    !session.me.tokens_required && field("Your name", h("input", { name: "by", maxlength: 200, placeholder: "Optional", value: signature() })),
+    refusal,
+    h("footer", h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"), button),
+  );
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/** A button that acts at once. */
+export function actButton(kind, text, act, done) {
+  async function onclick({ currentTarget: button }) {
+    button.disabled = true;
+    try {
+      await act();
+      if (done) toast(done), refresh();
+    } catch (error) {
+      toast(sentence(error.message), "critical");
+    }
+    button.disabled = false;
+  }
+  return h(`button.${kind}`, { onclick }, text);
+}

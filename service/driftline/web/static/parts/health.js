@@ -1,0 +1,56 @@
+// How a model or a KPI stands.
+
+import { mayOperate } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { counted, sentence } from "../lib/format.js";
+import { alertLink, runbookLink } from "../lib/links.js";
+import { checkName } from "../lib/words.js";
+import { accept, silence } from "./actions.js";
+import { icon } from "./icons.js";
+import { incidentList } from "./incident-list.js";
+import { menu } from "./menu.js";
+import { card, notice, sign, some } from "./ui.js";
+
+const ORDER = ["breach", "ok", "unknown"];
+
+/** `firing` are its own alerts. A lower `rank` is worse. */
+export function healthOf(source, firing) {
+  const checks = Object.entries(source.checks);
+  const passing = checks.filter(([, check]) => check.status === "ok").length;
+  const learning = checks.find(([, check]) => check.status === "unknown" && check.reason.startsWith("learning"));
+  const state = (rank, tone, word, detail) => ({ rank, tone, word, detail });
+  if (source.settings.archived) return state(5, "unknown", "Archived", "Its checks are stopped");
+  if (firing.some((alert) => alert.severity === "critical")) return state(0, "critical", "Critical", `${counted(firing.length, "alert")} firing`);
+  if (source.error) return state(1, "warning", "Not evaluated", sentence(source.error));
+  if (firing.length) return state(2, "warning", "Warning", `${counted(firing.length, "alert")} firing`);
+  // That data arrives says nothing of whether it is right.
+  if (checks.some(([name, check]) => name !== "no_data" && name !== "limit" && check.status === "ok")) {
+    return state(4, "ok", "Healthy", `${passing} of ${checks.length} checks pass; ${passing < checks.length ? "the rest do not apply or cannot tell" : "none fires"}`);
+  }
+  return state(3, "unknown", learning ? "Learning" : "Waiting", sentence((learning ?? checks[0])[1].reason));
+}
+
+export function checksCard(source, firing) {
+  const checks = Object.entries(source.checks).sort(([, a], [, b]) => ORDER.indexOf(a.status) - ORDER.indexOf(b.status));
+  return card({ title: "Checks", note: "As of the last evaluation, whatever the range.", kind: "flush" }, h("ul.checks", checks.map(([name, { status, reason }]) => {
+    const alert = firing.find((each) => each.check === name && each.severity === "critical") ?? firing.find((each) => each.check === name);
+    const tone = status === "breach" ? (alert?.severity ?? "warning") : status;
+    const href = alert ? alertLink(alert.id) : runbookLink(name);
+    return h("li", sign(tone, status), h("div", h("a", { href }, checkName(name)), h("p.note", status === "breach" ? reason : sentence(reason))));
+  })));
+}
+
+export function incidentsCard(title, incidents) {
+  return incidents.length > 0 && card({ title, kind: "flush" }, some(incidents, 5, incidentList));
+}
+
+export const failure = (source) => source.error && notice("warning", `The last evaluation failed: ${source.error}`);
+
+/** `kind` is `model` or `kpi`. */
+export function sourceMenu(kind, name) {
+  return mayOperate() && menu(
+    h("summary.button", "Actions", icon("down")),
+    h("button.item", { onclick: () => silence([[`Every alert of ${name}`, [{ [kind]: name }]]]) }, "Silence…"),
+    h("button.item", { onclick: () => accept(`${kind}s`, name) }, "Accept a new normal…"),
+  );
+}

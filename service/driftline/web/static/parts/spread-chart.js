@@ -1,0 +1,38 @@
+// How values are spread, as bars beside the reference's.
+
+import { h } from "../lib/dom.js";
+import { cell, number, percent } from "../lib/format.js";
+import { inert, key, plot, told } from "./plot.js";
+import { empty } from "./ui.js";
+
+function nameOf(bin, short) {
+  if (!Array.isArray(bin)) return bin ?? "(others)";
+  const [low, high] = bin.map((edge) => (Math.abs(edge) >= 1e6 && short ? number(edge) : cell(edge)));
+  return bin[0] == null ? `< ${high}` : bin[1] == null ? `≥ ${low}` : short ? low : `${low} to ${high}`;
+}
+
+export function spreadChart({ bins, shares }, title, { now = "This range", height = 200 } = {}) {
+  const sides = [{ label: "Reference", colour: "reference", shares: shares[0] }, { label: now, colour: "series", shares: shares[1] }].filter((side) => side.shares);
+  if (!sides.length) return empty("No values to show", "There are too few rows in this range.");
+  const places = bins.map((_, at) => at);
+
+  function figure(colour, width) {
+    const numeric = Array.isArray(bins[0]);
+    const room = (width - 52) / bins.length / 6.5;
+    const longest = Math.max(...bins.map((bin) => nameOf(bin, true).length));
+    const every = numeric ? Math.ceil((longest + 1) / room) : 1;
+    // Counted from the right, so that the open bin, where a broken value lands, always has its label.
+    const tickvals = places.filter((at) => (bins.length - 1 - at) % every === 0);
+    const ticktext = tickvals.map((at) => inert(nameOf(bins[at], true), numeric ? 20 : Math.max(14, Math.floor(room))));
+    return {
+      traces: sides.map((side) => ({ type: "bar", x: places, y: side.shares, marker: { color: colour(side.colour), cornerradius: 2 } })),
+      layout: { bargap: bins.length < 5 ? 0.55 : 0.25, bargroupgap: 0.08, xaxis: { tickvals, ticktext, tickangle: !numeric && longest > room ? -35 : 0 }, yaxis: { tickformat: ".1~%" } },
+    };
+  }
+
+  const tell = ([{ pointIndex }]) => [
+    h("strong", nameOf(bins[pointIndex])),
+    sides.map((side) => told(key("area", side.colour, side.label), percent(side.shares[pointIndex]))),
+  ];
+  return plot({ label: `${title}, beside the reference`, height, legend: sides.map((side) => key("area", side.colour, side.label)), figure, tell });
+}
