@@ -26,7 +26,9 @@ lint: .venv/.installed-dev
 pins: | .venv/.created
 	$(PIP) uv
 	$(COMPILE) --output-file requirements.txt $(ARGS)
-	$(COMPILE) --extra dev --constraint requirements.txt --output-file requirements-dev.txt $(ARGS)
+	$(COMPILE) --extra apprise --extra clickhouse --extra postgresql --constraint requirements.txt \
+		--output-file requirements-image.txt $(ARGS)
+	$(COMPILE) --extra dev --constraint requirements-image.txt --output-file requirements-dev.txt $(ARGS)
 
 .venv/.created:
 	@test -n "$(PYTHON)" || { echo "Driftline needs Python 3.11 or newer" >&2; exit 1; }
