@@ -21,16 +21,11 @@ def replay(
     config: Annotated[Path | None, typer.Option(help="The YAML file that the service would have.")] = None,
     model: Annotated[str, typer.Option(help="For rows without a model column.")] = "model",
     window: Annotated[str | None, typer.Option(help="Such as 1h or 7d; by default, the config's or 1h.")] = None,
-    reference: Form = Literal["text", "json", "html"]
-Files = None,
-    predictions: Form = Literal["text", "json", "html"]
-Files = None,
-    labels: Form = Literal["text", "json", "html"]
-Files = None,
-    kpis: Form = Literal["text", "json", "html"]
-Files = None,
-    events: Form = Literal["text", "json", "html"]
-Files = None,
+    reference: Files = None,
+    predictions: Files = None,
+    labels: Files = None,
+    kpis: Files = None,
+    events: Files = None,
     form: Annotated[Form, typer.Option("--format", help="A timeline, JSON, or the web pages in one file.")] = "text",
     fail_on: Annotated[
         Literal["warning", "critical"] | None, typer.Option(help="Exit with 1 if an alert is at least this severe.")
@@ -104,7 +99,8 @@ def _as_html(result: "Replayed", answers: list[dict[str, Any]]) -> str:
     from driftline.web.report import report
 
     end = max([result.end or 0, *(alert.fired_at for alert in result.alerts)])
-    return report({"read": rows_read(result), "start": rfc3339(result.start or 0), "end": rfc3339(end), "answers": answers})
+    span = {"start": rfc3339(result.start or 0), "end": rfc3339(end)}
+    return report({"read": rows_read(result), "answers": answers} | span)
 
 
 def _as_json(result: "Replayed") -> dict[str, Any]:
