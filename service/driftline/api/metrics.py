@@ -72,7 +72,7 @@ def _alerts(core: Driftline, firing: list[Alert]) -> Iterator[Metric]:
 
     def told(alert: Alert) -> tuple[str | None, ...]:
         owner, url = core.settings_of(alert.source).owner, alert.as_json(core.base_url)["url"]
-        cause = "{name}: {detail}".format_map(alert.causes[0]) if alert.causes else None
+        cause = "{kind} {name}: {detail}".format_map(alert.causes[0]) if alert.causes else None
         return owner, str(alert.id in silenced).lower(), alert.summary, cause, url
 
     yield _family(
