@@ -4,7 +4,7 @@ from dashboards.generate import shared
 from dashboards.generate.grafana import Json, chart, column, dashboard, each, repeated, stat, table
 from dashboards.generate.queries import count, or_zero, select, stored
 
-_KPI = 'kpi=~"$kpi"'
+_KPI = 'kpi!="", kpi=~"$kpi"'  # With no KPIs the pattern is empty, and alone it would match the models.
 _ALERTS = ('model=""', 'subject=~"$kpi"')
 
 

@@ -19,6 +19,8 @@ from dashboards.generate.grafana import (
 from dashboards.generate.queries import select, stored
 
 _MODEL = 'model="$model"'
+_MEASURED = "accuracy|f1|roc_auc|log_loss|mae|rmse"
+_ESTIMATED = "estimated_accuracy|estimated_f1|estimated_roc_auc|estimated_mae"
 
 
 def board() -> Json:
@@ -48,10 +50,11 @@ def board() -> Json:
         heading("Fairness and versions"),
         [_fairness(), shared.versions(_MODEL)],
     ]
-    measures = select("series_value", _MODEL, 'series=~"accuracy|f1|roc_auc|log_loss|mae|rmse"')
+    measures = select("series_value", _MODEL, f'series=~"{_MEASURED}|{_ESTIMATED}"')
     variables = [
         variable("model", "Model", select("source_info", 'model!=""'), "model"),
-        each("quality", "Quality", measures, "series", hide=2),
+        # A model that has no labels yet still gets a panel for each estimate.
+        each("quality", "Quality", measures, "series", hide=2, regex="/^(?:estimated_)?(.+)/"),
     ]
     page, marks = "/models/${model:percentencode}", [shared.alert_marks(_MODEL)]
     return dashboard("model", "Model", rows, page=page, variables=variables, marks=marks)

@@ -194,10 +194,11 @@ def choices(watcher: httpx.Client, board: dict) -> list[dict[str, str]]:
     settings = [{"__rate_interval": "1m"}]
     for variable in variables(board):
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+        part = re.compile(variable.get("regex", "/(.+)/").strip("/"))
         settings = [
             setting | {variable["name"]: value}
             for setting in settings
-            for value in {labels[label] for labels, _ in ask(watcher, filled(selector, setting))}
+            for value in {part.match(labels[label])[1] for labels, _ in ask(watcher, filled(selector, setting))}
         ]
         assert settings, f"{variable['name']} has no values"
     return settings
