@@ -61,6 +61,6 @@ def test_a_rule_links_to_its_own_runbook_entry(name):
 
 def test_the_runbook_has_a_whole_entry_for_each_check_and_rule():
     _, *entries = (files("driftline.web") / "runbook.md").read_text().split("\n## ")
-    assert {entry.split("\n")[0] for entry in entries} >= {*CHECKS, *ALERTS}
+    assert {entry.split("\n")[0] for entry in entries} == {*CHECKS, *ALERTS}
     for entry in entries:
         assert re.findall(r"^\*\*(.+?)\*\*", entry, re.MULTILINE) == ["Means", "Look at", "Do"], entry

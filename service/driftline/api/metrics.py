@@ -125,11 +125,7 @@ def _sources(core: Driftline, statuses: Statuses) -> Iterator[Metric]:
         "estimate_trusted",
         "1 if a model's quality as estimated without labels can be relied on, and 0 if not.",
         "model",
-        (
-            ((source.name,), status.estimate.trusted)
-            for source, status in statuses.items()
-            if getattr(status, "estimate", None)
-        ),
+        (((source.name,), status.estimate.trusted) for source, status in statuses.items() if status.estimate),
     )
     yield _family(
         "version_verdict",
