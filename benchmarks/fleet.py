@@ -1,7 +1,7 @@
 """A round of evaluation over many wide models, as a share of their window: `fleet.py [MODELS]`.
 
 Every model has a labelled reference, so all its checks and secondary models are at work, and enough history to fill
-the pool of windows that the checks look back over. In each round it gets a window of rows, and the labels of older ones.
+the pool of windows that the checks look back over. Each round brings a window of rows, and the labels of older ones.
 """
 
 import statistics

@@ -56,8 +56,6 @@ class Atlas:
 
     @staticmethod
     def fit(reference: Rows, layout: Layout, target: Target) -> "Atlas | None":
-        from sklearn.cluster import KMeans
-
         width = 0 if reference.embedding is None else reference.embedding.shape[1]
         classes = [name for name in layout.classes if width or name in reference.proba]
         if not width and len(classes) < FEWEST_CLASSES:
@@ -68,6 +66,8 @@ class Atlas:
         points, rows = points[usable], reference[usable]
         if (distinct := len(np.unique(points, axis=0))) < _REGIONS or len(rows) < FEWEST_ROWS:
             return None
+        from sklearn.cluster import KMeans
+
         # Rows from the same time may be near copies, which tomorrow's rows will not be.
         likeness, fold = points @ points.T, np.arange(len(points)) * _FOLDS // len(points)
         distances = 1 - np.where(fold[:, None] == fold, -1, likeness).max(axis=1).astype(float)
