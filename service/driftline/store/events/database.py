@@ -34,12 +34,22 @@ MIGRATIONS = [
     """
 ]
 
+STORAGE_ERRORS = (
+    duckdb.IOException,
+    duckdb.TransactionException,
+    duckdb.OutOfMemoryException,
+    duckdb.FatalException,
+    duckdb.ConnectionException,
+)
+
 _OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
 _ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "memory_limit": "512MB",
     # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
     "threads": 1,
+    # A commit that also checkpoints can fail with its rows stored. `checkpoint` runs once the senders are answered.
+    "checkpoint_threshold": "1TB",
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -101,13 +111,37 @@ class Database:
     def close(self) -> None:
         self._root.close()
 
+    def mend(self) -> bool:
+        """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
+        with contextlib.suppress(StoreUnavailable), self.cursor() as db:
+            return bool(db.execute("SELECT version FROM format").fetchall())
+        with contextlib.suppress(StoreUnavailable):
+            self.close()
+            self.open()
+            return True
+        return False
+
+    def log_bytes(self) -> int:
+        """The size of the write-ahead log, which a checkpoint empties."""
+        try:
+            return Path(f"{self._path}.wal").stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def checkpoint(self) -> None:
+        with self.cursor() as db:
+            db.execute("CHECKPOINT")
+
     @contextlib.contextmanager
     def cursor(self, relations: Relations | None = None) -> Iterator[DuckDBPyConnection]:
-        with self._root.cursor() as cursor:
-            cursor.execute("USE driftline")
-            for name, table in (relations or {}).items():
-                cursor.register(name, table)
-            yield cursor
+        try:
+            with self._root.cursor() as cursor:
+                cursor.execute("USE driftline")
+                for name, table in (relations or {}).items():
+                    cursor.register(name, table)
+                yield cursor
+        except STORAGE_ERRORS as error:
+            raise StoreUnavailable(f"the event store failed: {error}") from error
 
     def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
         with self.cursor(relations) as db:
@@ -193,8 +227,8 @@ class Database:
         self.newest = {Source("model", name): 0} | self.newest
         if known:
             # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
-            with contextlib.suppress(duckdb.TransactionException), self.cursor() as db:
-                db.execute("CHECKPOINT")
+            with contextlib.suppress(StoreUnavailable):
+                self.checkpoint()
 
     def drop(self, source: Source) -> None:
         with self.transaction() as db:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -19,10 +18,11 @@ from driftline.sources import MAX_KPIS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import references
 from driftline.store.events.appending import Appender
-from driftline.store.events.database import Database, ModelTables
+from driftline.store.events.database import STORAGE_ERRORS, Database, ModelTables
 from driftline.store.events.inserting import Inserter
 from driftline.store.events.keys import RequestKeys
 from driftline.store.events.retries import Mask
+from driftline.store.events.upkeep import IDLE_SECONDS, Upkeep
 from driftline.store.events.writes import Receipt, Write
 
 _GROUP_ROWS = 100_000
@@ -36,7 +36,7 @@ class Writer:
         self._database = database
         self._queue: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._seq = max(database.newest.values(), default=0)
-        self._keys = RequestKeys()
+        self._keys, self._upkeep = RequestKeys(), Upkeep(database)
         self._thread = threading.Thread(target=self._run, name="event-writer", daemon=True)
         self._thread.start()
 
@@ -53,7 +53,7 @@ class Writer:
     def _run(self) -> None:
         group: list[tuple[Write, Future[Any]]] = []
         rows = 0
-        while job := self._queue.get():
+        while job := self._next():
             work, future = job
             if isinstance(work, Write):
                 group.append((work, future))
@@ -67,7 +67,16 @@ class Writer:
                     future.set_result(work())
                 except Exception as error:
                     future.set_exception(self._explained(error))
+            del job, work, future
+            self._upkeep.after_commit()
         self._commit(group)
+
+    def _next(self) -> _Job | None:
+        while True:
+            try:
+                return self._queue.get(timeout=IDLE_SECONDS)
+            except queue.Empty:
+                self._upkeep.when_idle()
 
     def _commit(self, group: list[tuple[Write, Future[Any]]]) -> None:
         try:
@@ -85,15 +94,9 @@ class Writer:
                 future.set_result(receipt)
 
     def _explained(self, error: Exception) -> Exception:
-        if isinstance(error, duckdb.FatalException | duckdb.ConnectionException):
-            # After a failed write, such as on a full disk, DuckDB refuses everything until it is reopened.
-            try:
-                self._database.close()
-                self._database.open()
-            except StoreUnavailable as reopening:
-                return reopening
-        elif not isinstance(error, duckdb.IOException | duckdb.TransactionException | duckdb.OutOfMemoryException):
+        if not isinstance(error, (StoreUnavailable, *STORAGE_ERRORS)):
             return error
+        self._database.mend()
         return StoreUnavailable(f"the event store could not be written: {error}")
 
     def _store(self, writes: list[Write]) -> list[Receipt]:
