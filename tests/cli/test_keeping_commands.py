@@ -1,9 +1,13 @@
 import stat
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
 
+from driftline.config import Config
+from driftline.core import Driftline
+from driftline.store.state.timelines import ALL_TIME
 from driftline.times import wall_clock
 from serving import Served, loans
 
@@ -41,6 +45,6 @@ def test_a_running_service_is_exported_erased_backed_up_and_restored(driftline):
     assert stat.S_IMODE(Path("stopped.tar").stat().st_mode) == 0o600
     assert not [*Path().glob("no.*"), *Path().rglob(".driftline-*"), *Path().rglob("backup.tmp")]
     for backup in ("backups", "remote.tar", "stopped.tar"):
-        assert "with 1 source" in run("restore", backup, "--data-dir", f"from-{backup}/driftline-data")
-    with Served(Path.cwd() / "from-backups") as it:
-        assert it.client.get("/v1/models/loans.v2/summary").json()["predictions"] == len(rows) - 1
+        assert "with 1 source" in run("restore", backup, "--data-dir", f"from-{backup}")
+        with closing(Driftline(Config(), Path(f"from-{backup}"))) as core:
+            assert core.summary("loans.v2", ALL_TIME)["predictions"] == len(rows) - 1

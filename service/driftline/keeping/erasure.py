@@ -14,6 +14,7 @@ from driftline.store.events.erasing import Rows, Selection
 from driftline.store.state.timelines import ALL_TIME
 from driftline.times import DAY, FOREVER, MINUTE, SECOND, micros
 
+_JUDGED_AT_ONCE = 100_000  # rows. The scheduler takes a longer history in turns, so that other sources can page.
 _LAGS_KEPT = 8 * DAY
 _MOST_HOLES = 20
 _ROWS_MISSED = 10
@@ -49,7 +50,9 @@ def erase(core: Driftline, source: Source, selection: Selection) -> dict[Rows, i
         with core.state.write() as state:
             state.sources.set(source, progress=progress.stored())
         _drop_orphaned_reviews(core, source)
-        core.monitor.evaluate_one(source, core.clock())
+        core.monitor.touch(source)
+        if progress.arrivals.rows <= _JUDGED_AT_ONCE:
+            core.monitor.evaluate_one(source, core.clock())
         return erased
 
 
