@@ -8,6 +8,8 @@ from driftline.alerts import Action, Alert
 from driftline.sources import Source
 from driftline.store.state.tables import actions, alerts
 
+_IN_ORDER = select(alerts).order_by(alerts.c.fired_at, alerts.c.id)
+
 
 @dataclass(frozen=True)
 class Alerts:
@@ -38,10 +40,10 @@ class Alerts:
     def open_since(self, source: Source, time: int) -> list[Alert]:
         """The alerts that had not ended before this time, oldest first."""
         unended = or_(alerts.c.resolved_at.is_(None), alerts.c.resolved_at >= time)
-        return self._read(select(alerts).where(alerts.c.source == source.key, unended).order_by(alerts.c.fired_at))
+        return self._read(_IN_ORDER.where(alerts.c.source == source.key, unended))
 
     def begun_between(self, first: int, last: int) -> list[Alert]:
-        return self._read(select(alerts).where(alerts.c.started_at.between(first, last)).order_by(alerts.c.fired_at))
+        return self._read(_IN_ORDER.where(alerts.c.started_at.between(first, last)))
 
     def incident_ids(
         self, sources: Collection[Source] | None, firing: bool | None, before: tuple[int, str] | None, limit: int | None
@@ -56,7 +58,7 @@ class Alerts:
         return list(self._connection.scalars(query.order_by(opened.desc(), alerts.c.incident.desc()).limit(limit)))
 
     def of_incidents(self, ids: Collection[str], sources: Collection[Source] | None) -> list[Alert]:
-        return self._read(_of(select(alerts), sources).where(alerts.c.incident.in_(ids)))
+        return self._read(_of(_IN_ORDER, sources).where(alerts.c.incident.in_(ids)))
 
     def save(self, alert: Alert) -> None:
         row = asdict(alert) | {"source": alert.source.key}

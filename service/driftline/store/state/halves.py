@@ -19,13 +19,13 @@ from sqlalchemy import (
     delete,
     exists,
     func,
-    insert,
     select,
     tuple_,
 )
 
 from driftline.sources import Source
 from driftline.store.state.tables import metadata
+from driftline.store.state.types import upsert
 
 Side = Literal["request", "response"]
 
@@ -69,12 +69,12 @@ class Halves:
     def add(self, given: Sequence[Half]) -> int:
         """Gives the weight added. A half that comes twice is kept once."""
         records = []
-        for half in {tuple(half.key.values()): half for half in given}.values():
+        # In order of their keys, so that two replicas that were sent the same halves cannot deadlock.
+        for _, half in sorted({tuple(half.key.values()): half for half in given}.items()):
             rows = json.dumps(half.rows, separators=(",", ":")).encode()
             records.append(half.key | {"arrived": half.arrived, "weight": len(rows) + _OVERHEAD, "rows": rows})
         if records:
-            self.remove(given)
-            self._connection.execute(insert(halves), records)
+            self._connection.execute(upsert(self._connection, halves), records)
         return sum(record["weight"] for record in records)
 
     def remove(self, given: Sequence[Half]) -> None:
@@ -98,7 +98,7 @@ class Halves:
         query = select(halves).where(*names, tuple_(halves.c.source, halves.c.call).in_(map(tuple, chosen)))
         found: defaultdict[tuple[str, str], list[Half]] = defaultdict(list)
         weight = 0
-        with self._connection.execute(query.order_by(*halves.primary_key)) as rows:
+        with self._connection.execute(query.order_by(*halves.primary_key).execution_options(yield_per=200)) as rows:
             for row in rows:
                 if weight > _WEIGHT_AT_ONCE and (row.source, row.call) not in found:
                     break

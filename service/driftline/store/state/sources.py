@@ -1,13 +1,15 @@
 """What is known about each source, and about Driftline's own running time."""
 
+import secrets
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
 from driftline.sources import Source
-from driftline.store.state.tables import sources, uptime
+from driftline.store.state.tables import revision, sources, uptime
+from driftline.store.state.types import upsert
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,18 @@ class Sources:
         rows = self._connection.execute(select(sources.c.source, sources.c.status))
         return {Source.from_key(key): status for key, status in rows}
 
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """By model, for those that were given any."""
+        rows = self._connection.execute(select(sources.c.source, sources.c.settings))
+        return {Source.from_key(key).name: settings for key, settings in rows if settings is not None}
+
+    def revision(self) -> int:
+        return self._connection.scalar(select(revision.c.number)) or 0
+
+    def revise(self) -> None:
+        """To be called in each transaction that changes settings or marks."""
+        self._connection.execute(upsert(self._connection, revision), {"of": "settings", "number": secrets.randbits(62)})
+
     def set(self, source: Source, **fields: Any) -> None:
         if not self._connection.execute(update(sources).where(sources.c.source == source.key).values(fields)).rowcount:
             self._connection.execute(insert(sources).values(source=source.key, **fields))
@@ -43,9 +57,10 @@ class Uptime:
     _connection: Connection
 
     def extend(self, start: int, now: int) -> None:
-        if not self._connection.execute(update(uptime).where(uptime.c.start == start).values(end=now)).rowcount:
-            self._connection.execute(insert(uptime).values(start=start, end=now))
+        self._connection.execute(upsert(self._connection, uptime), {"start": start, "end": now})
 
     def gaps(self) -> list[tuple[int, int]]:
+        """When no replica was up."""
         runs = self._connection.execute(select(uptime).order_by(uptime.c.start)).all()
-        return [(before.end, after.start) for before, after in pairwise(runs) if before.end < after.start]
+        reached = accumulate((run.end for run in runs), max)
+        return [(end, after.start) for end, after in zip(reached, runs[1:], strict=False) if end < after.start]

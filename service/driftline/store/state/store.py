@@ -1,16 +1,17 @@
 """Opens the state store, brings its format up to date, and hands out transactions."""
 
 import contextlib
+import hashlib
 import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, delete, event, select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import URL, Connection, Engine, create_engine, delete, event, exc, select, text
 
 from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
@@ -20,6 +21,7 @@ from driftline.store.state.alerts import Alerts
 from driftline.store.state.fits import Fits
 from driftline.store.state.halves import Halves
 from driftline.store.state.keeping import Keeping
+from driftline.store.state.leases import Lease, Leases
 from driftline.store.state.outbox import Outbox
 from driftline.store.state.reviews import Reviews
 from driftline.store.state.silences import Silences
@@ -27,68 +29,153 @@ from driftline.store.state.sources import Sources, Uptime
 from driftline.store.state.timelines import PointTable, Timeline
 from driftline.store.state.told import Tellings
 
+T = TypeVar("T")
+
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError)
+_LOCK = text("SELECT pg_advisory_xact_lock(:key), txid_current()")  # With an id, it shows as a writer if it freezes.
+
 
 class State:
-    """Every table, within one transaction."""
+    """Every table, within one transaction.
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    SQLite has one writer at a time, and PostgreSQL many. There, a source's own tables are written under its lease, and
+    a writer's first use of those that all sources share waits until no other writer is using them.
+    """
+
+    def __init__(self, connection: Connection, locking: bool = False) -> None:
+        self.connection, self._locking = connection, locking
+        self._locks: set[str] = set()
         self.sources = Sources(connection)
         self.checkpoints = Timeline(connection, tables.checkpoints)
         self.summaries = Timeline(connection, tables.summaries)
         self.points = PointTable(connection)
-        self.alerts = Alerts(connection)
-        self.outbox = Outbox(connection)
-        self.told = Tellings(connection)
-        self.actions = Actions(connection)
-        self.silences = Silences(connection)
         self.uptime = Uptime(connection)
         self.fits = Fits(connection)
-        self.reviews = Reviews(connection)
         self.halves = Halves(connection)
-        self.keeping = Keeping(connection)
+        self.leases = Leases(connection)
+
+    @property
+    def alerts(self) -> Alerts:
+        return self._shared(Alerts(self.connection))
+
+    @property
+    def outbox(self) -> Outbox:
+        return self._shared(Outbox(self.connection))
+
+    @property
+    def told(self) -> Tellings:
+        return self._shared(Tellings(self.connection))
+
+    @property
+    def actions(self) -> Actions:
+        return self._shared(Actions(self.connection))
+
+    @property
+    def silences(self) -> Silences:
+        return self._shared(Silences(self.connection))
+
+    @property
+    def reviews(self) -> Reviews:
+        return self._shared(Reviews(self.connection))
+
+    @property
+    def keeping(self) -> Keeping:
+        return self._shared(Keeping(self.connection))
+
+    def lock(self, name: str) -> None:
+        """Waits for any other writer that has locked this name, and keeps the next waiting until this one ends."""
+        if self._locking and name not in self._locks:
+            key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+            self.connection.execute(_LOCK, {"key": key})
+            self._locks.add(name)
 
     def forget(self, source: Source) -> None:
         """Messages still waiting stay, so that whoever was told of an alert hears of its end."""
+        run = self._shared(self.connection).execute
         alerts = select(tables.alerts.c.id).where(tables.alerts.c.source == source.key)
-        sent = delete(tables.outbox).where(tables.outbox.c.alert.in_(alerts), tables.outbox.c.state != "pending")
-        self._connection.execute(sent)
+        run(delete(tables.outbox).where(tables.outbox.c.alert.in_(alerts), tables.outbox.c.state != "pending"))
         for table in (table for table in tables.metadata.tables.values() if "source" in table.c):
-            self._connection.execute(delete(table).where(table.c.source == source.key))
+            run(delete(table).where(table.c.source == source.key))
+
+    def _shared(self, table: T) -> T:
+        self.lock("alerts")
+        return table
 
 
 class StateStore:
-    def __init__(self, path: Path, durable: bool = True) -> None:
-        self._engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1, hide_parameters=True)
-        self._one_writer = threading.Lock()
+    def __init__(self, where: Path | str, durable: bool = True) -> None:
+        """`where` is an SQLite file's path, or as text a PostgreSQL URL."""
+        self.shared = isinstance(where, str)
+        """Whether other processes may be using it too."""
+        self.held: ContextVar[tuple[Lease, ...]] = ContextVar("held", default=())
+        """The leases of the running thread or task. Every write that it makes fails once one of them is lost."""
+        self._one_writer = contextlib.nullcontext() if self.shared else threading.Lock()
+        self._reader, self._writer = _postgresql(where) if isinstance(where, str) else [_sqlite(where, durable)] * 2
+        try:
+            self._migrate("PostgreSQL" if self.shared else str(where))
+        except BaseException:
+            self.close()
+            raise
 
-        @event.listens_for(self._engine, "connect")
-        def configure(connection: Any, _: Any) -> None:
-            connection.isolation_level = None  # Left alone, the driver would run reads and DDL outside transactions.
-            connection.execute("PRAGMA journal_mode = WAL")
-            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+    def close(self) -> None:
+        self._reader.dispose()
+        self._writer.dispose()
 
-        event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
-        with self._engine.begin() as connection:
-            config = Config(attributes={"connection": connection})
+    @contextlib.contextmanager
+    def read(self) -> Iterator[State]:
+        with _transaction(self._reader) as connection:
+            yield State(connection)
+
+    @contextlib.contextmanager
+    def write(self) -> Iterator[State]:
+        with self._one_writer, _transaction(self._writer) as connection:
+            state = State(connection, self.shared)
+            for lease in self.held.get():
+                state.leases.confirm(lease)
+            yield state
+
+    def _migrate(self, name: str) -> None:
+        with self.write() as state:
+            if self.shared:  # Replicas start together. The first migrates, for however long that takes.
+                state.connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0")
+            state.lock("format")
+            config = Config(attributes={"connection": state.connection})
             config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
             try:
                 command.upgrade(config, "head")
             except CommandError:
-                raise StoreUnavailable(f"{path}: written by a newer release of Driftline; upgrade to open it") from None
+                raise StoreUnavailable(f"{name}: written by a newer release of Driftline; upgrade to open it") from None
+            except exc.ProgrammingError as error:
+                raise StoreUnavailable(f"{name}: the tables cannot be made: {str(error.orig).splitlines()[0]}") from None
 
-    def close(self) -> None:
-        self._engine.dispose()
 
-    @contextlib.contextmanager
-    def read(self) -> Iterator[State]:
-        try:
-            with self._engine.begin() as connection:
-                yield State(connection)
-        except OperationalError as error:
-            raise StoreUnavailable(f"the state store failed: {error.orig}") from error
+@contextlib.contextmanager
+def _transaction(engine: Engine) -> Iterator[Connection]:
+    try:
+        with engine.begin() as connection:
+            yield connection
+    except _OUTAGES as error:
+        raise StoreUnavailable(f"the state store failed: {error.orig}") from error
+    except exc.TimeoutError as error:
+        raise StoreUnavailable("the state store failed: every connection to it is busy") from error
 
-    @contextlib.contextmanager
-    def write(self) -> Iterator[State]:
-        with self._one_writer, self.read() as state:
-            yield state
+
+def _sqlite(path: Path, durable: bool) -> Engine:
+    engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.isolation_level = None  # Left alone, the driver would run reads and DDL outside transactions.
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
+    return engine
+
+
+def _postgresql(url: str) -> tuple[Engine, Engine]:
+    try:
+        from driftline.store.state.postgresql import engines
+    except ImportError:
+        raise StoreUnavailable("PostgreSQL needs an extra: pip install 'driftline[postgresql]'") from None
+    return engines(url)

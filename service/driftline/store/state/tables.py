@@ -1,6 +1,8 @@
 """The state store's tables as they are today. Every change to them needs a migration."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+
+from driftline.store.state.types import Figure, Json, Serial
 
 metadata = MetaData()
 
@@ -8,10 +10,18 @@ sources = Table(
     "sources",
     metadata,
     Column("source", Text, primary_key=True),
-    Column("settings", JSON),  # the block that was PUT
-    Column("choice", JSON),  # the owner's choice of what is normal
-    Column("progress", JSON),  # the engine's bookmark
-    Column("status", JSON),  # what the API and /metrics report
+    Column("settings", Json),  # the block that was PUT
+    Column("choice", Json),  # the owner's choice of what is normal
+    Column("progress", Json),  # the engine's bookmark
+    Column("status", Json),  # what the API and /metrics report
+)
+
+# One row, whose number is drawn anew with each change to settings or marks. Replicas keep a copy of those.
+revision = Table(
+    "revision",
+    metadata,
+    Column("of", Text, primary_key=True),
+    Column("number", BigInteger, nullable=False),
 )
 
 # Checkpoints and summaries can be rebuilt from the event store, so their contents may change with any release.
@@ -51,15 +61,15 @@ alerts = Table(
     Column("fired_at", BigInteger, nullable=False),
     Column("resolved_at", BigInteger),
     Column("summary", Text, nullable=False),
-    Column("observed", Double),
-    Column("impact", Double),
-    Column("expected", JSON),
+    Column("observed", Figure),
+    Column("impact", Figure),
+    Column("expected", Json),
     Column("resolution", Text),
     Column("resolution_summary", Text),
     Column("notified", Boolean, nullable=False),
     Column("incident", Text),
-    Column("causes", JSON, nullable=False),
-    Column("examples", JSON, nullable=False),
+    Column("causes", Json, nullable=False),
+    Column("examples", Json, nullable=False),
     Index("alerts_by_source", "source", "resolved_at"),
     Index("alerts_by_time", "fired_at", "id"),
     Index("alerts_by_end", "resolved_at"),
@@ -70,11 +80,11 @@ alerts = Table(
 outbox = Table(
     "outbox",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", Serial, primary_key=True),
     Column("id", Text, nullable=False, unique=True),
     Column("destination", Text, nullable=False),
     Column("alert", Text, nullable=False),
-    Column("message", JSON, nullable=False),
+    Column("message", Json, nullable=False),
     Column("state", Text, nullable=False),
     Column("attempts", Integer, nullable=False),
     Column("created_at", BigInteger, nullable=False),
@@ -92,7 +102,7 @@ told = Table(
     Column("about", Text, primary_key=True),  # an alert or an incident
     Column("channel", Text, nullable=False),
     Column("at", BigInteger, nullable=False),
-    Column("data", JSON, nullable=False),
+    Column("data", Json, nullable=False),
     Column("acknowledged", Boolean, nullable=False),
     Column("silenced", Boolean, nullable=False),
     Index("told_by_topic", "about"),
@@ -101,7 +111,7 @@ told = Table(
 actions = Table(
     "actions",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", Serial, primary_key=True),
     Column("source", Text, nullable=False),
     *(Column(name, Text) for name in ("alert", "incident", "check")),  # null if a new normal resolved no alert
     Column("kind", Text, nullable=False),
@@ -115,7 +125,7 @@ silences = Table(
     "silences",
     metadata,
     Column("id", Text, primary_key=True),
-    Column("matcher", JSON, nullable=False),
+    Column("matcher", Json, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("until", BigInteger, nullable=False),
     *(Column(name, Text) for name in ("by", "comment", "ended_by")),

@@ -11,7 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "sources",
         sa.Column("source", sa.Text, primary_key=True),
-        *(sa.Column(name, sa.JSON) for name in ("settings", "choice", "progress", "status")),
+        *(sa.Column(name, sa.Text) for name in ("settings", "choice", "progress", "status")),
     )
     for table, keys in (("checkpoints", ["source"]), ("summaries", ["source"]), ("points", ["source", "part"])):
         op.create_table(
@@ -26,10 +26,10 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "check", "severity", "summary")),
         *(sa.Column(name, sa.Text) for name in ("subject", "resolution", "resolution_summary", "incident")),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("started_at", "fired_at")),
-        *(sa.Column(name, sa.JSON, nullable=False) for name in ("causes", "examples")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("causes", "examples")),
         sa.Column("resolved_at", sa.BigInteger),
         sa.Column("observed", sa.Double),
-        sa.Column("expected", sa.JSON),
+        sa.Column("expected", sa.Text),
         sa.Column("notified", sa.Boolean, nullable=False),
     )
     op.create_index("alerts_by_source", "alerts", ["source", "resolved_at"])
@@ -37,11 +37,11 @@ def upgrade() -> None:
     op.create_index("alerts_by_end", "alerts", ["resolved_at"])
     op.create_table(
         "outbox",
-        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
         sa.Column("id", sa.Text, nullable=False, unique=True),
         *(sa.Column(name, sa.Text, nullable=False) for name in ("destination", "alert", "state")),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("created_at", "due_at")),
-        sa.Column("message", sa.JSON, nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("last_error", sa.Text),
     )

@@ -11,7 +11,7 @@ def upgrade() -> None:
     op.add_column("outbox", sa.Column("incident", sa.Text))
     op.create_table(
         "actions",
-        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
         *(sa.Column(name, sa.Text, nullable=False) for name in ("source", "kind")),
         *(sa.Column(name, sa.Text) for name in ("alert", "incident", "check", "by", "comment")),
         sa.Column("at", sa.BigInteger, nullable=False),
@@ -20,7 +20,7 @@ def upgrade() -> None:
     op.create_table(
         "silences",
         sa.Column("id", sa.Text, primary_key=True),
-        sa.Column("matcher", sa.JSON, nullable=False),
+        sa.Column("matcher", sa.Text, nullable=False),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("created_at", "until")),
         *(sa.Column(name, sa.Text) for name in ("by", "comment", "ended_by")),
     )
@@ -30,7 +30,7 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("destination", "about")),
         sa.Column("channel", sa.Text, nullable=False),
         sa.Column("at", sa.BigInteger, nullable=False),
-        sa.Column("data", sa.JSON, nullable=False),
+        sa.Column("data", sa.Text, nullable=False),
         *(sa.Column(name, sa.Boolean, nullable=False) for name in ("acknowledged", "silenced")),
     )
     op.create_index("told_by_topic", "told", ["about"])
