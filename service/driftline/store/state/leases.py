@@ -48,10 +48,14 @@ class Leases:
         run, ours = self._connection.execute, {"token": token, "expires": _now + LEASE_SECONDS * SECOND}
         free = select(leases.c.name).where(leases.c.name == name, leases.c.expires < _now)
         taking = update(leases).where(leases.c.name.in_(free.with_for_update(skip_locked=True)))
-        taken = run(taking.values(**ours, note=case((leases.c.token.is_(None), leases.c.note))).returning(leases.c.note))
+        taken = run(
+            taking.values(**ours, note=case((leases.c.token.is_(None), leases.c.note))).returning(leases.c.note)
+        )
         row = taken.first()
         if row is None and not run(select(leases.c.name).where(leases.c.name == name)).first():
-            row = run(insert(leases).values(name=name, **ours).on_conflict_do_nothing().returning(leases.c.note)).first()
+            row = run(
+                insert(leases).values(name=name, **ours).on_conflict_do_nothing().returning(leases.c.note)
+            ).first()
         return None if row is None else Lease(name, token, row.note)
 
     def confirm(self, lease: Lease) -> None:

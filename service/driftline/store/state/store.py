@@ -146,7 +146,9 @@ class StateStore:
             except CommandError:
                 raise StoreUnavailable(f"{name}: written by a newer release of Driftline; upgrade to open it") from None
             except exc.ProgrammingError as error:
-                raise StoreUnavailable(f"{name}: the tables cannot be made: {str(error.orig).splitlines()[0]}") from None
+                raise StoreUnavailable(
+                    f"{name}: the tables cannot be made: {str(error.orig).splitlines()[0]}"
+                ) from None
 
 
 @contextlib.contextmanager

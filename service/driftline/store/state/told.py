@@ -44,4 +44,6 @@ class Tellings:
         self._connection.execute(delete(told).where(told.c.destination == row.destination, told.c.about == row.about))
 
     def _read(self, query: Select[Any]) -> list[Told]:
-        return [Told(**row) for row in self._connection.execute(query.order_by(told.c.at, *told.primary_key)).mappings()]
+        return [
+            Told(**row) for row in self._connection.execute(query.order_by(told.c.at, *told.primary_key)).mappings()
+        ]
