@@ -124,7 +124,7 @@ class Trial:
         self.problems: list[str] = []
         self.evaluating = False
 
-    def run(self, kills: int) -> Outcome:
+    def run(self, kills: int, phases: tuple[str, ...] = PHASES) -> Outcome:
         steps = STEPS_A_KILL * kills
         # All within the last two days, since a fault that was over before then is sent to nobody.
         assert steps * STEP < 46 * 60 * MINUTE, "too many kills for one run"
@@ -135,7 +135,7 @@ class Trial:
                 new = [list(column) for column in zip(*itertools.islice(plan, STEPS_A_KILL), strict=True)]
                 self.waiting = [old + more for old, more in zip(self.waiting or [[]] * len(new), new, strict=True)]
                 with self._server() as client:
-                    self._work_until_killed(client, PHASES[kill % len(PHASES)])
+                    self._work_until_killed(client, phases[kill % len(phases)])
             with self._server() as client:
                 return self._finish(client, steps)
 

@@ -157,3 +157,21 @@ def test_a_wrong_kpi_point_is_withdrawn_and_not_missed(shop, twin):
     shop.evaluate()
     assert [(alert.check, alert.resolution) for alert in shop.alerts()] == [("seasonal_anomaly", "withdrawn")]
     assert shop.messages() == ["firing", "resolved"]
+
+
+def test_an_archived_model_loses_the_row_and_keeps_its_charts(shop):
+    rows = orders(MONDAY, 3, 20)
+    shop.uploads_history(rows)
+    shop.configure(archived=True)
+    erase(shop.core, MODEL, Selection([rows.id[0]]))
+    assert (shop.summary()["predictions"], len(shop.series("volume"))) == (len(rows) - 1, 3)
+
+
+def test_a_long_history_is_left_to_the_scheduler(shop, monkeypatch):
+    monkeypatch.setattr("driftline.keeping.erasure._JUDGED_AT_ONCE", 10)
+    rows = orders(MONDAY, 3, 20)
+    shop.uploads_history(rows)
+    erase(shop.core, MODEL, Selection([rows.id[0]]))
+    assert shop.series("volume") == {}
+    shop.evaluate(patient=True)
+    assert sum(shop.series("volume").values()) == len(rows) - 1

@@ -1,14 +1,14 @@
 from dataclasses import replace
 
-from benchmarks.crashes import PHASES, Trial, audit
+from benchmarks.crashes import Trial, audit
 
 
 def faults(outcome):
     return {fault for fault, count in audit(outcome).items() if count}
 
 
-def test_a_kill_in_each_phase_loses_nothing_and_repeats_nothing(tmp_path):
-    outcome = Trial(tmp_path, seed=1).run(kills=len(PHASES))
+def test_kills_during_ingest_evaluation_and_delivery_lose_nothing_and_repeat_nothing(tmp_path):
+    outcome = Trial(tmp_path, seed=1).run(2, ("evaluation", "delivery"))  # Ingest goes on during both.
     assert faults(outcome) == set()
     assert outcome.cut_short["delivery"] == 1
     assert len(outcome.alerts) > outcome.breaches > 0

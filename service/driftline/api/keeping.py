@@ -67,7 +67,8 @@ def _erase(service: Service, caller: Caller, source: Source, body: dict[str, Any
     span = span_of(asked.start, asked.to, core.settings_of(service.existing(source)).zone)
     if source.kind == "kpi" and "kind" in asked.model_fields_set:
         raise HTTPException(422, "`kind` is for models; a KPI has only points")
-    selection = Selection(asked.ids and list(map(str, asked.ids)), span, asked.by == "arrival", asked.kind == "labels")
+    ids = list(map(str, asked.ids)) if asked.ids else None
+    selection = Selection(ids, span, asked.by == "arrival", asked.kind == "labels")
     rows = (erasure.count if asked.dry_run else erasure.erase)(core, source, selection)
     if not asked.dry_run:
         log.info("rows erased", source=source.key, by=caller.name, rows=rows)  # Without their ids.

@@ -71,7 +71,7 @@ def download(url: str, token: str | None, method: str, route: str, kind: str, **
 
 
 def save(path: Path, chunks: Iterable[bytes]) -> str:
-    """The file appears only when it is whole and durable, and only its owner can read it. Says what was written."""
+    """The file appears only when it is whole, and only its owner can read it. Says what was written."""
     from rich.filesize import decimal
 
     if path.exists():

@@ -19,8 +19,10 @@ Kept = Annotated[Duration, AfterValidator(_at_least_a_week)]
 
 
 class Retention(Block):
-    rows: Kept | None = Field(None, description="Predictions, their labels, and KPI points; but not a reference.")
-    series: Kept | None = Field(None, description="The figures of each window, which charts show.")
+    rows: Kept | None = Field(
+        default=None, description="Predictions, their labels, and KPI points; but not a reference."
+    )
+    series: Kept | None = Field(default=None, description="The figures of each window, which charts show.")
 
 
 class Storage(Block):

@@ -66,7 +66,8 @@ def _unlearn(core: Driftline, source: Source, progress: Progress) -> None:
         state.checkpoints.clear(source)
         state.summaries.clear(source)
         state.fits.keep_only(source, ())
-        state.points.clear(source, (progress.gaps.sealed, FOREVER))
+        if not core.settings_of(source).archived:  # Nothing would make them again.
+            state.points.clear(source, (progress.gaps.sealed, FOREVER))
 
 
 def _arrivals(core: Driftline, source: Source, progress: Progress) -> Arrivals:
