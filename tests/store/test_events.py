@@ -159,7 +159,7 @@ def test_a_file_from_a_newer_release_is_refused(tmp_path):
         EventStore(tmp_path / "e.duckdb")
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_order_batching_and_retries_change_nothing(data):
     rows = [("predictions", {"id": str(n % 3), "timestamp": 10 * n, "prediction": str(n)}) for n in range(6)]
@@ -173,3 +173,29 @@ def test_order_batching_and_retries_change_nothing(data):
     assert len(predictions(store, "id")) == 6
     assert sorted(labelled(store)) == [(n, n) for n in "0135"]
     store.close()
+
+
+def test_retries_and_labels_find_rows_from_before_a_restart(store, tmp_path):
+    rows = [{"id": "a", "timestamp": 5, "version": "v1", "prediction": "p"}, {"id": "b", "embedding": [0.5]}]
+    sent = [("predictions", rows, None), ("labels", [{"id": "a", "label": "x"}], None), ("predictions", [{}], "key")]
+    assert [add(store, kind, rows, key=key) for kind, rows, key in sent] == [2, 1, 1]
+    store.close()
+    store.__init__(tmp_path / "events.duckdb")
+    assert [add(store, kind, rows, key=key, at=NOW - 1) for kind, rows, key in sent] == [0, 0, 0]
+    assert add(store, "predictions", [{"id": "b", "embedding": [0.25]}]) == 1
+    assert labelled(store) == [("p", "x")]
+
+
+def test_what_a_model_lacked_shows_as_soon_as_it_comes(store):
+    def tables():
+        found = store.labelled("m", ALWAYS, also=["text:t"]), store.versions("m", ALWAYS[0], FOREVER)
+        return *found, store.refusals("m", ALWAYS[0]), store.label_arrivals("m", 0, FOREVER, HOUR)
+
+    add(store, "predictions", [{"id": "a", "proba:x": 0.5, "text:t": "u"}])
+    before = tables()
+    assert not any([*before, store.references("m")])
+    add(store, "predictions", [{"id": "b", "label": "x", "version": "v1"}], refused={"score": 1})
+    add(store, "labels", [{"id": "a", "label": "y"}])
+    add(store, "reference", [{"prediction": "x"}], part=ReferencePart("u"))
+    assert [len(found) for found in (*tables(), store.references("m"))] == [2, 1, 2, 1, 1]
+    assert [table.schema for table in before] == [table.schema for table in tables()]

@@ -1,7 +1,5 @@
 """The writer's own connection. Opening one, and showing it a new table, would be a third of a small commit's cost."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -34,11 +32,3 @@ class Appender:
         slot.table = rows
         self.db.execute(f"INSERT INTO {table} BY NAME FROM new_{table}")
         slot.table = None
-
-    @contextlib.contextmanager
-    def reading(self, **relations: pa.Table) -> Iterator[DuckDBPyConnection]:
-        for name, table in relations.items():
-            self.db.register(name, table)
-        yield self.db
-        for name in relations:
-            self.db.unregister(name)

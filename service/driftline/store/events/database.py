@@ -2,10 +2,10 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import pyarrow as pa
@@ -15,6 +15,7 @@ from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA, TEXT
 from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events.appending import Appender
+from driftline.store.events.index import Numbers
 from driftline.store.events.lookups import Lookups
 
 Relations = dict[str, pa.Table]
@@ -142,6 +143,23 @@ class Database:
                 yield cursor
         except STORAGE_ERRORS as error:
             raise StoreUnavailable(f"the event store failed: {error}") from error
+
+    def table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
+        with self.cursor(relations) as db:
+            return db.sql(query, params=values or None).to_arrow_table()
+
+    def rows(self, table: str, columns: Sequence[str], seqs: Numbers) -> pa.Table:
+        query = f"SELECT {', '.join(dict.fromkeys(columns))} FROM {table} SEMI JOIN wanted USING (seq)"
+        return self.table(query, relations={"wanted": pa.table({"seq": seqs})})
+
+    def has(self, tables: ModelTables, what: Literal["label", "version", "refusals"]) -> bool:
+        """Whether any prediction came with a label, named a version, or was refused."""
+        rows = (
+            f"refusals WHERE model = {tables.id}"
+            if what == "refusals"
+            else f"{tables.predictions} WHERE {what} NOT NULL"
+        )
+        return self.lookups.fact(tables.id, what, lambda: bool(self.table(f"SELECT 1 FROM {rows} LIMIT 1")))
 
     def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
         with self.cursor(relations) as db:

@@ -78,7 +78,7 @@ class IdIndex:
             if hit.any():
                 starts = starts[hit]
                 counts = run.keys.searchsorted(wanted[hit] | _PLACE, "right") - starts
-                keys = run.keys[np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum())]
+                keys = run.keys[ranges(starts, counts)]
                 places = (keys & _PLACE).astype(np.intp)
                 found.append((keys & ~_PLACE, run.seqs[places], run.marks[places]))
         return Entries(*(np.concatenate(parts) for parts in zip(*found, strict=True)))  # type: ignore[arg-type]
@@ -104,6 +104,14 @@ class IdIndex:
                     run = _on_disk(run, self._folder)
             runs.append(run)
         return runs
+
+
+def ranges(starts: Numbers, counts: Numbers) -> Numbers:
+    """
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    return np.asarray(np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
 def _merged(old: _Run, new: _Run) -> _Run:

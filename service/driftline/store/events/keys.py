@@ -27,13 +27,13 @@ class RequestKeys:
             return [[True] * len(own) for own in keys]
         db, index, now = (
             inserter.appender.db,
-            inserter.lookups.index("requests"),
+            inserter.database.lookups.index("requests"),
             max(write.arrived for write in writes),
         )
         if now - self._swept_at > HOUR:
             self._swept_at = now
             if db.execute("DELETE FROM requests WHERE arrived < ?", [now - _KEPT]).fetchall() != [(0,)]:
-                inserter.once_committed.append(partial(inserter.lookups.forget_index, "requests"))
+                inserter.once_committed.append(partial(inserter.database.lookups.forget_index, "requests"))
         hashes, seen = digests.of_bytes(key.encode() for key in given), set()
         if len(times := index.find(hashes).seqs):
             query = "SELECT key FROM requests WHERE arrived BETWEEN ? AND ? AND key IN (SELECT unnest(?))"

@@ -59,6 +59,5 @@ def within(column: str, spans: Sequence[Span]) -> str:
 
 
 def only(table: pa.Table, column: str, spans: Sequence[Span]) -> pa.Table:
-    if len(spans) <= _MAX_SPANS:
-        return table
-    return table.filter(np.searchsorted(np.ravel(spans), table[column].to_numpy(), "right") % 2 == 1)
+    inside = np.searchsorted(np.ravel(spans), table[column].to_numpy(), "right") % 2 == 1
+    return table if inside.all() else table.filter(inside)

@@ -3,21 +3,20 @@
 Reads take `upto`, a row number from `newest()`, so that one evaluation sees one state of the data while ingest goes on.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftline.sources import Source
 from driftline.store.events import digests
-from driftline.store.events.database import Database, ModelTables, Relations
-from driftline.store.events.digests import Digests
+from driftline.store.events.database import Database, ModelTables
+from driftline.store.events.history import differences, label_history, standing
 from driftline.store.events.keeping import Keeping
-from driftline.store.events.labelling import inline_history, label_history, labelled_rows, with_labels
+from driftline.store.events.labelling import Labelling
 from driftline.store.events.queries import (
     OUTPUTS,
     Span,
@@ -36,7 +35,6 @@ from driftline.store.events.writing import Writer
 from driftline.times import DAY, FOREVER, SECOND
 
 _BATCH_CELLS = 4_000_000
-_IDS_AT_ONCE = 1 << 18
 FIRST_ROWS = 50_000
 
 
@@ -53,6 +51,7 @@ class StoredReference:
 class EventStore:
     def __init__(self, path: Path | None) -> None:
         self._database = Database(path)
+        self._table = self._database.table
         self._writer = Writer(self._database)
         self.keeping = Keeping(self._database, self._writer)
 
@@ -111,7 +110,8 @@ class EventStore:
         tables = self._tables(model)
         query = f"""SELECT {", ".join(["seq", "id", *OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
             WHERE seq <= {upto} AND {within("timestamp", spans)} AND {one_in(every)}"""
-        return self._batches(tables, query, len(tables.columns), ("timestamp", spans))
+        batches = self._database.batches(query, _BATCH_CELLS // (len(tables.columns) + 16))
+        return (only(renamed(tables, batch), "timestamp", spans) for batch in batches)
 
     def embeddings(self, model: str, seqs: Sequence[int], reference: bool = False) -> pa.Table:
         """The `embedding` of each of these predictions, or rows of a reference, that has one, with its `seq`."""
@@ -124,14 +124,11 @@ class EventStore:
     def rows_by_id(self, model: str, ids: list[str], span: Span) -> pa.Table:
         """Whole rows, oldest first, each with its newest label."""
         tables, hashes = self._tables(model), digests.of_bytes(id_.encode() for id_ in ids)
-        wanted = pa.table({"seq": self._database.lookups.index(tables.predictions).find(hashes, span).seqs})
-        mine = f"seq IN (SELECT seq FROM wanted) AND {within('timestamp', [span])}"
-        history, relations = self._history(tables, [hashes], mine, FOREVER, [])
-        labels = f"SELECT seq, label FROM ({history or inline_history(tables, 'false', 0, [])}) WHERE replaced IS NULL"
-        query = f"""SELECT {", ".join(["id", *OUTPUTS, "l.label", *tables.columns.values()])}
-            FROM (FROM {tables.predictions} WHERE {mine} AND list_contains($1, id))
-            LEFT JOIN ({labels}) l USING (seq) ORDER BY timestamp, seq"""
-        return renamed(tables, self._table(query, [ids], relations | {"wanted": wanted}))
+        seqs = self._database.lookups.index(tables.predictions).find(hashes, span).seqs
+        columns = ["id", *OUTPUTS, "label", *tables.columns.values()]
+        rows = only(self._database.rows(tables.predictions, ["seq", "id_hash", *columns], seqs), "timestamp", [span])
+        rows = self._labelling(model).relabelled(rows.filter(pc.is_in(rows["id"], pa.array(ids, pa.string()))))
+        return renamed(tables, rows.sort_by([("timestamp", "ascending"), ("seq", "ascending")]).select(columns))
 
     def labelled(
         self,
@@ -147,44 +144,34 @@ class EventStore:
 
         Of their features, only the columns in `also` come along. `every` takes the sample that `predictions` does.
         """
-        tables, made = self._tables(model), within("timestamp", spans)
-        outputs, sampled = output_columns(tables, also), one_in(every)
-        ids = self._ids(tables.predictions, "timestamp", spans, sampled)
-        history, relations = self._history(tables, ids, f"{made} AND {sampled}", upto, outputs)
-        if not history:
+        tables, labelling, sampled = self._tables(model), self._labelling(model), one_in(every)
+        ids, outputs = labelling.ids(spans, (tables.predictions, "timestamp", sampled)), output_columns(tables, also)
+        history = labelling.history(ids, f"{within('timestamp', spans)} AND {sampled}", upto, outputs)
+        if not (parts := [only(standing(part, known_by), "timestamp", spans) for part in history]):
             return no_rows(users_names(tables, ["seq", *outputs, "label", "known"]))
-        query = f"""SELECT * EXCLUDE (previous, replaced) FROM ({history})
-            WHERE {made} AND known < {known_by} AND (replaced IS NULL OR replaced >= {known_by}) ORDER BY seq"""
-        return only(renamed(tables, self._table(query, relations=relations)), "timestamp", spans)
+        return renamed(tables, pa.concat_tables(parts).sort_by("seq"))
 
     def label_changes(
         self, model: str, spans: Sequence[Span], upto: int, also: Sequence[str] = ()
     ) -> Iterator[pa.Table]:
         """Each `label` that became `known` in these spans, with its prediction and the `previous` one it replaced."""
-        tables = self._tables(model)
-        ids = chain(
-            self._ids(tables.predictions, "timestamp", spans),
-            self._ids(tables.labels, "timestamp", spans),
-            self._ids(tables.labels, "arrived", spans, "timestamp IS NULL"),
-        )
-        outputs = output_columns(tables, also)
-        history, relations = self._history(tables, ids, within("timestamp", spans), upto, outputs)
-        query = f"FROM ({history}) WHERE {within('known', spans)}"
-        return self._batches(tables, query, len(outputs), ("known", spans), relations) if history else iter(())
+        tables, labelling = self._tables(model), self._labelling(model)
+        dated = ((table, "timestamp", "true") for table in (tables.predictions, tables.labels))
+        ids = labelling.ids(spans, *dated, (tables.labels, "arrived", "timestamp IS NULL"))
+        for part in labelling.history(ids, within("timestamp", spans), upto, output_columns(tables, also)):
+            if changes := only(part, "known", spans):
+                yield renamed(tables, changes)
 
     def label_arrivals(self, model: str, after: int, upto: int, grain: int) -> pa.Table:
         """What new rows changed among the labels: `rows`, by the prediction's `timestamp` and the time `known`."""
-        tables, fresh = self._tables(model), [(after + 1, upto + 1)]
-        ids = chain(self._ids(tables.labels, "seq", fresh), self._ids(tables.predictions, "seq", fresh))
-        if after >= upto or not (relations := labelled_rows(self._database.lookups, tables, ids)):
-            return no_rows(["timestamp", "known", "rows"])
-        old, new = (label_history(tables, None, seq, []) for seq in (after, upto))
-        query = f"""{with_labels(tables, [])}
-            SELECT min(timestamp) AS timestamp, min(known) AS known, count(*) AS rows FROM (
-                SELECT timestamp, known FROM (SELECT *, 1 AS side FROM ({new}) UNION ALL SELECT *, -1 FROM ({old}))
-                GROUP BY seq, timestamp, known, label, previous HAVING sum(side) <> 0
-            ) GROUP BY {floor("timestamp", grain)}, {floor("known", grain)}"""
-        return self._table(query, relations=relations)
+        tables, labelling, carried = self._tables(model), self._labelling(model), ["seq", "timestamp"]
+        places = ((table, "seq", "true") for table in (tables.labels, tables.predictions))
+        counts = no_rows(["timestamp", "known", "rows"])
+        for rows in labelling.rows(labelling.ids([(after + 1, upto + 1)], *places) if after < upto else (), carried):
+            changed = differences(*(label_history(*rows, seq, carried) for seq in (after, upto)))
+            changed = changed.append_column("rows", pa.repeat(1, len(changed)))
+            counts = _by_grain(pa.concat_tables([counts, changed]), grain)
+        return counts
 
     def first_arrival(self, source: Source, after: int) -> int | None:
         """When the first of the rows after this one came, labels included."""
@@ -228,10 +215,10 @@ class EventStore:
         The entry without a field counts the whole of their request.
         """
         tables = self._tables(model)
-        mine = f"refusals WHERE model = {tables.id}"
-        if not self._any(tables, "refusals", mine):
+        if not self._database.has(tables, "refusals"):
             return no_rows(["arrived", "field", "rows"])
-        return self._table(f"SELECT arrived, field, rows FROM {mine} AND {within('arrived', [span])}")
+        mine = f"model = {tables.id} AND {within('arrived', [span])}"
+        return self._table(f"SELECT arrived, field, rows FROM refusals WHERE {mine}")
 
     def references(self, model: str) -> list[StoredReference]:
         tables = self._tables(model)
@@ -265,7 +252,7 @@ class EventStore:
 
     def versions(self, model: str, span: Span, upto: int) -> pa.Table:
         """The latest 1,000 to appear, newest first: each `version`, its `rows`, its `first` and `last` timestamp."""
-        if not self._has(self._tables(model), "version"):
+        if not self._database.has(self._tables(model), "version"):
             return no_rows(["version", "rows", "first", "last"])
         return self._table(f"""SELECT version, count(*) AS rows, min(timestamp) AS first, max(timestamp) AS last
             FROM {self._tables(model).predictions}
@@ -280,43 +267,21 @@ class EventStore:
         `unit` is a hash of the id, and the rows with the lowest are taken, so that versions' samples share their ids.
         """
         tables, outputs = self._tables(model), output_columns(self._tables(model))
-        rows = f"""SELECT seq, id_hash, coalesce(id_hash, md5_number_lower(seq::VARCHAR)) AS unit, {", ".join(outputs)}
+        unit = "coalesce(id_hash, md5_number_lower(seq::VARCHAR)) AS unit"
+        rows = f"""SELECT seq, id_hash, {unit}, {", ".join(outputs)}{"" if known_by is None else ", label"}
             FROM {tables.predictions} WHERE version = $1 AND seq <= {upto} AND {within("timestamp", [span])}"""
         first = f"ORDER BY unit, seq LIMIT {most}"
         if known_by is None:
             return renamed(tables, self._table(f"{rows} {first}", [version]))
-        ids = self._ids(tables.predictions, "timestamp", [span])
-        relations = labelled_rows(self._database.lookups, tables, ids)
-        followed = "OR seq IN (SELECT seq FROM prediction_seqs)" if relations else ""
-        taken = self._table(f"{rows} AND (label IS NOT NULL {followed}) {first}", [version], relations)
-        hashes = taken["id_hash"].drop_null().to_numpy()
-        history, relations = self._history(tables, [hashes], "seq IN (SELECT seq FROM taken)", upto, [])
-        if not history:
-            return renamed(tables, taken[:0].append_column("label", pa.nulls(0, pa.string())))
-        query = f"""SELECT taken.*, label FROM taken JOIN ({history}) USING (seq)
-            WHERE known < {known_by} AND (replaced IS NULL OR replaced >= {known_by})"""
-        return renamed(tables, self._table(query, relations=relations | {"taken": taken}))
+        labelling = self._labelling(model)
+        ids = labelling.labelled_ids(labelling.ids([span], (tables.predictions, "timestamp", "true")))
+        followed = pa.table({"seq": self._database.lookups.index(tables.predictions).find(ids, span).seqs})
+        query = f"{rows} AND (label IS NOT NULL OR seq IN (SELECT seq FROM followed)) {first}"
+        taken = labelling.relabelled(self._table(query, [version], {"followed": followed}), upto, known_by)
+        return renamed(tables, taken.filter(taken["label"].is_valid()))
 
-    def _history(
-        self, tables: ModelTables, ids: Iterable[Digests], inline: str, upto: int, columns: Sequence[str]
-    ) -> tuple[str | None, Relations]:
-        """The query for `label_history` and the relations that it reads; no query if it could give no row."""
-        own = inline if self._has(tables, "label") else None
-        if relations := labelled_rows(self._database.lookups, tables, ids):
-            return f"{with_labels(tables, columns)} FROM ({label_history(tables, own, upto, columns)})", relations
-        return own and inline_history(tables, own, upto, columns), {}
-
-    def _ids(self, table: str, column: str, spans: Sequence[Span], also: str = "true") -> Iterator[Digests]:
-        """The id hashes of the rows in these spans. Nothing is read until they are asked for."""
-        query = f"SELECT id_hash, {column} FROM {table} WHERE {within(column, spans)} AND {also} AND id_hash NOT NULL"
-        for batch in self._database.batches(query, _IDS_AT_ONCE):
-            yield only(batch, column, spans)["id_hash"].to_numpy()
-
-    def _has(self, tables: ModelTables, column: str) -> bool:
-        return self._any(tables, column, f"{tables.predictions} WHERE {column} IS NOT NULL")
-
-    def _any(self, tables: ModelTables, fact: str, rows: str) -> bool:
-        return self._database.lookups.fact(tables.id, fact, lambda: bool(self._table(f"SELECT 1 FROM {rows} LIMIT 1")))
+    def _labelling(self, model: str) -> Labelling:
+        return Labelling(self._database, self._tables(model))
 
     def _tables(self, model: str) -> ModelTables:
         return self._database.models[model]
@@ -326,17 +291,10 @@ class EventStore:
             return "kpis", "name = ?", [source.name]
         return self._tables(source.name).predictions, "true", []
 
-    def _table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
-        with self._database.cursor(relations) as db:
-            return db.sql(query, params=values or None).to_arrow_table()
 
-    def _batches(
-        self,
-        tables: ModelTables,
-        query: str,
-        width: int,
-        wanted: tuple[str, Sequence[Span]],
-        relations: Relations | None = None,
-    ) -> Iterator[pa.Table]:
-        for batch in self._database.batches(query, _BATCH_CELLS // (width + 16), relations):
-            yield only(renamed(tables, batch), *wanted)
+def _by_grain(counts: pa.Table, grain: int) -> pa.Table:
+    cells = {f"{name}_cell": counts[name].to_numpy() // grain for name in ("timestamp", "known")}
+    figures = [("timestamp", "min"), ("known", "min"), ("rows", "sum")]
+    table = pa.table(cells | {name: counts[name] for name in counts.column_names})
+    totals = table.group_by(list(cells), use_threads=False).aggregate(figures)
+    return pa.table({name: totals[f"{name}_{how}"] for name, how in figures})

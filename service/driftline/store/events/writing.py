@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from driftline.rows import SCHEMAS, Kind
@@ -106,7 +107,7 @@ class Writer:
         newest: dict[Source, int] = {}
         versions: dict[str, frozenset[str]] = {}
         with database.appending() as appender:
-            inserter = Inserter(appender, database.lookups)
+            inserter = Inserter(appender, database)
             batches: dict[tuple[Kind, str | None, str | None], dict[int, Write]] = defaultdict(dict)
             for index, firsts in enumerate(self._keys.first_times(inserter, writes, database.models)):
                 write = writes[index]
@@ -178,12 +179,13 @@ def _new_versions(
     new = [name for name in named if name is not None and name not in old]
     if not (new := new[: max(_MOST_VERSIONS - len(old), 0)]):
         return {}
-    with appender.reading(batch=batch.select(["seq", "arrived", "timestamp", "version"]).filter(kept)) as db:
-        db.execute(
-            """INSERT INTO events SELECT min(seq), min(arrived), $1, min(coalesce(timestamp, arrived)), 'version',
-                version FROM batch WHERE list_contains($2, version) GROUP BY version""",
-            [model, new],
-        )
+    rows = batch.select(["seq", "arrived", "timestamp", "version"]).filter(kept)
+    rows = rows.set_column(2, "timestamp", pc.coalesce(rows["timestamp"], rows["arrived"]))
+    firsts = rows.filter(pc.is_in(rows["version"], pa.array(new))).group_by("version", use_threads=False)
+    events = firsts.aggregate([(name, "min") for name in ("seq", "arrived", "timestamp")])
+    events = events.rename_columns(["text", "seq", "arrived", "timestamp"])
+    events = events.append_column("model", pa.repeat(model, len(new)))
+    appender.append("events", events.append_column("kind", pa.repeat("version", len(new))))
     return {model: old.union(new)}
 
 
