@@ -38,8 +38,7 @@ def _engine(parameters: dict[str, Any], isolation: str, timeouts: dict[str, int]
         "postgresql+psycopg://",
         connect_args=parameters,
         isolation_level=isolation,
-        pool_size=4,
-        max_overflow=8,
+        max_overflow=-1,  # Transactions nest, so waiting for a free connection could deadlock.
         hide_parameters=True,
         use_native_hstore=False,
     )

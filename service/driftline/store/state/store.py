@@ -14,7 +14,7 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, create_engine, delete, event, exc, select, text
 
 from driftline.sources import Source
-from driftline.store.errors import StoreUnavailable
+from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.state import tables
 from driftline.store.state.actions import Actions
 from driftline.store.state.alerts import Alerts
@@ -32,6 +32,7 @@ from driftline.store.state.told import Tellings
 T = TypeVar("T")
 
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError)
+_KEY_TOO_LONG = "54000"
 _LOCK = text("SELECT pg_advisory_xact_lock(:key), txid_current()")  # With an id, it shows as a writer if it freezes.
 
 
@@ -128,11 +129,17 @@ class StateStore:
 
     @contextlib.contextmanager
     def write(self) -> Iterator[State]:
-        with self._one_writer, _transaction(self._writer) as connection:
+        with self.transaction() as connection:
             state = State(connection, self.shared)
             for lease in self.held.get():
                 state.leases.confirm(lease)
             yield state
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """For the writer of tables that `State` does not know. No lease is checked."""
+        with self._one_writer, _transaction(self._writer) as connection:
+            yield connection
 
     def _migrate(self, name: str) -> None:
         with self.write() as state:
@@ -157,9 +164,9 @@ def _transaction(engine: Engine) -> Iterator[Connection]:
         with engine.begin() as connection:
             yield connection
     except _OUTAGES as error:
+        if getattr(error.orig, "sqlstate", None) == _KEY_TOO_LONG:
+            raise LimitReached("on PostgreSQL, an id and its model's name may together take 2,600 bytes") from error
         raise StoreUnavailable(f"the state store failed: {error.orig}") from error
-    except exc.TimeoutError as error:
-        raise StoreUnavailable("the state store failed: every connection to it is busy") from error
 
 
 def _sqlite(path: Path, durable: bool) -> Engine:
