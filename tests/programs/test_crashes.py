@@ -11,7 +11,7 @@ def test_kills_during_ingest_evaluation_and_delivery_lose_nothing_and_repeat_not
     outcome = Trial(tmp_path, seed=1).run(2, ("evaluation", "delivery"))  # Ingest goes on during both.
     assert faults(outcome) == set()
     assert outcome.cut_short["delivery"] == 1
-    assert len(outcome.alerts) > outcome.breaches > 0
+    assert len(outcome.alerts) >= outcome.breaches == 2
 
     # The audit can fail.
     rows, (kind, alert, _) = outcome.stored["labels"], outcome.heard[0]
