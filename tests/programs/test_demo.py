@@ -47,6 +47,10 @@ def test_the_demo_tells_one_story_from_deploy_to_slice_to_lost_revenue(demo):
         (None, "seasonal_anomaly", "revenue"),
         ("form-reader", "novel_class", "7"),
     }
+    [past] = demo.client.get("/v1/incidents?state=resolved&model=visit-forecast").json()["items"]
+    assert "poor_health is missing" in past["summary"]
+    assert demo.client.get("/v1/models/plan-pricing/summary").json()["fairness"]["sex"].keys() == {"female", "male"}
+    assert len(demo.client.get("/v1/models/form-reader/review?strategy=random").json()["items"]) == 100
     assert not [alert for alert in alerts if alert["subject"] == "volume"]
     assert re.search(r"Mobile app 4\.2.*revenue fell.*channel=app", demo.text, re.DOTALL)
 

@@ -36,6 +36,7 @@ class Line(BaseModel):
     value: list[float | None] = Field(description="Null marks a gap.")
     low: list[float | None]
     high: list[float | None]
+    expected: list[float | None]
 
 
 class Ranged(BaseModel):
@@ -157,6 +158,6 @@ def _chart(
     with core.state.read() as state:
         onsets = [alert.started_at for alert in state.alerts.find(sources=[source], firing=True)]
     extent = Extent.of(core, source)
-    span = chosen.of(core, source, extent, extent.usual(onsets))
+    span = chosen.of(core, source, extent, extent.usual(onsets, micros(core.clock())))
     series = [drawn(each, extent.window, points) for each in series_of(core, source, span, names, subject, slice_name)]
     return {"from": span[0], "to": span[1], "window": extent.window // 1000, "series": series}

@@ -53,6 +53,7 @@ async def _record(core: Driftline) -> list[dict[str, Any]]:
             await keep("charts", "kpis", name, last="all", points=2000)
             await keep_list("kpis", name, "links")
             await keep_list("incidents", kpi=name)
+            await keep_list("incidents", kpi=name, state="firing")
         for model in await keep_list("models"):
             name = model["name"]
             for part in ((), ("summary",), ("importance",), ("diagnosis",), ("versions",), ("versions", "compare")):
@@ -61,5 +62,6 @@ async def _record(core: Driftline) -> list[dict[str, Any]]:
                 await keep("charts", "models", name, last="all", **view)
             await keep("charts", "models", name, "distributions")
             await keep_list("incidents", model=name)
+            await keep_list("incidents", model=name, state="firing")
             await keep_list("events", model=name)
     return answers

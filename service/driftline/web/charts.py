@@ -1,5 +1,6 @@
 """Series in the shape that a chart takes, over a range that follows the data, and few enough points to draw."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -44,10 +45,11 @@ class Extent:
         # A window begins before its first row does.
         return Extent(first - window, end, window or max(settings.step, (last - first) // rows), window, status.live)
 
-    def usual(self, onsets: Collection[int] = ()) -> Span:
-        """A live source's last week or so, back to before its present troubles began; all of any other's history."""
+    def usual(self, onsets: Collection[int], now: int) -> Span:
+        """All of a history. For a source that is live or in trouble now, its last week or so, and the onsets."""
+        current = self.live or (onsets and now - self.end < _USUAL_STEPS * self.step)
         start = min([self.end - _USUAL_STEPS * self.step, *(onset - 24 * self.step for onset in onsets)])
-        return max(self.start, start) if self.live else self.start, self.end
+        return max(self.start, start) if current else self.start, self.end
 
     def around(self, start: int, end: int | None) -> Span:
         """A trouble, with enough of what went before to see what is normal."""
@@ -69,10 +71,10 @@ def series_of(
 
 
 def drawn(series: Series, window: int, most: int) -> dict[str, Any]:
-    """Columns of `time` in milliseconds, `value`, `low` and `high`. A null value marks a gap."""
+    """Columns of `time` in milliseconds, `value`, `low`, `high` and `expected`. A null value marks a gap."""
     times = np.array([point.time for point in series.points], np.int64)
-    lines = np.array([(point.value, point.low, point.high) for point in series.points], float).T
-    kept = thinned(*lines, most=most)
+    lines = np.array([(point.value, point.low, point.high, point.expected) for point in series.points], float).T
+    kept = thinned(lines[0], lines[1], lines[2], most)
     steps = np.diff(times)
     # A series that misses a window now and then, as a rare class does, would otherwise be all gaps.
     longest = max(1.5 * window, 3 * np.median(steps) if len(steps) else 0)
@@ -80,15 +82,10 @@ def drawn(series: Series, window: int, most: int) -> dict[str, Any]:
     gaps_before = np.r_[0, np.cumsum(steps > max(longest, too_short_to_see))][kept]
     breaks = np.flatnonzero(np.diff(gaps_before)) + 1
     columns = np.insert(lines[:, kept], breaks, np.nan, axis=1).tolist()
-    value, low, high = ([float(f"{x:.7g}") if np.isfinite(x) else None for x in column] for column in columns)
     time = np.insert(times[kept], breaks, times[kept][breaks - 1] + _MILLISECOND) // _MILLISECOND
-    return {
-        "name": series.name,
-        "subject": series.subject,
-        "time": time.tolist(),
-        "value": value,
-        "low": low,
-        "high": high,
+    return {"name": series.name, "subject": series.subject, "time": time.tolist()} | {
+        name: [float(f"{x:.9g}") if math.isfinite(x) else None for x in column]
+        for name, column in zip(("value", "low", "high", "expected"), columns, strict=True)
     }
 
 

@@ -49,8 +49,14 @@ function failed(error) {
   if (error.status === undefined) reportError(error);
   const lasting = error.status >= 400 && error.status < 500;
   const title = { 403: "Not allowed", 404: "Not found" }[error.status] ?? "This page could not be loaded";
-  const onward = lasting ? h("a.button", { href: link("") }, "Go to the overview") : h("button.button", { onclick: refresh }, "Try again");
-  return { title, every: lasting ? 0 : 10, body: card({ kind: "alone" }, empty(title, sentence(error.message)), onward) };
+  const onward = lasting
+    ? h("a.button", { href: link("") }, "Go to the overview")
+    : h("button.button", { onclick: refresh }, "Try again");
+  return {
+    title,
+    every: lasting ? 0 : 10,
+    body: card({ kind: "alone" }, empty(title, sentence(error.message)), onward),
+  };
 }
 
 /** `stay` keeps the old page until the new one is whole, and then the place in it. `unasked` is a timed refresh. */
@@ -87,10 +93,16 @@ function put(page, stay, unasked) {
   const same = main.querySelectorAll(FOCUSABLE)[focused];
   if (!stay) scrollTo(0, 0);
   // Only onto its like, so that a second press of Enter cannot land on some other button.
-  if (stay && same && (same.ariaLabel ?? same.textContent) === (was.ariaLabel ?? was.textContent)) same.focus({ preventScroll: true });
+  if (stay && same && (same.ariaLabel ?? same.textContent) === (was.ariaLabel ?? was.textContent))
+    same.focus({ preventScroll: true });
   else if (!unasked) (main.querySelector("[autofocus]") ?? (first ? null : main))?.focus({ preventScroll: true });
-  if (!unasked) document.getElementById(here().anchor)?.scrollIntoView({ block: stay && !main.querySelector(".manual") ? "nearest" : "start" });
-  main.querySelector(".tabs [aria-current]")?.parentNode.scrollTo(main.querySelector(".tabs [aria-current]").offsetLeft - 100, 0);
+  if (!unasked)
+    document
+      .getElementById(here().anchor)
+      ?.scrollIntoView({ block: stay && !main.querySelector(".manual") ? "nearest" : "start" });
+  main
+    .querySelector(".tabs [aria-current]")
+    ?.parentNode.scrollTo(main.querySelector(".tabs [aria-current]").offsetLeft - 100, 0);
 }
 
 /** A refresh would take away what someone has opened, typed or selected. */

@@ -24,7 +24,8 @@ export function keepToken(token, lasting = false) {
 async function request(method, path, query = {}, body) {
   const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
   // A header holds bytes, and the service compares a token's UTF-8.
-  if (session.token) headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(session.token))}`);
+  if (session.token)
+    headers.set("Authorization", `Bearer ${String.fromCharCode(...new TextEncoder().encode(session.token))}`);
   const address = `${root}v1/${path.map(encodeURIComponent).join("/")}${search(query)}`;
   const response = await fetch(address, { method, headers, body: body && JSON.stringify(body) }).catch(() => {
     throw new Problem(0, "Driftline does not answer. It may be restarting, or the network may be down.");
@@ -42,11 +43,12 @@ export async function get(path, query = {}) {
 }
 
 /** Null where there is no such thing. */
-export const maybe = (path, query) => get(path, query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+export const maybe = (path, query) =>
+  get(path, query).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 export async function all(path, query = {}) {
   const items = [];
-  for (let cursor; cursor !== null; ) {
+  for (let cursor; cursor !== null;) {
     const page = await get(path, { ...query, limit: 1000, cursor });
     items.push(...page.items);
     cursor = page.next;

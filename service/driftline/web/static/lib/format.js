@@ -13,7 +13,7 @@ export function number(value) {
   if (value == null) return NONE;
   const size = Math.abs(value);
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return minus(value.toExponential(2));
-  return minus(size >= 1e6 ? large(value) : size >= 100 ? whole(value) : small(value));
+  return minus(size >= 1e6 ? large(value) : size >= 100 ? whole(value) : small(value || 0));
 }
 
 export function percent(share) {
@@ -23,6 +23,7 @@ export function percent(share) {
 
 export const signed = (value, format = number) => (value > 0 ? "+" : "") + format(value);
 export const points = (share) => (share == null ? NONE : `${signed(+(100 * share).toFixed(1) || 0)} pts`);
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 export const counted = (count, noun, nouns = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : nouns}`;
 export const sentence = (text) => text.replace(/^[a-z]+(?=[ :,;]|$)/, (word) => word[0].toUpperCase() + word.slice(1));
 
@@ -39,7 +40,8 @@ const years = clock({ day: "numeric", month: "short", year: "numeric" });
 const zones = new Intl.DateTimeFormat(undefined, { timeZoneName: "short" });
 
 export const hour = (time) => hours.format(new Date(time));
-export const day = (time) => (Math.abs(now() - new Date(time)) < 300 * 864e5 ? days : years).format(new Date(time));
+export const day = (time) =>
+  (Math.abs(Date.now() - new Date(time)) < 300 * 864e5 ? days : years).format(new Date(time));
 export const moment = (time) => `${day(time)}, ${hour(time)}`;
 export const zone = (time) => zones.formatToParts(new Date(time)).find((part) => part.type === "timeZoneName").value;
 export const zoned = (time) => `${moment(time)} ${zone(time)}`;

@@ -4,7 +4,14 @@ import { number, percent, points, sentence } from "./format.js";
 
 const plain = (name) => sentence(name.replaceAll("_", " "));
 
-const CHECKS = { seasonal_anomaly: "Seasonal pattern", no_data: "Data arriving", class_imbalance: "Class mix", novel_class: "New classes", class_fusion: "Merged classes", limit: "Limits" };
+const CHECKS = {
+  seasonal_anomaly: "Seasonal pattern",
+  no_data: "Data arriving",
+  class_imbalance: "Class mix",
+  novel_class: "New classes",
+  class_fusion: "Merged classes",
+  limit: "Limits",
+};
 export const checkName = (check) => CHECKS[check] ?? plain(check);
 
 const SERIES = {
@@ -25,7 +32,8 @@ const SERIES = {
 };
 const OF_CLASS = ["predicted_share", "label_share", "precision", "recall", "prediction_bias"];
 const measured = (name) => name.replace(/^estimated_/, "");
-const known = (name) => (Object.hasOwn(SERIES, measured(name)) ? SERIES[measured(name)] : [plain(measured(name)), number]);
+const known = (name) =>
+  Object.hasOwn(SERIES, measured(name)) ? SERIES[measured(name)] : [plain(measured(name)), number];
 const lower = (text) => text.replace(/^[A-Z](?=[a-z])/, (letter) => letter.toLowerCase());
 
 export function seriesName(name, subject) {
@@ -45,10 +53,10 @@ export function headline(alert) {
   const above = observed != null && expected?.[1] != null && observed > expected[1];
   const what = model && subject ? seriesName(subject) : subject;
   const phrases = {
-    seasonal_anomaly: `${what} ${model && subject === "volume" ? "are" : "is"} ${below ? "below normal" : above ? "above normal" : "unusual"}`,
+    seasonal_anomaly: `${model && subject === "volume" ? "Volume" : what} is ${below ? "below normal" : above ? "above normal" : "unusual"}`,
     no_data: model ? "Predictions stopped arriving" : `${subject} stopped arriving`,
     class_imbalance: "The class mix shifted",
-    novel_class: subject == null ? "Unfamiliar inputs appeared" : `A new class appeared: ${subject}`,
+    novel_class: subject == null ? "Unfamiliar inputs appeared" : `New class “${subject}” appeared`,
     class_fusion: `Class ${subject} vanished`,
     prediction_bias: subject == null ? "Predictions are biased" : `Predictions of class ${subject} are biased`,
     performance: `${what} got worse`,
@@ -63,8 +71,17 @@ export function headline(alert) {
   return (!ofMany && phrases[check]) || checkName(check);
 }
 
+/** The least fidelity at which a surrogate speaks for its model. */
+export const FAITHFUL = 0.8;
+
 export const CAUSES = { slice: "Slice", event: "Event", feature: "Feature", version: "Version", model: "Model" };
-export const ENDINGS = { recovered: "Recovered", new_level: "New level", accepted: "Accepted", withdrawn: "Withdrawn", archived: "Archived" };
+export const ENDINGS = {
+  recovered: "Recovered",
+  new_level: "New level",
+  accepted: "Accepted",
+  withdrawn: "Withdrawn",
+  archived: "Archived",
+};
 export const ACTIONS = {
   acknowledged: "Acknowledged",
   silenced: "Silenced",

@@ -2,7 +2,7 @@
 
 import { get, mayOperate, session } from "../lib/api.js";
 import { h, joined } from "../lib/dom.js";
-import { ago, counted, duration, moment, signed, since, zoned } from "../lib/format.js";
+import { ago, duration, moment, signed, since, zoned } from "../lib/format.js";
 import { go, here, incidentLink, kpiLink, link, modelLink, range, runbookLink } from "../lib/links.js";
 import { report } from "../lib/report.js";
 import { CAUSES, ENDINGS, headline } from "../lib/words.js";
@@ -33,14 +33,17 @@ export async function incident(id) {
     every: 30,
     body: [
       heading({
-        above: [crumbs(link("incidents"), "Incidents", found.id), h(".line", badge(`${toneOf(found)}.solid`, state, toneOf(found)), handledBadges(found))],
+        above: [
+          crumbs(link("incidents"), "Incidents", found.id),
+          h(".line", badge(`${toneOf(found)}.solid`, state, toneOf(found)), handledBadges(found)),
+        ],
         title: titleOf(found),
         below: h("span.lede", found.summary),
         aside: buttons(found, lead),
       }),
-      facts(found, lead),
+      facts(found),
       h(
-        ".split",
+        ".split.story",
         h(".stack", evidence(found, chosen, get(["charts", "incidents", id], range())), alertsCard(found, chosen)),
         h(".stack", causesCard(found, lead), timelineCard(found)),
       ),
@@ -51,11 +54,15 @@ export async function incident(id) {
 
 function buttons(found, lead) {
   const runbook = h("a.button", { href: runbookLink(lead.check) }, icon("book"), "Runbook");
-  if (!mayOperate()) return [!report && h("span.note", `The role “${session.me.role}” may not handle incidents`), runbook];
+  if (!mayOperate())
+    return [!report && h("span.note", `The role “${session.me.role}” may not handle incidents`), runbook];
   const firing = found.alerts.filter((each) => each.state === "firing");
   const sources = [...found.models.map((name) => ["model", name]), ...found.kpis.map((name) => ["kpi", name])];
   const scopes = [
-    [firing.length > 1 ? `The ${firing.length} alerts that fire in this incident` : "This alert", firing.map(matcherOf)],
+    [
+      firing.length > 1 ? `The ${firing.length} alerts that fire in this incident` : "This alert",
+      firing.map(matcherOf),
+    ],
     ...sources.map(([kind, name]) => [`Every alert of ${name}`, [{ [kind]: name }]]),
   ];
   const what = found.alerts.length > 1 ? `“${headline(lead)}”` : "it";
@@ -63,15 +70,24 @@ function buttons(found, lead) {
     firing.length > 0 && !found.acknowledged && acknowledgeButton(found),
     firing.length > 0 && h("button.button", { onclick: () => silence(scopes) }, icon("silence"), "Silence"),
     runbook,
-    (firing.length > 0 || !lead.feedback) && menu(
-      h("summary.button", "More", icon("down")),
-      !lead.feedback && ["false", "expected"].map((verdict) => h("button.item", { onclick: () => mark(lead, verdict) }, `Mark ${what} ${verdict}…`)),
-      firing.length > 0 && sources.slice(0, 5).map(([kind, name]) => h("button.item", { onclick: () => accept(`${kind}s`, name) }, `Accept a new normal for ${name}…`)),
-    ),
+    (firing.length > 0 || !lead.feedback) &&
+      menu(
+        h("summary.button", "More", icon("down")),
+        !lead.feedback &&
+          ["false", "expected"].map((verdict) =>
+            h("button.item", { onclick: () => mark(lead, verdict) }, `Mark ${what} ${verdict}…`),
+          ),
+        firing.length > 0 &&
+          sources
+            .slice(0, 5)
+            .map(([kind, name]) =>
+              h("button.item", { onclick: () => accept(`${kind}s`, name) }, `Accept a new normal for ${name}…`),
+            ),
+      ),
   ];
 }
 
-function facts(found, lead) {
+function facts(found) {
   const [cause] = found.causes;
   const deploy = found.causes.find((each) => each.kind === "event" && each !== cause);
   const cost = found.alerts.find((each) => each.impact != null);
@@ -80,13 +96,28 @@ function facts(found, lead) {
     ...found.kpis.map((name) => h("a", { href: kpiLink(name) }, name)),
   ];
   const named = [joined(affected.slice(0, 3), ", "), affected.length > 3 && ` and ${affected.length - 3} more`];
-  const worst = found.alerts.find((each) => each.severity === "critical" && each.id !== lead.id);
+  const worst = found.alerts.find((each) => each.severity === "critical");
   return tiles(
-    tile("Likeliest cause", cause?.name ?? "None stands out", deploy ? `After “${deploy.name}”` : cause && CAUSES[cause.kind]),
-    tile("Began", zoned(found.started_at), found.resolved_at ? `Ended ${moment(found.resolved_at)}` : `${ago(found.started_at)}${report ? ", at the replay's end" : ""}`),
+    tile(
+      "Likeliest cause",
+      cause?.name ?? "None stands out",
+      deploy ? `After “${deploy.name}”` : cause && CAUSES[cause.kind],
+    ),
+    tile(
+      "Began",
+      zoned(found.started_at),
+      found.resolved_at
+        ? `Ended ${moment(found.resolved_at)}`
+        : `${ago(found.started_at)}${report ? ", at the replay's end" : ""}`,
+    ),
     cost
-      ? tile("Impact", `${signed(+cost.impact.toPrecision(2))} ${cost.subject}`, "Against what was expected", found.state === "firing" ? "critical" : "")
-      : tile("Impact", worst ? headline(worst) : counted(found.alerts.length, "alert"), worst ? `Among ${counted(found.alerts.length, "alert")}` : "No KPI is known to have moved"),
+      ? tile(
+          "Impact",
+          `${signed(+cost.impact.toPrecision(2))} ${cost.subject}`,
+          "Against what was expected",
+          found.state === "firing" ? "critical" : "",
+        )
+      : tile("Impact", worst ? headline(worst) : "Not known", found.kpis.length === 0 && "No KPI has alerted with it"),
     tile("Affects", named, found.owner ? `Owner: ${found.owner}` : "No owner is set"),
   );
 }

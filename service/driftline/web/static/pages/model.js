@@ -2,6 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { here, range } from "../lib/links.js";
+import { incidentsOf } from "../parts/health.js";
 import { timeChart } from "../parts/time-chart.js";
 import { features } from "./model/features.js";
 import { groups } from "./model/groups.js";
@@ -17,19 +18,26 @@ export async function model(name) {
   const [found, shown, incidents] = await Promise.all([
     get(["models", name]),
     get(["charts", "models", name], { ...range(), name: "volume", points: 10 }),
-    get(["incidents"], { model: name }),
+    incidentsOf({ model: name }),
   ]);
   const span = { from: shown.from, to: shown.to };
   const events = (await get(["events"], { model: name, ...span })).items;
-  const alerts = incidents.items.flatMap((each) => each.alerts).filter((alert) => alert.model === name);
+  const alerts = incidents.flatMap((each) => each.alerts).filter((alert) => alert.model === name);
   const firing = alerts.filter((alert) => alert.state === "firing");
 
   /** A chart of this model, marked with its events, its limits and the alerts of these checks. */
   function draw(chart, lines, checks, options) {
     const series = lines.find((line) => line.series)?.series;
-    const limits = found.settings.limits.filter((limit) => limit.series === series?.name && [null, series.subject].includes(limit.subject));
+    const limits = found.settings.limits.filter(
+      (limit) => limit.series === series?.name && [null, series.subject].includes(limit.subject),
+    );
     const about = (alert) => (typeof checks === "function" ? checks(alert) : checks.includes(alert.check));
-    return timeChart(chart, lines, { events, limits, alerts: alerts.filter((alert) => about(alert) || (alert.check === "limit" && alert.subject === series?.name)), ...options });
+    return timeChart(chart, lines, {
+      events,
+      limits,
+      alerts: alerts.filter((alert) => about(alert) || (alert.check === "limit" && alert.subject === series?.name)),
+      ...options,
+    });
   }
 
   const view = {
@@ -37,7 +45,7 @@ export async function model(name) {
     span,
     explainable: shown.explainable,
     firing,
-    incidents: incidents.items,
+    incidents,
     draw,
     charts: (query) => get(["charts", "models", name], { ...span, ...query }),
     summary: () => get(["models", name, "summary"], span),

@@ -20,30 +20,71 @@ export async function overview() {
   const [models, kpis, incidents] = await Promise.all([all(["models"]), all(["kpis"]), all(["incidents"], wanted)]);
   if (!models.length && !kpis.length) return { title: "Welcome", body: welcome(), every: 5 };
 
-  const firing = Map.groupBy(incidents.flatMap((each) => each.alerts).filter((alert) => alert.state === "firing"), (alert) => (alert.model == null ? `kpis ${alert.subject}` : `models ${alert.model}`));
-  const rated = (kind, sources) => sources.map((source) => ({ kind, source, ...healthOf(source, firing.get(`${kind} ${source.name}`) ?? []) })).sort((a, b) => a.rank - b.rank);
-  const groups = [["Models", rated("models", models)], ["KPIs", rated("kpis", kpis)]].filter(([, each]) => each.length);
+  const firing = Map.groupBy(
+    incidents.flatMap((each) => each.alerts).filter((alert) => alert.state === "firing"),
+    (alert) => (alert.model == null ? `kpis ${alert.subject}` : `models ${alert.model}`),
+  );
+  const entry = (kind, source, alerts = []) => ({ kind, source, alerts, ...healthOf(source, alerts) });
+  const rated = (kind, sources) =>
+    sources
+      .map((source) => entry(kind, source, firing.get(`${kind} ${source.name}`)))
+      .sort((a, b) => a.rank - b.rank || b.alerts.length - a.alerts.length);
+  const groups = [
+    ["Models", rated("models", models)],
+    ["KPIs", rated("kpis", kpis)],
+  ].filter(([, each]) => each.length);
   const lists = h(".stack");
-  const show = (text) => fill(lists, groups.map(([title, each]) => {
-    const found = each.filter(({ source }) => `${source.name} ${source.settings.owner ?? ""}`.toLowerCase().includes(text.toLowerCase()));
-    return card({ title, kind: "flush" }, found.length ? some(found, 15, (first) => h("ul.rows", first.map(row))) : empty("None matches"));
-  }));
-  const filter = h("input", { type: "search", placeholder: "Filter by name or owner", "aria-label": "Filter", oninput: (event) => show(event.target.value) });
+  const show = (text) =>
+    fill(
+      lists,
+      groups.map(([title, each]) => {
+        const found = each.filter(({ source }) =>
+          `${source.name} ${source.settings.owner ?? ""}`.toLowerCase().includes(text.toLowerCase()),
+        );
+        return card(
+          { title, kind: "flush" },
+          found.length ? some(found, 15, (first) => h("ul.rows", first.map(row))) : empty("None matches"),
+        );
+      }),
+    );
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter by name or owner",
+    "aria-label": "Filter",
+    oninput: (event) => show(event.target.value),
+  });
 
-  const tally = Map.groupBy(groups.flatMap(([, each]) => each).sort((a, b) => a.rank - b.rank), (each) => each.word);
-  const watched = joined([models.length > 0 && counted(models.length, "model"), kpis.length > 0 && counted(kpis.length, "KPI")], " and ");
+  const tally = Map.groupBy(
+    groups.flatMap(([, each]) => each).sort((a, b) => a.rank - b.rank),
+    (each) => each.word,
+  );
+  const watched = joined(
+    [models.length > 0 && counted(models.length, "model"), kpis.length > 0 && counted(kpis.length, "KPI")],
+    " and ",
+  );
   const state = incidents.length ? `${counted(incidents.length, "incident")} firing` : "Nothing is firing";
   return {
     title: report ? "Replay" : "Overview",
     every: 30,
     body: [
       heading({
-        title: report ? `This replay raised ${incidents.length ? counted(incidents.length, "incident") : "no alerts"}` : state,
-        below: report ? `${report.read}, from ${moment(report.start)} to ${zoned(report.end)}` : ["Watching ", watched],
-        beside: h(".line", [...tally].map(([word, each]) => badge(each[0].tone, `${each.length} ${word.toLowerCase()}`))),
+        title: report
+          ? `This replay raised ${incidents.length ? counted(incidents.length, "incident") : "no alerts"}`
+          : state,
+        below: report
+          ? `${report.read}, from ${moment(report.start)} to ${zoned(report.end)}. States are as of its end.`
+          : h(
+              "span.line",
+              h("span", "Watching ", watched),
+              [...tally].map(([word, each]) => badge(each[0].tone, `${each.length} ${word.toLowerCase()}`)),
+            ),
         aside: [models.length + kpis.length > 8 && filter, rangePicker()],
       }),
-      incidents.length > 0 && card({ title: "Incidents", aside: h("a", { href: link("incidents") }, "All incidents"), kind: "flush" }, some(gravestFirst(incidents), report ? 10 : 5, incidentList)),
+      incidents.length > 0 &&
+        card(
+          { title: "Incidents", aside: h("a", { href: link("incidents") }, "All incidents"), kind: "flush" },
+          some(gravestFirst(incidents), 5, incidentList),
+        ),
       show(""),
     ],
   };
@@ -54,20 +95,43 @@ function row(entry) {
   const isModel = kind === "models";
   const query = { ...range(), points: 200, name: isModel ? ["volume", ...QUALITY] : null };
   entry.chart ??= get(["charts", kind, source.name], query);
-  const about = isModel ? source.task : source.settings.aggregate && `${source.settings.aggregate} per ${source.settings.window ?? "1h"}`;
-  const trends = (chart) => (isModel ? [pick(chart, "volume"), QUALITY.map((name) => pick(chart, name)).find(Boolean)] : [pick(chart, "value")]).map((series) => trend(chart, series, source));
+  const about = isModel
+    ? source.task
+    : source.settings.aggregate && `${source.settings.aggregate} per ${source.settings.window ?? "1h"}`;
+  const trends = (chart) =>
+    (isModel
+      ? [pick(chart, "volume"), QUALITY.map((name) => pick(chart, name)).find(Boolean)]
+      : [pick(chart, "value")]
+    ).map((series) => trend(chart, series, entry));
   return h(
     "li.source",
-    h(".what", h("a.whole", { href: (isModel ? modelLink : kpiLink)(source.name) }, source.name), h("p.note", joined([about, source.settings.owner]))),
+    h(
+      ".what",
+      h("a.whole", { href: (isModel ? modelLink : kpiLink)(source.name) }, source.name),
+      h("p.note", joined([about, source.settings.owner])),
+    ),
     h(".state", badge(tone, word), h("p.note", { title: detail }, detail)),
     h(".trends", later(entry.chart, trends, 40)),
   );
 }
 
-function trend(chart, series, source) {
+function trend(chart, series, { source, alerts, tone }) {
   if (!series) return h(".trend");
-  const name = { volume: `Rows per ${source.settings.window}`, value: "Latest", mae: "Mean error", estimated_mae: "Estimated error" }[series.name] ?? seriesName(series.name);
-  return h(".trend", h("div", h("span.note", name), h("b", formatOf(series.name)(series.value.at(-1)))), sparkline(chart, series));
+  const onsets = alerts
+    .filter((alert) => series.name === "value" || alert.subject === series.name)
+    .map((alert) => Date.parse(alert.started_at));
+  const name =
+    {
+      volume: `Rows per ${source.settings.window}`,
+      value: "Latest",
+      mae: "Mean error",
+      estimated_mae: "Estimated error",
+    }[series.name] ?? seriesName(series.name);
+  return h(
+    `.trend.${tone}`,
+    h("div", h("span.note", name), h("b", formatOf(series.name)(series.value.at(-1)))),
+    sparkline(chart, series, Math.min(...onsets)),
+  );
 }
 
 function welcome() {
@@ -77,12 +141,26 @@ function welcome() {
   const step = (title, text, command) => h("li", h("h2", title), h("p.note", text), h("pre", { tabindex: 0 }, command));
   return h(
     ".welcome",
-    heading({ title: "Nothing to watch yet", below: "A model is created by its first row. This page changes when one arrives." }),
-    card({}, h(
-      "ol.steps",
-      step("Send a prediction", "From your serving code, or from a terminal:", first),
-      step("Add a reference", "Rows from a healthy period let the checks start at once. Without them, Driftline learns from the first days.", `driftline send reference reference.csv --model my-model --url ${address.slice(0, -1)}`),
-      step("Or look around first", "The demo has models, weeks of history and an incident.", "driftline demo --port 8471"),
-    )),
+    heading({
+      title: "Nothing to watch yet",
+      below: "A model is created by its first row. This page changes when one arrives.",
+    }),
+    card(
+      {},
+      h(
+        "ol.steps",
+        step("Send a prediction", "From your serving code, or from a terminal:", first),
+        step(
+          "Add a reference",
+          "Rows from a healthy period let the checks start at once. Without them, Driftline learns from the first days.",
+          `driftline send reference reference.csv --model my-model --url ${address.slice(0, -1)}`,
+        ),
+        step(
+          "Or look around first",
+          "The demo has models, weeks of history and an incident.",
+          "driftline demo --port 8471",
+        ),
+      ),
+    ),
   );
 }

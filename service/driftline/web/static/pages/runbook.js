@@ -8,7 +8,16 @@ export function runbook() {
   entries.find((entry) => entry.id === here().anchor)?.classList.add("chosen");
   const group = (title, rules) => [
     h("h2", title),
-    entries.filter(({ id }) => id.startsWith("Driftline") === rules).map(({ id }) => h("a", { href: runbookLink(id), "aria-current": id === here().anchor }, id)),
+    entries
+      .filter(({ id }) => id.startsWith("Driftline") === rules)
+      .map(({ id }) => h("a", { href: runbookLink(id), "aria-current": id === here().anchor }, id)),
   ];
-  return { title: "Runbook", body: h(".manual", h("nav.contents", { "aria-label": "Entries" }, group("Checks", false), group("Prometheus rules", true)), text) };
+  return {
+    title: "Runbook",
+    body: h(
+      ".manual",
+      h("nav.contents", { "aria-label": "Entries" }, group("Checks", false), group("Prometheus rules", true)),
+      text,
+    ),
+  };
 }

@@ -8,7 +8,12 @@ import { actButton, ask, field, signature } from "./dialog.js";
 import { icon } from "./icons.js";
 
 const DURATIONS = { "1h": "1 hour", "4h": "4 hours", "12h": "12 hours", "1d": "1 day", "7d": "1 week" };
-const choice = (name, options, chosen) => h("select", { name }, options.map(([value, text], at) => h("option", { value, selected: chosen ? value === chosen : !at }, text)));
+const choice = (name, options, chosen) =>
+  h(
+    "select",
+    { name },
+    options.map(([value, text], at) => h("option", { value, selected: chosen ? value === chosen : !at }, text)),
+  );
 export const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
 export const matcherOf = (alert) => ({ ...ownerOf(alert), check: alert.check, subject: alert.subject ?? undefined });
 
@@ -24,7 +29,13 @@ export function silence(scopes) {
     title: "Silence",
     text: "Messages are held back, and the checks go on. Whatever still fires when the silence ends is sent then.",
     fields: [
-      field("What", choice("scope", scopes.map(([text], at) => [at, text]))),
+      field(
+        "What",
+        choice(
+          "scope",
+          scopes.map(([text], at) => [at, text]),
+        ),
+      ),
       field("For how long", choice("duration", Object.entries(DURATIONS), "4h")),
     ],
     confirm: "Silence",
@@ -48,7 +59,13 @@ export function mark(alert, verdict) {
   });
 }
 
-export const unmarkButton = (kind, text, id) => actButton(kind, text, () => send("DELETE", ["alerts", id, "feedback"], undefined, { by: signature() }), "The mark is undone");
+export const unmarkButton = (kind, text, id) =>
+  actButton(
+    kind,
+    text,
+    () => send("DELETE", ["alerts", id, "feedback"], undefined, { by: signature() }),
+    "The mark is undone",
+  );
 
 /** `kind` is `models` or `kpis`. */
 export function accept(kind, name) {

@@ -37,7 +37,8 @@ export function ask({ title, text, fields, confirm, act }) {
     h("p.note", text),
     fields,
     field("Comment", h("input", { name: "comment", maxlength: 2000, placeholder: "Optional", autocomplete: "off" })),
-    !session.me.tokens_required && field("Your name", h("input", { name: "by", maxlength: 200, placeholder: "Optional", value: signature() })),
+    !session.me.tokens_required &&
+      field("Your name", h("input", { name: "by", maxlength: 200, placeholder: "Optional", value: signature() })),
     refusal,
     h("footer", h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"), button),
   );
@@ -52,7 +53,10 @@ export function actButton(kind, text, act, done) {
     button.disabled = true;
     try {
       await act();
-      if (done) toast(done), refresh();
+      if (done) {
+        toast(done);
+        refresh();
+      }
     } catch (error) {
       toast(sentence(error.message), "critical");
     }

@@ -26,15 +26,41 @@ export function drawFrame() {
 export function drawBar() {
   const [part] = here().path.split("/");
   const current = { models: "", kpis: "", alerts: "incidents" }[part] ?? part;
-  const places = [["Overview", ""], ["Incidents", "incidents"], !report && ["Handling", "handling"], ["Runbook", "runbook"]].filter(Boolean);
+  const places = [
+    ["Overview", ""],
+    ["Incidents", "incidents"],
+    !report && ["Handling", "handling"],
+    ["Runbook", "runbook"],
+  ].filter(Boolean);
   const signOut = () => (keepToken(null), refresh());
   fill(
     bar,
-    h("a.brand", { href: link(""), "aria-label": "Driftline" }, icon("logo"), h("span", "Driftline"), report && h("span.tag", "Replay")),
-    choices("places", "Main", places.map(([text, path]) => [text, link(path), path === current])),
+    h(
+      "a.brand",
+      { href: link(""), "aria-label": "Driftline" },
+      icon("logo"),
+      h("span", "Driftline"),
+      report && h("span.tag", "Replay"),
+    ),
+    choices(
+      "places",
+      "Main",
+      places.map(([text, path]) => [text, link(path), path === current]),
+    ),
     !report && h("a.button.quiet.optional", { href: `${root}docs`, target: "_self" }, "API"),
-    h("button.button.quiet", { onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" }, icon("theme")),
-    session.token && session.me && h("button.button.quiet", { onclick: signOut, "aria-label": "Sign out", title: `Sign out (${session.me.role})` }, h("span.optional", session.me.name), icon("leave")),
+    h(
+      "button.button.quiet",
+      { onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" },
+      icon("theme"),
+    ),
+    session.token &&
+      session.me &&
+      h(
+        "button.button.quiet",
+        { onclick: signOut, "aria-label": "Sign out", title: `Sign out (${session.me.role})` },
+        h("span.optional", session.me.name),
+        icon("leave"),
+      ),
   );
 }
 
@@ -44,6 +70,6 @@ function switchTheme() {
   const chosen = (dataset.theme ?? usual) === "dark" ? "light" : "dark";
   if (chosen === usual) delete dataset.theme;
   else dataset.theme = chosen;
-  if (!report) chosen === usual ? localStorage.removeItem(THEME) : localStorage.setItem(THEME, chosen);
+  if (!report) localStorage.setItem(THEME, dataset.theme ?? "");
   refresh(); // Charts are drawn in a theme's colours.
 }

@@ -1,6 +1,6 @@
 // How a model or a KPI stands.
 
-import { mayOperate } from "../lib/api.js";
+import { all, get, mayOperate } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, sentence } from "../lib/format.js";
 import { alertLink, runbookLink } from "../lib/links.js";
@@ -11,7 +11,16 @@ import { incidentList } from "./incident-list.js";
 import { menu } from "./menu.js";
 import { card, notice, sign, some } from "./ui.js";
 
-const ORDER = ["breach", "ok", "unknown"];
+const ORDER = ["critical", "warning", "ok", "unknown"];
+
+/** Every one that fires, and the newest of the rest. `source` is `{ model }` or `{ kpi }`. */
+export async function incidentsOf(source) {
+  const [firing, newest] = await Promise.all([
+    all(["incidents"], { ...source, state: "firing" }),
+    get(["incidents"], source),
+  ]);
+  return [...firing, ...newest.items.filter((each) => each.state !== "firing")];
+}
 
 /** `firing` are its own alerts. A lower `rank` is worse. */
 export function healthOf(source, firing) {
@@ -20,24 +29,41 @@ export function healthOf(source, firing) {
   const learning = checks.find(([, check]) => check.status === "unknown" && check.reason.startsWith("learning"));
   const state = (rank, tone, word, detail) => ({ rank, tone, word, detail });
   if (source.settings.archived) return state(5, "unknown", "Archived", "Its checks are stopped");
-  if (firing.some((alert) => alert.severity === "critical")) return state(0, "critical", "Critical", `${counted(firing.length, "alert")} firing`);
+  if (firing.some((alert) => alert.severity === "critical"))
+    return state(0, "critical", "Critical", `${counted(firing.length, "alert")} firing`);
   if (source.error) return state(1, "warning", "Not evaluated", sentence(source.error));
   if (firing.length) return state(2, "warning", "Warning", `${counted(firing.length, "alert")} firing`);
   // That data arrives says nothing of whether it is right.
   if (checks.some(([name, check]) => name !== "no_data" && name !== "limit" && check.status === "ok")) {
-    return state(4, "ok", "Healthy", `${passing} of ${checks.length} checks pass; ${passing < checks.length ? "the rest do not apply or cannot tell" : "none fires"}`);
+    return state(
+      4,
+      "ok",
+      "Healthy",
+      `${counted(passing, "check passes", "checks pass")}${passing < checks.length ? `, ${checks.length - passing} cannot tell` : ""}`,
+    );
   }
   return state(3, "unknown", learning ? "Learning" : "Waiting", sentence((learning ?? checks[0])[1].reason));
 }
 
 export function checksCard(source, firing) {
-  const checks = Object.entries(source.checks).sort(([, a], [, b]) => ORDER.indexOf(a.status) - ORDER.indexOf(b.status));
-  return card({ title: "Checks", note: "As of the last evaluation, whatever the range.", kind: "flush" }, h("ul.checks", checks.map(([name, { status, reason }]) => {
-    const alert = firing.find((each) => each.check === name && each.severity === "critical") ?? firing.find((each) => each.check === name);
+  const checks = Object.entries(source.checks).map(([name, { status, reason }]) => {
+    const alert =
+      firing.find((each) => each.check === name && each.severity === "critical") ??
+      firing.find((each) => each.check === name);
     const tone = status === "breach" ? (alert?.severity ?? "warning") : status;
     const href = alert ? alertLink(alert.id) : runbookLink(name);
-    return h("li", sign(tone, status), h("div", h("a", { href }, checkName(name)), h("p.note", status === "breach" ? reason : sentence(reason))));
-  })));
+    const words = h(
+      "div",
+      h("a", { href }, checkName(name)),
+      h("p.note", status === "breach" ? reason : sentence(reason)),
+    );
+    return [ORDER.indexOf(tone), h("li", sign(tone, status), words)];
+  });
+  const list = h(
+    "ul.checks",
+    checks.sort(([a], [b]) => a - b).map(([, item]) => item),
+  );
+  return card({ title: "Checks", note: "As of the last evaluation, whatever the range", kind: "flush" }, list);
 }
 
 export function incidentsCard(title, incidents) {
@@ -48,9 +74,12 @@ export const failure = (source) => source.error && notice("warning", `The last e
 
 /** `kind` is `model` or `kpi`. */
 export function sourceMenu(kind, name) {
-  return mayOperate() && menu(
-    h("summary.button", "Actions", icon("down")),
-    h("button.item", { onclick: () => silence([[`Every alert of ${name}`, [{ [kind]: name }]]]) }, "Silence…"),
-    h("button.item", { onclick: () => accept(`${kind}s`, name) }, "Accept a new normal…"),
+  return (
+    mayOperate() &&
+    menu(
+      h("summary.button", "Actions", icon("down")),
+      h("button.item", { onclick: () => silence([[`Every alert of ${name}`, [{ [kind]: name }]]]) }, "Silence…"),
+      h("button.item", { onclick: () => accept(`${kind}s`, name) }, "Accept a new normal…"),
+    )
   );
 }

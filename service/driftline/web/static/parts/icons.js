@@ -16,8 +16,9 @@ const PATHS = {
   next: "M10 7l5 5-5 5",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
   book: "M12 7c-2-2-5-2-8-2v13c3 0 6 0 8 2 2-2 5-2 8-2V5c-3 0-6 0-8 2v13",
-  theme: `${RING}M12 3v18M12 8l5-3M12 13l8-4.5M12 18l8.5-5`,
+  theme: "M20 14.5A8.5 8.5 0 0 1 9.5 4A8.5 8.5 0 1 0 20 14.5",
   leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
 };
 
-export const icon = (name) => svg(`svg.icon.is-${name}`, { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: PATHS[name] }));
+export const icon = (name) =>
+  svg(`svg.icon.is-${name}`, { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: PATHS[name] }));

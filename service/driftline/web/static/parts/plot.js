@@ -33,7 +33,13 @@ class Plot extends HTMLElement {
     // The browser works a colour out for the present theme.
     const colour = (name) => ((swatch.style.color = `var(--${name})`), getComputedStyle(swatch).color);
     const { traces, layout } = this.figure(colour, this.clientWidth);
-    const axis = { gridcolor: colour("grid"), linecolor: colour("line"), zeroline: false, fixedrange: true, automargin: true };
+    const axis = {
+      gridcolor: colour("grid"),
+      linecolor: colour("line"),
+      zeroline: false,
+      fixedrange: true,
+      automargin: true,
+    };
     const whole = {
       width: this.clientWidth,
       height: this.clientHeight,
@@ -46,10 +52,20 @@ class Plot extends HTMLElement {
       dragmode: false,
       ...layout,
       xaxis: { ...axis, showgrid: false, showline: true, ticklabelstandoff: 4, ...layout.xaxis },
-      yaxis: { ...axis, nticks: 5, ticklabelstandoff: 6, ...layout.yaxis },
+      yaxis: {
+        ...axis,
+        nticks: Math.max(4, Math.round(this.clientHeight / 40)),
+        ticklabelstandoff: 6,
+        ...layout.yaxis,
+      },
     };
     const options = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset" };
-    await Plotly.newPlot(canvas, traces.map((trace) => ({ hoverinfo: "none", ...trace })), whole, options);
+    await Plotly.newPlot(
+      canvas,
+      traces.map((trace) => ({ hoverinfo: "none", ...trace })),
+      whole,
+      options,
+    );
     if (!this.isConnected) return;
     canvas.on("plotly_hover", ({ points, event }) => {
       fill(tip, this.tell(points)).hidden = false;
@@ -57,9 +73,13 @@ class Plot extends HTMLElement {
       tip.style.left = `${Math.max(0, x > this.clientWidth / 2 ? x - tip.offsetWidth - 14 : x + 14)}px`;
     });
     canvas.on("plotly_unhover", () => (tip.hidden = true));
-    canvas.on("plotly_relayout", (change) => "xaxis.range[0]" in change && this.zoom?.(change["xaxis.range[0]"], change["xaxis.range[1]"]));
+    canvas.on(
+      "plotly_relayout",
+      (change) => "xaxis.range[0]" in change && this.zoom?.(change["xaxis.range[0]"], change["xaxis.range[1]"]),
+    );
     this.watcher = new ResizeObserver(() => {
-      if (this.clientWidth && this.clientWidth !== canvas.layout.width) Plotly.relayout(canvas, { width: this.clientWidth });
+      if (this.clientWidth && this.clientWidth !== canvas.layout.width)
+        Plotly.relayout(canvas, { width: this.clientWidth });
     });
     this.watcher.observe(this);
     this.release = () => Plotly.purge(canvas);
@@ -73,11 +93,15 @@ class Plot extends HTMLElement {
 }
 customElements.define("x-plot", Plot);
 
-export const key = (mark, colour, text) => h("span.key", h(`i.${mark}`, { style: { color: `var(--${colour})` } }), text);
+export const key = (mark, colour, text) =>
+  h("span.key", h(`i.${mark}`, { style: { color: `var(--${colour})` } }), text);
 export const told = (label, value) => h(".told", h("span", label), h("b", value));
 
 /** `figure(colour, width)` gives Plotly's traces and layout, and `tell(points)` the tooltip. */
 export function plot({ label, height, legend, ...behaviour }) {
-  const drawing = Object.assign(h("x-plot", { role: "img", "aria-label": label, style: { height: `${height}px` } }), behaviour);
+  const drawing = Object.assign(
+    h("x-plot", { role: "img", "aria-label": label, style: { height: `${height}px` } }),
+    behaviour,
+  );
   return h("figure", drawing, h("figcaption", legend));
 }

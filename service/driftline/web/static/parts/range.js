@@ -1,24 +1,35 @@
 // The choice of a time range, which lives in the address so that it can be shared.
 
 import { h } from "../lib/dom.js";
-import { instant, moment, wallClock, zone } from "../lib/format.js";
+import { day, instant, moment, wallClock, zone } from "../lib/format.js";
 import { go, range, withRange } from "../lib/links.js";
 import { now, report } from "../lib/report.js";
 import { icon } from "./icons.js";
 import { menu } from "./menu.js";
 
-const PRESETS = { "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days", all: "All history" };
+const PRESETS = {
+  "24h": "Last 24 hours",
+  "7d": "Last 7 days",
+  "30d": "Last 30 days",
+  "90d": "Last 90 days",
+  all: "All history",
+};
 
 /** `shown` is the range that the page came to have, if it has just one. */
-export function rangePicker(shown, usual = "Automatic") {
+export function rangePicker(shown, usual = "Automatic range") {
   const chosen = range();
   const dates = shown && `${moment(shown.from)} – ${moment(shown.to)} ${zone(shown.to)}`;
   if (report) return dates && h("span.note", dates);
   const fixed = chosen.from || chosen.to;
-  const option = (text, last) => h("a.item", { href: withRange({ last }), "aria-current": !fixed && last === chosen.last }, text);
+  const option = (text, last) =>
+    h("a.item", { href: withRange({ last }), "aria-current": !fixed && last === chosen.last }, text);
   const field = (text, name, fallback) => {
     const time = Date.parse(shown?.[name] ?? chosen[name]) || fallback;
-    return h("label.field", text, h("input", { type: "datetime-local", name, required: true, value: wallClock(time).slice(0, 16) }));
+    return h(
+      "label.field",
+      text,
+      h("input", { type: "datetime-local", name, required: true, value: wallClock(time).slice(0, 16) }),
+    );
   };
 
   function onsubmit(event) {
@@ -27,12 +38,26 @@ export function rangePicker(shown, usual = "Automatic") {
     go(withRange({ from, to }), { stay: true });
   }
 
+  const long = shown && Date.parse(shown.to) - Date.parse(shown.from) > 4 * 864e5;
+  const short = long ? `${day(shown.from)} – ${day(shown.to)}` : dates;
   const preset = !fixed && chosen.last && (PRESETS[chosen.last] ?? `Last ${chosen.last}`);
   return menu(
-    h("summary.button", { "aria-label": "Time range", title: dates }, icon("clock"), preset || dates || (fixed ? "Chosen range" : "Recent data"), icon("down")),
+    h(
+      "summary.button",
+      { "aria-label": "Time range", title: dates },
+      icon("clock"),
+      preset || short || (fixed ? "Chosen range" : usual),
+      icon("down"),
+    ),
     option(usual, undefined),
     Object.entries(PRESETS).map(([last, text]) => option(text, last)),
     h("p.note", "Counted back from the newest data."),
-    h("form", { onsubmit }, field("From", "from", now() - 7 * 864e5), field("To", "to", now()), h("button.button", "Apply")),
+    h(
+      "form",
+      { onsubmit },
+      field("From", "from", now() - 7 * 864e5),
+      field("To", "to", now()),
+      h("button.button", "Apply"),
+    ),
   );
 }

@@ -11,8 +11,20 @@ function nameOf(bin, short) {
   return bin[0] == null ? `< ${high}` : bin[1] == null ? `≥ ${low}` : short ? low : `${low} to ${high}`;
 }
 
-export function spreadChart({ bins, shares }, title, { now = "This range", height = 200 } = {}) {
-  const sides = [{ label: "Reference", colour: "reference", shares: shares[0] }, { label: now, colour: "series", shares: shares[1] }].filter((side) => side.shares);
+/** Shares of all rows, so that values going missing show as plainly as values moving. */
+function withMissing({ bins, shares, unusable }) {
+  if (!unusable?.some((share) => share > 0)) return { bins, shares };
+  const scaled = (missing, side) =>
+    missing != null && [...bins.map((_, at) => (shares[side]?.[at] ?? 0) * (1 - missing)), missing];
+  return { bins: [...bins, "(missing)"], shares: unusable.map(scaled) };
+}
+
+export function spreadChart(spread, title, { now = "This range", height = 200 } = {}) {
+  const { bins, shares } = withMissing(spread);
+  const sides = [
+    { label: "Reference", colour: "reference", shares: shares[0] },
+    { label: now, colour: "series", shares: shares[1] },
+  ].filter((side) => side.shares);
   if (!sides.length) return empty("No values to show", "There are too few rows in this range.");
   const places = bins.map((_, at) => at);
 
@@ -25,8 +37,18 @@ export function spreadChart({ bins, shares }, title, { now = "This range", heigh
     const tickvals = places.filter((at) => (bins.length - 1 - at) % every === 0);
     const ticktext = tickvals.map((at) => inert(nameOf(bins[at], true), numeric ? 20 : Math.max(14, Math.floor(room))));
     return {
-      traces: sides.map((side) => ({ type: "bar", x: places, y: side.shares, marker: { color: colour(side.colour), cornerradius: 2 } })),
-      layout: { bargap: bins.length < 5 ? 0.55 : 0.25, bargroupgap: 0.08, xaxis: { tickvals, ticktext, tickangle: !numeric && longest > room ? -35 : 0 }, yaxis: { tickformat: ".1~%" } },
+      traces: sides.map((side) => ({
+        type: "bar",
+        x: places,
+        y: side.shares,
+        marker: { color: colour(side.colour), cornerradius: 2 },
+      })),
+      layout: {
+        bargap: bins.length < 5 ? 0.55 : 0.25,
+        bargroupgap: 0.08,
+        xaxis: { tickvals, ticktext, tickangle: !numeric && longest > room ? -35 : 0 },
+        yaxis: { tickformat: ".1~%" },
+      },
     };
   }
 
@@ -34,5 +56,11 @@ export function spreadChart({ bins, shares }, title, { now = "This range", heigh
     h("strong", nameOf(bins[pointIndex])),
     sides.map((side) => told(key("area", side.colour, side.label), percent(side.shares[pointIndex]))),
   ];
-  return plot({ label: `${title}, beside the reference`, height, legend: sides.map((side) => key("area", side.colour, side.label)), figure, tell });
+  return plot({
+    label: `${title}, beside the reference`,
+    height,
+    legend: sides.map((side) => key("area", side.colour, side.label)),
+    figure,
+    tell,
+  });
 }

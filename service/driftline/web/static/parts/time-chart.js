@@ -9,6 +9,7 @@ import { inert, key, plot, told } from "./plot.js";
 import { empty } from "./ui.js";
 
 const MOST_EVENTS = 40;
+const FROM_ZERO = ["volume", "drift", "missing_share", "label_coverage", "disparate_impact"];
 const TICKS = [
   { dtickrange: [null, 59_999], value: "%H:%M:%S" },
   { dtickrange: [60_000, 86_399_999], value: "%H:%M\n%-d %b" },
@@ -17,24 +18,55 @@ const TICKS = [
 ];
 
 /** With no subject, the first of that name. */
-export const pick = (chart, name, subject) => chart.series.find((each) => each.name === name && (subject === undefined || each.subject === subject));
+export const pick = (chart, name, subject) =>
+  chart.series.find((each) => each.name === name && (subject === undefined || each.subject === subject));
 
-/** Each line is `{ series, label, colour, band }`; `band` says what its low and high are, or is false to leave them out. */
-export function timeChart({ from, to, window }, lines, { alerts = [], events = [], limits = [], height = 200, nothing } = {}) {
-  const shown = lines.filter((line) => line.series).map((line) => ({ colour: "series", band: "Expected", label: seriesName(line.series.name), ...line }));
-  if (!shown.length) return h(".blank", { style: { height: `${height + 28}px` } }, empty("Nothing in this range", nothing ?? "A point appears when its window has closed."));
+/**
+ * Each line is `{ series, label, colour, band, centre }`. `band` says what its low and high are, or is false to leave
+ * them out. `centre` adds what is usual, against which a small, lasting change shows while still inside the band.
+ */
+export function timeChart(
+  { from, to, window },
+  lines,
+  { alerts = [], events = [], limits = [], height = 200, nothing } = {},
+) {
+  const shown = lines
+    .filter((line) => line.series)
+    .map((line) => ({ colour: "series", band: "Expected", label: seriesName(line.series.name), ...line }));
+  if (!shown.length)
+    return h(
+      ".blank",
+      { style: { height: `${height + 28}px` } },
+      empty("Nothing in this range", nothing ?? "A point appears when its window has closed."),
+    );
   const [start, end] = [Date.parse(from), Date.parse(to)];
   const format = formatOf(shown[0].series.name, shown[0].series.subject != null);
   const banded = shown.filter((line) => line.band && line.series.low.some((low) => low != null));
+  const centred = banded.filter((line) => line.centre);
   const troubles = merged(alerts, start, end);
-  const marked = events.filter((event) => start <= Date.parse(event.timestamp) && Date.parse(event.timestamp) <= end).slice(0, MOST_EVENTS);
+  const marked = events
+    .filter((event) => start <= Date.parse(event.timestamp) && Date.parse(event.timestamp) <= end)
+    .slice(0, MOST_EVENTS);
   const bounds = limits.flatMap((limit) => [limit.min, limit.max]).filter((bound) => bound != null);
   // A window's figure is drawn at its middle, so that a change does not seem to come before the deploy that caused it.
   const middles = (series) => series.time.map((time) => wallClock(Math.min(time + window / 2, end)));
 
   function figure(colour, width) {
     const traces = [
-      ...banded.map((line) => ({ ...outline(middles(line.series), line.series), mode: "none", fill: "toself", fillcolor: colour(`${line.colour}-band`), hoverinfo: "skip" })),
+      ...banded.map((line) => ({
+        ...outline(middles(line.series), line.series),
+        mode: "none",
+        fill: "toself",
+        fillcolor: colour(`${line.colour}-band`),
+        hoverinfo: "skip",
+      })),
+      ...centred.map(({ series }) => ({
+        x: middles(series),
+        y: series.expected,
+        mode: "lines",
+        line: { color: colour("faint"), width: 1, dash: "3px,2px" },
+        hoverinfo: "skip",
+      })),
       ...shown.map((line, meta) => ({
         meta,
         x: middles(line.series),
@@ -42,17 +74,53 @@ export function timeChart({ from, to, window }, lines, { alerts = [], events = [
         mode: "lines",
         line: { color: colour(line.colour), width: line.series.time.length > width / 2.5 ? 1.1 : 1.7 },
       })),
-      ...shown.map((line) => dots(middles(line.series), line.series, (at) => isAlone(line.series, at), colour(line.colour))),
-      ...banded.filter((line) => line.band === "Expected").map((line) => dots(middles(line.series), line.series, (at) => isOutside(line.series, at), colour("critical-mark"))),
+      ...shown.map((line) =>
+        dots(middles(line.series), line.series, (at) => isAlone(line.series, at), colour(line.colour)),
+      ),
+      ...banded
+        .filter(({ band, series }) => band === "Expected" && outsiders(series) < width / 10)
+        .map((line) =>
+          dots(middles(line.series), line.series, (at) => isOutside(line.series, at), colour("critical-mark")),
+        ),
     ];
     const across = (x0, x1) => ({ x0: wallClock(x0), x1: wallClock(x1), yref: "paper", y0: 0, y1: 1 });
     const shapes = [
-      ...troubles.map((each) => ({ type: "rect", ...across(each.start, each.end), fillcolor: colour(`${each.severity}-shade`), line: { width: 0 }, layer: "below" })),
-      ...marked.map((event) => ({ type: "line", ...across(event.timestamp, event.timestamp), line: { color: colour("event"), width: 1.2, dash: "3px,3px" } })),
-      ...bounds.map((y) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: colour("critical-mark"), width: 1, dash: "6px,4px" } })),
+      ...troubles.map((each) => ({
+        type: "rect",
+        ...across(each.start, each.end),
+        fillcolor: colour(`${each.severity}-shade`),
+        line: { width: 0 },
+        layer: "below",
+      })),
+      ...troubles.map((each) => ({
+        type: "line",
+        ...across(each.start, each.end),
+        y0: 1,
+        line: { color: colour(`${each.severity}-mark`), width: 2.5 },
+      })),
+      ...marked.map((event) => ({
+        type: "line",
+        ...across(event.timestamp, event.timestamp),
+        line: { color: colour("event"), width: 1.2, dash: "3px,3px" },
+      })),
+      ...bounds.map((y) => ({
+        type: "line",
+        xref: "paper",
+        x0: 0,
+        x1: 1,
+        y0: y,
+        y1: y,
+        line: { color: colour("critical-mark"), width: 1, dash: "6px,4px" },
+      })),
     ];
-    const tickformat = format === percent ? ".1~%" : format === points ? "+.1~%" : undefined;
-    const spike = { showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid", spikecolor: colour("faint") };
+    const tickformat = format === percent || format === points ? ".1~%" : undefined;
+    const spike = {
+      showspikes: true,
+      spikemode: "across",
+      spikethickness: -1,
+      spikedash: "solid",
+      spikecolor: colour("faint"),
+    };
     return {
       traces,
       layout: {
@@ -60,21 +128,39 @@ export function timeChart({ from, to, window }, lines, { alerts = [], events = [
         annotations: eventLabels(marked, start, end, width, colour("event")),
         margin: { l: 44, r: 8, t: marked.length ? 20 : 8, b: 24 },
         dragmode: matchMedia("(pointer: fine)").matches && "zoom",
-        xaxis: { type: "date", range: [wallClock(start), wallClock(end)], fixedrange: false, nticks: Math.max(4, Math.round(width / 95)), tickangle: 0, tickformatstops: TICKS, ...spike },
-        yaxis: { tickformat, exponentformat: "B", rangemode: ["volume", "drift", "missing_share"].includes(shown[0].series.name) ? "tozero" : "normal" },
+        xaxis: {
+          type: "date",
+          range: [wallClock(start), wallClock(end)],
+          fixedrange: false,
+          nticks: Math.max(4, Math.round(width / 95)),
+          tickangle: 0,
+          tickformatstops: TICKS,
+          ...spike,
+        },
+        yaxis: {
+          tickformat,
+          exponentformat: "B",
+          rangemode: FROM_ZERO.includes(shown[0].series.name) ? "tozero" : "normal",
+        },
       },
     };
   }
 
   function tell(hovered) {
-    const found = hovered.map((point) => [shown[point.data.meta], point.pointIndex]).sort(([a], [b]) => shown.indexOf(a) - shown.indexOf(b));
+    const found = hovered
+      .map((point) => [shown[point.data.meta], point.pointIndex])
+      .sort(([a], [b]) => shown.indexOf(a) - shown.indexOf(b));
     const time = found[0][0].series.time[found[0][1]];
-    const near = marked.filter((event) => Math.abs(Date.parse(event.timestamp) - time) <= Math.max(window, (end - start) / 100));
+    const near = marked.filter(
+      (event) => Math.abs(Date.parse(event.timestamp) - time) <= Math.max(window, (end - start) / 100),
+    );
     return [
       h("strong", window && window < 864e5 ? `${moment(time)} to ${hour(time + window)}` : zoned(time)),
       found.map(([{ series, label, colour, band }, at]) => [
         told(key("line", colour, label), format(series.value[at])),
-        band && series.low[at] != null && told(key("area", `${colour}-band`, band), `${format(series.low[at])} to ${format(series.high[at])}`),
+        band &&
+          series.low[at] != null &&
+          told(key("area", `${colour}-band`, band), `${format(series.low[at])} to ${format(series.high[at])}`),
       ]),
       near.slice(0, 3).map((event) => key("dashes", "event", event.text)),
     ];
@@ -83,22 +169,34 @@ export function timeChart({ from, to, window }, lines, { alerts = [], events = [
   const legend = [
     shown.map((line) => key("line", line.colour, line.label)),
     banded.map((line) => key("area", `${line.colour}-band`, line.band)),
-    troubles.length > 0 && key("area", `${troubles[0].severity}-shade`, "Alert"),
+    centred.length > 0 && key("dashes", "faint", "Usual"),
+    troubles.length > 0 && key("span", `${troubles[0].severity}-mark`, "Alert"),
     marked.length > 0 && key("dashes", "event", "Event"),
     bounds.length > 0 && key("dashes", "critical-mark", "Limit"),
   ];
-  const local = (text) => instant(`${text.replace(" ", "T")}${text.length === 10 ? "T00:00" : text.length === 13 ? ":00" : ""}`);
-  const zoom = report ? undefined : (left, right) => go(withRange({ from: local(left), to: local(right) }), { stay: true });
+  const local = (text) =>
+    instant(`${text.replace(" ", "T")}${text.length === 10 ? "T00:00" : text.length === 13 ? ":00" : ""}`);
+  const zoom = report
+    ? undefined
+    : (left, right) => go(withRange({ from: local(left), to: local(right) }), { stay: true });
   const label = `${shown[0].label} from ${moment(start)} to ${moment(end)}; the last value is ${format(shown[0].series.value.at(-1))}`;
   return plot({ label, height, legend, figure, tell, zoom });
 }
 
 export const isOutside = ({ value, low, high }, at) => low[at] != null && (value[at] < low[at] || value[at] > high[at]);
-const isAlone = ({ value }, at) => value.length <= 24 || (value[at - 1] == null && value[at + 1] == null);
+const outsiders = (series) => series.value.filter((_, at) => isOutside(series, at)).length;
+const isAlone = ({ value }, at) => value.length <= 12 || (value[at - 1] == null && value[at + 1] == null);
 
 function dots(x, series, chosen, color) {
   const only = (values) => values.filter((_, at) => chosen(at));
-  return { x: only(x), y: only(series.value), mode: "markers", marker: { color, size: 5 }, hoverinfo: "skip", cliponaxis: false };
+  return {
+    x: only(x),
+    y: only(series.value),
+    mode: "markers",
+    marker: { color, size: 4.5 },
+    hoverinfo: "skip",
+    cliponaxis: false,
+  };
 }
 
 /** A band as closed shapes, one for each stretch that has one. */
@@ -118,14 +216,23 @@ function outline(times, { low, high }) {
 /** Overlapping alerts would shade a chart darker and darker. */
 function merged(alerts, start, end) {
   const spans = alerts
-    .map((alert) => ({ start: Math.max(Date.parse(alert.started_at), start), end: Math.min(Date.parse(alert.resolved_at) || end, end), severity: alert.severity }))
+    .map((alert) => ({
+      start: Math.max(Date.parse(alert.started_at), start),
+      end: Math.min(Date.parse(alert.resolved_at) || end, end),
+      severity: alert.severity,
+    }))
     .filter((span) => span.start < span.end)
     .sort((a, b) => a.start - b.start);
   const kept = [];
   for (const span of spans) {
     const last = kept.at(-1);
     if (!last || span.start > last.end) kept.push(span);
-    else Object.assign(last, { end: Math.max(last.end, span.end) }, span.severity === "critical" && { severity: "critical" });
+    else
+      Object.assign(
+        last,
+        { end: Math.max(last.end, span.end) },
+        span.severity === "critical" && { severity: "critical" },
+      );
   }
   return kept;
 }
@@ -140,7 +247,16 @@ function eventLabels(events, start, end, width, color) {
     const [length, leftward] = [6 * Math.min(event.text.length, 40, width / 13), at > width / 2];
     if (at + (leftward ? 0 : length) > free) continue;
     free = at - (leftward ? length : 0) - 12;
-    labels.push({ text, x: wallClock(event.timestamp), xanchor: leftward ? "right" : "left", yref: "paper", y: 1, yanchor: "bottom", showarrow: false, font: { color } });
+    labels.push({
+      text,
+      x: wallClock(event.timestamp),
+      xanchor: leftward ? "right" : "left",
+      yref: "paper",
+      y: 1,
+      yanchor: "bottom",
+      showarrow: false,
+      font: { color },
+    });
   }
   return labels;
 }

@@ -6,7 +6,8 @@ import { icon } from "./icons.js";
 
 /** A tone is `critical`, `warning`, `ok` or `unknown`. Each has its own shape, so colour is never the only sign. */
 export const badge = (tone, text, shape = tone) => h(`span.badge.${tone}`, shape && icon(shape), text);
-export const sign = (tone, label) => h(`span.sign.${tone}`, { role: "img", "aria-label": label, title: label }, icon(tone));
+export const sign = (tone, label) =>
+  h(`span.sign.${tone}`, { role: "img", "aria-label": label, title: label }, icon(tone));
 
 export function card({ title, note, aside, kind = "" }, ...body) {
   const head = title && h("header", h("div", h("h2", title), note && h("p.note", note)), aside && h(".aside", aside));
@@ -22,24 +23,39 @@ export function heading({ above, title, beside, below, aside }) {
   );
 }
 
-export const crumbs = (href, parent, current) => h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href }, parent), icon("next"), h("span", current));
-export const tile = (label, value, note, tone = "") => h(`.tile.${tone}`, h("dt", label), h("dd.value", value), note && h("dd.note", note));
+export const crumbs = (href, parent, current) =>
+  h("nav.crumbs", { "aria-label": "Breadcrumb" }, h("a", { href }, parent), icon("next"), h("span", current));
+export const tile = (label, value, note, tone = "") =>
+  h(`.tile.${tone}`, h("dt", label), h("dd.value", value), note && h("dd.note", note));
 export const tiles = (...each) => h("dl.tiles", each);
 export const empty = (title, ...text) => h(".empty", h("strong", title), text.length > 0 && h("p", text));
 export const notice = (tone, ...text) => h(`.notice.${tone}`, icon(tone), h("p", text));
-export const meter = (share, tone = "") => h(`span.meter.${tone}`, h("span", { style: { width: `${100 * Math.min(Math.max(share, 0), 1)}%` } }));
+export const meter = (share, tone = "") =>
+  h(`span.meter.${tone}`, h("span", { style: { width: `${100 * Math.min(Math.max(share, 0), 1)}%` } }));
 
 /** A column is its title, or `[title, classes]`. */
 export function table(columns, rows) {
   const kinds = columns.map((column) => (Array.isArray(column) ? column : [column, ""]));
-  const head = h("tr", kinds.map(([title, kind]) => h(`th.${kind}`, { scope: "col" }, title)));
-  const body = rows.map((cells) => h("tr", cells.map((each, at) => h(`td.${kinds[at][1]}`, [each]))));
+  const head = h(
+    "tr",
+    kinds.map(([title, kind]) => h(`th.${kind}`, { scope: "col" }, title)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((each, at) => h(`td.${kinds[at][1]}`, [each])),
+    ),
+  );
   return h(".scroll", h("table", h("thead", head), h("tbody", body)));
 }
 
 /** Links that choose among views. Each choice is `[text, href, chosen]`. */
 export function choices(kind, label, each) {
-  return h(`nav.${kind}`, { "aria-label": label }, each.map(([text, href, chosen]) => h("a", { href, "aria-current": chosen && "page" }, text)));
+  return h(
+    `nav.${kind}`,
+    { "aria-label": label },
+    each.map(([text, href, chosen]) => h("a", { href, "aria-current": chosen && "page" }, text)),
+  );
 }
 
 export function select(label, options, chosen, onchange) {
@@ -51,7 +67,11 @@ export function select(label, options, chosen, onchange) {
 export function some(items, step, draw) {
   const box = h("div");
   const show = (count) => {
-    const more = h("button.more", { onclick: () => show(count + 4 * step).classList.add("opened") }, `Show more (${counted(items.length - count, "other")})`);
+    const more = h(
+      "button.more",
+      { onclick: () => show(count + 4 * step).classList.add("opened") },
+      `Show more (${counted(items.length - count, "other")})`,
+    );
     return fill(box, draw(items.slice(0, count)), count < items.length && more);
   };
   return show(step);

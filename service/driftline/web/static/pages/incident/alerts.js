@@ -10,34 +10,50 @@ import { menu } from "../../parts/menu.js";
 import { badge, card, sign, some } from "../../parts/ui.js";
 
 export function alertsCard({ alerts }, chosen) {
-  const row = (alert) => h(
-    "li.alert",
-    { "aria-current": alerts.length > 1 && alert.id === chosen.id },
-    sign(toneOf(alert), alert.state === "firing" ? alert.severity : "resolved"),
+  const row = (alert) =>
     h(
-      ".what",
+      "li.alert",
+      { "aria-current": alerts.length > 1 && alert.id === chosen.id },
+      sign(toneOf(alert), alert.state === "firing" ? alert.severity : "resolved"),
       h(
-        ".line",
-        h("a.whole", { href: `${changed({ alert: alert.id })}#evidence` }, headline(alert)),
-        alert.silenced && badge("plain", "Silenced", "silence"),
-        alert.feedback && badge("plain", ACTIONS[alert.feedback.verdict], "person"),
+        ".what",
+        h(
+          ".line",
+          h("a.whole", { href: `${changed({ alert: alert.id })}#evidence` }, headline(alert)),
+          alert.silenced && badge("plain", "Silenced", "silence"),
+          alert.feedback && badge("plain", ACTIONS[alert.feedback.verdict], "person"),
+        ),
+        h("p", alert.summary),
+        alert.resolution_summary && h("p", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${alert.resolution_summary}`),
+        h(
+          "p.note",
+          joined([
+            sourceOf(alert),
+            h("a", { href: runbookLink(alert.check) }, alert.check),
+            `fired ${moment(alert.fired_at)}`,
+            alert.resolved_at && `ended ${moment(alert.resolved_at)}`,
+          ]),
+        ),
       ),
-      h("p", alert.summary),
-      alert.resolution_summary && h("p", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${alert.resolution_summary}`),
-      h("p.note", joined([sourceOf(alert), h("a", { href: runbookLink(alert.check) }, alert.check), `fired ${moment(alert.fired_at)}`, alert.resolved_at && `ended ${moment(alert.resolved_at)}`])),
-    ),
-    mayOperate() && handling(alert),
-  );
+      mayOperate() && handling(alert),
+    );
   const note = alerts.length > 1 && "Choose one to see its chart and its rows.";
-  return card({ title: counted(alerts.length, "alert"), note, kind: "flush" }, some(alerts, 12, (first) => h("ul.rows", first.map(row))));
+  return card(
+    { title: counted(alerts.length, "alert"), note, kind: "flush.alerts" },
+    some(alerts, 12, (first) => h("ul.rows", first.map(row))),
+  );
 }
 
 function handling(alert) {
   return menu(
     h("summary.button.quiet", { "aria-label": `Handle: ${headline(alert)}` }, icon("down")),
-    alert.state === "firing" && h("button.item", { onclick: () => silence([[headline(alert), [matcherOf(alert)]]]) }, "Silence this alert…"),
+    alert.state === "firing" &&
+      h("button.item", { onclick: () => silence([[headline(alert), [matcherOf(alert)]]]) }, "Silence this alert…"),
     alert.feedback
       ? unmarkButton("item", "Undo the mark", alert.id)
-      : [h("button.item", { onclick: () => mark(alert, "false") }, "Mark as a false alarm…"), h("button.item", { onclick: () => mark(alert, "expected") }, "Mark as expected…")],
+      : [
+          h("button.item", { onclick: () => mark(alert, "false") }, "Mark as a false alarm…"),
+          h("button.item", { onclick: () => mark(alert, "expected") }, "Mark as expected…"),
+        ],
   );
 }

@@ -2,7 +2,7 @@
 
 import { download, get, mayOperate } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { cell, moment, percent } from "../../lib/format.js";
+import { cell, moment } from "../../lib/format.js";
 import { headline, seriesName, sourceOf } from "../../lib/words.js";
 import { actButton } from "../../parts/dialog.js";
 import { icon } from "../../parts/icons.js";
@@ -23,44 +23,92 @@ export function evidence(incident, chosen, fetched) {
   function draw([found, events]) {
     function chartCard(alert, height, aside) {
       const chart = found.charts[alert.id];
-      if (!chart) return card({ title: headline(alert), aside }, empty("No series to draw", "None shows this alert in this range."));
+      if (!chart)
+        return card(
+          { title: headline(alert), aside },
+          empty("No series to draw", "None shows this alert in this range."),
+        );
       const { name, subject } = chart.series;
-      const limits = alert.check === "limit" && alert.expected ? [{ min: alert.expected[0], max: alert.expected[1] }] : [];
+      const limits =
+        alert.check === "limit" && alert.expected ? [{ min: alert.expected[0], max: alert.expected[1] }] : [];
       const label = alert.model == null ? alert.subject : seriesName(name);
       const title = alert.model == null ? alert.subject : seriesName(name, subject);
       const note = `${alert.model == null ? "KPI" : sourceOf(alert)}${chart.slice ? `, in ${chart.slice}` : ""}`;
-      return card({ title, note, aside }, timeChart({ ...found, window: chart.window }, [{ series: chart.series, label }], { alerts: [alert], events, limits, height }));
+      return card(
+        { title, note, aside },
+        timeChart({ ...found, window: chart.window }, [{ series: chart.series, label, centre: true }], {
+          alerts: [alert],
+          events,
+          limits,
+          height,
+        }),
+      );
     }
 
     const others = incident.alerts.filter((alert) => alert.id !== chosen.id && found.charts[alert.id]);
     const effect = others.find((alert) => alert.model == null) ?? others.find((alert) => alert.severity === "critical");
     const below = [found.suspect && suspectCard(found.suspect), effect && chartCard(effect, 170)].filter(Boolean);
-    return [chartCard(chosen, 220, rangePicker(found, "Around the incident")), below.length > 0 && h(".grid.tight", below)];
+    return [
+      chartCard(chosen, 220, rangePicker(found, "Around the incident")),
+      below.length > 0 && h(".grid.tight", below),
+    ];
   }
 
   return h(".stack", { id: "evidence" }, later(fetched.then(withEvents), draw, 330));
 }
 
 function suspectCard(suspect) {
-  const [before, during] = suspect.unusable;
-  const note = during > 0 ? `${percent(during)} are missing or unusable; ${percent(before)} in the reference` : "Its values, beside the reference's";
-  return card({ title: suspect.feature, note }, spreadChart(suspect, suspect.feature, { now: "During the alert", height: 170 }));
+  const note = "Its values, beside the reference's";
+  return card(
+    { title: suspect.feature, note },
+    spreadChart(suspect, suspect.feature, { now: "During the alert", height: 170 }),
+  );
 }
 
 export function examplesCard(alert) {
   if (!alert.examples.length) return null;
   const [title, note] = ["Example rows", `They show “${headline(alert)}”, most typical first.`];
-  if (!mayOperate()) return card({ title, note: `${note} These are their ids.` }, h(".line", alert.examples.map((id) => h("code", id))));
+  if (!mayOperate())
+    return card(
+      { title, note: `${note} These are their ids.` },
+      h(
+        ".line",
+        alert.examples.map((id) => h("code", id)),
+      ),
+    );
   const path = ["alerts", alert.id, "examples"];
-  const aside = actButton("button", [icon("download"), "CSV"], () => download(path, { format: "csv" }, `${alert.id}-examples.csv`));
-  return card({ title, note, aside, kind: "flush" }, later(get(path), ({ items }) => (items.length ? rows(items, alert) : empty("The rows are gone", "They are older than the retention.")), 220));
+  const aside = actButton("button", [icon("download"), "CSV"], () =>
+    download(path, { format: "csv" }, `${alert.id}-examples.csv`),
+  );
+  return card(
+    { title, note, aside, kind: "flush" },
+    later(
+      get(path),
+      ({ items }) =>
+        items.length ? rows(items, alert) : empty("The rows are gone", "They are older than the retention."),
+      220,
+    ),
+  );
 }
 
 function rows(items, { causes, subject }) {
-  const blamed = (name) => name === subject || causes.some((cause) => cause.name === name || (cause.kind === "slice" && cause.name.split(/[ =<>≤≥]+/).includes(name)));
-  const rank = (name) => (["id", "timestamp"].includes(name) ? 0 : blamed(name) ? 1 : name.startsWith("proba.") ? 3 : 2);
+  const blamed = (name) =>
+    name === subject ||
+    causes.some(
+      (cause) => cause.name === name || (cause.kind === "slice" && cause.name.split(/[ =<>≤≥]+/).includes(name)),
+    );
+  const rank = (name) =>
+    ["id", "timestamp"].includes(name) ? 0 : blamed(name) ? 1 : name.startsWith("proba.") ? 3 : 2;
   const filled = Object.keys(items[0]).filter((name) => blamed(name) || items.some((row) => row[name] != null));
   const names = filled.sort((a, b) => rank(a) - rank(b)).slice(0, MOST_COLUMNS);
-  const columns = names.map((name) => [name, `raw.${items.some((row) => typeof row[name] === "number") ? "number" : ""}.${blamed(name) ? "blamed" : ""}`]);
-  return some(items, 6, (first) => table(columns, first.map((row) => names.map((name) => (name === "timestamp" ? moment(row[name]) : cell(row[name]))))));
+  const columns = names.map((name) => [
+    name,
+    `raw.${items.some((row) => typeof row[name] === "number") ? "number" : ""}.${blamed(name) ? "blamed" : ""}`,
+  ]);
+  return some(items, 6, (first) =>
+    table(
+      columns,
+      first.map((row) => names.map((name) => (name === "timestamp" ? moment(row[name]) : cell(row[name])))),
+    ),
+  );
 }

@@ -11,15 +11,28 @@ export function causesCard({ causes, started_at, resolved_at }, { model }) {
   function named({ kind, name }) {
     const href = {
       model: modelLink(name),
-      feature: model && modelLink(model, { tab: "features", feature: name, last: null, from: started_at, to: resolved_at }),
+      feature:
+        model && modelLink(model, { tab: "features", feature: name, last: null, from: started_at, to: resolved_at }),
       version: model && modelLink(model, { tab: "versions" }),
     }[kind];
     return href ? h("a", { href }, name) : h("b", name);
   }
 
-  const each = causes.map((cause) => h("li", h("div", h(".line", named(cause), h("span.tag", CAUSES[cause.kind])), h("p.note", cause.kind === "model" ? cause.detail : sentence(cause.detail)))));
+  const each = causes.map((cause) =>
+    h(
+      "li",
+      h(
+        "div",
+        h(".line", named(cause), h("span.tag", CAUSES[cause.kind])),
+        h("p.note", cause.kind === "model" ? cause.detail : sentence(cause.detail)),
+      ),
+    ),
+  );
   const nothing = empty("No cause stands out", "No slice, feature, version or event accounts for the change.");
-  return card({ title: "Why", note: causes.length > 1 && "Likeliest first" }, causes.length ? h("ol.causes", each) : nothing);
+  return card(
+    { title: "Why", note: causes.length > 1 && "Likeliest first" },
+    causes.length ? h("ol.causes", each) : nothing,
+  );
 }
 
 export function timelineCard({ timeline, alerts, fired_at }) {
@@ -31,7 +44,15 @@ export function timelineCard({ timeline, alerts, fired_at }) {
     return ["unknown", "person", [ACTIONS[kind] ?? kind, by && ` by ${by}`, text && h("span.note", text)]];
   }
 
-  const step = ([time, entries]) => h("li", h("time.note", time), entries.map(told).map(([tone, shape, text]) => h("p", h(`span.sign.${tone}`, icon(shape)), h("span", text))));
+  const step = ([time, entries]) =>
+    h(
+      "li",
+      h("time.note", time),
+      entries.map(told).map(([tone, shape, text]) => h("p", h(`span.sign.${tone}`, icon(shape)), h("span", text))),
+    );
   const steps = [...Map.groupBy(timeline, (entry) => moment(entry.time))];
-  return card({ title: "Timeline", note: `Times in ${zone(fired_at)}` }, some(steps, 12, (first) => h("ol.timeline", first.map(step))));
+  return card(
+    { title: "Timeline", note: `Times in ${zone(fired_at)}` },
+    some(steps, 12, (first) => h("ol.timeline", first.map(step))),
+  );
 }

@@ -8,7 +8,13 @@ import { rangePicker } from "../../parts/range.js";
 import { badge, choices, crumbs, heading } from "../../parts/ui.js";
 
 const TASKS = { binary: "Binary classifier", multiclass: "Multiclass classifier", regression: "Regression" };
-const TABS = { health: "Health", quality: "Quality", features: "Features", groups: "Slices and fairness", versions: "Versions" };
+const TABS = {
+  health: "Health",
+  quality: "Quality",
+  features: "Features",
+  groups: "Slices and fairness",
+  versions: "Versions",
+};
 
 export function modelHeading(model, firing, tab, shown) {
   const { tone, word } = healthOf(model, firing);
@@ -16,13 +22,27 @@ export function modelHeading(model, firing, tab, shown) {
   const below = [
     TASKS[model.task],
     model.settings.owner && `owned by ${model.settings.owner}`,
-    reference && (reference.kind === "learning" ? "learning its reference" : `reference of ${counted(reference.rows, "row")}`),
+    reference &&
+      (reference.kind === "learning" ? "learning its reference" : `reference of ${counted(reference.rows, "row")}`),
     model.evaluated_at && !report && `evaluated ${ago(model.evaluated_at)}`,
   ];
-  const tabs = Object.entries(TABS).map(([key, text]) => [text, modelLink(model.name, { tab: key === "health" ? null : key }), key === tab]);
+  const tabs = Object.entries(TABS).map(([key, text]) => [
+    text,
+    modelLink(model.name, { tab: key === "health" ? null : key }),
+    key === tab,
+  ]);
   return [
-    heading({ above: crumbs(link("", range()), "Overview", "Model"), title: model.name, beside: badge(tone, word), below: joined(below), aside: [rangePicker(shown), sourceMenu("model", model.name)] }),
-    choices("tabs", "Views of this model", [...tabs, ...(mayOperate() ? [["Review queue", reviewLink(model.name), tab === "review"]] : [])]),
+    heading({
+      above: crumbs(link("", range()), "Overview", "Model"),
+      title: model.name,
+      beside: badge(tone, word),
+      below: joined(below),
+      aside: [rangePicker(shown), sourceMenu("model", model.name)],
+    }),
+    choices("tabs", "Views of this model", [
+      ...tabs,
+      ...(mayOperate() ? [["Review queue", reviewLink(model.name), tab === "review"]] : []),
+    ]),
     failure(model),
   ];
 }

@@ -6,19 +6,55 @@ import { report } from "../../lib/report.js";
 import { formatOf, seriesName } from "../../lib/words.js";
 import { badge, card, empty, later, meter, select, some, table } from "../../parts/ui.js";
 
-const VERDICTS = { better: ["ok", "Better"], worse: ["critical", "Worse"], equivalent: ["ok", "Equivalent"], too_early: ["unknown", "Too early to tell"] };
-const DESIGNS = { shadow: "In shadow: both answer the same requests", split: "They share the traffic", switch: "One came after the other" };
+const VERDICTS = {
+  better: ["ok", "Better"],
+  worse: ["critical", "Worse"],
+  equivalent: ["ok", "Equivalent"],
+  too_early: ["unknown", "Too early to tell"],
+};
+const DESIGNS = {
+  shadow: "In shadow: both answer the same requests",
+  split: "They share the traffic",
+  switch: "One came after the other",
+};
 
 export function versions({ model, span }) {
   function draw({ items }) {
-    if (!items.length) return card({}, empty("No versions in this range", "Send a ", h("code", "version"), " with each prediction, and a rollout gets a verdict here."));
+    if (!items.length)
+      return card(
+        {},
+        empty(
+          "No versions in this range",
+          "Send a ",
+          h("code", "version"),
+          " with each prediction, and a rollout gets a verdict here.",
+        ),
+      );
     const names = items.map((each) => each.version);
-    const [baseline, candidate] = ["baseline", "candidate"].map((side) => names.find((name) => name === here().query[side]));
+    const [baseline, candidate] = ["baseline", "candidate"].map((side) =>
+      names.find((name) => name === here().query[side]),
+    );
     const total = items.reduce((sum, each) => sum + each.predictions, 0);
-    const rows = items.map((each) => [h("b", each.version), number(each.predictions), h("span.gauge", meter(each.predictions / total), percent(each.predictions / total)), moment(each.first_seen), moment(each.last_seen)]);
+    const rows = items.map((each) => [
+      h("b", each.version),
+      number(each.predictions),
+      h("span.gauge", meter(each.predictions / total), percent(each.predictions / total)),
+      moment(each.first_seen),
+      moment(each.last_seen),
+    ]);
     return [
-      items.length > 1 && later(get(["models", model.name, "versions", "compare"], { ...span, baseline, candidate }), (found) => comparison(found, names, model), 320),
-      card({ title: "Versions in this range", kind: "flush" }, some(rows, 12, (first) => table(["Version", ["Predictions", "number"], "Share", ["First seen", "optional"], "Last seen"], first))),
+      items.length > 1 &&
+        later(
+          get(["models", model.name, "versions", "compare"], { ...span, baseline, candidate }),
+          (found) => comparison(found, names, model),
+          320,
+        ),
+      card(
+        { title: "Versions in this range", kind: "flush" },
+        some(rows, 12, (first) =>
+          table(["Version", ["Predictions", "number"], "Share", ["First seen", "optional"], "Last seen"], first),
+        ),
+      ),
     ];
   }
   return later(get(["models", model.name, "versions"], span), draw, 240);
@@ -29,11 +65,20 @@ function comparison({ verdict, reason, design, baseline, candidate, agreement },
   const verdictLine = h(".verdict", badge(tone, word), h("p", sentence(reason)));
   if (!baseline || !candidate) return card({ title: "Comparison", kind: "flush" }, verdictLine);
   const now = { baseline: baseline.version, candidate: candidate.version };
-  const chooser = (side, other) => select(sentence(side), names.map((name) => [name, name]), now[side], (name) => go(changed({ [side]: name, [other]: name === now[other] ? now[side] : now[other] }), { stay: true }));
+  const chooser = (side, other) =>
+    select(
+      sentence(side),
+      names.map((name) => [name, name]),
+      now[side],
+      (name) => go(changed({ [side]: name, [other]: name === now[other] ? now[side] : now[other] }), { stay: true }),
+    );
 
   function row(title, values, format, intervals = []) {
     const gap = values.some((value) => value == null) ? null : values[1] - values[0];
-    const shown = values.map((value, at) => [format(value), intervals[at] && h("span.note.optional", ` ${intervals[at].map(format).join(" to ")}`)]);
+    const shown = values.map((value, at) => [
+      format(value),
+      intervals[at] && h("span.note.beside.optional", intervals[at].map(format).join(" to ")),
+    ]);
     return [title, ...shown, gap == null ? NONE : format === percent || format === points ? points(gap) : signed(gap)];
   }
 
@@ -42,12 +87,39 @@ function comparison({ verdict, reason, design, baseline, candidate, agreement },
   const rows = [
     ["Predictions", ...of((side) => number(side.predictions)), ""],
     ["Labelled rows compared", ...of((side) => number(side.labelled)), ""],
-    ...Object.keys(candidate.metrics).filter((name) => sides.some((side) => side.metrics[name] != null)).map((name) => row(seriesName(name), of((side) => side.metrics[name]), formatOf(name, model.task !== "regression"), of((side) => side.intervals[name]))),
-    ...["mean_score", "mean_prediction"].filter((name) => candidate.outputs[name] != null).map((name) => row(seriesName(name), of((side) => side.outputs[name]), number)),
-    ...Object.keys(candidate.outputs.predicted_share ?? {}).slice(0, 10).map((name) => row(seriesName("predicted_share", name), of((side) => side.outputs.predicted_share?.[name] ?? 0), percent)),
+    ...Object.keys(candidate.metrics)
+      .filter((name) => sides.some((side) => side.metrics[name] != null))
+      .map((name) =>
+        row(
+          seriesName(name),
+          of((side) => side.metrics[name]),
+          formatOf(name, model.task !== "regression"),
+          of((side) => side.intervals[name]),
+        ),
+      ),
+    ...["mean_score", "mean_prediction"]
+      .filter((name) => candidate.outputs[name] != null)
+      .map((name) =>
+        row(
+          seriesName(name),
+          of((side) => side.outputs[name]?.value),
+          number,
+        ),
+      ),
+    ...Object.keys(candidate.outputs.predicted_share ?? {})
+      .slice(0, 10)
+      .map((name) =>
+        row(
+          seriesName("predicted_share", name),
+          of((side) => side.outputs.predicted_share?.[name]?.value ?? 0),
+          percent,
+        ),
+      ),
   ];
-  const aside = !report && names.length > 2 && [chooser("candidate", "baseline"), "against", chooser("baseline", "candidate")];
-  const same = agreement?.same_prediction != null && `, and agree on ${percent(agreement.same_prediction.value)} of them`;
+  const aside = !report &&
+    names.length > 2 && [chooser("candidate", "baseline"), "against", chooser("baseline", "candidate")];
+  const same =
+    agreement?.same_prediction != null && `, and agree on ${percent(agreement.same_prediction.value)} of them`;
   return card(
     { title: `${candidate.version} against ${baseline.version}`, note: [DESIGNS[design], same], aside, kind: "flush" },
     verdictLine,
