@@ -94,7 +94,8 @@ def drawn(page):
     """Waits until every part has come and every chart is drawn, and checks that no name became an element."""
     eventually(lambda: page.evaluate("!document.querySelector('[aria-busy], x-plot:not(:has(.xtick))')"))
     assert page.locator(INJECTED).count() == 0
-    assert "could not be loaded" not in (text := page.locator("main").text_content())
+    text = page.locator("main").text_content()
+    assert "could not be loaded" not in text
     assert not re.search(r"undefined|NaN|\[object|\bnull\b", text)
     return text
 
