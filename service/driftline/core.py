@@ -1,31 +1,33 @@
 """One Driftline: its stores, its engine, and what owners can ask of it."""
 
-from collections.abc import Callable, Collection, Iterable
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
-from driftline.alerting.feedback import marks_by_check, tolerant
 from driftline.alerting.handling import Handling
 from driftline.alerting.lifecycle import Lifecycle
 from driftline.alerting.notifier import Notifier
 from driftline.alerts import Action, Alert
 from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
+from driftline.config.storage import Storage
 from driftline.incidents import Incident, incidents_of
 from driftline.monitor.blame import Blame
 from driftline.monitor.engine import Monitor
 from driftline.monitor.examples import example_rows
 from driftline.monitor.model.learning import FEWEST_ROWS
 from driftline.monitor.series import Series, read_series
+from driftline.monitor.settings import SettingsBook
 from driftline.monitor.status import CheckStatus, SourceStatus
 from driftline.monitor.summary import summarise
 from driftline.monitor.walk import Acceptance, Choice, Progress
 from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import EventStore, Span
-from driftline.store.state import StateStore
+from driftline.store.state import Crew, StateStore
 from driftline.times import FOREVER, Clock, micros, wall_clock
 from driftline_detectors.finding import Finding
 
@@ -42,75 +44,57 @@ class Driftline:
         base_url: str | None = None,
         durable: bool = True,
     ) -> None:
-        self.config, self.data_dir, self.clock = config, data_dir, clock
+        self.data_dir, self.clock = data_dir, clock
         self._served_at = base_url
-        try:
-            data_dir.mkdir(0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise StoreUnavailable(f"{data_dir}: {error.strerror}") from None
-        self.events = EventStore(data_dir / "events.duckdb")  # Its lock keeps a second process out of both stores.
-        try:
-            self.state = StateStore(data_dir / "state.sqlite", durable)
-        except StoreUnavailable:
-            self.events.close()
-            raise
-        with self.state.read() as state:
-            records, self._marks = state.sources.all().items(), marks_by_check(state.actions.marks())
-        self._stored = {source.name: record.settings for source, record in records if record.settings is not None}
-        self._merged: dict[str, ModelConfig] = {}
+        with contextlib.ExitStack() as opened:
+            self.events, self.state = _open(config.storage, data_dir, durable, opened)
+            self._book = SettingsBook(config, self.state)
+            self.crew = opened.enter_context(contextlib.closing(Crew(self.state)))
+            self._opened = opened.pop_all()
         self.notifier = Notifier(self)
         self.handling = Handling(self.state, self.notifier, clock)
         self._lifecycle = Lifecycle(self.notifier)
-        self.monitor = Monitor(self.events, self.state, self._lifecycle, self.settings_of, clock())
+        self.monitor = Monitor(self.events, self.state, self.crew, self._lifecycle, self._book, clock())
+
+    @property
+    def config(self) -> Config:
+        return self._book.config
 
     @property
     def base_url(self) -> str | None:
         return self.config.external_url or self._served_at
 
     def reconfigure(self, config: Config) -> None:
-        self.config, self._merged = config, {}
-        with self.monitor.lock:
-            for source in self.sources():
-                self.monitor.touch(source)
+        self._book.reconfigure(config)
+        self.monitor.touch_all()
+
+    def follow(self) -> None:
+        """Learns of settings and marks that were changed through another replica."""
+        self._book.follow()
 
     def close(self) -> None:
         self.monitor.stop()
-        with self.monitor.lock:
-            try:
-                self.monitor.heartbeat(self.clock())
-            finally:
-                self.events.close()
-                self.state.close()
+        with self.monitor.lock, self._opened, contextlib.suppress(StoreUnavailable):
+            self.monitor.uptime.note(micros(self.clock()))
 
     def sources(self) -> list[Source]:
-        named = [Source("model", name) for name in (*self._stored, *self.config.models)]
-        return sorted({*self.events.newest(), *named, *(Source("kpi", name) for name in self.config.kpis)})
+        return sorted({*self.events.newest(), *self._book.sources()})
 
     def settings(self, model: str) -> ModelConfig:
-        # Models with no settings of their own share one entry, so that made-up names cannot fill memory.
-        merged = self._merged  # Taken first: a change replaces the cache last, so nothing stale gets into the new one.
-        marks = self._marks.get(Source("model", model))
-        key = model if model in self._stored or model in self.config.models or marks else ""
-        if key not in merged:
-            merged[key] = tolerant(self.config.model(key, self._stored.get(key)), marks)
-        return merged[key]
+        return self._book.model(model)
 
     def settings_of(self, source: Source) -> ModelConfig | KpiConfig:
-        if source.kind == "model":
-            return self.settings(source.name)
-        return tolerant(self.config.kpi(source.name), self._marks.get(source))
+        return self._book.of(source)
 
     def configure(self, model: str, block: dict[str, Any]) -> None:
         source = Source("model", model)
         stored = ModelConfig.model_validate(block).model_dump(mode="json", exclude_unset=True)
-        with self.monitor.lock:
+        with self._changing(source):
             if len({source, *(known for known in self.sources() if known.kind == "model")}) > MAX_MODELS:
                 raise LimitReached(f"there are already {MAX_MODELS:,} models, which is the limit; delete one first")
             with self.state.write() as state:
                 state.sources.set(source, settings=stored)
-            self._stored[model] = stored
-            self._merged = {}
-            self.monitor.touch(source)
+                state.sources.revise()
 
     def status(self, source: Source) -> SourceStatus:
         with self.state.read() as state:
@@ -163,12 +147,9 @@ class Driftline:
 
     def mark(self, alert: Alert, action: Action) -> None:
         """Marks an alert as false or expected, or takes the mark away."""
-        with self.monitor.lock:
-            with self.state.write() as state:
-                state.actions.add(alert.source, alert, action)
-                marks = marks_by_check(state.actions.marks())
-            self._marks, self._merged = marks, {}
-            self.monitor.touch(alert.source)
+        with self._changing(alert.source), self.state.write() as state:
+            state.actions.add(alert.source, alert, action)
+            state.sources.revise()
 
     def owner_of(self, incident: Incident) -> str | None:
         owners = (self.settings_of(source).owner for source in (incident.lead.source, *incident.sources))
@@ -187,22 +168,18 @@ class Driftline:
             return [link.as_json() for link in blame.links(blame.candidates, until, until)]
 
     def delete(self, source: Source) -> None:
-        with self.monitor.lock:
+        with self._changing(source, pairing=True):
             with self.state.write() as state:
                 self._lifecycle.close_all(state, source, _DELETED, micros(self.clock()))
                 state.forget(source)
+                state.sources.revise()
             self.events.delete(source)
-            if source.kind == "model":
-                self._stored.pop(source.name, None)
-            self._marks.pop(source, None)
-            self._merged = {}
-            self.monitor.touch(source)
 
     def accept(
         self, source: Source, since: int | None = None, by: str | None = None, comment: str | None = None
     ) -> list[Alert]:
         """Makes what the source does now its normal, and gives the alerts that this resolved."""
-        with self.monitor.lock:
+        with self.monitor.holding(source):
             self.monitor.evaluate_one(source, self.clock())
             with self.state.read() as state:
                 firing = state.alerts.find(sources=[source], firing=True)
@@ -230,8 +207,17 @@ class Driftline:
             now = micros(self.clock())
             choice.range, choice.range_chosen_at = (span[0], min(span[1], now)), now
 
-        with self.monitor.lock:
+        with self.monitor.holding(source):
             self._choose(source, choose)
+
+    @contextlib.contextmanager
+    def _changing(self, source: Source, pairing: bool = False) -> Iterator[None]:
+        with self.monitor.holding(source, pairing=pairing):
+            self.monitor.touch(source)
+            try:
+                yield
+            finally:
+                self._book.follow()
 
     def _choose(self, source: Source, change: Callable[[Choice], None]) -> None:
         with self.state.write() as state:
@@ -239,6 +225,23 @@ class Driftline:
             change(choice)
             state.sources.set(source, choice=msgspec.to_builtins(choice))
         self.monitor.evaluate_one(source, self.clock())
+
+
+def _open(
+    storage: Storage, data_dir: Path, durable: bool, opened: contextlib.ExitStack
+) -> tuple[EventStore, StateStore]:
+    if storage.events and storage.state:
+        from driftline.store.clickhouse import open_events
+
+        state = opened.enter_context(contextlib.closing(StateStore(storage.state.get_secret_value())))
+        return opened.enter_context(contextlib.closing(open_events(storage.events.get_secret_value(), state))), state
+    try:
+        data_dir.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreUnavailable(f"{data_dir}: {error.strerror}") from None
+    # The event store's lock keeps a second process out of both.
+    events = opened.enter_context(contextlib.closing(EventStore(data_dir / "events.duckdb")))
+    return events, opened.enter_context(contextlib.closing(StateStore(data_dir / "state.sqlite", durable)))
 
 
 def _status(source: Source, stored: dict[str, Any] | None) -> SourceStatus:

@@ -58,7 +58,7 @@ class Night:
         if self.core:
             self.core.close()
         self.core = Driftline(self.config, self.folder, self.clock, durable=False)
-        self.dispatcher = Dispatcher(self.core.state, lambda: self.core.config.notify, self.clock)
+        self.dispatcher = Dispatcher(self.core.state, self.core.crew, lambda: self.core.config.notify, self.clock)
 
     def fires(self, check, subject=None, source=LOANS, summary=None, causes=(), over=False) -> None:
         now, episodes = micros(self.now), self._open.setdefault(source, {})

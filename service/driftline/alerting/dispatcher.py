@@ -14,7 +14,8 @@ from driftline.alerting.channels import CHANNELS, alertmanager, attempt
 from driftline.alerting.exchange import LONGEST_RETRY_AFTER, Failure, exchange
 from driftline.config import Channel
 from driftline.config.channels import Alertmanager
-from driftline.store.state import Delivery, StateStore
+from driftline.store.errors import StoreUnavailable
+from driftline.store.state import Crew, Delivery, StateStore
 from driftline.store.state.outbox import DeliveryState
 from driftline.times import DAY, MINUTE, SECOND, Clock, micros
 
@@ -32,9 +33,14 @@ ORPHANS_KEPT = DAY
 
 class Dispatcher:
     def __init__(
-        self, state: StateStore, channels: Callable[[], Sequence[Channel]], clock: Clock, timeout: float = 20
+        self,
+        state: StateStore,
+        crew: Crew,
+        channels: Callable[[], Sequence[Channel]],
+        clock: Clock,
+        timeout: float = 20,
     ) -> None:
-        self._state, self._channels, self._clock, self._timeout = state, channels, clock, timeout
+        self._state, self._crew, self._channels, self._clock, self._timeout = state, crew, channels, clock, timeout
         self._stopping = asyncio.Event()
         self._sent_at: dict[str, int] = {}
         self._resent_at: dict[str, int] = {}
@@ -62,27 +68,49 @@ class Dispatcher:
 
     async def deliver(self, destination: str) -> None:
         """Send one destination's messages, oldest first, until none is left or one has to wait."""
-        while not self._stopping.is_set() and (channel := self._channel(destination)):
-            head = await asyncio.to_thread(self._head, destination)
-            if head is None and channel.type == "alertmanager":
-                await self._resend(channel)
-            # No wait is ever longer than this, unless the clock has since been put back.
-            if head is None or 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER:
+        duty = f"destination:{destination}"
+        try:
+            if not self._crew.is_mine(duty) or not await self._next(destination):
                 return
-            if self._within(CHANNELS[channel.type].pause, self._sent_at.get(destination)):
-                return
-            failure = await attempt(channel, head, self._clock(), self._timeout)
-            self._sent_at[destination] = micros(self._clock())
-            await asyncio.to_thread(self._record, head, failure)
+            lease = await asyncio.to_thread(self._crew.take, duty)
+        except StoreUnavailable:  # Evaluation logs it. Nothing was sent, so this may be tried again at once.
+            return
+        try:
+            with self._crew.fenced(lease):
+                while lease and self._crew.is_mine(duty) and (step := await self._next(destination)):
+                    await step()
+        finally:
+            await asyncio.to_thread(self._crew.give_back, lease)
 
     async def abandon_orphans(self) -> None:
         """Give up on old messages for destinations that have left the config."""
-        await asyncio.to_thread(self._abandon_orphans, micros(self._clock()))
+        if self._crew.is_mine("orphans"):
+            await asyncio.to_thread(self._abandon_orphans, micros(self._clock()))
+
+    async def _next(self, destination: str) -> Callable[[], Awaitable[None]] | None:
+        if self._stopping.is_set() or not (channel := self._channel(destination)):
+            return None
+        head = await asyncio.to_thread(self._head, destination)
+        if head is None:
+            if channel.type != "alertmanager" or self._within(
+                alertmanager.RESEND_EVERY, self._resent_at.get(destination)
+            ):
+                return None
+            return partial(self._resend, channel)
+        # No wait is ever longer than this, unless the clock has since been put back.
+        if 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER:
+            return None
+        if self._within(CHANNELS[channel.type].pause, self._sent_at.get(destination)):
+            return None
+        return partial(self._send, channel, head)
+
+    async def _send(self, channel: Channel, delivery: Delivery) -> None:
+        failure = await attempt(channel, delivery, self._clock(), self._timeout)
+        self._sent_at[channel.destination] = micros(self._clock())
+        await asyncio.to_thread(self._record, delivery, failure)
 
     async def _resend(self, channel: Alertmanager) -> None:
         """Alertmanager forgets its alerts when it restarts. This follows the outbox, so it never undoes an ending."""
-        if self._within(alertmanager.RESEND_EVERY, self._resent_at.get(channel.destination)):
-            return
         self._resent_at[channel.destination] = micros(now := self._clock())
         firing = await asyncio.to_thread(self._firing, channel.destination)
         if firing and (failure := await exchange(alertmanager.push(channel, firing, now), now, self._timeout)):

@@ -15,6 +15,7 @@ from driftline.api.service import Running, Service
 from driftline.ingest import MAX_BODY_BYTES, BadInput, check_name, values
 from driftline.ingest.bodies import decoded
 from driftline.ingest.inference import input_rows, output_rows
+from driftline.ingest.limits import MAX_ID_LENGTH
 from driftline.ingest.timestamps import timestamps
 from driftline.sources import Source
 from driftline.store.state.halves import Half, Side
@@ -86,6 +87,8 @@ def _half(service: Service, model: str, version: str | None, headers: Headers, b
     side, call = _SIDES.get(headers.get("ce-type", "")), _header(headers, "ce-id", values.identifier)
     if not side or not call:
         raise BadInput(f"send a CloudEvent in binary mode, with `ce-id` and a `ce-type` of {' or '.join(_SIDES)}")
+    if len(call.encode()) > MAX_ID_LENGTH:  # As part of a key, PostgreSQL could refuse it, and its neighbours with it.
+        raise BadInput(f"ce-id must take at most {MAX_ID_LENGTH:,} bytes")
     component = _header(headers, "ce-component", values.name) or "predictor"
     if not body or component == "explainer":
         return None

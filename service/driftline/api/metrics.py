@@ -182,17 +182,18 @@ def _rows(service: Service, caller: Caller, statuses: Statuses) -> Metric:
     models = [source.name for source in statuses if source.kind == "model"]
     senders = [*product(models, ("predictions", "labels")), *product([None], SCHEMAS)]
     rows = {(*sender, outcome): 0 for sender in senders for outcome in ("accepted", "duplicate", "refused")}
+    shown = {*models, *filter(caller.sees, [None])}  # Not a model that was deleted through another replica.
     return _family(
         "rows_total",
         "Rows sent since the process started, by outcome: accepted, duplicate or refused.",
         "model kind outcome",
-        ((key, count) for key, count in (rows | dict(service.rows)).items() if caller.sees(key[0])),
+        ((key, count) for key, count in (rows | dict(service.rows)).items() if key[0] in shown),
     )
 
 
 def _health(service: Service, refused: Mapping[int, int]) -> Iterator[Metric]:
     now, started = service.core.clock().timestamp(), service.started_at.timestamp()
-    disk = shutil.disk_usage(service.core.data_dir)
+    disk = None if service.core.state.shared else shutil.disk_usage(service.core.data_dir)
     for name, meaning, value in (
         ("start_timestamp_seconds", "When the process started.", started),
         (
@@ -207,8 +208,8 @@ def _health(service: Service, refused: Mapping[int, int]) -> Iterator[Metric]:
         ),
         ("evaluation_errors_total", "Failed evaluations, of one source or of all.", service.evaluation_errors),
         ("config_last_reload_successful", "0 while the config file cannot be applied.", service.config_ok),
-        ("disk_free_bytes", "Free space where the data directory is.", disk.free),
-        ("disk_size_bytes", "The size of that disk.", disk.total),
+        ("disk_free_bytes", "Free space where the data directory is.", disk and disk.free),
+        ("disk_size_bytes", "The size of that disk.", disk and disk.total),
     ):
         yield _family(name, meaning, "", [((), value)])
     yield _family(

@@ -17,6 +17,7 @@ from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
 from driftline.ingest.inference import Row, joined
 from driftline.ingest.tables import interpret
+from driftline.monitor.engine import PAIRING
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import Write
 from driftline.store.state.halves import Half
@@ -49,7 +50,7 @@ class Pairing:
         self._writer.submit(self._store)
         return future
 
-    def settle(self) -> None:
+    def settle(self, patient: bool = False) -> None:
         """Stores the predictions of whole calls and of overdue responses, and drops overdue requests."""
         now = micros(self._core.clock())
         # Nothing could come while Driftline was down, so waits begin anew when it starts.
@@ -57,7 +58,10 @@ class Pairing:
             now - wait if now - wait >= self._started else 0 for wait in (RESPONSE_WAITS, REQUEST_WAITS)
         )
         try:
-            self._settle(now, responses, requests)
+            if patient and not self._core.crew.is_mine(PAIRING):
+                self._weigh()
+            else:
+                self._settle(now, responses, requests)
         except Exception:  # Evaluation comes next, and must not depend on this.
             log.exception("KServe's events are left waiting")
 
@@ -97,12 +101,15 @@ class Pairing:
             overdue = max(oldest, (oldest + now) // 2)
             self._settle(max(now, overdue), overdue, overdue)
 
-    def _settle(self, now: int, responses_by: int, requests_by: int) -> None:
+    def _weigh(self) -> None:
         with self._core.state.read() as state:
             self._weight = state.halves.weight()
+
+    def _settle(self, now: int, responses_by: int, requests_by: int) -> None:
+        self._weigh()
         if not self._weight:
             return
-        with self._core.monitor.lock:  # Deleting and erasing hold it too, and so never miss rows on their way.
+        with self._core.monitor.pairing():  # Deleting and erasing hold it too, and so never miss rows on their way.
             while calls := self._ready(now, responses_by):
                 self._predict(calls)
             with self._core.state.write() as state:

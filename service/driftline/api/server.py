@@ -7,7 +7,6 @@ import signal
 import socket
 from collections.abc import Callable
 from datetime import UTC, timedelta
-from functools import partial
 from pathlib import Path
 from types import FrameType
 
@@ -18,17 +17,18 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from driftline.alerting.heartbeat import BEAT_EVERY_SECONDS
 from driftline.api.app import create_app
 from driftline.api.browsers import is_loopback
+from driftline.api.following import Following
 from driftline.api.reloading import Reloader
 from driftline.api.service import Service
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.keeping import upkeep
 from driftline.store.errors import StoreUnavailable
-from driftline.times import wall_clock
+from driftline.times import SECOND, wall_clock
 
 log = structlog.get_logger()
 
 EVALUATE_EVERY_SECONDS = 5
+_LONGEST_LAPSE = 4 * EVALUATE_EVERY_SECONDS * SECOND
 _DRAIN_SECONDS = 20  # With the outbox's few, within the 30 that Kubernetes allows by default.
 
 
@@ -41,18 +41,26 @@ class Server(uvicorn.Server):
         self._socket = _listen(host, port, with_tokens=bool(config.tokens))
         self.url = _url(*self._socket.getsockname()[:2])
         try:
-            self.service = Service(Driftline(config, data_dir, base_url=self.url))
-            (data_dir / "url").write_text(self.url)  # How `driftline backup` finds the running service.
+            core = Driftline(config, data_dir, base_url=self.url)
+            if not core.state.shared:
+                (data_dir / "url").write_text(self.url)  # How `driftline backup` finds the running service.
+            core.crew.join()
         except (StoreUnavailable, OSError) as error:
             self._socket.close()
             reason = f"{data_dir}: {error.strerror}" if isinstance(error, OSError) else error
-            raise CannotStart(f"cannot use the data directory: {reason}") from None
+            raise CannotStart(
+                f"cannot use the {'stores' if config.storage.state else 'data directory'}: {reason}"
+            ) from None
+        self.service = Service(core)
         self._app, self._scheduler = create_app(self.service), BackgroundScheduler(timezone=UTC)
         self._every(EVALUATE_EVERY_SECONDS, self.service.tick)
         self._every(BEAT_EVERY_SECONDS, self.service.beat, first_after=2 * EVALUATE_EVERY_SECONDS)
-        self._every(3600, partial(upkeep, self.service.core, self.service.stopping), first_after=10)
+        self._every(3600, self.service.upkeep, first_after=10)
+        if core.state.shared:  # Apart from evaluation, a round of which may outlast a whole outage.
+            core.monitor.uptime.longest_lapse = _LONGEST_LAPSE
+            self._every(EVALUATE_EVERY_SECONDS, lambda: self.service.watch_stores(self._app.state.refused[503]))
         settings = uvicorn.Config(
-            self._app,
+            Following(self._app, core) if core.state.shared else self._app,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -85,7 +93,8 @@ class Server(uvicorn.Server):
             self._scheduler.start()
             try:
                 async with self.service.dispatcher.running():
-                    log.info("listening", url=self.url, data_dir=str(self.service.core.data_dir))
+                    core = self.service.core
+                    log.info("listening", url=self.url, data_dir=None if core.state.shared else str(core.data_dir))
                     await super().serve(sockets)
             finally:
                 self.service.stop()

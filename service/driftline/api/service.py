@@ -1,7 +1,9 @@
 """The running service as routes see it: the core, and what this process has done since it started."""
 
+import contextlib
 import threading
 from collections import Counter
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
@@ -15,10 +17,12 @@ from driftline.alerting.dispatcher import Dispatcher
 from driftline.alerting.heartbeat import Heartbeat
 from driftline.alerts import Alert
 from driftline.api.access import Caller
-from driftline.api.pairing import Pairing
+from driftline.api.pairing import EVENTS, Pairing
 from driftline.core import Driftline
 from driftline.incidents import Incident
+from driftline.keeping import upkeep
 from driftline.sources import Source
+from driftline.store.errors import StoreUnavailable
 from driftline.times import micros
 
 log = structlog.get_logger()
@@ -27,7 +31,7 @@ log = structlog.get_logger()
 class Service:
     def __init__(self, core: Driftline) -> None:
         self.core = core
-        self.dispatcher = Dispatcher(core.state, lambda: core.config.notify, core.clock)
+        self.dispatcher = Dispatcher(core.state, core.crew, lambda: core.config.notify, core.clock)
         self.dialect = core.config.dialect
         self.config_ok = True
         """False while the config file holds something that could not be applied, and the last good one runs."""
@@ -43,6 +47,8 @@ class Service:
         """The same, for the last one in which no source failed."""
         self.evaluation_errors = 0
         self._failing = False
+        self._turned_away = 0
+        self._known: Collection[Source] = ()
         self.rows: Counter[tuple[str | None, str, str]] = Counter()
         """By model, kind and outcome."""
         self._counting = threading.Lock()
@@ -52,9 +58,10 @@ class Service:
     def evaluate(self, *, patient: bool = False) -> list[Source]:
         now = self.core.clock()
         try:
-            self.pairing.settle()
+            self.pairing.settle(patient)
             failed = self.core.monitor.evaluate(now, patient=patient)
-            self.core.handling.catch_up()
+            if not patient or self.core.crew.is_mine("catching up"):
+                self.core.handling.catch_up()
         except Exception:
             self.evaluation_errors += 1
             raise
@@ -69,11 +76,31 @@ class Service:
     def tick(self) -> None:
         try:
             self.evaluate(patient=True)
+        except StoreUnavailable as error:
+            log.error("evaluation failed", reason=str(error))
         except Exception:
             log.exception("evaluation failed")
 
     def beat(self) -> None:
-        self._heartbeat.beat(self.core.config.heartbeat, self.succeeded_at, self.core.clock())
+        core = self.core
+        if not core.config.heartbeat or not core.crew.is_mine("heartbeat"):
+            return
+        with contextlib.suppress(StoreUnavailable):  # This replica speaks for the others' sources too.
+            if not (core.state.shared and any(status.error for status in core.statuses().values())):
+                self._heartbeat.beat(core.config.heartbeat, self.succeeded_at, core.clock())
+
+    def upkeep(self) -> None:
+        if self.core.crew.is_mine("upkeep"):
+            upkeep(self.core, self.stopping)
+
+    def watch_stores(self, turned_away: int) -> None:
+        """`turned_away` is how many requests with rows have got a 503 so far. A store may answer, yet take nothing."""
+        core, before, self._turned_away = self.core, self._turned_away, turned_away
+        if turned_away > before:
+            core.monitor.uptime.interrupt()
+        with contextlib.suppress(StoreUnavailable):
+            core.monitor.uptime.note(micros(core.clock()))
+            self._known = core.events.newest()
 
     def stop(self) -> None:
         self.stopping.set()
@@ -81,7 +108,9 @@ class Service:
 
     def count(self, model: str | None, kind: str, **outcomes: int) -> None:
         # Names that never became a model are counted together, or any sender could make series without end.
-        owner = model if model and Source("model", model) in self.core.events.newest() else None
+        known = self._known if self.core.state.shared else self.core.events.newest()  # Asks no server.
+        stored = kind != EVENTS and outcomes.get("accepted")
+        owner = model if model and (stored or Source("model", model) in known) else None
         with self._counting:
             self.rows.update({(owner, kind, outcome): rows for outcome, rows in outcomes.items()})
 

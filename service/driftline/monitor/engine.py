@@ -1,9 +1,10 @@
 """`evaluate(now)`: the one engine behind the scheduler, replays and tests. Nothing under it reads a clock."""
 
+import contextlib
 import itertools
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, cast
 
@@ -11,33 +12,31 @@ import pyarrow as pa
 import structlog
 
 from driftline.alerting.lifecycle import Lifecycle
-from driftline.config import KpiConfig, ModelConfig
+from driftline.config import ModelConfig
 from driftline.monitor.evaluation import Evaluation
 from driftline.monitor.kpi import KpiWalk
 from driftline.monitor.model.walk import ModelWalk
+from driftline.monitor.rota import Rota, Visit, is_resting
+from driftline.monitor.settings import SettingsBook
 from driftline.monitor.status import CheckStatus, SourceStatus
+from driftline.monitor.uptime import Uptime
 from driftline.monitor.walk import Choice, Context, Progress, Walk
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span
-from driftline.store.state import StateStore
+from driftline.store.state import Crew, StateStore
+from driftline.store.state.leases import LeaseLost
 from driftline.times import DAY, FOREVER, MINUTE, SECOND, micros
 from driftline_detectors.finding import Finding
 
 log = structlog.get_logger()
 
+PAIRING = "pairing"
+
 _RETRY_AFTER = 15 * SECOND
-_PAUSE_PER_SOURCE = SECOND // 10
 _UPLOAD_PAUSE = 20 * SECOND
 _LONGEST_UPLOAD = 15 * MINUTE
 _STRETCHES_A_TURN = 8
 _ARCHIVED = Finding("ok", "archived by its owner", resolution="archived")
-
-
-@dataclass(frozen=True)
-class _Visit:
-    seq: int
-    at: int
-    due: int
 
 
 class Monitor:
@@ -45,66 +44,111 @@ class Monitor:
         self,
         events: EventStore,
         state: StateStore,
+        crew: Crew,
         lifecycle: Lifecycle,
-        settings: Callable[[Source], ModelConfig | KpiConfig],
+        settings: SettingsBook,
         started: datetime,
     ) -> None:
-        self._events, self._state, self._lifecycle, self._settings = events, state, lifecycle, settings
-        self._up_since: int | None = micros(started)
-        self._visits: dict[Source, _Visit] = {}
+        self._events, self._state, self._crew, self._lifecycle = events, state, crew, lifecycle
+        self._book, self._settings = settings, settings.of
+        self.uptime = Uptime(events, state, micros(started))
+        self._visits: dict[Source, Visit] = {}
+        self._rota = Rota()
         self._stopping = threading.Event()
         self.lock = threading.RLock()
-        """Held while a source is evaluated. Hold it to change what an evaluation reads, then call `touch`."""
+        """Held while this process evaluates any source. It is taken after every lease, never before one."""
 
     def evaluate(self, now: datetime, *, patient: bool = False, replay_end: int | None = None) -> list[Source]:
         """Judges every window that has closed, and gives the sources for which that failed.
 
-        When `patient`, it waits for an upload of history to end, and takes a long backlog a turn at a time so that
-        other sources are not kept waiting.
+        When `patient`, it waits for an upload of history to end, takes a long backlog a turn at a time so that other
+        sources are not kept waiting, and leaves other replicas their share.
         """
-        downtime = self.heartbeat(now)
-        sources = sorted(
-            self._events.newest(), key=lambda source: (source.kind == "kpi", source)
-        )  # KPIs ask about models.
+        downtime, newest = self.uptime.note(micros(now)), self._events.newest()
+        sources = sorted(newest, key=lambda source: (source.kind == "kpi", source))  # KPIs ask about models.
+        if self._state.shared:
+            sources = self._turn(sources, newest, micros(now), patient)
         return [source for source in sources if not self._visit(source, micros(now), patient, downtime, replay_end)]
 
     def evaluate_one(self, source: Source, now: datetime) -> None:
         self.touch(source)
-        self._visit(source, micros(now), False, self.heartbeat(now), None)
+        self._visit(source, micros(now), False, self.uptime.note(micros(now)), None)
+
+    @contextlib.contextmanager
+    def holding(self, source: Source, *, pairing: bool = False, wait: bool = True) -> Iterator[bool]:
+        """Keeps every replica from evaluating the source. Hold it to change what an evaluation reads, then `touch`.
+
+        With `pairing`, none is making predictions of KServe's events either, so no row is on its way between stores.
+        Without `wait`, it may give False, and then holds nothing.
+        """
+        if not self._state.shared or self._crew.holds(source.key):
+            with self.lock:
+                yield True
+            return
+        with self._crew.holding(source.key, wait) as lease:
+            if lease is None:
+                yield False
+                return
+            with self.pairing() if pairing else self.lock:
+                self._book.follow()
+                # A visit by another replica counts, unless this one's config is new to the source.
+                if self._visits.pop(source, None) and lease.note:
+                    self._visits[source] = Visit(*lease.note)
+                try:
+                    yield True
+                finally:
+                    lease.note = self._visits.get(source)
+
+    @contextlib.contextmanager
+    def pairing(self) -> Iterator[None]:
+        with self._crew.holding(PAIRING), self.lock:
+            yield
 
     def touch(self, source: Source) -> None:
         self._visits.pop(source, None)
 
+    def touch_all(self) -> None:
+        with self.lock:
+            self._visits.clear()
+
     def stop(self) -> None:
         self._stopping.set()
+        self._crew.leave()
 
-    def heartbeat(self, now: datetime) -> list[Span]:
-        """Records that Driftline is up, and gives the spans in which it was not."""
-        since, self._up_since = self._up_since, None  # If it cannot write now, this is downtime too.
-        since = micros(now) if since is None else since
-        with self._state.write() as state:
-            state.uptime.extend(since, max(since, micros(now)))
-            gaps = state.uptime.gaps()
-        self._up_since = since
-        return gaps
+    def _turn(self, sources: list[Source], newest: dict[Source, int], now: int, patient: bool) -> list[Source]:
+        """Those worth taking a lease for."""
+        with self._state.read() as state:
+            notes = state.leases.notes()
+        visits = {source: Visit(*note) for source in sources if (note := notes.get(source.key))}
+        mine = set(self._crew.share(sources) if patient else sources)
+        needy = [
+            source
+            for source in sources
+            if (source in mine and source not in self._visits)
+            or not is_resting(visits.get(source), newest[source], now, patient, len(sources))
+        ]
+        return self._rota.turn(needy, mine, visits, now) if patient else needy
 
     def _visit(self, source: Source, now: int, patient: bool, downtime: list[Span], replay_end: int | None) -> bool:
-        with self.lock:
-            seq, last = self._events.newest().get(source), self._visits.get(source)
-            if seq is None or self._stopping.is_set():
+        if self._stopping.is_set():
+            return True
+        with self.holding(source, wait=not patient) as held:
+            if not held or self._stopping.is_set():
                 return True
-            # A visit that left work undone counts for nothing, even if it began after this evaluation did.
-            resting = last is not None and max(now, last.at) < last.due
-            # The more sources there are, the less often each is looked at between the closings of its windows.
-            pause = _PAUSE_PER_SOURCE * len(self._events.newest())
-            if last and resting and (seq == last.seq or (patient and now < last.at + pause)):
+            newest = self._events.newest()
+            seq = newest.get(source)
+            if seq is None or is_resting(self._visits.get(source), seq, now, patient, len(newest)):
                 return True
             try:
                 context = self._context(source, seq, now, downtime, replay_end)
-                self._visits[source] = _Visit(seq, now, self._evaluate(context, patient))
+                self._visits[source] = Visit(seq, now, self._evaluate(context, patient))
+            except LeaseLost:
+                raise
             except Exception as error:
+                if self._state.shared:
+                    self._events.ping()  # Ends the round if the store is down, which is no fault of this source's.
                 log.exception("evaluation failed", source=source.key)
-                self._visits[source] = _Visit(seq if patient else -1, now, now + _RETRY_AFTER)
+                self._visits[source] = Visit(seq if patient else -1, now, now + _RETRY_AFTER)
                 self._note_failure(source, error)
                 return False
             return not context.failures

@@ -1,7 +1,8 @@
 """Which replica is at work on what. A lease goes by PostgreSQL's clock, so the replicas' own may differ."""
 
+import time
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, Table, Text, case, cast, delete, func, select, text, update
@@ -36,7 +37,7 @@ class Lease:
     name: str
     token: str
     note: Any = None
-    writes: int = 0
+    used_at: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Leases:
         """Its row stays locked to the end of the transaction, so nobody can take it over between check and commit."""
         if not self._change(lease, expires=_now + LEASE_SECONDS * SECOND):
             raise LeaseLost(f"another replica has taken over {lease.name}")
-        lease.writes += 1
+        lease.used_at = time.monotonic()
 
     def give_back(self, lease: Lease) -> None:
         if lease.note is None:
