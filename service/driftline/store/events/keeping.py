@@ -15,7 +15,7 @@ from driftline.store.errors import StoreUnavailable
 from driftline.store.events import erasing, expiring
 from driftline.store.events.database import Database, Relations
 from driftline.store.events.erasing import Chosen, Rows, Selection
-from driftline.store.events.labelling import inline_history, label_history, labelled_rows, with_labels
+from driftline.store.events.labelling import Labelling
 from driftline.store.events.queries import OUTPUTS, Span, floor, renamed, within
 from driftline.store.events.writing import Writer
 from driftline.times import FOREVER, HOUR
@@ -89,17 +89,13 @@ class Keeping:
     def predictions(self, model: str, span: Span, upto: int, columns: list[str]) -> Iterator[pa.Table]:
         """Whole rows in bounded pages, in the order of their arrival, each with its newest label."""
         tables = self._database.models[model]
-        wanted = ", ".join(["id", *OUTPUTS, "l.label", "embedding", *(tables.columns[name] for name in columns)])
+        wanted = ", ".join(["id", *OUTPUTS, "label", "embedding", *(tables.columns[name] for name in columns)])
         [part] = erasing.choose(self._database, Source("model", model), Selection()).values()
         [(length,)] = self._ask(part, f"SELECT max(len(embedding)) FROM {part.table} WHERE {_among(span, upto)}")
         for page in self._pages(part, _among(span, upto), len(columns) + (length or 0)):
-            ids = self._table(f"SELECT id_hash FROM {part.table} WHERE {page} AND id_hash IS NOT NULL")[0].to_numpy()
-            history = inline_history(tables, page, upto, [])
-            if found := labelled_rows(self._database.lookups, tables, [ids]):
-                history = f"{with_labels(tables, [])} FROM ({label_history(tables, page, upto, [])})"
-            labels = f"SELECT seq, label FROM ({history}) WHERE replaced IS NULL"
-            query = f"SELECT {wanted} FROM {part.table} LEFT JOIN ({labels}) l USING (seq) WHERE {page} ORDER BY seq"
-            yield renamed(tables, self._table(query, relations=found))
+            rows = self._table(f"SELECT seq, id_hash, {wanted} FROM {part.table} WHERE {page} ORDER BY seq")
+            rows = Labelling(self._database, tables).relabelled(rows, upto)
+            yield renamed(tables, rows.drop_columns(["seq", "id_hash"]))
 
     def plain_rows(self, source: Source, span: Span, upto: int) -> Iterator[pa.Table]:
         """A model's labels, or a KPI's points, in the same way. An undated label has the time of its arrival."""
