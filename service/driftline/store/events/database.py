@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -45,12 +46,15 @@ STORAGE_ERRORS = (
 
 _OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
 _ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
+# DuckDB fills whatever it is allowed with its cache. A query holds a block or two of each column that it touches.
+_MEGABYTES, _MEGABYTES_A_COLUMN, _IDLE_MEGABYTES = 176, 0.6, 8
+_EMBEDDING_COLUMNS = 600  # A step of a query holds 2,048 rows, which is 32 MB of the longest embeddings.
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "memory_limit": "512MB",
     # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
     "threads": 1,
     # A commit that also checkpoints can fail with its rows stored. `checkpoint` runs once the senders are answered.
     "checkpoint_threshold": "1TB",
+    "allocator_bulk_deallocation_flush_threshold": "32MB",
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -83,6 +87,8 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._scratch = path and path.with_name(f"{path.name}.index")
+        self._width = 0
+        self._users, self._turnstile = 0, threading.RLock()
         self.open()
 
     def open(self) -> None:
@@ -93,6 +99,7 @@ class Database:
             self._root.execute(f"ATTACH '{location}' AS driftline (ROW_GROUP_SIZE 16384)")
             if self._path:
                 self._root.execute("SET temp_directory = ?", [f"{self._path}.tmp"])
+            self._allow_memory()
             self._migrate()
             if self._scratch:
                 shutil.rmtree(self._scratch, ignore_errors=True)  # A kill can leave a file there.
@@ -122,6 +129,22 @@ class Database:
             return True
         return False
 
+    def release_cache(self) -> None:
+        with self._turnstile:
+            if not self._users:
+                with contextlib.suppress(*STORAGE_ERRORS):  # It cannot be lowered while more is in use.
+                    self._root.execute(f"SET memory_limit = '{_IDLE_MEGABYTES}MB'")
+                self._allow_memory()
+
+    def make_room(self, columns: int = 0, embeddings: bool = False) -> None:
+        """Allows DuckDB the memory that the widest table needs."""
+        if (width := columns + _EMBEDDING_COLUMNS * embeddings) > self._width:
+            self._width = width
+            self._allow_memory()
+
+    def _allow_memory(self) -> None:
+        self._root.execute(f"SET memory_limit = '{_MEGABYTES + _MEGABYTES_A_COLUMN * self._width:.0f}MB'")
+
     def log_bytes(self) -> int:
         """The size of the write-ahead log, which a checkpoint empties."""
         try:
@@ -135,6 +158,8 @@ class Database:
 
     @contextlib.contextmanager
     def cursor(self, relations: Relations | None = None) -> Iterator[DuckDBPyConnection]:
+        with self._turnstile:
+            self._users += 1
         try:
             with self._root.cursor() as cursor:
                 cursor.execute("USE driftline")
@@ -143,6 +168,9 @@ class Database:
                 yield cursor
         except STORAGE_ERRORS as error:
             raise StoreUnavailable(f"the event store failed: {error}") from error
+        finally:
+            with self._turnstile:
+                self._users -= 1
 
     def table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
         with self.cursor(relations) as db:
@@ -213,6 +241,9 @@ class Database:
                 both = f"SELECT max(seq) AS seq FROM {model.predictions} UNION ALL SELECT max(seq) FROM {model.labels}"
                 [(seq,)] = db.execute(f"SELECT coalesce(max(seq), 0) FROM ({both})").fetchall()
                 self.newest[Source("model", name)] = seq
+                vectors = (f"SELECT 1 FROM {t} WHERE embedding NOT NULL" for t in (model.predictions, model.reference))
+                embedded = db.execute(f"{' UNION ALL '.join(vectors)} LIMIT 1").fetchall()
+                self.make_room(len(model.columns), bool(embedded))
 
     def prepare(self, name: str, columns: list[str]) -> None:
         """Make sure that a model exists and has these feature and probability columns."""

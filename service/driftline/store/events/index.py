@@ -17,14 +17,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from driftline.store.events import memory
 from driftline.store.events.digests import Digests
 from driftline.times import FOREVER
 
 Numbers = NDArray[np.int64]
 
-LONGEST_RUN = 1 << 22
+LONGEST_RUN = 1 << 21
 _PLACE = np.uint64(LONGEST_RUN - 1)
 _MOST_IN_MEMORY = 1 << 15
+_MANY = 32  # The kernel maps many pages at a touch, so this many scattered rows bring in most of a run.
 
 
 class Entries(NamedTuple):
@@ -46,6 +48,11 @@ class _Run:
     seqs: Numbers
     marks: Digests
     span: tuple[int, int]
+    mapped: bool = False
+
+    def release(self) -> None:
+        if self.mapped:
+            memory.release_mapped(self.keys.ctypes.data, 3 * self.keys.nbytes)
 
 
 class IdIndex:
@@ -81,7 +88,13 @@ class IdIndex:
                 keys = run.keys[ranges(starts, counts)]
                 places = (keys & _PLACE).astype(np.intp)
                 found.append((keys & ~_PLACE, run.seqs[places], run.marks[places]))
+                if len(keys) > _MANY:
+                    run.release()
         return Entries(*(np.concatenate(parts) for parts in zip(*found, strict=True)))  # type: ignore[arg-type]
+
+    def release(self) -> None:
+        for run in self._runs or ():
+            run.release()
 
     def _loaded(self) -> list[_Run]:
         with self._lock:
@@ -127,4 +140,4 @@ def _on_disk(run: _Run, folder: Path) -> _Run:
         file.flush()
         with pa.memory_map(file.name) as mapped:  # Unlike Python's own maps, Arrow's hold no file descriptor.
             keys, seqs, marks = np.frombuffer(mapped.read_buffer(), np.uint64).reshape(3, -1)
-    return replace(run, keys=keys, seqs=seqs.view(np.int64), marks=marks)
+    return replace(run, keys=keys, seqs=seqs.view(np.int64), marks=marks, mapped=True)

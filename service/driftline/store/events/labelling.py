@@ -16,7 +16,7 @@ from driftline.store.events.queries import Span, only, within
 from driftline.times import DAY, FOREVER
 
 _IDS_AT_ONCE = 1 << 18
-_BATCH_CELLS = 4_000_000
+_BATCH_CELLS = 3_000_000
 
 
 @dataclass(frozen=True)

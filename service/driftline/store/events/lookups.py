@@ -18,7 +18,7 @@ _ENTRIES = {
     "labels": "id_hash, seq",
     "requests": "md5_number_lower(key) AS id_hash, arrived AS seq",
 }
-_ROWS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 1 << 19
 
 
 class Lookups:
@@ -49,6 +49,10 @@ class Lookups:
 
     def forget_index(self, table: str) -> None:
         self._indexes.pop(table, None)
+
+    def release(self) -> None:
+        for index in list(self._indexes.values()):
+            index.release()
 
     def _entries(self, table: str) -> Iterator[Entries]:
         query = f"SELECT {_ENTRIES[table.partition('_')[0]]} FROM {table} WHERE id_hash IS NOT NULL"

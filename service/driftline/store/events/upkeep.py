@@ -1,11 +1,12 @@
 """What the writer does between commits."""
 
+import gc
 import time
 
-import pyarrow as pa
 import structlog
 
 from driftline.store.errors import StoreUnavailable
+from driftline.store.events import memory
 from driftline.store.events.database import Database
 
 log = structlog.get_logger()
@@ -18,9 +19,11 @@ _PAUSE_SECONDS = 60
 class Upkeep:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._not_before = 0.0
+        self._not_before = self._released_at = 0.0
 
     def after_commit(self) -> None:
+        if time.monotonic() > self._released_at + IDLE_SECONDS:
+            self._release()
         if self._database.log_bytes() < _LOG_BYTES or time.monotonic() < self._not_before:
             return
         try:
@@ -33,5 +36,12 @@ class Upkeep:
 
     def when_idle(self) -> None:
         """A store that is not ready is sent no rows, so it cannot wait for a write to mend it."""
-        self._database.mend()
-        pa.default_memory_pool().release_unused()
+        if self._database.mend():
+            self._database.release_cache()
+        gc.collect()  # Nothing else would set it off while nothing is allocated.
+        self._release()
+
+    def _release(self) -> None:
+        self._released_at = time.monotonic()
+        self._database.lookups.release()
+        memory.release_freed()

@@ -147,6 +147,8 @@ class Writer:
             # A part of a reference counts even if all its rows were refused: without it the upload never completes.
             if write.model and (write.table.num_rows or (write.part and not write.part.last)):
                 self._database.prepare(write.model, write.table.column_names[len(SCHEMAS[write.kind]) :])
+                embedded = write.kind != "labels" and write.table["embedding"].null_count < write.table.num_rows
+                self._database.make_room(len(self._database.models[write.model].columns), embedded)
             elif write.kind == "kpis":
                 kpis |= {Source("kpi", name) for name in write.table["name"].unique().tolist()}
         if kpis and len(kpis | {source for source in self._database.newest if source.kind == "kpi"}) > MAX_KPIS:
