@@ -124,6 +124,8 @@ def take_backup(caller: Admin, service: Running) -> Response:
     """Both stores as of one moment, as a tar file for `driftline restore`. Ingest and evaluation go on meanwhile."""
     caller.require(None)
     core = service.core
+    if core.state.shared:
+        raise HTTPException(409, "the data is in ClickHouse and PostgreSQL; back them up with their own tools")
     try:
         check_room(core.data_dir, core.data_dir)
     except NoRoom as error:

@@ -34,6 +34,8 @@ def warnings(config: "Config") -> Iterator[str]:
     for name, model in config.models.items():
         if rows and model.labels_mature_after and model.labels_mature_after >= rows:
             yield f"the labels of {name} mature after `retention.rows` has removed their predictions; keep rows longer"
+    if config.storage.state and not config.external_url:
+        yield "without `external_url`, links lead to whichever replica wrote them"
     for channel in config.notify:
         if channel.type == "webhook" and not channel.secret:
             yield f"the webhook {channel.destination} is unsigned; give it a `secret` from `driftline secret webhook`"

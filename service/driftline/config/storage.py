@@ -1,5 +1,6 @@
 """Where data is kept, and for how long."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Self
 
@@ -25,12 +26,27 @@ class Retention(Block):
     series: Kept | None = Field(default=None, description="The figures of each window, which charts show.")
 
 
+def _url_of(*schemes: str) -> AfterValidator:
+    """Its errors quote nothing of the URL, which holds a password."""
+
+    def check(url: SecretStr) -> SecretStr:
+        scheme, _, rest = url.get_secret_value().partition("://")
+        if scheme not in schemes or not rest:
+            raise ValueError(f"must be a URL that starts with {schemes[0]}://")
+        # Read wrongly, part of the password would be taken for the host, and errors name the host.
+        if "@" in rest and not re.fullmatch(r"[^@/?#]*@[^@]*", rest):
+            raise ValueError("write @ / ? # in a user name or password as %40 %2F %3F %23")
+        return url
+
+    return AfterValidator(check)
+
+
 class Storage(Block):
-    events: SecretStr | None = None
-    state: SecretStr | None = None
+    events: Annotated[SecretStr, _url_of("clickhouse", "clickhouses")] | None = None
+    state: Annotated[SecretStr, _url_of("postgresql", "postgres")] | None = None
 
     @model_validator(mode="after")
-    def _embedded(self) -> Self:
-        if self.events or self.state:
-            raise ValueError("this version keeps its data only in the data directory; remove the storage URLs")
+    def _both_or_neither(self) -> Self:
+        if bool(self.events) != bool(self.state):
+            raise ValueError("give both `events` and `state`, or neither to keep everything in the data directory")
         return self

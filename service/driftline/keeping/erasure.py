@@ -31,7 +31,7 @@ def erase(core: Driftline, source: Source, selection: Selection) -> dict[Rows, i
     No transaction spans the stores, so what was made of the rows goes first. If a crash then spares the rows, it is
     all made again, and the request, which got no answer, can be repeated.
     """
-    with core.monitor.lock:
+    with core.monitor.holding(source, pairing=True):
         if selection.ids is not None and source.kind == "model":
             with core.state.write() as state:
                 state.keeping.erase(source, selection.ids)

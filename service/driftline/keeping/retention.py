@@ -44,11 +44,11 @@ def _expire(core: Driftline, source: Source, now: int, stopping: Event) -> None:
     if retention.rows:
         cutoff = (now - micros(retention.rows)) // DAY * DAY  # A day at a time, since a removal has a fixed cost.
         while not stopping.is_set():
-            with core.monitor.lock:
+            with core.monitor.holding(source):
                 if source not in core.events.newest() or not _expire_batch(core, source, cutoff, now):
                     break
     if retention.series:
-        with core.state.write() as state:
+        with core.monitor.holding(source), core.state.write() as state:
             state.points.clear(source, (-FOREVER, now - micros(retention.series)))
 
 
