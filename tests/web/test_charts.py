@@ -42,7 +42,8 @@ def test_an_old_history_is_shown_whole_and_thinned_without_losing_its_dip_or_its
     assert series["time"][series["value"].index(None) + 1] >= times[400].timestamp() * 1000
 
     assert site.get("/v1/charts/kpis/a/b?last=7d").json()["from"][:13] == "2024-02-12T23"
-    assert site.get("/v1/charts/kpis/a/b?last=soon").status_code == 422
+    for unusable in ("last=soon", "to=9999-12-31T23:59:59-10:00"):
+        assert site.get(f"/v1/charts/kpis/a/b?{unusable}").status_code == 422
 
 
 def test_an_incident_is_drawn_by_the_series_that_moved_and_only_for_those_who_may_see_it(site, now):

@@ -139,6 +139,15 @@ def test_from_the_list_to_an_incident_that_is_acknowledged_silenced_and_marked(s
     page.get_by_role("button", name="End now").first.click()
     expect(page.get_by_text("Ended", exact=True)).to_be_visible()
     assert len(site.get("/v1/silences?state=ended").json()["items"]) == 1
+    page.get_by_role("button", name="Retry").first.click()
+    expect(page.locator(".toast")).to_contain_text("tried again")
+
+    page.goto(f"{site.base_url}kpis/{quote(KPI)}")
+    page.get_by_text("Actions").click()
+    page.get_by_role("button", name="Accept a new normal").click()
+    with page.expect_response("**/accept") as accepted:
+        page.get_by_role("button", name="Accept", exact=True).click()
+    assert accepted.value.json() == {"resolved": []}
 
 
 def test_rows_are_labelled_from_the_keyboard(site, page):

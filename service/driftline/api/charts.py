@@ -1,9 +1,10 @@
 """What the web pages draw. Each route gives a whole range in one answer, however long the range is."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from driftline.api import schemas
@@ -21,6 +22,8 @@ from driftline.web.distributions import distributions
 from driftline.web.evidence import charts_of, suspect_of
 
 router = APIRouter(prefix="/v1/charts", tags=["Charts"])
+
+_EARLIEST, _LATEST = (micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (1000, 9000))
 
 Points = Annotated[int, Query(ge=10, le=5000, description="The most points in a series, not counting gaps.")]
 Last = Annotated[
@@ -97,6 +100,8 @@ class _Range:
     def of(self, core: Driftline, source: Source, extent: Extent, usual: Span) -> Span:
         if self.start or self.to:
             start, end = span_of(self.start, self.to, core.settings_of(source).zone)
+            if any(abs(edge) != FOREVER and not _EARLIEST < edge < _LATEST for edge in (start, end)):
+                raise HTTPException(422, "a chart's range lies between the years 1000 and 9000")
             start = min(extent.start, end) if start == -FOREVER else start
             return start, max(extent.end, start) if end == FOREVER else end
         if self.last in (None, "all"):

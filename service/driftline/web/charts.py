@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -37,13 +38,16 @@ class Extent:
         window = 0 if isinstance(settings, KpiConfig) and not settings.aggregate else settings.step
         has_rows = source in core.events.newest()
         parts = core.events.activity(source, (-FOREVER, FOREVER), FOREVER, FOREVER).to_pylist() if has_rows else []
-        if not parts:
-            now = micros(core.clock())
-            return Extent(now - settings.step, now, settings.step, window, live=False)
-        first, last, rows = parts[0]["first"], parts[-1]["last"], sum(part["rows"] for part in parts)
+        with core.state.read() as state:  # Series may be kept for longer than rows.
+            oldest = [time for time, _ in islice(state.points.between(source, "pulse", (-FOREVER, FOREVER)), 1)]
+        if parts:
+            first, last, rows = parts[0]["first"], parts[-1]["last"], sum(part["rows"] for part in parts)
+        else:
+            first = last = (status.judged_until if oldest else None) or micros(core.clock())
+            rows = 1
+        start = min([first - window, *oldest])  # A window begins before its first row does.
         end = max(last + SECOND, (status.judged_until or last) if status.live else last)
-        # A window begins before its first row does.
-        return Extent(first - window, end, window or max(settings.step, (last - first) // rows), window, status.live)
+        return Extent(start, end, window or max(settings.step, (last - first) // rows), window, status.live)
 
     def usual(self, onsets: Collection[int], now: int) -> Span:
         """All of a history. For a source that is live or in trouble now, its last week or so, and the onsets."""
