@@ -80,7 +80,7 @@ class Candidates:
             except CannotPick:
                 if strategy != "blend":
                     raise
-        turns = sorted((n / _BLEND.get(reason, 1), reason) for reason in queues for n in range(most))
+        turns = sorted(((n + 0.5) / _BLEND.get(reason, 1), reason) for reason in queues for n in range(most))
         # The random share is drawn first. From what the others had left, it would hold too few hard rows.
         drawn = [next(queues[reason], None) if reason == "random" else None for _, reason in turns[:most]]
         taken, picks = {pick.row for pick in drawn if pick}, []
