@@ -3,12 +3,15 @@
 import asyncio
 from dataclasses import dataclass
 
+import structlog
+
 from driftline.api.service import Service
 from driftline.ingest.together import read_together
 from driftline.rows import Kind
-from driftline.store.errors import LimitReached
 from driftline.store.events import Receipt, Share, Write
 from driftline.times import micros
+
+log = structlog.get_logger()
 
 _GROUP_BYTES = 1 << 20
 _PAUSES, _PAUSE_SECONDS = 5, 0.002
@@ -41,11 +44,11 @@ class Gatherer:
                 posts = _first(waiting)
                 try:
                     await self._store(kind, model, posts)
-                except Exception as error:
-                    for post in _unanswered(posts):
-                        post.answer.set_exception(error)
-                for post in _unanswered(posts):
-                    post.answer.set_result(None)
+                except Exception:
+                    log.exception("small posts could not be read together")
+                for post in posts:
+                    if not post.answer.done():
+                        post.answer.set_result(None)
                 await _stragglers(waiting, len(waiting) + len(posts))
         finally:
             del self._waiting[kind, model]
@@ -62,7 +65,7 @@ class Gatherer:
         for (_, sizes), commit in zip(tables, stored, strict=True):
             try:
                 receipt = await asyncio.wrap_future(commit)
-            except LimitReached:  # Alone, each learns whether the fault is its own.
+            except Exception:  # Nothing was stored. Alone, each learns of the fault, and whether it is its own.
                 continue
             self._service.count(model, kind, accepted=receipt.accepted, duplicate=receipt.duplicates, refused=0)
             for (place, rows), accepted in zip(sizes.items(), receipt.by_share, strict=True):
@@ -75,10 +78,6 @@ def _first(waiting: list[_Post]) -> list[_Post]:
     count = sum((size := size + len(post.body)) <= _GROUP_BYTES for post in waiting)
     posts, waiting[:] = waiting[:count], waiting[count:]
     return posts
-
-
-def _unanswered(posts: list[_Post]) -> list[_Post]:
-    return [post for post in posts if not post.answer.done()]
 
 
 async def _stragglers(waiting: list[_Post], senders: int) -> None:

@@ -69,4 +69,4 @@ def _mixed(bits: Digests) -> Digests:
     """SplitMix64's finaliser, so that a sum of cells does not cancel out."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-    return bits ^ (bits >> 31)
+    return np.asarray(bits ^ (bits >> 31))

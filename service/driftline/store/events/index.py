@@ -37,7 +37,7 @@ class Entries(NamedTuple):
     span: tuple[int, int] = (-FOREVER, FOREVER)
     """The first and last of the rows' timestamps."""
 
-    def only(self, rows: NDArray[np.bool_]) -> "Entries":
+    def only(self, rows: NDArray[np.bool_] | slice) -> "Entries":
         return Entries(self.hashes[rows], self.seqs[rows], self.marks[rows], self.span)
 
 
@@ -108,7 +108,7 @@ class IdIndex:
     def _grown(self, runs: list[_Run], entries: Entries) -> list[_Run]:
         runs = list(runs)
         for start in range(0, len(entries.hashes), LONGEST_RUN):
-            hashes, seqs, marks = (array[start : start + LONGEST_RUN] for array in entries[:3])
+            hashes, seqs, marks = entries.only(slice(start, start + LONGEST_RUN))[:3]
             run = _Run(np.sort(hashes & ~_PLACE | np.arange(len(hashes), dtype=np.uint64)), seqs, marks, entries.span)
             while runs and len(runs[-1].keys) < min(3 * len(run.keys), LONGEST_RUN - len(run.keys)):
                 run = _merged(runs.pop(), run)

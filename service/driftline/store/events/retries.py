@@ -37,7 +37,7 @@ def new_labels(batch: pa.Table, stored: pa.Table) -> Mask:
     before = rows.groupby("id", sort=False)[["label", "arrived"]].shift()
     repeats = ((before["label"] == rows["label"]) & (before["arrived"] >= rows["arrived"] - RETRY_SPAN)).fillna(False)
     copies = rows.duplicated(["id", "timestamp", "label"])
-    return ~np.where(rows["timestamp"].isna(), repeats.to_numpy(bool), copies)[len(stored) :]
+    return np.asarray(~np.where(rows["timestamp"].isna(), repeats.to_numpy(bool), copies)[len(stored) :])
 
 
 def _first_copies(stored: pa.Table, batch: pa.Table, columns: list[str]) -> Mask:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import structlog
 from duckdb import DuckDBPyConnection
 
 from driftline.rows import SCHEMAS, Kind
@@ -25,6 +26,8 @@ from driftline.store.events.keys import RequestKeys
 from driftline.store.events.retries import Mask
 from driftline.store.events.upkeep import IDLE_SECONDS, Upkeep
 from driftline.store.events.writes import Receipt, Write
+
+log = structlog.get_logger()
 
 _GROUP_ROWS = 100_000
 _MOST_VERSIONS = 1000
@@ -69,7 +72,7 @@ class Writer:
                 except Exception as error:
                     future.set_exception(self._explained(error))
             del job, work, future
-            self._upkeep.after_commit()
+            _safely(self._upkeep.after_commit)
         self._commit(group)
 
     def _next(self) -> _Job | None:
@@ -77,7 +80,7 @@ class Writer:
             try:
                 return self._queue.get(timeout=IDLE_SECONDS)
             except queue.Empty:
-                self._upkeep.when_idle()
+                _safely(self._upkeep.when_idle)
 
     def _commit(self, group: list[tuple[Write, Future[Any]]]) -> None:
         try:
@@ -97,7 +100,7 @@ class Writer:
     def _explained(self, error: Exception) -> Exception:
         if not isinstance(error, (StoreUnavailable, *STORAGE_ERRORS)):
             return error
-        self._database.mend()
+        _safely(self._database.mend)
         return StoreUnavailable(f"the event store could not be written: {error}")
 
     def _store(self, writes: list[Write]) -> list[Receipt]:
@@ -165,6 +168,14 @@ class Writer:
         names = [tables.columns.get(name, name) for name in batch.column_names] if tables else batch.column_names
         numbers = [pa.array(np.arange(first, self._seq)), pa.array(arrived)]
         return pa.Table.from_arrays([*batch.columns, *numbers], [*names, "seq", "arrived"])
+
+
+def _safely(chore: Callable[[], object]) -> None:
+    """If the writer's thread ended, every later write would wait for ever."""
+    try:
+        chore()
+    except Exception:
+        log.exception("the event store's upkeep failed")
 
 
 def _receipt(write: Write, kept: Mask) -> Receipt:
