@@ -34,6 +34,12 @@ def test_a_variable_is_a_value_and_never_yaml(load, monkeypatch):
     assert token.token.get_secret_value() == "a: [b"
 
 
+def test_storage_urls_are_secrets(load):
+    config = load('storage: {events: "clickhouse://…", state: "postgresql://u:hunter%402@a,b/d?sslmode=verify-full"}')
+    assert config.secrets == {"clickhouse://…", "postgresql://u:hunter%402@a,b/d?sslmode=verify-full"}
+    assert "hunter" not in repr(config)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -56,6 +62,11 @@ def test_a_variable_is_a_value_and_never_yaml(load, monkeypatch):
         ("notify: [{type: apprise, url: 'nothing://hunter2'}]", "not a URL that Apprise knows"),
         ("notify: [{type: slack, url: 'http://h/hunter2', models: []}]", "at least 1 item"),
         ("notify: [{type: alertmanager, url: ['http://hunter2', 'http://hunter2']}]", "same name or URL"),
+        ("storage: {state: 'postgresql://u:hunter2@h/d'}", "give both `events` and `state`"),
+        ("storage: {events: 'http://u:hunter2@h/d', state: 'postgres://h'}", "storage.events: must be a URL"),
+        ("storage: {events: 'clickhouse://h', state: 'password=hunter2'}", "starts with postgresql://"),
+        ("storage: {events: 'clickhouse://h', state: 'postgresql://u:a@hunter2@h/d'}", "as %40"),
+        ("storage: {events: 'clickhouse://u:hunter2/x@h/d', state: 'postgresql://h'}", "as %40"),
         ("heartbeat: hunter2", "heartbeat: must be an http"),
         ("tokens: [{token: hunter2", "line 1"),
     ],

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from boards import FOLDER, loaded
-from driftline.config import ConfigError, load_config
+from driftline.config import load_config
 from serving import DRIFTLINE, program
 from ship.shipping import CHART, OPERATOR, OPTIONS, ROOT, SCALE_OUT, Rendered, helm, only
 
@@ -124,7 +124,6 @@ def test_the_default_config_passes_check_config_without_a_warning(tmp_path):
     assert "3 tokens" in done.stdout
 
 
-@pytest.mark.xfail(raises=ConfigError, strict=True, reason="this version refuses storage URLs")
 def test_the_scale_out_config_is_valid(config_of):
     assert config_of(Rendered(SCALE_OUT)).storage.state.get_secret_value() == SCALE_OUT["env"][0]["value"]
 

@@ -5,7 +5,9 @@ doing the same work. On SQLite there is one process, whose share is everything, 
 """
 
 import contextlib
+import os
 import secrets
+import socket
 import threading
 import time
 import zlib
@@ -30,7 +32,7 @@ _HUNG_AFTER = 1800
 
 class Crew:
     def __init__(self, state: StateStore) -> None:
-        self._state, self._name = state, secrets.token_hex(8)
+        self._state, self._name = state, f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(4)}"
         self._replicas = [self._name]
         self._held: set[Lease] = set()
         self._joined = self._leaving = self._closed = False
@@ -83,7 +85,7 @@ class Crew:
         if not self._state.shared:
             return Lease(name, "")
         with self._state.write() as state:
-            lease = state.leases.take(name, secrets.token_hex(8))
+            lease = state.leases.take(name, f"{self._name}/{secrets.token_hex(8)}")
         if lease:
             self._held.add(lease)
         return lease

@@ -1,0 +1,9 @@
+import pytest
+
+import servers
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    with servers.postgresql() as server:
+        yield server
