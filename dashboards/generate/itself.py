@@ -33,7 +33,7 @@ def _standing() -> list[Json]:
         stat(
             "Disk free",
             f"min({select('disk_free_bytes')} / {select('disk_size_bytes')})",
-            "Where the data directory is.",
+            "Where the data directory is. Empty on scale-out.",
             unit="percentunit",
             decimals=0,
             steps=[(None, "red"), (0.05, "orange"), (0.25, "green")],
@@ -87,7 +87,7 @@ def _resources() -> list[Json]:
         for title, query, about, unit in (
             ("CPU", cpu, "100% is one core.", "percentunit"),
             ("Memory", memory, "Resident.", "bytes"),
-            ("Disk free", disk, "Where the data directory is.", "bytes"),
+            ("Disk free", disk, "Where the data directory is. Empty on scale-out.", "bytes"),
             ("Scrape time", scrape, "Prometheus gives up after 10 seconds by default.", "s"),
         )
     ]

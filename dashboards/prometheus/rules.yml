@@ -45,7 +45,8 @@ groups:
           # Driftline serves the runbook, so this alert carries its own steps, and links to Prometheus.
           description: >-
             Read the scrape error on Prometheus's targets page. Connection refused: start Driftline and read its log.
-            401 or 403: Prometheus needs a read token. 503: the state store cannot be read, so check the disk.
+            401 or 403: Prometheus needs a read token. 503: the state store cannot be read, so check the disk,
+            or PostgreSQL.
           runbook_url: "{{ $externalURL }}/targets"
 
       # A crash loop resets the clocks of both its neighbours here.

@@ -76,7 +76,8 @@ tests:
               summary: Driftline is down, so models are not being watched
               description: >-
                 Read the scrape error on Prometheus's targets page. Connection refused: start Driftline and read its log.
-                401 or 403: Prometheus needs a read token. 503: the state store cannot be read, so check the disk.
+                401 or 403: Prometheus needs a read token. 503: the state store cannot be read, so check the disk,
+                or PostgreSQL.
               runbook_url: https://prometheus.example/targets
       - {eval_time: 59m, alertname: DriftlineAlert, exp_alerts: *forwarded}
       - {eval_time: 60m, alertname: DriftlineAlert}

@@ -23,7 +23,8 @@ PROGRAMS = ("webhook", "alertmanager")
 
 
 class Installation(Protocol):
-    config: Config
+    @property
+    def config(self) -> Config: ...
 
     @property
     def base_url(self) -> str | None: ...

@@ -71,11 +71,11 @@ class Evaluation:
             episodes = [*(self._explained(episode, judged) for episode in backlog.closed), *still_open.values()]
         status = self._status(self._findings(rebuilt))
         with context.state.write() as state:
-            if caught_up:
-                self._lifecycle.reconcile(state, self._source, walk.settings, episodes, backlog, context.now)
             if context.replay_end is None:
                 self._save(state, resumed, saves | {position: packing.pack(walk.memory)})
             state.sources.set(self._source, progress=progress.stored(), status=status)
+            if caught_up:  # Last, since from here to the commit other replicas wait to change any alert.
+                self._lifecycle.reconcile(state, self._source, walk.settings, episodes, backlog, context.now)
         return due if caught_up else context.now
 
     def _new_backlog(self) -> Backlog:

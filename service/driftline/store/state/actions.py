@@ -49,8 +49,8 @@ class Actions:
         if before is not None:
             query = query.where(actions.c.number < before)
         return [
-            Entry(number, Source.from_key(source), alert, incident, check, Action(*action))
-            for number, source, alert, incident, check, *action in self._connection.execute(
-                query.order_by(actions.c.number.desc()).limit(limit)
+            Entry(
+                r.number, Source.from_key(r.source), r.alert, r.incident, r.check, Action(r.kind, r.at, r.by, r.comment)
             )
+            for r in self._connection.execute(query.order_by(actions.c.number.desc()).limit(limit))
         ]

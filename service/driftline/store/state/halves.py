@@ -68,7 +68,7 @@ class Halves:
 
     def add(self, given: Sequence[Half]) -> int:
         """Gives the weight added. A half that comes twice is kept once."""
-        records = []
+        records: list[dict[str, Any]] = []
         # In order of their keys, so that two replicas that were sent the same halves cannot deadlock.
         for _, half in sorted({tuple(half.key.values()): half for half in given}.items()):
             rows = json.dumps(half.rows, separators=(",", ":")).encode()
@@ -79,8 +79,8 @@ class Halves:
 
     def remove(self, given: Sequence[Half]) -> None:
         if given:
-            same = (column == bindparam(column.name) for column in halves.primary_key)
-            self._connection.execute(delete(halves).where(*same), [half.key for half in given])
+            same: dict[str, Any] = {column.name: bindparam(column.name) for column in halves.primary_key}
+            self._connection.execute(delete(halves).filter_by(**same), [half.key for half in given])
 
     def ready(self, arrived_by: int, overdue_by: int) -> list[list[Half]]:
         """The halves of some of the calls whose response has its request, or is overdue."""
@@ -124,7 +124,8 @@ class Halves:
         return int(self._connection.scalar(select(func.sum(halves.c.weight))) or 0)
 
     def oldest(self) -> int | None:
-        return self._connection.scalar(select(func.min(halves.c.arrived)))
+        arrived: int | None = self._connection.scalar(select(func.min(halves.c.arrived)))
+        return arrived
 
     def erase(self, source: Source, ids: Collection[str]) -> int:
         """Takes the rows with these ids out of both halves of their calls. Gives how many there were."""
