@@ -19,7 +19,7 @@ from harness import print_table, use_one_thread
 from driftline.times import DAY, SECOND
 
 TARGETS = {"json": 0.75, "arrow": 0.6, "single": 0.4}
-ROUND_ROWS, ROUND_SECONDS, CONNECTIONS = 100_000, 3, 64
+ROUND_ROWS, IN_A_ROW, ROUND_SECONDS, CONNECTIONS = 100_000, 10, 3, 64
 # Every request has an id of its own and no timestamp, which is the kind of row that is dearest to tell from a retry.
 _SCRIPT = """
 local count = 0
@@ -33,17 +33,17 @@ end
 
 def batches(ours: Server, bare: Server, name: str, turn: int, size: int) -> np.ndarray:
     """Rows and CPU seconds, for each of the two."""
-    content_type, spent = JSON if name == "json" else ARROW, []
+    content_type, accepted = JSON if name == "json" else ARROW, 0
     times = time.time_ns() // 1000 + np.arange(ROUND_ROWS) - SECOND
     table = rows(turn * ROUND_ROWS, times)
     bodies = [body(table[start : start + size], content_type) for start in range(0, ROUND_ROWS, size)]
-    for server, route in ((ours, f"/v1/models/{name}/predictions"), (bare, f"/{name}")):
-        began = server.cpu()
-        assert sum(server.send(route, content, content_type) for content in bodies) == ROUND_ROWS
-        if server is ours:
-            ours.evaluate()
-        spent.append((ROUND_ROWS, server.cpu() - began))
-    return np.array(spent)
+    began = np.array([ours.cpu(), bare.cpu()])
+    for first in range(0, len(bodies), IN_A_ROW):
+        for server, route in ((ours, f"/v1/models/{name}/predictions"), (bare, f"/{name}")):
+            accepted += sum(server.send(route, content, content_type) for content in bodies[first : first + IN_A_ROW])
+    ours.evaluate()
+    assert accepted == 2 * ROUND_ROWS
+    return np.column_stack([[ROUND_ROWS] * 2, [ours.cpu(), bare.cpu()] - began])
 
 
 def single_rows(ours: Server, bare: Server, turn: int, folder: Path) -> np.ndarray:

@@ -59,6 +59,7 @@ class Admission:
 
 async def _in_time(receive: Receive) -> Message:
     try:
-        return await asyncio.wait_for(receive(), _STALL_SECONDS)
+        async with asyncio.timeout(_STALL_SECONDS):
+            return await receive()
     except TimeoutError:
         raise HTTPException(408, f"the body stopped coming for {_STALL_SECONDS} seconds") from None

@@ -1,4 +1,4 @@
-"""Takes small posts of predictions and labels past FastAPI's routing, which costs more than storing a row does.
+"""Takes JSON posts of predictions and labels past FastAPI's routing, which costs more than storing a row does.
 
 Only a request that its route would accept comes this way. Any other goes on, and gets the route's own refusal.
 """
@@ -14,9 +14,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftline.api import problems
 from driftline.api.access import Caller
-from driftline.api.admission import SMALL_BYTES
 from driftline.api.intake import Upload
-from driftline.ingest import BadInput, check_name
+from driftline.ingest import MAX_BODY_BYTES, BadInput, check_name
 from driftline.ingest.formats import JSON
 from driftline.rows import Kind
 
@@ -31,7 +30,7 @@ class Shortcut:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = _ROUTE.fullmatch(scope["path"]) if scope.get("method") == "POST" else None
         headers = dict(reversed(scope["headers"])) if route else {}
-        if not route or not _is_small_json(headers) or not (caller := self._sender(headers, route[1])):
+        if not route or not _is_plain_json(headers) or not (caller := self._sender(headers, route[1])):
             return await self._app(scope, receive, send)
         try:
             key = headers.get(b"idempotency-key", b"").decode("latin-1")
@@ -50,18 +49,18 @@ class Shortcut:
         return None
 
 
-def _is_small_json(headers: dict[bytes, bytes]) -> bool:
+def _is_plain_json(headers: dict[bytes, bytes]) -> bool:
     return (
         headers.get(b"content-type", b"").partition(b";")[0] == b"application/json"
-        and 0 < int(headers.get(b"content-length", 0)) <= SMALL_BYTES
+        and 0 < int(headers.get(b"content-length", 0)) <= MAX_BODY_BYTES
         and b"content-encoding" not in headers
     )
 
 
 async def _body(receive: Receive) -> bytes:
-    body = b""
+    chunks = []
     while (message := await receive())["type"] == "http.request":
-        body += message.get("body", b"")
+        chunks.append(message.get("body", b""))
         if not message.get("more_body"):
-            return body
+            return b"".join(chunks)
     raise ClientDisconnect

@@ -21,6 +21,7 @@ from driftline.rows import Kind
 Shape: TypeAlias = tuple[tuple[str, "type | Shape"], ...]
 
 _FIELDS: dict[Any, Any] = {str: str, bool: bool, int: int | float, float: int | float, type(None): str | int | float}
+_TYPES = {str: pa.string(), float: pa.float64()}
 _FIRST_ROW_BYTES = 1 << 16
 _MOST_CELLS = 2_000_000
 
@@ -87,5 +88,5 @@ def _columns(rows: Sequence[Any], shape: Shape, prefix: str = "") -> Iterator[tu
             yield from _columns(cells, inner, f"{name}.")
         else:
             # Arrow refuses text among numbers, and an integer that the column's type cannot hold exactly.
-            array = pa.array(cells, pa.string() if inner is str else None)
+            array = pa.array(cells, _TYPES.get(inner))
             yield prefix + name, array.cast(pa.string()) if array.type == pa.null() else array
