@@ -3,12 +3,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from driftline.store.events.index import Entries, IdIndex
+from driftline.store.events.embedded.index import Entries, IdIndex
 
 
 @pytest.mark.parametrize("folder", ["", "missing, as if the disk were full"])
 def test_every_row_of_an_id_is_found_however_the_runs_have_merged(tmp_path, monkeypatch, folder):
-    monkeypatch.setattr("driftline.store.events.index._MOST_IN_MEMORY", 100)
+    monkeypatch.setattr("driftline.store.events.embedded.index._MOST_IN_MEMORY", 100)
     random = np.random.default_rng(0)
     ids = random.integers(0, 2**64, 3000, np.uint64)
     ids[:2] = 0, 2**64 - 1

@@ -1,302 +1,172 @@
-"""The DuckDB file: its format, and the catalogue of each model's tables and columns."""
+"""What the event store needs of a database. Every rule and statistic is written once, on top of this.
 
-import contextlib
-import shutil
-import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+The large tables are read through a `Scan`. The small ones are read and changed with plain SQL, by `ask`:
+`model_columns`, `reference_parts`, `active_references`, `events`, `refusals` and `requests`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-import duckdb
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
 
-from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA, TEXT
+from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA
 from driftline.sources import MAX_MODELS, Source
-from driftline.store.errors import LimitReached, StoreUnavailable
-from driftline.store.events.appending import Appender
-from driftline.store.events.index import Numbers
-from driftline.store.events.lookups import Lookups
+from driftline.store.errors import LimitReached
+from driftline.store.events.digests import Digests, Numbers
+from driftline.store.events.queries import Columns, ModelTables, Scan, Span
+from driftline.times import DAY, FOREVER
 
-Relations = dict[str, pa.Table]
-"""Tables that a query may read under these names."""
+T = TypeVar("T")
 
-# Entry n takes a file from format n to n + 1. A released entry never changes.
-MIGRATIONS = [
-    """
-    CREATE TABLE models (id INTEGER, name VARCHAR);
-    CREATE TABLE model_columns (model INTEGER, position INTEGER, name VARCHAR);
-    CREATE TABLE reference_parts (model INTEGER, upload VARCHAR, part INTEGER, is_last BOOLEAN, arrived BIGINT);
-    CREATE TABLE active_references (model INTEGER, version VARCHAR, upload VARCHAR, by_column BOOLEAN, arrived BIGINT);
-    CREATE TABLE kpis (seq BIGINT, arrived BIGINT, name VARCHAR, id VARCHAR, timestamp BIGINT, value DOUBLE);
-    CREATE TABLE events (seq BIGINT, arrived BIGINT, model VARCHAR, timestamp BIGINT, kind VARCHAR, text VARCHAR);
-    CREATE TABLE refusals (model INTEGER, arrived BIGINT, field VARCHAR, rows BIGINT);
-    CREATE TABLE requests (key VARCHAR, model INTEGER, arrived BIGINT);
-    """
-]
+Fact = Literal["label", "version", "refusals", "labels"]
+"""That some prediction came with a label, named a version, or was refused; or that labels came by themselves."""
+Needs = Mapping[str, Sequence[str] | None]
+"""Models, each with the columns that it must have; or with None, if it is not to be created."""
 
-STORAGE_ERRORS = (
-    duckdb.IOException,
-    duckdb.TransactionException,
-    duckdb.OutOfMemoryException,
-    duckdb.FatalException,
-    duckdb.ConnectionException,
-)
-
-_OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
-_ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
-# DuckDB fills whatever it is allowed with its cache. A query holds a block or two of each column that it touches.
-_MEGABYTES, _MEGABYTES_A_COLUMN, _IDLE_MEGABYTES = 176, 0.6, 8
-_EMBEDDING_COLUMNS = 600  # A step of a query holds 2,048 rows, which is 32 MB of the longest embeddings.
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
-    "threads": 1,
-    # A commit that also checkpoints can fail with its rows stored. `checkpoint` runs once the senders are answered.
-    "checkpoint_threshold": "1TB",
-    "allocator_bulk_deallocation_flush_threshold": "32MB",
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-}
+ALWAYS = (-FOREVER, FOREVER)
+KEYS_KEPT = 7 * DAY
 
 
-@dataclass(frozen=True)
-class ModelTables:
-    """Users' names never reach SQL: tables and columns are numbered, which also keeps `Age` apart from `age`."""
+class Reader(ABC):
+    @abstractmethod
+    def select(self, scan: Scan, columns: Columns, tail: str = "") -> pa.Table:
+        """`tail` groups, orders and limits. It cannot use the columns' names, and a minimum of no rows may be 0."""
 
-    id: int
-    columns: dict[str, str] = field(default_factory=dict)
+    @abstractmethod
+    def matching(
+        self, scan: Scan, columns: Columns, hashes: Digests, span: Span = ALWAYS, marks: Digests | None = None
+    ) -> pa.Table | None:
+        """The predictions or labels with these id hashes, if there are any, by way of an index. It may give more.
 
-    @property
-    def predictions(self) -> str:
-        return f"predictions_{self.id}"
+        Rows outside the `span`, and predictions whose identity is none of the `marks`, may be left out.
+        """
 
-    @property
-    def reference(self) -> str:
-        return f"reference_{self.id}"
+    @abstractmethod
+    def ask(self, statement: str, *values: Any) -> list[Any]:
+        """Each `?` takes a value."""
 
-    @property
-    def labels(self) -> str:
-        return f"labels_{self.id}"
+    def one(self, scan: Scan, *figures: str) -> list[Any]:
+        found = self.select(scan, {str(place): figure for place, figure in enumerate(figures)})
+        return [column[0].as_py() for column in found.columns]
+
+    def count(self, scan: Scan) -> int:
+        return int(self.one(scan, "count(*)")[0])
 
 
-class Database:
-    """Any thread may read; only the writer's thread calls the methods that change things."""
+class Transaction(Reader):
+    """Sees its own changes, except through `matching`. Others see all of them or none."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._scratch = path and path.with_name(f"{path.name}.index")
-        self._width = 0
-        self._users, self._turnstile = 0, threading.RLock()
-        self.open()
+    models: dict[str, ModelTables]
+    last: int
+    """No row of these models has a higher number. Whoever numbers rows moves it on."""
+    newest: dict[Source, int]
+    """What is put here becomes these sources' newest number."""
 
-    def open(self) -> None:
-        self._root = duckdb.connect(config=_SETTINGS)
-        try:
-            # Small row groups keep a checkpoint, and so the worst write stall, short.
-            location = str(self._path or ":memory:").replace("'", "''")
-            self._root.execute(f"ATTACH '{location}' AS driftline (ROW_GROUP_SIZE 16384)")
-            if self._path:
-                self._root.execute("SET temp_directory = ?", [f"{self._path}.tmp"])
-            self._allow_memory()
-            self._migrate()
-            if self._scratch:
-                shutil.rmtree(self._scratch, ignore_errors=True)  # A kill can leave a file there.
-                self._scratch.mkdir(exist_ok=True)
-        except (duckdb.Error, StoreUnavailable, OSError) as error:
-            self._root.close()
-            held = "lock" in str(error)
-            raise StoreUnavailable(f"{self._path}: {'in use by another process' if held else error}") from None
-        self.rows_changed()
-        self._load()
+    @abstractmethod
+    def append(self, scan: Scan, rows: pa.Table) -> None:
+        """Predictions come with one more column, their `mark`."""
 
-    def rows_changed(self) -> None:
-        """Call it after committing a change other than a write, such as an erasure."""
-        self.lookups = Lookups(self.batches, self._scratch)
-        self._appender: Appender | None = None
+    @abstractmethod
+    def record(self, table: str, rows: pa.Table) -> None:
+        """Adds to a small table."""
 
-    def close(self) -> None:
-        self._root.close()
+    @abstractmethod
+    def remove(self, scan: Scan) -> None:
+        """The condition must be true or false of every row, never null."""
 
-    def mend(self) -> bool:
-        """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
-        with contextlib.suppress(StoreUnavailable), self.cursor() as db:
-            return bool(db.execute("SELECT version FROM format").fetchall())
-        with contextlib.suppress(StoreUnavailable):
-            self.close()
-            self.open()
-            return True
-        return False
+    def shred(self) -> None:
+        """What this transaction removes should leave the disk soon, if the database would put that off."""
 
-    def release_cache(self) -> None:
-        with self._turnstile:
-            if not self._users:
-                with contextlib.suppress(*STORAGE_ERRORS):  # It cannot be lowered while more is in use.
-                    self._root.execute(f"SET memory_limit = '{_IDLE_MEGABYTES}MB'")
-                self._allow_memory()
+    @abstractmethod
+    def known_keys(self, keys: list[str], now: int) -> set[str]:
+        """Those of them that `requests` has held since `KEYS_KEPT` ago."""
 
-    def make_room(self, columns: int = 0, embeddings: bool = False) -> None:
-        """Allows DuckDB the memory that the widest table needs."""
-        if (width := columns + _EMBEDDING_COLUMNS * embeddings) > self._width:
-            self._width = width
-            self._allow_memory()
+    @abstractmethod
+    def note(self, model: int, facts: Sequence[Fact] = ()) -> None:
+        """These are true from now on; and without any, what was `remembered` of the model no longer holds."""
 
-    def _allow_memory(self) -> None:
-        self._root.execute(f"SET memory_limit = '{_MEGABYTES + _MEGABYTES_A_COLUMN * self._width:.0f}MB'")
+    @abstractmethod
+    def forget_columns(self, model: str, names: set[str]) -> None: ...
 
-    def log_bytes(self) -> int:
-        """The size of the write-ahead log, which a checkpoint empties."""
-        try:
-            return Path(f"{self._path}.wal").stat().st_size
-        except FileNotFoundError:
-            return 0
-
-    def checkpoint(self) -> None:
-        with self.cursor() as db:
-            db.execute("CHECKPOINT")
-
-    @contextlib.contextmanager
-    def cursor(self, relations: Relations | None = None) -> Iterator[DuckDBPyConnection]:
-        with self._turnstile:
-            self._users += 1
-        try:
-            with self._root.cursor() as cursor:
-                cursor.execute("USE driftline")
-                for name, table in (relations or {}).items():
-                    cursor.register(name, table)
-                yield cursor
-        except STORAGE_ERRORS as error:
-            raise StoreUnavailable(f"the event store failed: {error}") from error
-        finally:
-            with self._turnstile:
-                self._users -= 1
-
-    def table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
-        with self.cursor(relations) as db:
-            return db.sql(query, params=values or None).to_arrow_table()
-
-    def rows(self, table: str, columns: Sequence[str], seqs: Numbers) -> pa.Table:
-        query = f"SELECT {', '.join(dict.fromkeys(columns))} FROM {table} SEMI JOIN wanted USING (seq)"
-        return self.table(query, relations={"wanted": pa.table({"seq": seqs})})
-
-    def has(self, tables: ModelTables, what: Literal["label", "version", "refusals"]) -> bool:
-        """Whether any prediction came with a label, named a version, or was refused."""
-        rows = (
-            f"refusals WHERE model = {tables.id}"
-            if what == "refusals"
-            else f"{tables.predictions} WHERE {what} NOT NULL"
-        )
-        return self.lookups.fact(tables.id, what, lambda: bool(self.table(f"SELECT 1 FROM {rows} LIMIT 1")))
-
-    def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
-        with self.cursor(relations) as db:
-            reader: Any = db.sql(query).to_arrow_reader(rows)
-            for batch in reader:
-                yield pa.Table.from_batches([batch])
-
-    @contextlib.contextmanager
-    def transaction(self) -> Iterator[DuckDBPyConnection]:
-        with self.cursor() as cursor:  # Closing it rolls back whatever was not committed.
-            cursor.begin()
-            yield cursor
-            cursor.commit()
-
-    @contextlib.contextmanager
-    def appending(self) -> Iterator[Appender]:
-        """A transaction on a connection that is kept for as long as nothing fails."""
-        appender, self._appender = self._appender or Appender(self._root.cursor().execute("USE driftline")), None
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(appender.db.close)
-            appender.db.begin()
-            yield appender
-            appender.db.commit()
-            on_failure.pop_all()
-        self._appender = appender
-
-    def _migrate(self) -> None:
-        with self.transaction() as db:
-            db.execute("CREATE TABLE IF NOT EXISTS format AS SELECT 0 AS version")
-            [(version,)] = db.execute("SELECT version FROM format").fetchall()
-            if version > len(MIGRATIONS):
-                raise StoreUnavailable("written by a newer release of Driftline; upgrade to open it")
-            for step in MIGRATIONS[version:]:
-                db.execute(step)
-                db.execute("UPDATE format SET version = version + 1")
-
-    def _load(self) -> None:
-        with self.cursor() as db:
-            tables = {id_: ModelTables(id_) for (id_,) in db.execute("SELECT id FROM models").fetchall()}
-            # The column of a feature that was erased stays, without a name.
-            named = "SELECT * FROM model_columns WHERE name IS NOT NULL ORDER BY position"
-            for model, position, name in db.execute(named).fetchall():
-                tables[model].columns[name] = f"c{position}"
-            self.models = {name: tables[id_] for id_, name in db.execute("SELECT id, name FROM models").fetchall()}
-            seen = db.execute("SELECT model, list(text) FROM events WHERE kind = 'version' GROUP BY model").fetchall()
-            self.versions: dict[str, frozenset[str]] = {model: frozenset(names) for model, names in seen}
-            kpis = db.execute("SELECT name, max(seq) FROM kpis GROUP BY name").fetchall()
-            self.newest: dict[Source, int] = {Source("kpi", name): seq for name, seq in kpis}
-            """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
-            for name, model in self.models.items():
-                both = f"SELECT max(seq) AS seq FROM {model.predictions} UNION ALL SELECT max(seq) FROM {model.labels}"
-                [(seq,)] = db.execute(f"SELECT coalesce(max(seq), 0) FROM ({both})").fetchall()
-                self.newest[Source("model", name)] = seq
-                vectors = (f"SELECT 1 FROM {t} WHERE embedding NOT NULL" for t in (model.predictions, model.reference))
-                embedded = db.execute(f"{' UNION ALL '.join(vectors)} LIMIT 1").fetchall()
-                self.make_room(len(model.columns), bool(embedded))
-
-    def prepare(self, name: str, columns: list[str]) -> None:
-        """Make sure that a model exists and has these feature and probability columns."""
-        known = self.models.get(name)
-        if known is None and len(self.models) >= MAX_MODELS:
-            raise LimitReached(f"there are already {MAX_MODELS:,} models, which is the limit; delete one first")
-        tables = known or ModelTables(max((model.id for model in self.models.values()), default=0) + 1)
-        added = [column for column in columns if column not in tables.columns]
-        if known and not added:
-            return
-        _check_width([*tables.columns, *added])
-        with self.cursor() as db:
-            [(taken,)] = db.execute("SELECT count(*) FROM model_columns WHERE model = ?", [tables.id]).fetchall()
-        positions = dict(enumerate(added, taken))
-        definitions = [f"c{at} {'VARCHAR' if c.startswith(TEXT) else 'DOUBLE'}" for at, c in positions.items()]
-        with self.transaction() as db:
-            if known:
-                for table in (tables.predictions, tables.reference):
-                    db.execute("".join(f"ALTER TABLE {table} ADD COLUMN {column};" for column in definitions))
-            else:
-                rest = ", ".join([_OUTPUTS, *definitions])
-                db.execute("INSERT INTO models VALUES (?, ?)", [tables.id, name])
-                db.execute(f"CREATE TABLE {tables.predictions} ({_ROW}, id_hash UBIGINT, content UBIGINT, {rest})")
-                db.execute(f"CREATE TABLE {tables.reference} ({_ROW}, upload VARCHAR, {rest})")
-                db.execute(f"CREATE TABLE {tables.labels} ({_ROW}, id_hash UBIGINT, label VARCHAR)")
-            if added:
-                db.execute("INSERT INTO model_columns SELECT ?, unnest(?), unnest(?)", [tables.id, [*positions], added])
-        grown = tables.columns | {column: f"c{at}" for at, column in positions.items()}
-        self.models = self.models | {name: replace(tables, columns=grown)}
-        self.newest = {Source("model", name): 0} | self.newest
-        if known:
-            # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
-            with contextlib.suppress(StoreUnavailable):
-                self.checkpoint()
-
+    @abstractmethod
     def drop(self, source: Source) -> None:
-        with self.transaction() as db:
-            if source.kind == "kpi":
-                db.execute("DELETE FROM kpis WHERE name = ?", [source.name])
-            elif tables := self.models.get(source.name):
-                for table in (tables.predictions, tables.reference, tables.labels):
-                    db.execute(f"DROP TABLE {table}")
-                for table in ("model_columns", "reference_parts", "active_references", "refusals", "requests"):
-                    db.execute(f"DELETE FROM {table} WHERE model = ?", [tables.id])
-                db.execute("DELETE FROM events WHERE model = ?", [source.name])
-                self.versions.pop(source.name, None)
-                db.execute("DELETE FROM models WHERE id = ?", [tables.id])
-        self.rows_changed()
-        self.models = {name: tables for name, tables in self.models.items() if Source("model", name) != source}
-        self.newest = {other: seq for other, seq in self.newest.items() if other != source}
+        """Its rows in the large tables, and its name."""
 
 
-def _check_width(columns: list[str]) -> None:
+class Database(Reader):
+    writers = 1
+    """How many transactions of one process may be under way at once."""
+
+    @abstractmethod
+    def text(self, value: str) -> str:
+        """An expression for this text, in which none of its characters appears."""
+
+    @abstractmethod
+    def quotient(self, number: str, divisor: int) -> str: ...
+
+    @abstractmethod
+    def digest(self, number: str) -> str:
+        """What `digests.of_bytes` gives for the number's digits."""
+
+    @abstractmethod
+    def tables(self, model: str) -> ModelTables:
+        """A KeyError if there is no such model."""
+
+    @abstractmethod
+    def newest(self) -> dict[Source, int]: ...
+
+    @abstractmethod
+    def has(self, tables: ModelTables, fact: Fact) -> bool:
+        """It spares queries, and may stay true after the rows have gone."""
+
+    @abstractmethod
+    def batches(self, rows: int, *parts: tuple[Scan, Columns]) -> Iterator[pa.Table]:
+        """Each part's rows in the order of their numbers, at most so many at a time."""
+
+    @abstractmethod
+    def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
+        """For each row that `matching` would give, a hash that finds it again, and its number."""
+
+    @abstractmethod
+    def writing(self, needs: Needs, kpis: bool) -> AbstractContextManager[Transaction]:
+        """Keeps other writers out of these models, and with `kpis` out of KPIs and events."""
+
+    @abstractmethod
+    def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
+        """Gives a function that writes a new file of the store as it is now, however it changes meanwhile."""
+
+    @abstractmethod
+    def ping(self) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def remembered(self, model: int, name: str, read: Callable[[], T]) -> T:
+        """Only a database that hears of every write can remember anything."""
+        return read()
+
+    def rest(self, idle: bool) -> None:
+        """Called by each writer after a commit, and every few seconds while it is `idle`."""
+
+    def floor(self, column: str, grain: int) -> str:
+        return self.quotient(f"{column} + {FOREVER // grain * grain}", grain)  # Rounding to zero is wrong before 1970.
+
+    def stream(self, source: Source) -> Scan:
+        """A model's predictions, or a KPI's points."""
+        if source.kind == "kpi":
+            return Scan("kpis").where(f"name = {self.text(source.name)}")
+        return self.tables(source.name).predictions
+
+
+def check_room(models: int) -> None:
+    if models >= MAX_MODELS:
+        raise LimitReached(f"there are already {MAX_MODELS:,} models, which is the limit; delete one first")
+
+
+def check_width(columns: list[str]) -> None:
     classes = sum(column.startswith(PROBA) for column in columns)
     features = len({column.partition(":")[2] for column in columns if not column.startswith(PROBA)})
     for count, limit, what in ((features, MAX_FEATURES, "features"), (classes, MAX_CLASSES, "classes in proba")):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Digests = NDArray[np.uint64]
+Numbers = NDArray[np.int64]
 
 
 def of_bytes(values: Iterable[bytes]) -> Digests:
@@ -32,7 +33,7 @@ def of_rows(table: pa.Table) -> Digests:
     total = np.zeros(table.num_rows, np.uint64)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count < len(column):
-            cells = _mixed(_bits(column) ^ _salt(name))
+            cells = mixed(_bits(column) ^ _salt(name))
             total += cells * column.is_valid().to_numpy() if column.null_count else cells
     return total
 
@@ -46,6 +47,14 @@ def of_identities(hashes: Digests, predictions: pa.Table) -> Digests:
     if content.null_count == len(content):
         return dated
     return np.where(content.is_valid().to_numpy(), content.fill_null(0).to_numpy(), dated)
+
+
+def ranges(starts: Numbers, counts: Numbers) -> Numbers:
+    """
+    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
+    [5, 6, 0, 1, 2]
+    """
+    return np.asarray(np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
 def _bits(column: pa.ChunkedArray) -> Digests:
@@ -65,7 +74,7 @@ def _salt(name: str) -> np.uint64:
     return np.uint64(of_bytes([name.encode()])[0])
 
 
-def _mixed(bits: Digests) -> Digests:
+def mixed(bits: Digests) -> Digests:
     """SplitMix64's finaliser, so that a sum of cells does not cancel out."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB

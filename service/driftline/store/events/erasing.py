@@ -1,15 +1,20 @@
 """Takes rows out of the event store, and with them whatever only they had brought."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
-from duckdb import DuckDBPyConnection
+import numpy as np
+import pyarrow as pa
 
 from driftline.sources import Source
-from driftline.store.events.database import Database, ModelTables
-from driftline.store.events.queries import Span, within
+from driftline.store.events.database import Database, Reader, Transaction
+from driftline.store.events.digests import Numbers
+from driftline.store.events.queries import ModelTables, Scan, Span, in_set, within
+from driftline.store.events.storing import VERSION_EVENT, record_firsts
 from driftline.times import FOREVER
+
+_AT_ONCE = 10_000
 
 Rows = Literal["predictions", "labels", "reference", "points"]
 
@@ -27,109 +32,102 @@ class Selection:
 
 @dataclass(frozen=True)
 class Chosen:
-    """The part of one table that is to go."""
+    """One source's rows in one table, and the part of them that is to go."""
 
-    table: str
-    mine: str
-    """Picks the source's rows."""
+    mine: Scan
     which: str
     """Is true or false of each of them, never null."""
-    values: dict[str, Any]
-
-    def needs(self, query: str) -> dict[str, Any]:
-        """DuckDB refuses a parameter that the query does not use."""
-        return {name: value for name, value in self.values.items() if f"${name}" in query}
-
-    def ask(self, db: DuckDBPyConnection, query: str) -> list[Any]:
-        return db.execute(query, self.needs(query)).fetchall()
 
     @property
-    def going(self) -> str:
-        return f"{self.table} WHERE {self.mine} AND {self.which}"
+    def going(self) -> Scan:
+        return self.mine.where(self.which)
 
 
 def choose(database: Database, source: Source, selection: Selection) -> dict[Rows, Chosen]:
-    values = {"name": source.name, "ids": list(selection.ids or ())}
+    scans: dict[Rows, Scan] = {"points": database.stream(source)}
+    if source.kind == "model":
+        tables = database.tables(source.name)
+        scans = {"predictions": tables.predictions, "labels": tables.labels, "reference": tables.reference}
+        if selection.ids is None:
+            scans = {"labels": tables.labels} if selection.labels else {"predictions": tables.predictions}
     if selection.ids is not None:
-        which = "(id IS NOT NULL AND id IN (SELECT unnest($ids::VARCHAR[])))"
-    else:
-        which = within("arrived" if selection.by_arrival else "coalesce(timestamp, arrived)", [selection.span])
-    if source.kind == "kpi":
-        return {"points": Chosen("kpis", "name = $name", which, values)}
-    tables = database.models[source.name]
-    kinds: list[Rows] = ["labels"] if selection.labels else ["predictions"]
-    kinds = kinds if selection.ids is None else ["predictions", "labels", "reference"]
-    return {kind: Chosen(getattr(tables, kind), "true", which, values) for kind in kinds}
+        ids, which = pa.array(selection.ids, pa.string()), f"(id IS NOT NULL AND {in_set('id', 'erased_ids')})"
+        return {kind: Chosen(scan.where(erased_ids=ids), which) for kind, scan in scans.items()}
+    return {
+        kind: Chosen(scan, within("arrived" if selection.by_arrival else scan.time, [selection.span]))
+        for kind, scan in scans.items()
+    }
 
 
-def erase(database: Database, source: Source, selection: Selection) -> dict[Rows, int]:
-    """Runs on the writer's thread."""
+def erase(database: Database, db: Transaction, source: Source, selection: Selection) -> dict[Rows, int]:
     chosen = choose(database, source, selection)
-    tables = database.models[source.name] if source.kind == "model" else None
-    with database.transaction() as db:
+    tables = db.models[source.name] if source.kind == "model" else None
+    erased = {kind: db.count(part.going) for kind, part in chosen.items()}
+    touched: set[str] = set()
+    versions: list[str] = []
+    for kind, part in chosen.items():
         if selection.ids is None:  # Rows erased by id are not wanted back, so their retries stay retries.
-            for kind, part in chosen.items():
-                _forget_requests(db, kind, part, tables, selection)
-        touched: set[str] = set()
-        for kind, part in chosen.items():
+            _forget_requests(db, kind, part, selection)
+        if erased[kind]:
             if tables and kind != "labels":
-                touched.update(filled_columns(db, tables, part.going, part.needs(part.going)))
-        versions = _take_versions(db, chosen["predictions"]) if "predictions" in chosen else []
-        erased = {kind: part.ask(db, f"DELETE FROM {part.going}")[0][0] for kind, part in chosen.items()}
-        if tables:
-            lost = _restore_versions(db, source.name, tables, versions)
-            tables = _without_empty_columns(db, tables, touched)
-    if tables:
-        database.models = database.models | {source.name: tables}
-        database.versions[source.name] = database.versions.get(source.name, frozenset()) - lost
-    database.rows_changed()
+                touched.update(filled_columns(db, tables, part.going))
+            if kind == "predictions":
+                versions = _take_versions(db, source.name, part.going)
+            db.remove(part.going)
+            db.shred()
+    if tables and versions:
+        left = tables.predictions.among("version", pa.array(versions))
+        columns = ["version", *(f"min({name})" for name in VERSION_EVENT[1:])]
+        record_firsts(db, source.name, db.select(left, columns, "GROUP BY version"))
+    if tables and touched:
+        among = tables.without(set(tables.columns) - touched)
+        filled = (filled_columns(db, among, scan) for scan in (tables.predictions, tables.reference))
+        db.forget_columns(source.name, touched.difference(*filled))
     return erased
 
 
-def filled_columns(
-    db: DuckDBPyConnection, tables: ModelTables, rows: str, values: dict[str, Any] | None = None
-) -> list[str]:
+def drop(_: Database, db: Transaction, source: Source) -> None:
+    if source.kind == "model" and (tables := db.models.get(source.name)):
+        for table in ("model_columns", "reference_parts", "active_references", "refusals", "requests"):
+            db.ask(f"DELETE FROM {table} WHERE model = ?", tables.id)
+        db.ask("DELETE FROM events WHERE model = ?", source.name)
+    db.drop(source)
+    db.shred()
+
+
+def filled_columns(db: Reader, tables: ModelTables, scan: Scan) -> list[str]:
     """The probability and feature columns in which any of these rows has a value."""
-    counts = ", ".join(f"count({column})" for column in ("*", *tables.columns.values()))
-    [(_, *filled)] = db.execute(f"SELECT {counts} FROM {rows}", values).fetchall()
+    _, *filled = db.one(scan, *(f"count({column})" for column in ("*", *tables.columns.values())))
     return [name for name, count in zip(tables.columns, filled, strict=True) if count]
 
 
-def _forget_requests(
-    db: DuckDBPyConnection, kind: Rows, part: Chosen, tables: ModelTables | None, selection: Selection
-) -> None:
+def _forget_requests(db: Transaction, kind: Rows, part: Chosen, selection: Selection) -> None:
     """So that the same file can be sent again; but not if that would double rows of it that stay and have no id."""
-    arrivals = f"SELECT arrived FROM {part.going}"
-    staying = f"SELECT arrived FROM {part.table} WHERE NOT ({part.mine} AND {part.which})"
-    model = f"model = {tables.id if tables else 0}"
-    part.ask(db, f"DELETE FROM requests WHERE {model} AND arrived IN ({arrivals} EXCEPT {staying} AND id IS NULL)")
-    if kind == "predictions":
-        came = within("arrived", [selection.span] if selection.by_arrival else [])
-        part.ask(db, f"DELETE FROM refusals WHERE {model} AND ({came} OR arrived IN ({arrivals} EXCEPT {staying}))")
+
+    def arrivals(scan: Scan) -> Numbers:
+        return np.asarray(db.select(scan, ["arrived"], "GROUP BY arrived ORDER BY arrived")[0].to_numpy())
+
+    def delete(table: str, times: Numbers) -> None:
+        for start in range(0, len(times), _AT_ONCE):
+            listed = ", ".join(map(str, times[start : start + _AT_ONCE]))
+            db.ask(f"DELETE FROM {table} WHERE model = {part.mine.model} AND arrived IN ({listed})")
+
+    if len(going := arrivals(part.going)):
+        staying = Scan(part.mine.table, part.mine.model).where(f"NOT ({part.going.condition})")
+        staying = staying.where(within("arrived", [(going[0], going[-1] + 1)]))
+        delete("requests", np.setdiff1d(going, arrivals(staying.where("id IS NULL"))))
+        if kind == "predictions":
+            delete("refusals", np.setdiff1d(going, arrivals(staying)))
+    if kind == "predictions" and selection.by_arrival:
+        db.ask(f"DELETE FROM refusals WHERE model = {part.mine.model} AND {within('arrived', [selection.span])}")
 
 
-def _take_versions(db: DuckDBPyConnection, predictions: Chosen) -> list[str]:
+def _take_versions(db: Transaction, model: str, going: Scan) -> list[str]:
     """Removes the event of each version whose first row is to go."""
-    firsts = f"model = $name AND kind = 'version' AND seq IN (SELECT seq FROM {predictions.going})"
-    return [name for (name,) in predictions.ask(db, f"DELETE FROM events WHERE {firsts} RETURNING text")]
-
-
-def _restore_versions(db: DuckDBPyConnection, model: str, tables: ModelTables, versions: list[str]) -> set[str]:
-    """Gives those that have no rows left."""
-    left = db.execute(
-        f"""INSERT INTO events SELECT min(seq), min(arrived), $1, min(timestamp), 'version', version
-        FROM {tables.predictions} WHERE list_contains($2::VARCHAR[], version) GROUP BY version RETURNING text""",
-        [model, versions],
-    )
-    return set(versions) - {name for (name,) in left.fetchall()}
-
-
-def _without_empty_columns(db: DuckDBPyConnection, tables: ModelTables, touched: set[str]) -> ModelTables:
-    """The physical column stays, so that a query under way still finds it."""
-    among = replace(tables, columns={name: tables.columns[name] for name in touched})
-    empty = touched.difference(*(filled_columns(db, among, table) for table in (tables.predictions, tables.reference)))
-    db.execute(
-        "UPDATE model_columns SET name = NULL WHERE model = ? AND list_contains(?::VARCHAR[], name)",
-        [tables.id, list(empty)],
-    )
-    return replace(tables, columns={name: at for name, at in tables.columns.items() if name not in empty})
+    events = "events WHERE model = ? AND kind = 'version'"
+    if not (names := dict(db.ask(f"SELECT seq, text FROM {events}", model))):
+        return []
+    firsts = db.select(going.among("seq", pa.array(list(names))), ["seq"])[0].to_pylist()
+    for seq in firsts:
+        db.ask(f"DELETE FROM {events} AND seq = ?", model, seq)
+    return [names[seq] for seq in firsts]

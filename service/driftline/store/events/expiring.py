@@ -1,56 +1,46 @@
-"""Removes old rows a batch at a time, so that ingest never waits long. Both functions run on the writer's thread."""
+"""Removes old rows a batch at a time, so that ingest never waits long."""
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftline.sources import Source
-from driftline.store.events.database import Database, ModelTables
+from driftline.store.events.database import Database, Transaction
+from driftline.store.events.digests import Numbers
+from driftline.store.events.history import owners
+from driftline.store.events.queries import ModelTables
 from driftline.times import FOREVER
 
 _BATCH_ROWS = 200_000
 
 
-def expire(database: Database, source: Source, old: str) -> None:
+def expire(database: Database, db: Transaction, source: Source, old: str) -> None:
     """One batch of the predictions or KPI points for which `old` holds."""
-    with database.transaction() as db:
-        if source.kind == "kpi":
-            batch = f"SELECT seq FROM kpis WHERE name = ? AND {old} LIMIT {_BATCH_ROWS}"
-            db.execute(f"DELETE FROM kpis WHERE seq IN ({batch})", [source.name])
-        else:
-            tables = database.models[source.name]
-            rows = db.sql(f"SELECT seq, id_hash FROM {tables.predictions} WHERE {old} LIMIT {_BATCH_ROWS}")
-            db.register("expiring", pa.table(rows))
-            db.execute(f"DELETE FROM {tables.labels} WHERE seq IN ({_their_labels(tables)})")
-            db.execute(f"DELETE FROM {tables.predictions} WHERE {old} AND seq IN (SELECT seq FROM expiring)")
-    if source.kind == "model":
-        database.lookups.forget_index(tables.predictions)
-        database.lookups.forget_index(tables.labels)
+    scan, tables = database.stream(source).where(old), db.models.get(source.name)
+    labelled = tables and database.has(tables, "labels")
+    if rows := next(database.batches(_BATCH_ROWS, (scan, ["seq", "id_hash"] if labelled else ["seq"])), None):
+        if tables and labelled and len(labels := _their_labels(db, tables, rows)):
+            db.remove(tables.labels.among("seq", labels))
+        db.remove(scan.upto(pc.max(rows["seq"]).as_py()))
 
 
-def _their_labels(tables: ModelTables) -> str:
-    """Those that belong only to `expiring` predictions. Left behind, they would pass to others with the same id."""
-    same_ids = "id_hash IN (SELECT id_hash FROM expiring)"
-    return f"""
-        WITH p AS (
-            SELECT id, coalesce(version, '') AS lane, seq IN (SELECT seq FROM expiring) AS going,
-                CASE WHEN row_number() OVER (PARTITION BY id, version ORDER BY timestamp, seq) = 1
-                    THEN -{FOREVER} ELSE timestamp END AS since
-            FROM {tables.predictions} WHERE {same_ids}
-        ), l AS (
-            SELECT seq, id, lane, coalesce(timestamp, arrived) AS time
-            FROM {tables.labels} JOIN (SELECT DISTINCT id, lane FROM p) USING (id) WHERE {same_ids}
-        )
-        SELECT l.seq FROM l ASOF JOIN p ON l.id = p.id AND l.lane = p.lane AND l.time >= p.since
-        GROUP BY l.seq HAVING bool_and(going)"""
+def _their_labels(db: Transaction, tables: ModelTables, expiring: pa.Table) -> Numbers:
+    """Those that belong only to these predictions. Left behind, they would pass to others with the same id."""
+    columns = {"seq": "seq", "id": "id", "id_hash": "id_hash", "time": tables.labels.time}
+    if not (labels := db.select(tables.labels.among("id_hash", expiring["id_hash"].drop_null()), columns)):
+        return np.zeros(0, np.int64)
+    made = db.select(tables.predictions.among("id_hash", labels["id_hash"]), ["seq", "id", "timestamp", "version"])
+    label, row = owners(labels, labels["time"].to_numpy(), made)
+    staying = ~np.isin(made["seq"].to_numpy()[row], expiring["seq"].to_numpy())
+    return np.asarray(labels["seq"].to_numpy()[np.setdiff1d(label, label[staying])])
 
 
-def expire_leftovers(database: Database, model: str, before: int) -> None:
+def expire_leftovers(database: Database, db: Transaction, source: Source, before: int) -> None:
     """The record of refusals, and labels whose prediction never came."""
-    tables = database.models[model]
-    with database.transaction() as db:
-        db.execute(f"DELETE FROM refusals WHERE model = {tables.id} AND arrived < {before}")
-        [(labels,)] = db.execute(
-            f"""DELETE FROM {tables.labels} l WHERE arrived < {before} AND coalesce(timestamp, arrived) < {before}
-            AND NOT EXISTS (SELECT 1 FROM {tables.predictions} p WHERE p.id_hash = l.id_hash)"""
-        ).fetchall()
-    if labels:
-        database.lookups.forget_index(tables.labels)
+    tables = db.models[source.name]
+    db.ask(f"DELETE FROM refusals WHERE model = {tables.id} AND arrived < {before}")
+    old = tables.labels.during((-FOREVER, before)).where(f"arrived < {before}")
+    for labels in database.batches(_BATCH_ROWS, (old, ["seq", "id_hash"])) if database.has(tables, "labels") else ():
+        made = db.select(tables.predictions.among("id_hash", labels["id_hash"]), ["id_hash"], "GROUP BY id_hash")
+        if orphans := labels.filter(pc.invert(pc.is_in(labels["id_hash"], made[0].combine_chunks()))):
+            db.remove(tables.labels.among("seq", orphans["seq"]))

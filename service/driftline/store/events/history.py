@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.store.events.index import Numbers, ranges
+from driftline.store.events.digests import Numbers, ranges
 from driftline.times import DAY
 
 LABEL_COLUMNS = ["seq", "id", "timestamp", "arrived", "label"]
@@ -22,7 +22,7 @@ def label_history(labels: pa.Table, made: pa.Table, upto: int, columns: list[str
     labels = labels.filter(_numbers(labels, "seq") <= upto)
     made = made.filter(pc.is_in(made["id"], labels["id"].combine_chunks()).to_numpy() & (_numbers(made, "seq") <= upto))
     given_at = pc.coalesce(labels["timestamp"], labels["arrived"]).to_numpy()
-    label, row = _owners(labels, given_at, made)
+    label, row = owners(labels, given_at, made)
     made_at, own = _numbers(made, "timestamp"), np.flatnonzero(made["label"].is_valid().to_numpy())
 
     # An undated label counts from its arrival. But when it was uploaded along with old predictions, following them
@@ -67,7 +67,7 @@ def differences(old: pa.Table, new: pa.Table) -> pa.Table:
     return totals.select(["timestamp", "known"]).filter(_numbers(totals, "side_sum") != 0)
 
 
-def _owners(labels: pa.Table, given_at: Numbers, made: pa.Table) -> tuple[Numbers, Numbers]:
+def owners(labels: pa.Table, given_at: Numbers, made: pa.Table) -> tuple[Numbers, Numbers]:
     """Pairs of a label and its prediction: in each version, the latest up to the label's time, or else the first."""
     ids = made["id"].combine_chunks().dictionary_encode()
     versions = made["version"].combine_chunks().dictionary_encode("encode")

@@ -4,9 +4,6 @@ There is no primary key. The id index clears nearly every batch without a query;
 their real ids compared.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,88 +12,81 @@ import pyarrow.compute as pc
 
 from driftline.rows import Kind
 from driftline.store.events import digests, retries
-from driftline.store.events.appending import Appender
-from driftline.store.events.database import Database, ModelTables
-from driftline.store.events.index import Entries
+from driftline.store.events.database import Transaction
+from driftline.store.events.queries import ModelTables, Scan, Span, table_of, within
 from driftline.store.events.retries import Mask
 from driftline.times import FOREVER
 
 _BOOKKEEPING = ["seq", "arrived", "id"]
 
 
-@dataclass(frozen=True)
-class Inserter:
-    appender: Appender
-    database: Database
-    once_committed: list[Callable[[], None]] = field(default_factory=list)
-
-    def insert(self, kind: Kind, tables: ModelTables | None, batch: pa.Table, upload: str | None) -> Mask:
-        """Says which rows were new."""
-        if not batch.num_rows:
-            return np.zeros(0, bool)
-        if tables is None:
-            return self._plain(kind, _stamped(batch))
-        if kind == "reference":
-            batch = batch.append_column("upload", pa.repeat(upload, batch.num_rows))
-            return self._append(tables.reference, batch, np.ones(batch.num_rows, bool))
-        return self._labels(tables.labels, batch) if kind == "labels" else self._predictions(tables.predictions, batch)
-
-    def _plain(self, table: str, batch: pa.Table) -> Mask:
-        """KPI points and events are few, and their earlier copies are looked for by time."""
-        identity, key = (retries.KPI_POINTS, "id") if table == "kpis" else (retries.EVENTS, "text")
-        identified = (batch["id"].is_valid() if table == "kpis" else batch["stamped"]).to_numpy()
-        kept = np.ones(batch.num_rows, bool)
-        if identified.any():
-            first, last = _reach(batch)
-            query = f"FROM {table} SEMI JOIN batch USING ({key}) WHERE timestamp BETWEEN {first} AND {last}"
-            stored = self.database.table(query, relations={"batch": batch.select([key])})
-            kept = retries.new_rows(batch, stored, identity, identified)
-        return self._append(table, batch.drop_columns("stamped"), kept)
-
-    def _labels(self, table: str, batch: pa.Table) -> Mask:
-        hashes = digests.of_texts(batch["id"])
-        entries = Entries(hashes, batch["seq"].to_numpy(), np.zeros_like(hashes))
-        kept, alike = np.ones(batch.num_rows, bool), self.database.lookups.index(table).find(hashes).seqs
-        if len(alike) or _repeats(hashes):
-            kept = retries.new_labels(batch, self.database.rows(table, retries.LABEL_COLUMNS, alike))
-        self._index(table, entries.only(kept))
-        return self._append(table, batch.append_column("id_hash", pa.array(hashes)), kept)
-
-    def _predictions(self, table: str, batch: pa.Table) -> Mask:
-        hashes, named = digests.of_texts(batch["id"]), batch["id"].is_valid().to_numpy()
-        content = pa.nulls(batch.num_rows, pa.uint64())
-        if batch["timestamp"].null_count and named.any():
-            whole = hashes + digests.of_rows(batch.drop_columns(_BOOKKEEPING))
-            content = pa.array(whole, mask=batch["timestamp"].is_valid().to_numpy() | ~named)
-        batch = (
-            _stamped(batch).append_column("id_hash", pa.array(hashes, mask=~named)).append_column("content", content)
-        )
-        times = batch["timestamp"].to_numpy()
-        marks = digests.of_identities(hashes, batch)
-        entries = Entries(hashes, batch["seq"].to_numpy(), marks, (int(times.min()), int(times.max())))
-        found = self.database.lookups.index(table).find(hashes[named], _reach(batch))
-        kept, alike = np.ones(batch.num_rows, bool), found.seqs[np.isin(found.marks, marks) if len(found.seqs) else []]
-        if len(alike) or _repeats(marks[named]):
-            stored = self.database.rows(table, ["arrived", *chain(*retries.PREDICTIONS)], alike)
-            kept = retries.new_rows(batch, stored, retries.PREDICTIONS, named)
-        self._index(table, entries.only(named & kept))
-        return self._append(table, batch.drop_columns("stamped"), kept)
-
-    def _index(self, table: str, entries: Entries) -> None:
-        self.once_committed.append(partial(self.database.lookups.index(table).add, entries))
-
-    def _append(self, table: str, batch: pa.Table, kept: Mask) -> Mask:
-        if kept.any():
-            filled = [name for name, c in zip(batch.column_names, batch.columns, strict=True) if c.null_count < len(c)]
-            self.appender.append(table, batch.select(filled) if kept.all() else batch.select(filled).filter(kept))
-        return kept
+def insert(db: Transaction, kind: Kind, tables: ModelTables | None, batch: pa.Table, upload: str | None) -> Mask:
+    """Says which rows were new."""
+    if not batch.num_rows:
+        return np.zeros(0, bool)
+    if tables is None:
+        return (_kpi_points if kind == "kpis" else _events)(db, _stamped(batch))
+    if kind == "reference":
+        batch = batch.append_column("upload", pa.repeat(upload, batch.num_rows))
+        return _append(db, tables.reference, batch, np.ones(batch.num_rows, bool))
+    return _labels(db, tables.labels, batch) if kind == "labels" else _predictions(db, tables.predictions, batch)
 
 
-def _reach(batch: pa.Table) -> tuple[int, int]:
+def _kpi_points(db: Transaction, batch: pa.Table) -> Mask:
+    """They are few, as events are, and their earlier copies are looked for by time."""
+    kept, named = np.ones(batch.num_rows, bool), batch["id"].is_valid().to_numpy()
+    if named.any():
+        near = Scan("kpis").during(_reach(batch)).among("name", batch["name"].unique())
+        stored = db.select(near.among("id", batch["id"].drop_null()), ["arrived", *chain(*retries.KPI_POINTS)])
+        kept = retries.new_rows(batch, stored, retries.KPI_POINTS, named)
+    return _append(db, Scan("kpis"), batch.drop_columns("stamped"), kept)
+
+
+def _events(db: Transaction, batch: pa.Table) -> Mask:
+    kept, dated, columns = np.ones(batch.num_rows, bool), batch["stamped"].to_numpy(), ["arrived", *retries.EVENTS[0]]
+    if dated.any():
+        near = within("timestamp", [_reach(batch.filter(dated))])
+        stored = table_of(columns, db.ask(f"SELECT {', '.join(columns)} FROM events WHERE {near}"))
+        kept = retries.new_rows(batch, stored, retries.EVENTS, dated)
+    if kept.any():
+        db.record("events", batch.drop_columns("stamped").filter(kept))
+    return kept
+
+
+def _labels(db: Transaction, scan: Scan, batch: pa.Table) -> Mask:
+    kept, hashes = np.ones(batch.num_rows, bool), digests.of_texts(batch["id"])
+    if (stored := db.matching(scan, retries.LABEL_COLUMNS, hashes)) or _repeats(hashes):
+        kept = retries.new_labels(batch, stored or table_of(retries.LABEL_COLUMNS))
+    db.note(scan.model, ["labels"])
+    return _append(db, scan, batch.append_column("id_hash", pa.array(hashes)), kept)
+
+
+def _predictions(db: Transaction, scan: Scan, batch: pa.Table) -> Mask:
+    hashes, named = digests.of_texts(batch["id"]), batch["id"].is_valid().to_numpy()
+    content = pa.nulls(batch.num_rows, pa.uint64())
+    if batch["timestamp"].null_count and named.any():
+        whole = hashes + digests.of_rows(batch.drop_columns(_BOOKKEEPING))
+        content = pa.array(whole, mask=batch["timestamp"].is_valid().to_numpy() | ~named)
+    batch = _stamped(batch).append_column("id_hash", pa.array(hashes, mask=~named)).append_column("content", content)
+    kept, marks = np.ones(batch.num_rows, bool), digests.of_identities(hashes, batch)
+    columns = list(dict.fromkeys(["arrived", *chain(*retries.PREDICTIONS)]))
+    if (stored := db.matching(scan, columns, hashes[named], _reach(batch), marks)) or _repeats(marks[named]):
+        kept = retries.new_rows(batch, stored or table_of(columns), retries.PREDICTIONS, named)
+    return _append(db, scan, batch.drop_columns("stamped").append_column("mark", pa.array(marks)), kept)
+
+
+def _append(db: Transaction, scan: Scan, batch: pa.Table, kept: Mask) -> Mask:
+    if kept.any():
+        filled = [name for name, c in zip(batch.column_names, batch.columns, strict=True) if c.null_count < len(c)]
+        db.append(scan, batch.select(filled) if kept.all() else batch.select(filled).filter(kept))
+    return kept
+
+
+def _reach(batch: pa.Table) -> Span:
     """The timestamps between which earlier copies of a batch's rows must lie."""
     times = batch["timestamp"].to_numpy()
     first, last = int(times.min()), int(times.max())
-    return (first, last) if pc.all(batch["stamped"]).as_py() else (first - retries.RETRY_SPAN, FOREVER)
+    return (first, last + 1) if pc.all(batch["stamped"]).as_py() else (first - retries.RETRY_SPAN, FOREVER)
 
 
 def _repeats(values: digests.Digests) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.store.events.database import Database, ModelTables
+from driftline.store.events.database import Database
 from driftline.store.events.digests import Digests
 from driftline.store.events.history import LABEL_COLUMNS, PREDICTION_COLUMNS, label_history, own_history, standing
-from driftline.store.events.queries import Span, only, within
+from driftline.store.events.queries import ModelTables, Scan, Span, only, within
 from driftline.times import FOREVER
 
 _IDS_AT_ONCE = 1 << 18
@@ -22,37 +22,35 @@ class Labelling:
     database: Database
     tables: ModelTables
 
-    def ids(self, spans: Sequence[Span], *places: tuple[str, str, str]) -> Iterator[Digests]:
+    def ids(self, spans: Sequence[Span], *places: tuple[Scan, str]) -> Iterator[Digests]:
         """The id hashes of rows in these spans, read only once they are asked for.
 
-        Each place is a table, its column that has to be in the spans, and a further condition.
+        Each place is a scan, and its column that has to be in the spans.
         """
-        query = " UNION ALL ".join(
-            f"SELECT id_hash, {column} AS place FROM {table} WHERE {within(column, spans)} AND {also}"
-            for table, column, also in places
-        )
-        for batch in self.database.batches(query, _IDS_AT_ONCE):
+        parts = ((scan.where(within(at, spans)), {"id_hash": "id_hash", "place": at}) for scan, at in places)
+        for batch in self.database.batches(_IDS_AT_ONCE, *parts):
             yield only(batch, "place", spans)["id_hash"].drop_null().to_numpy()
 
     def labelled_ids(self, ids: Iterable[Digests]) -> Digests:
         """Those that have a label, in the order of their first ones, which keeps a batch's rows close together."""
-        index = self.database.lookups.index(self.tables.labels)
-        if not (found := [index.find(hashes) for hashes in ids] if len(index) else []):
+        ids = ids if self.database.has(self.tables, "labels") else ()
+        if not (found := [self.database.find(self.tables.labels, hashes) for hashes in ids]):
             return np.zeros(0, np.uint64)
-        hashes, first = np.unique(np.concatenate([entries.hashes for entries in found]), return_index=True)
-        return hashes[np.argsort(np.concatenate([entries.seqs for entries in found])[first])]
+        hashes, seqs = map(np.concatenate, zip(*found, strict=True))
+        hashes, first = np.unique(hashes, return_index=True)
+        return np.asarray(hashes[np.argsort(seqs[first])])
 
     def rows(self, ids: Iterable[Digests], columns: Sequence[str]) -> Iterator[tuple[pa.Table, pa.Table]]:
         """All labels and predictions of the ids that have both."""
-        tables, index, labelled = self.tables, self.database.lookups.index, self.labelled_ids(ids)
+        tables, matching, labelled = self.tables, self.database.matching, self.labelled_ids(ids)
         step = _BATCH_CELLS // (len(columns) + 24)
         for start in range(0, len(labelled), step):
             hashes = labelled[start : start + step]
-            if len(made := index(tables.predictions).find(hashes).seqs):
-                labels = self.database.rows(tables.labels, LABEL_COLUMNS, index(tables.labels).find(hashes).seqs)
-                yield labels, self.database.rows(tables.predictions, [*PREDICTION_COLUMNS, *columns], made)
+            made = matching(tables.predictions, [*PREDICTION_COLUMNS, *columns], hashes)
+            if made and (labels := matching(tables.labels, LABEL_COLUMNS, hashes)):
+                yield labels, made
 
-    def history(self, ids: Iterable[Digests], inline: str | None, upto: int, columns: list[str]) -> Iterator[pa.Table]:
+    def history(self, ids: Iterable[Digests], inline: Scan | None, upto: int, columns: list[str]) -> Iterator[pa.Table]:
         """`label_history` with the predictions' `seq`, `timestamp` and `columns`.
 
         `inline` picks predictions that count even if their only label is the one that they came with.
@@ -62,10 +60,9 @@ class Labelling:
             yield (found := label_history(labels, made, upto, carried))
             followed.append(found["seq"].to_numpy())
         if inline and self.database.has(self.tables, "label"):
-            query = f"""SELECT {", ".join(carried)}, label FROM {self.tables.predictions}
-                WHERE seq <= {upto} AND label IS NOT NULL AND {inline}"""
+            part = inline.upto(upto).where("label IS NOT NULL"), [*carried, "label"]
             told = np.sort(np.concatenate([[-1], *followed]))
-            for made in self.database.batches(query, _BATCH_CELLS // (len(carried) + 16)):
+            for made in self.database.batches(_BATCH_CELLS // (len(carried) + 16), part):
                 seqs = made["seq"].to_numpy()
                 yield own_history(made.filter(told.take(told.searchsorted(seqs), mode="clip") != seqs), carried)
 

@@ -8,34 +8,37 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftline.sources import Source
-from driftline.store.events import digests
-from driftline.store.events.database import Database, ModelTables
+from driftline.store.events import digests, erasing, outputs
+from driftline.store.events.database import Database
+from driftline.store.events.embedded.database import Embedded
 from driftline.store.events.history import differences, label_history, standing
 from driftline.store.events.keeping import Keeping
 from driftline.store.events.labelling import Labelling
 from driftline.store.events.queries import (
     OUTPUTS,
+    Scan,
     Span,
-    floor,
-    no_rows,
+    in_set,
     one_in,
     only,
     output_columns,
     renamed,
+    table_of,
     users_names,
     within,
 )
-from driftline.store.events.references import DEFAULT
+from driftline.store.events.references import DEFAULT, active
 from driftline.store.events.writes import Receipt, Write
 from driftline.store.events.writing import Writer
-from driftline.times import DAY, FOREVER, SECOND
+from driftline.times import FOREVER, SECOND
 
 _BATCH_CELLS = 4_000_000
-FIRST_ROWS = 50_000
+_EXTENT = {"first": "min(timestamp)", "last": "max(timestamp)", "rows": "count(*)"}
 
 
 @dataclass(frozen=True)
@@ -49,85 +52,74 @@ class StoredReference:
 
 
 class EventStore:
-    def __init__(self, path: Path | None) -> None:
-        self._database = Database(path)
-        self._table = self._database.table
-        self._writer = Writer(self._database)
-        self.keeping = Keeping(self._database, self._writer)
+    def __init__(self, where: Database | Path | None) -> None:
+        """`where` is a database, or the path of the embedded one, or None for one in memory."""
+        self.database = where if isinstance(where, Database) else Embedded(where)
+        self._writer = Writer(self.database)
+        self.keeping = Keeping(self.database, self._writer)
 
     def close(self) -> None:
         self._writer.close()
-        self._database.close()
+        self.database.close()
 
     def write(self, write: Write) -> Future[Receipt]:
         """The future is done once the rows are durable."""
-        return self._writer.submit(write)
+        return self._writer.submit(write, write.model)
 
     def delete(self, source: Source) -> None:
-        self._writer.submit(lambda: self._database.drop(source)).result()
+        self._writer.change(source, erasing.drop)
 
     def newest(self) -> dict[Source, int]:
-        """Every source, with the number of its newest row."""
-        return self._database.newest
+        """Every source, with the number of its newest row. No row of it with a lower number can appear later."""
+        return self.database.newest()
 
     def ping(self) -> None:
-        self._table("SELECT version FROM format")
+        self.database.ping()
 
     def columns(self, model: str) -> list[str]:
         """The model's probability and feature columns, in the order in which they first came."""
-        return list(self._tables(model).columns)
+        return list(self.database.tables(model).columns)
 
     def arrivals(self, source: Source, after: int, upto: int, grain: int) -> pa.Table:
         """New predictions or KPI points, counted by when they `arrived` and by their `first` and `last` timestamp."""
+        db, columns = self.database, {"arrived": "max(arrived)"} | _EXTENT
         if after >= upto:
-            return no_rows(["arrived", "first", "last", "rows"])
-        table, mine, values = self._stream(source)
-        return self._table(
-            f"""SELECT max(arrived) AS arrived, min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows
-            FROM {table} WHERE {mine} AND seq > {after} AND seq <= {upto}
-            GROUP BY arrived // {SECOND}, {floor("timestamp", grain)} ORDER BY arrived, first""",
-            values,
-        )
+            return table_of(list(columns))
+        cells = f"{db.quotient('arrived', SECOND)}, {db.floor('timestamp', grain)}"
+        new = db.stream(source).where(f"seq > {after}").upto(upto)
+        return db.select(new, columns, f"GROUP BY {cells} ORDER BY max(arrived), min(timestamp)")
 
     def count(self, source: Source, span: Span, upto: int = FOREVER) -> int:
-        table, mine, values = self._stream(source)
-        query = f"SELECT count(*) FROM {table} WHERE {mine} AND seq <= {upto} AND {within('timestamp', [span])}"
-        rows: int = self._table(query, values)[0][0].as_py()
-        return rows
+        return self.database.count(self.database.stream(source).during(span).upto(upto))
 
     def activity(self, source: Source, span: Span, upto: int, grain: int) -> pa.Table:
         """The `rows` in each stretch of length `grain` that has any, with its `first` and `last` timestamp."""
-        table, mine, values = self._stream(source)
-        return self._table(
-            f"""SELECT min(timestamp) AS first, max(timestamp) AS last, count(*) AS rows FROM {table}
-            WHERE {mine} AND seq <= {upto} AND {within("timestamp", [span])}
-            GROUP BY {floor("timestamp", grain)} ORDER BY first""",
-            values,
-        )
+        tail = f"GROUP BY {self.database.floor('timestamp', grain)} ORDER BY min(timestamp)"
+        return self.database.select(self.database.stream(source).during(span).upto(upto), _EXTENT, tail)
 
     def predictions(self, model: str, spans: Sequence[Span], upto: int = FOREVER, every: int = 1) -> Iterator[pa.Table]:
         """Rows with their features, in bounded batches. With `every`, a fixed sample of about one in so many."""
-        tables = self._tables(model)
-        query = f"""SELECT {", ".join(["seq", "id", *OUTPUTS, *tables.columns.values()])} FROM {tables.predictions}
-            WHERE seq <= {upto} AND {within("timestamp", spans)} AND {one_in(every)}"""
-        batches = self._database.batches(query, _BATCH_CELLS // (len(tables.columns) + 16))
+        tables = self.database.tables(model)
+        scan = tables.predictions.during(*spans).upto(upto).where(one_in(every))
+        columns = ["seq", "id", *OUTPUTS, *tables.columns.values()]
+        batches = self.database.batches(_BATCH_CELLS // (len(tables.columns) + 16), (scan, columns))
         return (only(renamed(tables, batch), "timestamp", spans) for batch in batches)
 
     def embeddings(self, model: str, seqs: Sequence[int], reference: bool = False) -> pa.Table:
         """The `embedding` of each of these predictions, or rows of a reference, that has one, with its `seq`."""
-        tables = self._tables(model)
-        near = f"seq BETWEEN {min(seqs, default=0)} AND {max(seqs, default=0)} AND embedding IS NOT NULL"
-        table = tables.reference if reference else tables.predictions
-        query = f"SELECT seq, embedding FROM {table} SEMI JOIN wanted USING (seq) WHERE {near}"
-        return self._table(query, relations={"wanted": pa.table({"seq": pa.array(seqs, pa.int64())})})
+        tables = self.database.tables(model)
+        near = f"seq >= {min(seqs, default=0)} AND seq <= {max(seqs, default=0)} AND length(embedding) > 0"
+        scan = (tables.reference if reference else tables.predictions).where(near)
+        return self.database.select(scan.among("seq", pa.array(seqs, pa.int64())), ["seq", "embedding"])
 
     def rows_by_id(self, model: str, ids: list[str], span: Span) -> pa.Table:
         """Whole rows, oldest first, each with its newest label."""
-        tables, hashes = self._tables(model), digests.of_bytes(id_.encode() for id_ in ids)
-        seqs = self._database.lookups.index(tables.predictions).find(hashes, span).seqs
+        tables, hashes = self.database.tables(model), digests.of_bytes(id_.encode() for id_ in ids)
         columns = ["id", *OUTPUTS, "label", *tables.columns.values()]
-        rows = only(self._database.rows(tables.predictions, ["seq", "id_hash", *columns], seqs), "timestamp", [span])
-        rows = self._labelling(model).relabelled(rows.filter(pc.is_in(rows["id"], pa.array(ids, pa.string()))))
+        if not (rows := self.database.matching(tables.predictions, ["seq", "id_hash", *columns], hashes, span)):
+            return table_of(users_names(tables, columns))
+        rows = only(rows.filter(pc.is_in(rows["id"], pa.array(ids, pa.string()))), "timestamp", [span])
+        rows = Labelling(self.database, tables).relabelled(rows)
         return renamed(tables, rows.sort_by([("timestamp", "ascending"), ("seq", "ascending")]).select(columns))
 
     def labelled(
@@ -144,30 +136,31 @@ class EventStore:
 
         Of their features, only the columns in `also` come along. `every` takes the sample that `predictions` does.
         """
-        tables, labelling, sampled = self._tables(model), self._labelling(model), one_in(every)
-        ids, outputs = labelling.ids(spans, (tables.predictions, "timestamp", sampled)), output_columns(tables, also)
-        history = labelling.history(ids, f"{within('timestamp', spans)} AND {sampled}", upto, outputs)
+        labelling = Labelling(self.database, tables := self.database.tables(model))
+        sample, columns = tables.predictions.where(one_in(every)), output_columns(tables, also)
+        history = labelling.history(labelling.ids(spans, (sample, "timestamp")), sample.during(*spans), upto, columns)
         if not (parts := [only(standing(part, known_by), "timestamp", spans) for part in history]):
-            return no_rows(users_names(tables, ["seq", *outputs, "label", "known"]))
+            return table_of(users_names(tables, ["seq", *columns, "label", "known"]))
         return renamed(tables, pa.concat_tables(parts).sort_by("seq"))
 
     def label_changes(
         self, model: str, spans: Sequence[Span], upto: int, also: Sequence[str] = ()
     ) -> Iterator[pa.Table]:
         """Each `label` that became `known` in these spans, with its prediction and the `previous` one it replaced."""
-        tables, labelling = self._tables(model), self._labelling(model)
-        dated = ((table, "timestamp", "true") for table in (tables.predictions, tables.labels))
-        ids = labelling.ids(spans, *dated, (tables.labels, "arrived", "timestamp IS NULL"))
-        for part in labelling.history(ids, within("timestamp", spans), upto, output_columns(tables, also)):
+        labelling = Labelling(self.database, tables := self.database.tables(model))
+        made, given = tables.predictions, tables.labels.during(*spans)
+        places = (made, "timestamp"), (given, "timestamp"), (given.where("timestamp IS NULL"), "arrived")
+        ids = labelling.ids(spans, *places)
+        for part in labelling.history(ids, made.during(*spans), upto, output_columns(tables, also)):
             if changes := only(part, "known", spans):
                 yield renamed(tables, changes)
 
     def label_arrivals(self, model: str, after: int, upto: int, grain: int) -> pa.Table:
         """What new rows changed among the labels: `rows`, by the prediction's `timestamp` and the time `known`."""
-        tables, labelling, carried = self._tables(model), self._labelling(model), ["seq", "timestamp"]
-        places = ((table, "seq", "true") for table in (tables.labels, tables.predictions))
-        counts = no_rows(["timestamp", "known", "rows"])
-        for rows in labelling.rows(labelling.ids([(after + 1, upto + 1)], *places) if after < upto else (), carried):
+        labelling = Labelling(self.database, tables := self.database.tables(model))
+        ids = labelling.ids([(after + 1, upto + 1)], (tables.labels, "seq"), (tables.predictions, "seq"))
+        counts, carried = table_of(["timestamp", "known", "rows"]), ["seq", "timestamp"]
+        for rows in labelling.rows(ids, carried) if after < upto else ():
             changed = differences(*(label_history(*rows, seq, carried) for seq in (after, upto)))
             changed = changed.append_column("rows", pa.repeat(1, len(changed)))
             counts = _by_grain(pa.concat_tables([counts, changed]), grain)
@@ -175,89 +168,68 @@ class EventStore:
 
     def first_arrival(self, source: Source, after: int) -> int | None:
         """When the first of the rows after this one came, labels included."""
-        table, mine, values = self._stream(source)
-        query = f"SELECT arrived FROM {table} WHERE {mine} AND seq > {after}"
-        if source.kind == "model":
-            query += f" UNION ALL SELECT arrived FROM {self._tables(source.name).labels} WHERE seq > {after}"
-        arrived: int | None = self._table(f"SELECT min(arrived) FROM ({query})", values)[0][0].as_py()
-        return arrived
+        db, scans = self.database, [self.database.stream(source)]
+        if source.kind == "model" and db.has(tables := db.tables(source.name), "labels"):
+            scans.append(tables.labels)
+        found = (db.one(scan.where(f"seq > {after}"), "count(*)", "min(arrived)") for scan in scans)
+        return min((int(arrived) for rows, arrived in found if rows), default=None)
 
     def outputs(self, model: str, reference: StoredReference | None) -> pa.Table:
         """Each `value` predicted or labelled in the reference, or else the first data: its `rows`, mean `score`.
 
         Every line also has the `closeness` of wrong predictions to their labels, as a correlation.
         """
-        tables = self._tables(model)
-        columns = "id, timestamp, prediction, score, label"
-        rows, late = f"SELECT {columns} FROM {tables.reference} WHERE upload = ?", ""
+        db, tables = self.database, self.database.tables(model)
         if reference is None:
-            rows = f"""SELECT * FROM (SELECT {columns} FROM {tables.predictions} LIMIT {FIRST_ROWS})
-                QUALIFY timestamp < quantile_disc(timestamp, 0.01) OVER () + {14 * DAY}
-                    OR row_number() OVER (ORDER BY timestamp) <= 500"""
-            late = f"""UNION ALL SELECT prediction, score, l.label FROM {tables.labels} l
-                JOIN (SELECT DISTINCT ON (id) * FROM sample ORDER BY timestamp) USING (id)"""
-        numbers = ", ".join(f"try_cast({name} AS INTEGER)" for name in ("prediction", "label"))
-        return self._table(
-            f"""WITH sample AS ({rows}), pairs AS (SELECT prediction, score, label FROM sample {late})
-            SELECT value, count(*) AS rows, avg(score) AS score,
-                (SELECT corr({numbers}) FROM pairs WHERE prediction <> label) AS closeness
-            FROM (
-                SELECT prediction AS value, score FROM sample
-                -- A bare score says by its label which class it is for.
-                UNION ALL SELECT label, CASE WHEN prediction IS NULL THEN score END FROM pairs
-            ) GROUP BY value ORDER BY rows DESC, value LIMIT 5000""",
-            [reference.upload] if reference else [],
-        )
+            return outputs.of_first_rows(db, tables)
+        return outputs.of_reference(db, tables.reference.where(f"upload = {db.text(reference.upload)}"))
 
     def refusals(self, model: str, span: Span) -> pa.Table:
         """Predictions that were refused: `rows`, by `field` and by when they `arrived`.
 
         The entry without a field counts the whole of their request.
         """
-        tables = self._tables(model)
-        if not self._database.has(tables, "refusals"):
-            return no_rows(["arrived", "field", "rows"])
-        mine = f"model = {tables.id} AND {within('arrived', [span])}"
-        return self._table(f"SELECT arrived, field, rows FROM refusals WHERE {mine}")
+        tables = self.database.tables(model)
+        query = f"SELECT arrived, field, rows FROM refusals WHERE model = {tables.id} AND {within('arrived', [span])}"
+        found = self.database.ask(query) if self.database.has(tables, "refusals") else []
+        return table_of(["arrived", "field", "rows"], found)
 
     def references(self, model: str) -> list[StoredReference]:
-        tables = self._tables(model)
-        query = f"SELECT * EXCLUDE (model) FROM active_references WHERE model = {tables.id} ORDER BY version"
-        found = self._database.lookups.fact(tables.id, "references", lambda: self._table(query).to_pylist())
-        return [
-            StoredReference(**row | {"version": None if row["version"] == DEFAULT else row["version"]}) for row in found
-        ]
+        tables = self.database.tables(model)
+        found = self.database.remembered(tables.id, "references", lambda: active(self.database, tables))
+        return [StoredReference(None if name == DEFAULT else name, *found[name]) for name in sorted(found)]
 
     def reference(self, model: str, stored: StoredReference, most: int) -> tuple[pa.Table, int]:
         """A reference's rows, thinned evenly to at most so many, and how many it has in all."""
-        tables = self._tables(model)
-        mine = f"FROM {tables.reference} WHERE upload = ? AND (NOT ? OR version = ?)"
-        values = [stored.upload, stored.by_column, stored.version]
-        total: int = self._table(f"SELECT count(*) {mine}", values)[0][0].as_py()
-        columns = ", ".join(["seq", "id", *OUTPUTS, "label", *tables.columns.values()])
-        sample = f"hash(row_number() OVER (ORDER BY seq)) % {-(-total // most)} = 0"
-        thinned = f"AND seq IN (SELECT seq {mine} QUALIFY {sample})" if total > most else ""
-        table = self._table(f"SELECT {columns} {mine} {thinned} ORDER BY seq", values * (1 + (total > most)))
-        return renamed(tables, table), total
+        db, tables = self.database, self.database.tables(model)
+        scan = tables.reference.where(f"upload = {db.text(stored.upload)}")
+        scan = scan.where(f"version = {db.text(stored.version or '')}") if stored.by_column else scan
+        if (total := db.count(scan)) > most:
+            scan = scan.among("seq", self._thinned(scan, -(-total // most)))
+        columns = ["seq", "id", *OUTPUTS, "label", *tables.columns.values()]
+        return renamed(tables, db.select(scan, columns, "ORDER BY seq")), total
 
     def kpi_points(self, name: str, span: Span, upto: int) -> pa.Table:
         """Every row's `timestamp` and `value`, in order of time and then of arrival."""
-        mine = f"name = ? AND seq <= {upto} AND {within('timestamp', [span])}"
-        return self._table(f"SELECT timestamp, value FROM kpis WHERE {mine} ORDER BY timestamp, seq", [name])
+        scan = self.database.stream(Source("kpi", name)).during(span).upto(upto)
+        return self.database.select(scan, ["timestamp", "value"], "ORDER BY timestamp, seq")
 
     def events(self, span: Span, model: str | None = None) -> pa.Table:
         """Deploys and the like, oldest first: all of them, or a model's own and those that name no model."""
-        mine = f"($1 IS NULL OR model IS NULL OR model = $1) AND {within('timestamp', [span])}"
-        return self._table(f"SELECT timestamp, model, kind, text FROM events WHERE {mine} ORDER BY 1, seq", [model])
+        columns, values = ["timestamp", "model", "kind", "text"], [] if model is None else [model]
+        mine = within("timestamp", [span]) + " AND (model IS NULL OR model = ?)" * len(values)
+        query = f"SELECT {', '.join(columns)} FROM events WHERE {mine} ORDER BY timestamp, seq"
+        return table_of(columns, self.database.ask(query, *values))
 
     def versions(self, model: str, span: Span, upto: int) -> pa.Table:
         """The latest 1,000 to appear, newest first: each `version`, its `rows`, its `first` and `last` timestamp."""
-        if not self._database.has(self._tables(model), "version"):
-            return no_rows(["version", "rows", "first", "last"])
-        return self._table(f"""SELECT version, count(*) AS rows, min(timestamp) AS first, max(timestamp) AS last
-            FROM {self._tables(model).predictions}
-            WHERE version IS NOT NULL AND seq <= {upto} AND {within("timestamp", [span])}
-            GROUP BY version ORDER BY first DESC, min(seq) DESC LIMIT 1000""")
+        tables, columns = self.database.tables(model), {"version": "version", "rows": "count(*)"} | _EXTENT
+        if not self.database.has(tables, "version"):
+            return table_of(list(columns))
+        tail = "GROUP BY version ORDER BY min(timestamp) DESC, min(seq) DESC LIMIT 1000"
+        return self.database.select(
+            tables.predictions.during(span).upto(upto).where("version IS NOT NULL"), columns, tail
+        )
 
     def version_sample(
         self, model: str, version: str, span: Span, upto: int, most: int, known_by: int | None = None
@@ -266,30 +238,27 @@ class EventStore:
 
         `unit` is a hash of the id, and the rows with the lowest are taken, so that versions' samples share their ids.
         """
-        tables, outputs = self._tables(model), output_columns(self._tables(model))
-        unit = "coalesce(id_hash, md5_number_lower(seq::VARCHAR)) AS unit"
-        rows = f"""SELECT seq, id_hash, {unit}, {", ".join(outputs)}{"" if known_by is None else ", label"}
-            FROM {tables.predictions} WHERE version = $1 AND seq <= {upto} AND {within("timestamp", [span])}"""
-        first = f"ORDER BY unit, seq LIMIT {most}"
+        db, tables = self.database, self.database.tables(model)
+        unit = f"coalesce(id_hash, {db.digest('seq')})"
+        columns = {"seq": "seq", "id_hash": "id_hash", "unit": unit} | {name: name for name in output_columns(tables)}
+        scan = tables.predictions.during(span).upto(upto).where(f"version = {db.text(version)}")
+        first = f"ORDER BY {unit}, seq LIMIT {most}"
         if known_by is None:
-            return renamed(tables, self._table(f"{rows} {first}", [version]))
-        labelling = self._labelling(model)
-        ids = labelling.labelled_ids(labelling.ids([span], (tables.predictions, "timestamp", "true")))
-        followed = pa.table({"seq": self._database.lookups.index(tables.predictions).find(ids, span).seqs})
-        query = f"{rows} AND (label IS NOT NULL OR seq IN (SELECT seq FROM followed)) {first}"
-        taken = labelling.relabelled(self._table(query, [version], {"followed": followed}), upto, known_by)
+            return renamed(tables, db.select(scan, columns, first))
+        labelling = Labelling(db, tables)
+        ids = labelling.labelled_ids(labelling.ids([span], (tables.predictions, "timestamp")))
+        _, followed = db.find(tables.predictions, ids, span)
+        scan = scan.where(f"(label IS NOT NULL OR {in_set('seq', 'followed')})", followed=followed)
+        taken = labelling.relabelled(db.select(scan, columns | {"label": "label"}, first), upto, known_by)
         return renamed(tables, taken.filter(taken["label"].is_valid()))
 
-    def _labelling(self, model: str) -> Labelling:
-        return Labelling(self._database, self._tables(model))
-
-    def _tables(self, model: str) -> ModelTables:
-        return self._database.models[model]
-
-    def _stream(self, source: Source) -> tuple[str, str, list[str]]:
-        if source.kind == "kpi":
-            return "kpis", "name = ?", [source.name]
-        return self._tables(source.name).predictions, "true", []
+    def _thinned(self, scan: Scan, every: int) -> digests.Numbers:
+        """Goes by a row's place, so that the same file gives the same sample whenever it is uploaded."""
+        chosen, place = [np.zeros(0, np.int64)], 1
+        for batch in self.database.batches(_BATCH_CELLS // 4, (scan, ["seq"])):
+            places = np.arange(place, place := place + len(batch), dtype=np.uint64)
+            chosen.append(batch["seq"].to_numpy()[digests.mixed(places) % every == 0])
+        return np.concatenate(chosen)
 
 
 def _by_grain(counts: pa.Table, grain: int) -> pa.Table:

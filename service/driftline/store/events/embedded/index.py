@@ -15,13 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from driftline.store.events import memory
-from driftline.store.events.digests import Digests
+from driftline.store.events.digests import Digests, Numbers, ranges
+from driftline.store.events.embedded import memory
 from driftline.times import FOREVER
-
-Numbers = NDArray[np.int64]
 
 LONGEST_RUN = 1 << 21
 _PLACE = np.uint64(LONGEST_RUN - 1)
@@ -37,7 +34,7 @@ class Entries(NamedTuple):
     span: tuple[int, int] = (-FOREVER, FOREVER)
     """The first and last of the rows' timestamps."""
 
-    def only(self, rows: NDArray[np.bool_] | slice) -> "Entries":
+    def only(self, rows: slice) -> "Entries":
         return Entries(self.hashes[rows], self.seqs[rows], self.marks[rows], self.span)
 
 
@@ -117,14 +114,6 @@ class IdIndex:
                     run = _on_disk(run, self._folder)
             runs.append(run)
         return runs
-
-
-def ranges(starts: Numbers, counts: Numbers) -> Numbers:
-    """
-    >>> ranges(np.array([5, 0]), np.array([2, 3])).tolist()
-    [5, 6, 0, 1, 2]
-    """
-    return np.asarray(np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
 def _merged(old: _Run, new: _Run) -> _Run:

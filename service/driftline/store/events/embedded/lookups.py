@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.store.events.digests import of_identities
-from driftline.store.events.index import Entries, IdIndex
+from driftline.store.events.embedded.index import Entries, IdIndex
 
 T = TypeVar("T")
 

@@ -6,42 +6,42 @@ import time
 import structlog
 
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events import memory
-from driftline.store.events.database import Database
+from driftline.store.events.embedded import memory
+from driftline.store.events.embedded.file import File
 
 log = structlog.get_logger()
 
-IDLE_SECONDS = 10
+_RELEASE_SECONDS = 10
 _LOG_BYTES = 16 << 20
 _PAUSE_SECONDS = 60
 
 
 class Upkeep:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, file: File) -> None:
+        self._file = file
         self._not_before = self._released_at = 0.0
 
     def after_commit(self) -> None:
-        if time.monotonic() > self._released_at + IDLE_SECONDS:
+        if time.monotonic() > self._released_at + _RELEASE_SECONDS:
             self._release()
-        if self._database.log_bytes() < _LOG_BYTES or time.monotonic() < self._not_before:
+        if self._file.log_bytes() < _LOG_BYTES or time.monotonic() < self._not_before:
             return
         try:
-            self._database.checkpoint()
+            self._file.checkpoint()
         except StoreUnavailable as error:
             # The log still holds every row, and takes more for as long as there is any room.
             log.error("the event store could not be checkpointed", reason=str(error))
             self._not_before = time.monotonic() + _PAUSE_SECONDS
-            self._database.mend()
+            self._file.mend()
 
     def when_idle(self) -> None:
         """A store that is not ready is sent no rows, so it cannot wait for a write to mend it."""
-        if self._database.mend():
-            self._database.release_cache()
+        if self._file.mend():
+            self._file.release_cache()
         gc.collect()  # Nothing else would set it off while nothing is allocated.
         self._release()
 
     def _release(self) -> None:
         self._released_at = time.monotonic()
-        self._database.lookups.release()
+        self._file.lookups.release()
         memory.release_freed()

@@ -1,0 +1,260 @@
+"""The DuckDB file: its format, and the catalogue of each model's tables and columns."""
+
+import contextlib
+import shutil
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from driftline.rows import TEXT
+from driftline.sources import Source
+from driftline.store.errors import StoreUnavailable
+from driftline.store.events.database import check_room, check_width
+from driftline.store.events.embedded.appending import Appender
+from driftline.store.events.embedded.lookups import Lookups
+from driftline.store.events.queries import ModelTables, Scan
+
+Relations = dict[str, pa.Table]
+"""Tables that a query may read under these names."""
+
+# Entry n takes a file from format n to n + 1. A released entry never changes.
+MIGRATIONS = [
+    """
+    CREATE TABLE models (id INTEGER, name VARCHAR);
+    CREATE TABLE model_columns (model INTEGER, position INTEGER, name VARCHAR);
+    CREATE TABLE reference_parts (model INTEGER, upload VARCHAR, part INTEGER, is_last BOOLEAN, arrived BIGINT);
+    CREATE TABLE active_references (model INTEGER, version VARCHAR, upload VARCHAR, by_column BOOLEAN, arrived BIGINT);
+    CREATE TABLE kpis (seq BIGINT, arrived BIGINT, name VARCHAR, id VARCHAR, timestamp BIGINT, value DOUBLE);
+    CREATE TABLE events (seq BIGINT, arrived BIGINT, model VARCHAR, timestamp BIGINT, kind VARCHAR, text VARCHAR);
+    CREATE TABLE refusals (model INTEGER, arrived BIGINT, field VARCHAR, rows BIGINT);
+    CREATE TABLE requests (key VARCHAR, model INTEGER, arrived BIGINT);
+    """
+]
+
+STORAGE_ERRORS = (
+    duckdb.IOException,
+    duckdb.TransactionException,
+    duckdb.OutOfMemoryException,
+    duckdb.FatalException,
+    duckdb.ConnectionException,
+)
+
+_OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
+_ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
+# DuckDB fills whatever it is allowed with its cache. A query holds a block or two of each column that it touches.
+_MEGABYTES, _MEGABYTES_A_COLUMN, _IDLE_MEGABYTES = 176, 0.6, 8
+_EMBEDDING_COLUMNS = 600  # A step of a query holds 2,048 rows, which is 32 MB of the longest embeddings.
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
+    "threads": 1,
+    # A commit that also checkpoints can fail with its rows stored. `checkpoint` runs once the senders are answered.
+    "checkpoint_threshold": "1TB",
+    "allocator_bulk_deallocation_flush_threshold": "32MB",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+def name_of(scan: Scan) -> str:
+    return "kpis" if scan.table == "kpis" else f"{scan.table}_{scan.model}"
+
+
+class File:
+    """Any thread may read; only the writer's thread calls the methods that change things."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path, self.keys_swept_at = path, 0
+        self._scratch = path and path.with_name(f"{path.name}.index")
+        self._width = 0
+        self._users, self._turnstile = 0, threading.RLock()
+        self.open()
+
+    def open(self) -> None:
+        self._root = duckdb.connect(config=_SETTINGS)
+        try:
+            # Small row groups keep a checkpoint, and so the worst write stall, short.
+            location = str(self._path or ":memory:").replace("'", "''")
+            self._root.execute(f"ATTACH '{location}' AS driftline (ROW_GROUP_SIZE 16384)")
+            if self._path:
+                self._root.execute("SET temp_directory = ?", [f"{self._path}.tmp"])
+            self._allow_memory()
+            self._migrate()
+            if self._scratch:
+                shutil.rmtree(self._scratch, ignore_errors=True)  # A kill can leave a file there.
+                self._scratch.mkdir(exist_ok=True)
+        except (duckdb.Error, StoreUnavailable, OSError) as error:
+            self._root.close()
+            held = "lock" in str(error)
+            raise StoreUnavailable(f"{self._path}: {'in use by another process' if held else error}") from None
+        self.rows_changed()
+        self._load()
+
+    def rows_changed(self) -> None:
+        """Call it after dropping a model, whose number may be given to another."""
+        self.lookups = Lookups(self.batches, self._scratch)
+        self._appender: Appender | None = None
+
+    def close(self) -> None:
+        self._root.close()
+
+    def mend(self) -> bool:
+        """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
+        with contextlib.suppress(StoreUnavailable), self.cursor() as db:
+            return bool(db.execute("SELECT version FROM format").fetchall())
+        with contextlib.suppress(StoreUnavailable):
+            self.close()
+            self.open()
+            return True
+        return False
+
+    def release_cache(self) -> None:
+        with self._turnstile:
+            if not self._users:
+                with contextlib.suppress(*STORAGE_ERRORS):  # It cannot be lowered while more is in use.
+                    self._root.execute(f"SET memory_limit = '{_IDLE_MEGABYTES}MB'")
+                self._allow_memory()
+
+    def make_room(self, columns: int = 0, embeddings: bool = False) -> None:
+        """Allows DuckDB the memory that the widest table needs."""
+        if (width := columns + _EMBEDDING_COLUMNS * embeddings) > self._width:
+            self._width = width
+            self._allow_memory()
+
+    def _allow_memory(self) -> None:
+        self._root.execute(f"SET memory_limit = '{_MEGABYTES + _MEGABYTES_A_COLUMN * self._width:.0f}MB'")
+
+    def log_bytes(self) -> int:
+        """The size of the write-ahead log, which a checkpoint empties."""
+        try:
+            return Path(f"{self._path}.wal").stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def checkpoint(self) -> None:
+        with self.cursor() as db:
+            db.execute("CHECKPOINT")
+
+    @contextlib.contextmanager
+    def cursor(self, relations: Relations | None = None) -> Iterator[DuckDBPyConnection]:
+        with self._turnstile:
+            self._users += 1
+        try:
+            with self._root.cursor() as cursor:
+                cursor.execute("USE driftline")
+                for name, table in (relations or {}).items():
+                    cursor.register(name, table)
+                yield cursor
+        except STORAGE_ERRORS as error:
+            raise StoreUnavailable(f"the event store failed: {error}") from error
+        finally:
+            with self._turnstile:
+                self._users -= 1
+
+    def table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
+        with self.cursor(relations) as db:
+            return db.sql(query, params=values or None).to_arrow_table()
+
+    def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
+        with self.cursor(relations) as db:
+            reader: Any = db.sql(query).to_arrow_reader(rows)
+            for batch in reader:
+                yield pa.Table.from_batches([batch])
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[DuckDBPyConnection]:
+        with self.cursor() as cursor:  # Closing it rolls back whatever was not committed.
+            cursor.begin()
+            yield cursor
+            cursor.commit()
+
+    @contextlib.contextmanager
+    def appending(self) -> Iterator[Appender]:
+        """A transaction on a connection that is kept for as long as nothing fails."""
+        appender, self._appender = self._appender or Appender(self._root.cursor().execute("USE driftline")), None
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(appender.db.close)
+            appender.db.begin()
+            yield appender
+            appender.db.commit()
+            on_failure.pop_all()
+        self._appender = appender
+
+    def _migrate(self) -> None:
+        with self.transaction() as db:
+            db.execute("CREATE TABLE IF NOT EXISTS format AS SELECT 0 AS version")
+            [(version,)] = db.execute("SELECT version FROM format").fetchall()
+            if version > len(MIGRATIONS):
+                raise StoreUnavailable("written by a newer release of Driftline; upgrade to open it")
+            for step in MIGRATIONS[version:]:
+                db.execute(step)
+                db.execute("UPDATE format SET version = version + 1")
+
+    def _load(self) -> None:
+        with self.cursor() as db:
+            tables = {id_: ModelTables(id_) for (id_,) in db.execute("SELECT id FROM models").fetchall()}
+            # The column of a feature that was erased stays, without a name.
+            named = "SELECT * FROM model_columns WHERE name IS NOT NULL ORDER BY position"
+            for model, position, name in db.execute(named).fetchall():
+                tables[model].columns[name] = f"c{position}"
+            self.models = {name: tables[id_] for id_, name in db.execute("SELECT id, name FROM models").fetchall()}
+            kpis = db.execute("SELECT name, max(seq) FROM kpis GROUP BY name").fetchall()
+            self.newest: dict[Source, int] = {Source("kpi", name): seq for name, seq in kpis}
+            """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
+            for name, model in self.models.items():
+                both = " UNION ALL ".join(
+                    f"SELECT max(seq) AS seq FROM {t}_{model.id}" for t in ("predictions", "labels")
+                )
+                [(seq,)] = db.execute(f"SELECT coalesce(max(seq), 0) FROM ({both})").fetchall()
+                self.newest[Source("model", name)] = seq
+                scans = model.predictions, model.reference
+                vectors = (f"SELECT 1 FROM {t} WHERE embedding NOT NULL" for t in map(name_of, scans))
+                embedded = db.execute(f"{' UNION ALL '.join(vectors)} LIMIT 1").fetchall()
+                self.make_room(len(model.columns), bool(embedded))
+
+    def prepare(self, name: str, columns: Sequence[str]) -> None:
+        """Make sure that a model exists and has these feature and probability columns."""
+        known = self.models.get(name)
+        if known is None:
+            check_room(len(self.models))
+        tables = known or ModelTables(max((model.id for model in self.models.values()), default=0) + 1)
+        added = [column for column in columns if column not in tables.columns]
+        if known and not added:
+            return
+        check_width([*tables.columns, *added])
+        with self.cursor() as db:
+            [(taken,)] = db.execute("SELECT count(*) FROM model_columns WHERE model = ?", [tables.id]).fetchall()
+        positions = dict(enumerate(added, taken))
+        definitions = [f"c{at} {'VARCHAR' if c.startswith(TEXT) else 'DOUBLE'}" for at, c in positions.items()]
+        with self.transaction() as db:
+            if known:
+                for table in (f"predictions_{tables.id}", f"reference_{tables.id}"):
+                    db.execute("".join(f"ALTER TABLE {table} ADD COLUMN {column};" for column in definitions))
+            else:
+                rest = ", ".join([_OUTPUTS, *definitions])
+                db.execute("INSERT INTO models VALUES (?, ?)", [tables.id, name])
+                db.execute(f"CREATE TABLE predictions_{tables.id} ({_ROW}, id_hash UBIGINT, content UBIGINT, {rest})")
+                db.execute(f"CREATE TABLE reference_{tables.id} ({_ROW}, upload VARCHAR, {rest})")
+                db.execute(f"CREATE TABLE labels_{tables.id} ({_ROW}, id_hash UBIGINT, label VARCHAR)")
+            if added:
+                db.execute("INSERT INTO model_columns SELECT ?, unnest(?), unnest(?)", [tables.id, [*positions], added])
+        grown = tables.columns | {column: f"c{at}" for at, column in positions.items()}
+        self.replace(name, ModelTables(tables.id, grown))
+        self.newest = {Source("model", name): 0} | self.newest
+        if known:
+            # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
+            with contextlib.suppress(StoreUnavailable):
+                self.checkpoint()
+
+    def replace(self, model: str, tables: ModelTables) -> None:
+        self.models = self.models | {model: tables}
+
+    def forget(self, source: Source) -> None:
+        self.rows_changed()
+        self.models = {name: tables for name, tables in self.models.items() if Source("model", name) != source}
+        self.newest = {other: seq for other, seq in self.newest.items() if other != source}
