@@ -19,10 +19,8 @@ NOW = 20_000 * DAY
 
 
 @pytest.fixture
-def store(tmp_path):
-    store = EventStore(tmp_path / "events.duckdb")
-    yield store
-    store.close()
+def store(place):
+    return place.open()
 
 
 def write(kind, rows, at=NOW, model="m", **options):
@@ -142,11 +140,10 @@ def test_writes_that_share_a_commit_get_their_own_receipts_and_failures(store):
     assert [future.result().accepted for future in futures] == [1, 0] * 20
 
 
-def test_rows_and_columns_outlive_the_process(store, tmp_path):
+def test_rows_and_columns_outlive_the_process(store, place):
     add(store, "predictions", [{"id": "a", "number:x": 1.0}])
     add(store, "predictions", [{"id": "b", "text:x": "two"}])
-    store.close()
-    store.__init__(tmp_path / "events.duckdb")
+    store = place.reopen()
     assert predictions(store, "id", "number:x", "text:x") == [("a", 1, None), ("b", None, "two")]
     assert add(store, "predictions", [{"id": "a", "number:x": 1.0}]) == 0
 
@@ -175,12 +172,11 @@ def test_order_batching_and_retries_change_nothing(data):
     store.close()
 
 
-def test_retries_and_labels_find_rows_from_before_a_restart(store, tmp_path):
+def test_retries_and_labels_find_rows_from_before_a_restart(store, place):
     rows = [{"id": "a", "timestamp": 5, "version": "v1", "prediction": "p"}, {"id": "b", "embedding": [0.5]}]
     sent = [("predictions", rows, None), ("labels", [{"id": "a", "label": "x"}], None), ("predictions", [{}], "key")]
     assert [add(store, kind, rows, key=key) for kind, rows, key in sent] == [2, 1, 1]
-    store.close()
-    store.__init__(tmp_path / "events.duckdb")
+    store = place.reopen()
     assert [add(store, kind, rows, key=key, at=NOW - 1) for kind, rows, key in sent] == [0, 0, 0]
     assert add(store, "predictions", [{"id": "b", "embedding": [0.25]}]) == 1
     assert labelled(store) == [("p", "x")]

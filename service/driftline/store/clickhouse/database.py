@@ -1,0 +1,143 @@
+"""Nothing is remembered between calls, since another process may have written meanwhile."""
+
+import contextlib
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from driftline.sources import Source
+from driftline.store.clickhouse import schema
+from driftline.store.clickhouse.address import read_url
+from driftline.store.clickhouse.changing import Attempt, Changes
+from driftline.store.clickhouse.cluster import Cluster
+from driftline.store.clickhouse.ledger import Ledger, View, flags
+from driftline.store.clickhouse.reading import Reading
+from driftline.store.clickhouse.sweeping import Sweeper
+from driftline.store.errors import StoreUnavailable
+from driftline.store.events.database import ALWAYS, Database, Fact, Needs, Transaction
+from driftline.store.events.digests import Digests, Numbers
+from driftline.store.events.paging import pages
+from driftline.store.events.queries import Columns, ModelTables, Scan, Span
+from driftline.store.state import StateStore
+
+_PATIENCE = "SELECT set_config('idle_in_transaction_session_timeout', ?, true), set_config('lock_timeout', ?, true)"
+
+
+class ClickHouse(Reading, Database):
+    writers = 4
+
+    def __init__(self, url: str, state: StateStore, moving_in: bool = False) -> None:
+        self._state, self._thread = state, threading.local()
+        address = read_url(url)
+        [(version, token, ready, moving)] = self.ask("SELECT version, token, ready, moving FROM event_format")
+        if version > schema.FORMAT:
+            raise StoreUnavailable("ClickHouse's tables were written by a newer release of Driftline; upgrade")
+        if moving and not moving_in:
+            raise StoreUnavailable("`driftline migrate` has not finished filling these stores; run it again")
+        self.cluster = Cluster(address)
+        layout = f"cluster={address.cluster or ''}&replicated={str(address.replicated).lower()}"
+        try:
+            if ready not in (None, layout):
+                raise StoreUnavailable(f"ClickHouse's tables were made for {ready}; storage.events cannot change that")
+            schema.prepare(self.cluster, token, bool(ready))
+            if not ready:
+                with state.transaction() as connection:
+                    Ledger(connection).ask("UPDATE event_format SET ready = ?", layout)
+        except BaseException:
+            self.cluster.close()
+            raise
+        self.sweeper = Sweeper(self.cluster, state)
+
+    def text(self, value: str) -> str:
+        return f"unhex('{value.encode().hex()}')"
+
+    def quotient(self, number: str, divisor: int) -> str:
+        return f"intDiv({number}, {divisor})"
+
+    def digest(self, number: str) -> str:
+        return f"reinterpretAsUInt64(substring(MD5(toString({number})), 9, 8))"
+
+    def tables(self, model: str) -> ModelTables:
+        with self._ledger() as ledger:
+            return ledger.tables(model)
+
+    def newest(self) -> dict[Source, int]:
+        with self._ledger() as ledger:
+            return ledger.newest()
+
+    def has(self, tables: ModelTables, fact: Fact) -> bool:
+        return any(facts & flags([fact]) for (facts,) in self.ask("SELECT facts FROM models WHERE id = ?", tables.id))
+
+    def ask(self, statement: str, *values: Any) -> list[Any]:
+        with self._ledger() as ledger:
+            return ledger.ask(statement, *values)
+
+    def batches(self, rows: int, *parts: tuple[Scan, Columns]) -> Iterator[pa.Table]:
+        # The driver makes an object of each value, so a page is a quarter of what Arrow alone could afford.
+        for scan, columns in parts:
+            for page in pages(self, scan, max(rows // 4, 1)):
+                yield self.select(page, columns, "ORDER BY seq")
+
+    def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
+        if not len(hashes):
+            return hashes, hashes.view("i8")
+        columns = {"id_hash": "hashed", "seq": "seq"}
+        found = self._select(schema.INDEXES[scan.table], scan.during(span).among("hashed", hashes), columns)
+        return found["id_hash"].to_numpy(), found["seq"].to_numpy()
+
+    @contextlib.contextmanager
+    def writing(self, needs: Needs, kpis: bool) -> Iterator[Transaction]:
+        with self._attempting() as (ledger, attempt):
+            changes = Changes(self, self.cluster, ledger, attempt)
+            changes.lock(needs, kpis)
+            yield changes
+            changes.finish()
+        self._thread.attempt = None
+        if changes.removals:
+            self.sweeper.note(changes.removals, changes.urgent)
+
+    def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
+        raise StoreUnavailable("ClickHouse is backed up with its own tools")
+
+    def ping(self) -> None:
+        """Reaches the ledger and every shard."""
+        self.count(Scan("kpis").where("name = ''"))
+
+    def close(self) -> None:
+        self.sweeper.stop()
+        self.cluster.close()
+
+    @contextlib.contextmanager
+    def _attempting(self) -> Iterator[tuple[Ledger, Attempt]]:
+        """A transaction that holds an attempt which every reader already knows to be unfinished."""
+        while True:
+            if not (attempt := getattr(self._thread, "attempt", None)):
+                attempt = self._thread.attempt = Attempt(secrets.randbits(62))
+                with self._state.transaction() as connection:
+                    entry = "INSERT INTO attempts (id, touched, swept) VALUES (?, ?, ?)"
+                    Ledger(connection).ask(entry, attempt.id, int(time.time()), False)
+            with self._state.transaction() as connection:
+                ledger, seconds = Ledger(connection), self.cluster.address.timeout
+                if self._state.shared:
+                    ledger.ask(_PATIENCE, f"{1.5 * seconds}s", f"{2 * seconds}s")
+                # It is closed if a commit went through whose answer was lost, or if it was given up long ago.
+                claim = "UPDATE attempts SET touched = ? WHERE id = ? AND won IS NULL RETURNING id"
+                if ledger.ask(claim, int(time.time()), attempt.id):
+                    yield ledger, attempt
+                    return
+            self._thread.attempt = None
+
+    @contextlib.contextmanager
+    def _ledger(self) -> Iterator[Ledger]:
+        with self._state.read() as state:
+            yield Ledger(state.connection)
+
+    def _view(self, scan: Scan) -> View:
+        with self._ledger() as ledger:
+            return ledger.view(scan.model, scan.table)

@@ -1,0 +1,94 @@
+"""What the state store records about ClickHouse's rows. Its tables are those of the migration `v7_ledger`.
+
+A row counts if its number is at most its model's `numbered`, its attempt is not listed as unfinished, and no removal
+covers it. One commit here changes all three, so a write or an erasure shows whole or not at all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, get_args
+
+import pyarrow as pa
+from sqlalchemy import Connection, TextClause, column, insert, table, text
+
+from driftline.sources import Source
+from driftline.store.clickhouse.columns import expression
+from driftline.store.events.database import Fact
+from driftline.store.events.queries import ModelTables
+
+GIVEN_UP = -1
+"""In place of the turn in which an attempt succeeded."""
+
+
+@dataclass(frozen=True)
+class View:
+    """Which of one model's rows in one table count."""
+
+    numbered: int
+    attempts: dict[int, int | None]
+    """Those with rows that do not count, each with the turn whose rows do."""
+    rules: list[str]
+    lists: list[int]
+    """The tickets under which the table `gone` lists removed rows. A ticket is an attempt plus a turn."""
+
+
+def unfinished(attempts: dict[int, int | None]) -> str:
+    won = [attempt + turn for attempt, turn in attempts.items() if turn not in (None, GIVEN_UP)]
+    return f"attempt IN ({listed(list(attempts))})" + (f" AND attempt + turn NOT IN ({listed(won)})" if won else "")
+
+
+def on_lists(gone: str, model: str, tickets: list[int]) -> str:
+    return f"(model, seq) IN (SELECT model, seq FROM {gone} WHERE {model} AND attempt + turn IN ({listed(tickets)}))"
+
+
+def listed(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers))
+
+
+def flags(facts: Sequence[Fact]) -> int:
+    return sum(1 << get_args(Fact).index(fact) for fact in set(facts))
+
+
+@dataclass(frozen=True)
+class Ledger:
+    connection: Connection
+
+    def ask(self, statement: str, *values: Any) -> list[Any]:
+        result = self.connection.execute(_clause(statement), {f"v{n}": value for n, value in enumerate(values)})
+        return [tuple(row) for row in result] if result.returns_rows else []
+
+    def record(self, name: str, rows: pa.Table) -> None:
+        if rows:
+            self.connection.execute(insert(table(name, *map(column, rows.column_names))), rows.to_pylist())
+
+    def tables(self, model: str) -> ModelTables:
+        query = """SELECT m.id, c.name, c.position FROM models m LEFT JOIN model_columns c ON c.model = m.id
+            WHERE m.name = ? ORDER BY c.number"""
+        if not (found := self.ask(query, model)):
+            raise KeyError(model)
+        return ModelTables(found[0][0], {name: expression(at) for _, name, at in found if name is not None})
+
+    def newest(self) -> dict[Source, int]:
+        return {Source.from_key(key): seq for key, seq in self.ask("SELECT name, seq FROM newest")}
+
+    def view(self, model: int, target: str) -> View:
+        """One statement, and so one moment."""
+        found = self.ask(
+            """SELECT 0, numbered, CAST(NULL AS BIGINT), CAST(NULL AS TEXT) FROM models WHERE id = ?
+            UNION ALL SELECT 1, id, won, NULL FROM attempts
+            UNION ALL SELECT 2, ticket, NULL, rule FROM removals WHERE model = ? AND target = ?""",
+            *(model, model, target),
+        )
+        return View(
+            numbered=max((number for kind, number, _, _ in found if kind == 0), default=-1),
+            attempts={attempt: won for kind, attempt, won, _ in found if kind == 1},
+            rules=[rule for kind, _, _, rule in found if kind == 2 and rule],
+            lists=[ticket for kind, ticket, _, rule in found if kind == 2 and not rule],
+        )
+
+
+@lru_cache(256)
+def _clause(statement: str) -> TextClause:
+    first, *rest = statement.split("?")
+    return text(first + "".join(f":v{n}{part}" for n, part in enumerate(rest)))
