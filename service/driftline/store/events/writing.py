@@ -15,7 +15,6 @@ from driftline.store.events.storing import store
 from driftline.store.events.writes import Write
 
 T = TypeVar("T")
-log = structlog.get_logger()
 
 log = structlog.get_logger()
 
