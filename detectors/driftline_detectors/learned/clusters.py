@@ -2,7 +2,7 @@
 
 The strangers of recent traffic and of the reference are pooled. Around a newcomer, each neighbour is as likely to be
 from either as their sizes say, unless something new has come (a scan statistic; Kulldorff, 1997). Blind to a new class
-that the model is sure about and that lies among a known one, and to one that is under about 1% of rows.
+that the model is sure about and that lies among a known one, and to one that is under about 2% of rows.
 """
 
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from datetime import tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtrc
+from scipy.special import betainc
 
 from driftline_detectors.book import Book
 from driftline_detectors.causes.examples import MOST_EXAMPLES
@@ -26,7 +26,8 @@ _FEWEST = 12
 _MOST_KNOWN = 15
 _CENTRES = 30
 _CHANCE = 1e-7
-_SMALLEST_SHARE = 0.01
+_WORTH_ROWS = 800
+"""Who arrives varies from day to day, so a larger reference is no surer than this of how rare a kind of row is."""
 _MOST_FAR = 0.6  # Beyond this everything has moved, which is drift.
 
 
@@ -98,6 +99,7 @@ def _scan(strangers: Strangers, recent: Book, atlas: Atlas, chance: float) -> tu
     order = np.argsort(-points[centres] @ np.vstack([points, atlas.points[atlas.strangers]]).T, axis=1, kind="stable")
     times, known = np.r_[strangers.times, np.full(len(atlas.strangers), -np.inf)][order], order >= size
     known_ordinary = np.bincount(np.delete(atlas.guesses, atlas.strangers) + 1, minlength=len(atlas.classes) + 1)
+    worth = min(_WORTH_ROWS / len(atlas.points), 1)
     best: tuple[int, Ints] | None = None
     for start in np.unique(strangers.times[[-min(count, size) for count in (20, 40, 80, 160, size)]]):
         since, live = recent.lines(recent.times >= start), times >= start
@@ -108,9 +110,9 @@ def _scan(strangers: Strangers, recent: Book, atlas: Atlas, chance: float) -> tu
         surely = (growth * np.exp(-2.5 * np.sqrt(1 / (ordinary + 1) + 1 / (known_ordinary + 1)))).max()
         odds = np.maximum(max(rows / len(atlas.points), surely), growth)[strangers.guesses[centres] + 1]
         members, others = live.cumsum(axis=1), known.cumsum(axis=1)
-        row, edge = np.nonzero(live & (members >= max(_FEWEST, _SMALLEST_SHARE * rows)) & (others <= _MOST_KNOWN))
+        row, edge = np.nonzero(live & (members >= _FEWEST) & (others <= _MOST_KNOWN))
         count = members[row, edge]
-        chances = bdtrc(count - 1, count + others[row, edge], (odds / (1 + odds))[row])
+        chances = betainc(count, worth * others[row, edge] + 1, (odds / (worth + odds))[row])  # a binomial tail
         if len(chances) and chances.min() < chance:
             at, chance = chances.argmin(), chances.min()
             best = int(centres[row[at]]), order[row[at], : edge[at] + 1][live[row[at], : edge[at] + 1]]
