@@ -9,7 +9,6 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import servers
 from driftline.alerts import Action, Alert, Matcher, Silence
 from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
@@ -25,15 +24,9 @@ MODEL, OTHER = Source("model", "m"), Source("kpi", "m")
 TEXTS = ["", "\0", "\0\1", "\1", "\1\1", "\1\2", "B", "_", "a", "a\0b", "a%", "é", "\uffff", "😀"]
 
 
-@pytest.fixture(scope="module")
-def server():
-    with servers.postgresql() as running:
-        yield running
-
-
 @pytest.fixture(params=["sqlite", "postgresql"])
 def where(request, tmp_path):
-    return tmp_path / "state.sqlite" if request.param == "sqlite" else request.getfixturevalue("server").url()
+    return tmp_path / "state.sqlite" if request.param == "sqlite" else request.getfixturevalue("postgresql").url()
 
 
 @pytest.fixture
