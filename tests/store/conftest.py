@@ -1,10 +1,12 @@
 import contextlib
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 import servers
+from current_engine import engine
 from driftline.store.clickhouse import open_events
 from driftline.store.events import EventStore
 from driftline.store.state import StateStore
@@ -20,6 +22,12 @@ def postgresql():
 def clickhouse():
     with servers.clickhouse() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def chdb(tmp_path_factory):
+    with engine(tmp_path_factory.mktemp("chdb")) as client:
+        yield client
 
 
 @dataclass
@@ -41,10 +49,13 @@ class Place:
         return self.open()
 
 
-@pytest.fixture(params=["duckdb", "cluster"])
-def place(request, tmp_path):
+@pytest.fixture(params=["duckdb", "cluster", "chdb"])
+def place(request, tmp_path, monkeypatch):
     if request.param == "duckdb":
         place = Place(tmp_path / "events.duckdb")
+    elif request.param == "chdb":
+        monkeypatch.setattr("clickhouse_driver.Client", request.getfixturevalue("chdb"))
+        place = Place(f"clickhouse://chdb/test_{uuid.uuid4().hex}", tmp_path / "state.sqlite")
     else:
         place = Place(request.getfixturevalue("clickhouse").url(), request.getfixturevalue("postgresql").url())
     with place.stack:

@@ -3,36 +3,21 @@
 from concurrent.futures import wait
 
 import duckdb
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftline.rows import MAX_FEATURES, SCHEMAS
+from driftline.rows import MAX_FEATURES
 from driftline.sources import Source
 from driftline.store.errors import LimitReached, StoreUnavailable
-from driftline.store.events import EventStore, ReferencePart, Write
-from driftline.times import DAY, FOREVER, HOUR
-
-ALWAYS = [(-FOREVER, FOREVER)]
-NOW = 20_000 * DAY
+from driftline.store.events import EventStore, ReferencePart
+from driftline.times import FOREVER, HOUR
+from writes import ALWAYS, NOW, add, write
 
 
 @pytest.fixture
 def store(place):
     return place.open()
-
-
-def write(kind, rows, at=NOW, model="m", **options):
-    table = pa.Table.from_pylist(rows, SCHEMAS[kind])
-    for name in dict.fromkeys(key for row in rows for key in row if ":" in key):
-        values = pa.array([row.get(name) for row in rows], pa.string() if name.startswith("text") else pa.float64())
-        table = table.append_column(name, values)
-    return Write(kind, None if kind in ("kpis", "events") else model, table, at, **options)
-
-
-def add(store, kind, rows, **options):
-    return store.write(write(kind, rows, **options)).result().accepted
 
 
 def predictions(store, *columns):

@@ -1,0 +1,156 @@
+"""Every database gives the same answers, to every question, before and after rows are removed."""
+
+import math
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from driftline.sources import Source
+from driftline.store.events import EventStore, ReferencePart
+from driftline.store.events.erasing import Selection
+from driftline.times import DAY, FOREVER, HOUR, MINUTE
+from writes import ALWAYS, NOW, add
+
+MODEL, KPI, ODD = Source("model", "m"), Source("kpi", "it's"), "'\\ \0 %s ? é"
+START = NOW - 10 * DAY
+SPAN = (START + DAY, START + 7 * DAY)
+
+
+def fill(store):
+    random = np.random.default_rng(0)
+
+    def some(*values):
+        return values[random.integers(len(values))]
+
+    def prediction(number):
+        return {
+            "id": some(f"p{number}", f"p{number}", f"p{number % 40}", None),
+            "timestamp": some(*[START + number * 20 * MINUTE] * 20, None, -number * HOUR),
+            "version": some("v1", ODD, None),
+            "prediction": some("0", "1", "7", None),
+            "score": some(random.integers(64) / 64, None),
+            "label": some("0", "1", "5", None, None),
+            "embedding": some([0.1, float(number)], None),
+            "proba:a": random.random(),
+            "number:x": some(random.normal(), math.nan, -math.inf, -0.0, 5e-324, None),
+            "text:x": some(ODD, "", None),
+            f"number:late {number // 200}": 1.0,
+        }
+
+    for turn in range(3):
+        at, numbers = NOW + turn * HOUR, range(200 * turn, 200 * turn + 220)
+        add(store, "predictions", [prediction(n) for n in numbers], at=at, refused={ODD: 2}, key=f"{ODD}{turn}")
+        times = [some(None, START + int(random.integers(10 * DAY))) for _ in range(150)]
+        labels = [{"id": f"p{random.integers(700)}", "timestamp": time, "label": some("0", "1")} for time in times]
+        add(store, "labels", labels, at=at + MINUTE)
+        add(store, "reference", [prediction(n) for n in numbers], at=at + 2 * MINUTE, part=ReferencePart(f"'{turn}"))
+        points = [
+            {"name": some(KPI.name, "other"), "id": some(f"k{n}", None), "timestamp": START + n * HOUR} for n in numbers
+        ]
+        add(store, "kpis", [point | {"value": random.normal()} for point in points], at=at + 3 * MINUTE)
+        events = [
+            {"model": some("m", "other", None), "timestamp": START + n, "kind": "deploy", "text": ODD} for n in (1, 2)
+        ]
+        add(store, "events", events, at=at + 4 * MINUTE)
+        add(store, "predictions", [prediction(n) for n in range(30)], at=at + 5 * MINUTE, model="other")
+        yield store.newest()[MODEL]
+
+
+def answers(store, earlier):
+    keeping, upto, ids = store.keeping, store.newest()[MODEL], ["p3", "p250", "p999", ODD]
+    [*_, reference] = store.references("m")
+    seqs = [seq for batch in store.predictions("m", ALWAYS, every=5) for seq in batch["seq"].to_pylist()]
+    yield "catalogue", (store.newest(), store.columns("m"), store.references("m"))
+    for source in (MODEL, KPI):
+        yield "arrivals", store.arrivals(source, earlier, FOREVER, HOUR)
+        yield "count", (store.count(source, SPAN), store.count(source, ALWAYS[0], earlier))
+        yield "activity", [store.activity(source, ALWAYS[0], FOREVER, grain) for grain in (HOUR, FOREVER)]
+        yield "first_arrival", [store.first_arrival(source, after) for after in (earlier, FOREVER)]
+        yield "extent", [keeping.extent(source, span, FOREVER) for span in (SPAN, (5, 6))]
+        yield "last_arrived_by", [keeping.last_arrived_by(source, time) for time in (0, NOW + HOUR)]
+        yield "plain_rows", whole(keeping.plain_rows(source, SPAN, FOREVER))
+        for selection in (Selection(ids=["p3", "k7"]), Selection(span=(NOW, NOW + HOUR), by_arrival=True)):
+            yield "chosen", (keeping.count(source, selection), keeping.runs(source, selection, 5))
+    spans = [(START + n * 4 * HOUR, START + n * 4 * HOUR + HOUR) for n in range(40)]
+    yield "predictions", (whole(store.predictions("m", spans)), whole(store.predictions("m", ALWAYS, earlier)), seqs)
+    yield "embeddings", store.embeddings("m", seqs).sort_by("seq")
+    yield "rows_by_id", [store.rows_by_id("m", ids, span) for span in (ALWAYS[0], (5, 6))]
+    yield "labelled", (store.labelled("m", [SPAN], NOW, earlier, every=2), store.labelled("m", ALWAYS, also=["text:x"]))
+    yield "label_changes", whole(store.label_changes("m", [SPAN, (NOW, FOREVER)], upto), "seq", "known", "label")
+    yield "label_arrivals", whole([store.label_arrivals("m", earlier, upto, DAY)], "timestamp", "known")
+    yield "outputs", (store.outputs("m", None), store.outputs("m", reference))
+    yield "refusals", whole([store.refusals("m", ALWAYS[0])], "arrived", "field")
+    yield "reference", (store.reference("m", reference, 1000), store.reference("m", reference, 50))
+    yield "kpi_points", store.kpi_points(KPI.name, SPAN, FOREVER)
+    yield "events", (store.events(ALWAYS[0]), store.events(ALWAYS[0], "m"))
+    yield "versions", store.versions("m", SPAN, upto)
+    yield "version_sample", [store.version_sample("m", ODD, ALWAYS[0], upto, 60, known) for known in (None, NOW)]
+    columns = keeping.filled_columns("m", SPAN, upto)
+    yield "export", (columns, whole(keeping.predictions("m", SPAN, upto, columns)))
+
+
+def whole(batches, *order):
+    table = pa.concat_tables(batches)
+    return table.sort_by([(name, "ascending") for name in order]) if order else table
+
+
+def spelled(answer):
+    """As text, in which NaN equals NaN and 0.0 differs from -0.0."""
+    if isinstance(answer, pa.Table):
+        return [list(zip(answer.column_names, answer.schema.types, strict=True)), *map(repr, answer.to_pylist())]
+    return [spelled(part) for part in answer] if isinstance(answer, (list, tuple)) else answer
+
+
+def remove(store):
+    keeping, old = store.keeping, (-FOREVER, START + 2 * DAY)
+    for source in (MODEL, KPI):
+        yield keeping.erase(source, Selection(ids=["p0", "p1", "p250", "p251", "p252", "k30", "k31", "k32"]))
+        yield keeping.erase(source, Selection(span=(START + 3 * DAY, START + 4 * DAY)))
+        keeping.expire(source, old, FOREVER, FOREVER)
+        assert keeping.extent(source, old, FOREVER) is None
+    yield keeping.erase(MODEL, Selection(span=(NOW + HOUR, NOW + 2 * HOUR), by_arrival=True, labels=True))
+    keeping.expire_leftovers("m", NOW + HOUR)
+    store.delete(Source("model", "other"))
+    store.delete(Source("kpi", "other"))
+
+
+@pytest.mark.parametrize("place", ["cluster", "chdb"], indirect=True)
+def test_clickhouse_answers_as_the_embedded_store_does(place):
+    def compare():
+        for (name, ours), (_, theirs) in zip(answers(store, earlier), answers(embedded, earlier), strict=True):
+            assert spelled(ours) == spelled(theirs), name
+
+    with closing(EventStore(None)) as embedded:
+        store = place.open()
+        store.database.sweeper.stop()
+        [earlier, *_] = numbers = list(fill(embedded))
+        assert list(fill(store)) == numbers
+        compare()
+        assert list(remove(store)) == list(remove(embedded))
+        compare()
+        store = place.reopen()
+        store.database.sweeper.sweep(0)
+        assert not store.database.ask("SELECT * FROM removals")
+        compare()
+
+
+def test_a_large_window_comes_in_bounded_batches_in_the_order_of_arrival(place, monkeypatch):
+    monkeypatch.setattr("driftline.store.events.store._BATCH_CELLS", 16 * 400)
+    store = place.open()
+    for turn, size in enumerate([3, 1500, 1, 40]):
+        add(store, "predictions", [{"id": f"{turn}-{n}", "timestamp": -n} for n in range(size)], at=NOW + turn * DAY)
+    batches = list(store.predictions("m", ALWAYS))
+    assert max(map(len, batches)) <= 400
+    seqs = whole(batches)["seq"].to_numpy()
+    assert (len(seqs), bool((np.diff(seqs) > 0).all())) == (1544, True)
+
+
+def test_a_sample_is_even_whether_ids_are_new_reused_or_missing(place):
+    store = place.open()
+    for model, name in {"new": str, "reused": lambda n: str(n % 2), "missing": lambda _: None}.items():
+        add(store, "predictions", [{"id": name(n), "timestamp": START + n * MINUTE} for n in range(4000)], model=model)
+        places = (whole(store.predictions(model, ALWAYS, every=4))["timestamp"].to_numpy() - START) // MINUTE
+        for groups in (places % 4, places // 1000):
+            assert np.bincount(groups) == pytest.approx([250] * 4, abs=50)
