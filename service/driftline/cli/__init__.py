@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from driftline.cli import backup, check_config, demo, erase, export, notify, replay, secret, send, serve
+from driftline.cli import backup, check_config, demo, erase, export, migrate, notify, replay, secret, send, serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -16,6 +16,7 @@ for command in (
     erase.erase,
     backup.backup,
     backup.restore,
+    migrate.migrate,
     check_config.check_config,
     notify.notify,
     secret.secret,

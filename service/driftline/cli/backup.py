@@ -7,19 +7,21 @@ from typing import Annotated
 import typer
 
 from driftline.cli import remote
-from driftline.cli.console import fail, printable, tell
+from driftline.cli.console import fail, printable, read_config, tell
 from driftline.times import micros, wall_clock
 
 DataDir = Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")]
-_DEFAULT_DIR = Path("driftline-data")
+ConfigFile = Annotated[Path | None, typer.Option(envvar="DRIFTLINE_CONFIG", help="The service's YAML file, if any.")]
+DEFAULT_DIR = Path("driftline-data")
 
 
 def backup(
     context: typer.Context,
     dest: Annotated[Path, typer.Argument(help="The new file, or a folder in which to make one with a dated name.")],
-    data_dir: DataDir = _DEFAULT_DIR,
+    data_dir: DataDir = DEFAULT_DIR,
     url: Annotated[str | None, typer.Option(envvar="DRIFTLINE_URL", help="A service on another machine.")] = None,
     token: remote.Token = None,
+    config: ConfigFile = None,
 ) -> None:
     """Copy all data into one file, whether the service is running or not."""
     typed = {
@@ -27,8 +29,20 @@ def backup(
     }
     if dest.is_dir():
         dest /= f"driftline-{wall_clock():%Y%m%dT%H%M%SZ}.tar"
-    chunks = _served(url, token) if url and typed != {"data_dir"} else _local(data_dir, token, dest.parent)
+    if url and typed != {"data_dir"}:
+        chunks = _served(url, token)
+    else:
+        _refuse_scale_out(config)
+        chunks = _local(data_dir, token, dest.parent)
     print(printable(remote.save(dest, chunks)))
+
+
+def _refuse_scale_out(config: Path | None) -> None:
+    """A data directory that was left by `migrate` still looks like the service's, and holds none of its new rows."""
+    if config and read_config(config).storage.state:
+        fail(
+            f"{config} keeps the data in ClickHouse and PostgreSQL; back them up and restore them with their own tools"
+        )
 
 
 def _served(url: str, token: str | None) -> Iterator[bytes]:
@@ -55,12 +69,14 @@ def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
 
 def restore(
     src: Annotated[Path, typer.Argument(help="A file that `backup` wrote, or a folder with one such file.")],
-    data_dir: DataDir = _DEFAULT_DIR,
+    data_dir: DataDir = DEFAULT_DIR,
+    config: ConfigFile = None,
 ) -> None:
     """Make a data directory from a backup. It never overwrites data."""
     from driftline.keeping import restore as restoring
     from driftline_detectors.words import counted
 
+    _refuse_scale_out(config)
     if src.is_dir():
         if len(found := sorted(src.glob("driftline-*.tar"))) != 1:
             fail(f"{src} holds {counted(len(found), 'backup')}; name one" + "".join(f", as in {f}" for f in found[-1:]))

@@ -4,3 +4,7 @@ class StoreUnavailable(RuntimeError):
 
 class LimitReached(ValueError):
     """A write would pass a stated limit. Nothing of it was stored."""
+
+
+class CannotMove(Exception):
+    """An install cannot be copied into these stores. It is as it was."""

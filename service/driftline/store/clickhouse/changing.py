@@ -1,6 +1,5 @@
 """One transaction: rows go to ClickHouse under an unfinished attempt, and the ledger's commit makes them count."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +19,6 @@ from driftline.store.events.queries import ModelTables, Scan
 from driftline.times import FOREVER
 
 _CELLS_AT_ONCE = 1_000_000
-_KEYS_AT_ONCE = 500
 
 
 @dataclass
@@ -63,10 +61,7 @@ class Changes(Reading, Transaction):
         self._flush()
         if self._locked:
             self.ask(f"UPDATE models SET numbered = ? WHERE id IN ({listed(self._locked)})", self.last)
-        for source, seq in self.newest.items():
-            self.ask(
-                "INSERT INTO newest VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET seq = excluded.seq", source.key, seq
-            )
+        self._ledger.set_newest(self.newest)
         if self._turn:
             self.ask("UPDATE attempts SET won = ? WHERE id = ?", self._turn, self._attempt.id)
         else:
@@ -88,9 +83,6 @@ class Changes(Reading, Transaction):
                 self._flush()
 
     def record(self, table: str, rows: pa.Table) -> None:
-        if table == "requests":
-            keys = pa.array(map(_short, rows["key"].to_pylist()), pa.string())
-            rows = rows.set_column(rows.column_names.index("key"), "key", keys)
         self._ledger.record(table, rows)
 
     def remove(self, scan: Scan) -> None:
@@ -110,12 +102,7 @@ class Changes(Reading, Transaction):
         self.urgent = True
 
     def known_keys(self, keys: list[str], now: int) -> set[str]:
-        whole, known = {_short(key): key for key in keys}, set()
-        for start in range(0, len(whole), _KEYS_AT_ONCE):
-            part = list(whole)[start : start + _KEYS_AT_ONCE]
-            query = f"SELECT key FROM requests WHERE arrived >= ? AND key IN ({', '.join('?' * len(part))})"
-            known |= {whole[key] for (key,) in self.ask(query, now - KEYS_KEPT, *part)}
-        return known
+        return self._ledger.known_keys(keys, now - KEYS_KEPT)
 
     def note(self, model: int, facts: Sequence[Fact] = ()) -> None:
         if facts:
@@ -184,8 +171,3 @@ class Changes(Reading, Transaction):
         """PostgreSQL ends a transaction that it has not heard from, which is how a frozen writer loses its locks."""
         if time.monotonic() > self._heard + 1:
             self.ask("SELECT 1")
-
-
-def _short(key: str) -> str:
-    """PostgreSQL indexes only short texts."""
-    return hashlib.sha256(key.encode()).hexdigest()[:32]

@@ -4,10 +4,11 @@ A row counts if its number is at most its model's `numbered`, its attempt is not
 covers it. One commit here changes all three, so a write or an erasure shows whole or not at all.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import Connection, TextClause, column, insert, table, text
@@ -17,8 +18,11 @@ from driftline.store.clickhouse.columns import expression
 from driftline.store.events.database import Fact
 from driftline.store.events.queries import ModelTables
 
+FACTS: tuple[Fact, ...] = ("label", "version", "refusals", "labels")
+"""In the order of their bits in `models.facts`."""
 GIVEN_UP = -1
 """In place of the turn in which an attempt succeeded."""
+_KEYS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def listed(numbers: Sequence[int]) -> str:
 
 
 def flags(facts: Sequence[Fact]) -> int:
-    return sum(1 << get_args(Fact).index(fact) for fact in set(facts))
+    return sum(1 << FACTS.index(fact) for fact in set(facts))
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,19 @@ class Ledger:
         return [tuple(row) for row in result] if result.returns_rows else []
 
     def record(self, name: str, rows: pa.Table) -> None:
+        if name == "requests":
+            keys = pa.array(map(_short, rows["key"].to_pylist()), pa.string())
+            rows = rows.set_column(rows.column_names.index("key"), "key", keys)
         if rows:
             self.connection.execute(insert(table(name, *map(column, rows.column_names))), rows.to_pylist())
+
+    def known_keys(self, keys: list[str], since: int) -> set[str]:
+        whole, known = {_short(key): key for key in keys}, set()
+        for start in range(0, len(whole), _KEYS_AT_ONCE):
+            part = list(whole)[start : start + _KEYS_AT_ONCE]
+            query = f"SELECT key FROM requests WHERE arrived >= ? AND key IN ({', '.join('?' * len(part))})"
+            known |= {whole[key] for (key,) in self.ask(query, since, *part)}
+        return known
 
     def tables(self, model: str) -> ModelTables:
         query = """SELECT m.id, c.name, c.position FROM models m LEFT JOIN model_columns c ON c.model = m.id
@@ -71,6 +86,11 @@ class Ledger:
 
     def newest(self) -> dict[Source, int]:
         return {Source.from_key(key): seq for key, seq in self.ask("SELECT name, seq FROM newest")}
+
+    def set_newest(self, newest: dict[Source, int]) -> None:
+        upsert = text("INSERT INTO newest VALUES (:name, :seq) ON CONFLICT (name) DO UPDATE SET seq = excluded.seq")
+        if newest:
+            self.connection.execute(upsert, [{"name": source.key, "seq": seq} for source, seq in newest.items()])
 
     def view(self, model: int, target: str) -> View:
         """One statement, and so one moment."""
@@ -86,6 +106,11 @@ class Ledger:
             rules=[rule for kind, _, _, rule in found if kind == 2 and rule],
             lists=[ticket for kind, ticket, _, rule in found if kind == 2 and not rule],
         )
+
+
+def _short(key: str) -> str:
+    """PostgreSQL indexes only short texts."""
+    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 @lru_cache(256)

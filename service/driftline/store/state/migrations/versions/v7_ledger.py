@@ -12,8 +12,8 @@ down_revision = "6"
 
 def upgrade() -> None:
     # `token` ties the ledger to one ClickHouse database; `ready` is that database's layout, once it has its tables;
-    # `models` is the last number given to a model; `moving` describes the install that is being copied in.
-    event_format = _table("event_format", ["version"], numbers="version models", texts="token ready moving")
+    # `models` is the last number given to a model; `moving` and `moved` identify an install that is copied in.
+    event_format = _table("event_format", ["version"], numbers="version models", texts="token ready moving moved")
     op.bulk_insert(event_format, [{"version": 1, "models": 0, "token": secrets.token_hex(16)}])
     models = _table("models", ["id"], sa.Column("name", sa.Text, unique=True), numbers="id numbered facts")
     op.bulk_insert(models, [{"id": 0, "numbered": 0, "facts": 0}])  # for KPIs and events

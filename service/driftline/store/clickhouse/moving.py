@@ -1,0 +1,150 @@
+"""Copies an embedded install into ClickHouse and its state store, with every row keeping its number.
+
+Rows go a page to a commit, so a second run carries on after the last. Everything else goes in one final commit, which
+also opens the stores for service.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from driftline.store.clickhouse.database import ClickHouse
+from driftline.store.clickhouse.ledger import FACTS, Ledger, flags
+from driftline.store.clickhouse.schema import TABLES
+from driftline.store.errors import CannotMove
+from driftline.store.events.database import Database
+from driftline.store.events.embedded.database import Embedded
+from driftline.store.events.paging import pages
+from driftline.store.events.queries import Large, ModelTables, Scan
+from driftline.store.state import StateStore, copying
+
+_PAGE_CELLS = 2_000_000
+_SMALL_TABLES = ("reference_parts", "active_references", "refusals", "requests", "events")
+_SMALL_ROWS_AT_ONCE = 10_000
+_NOT_COPIED = ("model", "attempt", "turn", "numbers", "texts")
+
+
+@dataclass(frozen=True)
+class Part:
+    """One model's rows in one large table, or all KPIs' points."""
+
+    model: str | None
+    table: Large
+
+    def scan(self, database: Database) -> Scan:
+        return Scan(self.table, self._tables(database).id)
+
+    def columns(self, database: Database) -> list[str]:
+        own = TABLES[self.table].columns
+        features = self._tables(database).columns.values() if "numbers" in own else ()
+        return [*(name for name in own if name not in _NOT_COPIED), *features]
+
+    def census(self, database: Database) -> list[int]:
+        """How many rows there are, a sum of their numbers, and how many values each column holds."""
+        counts = (
+            "sum(length(embedding))" if name == "embedding" else f"count({name})" for name in self.columns(database)
+        )
+        return [
+            int(figure or 0) for figure in database.one(self.scan(database), "count(*)", "sum(seq % 1000003)", *counts)
+        ]
+
+    def _tables(self, database: Database) -> ModelTables:
+        return ModelTables(0) if self.model is None else database.tables(self.model)
+
+
+@dataclass(frozen=True)
+class Move:
+    source: Embedded
+    source_state: StateStore
+    target: ClickHouse
+    target_state: StateStore
+
+    def run(self, progress: Callable[[int, int], None]) -> Counter[str] | None:
+        """Gives each table's number of rows, or None if an earlier run had finished."""
+        models = sorted(name for kind, name in self.source.newest() if kind == "model")
+        tables: list[Large] = ["reference", "predictions", "labels"]
+        parts = [Part(None, "kpis"), *(Part(model, table) for model in models for table in tables)]
+        census = {part: part.census(self.source) for part in parts}
+        columns = {model: list(self.source.tables(model).columns) for model in models}
+        if not self._claim(hashlib.sha256(repr((census, columns)).encode()).hexdigest()):
+            return None
+        for model in models:
+            with self.target.writing({model: columns[model]}, kpis=False):
+                pass
+        counts, total = Counter[str](), sum(rows for rows, *_ in census.values())
+        for part in (part for part in parts if census[part][0]):
+            for rows in self._copy(part):
+                counts[part.table] += rows
+                progress(counts.total(), total)
+        for part in parts:
+            if (found := part.census(self.target)) != census[part]:
+                what = f"the {part.table} of {part.model}" if part.model else "the KPI points"
+                raise CannotMove(
+                    f"the copy of {what} differs from the original: {found[0]:,} rows of {census[part][0]:,}"
+                )
+        counts.update(self._finish(models))
+        return counts
+
+    def _claim(self, fingerprint: str) -> bool:
+        """From here to the end, no service starts on the target."""
+        with self.target_state.write() as state:
+            ask = Ledger(state.connection).ask
+            [(moving, moved)] = ask("UPDATE event_format SET models = models RETURNING moving, moved")
+            if moved == fingerprint:
+                return False
+            if moving not in (None, fingerprint):
+                raise CannotMove(
+                    "the target holds part of another copy, or this install has changed since it was begun; "
+                    "drop both target databases, make PostgreSQL's anew, and run this again"
+                )
+            if self.target_state.shared and state.leases.replicas():
+                raise CannotMove("a service is running on the target; stop it first")
+            written = ask("SELECT 1 FROM models WHERE id > 0 OR numbered > 0")
+            if not moving and (written or copying.holds_data(state.connection)):
+                raise CannotMove("the target already holds data; name empty databases in `storage`")
+            ask("UPDATE event_format SET moving = ?", fingerprint)
+        return True
+
+    def _copy(self, part: Part) -> Iterator[int]:
+        """Gives numbers of rows, first of those that were there already."""
+        source, target = self.source, self.target
+        there, names = part.scan(target), part.columns(target)
+        copied, last = target.one(there, "count(*)", "max(seq)")
+        yield copied
+        rest, columns = part.scan(source).where(f"seq > {last if copied else -1}"), part.columns(source)
+        length = source.one(rest, "max(length(embedding))")[0] if "embedding" in columns else 0
+        for page in pages(source, rest, max(_PAGE_CELLS // (len(columns) + (length or 0)), 1)):
+            rows = source.select(page, columns).rename_columns(names)
+            with target.writing({part.model: None} if part.model else {}, kpis=not part.model) as db:
+                db.append(there, rows)
+                db.last = max(db.last, pc.max(rows["seq"]).as_py() + 1)
+            yield len(rows)
+
+    def _finish(self, models: list[str]) -> dict[str, int]:
+        source, counts = self.source, {}
+        numbers = {0: 0} | {source.tables(model).id: self.target.tables(model).id for model in models}
+        facts = {model: flags([fact for fact in FACTS if source.has(source.tables(model), fact)]) for model in models}
+        with self.source_state.read() as old, self.target_state.transaction() as connection:
+            ledger = Ledger(connection)
+            for model in models:
+                ledger.ask("UPDATE models SET facts = ? WHERE name = ?", facts[model], model)
+            ledger.set_newest(source.newest())
+            for table in _SMALL_TABLES:
+                for rows in source.file.batches(f"SELECT * FROM {table}", _SMALL_ROWS_AT_ONCE):
+                    ledger.record(table, rows if table == "events" else _renumbered(rows, numbers))
+                [(counts[table],)] = expected = source.ask(f"SELECT count(*) FROM {table}")
+                if ledger.ask(f"SELECT count(*) FROM {table}") != expected:
+                    raise CannotMove(f"the copy of {table} differs from the original")
+            counts |= copying.copy(old.connection, connection)
+            ledger.ask("UPDATE event_format SET moved = moving, moving = NULL")
+        return counts
+
+
+def _renumbered(rows: pa.Table, numbers: dict[int, int]) -> pa.Table:
+    return rows.set_column(
+        rows.column_names.index("model"), "model", pa.array(map(numbers.get, rows["model"].to_pylist()))
+    )
