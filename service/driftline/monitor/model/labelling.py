@@ -62,8 +62,9 @@ class Labelling:
     def with_row_counts(self, memory: ModelMemory, place: int, labels: Book) -> Book:
         """A window's first labels bring along how many predictions it had, for coverage."""
         first = np.setdiff1d(times_of(labels), times_of(memory.lanes[place].labelled)).tolist()
-        if unread := [time for time in first if time not in self._row_counts]:
-            for time, summaries in self.summariser.at(unread, memory.lanes).items():
+        unread = [time for time in first if time not in self._row_counts]
+        for start in range(0, len(unread), 16):  # Whole summaries are large.
+            for time, summaries in self.summariser.at(unread[start : start + 16], memory.lanes).items():
                 self._row_counts[time] = [summary.rows.only(_ROW_COUNTS) for summary in summaries]
         return Book.total([labels, *(self._row_counts[time][place] for time in first if time in self._row_counts)])
 
