@@ -64,6 +64,8 @@ def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faul
     if isinstance(column, list):
         found, faults = each(column, values.meaning)
         return _only(found, float), _only(found, str), faults
+    if column.type == _STRING and len(column[:_GLANCE].unique()) <= FEW and _mean_themselves(column.unique()):
+        return None, column, {}
     if repeated := _repeated(column):
         distinct, index = repeated
         numbers, texts, faults = read_feature(distinct)
@@ -79,6 +81,12 @@ def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faul
     if (more := _only(found, str)) is not None:
         texts = pc.coalesce(texts, more.take(index))
     return numbers, texts, _spread(faults, index)
+
+
+def _mean_themselves(distinct: pa.Array) -> bool:
+    """As a category's few values nearly always do."""
+    words = distinct.to_pylist() if len(distinct) <= _GLANCE else None
+    return words is not None and each(words, values.meaning) == (words, {})
 
 
 def each(column: list[Any], one: Callable[[Any], Any]) -> tuple[list[Any], Faults]:

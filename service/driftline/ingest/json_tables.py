@@ -6,6 +6,7 @@ It gives up at the first surprise, and `json_rows` then reads the body. The two 
 import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, TypeAlias
 
 import msgspec
@@ -83,7 +84,9 @@ def _struct(shape: Shape) -> type:
 
 
 def _columns(rows: Sequence[Any], shape: Shape, prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
-    for (name, inner), cells in zip(shape, zip(*map(msgspec.structs.astuple, rows), strict=True), strict=True):
+    flat = list(chain.from_iterable(map(msgspec.structs.astuple, rows)))  # Slicing it is quicker than `zip`.
+    for place, (name, inner) in enumerate(shape):
+        cells = flat[place :: len(shape)]
         if isinstance(inner, tuple):
             yield from _columns(cells, inner, f"{name}.")
         else:
