@@ -8,7 +8,7 @@ from string import Template
 
 import pytest
 
-from benchmarks.scale.outages import Trial, faults
+from benchmarks.replicas.outages import Trial, faults
 from boards import BOARDS, queries
 from programs.test_prometheus import ask, prometheus
 from servers import PASSWORD

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.feeding import ARROW, JSON, body, rows
-from benchmarks.scale.cluster import Cluster, cluster
+from benchmarks.replicas.cluster import Cluster, cluster
 from driftline.times import DAY, HOUR, SECOND
 
 # The format, the rows in a request, the requests, and how many are under way at once.

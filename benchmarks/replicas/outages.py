@@ -21,7 +21,7 @@ import httpx
 import pyarrow.parquet as pq
 
 from benchmarks.crashes import BREACH_EVERY, STEP, Outcome, Request, audit, traffic
-from benchmarks.scale.cluster import Cluster, cluster, items
+from benchmarks.replicas.cluster import Cluster, cluster, items
 from servers import Server
 from serving import Receiver, Served, eventually, receiver
 

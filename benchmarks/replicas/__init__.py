@@ -1,4 +1,4 @@
-"""Real replicas on a throwaway ClickHouse and PostgreSQL. Run each benchmark as `python -m benchmarks.scale.NAME`."""
+"""Real replicas on a throwaway ClickHouse and PostgreSQL. Run a benchmark as `python -m benchmarks.replicas.NAME`."""
 
 import os
 import sys

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from benchmarks.scale.cluster import Cluster, cluster
+from benchmarks.replicas.cluster import Cluster, cluster
 from driftline.config import Config
 from driftline.core import Driftline
 from driftline.ingest import read_body

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.scale.cluster import cluster, items
+from benchmarks.replicas.cluster import cluster, items
 from serving import CSV, Served
 
 CONFIG = {"models": {"model": {"window": "1d"}}, "external_url": "https://driftline.example"}
