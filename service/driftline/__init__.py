@@ -1,6 +1,11 @@
 """Driftline watches machine-learning models in production."""
 
+import ctypes
 import os
+import platform
 
-# Read when pyarrow is imported. Its own allocator keeps what each thread has freed; the system's can be trimmed.
-os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+# Allocators keep what each thread has freed. With the system's alone, and one heap for all, it can be handed back.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Read when pyarrow is imported.
+if platform.libc_ver()[0] == "glibc":
+    _M_ARENA_MAX = -8
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

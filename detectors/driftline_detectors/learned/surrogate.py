@@ -69,14 +69,19 @@ class Surrogate:
         return Surrogate(output, inputs, classes, scale, trees)._tested(held)
 
     def _tested(self, held: Rows) -> "Surrogate":
-        from sklearn.metrics import cohen_kappa_score, r2_score
-
         matrix, real = matrix_of(held, self.inputs), _outputs(held, self.output, self.classes)
         guess, weights = (
             self._imitate(matrix),
             np.abs(self.explain(held[np.arange(min(len(held), 150))])[1]).sum(axis=0),
         )
-        fidelity = (cohen_kappa_score if self.classes else r2_score)(real, guess) if real.std() else 0
+        if self.classes:
+            missed, by_chance = (
+                (real != guess).mean(),
+                1 - sum((real == c).mean() * (guess == c).mean() for c in set(real)),
+            )
+        else:
+            missed, by_chance = ((real - guess) ** 2).mean(), real.var()
+        fidelity = 1 - missed / by_chance if by_chance else 0
         shares = (weights / (weights.sum() or 1)).tolist()
         importance = {column.name: share for column, share in zip(self.inputs, shares, strict=True)}
         tested = replace(self, fidelity=max(float(fidelity), 0), importance=importance)

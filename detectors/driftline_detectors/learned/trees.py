@@ -1,7 +1,10 @@
 """Gradient-boosted trees. They are kept in XGBoost's model format, which holds no code and outlasts its releases."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import importlib
+import sys
+import threading
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,25 @@ from driftline_detectors.finding import Floats
 from driftline_detectors.learned.inputs import Input, Matrix
 
 _ONE_THREAD = {"nthread": 1}  # Ingest keeps the other cores, and the same rows always give the same trees.
+
+
+@dataclass(frozen=True)
+class _HiddenScikitLearn:
+    thread: int = field(default_factory=threading.get_ident)
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "sklearn" and threading.get_ident() == self.thread:
+            raise ModuleNotFoundError(name)
+
+
+@cache
+def _xgboost() -> Any:
+    """Left to itself it imports scikit-learn for wrappers that go unused here, at a cost of 55 MB and a second."""
+    sys.meta_path = [hidden := _HiddenScikitLearn(), *sys.meta_path]
+    try:
+        return importlib.import_module("xgboost")
+    finally:
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not hidden]
 
 
 @dataclass(frozen=True)
@@ -22,18 +44,16 @@ class Trees:
         matrix: Matrix, inputs: list[Input], wanted: Floats, start: Floats | None, rounds: int, **settings: Any
     ) -> "Trees":
         """Columns beyond the `inputs` are numbers. `start` is each row's margin before the first tree."""
-        import xgboost  # Slow to import, and a KPI or a small model never needs it.
-
         kinds = ["q" if column.categories is None else "c" for column in inputs]
         kinds += ["q"] * (matrix.shape[1] - len(kinds))
-        booster = xgboost.train(settings | _ONE_THREAD | {"max_bin": 128}, _data(matrix, kinds, wanted, start), rounds)
+        booster = _xgboost().train(
+            settings | _ONE_THREAD | {"max_bin": 128}, _data(matrix, kinds, wanted, start), rounds
+        )
         return Trees(bytes(booster.save_raw("ubj")), kinds)
 
     @cached_property
     def _booster(self) -> Any:
-        import xgboost
-
-        return xgboost.Booster(_ONE_THREAD, model_file=bytearray(self.model))
+        return _xgboost().Booster(_ONE_THREAD, model_file=bytearray(self.model))
 
     def predict(self, matrix: Matrix, start: Floats | None = None) -> Floats:
         return np.asarray(self._booster.inplace_predict(matrix, base_margin=start), float)
@@ -46,6 +66,6 @@ class Trees:
 
 
 def _data(matrix: Matrix, kinds: list[str], wanted: Floats | None = None, start: Floats | None = None) -> Any:
-    import xgboost
-
-    return xgboost.DMatrix(matrix, wanted, base_margin=start, feature_types=kinds, enable_categorical=True, nthread=1)
+    return _xgboost().DMatrix(
+        matrix, wanted, base_margin=start, feature_types=kinds, enable_categorical=True, nthread=1
+    )

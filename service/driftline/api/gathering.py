@@ -33,7 +33,8 @@ class Gatherer:
         """Done once the rows are durable. None means that nothing was stored, and the body must be read alone."""
         loop = asyncio.get_running_loop()
         if (kind, model) not in self._waiting:
-            self._waiting[kind, model] = (posts := [], loop.create_task(self._serve(kind, model, posts)))
+            posts: list[_Post] = []
+            self._waiting[kind, model] = (posts, loop.create_task(self._serve(kind, model, posts)))
         post = _Post(body, key, loop.create_future())
         self._waiting[kind, model][0].append(post)
         return post.answer

@@ -26,7 +26,13 @@ STATUS_OF: dict[type[Exception], int] = {
     BadInput: 400,
     ClientDisconnect: 400,
 }
-EXPECTED = (HTTPException, RequestValidationError, ValidationError, StoreUnavailable, *STATUS_OF)
+EXPECTED: tuple[type[Exception], ...] = (
+    HTTPException,
+    RequestValidationError,
+    ValidationError,
+    StoreUnavailable,
+    *STATUS_OF,
+)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> JSONResponse:

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from driftline.monitor.model.judging import mature
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.summarising import Summariser, Summary
 from driftline.monitor.series import times_of
 from driftline.times import DAY, FOREVER, SECOND
 from driftline_detectors.book import Book
 from driftline_detectors.labels import judge_label_flow, maturity, note_labels, shares_of
-from driftline_detectors.pooling import Trouble
+from driftline_detectors.pooling import POOL, Trouble
 
 _FLOW = "data_quality/labels"
 _ROW_COUNTS = ("rows", "classified", "predicted", "foreseen")
@@ -59,9 +60,17 @@ class Labelling:
             usual = shares_of(half.sums) if (half := memory.lanes[0].labels) else {}
             memory.mature_after = maturity(memory.labels, start / SECOND, usual)
 
-    def with_row_counts(self, memory: ModelMemory, place: int, labels: Book) -> Book:
+    def with_row_counts(self, memory: ModelMemory, place: int, labels: Book, frontier: float) -> Book:
         """A window's first labels bring along how many predictions it had, for coverage."""
-        first = np.setdiff1d(times_of(labels), times_of(memory.lanes[place].labelled)).tolist()
+        known = memory.lanes[place].labelled
+        if (
+            len(labels)
+            and len(known) >= POOL
+            and labels.times[0] < known.times[0]
+            and len(mature(known, frontier)) >= POOL
+        ):
+            labels = labels.lines(labels.times >= known.times[0])  # No check looks back further.
+        first = np.setdiff1d(times_of(labels), times_of(known)).tolist()
         unread = [time for time in first if time not in self._row_counts]
         for start in range(0, len(unread), 16):  # Whole summaries are large.
             for time, summaries in self.summariser.at(unread[start : start + 16], memory.lanes).items():

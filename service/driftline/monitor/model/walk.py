@@ -175,7 +175,9 @@ class ModelWalk(Walk[ModelMemory]):
                 self.learner.note(lane, start, made[place])
                 self.judge.rows(lane, summary.rows)
             if len(summary.labels) or (memory.mature_after and len(lane.labelled)):
-                self.judge.labels(lane, self.labelling.with_row_counts(memory, place, summary.labels), frontier)
+                self.judge.labels(
+                    lane, self.labelling.with_row_counts(memory, place, summary.labels, frontier), frontier
+                )
             self.foresight.step(lane, start, summary, frontier)
             if any(made) and not made[place] and not lane.slice:
                 self.judge.idle(lane, start)

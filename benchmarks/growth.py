@@ -1,6 +1,6 @@
 """Compare ingest and late labels with 10 million rows stored against 1 million, and watch the server's memory.
 
-python benchmarks/scale.py [--rows N] [--rounds N] [--keep FOLDER]
+python benchmarks/growth.py [--rows N] [--rounds N] [--keep FOLDER]
 """
 
 import argparse
