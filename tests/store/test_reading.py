@@ -78,7 +78,7 @@ def answers(store, earlier):
     yield "embeddings", store.embeddings("m", seqs).sort_by("seq")
     yield "rows_by_id", [store.rows_by_id("m", ids, span) for span in (ALWAYS[0], (5, 6))]
     yield "labelled", (store.labelled("m", [SPAN], NOW, earlier, every=2), store.labelled("m", ALWAYS, also=["text:x"]))
-    yield "label_changes", whole(store.label_changes("m", [SPAN, (NOW, FOREVER)], upto), "seq", "known", "label")
+    yield "label_changes", whole(store.label_changes("m", [SPAN, (NOW, FOREVER)], upto))
     yield "label_arrivals", whole([store.label_arrivals("m", earlier, upto, DAY)], "timestamp", "known")
     yield "outputs", (store.outputs("m", None), store.outputs("m", reference))
     yield "refusals", whole([store.refusals("m", ALWAYS[0])], "arrived", "field")

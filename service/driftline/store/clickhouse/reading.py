@@ -36,7 +36,7 @@ class Reading(Reader):
             entries = f"model = {scan.model} AND {scan.condition} AND {in_set('hashed', 'ids')}"
             times = f"SELECT {scan.time} FROM {self.cluster.local(INDEXES[scan.table])} WHERE {entries}"
             scan = scan.where(f"{scan.time} IN ({times})")
-        return self.select(scan.where(in_set("id_hash", "ids"), ids=hashes), columns) or None
+        return self.select(scan.where(in_set("id_hash", "ids"), ids=hashes), columns, "ORDER BY seq") or None
 
     def _select(self, table: str, scan: Scan, columns: Columns, tail: str = "") -> pa.Table:
         # No alias is used: in ClickHouse it would hide the column of its name from the rest of the query.

@@ -28,7 +28,8 @@ class Table:
     columns: dict[str, str]
     order: str
     shard_by: str = "toUInt64(seq)"
-    granule: int = 8192
+    granule: int = 1024
+    """How many rows are read at the least. One can hold thousands of values."""
 
 
 _BY_ID = "coalesce(id_hash, toUInt64(seq))"
@@ -107,8 +108,8 @@ def _statements(cluster: Cluster, server: Server, token: str) -> Iterator[tuple[
             ORDER BY (model, {table.order}) SETTINGS {settings}"""
         yield local, f"CREATE TABLE IF NOT EXISTS {local} ({columns}) ENGINE = {engine}"
     for name, index in INDEXES.items():
-        view, columns = cluster.local(f"{index}_filler"), TABLES[index].columns
-        wanted = ", ".join(columns).replace("hashed", "assumeNotNull(id_hash) AS hashed")
+        view = cluster.local(f"{index}_filler")
+        wanted = ", ".join(TABLES[index].columns).replace("hashed", "assumeNotNull(id_hash) AS hashed")
         query = f"SELECT {wanted} FROM {cluster.local(name)} WHERE id IS NOT NULL"
         yield view, f"CREATE MATERIALIZED VIEW IF NOT EXISTS {view} TO {cluster.local(index)} AS {query}"
     for name, table in TABLES.items() if address.cluster else ():
