@@ -109,7 +109,7 @@ class Database(Reader):
 
     @abstractmethod
     def digest(self, number: str) -> str:
-        """What `digests.of_bytes` gives for the number's digits."""
+        """What `digests.of_keys` gives for the number's digits."""
 
     @abstractmethod
     def tables(self, model: str) -> ModelTables:

@@ -7,14 +7,20 @@ from hashlib import md5
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 Digests = NDArray[np.uint64]
 Numbers = NDArray[np.int64]
 
 
 def of_bytes(values: Iterable[bytes]) -> Digests:
-    """The same as DuckDB's `md5_number_lower`, without the millisecond that any query costs."""
-    joined = b"".join([md5(value, usedforsecurity=False).digest() for value in values])
+    """They are stored, so the function must never change. XXH3's output is fixed by its specification."""
+    return np.fromiter(map(xxh3_64_intdigest, values), np.uint64)
+
+
+def of_keys(keys: Iterable[str]) -> Digests:
+    """The same as DuckDB's `md5_number_lower`, by which the index of requests is read from its table."""
+    joined = b"".join([md5(key.encode(), usedforsecurity=False).digest() for key in keys])
     return np.frombuffer(joined, "<u8")[1::2].copy()
 
 

@@ -51,7 +51,7 @@ class Changes(Reading, Transaction):
     def record(self, table: str, rows: pa.Table) -> None:
         self._appender.append(table, rows)
         if table == "requests":
-            hashes = digests.of_texts(rows["key"])
+            hashes = digests.of_keys(rows["key"].to_pylist())
             self._index(table, Entries(hashes, rows["arrived"].to_numpy(), np.zeros_like(hashes)))
 
     def remove(self, scan: Scan) -> None:
@@ -63,7 +63,7 @@ class Changes(Reading, Transaction):
             self.file.keys_swept_at = now
             if self.ask("DELETE FROM requests WHERE arrived < ?", now - KEYS_KEPT) != [(0,)]:
                 self._once_committed.append(partial(self.file.lookups.forget_index, "requests"))
-        times = self.file.lookups.index("requests").find(digests.of_bytes(key.encode() for key in keys)).seqs
+        times = self.file.lookups.index("requests").find(digests.of_keys(keys)).seqs
         if not len(times):
             return set()
         query = "SELECT key FROM requests WHERE arrived BETWEEN ? AND ? AND key IN (SELECT unnest(?))"
