@@ -164,6 +164,27 @@ def test_stores_that_do_not_belong_together_are_refused(place, clickhouse, tmp_p
     assert "clickhouses://" in refusal(f"{url}&ca_certs=ca.pem", unused)
 
 
+def test_a_state_store_restored_to_an_earlier_moment_does_not_take_later_rows_for_its_own(place, tmp_path):
+    place.state, backup = tmp_path / "state.sqlite", tmp_path / "backup.sqlite"
+    add(place.open(), "predictions", rows([1], "backed up"))
+    place.stack.close()
+    backup.write_bytes(place.state.read_bytes())
+    store = place.open()
+    for model in ("m", "later"):
+        add(store, "predictions", rows([2, 3], "later"), model=model)
+    place.stack.close()
+
+    place.state = backup
+    with pytest.raises(StoreUnavailable, match="newer than the state store"):
+        place.open()
+    url, place.events = place.events, f"{place.events}&discard_newer=true"
+    place.open()
+    place.events = url
+    store = place.reopen()
+    assert [add(store, "predictions", rows([2], "again"), model=model) for model in ("m", "new")] == [1, 1]
+    assert (seen(store), store.count(Source("model", "new"), ALWAYS[0])) == (["backed up", "again"], 1)
+
+
 def test_a_single_server_is_reached_over_tls_that_is_verified(place, tmp_path):
     key, certificate, [port] = tmp_path / "key.pem", tmp_path / "certificate.pem", servers.free_ports(1)
     names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from driftline.rows import MAX_FEATURES
 from driftline.sources import Source
 from driftline.store.events import EventStore, ReferencePart
 from driftline.store.events.erasing import Selection
@@ -145,6 +146,15 @@ def test_a_large_window_comes_in_bounded_batches_in_the_order_of_arrival(place, 
     assert max(map(len, batches)) <= 400
     seqs = whole(batches)["seq"].to_numpy()
     assert (len(seqs), bool((np.diff(seqs) > 0).all())) == (1544, True)
+
+
+def test_the_widest_model_is_stored_and_read(place):
+    wide = {f"{kind}:{n}": float(n) for kind in ("number", "proba") for n in range(MAX_FEATURES)}
+    add(store := place.open(), "predictions", [wide | {"text:1999": "x"}, {"number:7": 1.0}])
+    [first, second] = whole(store.predictions("m", ALWAYS)).to_pylist()
+    assert (wide.items() <= first.items(), first["text:1999"]) == (True, "x")
+    assert (second["number:7"], second["number:8"], second["proba:1999"]) == (1, None, None)
+    assert store.keeping.filled_columns("m", ALWAYS[0], second["seq"]) == [*wide, "text:1999"]
 
 
 def test_a_sample_is_even_whether_ids_are_new_reused_or_missing(place):

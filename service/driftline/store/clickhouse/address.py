@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from driftline.store.errors import StoreUnavailable
 
-_OURS = ("cluster", "replicated", "timeout")
+_SWITCHES = ("replicated", "discard_newer")
+_OURS = ("cluster", "timeout", *_SWITCHES)
 _OF_TLS = ("ca_certs", "certfile", "keyfile", "server_hostname")
 
 
@@ -19,6 +20,7 @@ class Address:
     secure: bool
     cluster: str | None
     replicated: bool
+    discard_newer: bool
     timeout: float
     """Seconds for which a server may be silent."""
     credentials: dict[str, Any] = field(repr=False)
@@ -27,7 +29,7 @@ class Address:
 def read_url(url: str) -> Address:
     """
     >>> read_url("clickhouses://ann:p%40ss@warehouse/ml?cluster=main")  # doctest: +ELLIPSIS
-    Address(host='warehouse', port=9440, database='ml', secure=True, cluster='main', replicated=False, timeout=10.0)
+    Address(host='warehouse', port=9440, database='ml', secure=True, cluster='main', ..., timeout=10.0)
     """
     try:
         parts = urlsplit(url)
@@ -35,7 +37,8 @@ def read_url(url: str) -> Address:
         port, timeout = parts.port or (9440 if secure else 9000), float(options.get("timeout", 10))
     except ValueError:
         raise StoreUnavailable("storage.events has a host, port or timeout that cannot be read") from None
-    database, cluster, replicated = parts.path[1:] or "driftline", options.get("cluster"), options.get("replicated")
+    database, cluster = parts.path[1:] or "driftline", options.get("cluster")
+    replicated, discard_newer = (options.get(name) == "true" for name in _SWITCHES)
     tls = {name: options[name] for name in _OF_TLS if name in options}
     for wrong, advice in (
         (not parts.hostname, "needs a host"),
@@ -43,11 +46,13 @@ def read_url(url: str) -> Address:
         (tls and not secure, "has an option for TLS, so it must start with clickhouses://"),
         (not re.fullmatch(r"[A-Za-z_]\w*", database, re.A), "needs a database named with letters, digits and _"),
         (cluster is not None and not re.fullmatch(r"[\w.-]+", cluster, re.A), "needs a cluster's plain name"),
-        (replicated not in (None, "true", "false"), "takes replicated=true or replicated=false"),
-        (replicated == "true" and not cluster, "needs a cluster for replicated=true"),
+        ({options.get(name) for name in _SWITCHES} - {None, "true", "false"}, "takes true or false for a switch"),
+        (replicated and not cluster, "needs a cluster for replicated=true"),
         (not 1 <= timeout <= 600, "takes a timeout of 1 to 600 seconds"),
     ):
         if wrong:
             raise StoreUnavailable(f"storage.events {advice}")
     credentials = {"user": unquote(parts.username or "default"), "password": unquote(parts.password or "")} | tls
-    return Address(parts.hostname or "", port, database, secure, cluster, replicated == "true", timeout, credentials)
+    return Address(
+        parts.hostname or "", port, database, secure, cluster, replicated, discard_newer, timeout, credentials
+    )

@@ -92,10 +92,9 @@ class Changes(Reading, Transaction):
             for start in range(0, len(seqs), step := _CELLS_AT_ONCE // 4):
                 part, self._attempt.turn = seqs[start : start + step], self._turn + 1
                 self.cluster.insert_everywhere(
-                    "gone", self._stamps(scan.model, len(part)) | {"seq": part}, self._progress
+                    "gone", self._stamps(scan.model, len(part)) | {"seq": part}, self.progress
                 )
-        values = scan.model, scan.table, self._attempt.id + self._turn, rule
-        self.ask("INSERT INTO removals (model, target, ticket, rule) VALUES (?, ?, ?, ?)", *values)
+        self._ledger.add_removal(scan.model, scan.table, self._attempt.id + self._turn, rule)
         self.removals += 1
 
     def shred(self) -> None:
@@ -158,7 +157,7 @@ class Changes(Reading, Transaction):
             if lists := self._waiting.pop(table, None):
                 self._attempt.turn = self._turn + 1
                 self.cluster.insert(table, lists)
-                self._progress()
+                self.progress()
         self._cells *= bool(self._waiting)
 
     def _view(self, scan: Scan) -> View:
@@ -167,7 +166,7 @@ class Changes(Reading, Transaction):
         view, attempt = self._ledger.view(scan.model, scan.table), self._attempt.id
         return replace(view, numbered=FOREVER, attempts=view.attempts | {attempt: self._turn})
 
-    def _progress(self) -> None:
+    def progress(self) -> None:
         """PostgreSQL ends a transaction that it has not heard from, which is how a frozen writer loses its locks."""
         if time.monotonic() > self._heard + 1:
             self.ask("SELECT 1")

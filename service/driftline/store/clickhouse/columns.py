@@ -1,7 +1,7 @@
 """Between Arrow's tables and the driver's lists. Features lie in two arrays, and a column is a place in one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any
 
@@ -13,6 +13,8 @@ from driftline.rows import TEXT
 
 _FEATURE = re.compile(r"(numbers|texts)\[(\d+)\]")
 _TYPES = {"String": pa.string(), "Float64": pa.float64(), "Array(Float32)": pa.list_(pa.float32())}
+_TYPES |= {"Array(String)": pa.list_(pa.string()), "Array(Float64)": pa.list_(pa.float64())}
+_MANY_FEATURES = 32
 _HASHES = ("id_hash", "content", "unit")
 
 
@@ -30,11 +32,32 @@ def expression(position: int) -> str:
     return f"{'texts' if position % 2 else 'numbers'}[{position // 2 + 1}]"
 
 
+def in_slices(expressions: Iterable[str]) -> dict[str, tuple[str, int]]:
+    """Features that are better read as one slice of their array, each with the slice and its place in it.
+
+    The time that ClickHouse 18 takes over a query grows with the square of its expressions.
+    """
+    slices, features = {}, [feature for feature in map(_FEATURE.fullmatch, expressions) if feature]
+    for array in ("numbers", "texts"):
+        places = {feature[0]: int(feature[2]) for feature in features if feature[1] == array}
+        first = min(places.values(), default=0)
+        length = max(places.values(), default=0) - first + 1
+        if len(places) > max(_MANY_FEATURES, length // 4):
+            slices |= {name: (f"arraySlice({array}, {first}, {length})", at - first) for name, at in places.items()}
+    return slices
+
+
 def to_arrow(name: str, type_: str, values: Sequence[Any]) -> pa.Array:
-    type_ = type_.removeprefix("Nullable(").removesuffix(")") if type_.startswith("Nullable") else type_
+    plain = re.sub(r"Nullable\((\w+)\)", r"\1", type_)
     if name == "embedding":
         values = [vector or None for vector in values]
-    return pa.array(values, _TYPES.get(type_, pa.uint64() if name in _HASHES else pa.int64()))
+    return pa.array(values, _TYPES.get(plain, pa.uint64() if name in _HASHES else pa.int64()))
+
+
+def element(lists: pa.ListArray, place: int) -> pa.Array:
+    """Null where a list is too short."""
+    offsets = lists.offsets.to_numpy()
+    return lists.values.take(pa.array(offsets[:-1] + place, mask=np.diff(offsets) <= place))
 
 
 def to_lists(rows: pa.Table, columns: dict[str, str]) -> dict[str, list[Any]]:

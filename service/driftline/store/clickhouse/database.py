@@ -18,6 +18,7 @@ from driftline.store.clickhouse.changing import Attempt, Changes
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.ledger import Ledger, View, flags
 from driftline.store.clickhouse.reading import Reading
+from driftline.store.clickhouse.restoring import check_ages
 from driftline.store.clickhouse.sweeping import Sweeper
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import ALWAYS, Database, Fact, Needs, Transaction
@@ -30,7 +31,7 @@ _PATIENCE = "SELECT set_config('idle_in_transaction_session_timeout', ?, true), 
 
 
 class ClickHouse(Reading, Database):
-    writers = 4
+    writers, removes_by_rule = 4, True
 
     def __init__(self, url: str, state: StateStore, moving_in: bool = False) -> None:
         self._state, self._thread = state, threading.local()
@@ -46,7 +47,9 @@ class ClickHouse(Reading, Database):
             if ready not in (None, layout):
                 raise StoreUnavailable(f"ClickHouse's tables were made for {ready}; storage.events cannot change that")
             schema.prepare(self.cluster, token, bool(ready))
-            if not ready:
+            if ready:
+                check_ages(self.cluster, state)
+            else:
                 with state.transaction() as connection:
                     Ledger(connection).ask("UPDATE event_format SET ready = ?", layout)
         except BaseException:
@@ -96,11 +99,19 @@ class ClickHouse(Reading, Database):
         with self._attempting() as (ledger, attempt):
             changes = Changes(self, self.cluster, ledger, attempt)
             changes.lock(needs, kpis)
-            yield changes
+            self._thread.changes = changes
+            try:
+                yield changes
+            finally:
+                self._thread.changes = None
             changes.finish()
         self._thread.attempt = None
         if changes.removals:
             self.sweeper.note(changes.removals, changes.urgent)
+
+    def progress(self) -> None:
+        if changes := getattr(self._thread, "changes", None):
+            changes.progress()
 
     def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
         raise StoreUnavailable("ClickHouse is backed up with its own tools")

@@ -92,6 +92,10 @@ class Ledger:
         if newest:
             self.connection.execute(upsert, [{"name": source.key, "seq": seq} for source, seq in newest.items()])
 
+    def add_removal(self, model: int, target: str, ticket: int, rule: str) -> None:
+        """Without a rule, it is of the rows that `gone` lists under the ticket."""
+        self.ask("INSERT INTO removals (model, target, ticket, rule) VALUES (?, ?, ?, ?)", model, target, ticket, rule)
+
     def view(self, model: int, target: str) -> View:
         """One statement, and so one moment."""
         found = self.ask(

@@ -69,7 +69,9 @@ def prepare(cluster: Cluster, token: str, ready: bool) -> None:
         raise StoreUnavailable(f"{where} belongs to another state store; correct the URL, or name a new database")
     if ready and token not in owners.values():
         raise StoreUnavailable(f"{where} does not hold this state store's events; correct storage.events")
-    for server in owners:
+    for server, owner in owners.items():
+        if ready and not owner:
+            log.warning("a server of the ClickHouse cluster has no rows yet, or has lost them", server=str(server))
         present = _names(cluster, server)
         for name, statement in _statements(cluster, server, token):
             if name not in present:

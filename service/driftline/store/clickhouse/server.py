@@ -62,11 +62,12 @@ class Server:
             # An insert is answered once every shard has its rows, and a query has every shard's or fails.
             "insert_distributed_sync": 1,
             "async_insert": 0,
+            "insert_quorum_parallel": 1,
             "skip_unavailable_shards": 0,
             "connect_timeout_with_failover_ms": 2000,
             "receive_timeout": seconds,
             "insert_quorum_timeout": 1000 * seconds,
-            # A query may name 4,000 columns, and every removal that is yet to be carried out.
+            # A query names every removal that is yet to be carried out.
             "max_query_size": 1 << 24,
             "max_ast_elements": 1 << 20,
             "max_expanded_ast_elements": 1 << 22,

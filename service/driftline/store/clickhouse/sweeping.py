@@ -18,6 +18,7 @@ log = structlog.get_logger()
 
 _EVERY = 3600
 _SOON = 60
+_LONGEST_PAUSE = 300
 _ABANDONED_AFTER = 3600
 _ATTEMPTS_KEPT = 30 * 86_400
 """For so many seconds, the insert of a writer that wakes from a freeze stays hidden."""
@@ -94,7 +95,9 @@ class Sweeper:
         shards, pause = self._cluster.shards() if conditions else [], 0.1
         work = [(shard, table, f"({') OR ('.join(parts)})") for shard in shards for table, parts in conditions.items()]
         while work := [step for step in work if not self._deleted(*step)]:
-            if self._stopping.wait(pause := min(1.5 * pause, _SOON)):
+            if pause == _LONGEST_PAUSE:
+                log.warning("ClickHouse is slow to delete rows; see system.mutations", table=work[0][1])
+            if self._stopping.wait(pause := min(1.3 * pause, _LONGEST_PAUSE)):
                 return False
         return True
 

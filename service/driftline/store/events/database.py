@@ -99,6 +99,8 @@ class Transaction(Reader):
 class Database(Reader):
     writers = 1
     """How many transactions of one process may be under way at once."""
+    removes_by_rule = False
+    """Whether removing all rows that meet a condition takes no longer than removing one."""
 
     @abstractmethod
     def text(self, value: str) -> str:

@@ -18,7 +18,9 @@ def expire(database: Database, db: Transaction, source: Source, old: str) -> Non
     """One batch of the predictions or KPI points for which `old` holds."""
     scan, tables = database.stream(source).where(old), db.models.get(source.name)
     labelled = tables and database.has(tables, "labels")
-    if rows := next(database.batches(_BATCH_ROWS, (scan, ["seq", "id_hash"] if labelled else ["seq"])), None):
+    if database.removes_by_rule and not labelled:
+        db.remove(scan)
+    elif rows := next(database.batches(_BATCH_ROWS, (scan, ["seq", "id_hash"] if labelled else ["seq"])), None):
         if tables and labelled and len(labels := _their_labels(db, tables, rows)):
             db.remove(tables.labels.among("seq", labels))
         db.remove(scan.upto(pc.max(rows["seq"]).as_py()))

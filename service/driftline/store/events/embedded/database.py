@@ -56,7 +56,7 @@ class Embedded(Reading, Database):
         return self.file.lookups.fact(model, name, read)
 
     def ask(self, statement: str, *values: Any) -> list[Any]:
-        with self.file.cursor() as db:
+        with self.file.cursor(keep=True) as db:
             return db.execute(statement, values).fetchall()
 
     def batches(self, rows: int, *parts: tuple[Scan, Columns]) -> Iterator[pa.Table]:
@@ -118,4 +118,4 @@ class Embedded(Reading, Database):
         self.file.close()
 
     def _run(self, query: str, relations: Relations) -> pa.Table:
-        return self.file.table(query, relations=relations)
+        return self.file.table(query, relations)

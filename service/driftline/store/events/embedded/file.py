@@ -77,6 +77,7 @@ class File:
 
     def open(self) -> None:
         self._root = duckdb.connect(config=_SETTINGS)
+        self._spare: list[DuckDBPyConnection] = []
         try:
             # Small row groups keep a checkpoint, and so the worst write stall, short.
             location = str(self._path or ":memory:").replace("'", "''")
@@ -116,6 +117,7 @@ class File:
     def release_cache(self) -> None:
         with self._turnstile:
             if not self._users:
+                self._spare.clear()
                 with contextlib.suppress(*STORAGE_ERRORS):  # It cannot be lowered while more is in use.
                     self._root.execute(f"SET memory_limit = '{_IDLE_MEGABYTES}MB'")
                 self._allow_memory()
@@ -141,27 +143,36 @@ class File:
             db.execute("CHECKPOINT")
 
     @contextlib.contextmanager
-    def cursor(self, relations: Relations | None = None) -> Iterator[DuckDBPyConnection]:
+    def cursor(self, relations: Relations | None = None, keep: bool = False) -> Iterator[DuckDBPyConnection]:
+        """`keep` is for a caller that reads all of its result. Opening a cursor costs as much as a small query."""
         with self._turnstile:
             self._users += 1
+            spare = self._spare
+            cursor = spare.pop() if spare else None
         try:
-            with self._root.cursor() as cursor:
-                cursor.execute("USE driftline")
+            with contextlib.ExitStack() as closing:
+                cursor = cursor or self._root.cursor().execute("USE driftline")
+                closing.callback(cursor.close)
                 for name, table in (relations or {}).items():
                     cursor.register(name, table)
                 yield cursor
+                if keep:
+                    for name in relations or ():
+                        cursor.unregister(name)
+                    closing.pop_all()
+                    spare.append(cursor)
         except STORAGE_ERRORS as error:
             raise StoreUnavailable(f"the event store failed: {error}") from error
         finally:
             with self._turnstile:
                 self._users -= 1
 
-    def table(self, query: str, values: Sequence[Any] = (), relations: Relations | None = None) -> pa.Table:
-        with self.cursor(relations) as db:
-            return db.sql(query, params=values or None).to_arrow_table()
+    def table(self, query: str, relations: Relations) -> pa.Table:
+        with self.cursor(relations, keep=True) as db:
+            return db.sql(query).to_arrow_table()
 
     def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
-        with self.cursor(relations) as db:
+        with self.cursor(relations, keep=True) as db:
             reader: Any = db.sql(query).to_arrow_reader(rows)
             for batch in reader:
                 yield pa.Table.from_batches([batch])
