@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -181,11 +182,23 @@ def test_time_is_downtime_if_every_replica_was_frozen_or_turned_rows_away(pair):
             service.core.monitor.uptime.longest_lapse = 20 * SECOND
             service.watch_stores(count)
         with pair.core.state.read() as state:
-            return [round((end - start) / SECOND) for start, end in state.uptime.gaps()]
+            return [round((end - start) / SECOND) for start, end in state.uptime.gaps() if end > start + SECOND]
 
     assert gaps(5, 0, 0) == gaps(5, 1, 0) == []
     assert gaps(5, 2, 1) == gaps(5, 2, 1) == [5]
     assert gaps(60, 2, 1) == [5, 60]
+
+
+def test_the_wait_for_a_frozen_store_is_downtime(pair, clickhouse):
+    uptime, now = pair.core.monitor.uptime, micros(pair.now)
+    uptime.longest_lapse = SECOND
+    uptime.note(now)
+    with ThreadPoolExecutor(1) as noting:
+        with clickhouse.shards[1].frozen():
+            gaps = noting.submit(uptime.note, now)
+            time.sleep(2)
+        [(start, end)] = gaps.result()
+    assert end - start > SECOND
 
 
 def test_embedded_mode_stores_no_lease(shop):

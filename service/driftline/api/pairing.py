@@ -62,6 +62,9 @@ class Pairing:
                 self._weigh()
             else:
                 self._settle(now, responses, requests)
+        except StoreUnavailable as error:
+            if self._weight:
+                log.warning("KServe's events are left waiting", reason=str(error))
         except Exception:  # Evaluation comes next, and must not depend on this.
             log.exception("KServe's events are left waiting")
 

@@ -1,10 +1,11 @@
 """Records when this process could take rows. While no replica could, a silence is nobody else's fault."""
 
 import threading
+import time
 
 from driftline.store.events import EventStore, Span
 from driftline.store.state import StateStore
-from driftline.times import FOREVER
+from driftline.times import FOREVER, SECOND
 
 
 class Uptime:
@@ -17,12 +18,14 @@ class Uptime:
 
     def note(self, now: int) -> list[Span]:
         """Records that Driftline is up, and gives the spans in which it was not."""
+        asked = time.monotonic()
         with self._noting:
-            start, end = self._span
-            span = (start, max(start, now)) if self._unbroken and now - end <= self.longest_lapse else (now, now)
-            self._unbroken = False  # If a store cannot be reached now, this is downtime too.
+            unbroken, self._unbroken = self._unbroken, False  # If a store cannot be reached now, this is downtime too.
             if self._state.shared:
                 self._events.ping()
+                now += round((time.monotonic() - asked) * SECOND)  # A frozen store answers once it has thawed.
+            start, end = self._span
+            span = (start, max(start, now)) if unbroken and now - end <= self.longest_lapse else (now, now)
             with self._state.write() as state:
                 state.uptime.extend(*span)
                 gaps = state.uptime.gaps()

@@ -166,7 +166,7 @@ def _transaction(engine: Engine) -> Iterator[Connection]:
     except _OUTAGES as error:
         if getattr(error.orig, "sqlstate", None) == _KEY_TOO_LONG:
             raise LimitReached("on PostgreSQL, an id and its model's name may together take 2,600 bytes") from error
-        raise StoreUnavailable(f"the state store failed: {error.orig}") from error
+        raise StoreUnavailable(f"the state store failed: {' '.join(str(error.orig).split())}") from error
 
 
 def _sqlite(path: Path, durable: bool) -> Engine:
