@@ -147,6 +147,7 @@ def test_a_swapped_model_shows_even_if_its_scores_look_the_same(lender):
     stretch(lender, 6)
     stretch(lender, 6, lambda rows: scored(rows.assign(age=80 - rows.age)).assign(age=rows.age))
     assert lender.story() == [("model_change", None, "firing")]
+    assert lender.alerts()[0].causes == []  # It differs most for the old and the young, but they are not why.
 
 
 def test_tolerance_makes_a_check_less_eager(lender):

@@ -22,10 +22,11 @@ from driftline_detectors.words import percent
 
 FEWEST_ROWS = 500
 FAITHFUL = 0.8
+MATTERS = 0.02
+"""The least importance of a feature that the model is said to use."""
 _MOST_CELLS = 600_000
 _SAMPLE = 500
 _MOST_CLASSES = 20
-_MATTERS = 0.02
 _DEPARTING = 0.25
 _MIN_EFFECT = 0.6
 
@@ -121,7 +122,7 @@ class Surrogate:
         """Well inside what it has seen of every feature that matters, and within the range of all the others."""
         familiar = np.ones(len(matrix), bool)
         for place, column in enumerate(self.inputs):
-            matters = self.importance.get(column.name, 1) >= _MATTERS
+            matters = self.importance.get(column.name, 1) >= MATTERS
             familiar &= (column.core if matters else column.known).holds(matrix[:, place])
         return familiar
 

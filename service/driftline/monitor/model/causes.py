@@ -25,7 +25,7 @@ from driftline_detectors.features import shape_of
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.learned.atlas import SAMPLE, Atlas
 from driftline_detectors.learned.estimator import Estimator
-from driftline_detectors.learned.surrogate import FAITHFUL, Surrogate
+from driftline_detectors.learned.surrogate import FAITHFUL, MATTERS, Surrogate
 from driftline_detectors.rows import Rows, Words
 from driftline_detectors.words import moment, percent
 
@@ -63,6 +63,9 @@ class Explainer:
             return deploy, list(episode.finding.examples)
         change, own = case.change, feature_of(episode.finding.measure)
         others = [division for division in case.divisions if division.name != own]
+        if surrogate := episode.check == "model_change" and self.learner.studying.fit_of(lane, Surrogate):
+            # Any two models differ more in some ranges of their inputs than in others.
+            others = [division for division in others if surrogate.importance.get(division.name, 0) < MATTERS]
         counted = change.kind == "count"  # Neither a version nor a mix explains how many rows there are.
         version = None if counted else find_version(change, case.versions)
         features = [] if counted else _features(change, others, 0.5 if own else _WORTH_NAMING)
@@ -87,7 +90,9 @@ class Explainer:
         if not surrogate or surrogate.fidelity < FAITHFUL or feature not in surrogate.importance:
             return ""
         share = round(surrogate.importance[feature], 2)
-        return f"; it is {percent(share)} of what drives the model" if share >= 0.02 else "; the model hardly uses it"
+        return (
+            f"; it is {percent(share)} of what drives the model" if share >= MATTERS else "; the model hardly uses it"
+        )
 
     def _embedded_examples(
         self, episode: Episode, measure: Measure, lane: Lane, lanes: list[Lane], until: int
