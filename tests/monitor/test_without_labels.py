@@ -150,6 +150,16 @@ def test_a_swapped_model_shows_even_if_its_scores_look_the_same(lender):
     assert lender.alerts()[0].causes == []  # It differs most for the old and the young, but they are not why.
 
 
+def test_a_skew_of_every_score_is_blamed_on_no_slice(lender):
+    def skewed(rows):
+        score = 4 * rows.score / (1 + 3 * rows.score)
+        return rows.assign(score=score, prediction=(score > 0.5).astype(int))
+
+    stretch(lender, 12, skewed)
+    assert {"model_change", "estimated_performance"} <= {alert.check for alert in lender.alerts()}
+    assert [cause for alert in lender.alerts() for cause in alert.causes if cause["kind"] == "slice"] == []
+
+
 def test_tolerance_makes_a_check_less_eager(lender):
     lender.configure(checks={"feature_drift": {"tolerance": 3}})
     stretch(lender, 12, lambda rows: rows.assign(country=rows.country.mask(rows.index % 6 == 0, "uk")))

@@ -152,7 +152,7 @@ def _area(scores: Floats, truth: Floats, groups: Groups) -> Floats:
 def describe(seen: Evidence) -> str:
     name, spell = ("accuracy", percent) if seen.signal.subject == "accuracy" else ("the mean absolute error", number)
     change = f"{'risen' if seen.observed > seen.expected else 'fallen'} from {spell(seen.expected)}"
-    return f"harder cases are arriving: {name} has probably {change} to {spell(seen.observed)} {seen.extent()}"
+    return f"{name} has probably {change} to {spell(seen.observed)}, going by inputs and outputs alone {seen.extent()}"
 
 
 CHECKS = {"estimated_performance": PooledCheck(0.03, describe)}

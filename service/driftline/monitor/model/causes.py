@@ -71,6 +71,8 @@ class Explainer:
         features = [] if counted else _features(change, others, 0.5 if own else _WORTH_NAMING)
         # Any range of a feature whose own mix has moved would seem to hold the change.
         moved = {cause["name"] for cause in features}
+        if episode.check == "estimated_performance":
+            others = []  # It is worked out from the inputs, so it always moves more in some range of one.
         place = version or _slice(change, [division for division in others if division.name not in moved])
         causes = [_concentrated("version" if version else "slice", place, change, episode)] if place else []
         causes += [] if version else _rollout(case, events, lane, zone)

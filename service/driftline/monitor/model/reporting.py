@@ -132,7 +132,7 @@ def _estimate(lane: Lane) -> Finding:
         )
     if lane.trust and not lane.trust.trusted:
         return Finding("unknown", f"the estimate is not to be trusted: {lane.trust.reason}")
-    return _compared(lane, "estimated_performance", Estimator, "cases are no harder than in the reference")
+    return _compared(lane, "estimated_performance", Estimator, "estimated quality is as in the reference")
 
 
 def _agreement(lane: Lane, surrogate: Surrogate | None) -> Finding:
