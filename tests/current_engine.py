@@ -10,9 +10,15 @@ from pathlib import Path
 import pytest
 from clickhouse_driver.errors import ServerException
 
+from servers import free_ports
+
 _EXACT = (
     "output_format_json_quote_64bit_integers = 0, output_format_json_quote_denormals = 1, precise_float_parsing = 1"
 )
+# A cluster whose one server is the engine itself, so that queries go through `Distributed` tables.
+_CONFIG = """<clickhouse><tcp_port>{port}</tcp_port><remote_servers><alone>
+    <shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>
+</alone></remote_servers></clickhouse>"""
 
 
 class _Result(list):
@@ -43,7 +49,9 @@ def _read(value, type_: str):
 @contextlib.contextmanager
 def engine(folder: Path):
     load = importlib.import_module if os.environ.get("CI") else pytest.importorskip
-    session, one_at_a_time, applied = load("chdb.session").Session(str(folder)), threading.Lock(), {}
+    (config := folder / "config.xml").write_text(_CONFIG.format(port=free_ports(1)[0]))
+    session = load("chdb.session").Session(f"{folder}/data?config-file={config}")
+    one_at_a_time, applied = threading.Lock(), {}
     session.query(f"SET max_threads = 1, {_EXACT}")
 
     def run(statement: str, settings: dict | None, tables: list[dict]) -> _Result:

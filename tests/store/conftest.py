@@ -55,7 +55,7 @@ def place(request, tmp_path, monkeypatch):
         place = Place(tmp_path / "events.duckdb")
     elif request.param == "chdb":
         monkeypatch.setattr("clickhouse_driver.Client", request.getfixturevalue("chdb"))
-        place = Place(f"clickhouse://chdb/test_{uuid.uuid4().hex}", tmp_path / "state.sqlite")
+        place = Place(f"clickhouse://chdb/test_{uuid.uuid4().hex}?cluster=alone", tmp_path / "state.sqlite")
     else:
         place = Place(request.getfixturevalue("clickhouse").url(), request.getfixturevalue("postgresql").url())
     with place.stack:
