@@ -4,7 +4,7 @@ from concurrent.futures import wait
 
 import duckdb
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from driftline.rows import MAX_FEATURES
@@ -141,20 +141,19 @@ def test_a_file_from_a_newer_release_is_refused(tmp_path):
         EventStore(tmp_path / "e.duckdb")
 
 
-@settings(max_examples=6, deadline=None, derandomize=True, database=None)
+@settings(max_examples=6, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
 @given(st.data())
-def test_order_batching_and_retries_change_nothing(data):
+def test_order_batching_and_retries_change_nothing(store, data):
     rows = [("predictions", {"id": str(n % 3), "timestamp": 10 * n, "prediction": str(n)}) for n in range(6)]
     rows += [("labels", {"id": str(n % 3), "timestamp": 10 * n + 5, "label": str(n)}) for n in (0, 1, 3, 5)]
     sent = data.draw(st.permutations(rows + data.draw(st.lists(st.sampled_from(rows), max_size=5))))
     size = data.draw(st.integers(1, 6))
-    store = EventStore(None)
+    store.delete(Source("model", "m"))
     for start in range(0, len(sent), size):
         for kind in ("labels", "predictions"):
             add(store, kind, [row for its_kind, row in sent[start : start + size] if its_kind == kind])
     assert len(predictions(store, "id")) == 6
     assert sorted(labelled(store)) == [(n, n) for n in "0135"]
-    store.close()
 
 
 def test_retries_and_labels_find_rows_from_before_a_restart(store, place):

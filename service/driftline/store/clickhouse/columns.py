@@ -37,7 +37,8 @@ def in_slices(expressions: Iterable[str]) -> dict[str, tuple[str, int]]:
 
     The time that ClickHouse 18 takes over a query grows with the square of its expressions.
     """
-    slices, features = {}, [feature for feature in map(_FEATURE.fullmatch, expressions) if feature]
+    slices: dict[str, tuple[str, int]] = {}
+    features = [feature for feature in map(_FEATURE.fullmatch, expressions) if feature]
     for array in ("numbers", "texts"):
         places = {feature[0]: int(feature[2]) for feature in features if feature[1] == array}
         first = min(places.values(), default=0)

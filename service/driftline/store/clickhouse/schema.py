@@ -13,7 +13,7 @@ from driftline.times import DAY
 log = structlog.get_logger()
 
 FORMAT = 1
-# Servers before 20.10 have none of these, and leave it to the operating system when a row reaches the disk.
+# Old servers have none of these, and leave it to the operating system when a row reaches the disk.
 _DURABLE = ("fsync_after_insert", "fsync_part_directory", "min_rows_to_fsync_after_merge")
 _TEXT, _NUMBER, _TIME, _HASH = (f"Nullable({type_})" for type_ in ("String", "Float64", "Int64", "UInt64"))
 _WRITE = {"model": "UInt32", "attempt": "Int64", "turn": "Int64", "seq": "Int64"}
@@ -115,8 +115,6 @@ def _statements(cluster: Cluster, server: Server, token: str) -> Iterator[tuple[
         query = f"SELECT {wanted} FROM {cluster.local(name)} WHERE id IS NOT NULL"
         yield view, f"CREATE MATERIALIZED VIEW IF NOT EXISTS {view} TO {cluster.local(index)} AS {query}"
     for name, table in TABLES.items() if address.cluster else ():
-        whole, engine = (
-            cluster.whole(name),
-            f"Distributed('{address.cluster}', {address.database}, {name}, {table.shard_by})",
-        )
+        whole = cluster.whole(name)
+        engine = f"Distributed('{address.cluster}', {address.database}, {name}, {table.shard_by})"
         yield whole, f"CREATE TABLE IF NOT EXISTS {whole} AS {cluster.local(name)} ENGINE = {engine}"

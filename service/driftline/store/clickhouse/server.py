@@ -89,7 +89,8 @@ class Server:
         except BaseException as error:
             client.disconnect()
             if isinstance(error, _FAILURES):
-                reason = str(getattr(error, "message", None) or error).partition("Stack trace")[0].strip()[:300]
+                words = str(getattr(error, "message", None) or error).partition("Stack trace")[0].split()
+                reason = " ".join(words)[:300]
                 raise StoreUnavailable(f"ClickHouse at {self} failed: {reason or type(error).__name__}") from None
             raise
         if len(self._idle) < _IDLE_CONNECTIONS:
