@@ -150,14 +150,17 @@ def test_a_swapped_model_shows_even_if_its_scores_look_the_same(lender):
     assert lender.alerts()[0].causes == []  # It differs most for the old and the young, but they are not why.
 
 
-def test_a_skew_of_every_score_is_blamed_on_no_slice(lender):
-    def skewed(rows):
-        score = 4 * rows.score / (1 + 3 * rows.score)
+def test_the_secondary_models_blame_no_slice_for_a_skew_of_every_score(shop):
+    def mostly_safe(rows, odds=1):
+        rows = scored(rows.assign(basket=0.6 * rows.basket))
+        score = odds * rows.score / (1 + (odds - 1) * rows.score)
         return rows.assign(score=score, prediction=(score > 0.5).astype(int))
 
-    stretch(lender, 12, skewed)
-    assert {"model_change", "estimated_performance"} <= {alert.check for alert in lender.alerts()}
-    assert [cause for alert in lender.alerts() for cause in alert.causes if cause["kind"] == "slice"] == []
+    shop.send("reference", mostly_safe(orders(MONDAY - 14 * DAY, 24 * 14, 50)))
+    stretch(shop, 12, lambda rows: mostly_safe(rows, odds=4))
+    for check in ("model_change", "estimated_performance"):
+        [alert] = shop.alerts(check)
+        assert "slice" not in [cause["kind"] for cause in alert.causes]
 
 
 def test_tolerance_makes_a_check_less_eager(lender):
