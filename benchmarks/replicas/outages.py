@@ -213,11 +213,11 @@ def faults(outcomes: list[Outcome]) -> Counter[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4, help="of all four faults")
+    parser.add_argument("--rounds", type=int, default=2, help="of all four faults")
     parser.add_argument("--lanes", type=int, default=8)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    trial = Trial(options.lanes, pause=options.rounds / 8, seed=options.seed)
+    trial = Trial(options.lanes, pause=options.rounds / 4, seed=options.seed)
     with trial.running() as running:
         outcomes = trial.run(options.rounds)
         fenced = sum(replica.log.read_text().count("has taken over") for replica in running.replicas)
