@@ -1,21 +1,50 @@
 """The drift figures that owners know. They describe a change; whether it alerts is decided elsewhere."""
 
+from collections import defaultdict
+from itertools import chain
+
 import numpy as np
 from scipy.special import rel_entr
 
-from driftline_detectors.book import Book
+from driftline_detectors.book import Book, Column
 from driftline_detectors.features import Shape
 from driftline_detectors.finding import Floats
 from driftline_detectors.signals import ratio
 
 
-def binned(book: Book, name: str, shape: Shape) -> Floats:
-    """Each line's count in each of a feature's bins. The last bin holds whatever the others do not."""
-    valid = book["valid", name][:, None]
-    if shape.categories:
-        counts = book.take([("is", name, value) for value in shape.categories])
-        return np.hstack([counts, valid - counts.sum(axis=1, keepdims=True)])
-    return np.diff(book.take([("upto", name, repr(cut)) for cut in shape.cuts]), axis=1, prepend=0, append=valid)
+def drifts(book: Book, reference: Book, shapes: dict[str, Shape]) -> dict[str, Floats]:
+    """Each feature's Jensen-Shannon distance from the reference, by line; NaN where either has no values.
+
+    >>> def day(east, rows):
+    ...     return Book.of(np.zeros(1), {("is", "side", "east"): np.array([east]), ("valid", "side"): np.array([rows])})
+    >>> [float(drifts(day(*seen), day(8, 8), {"side": Shape("category", categories=["east"])})["side"][0])
+    ...     for seen in [(5, 5), (0, 5), (0, 0)]]
+    [0.0, 1.0, nan]
+    """
+    alike: dict[tuple[bool, int], dict[str, list[Column]]] = defaultdict(dict)
+    for name, shape in shapes.items():
+        columns = _columns(name, shape)
+        alike[bool(shape.categories), len(columns)][name] = columns
+    found: dict[str, Floats] = {}
+    for (categories, width), members in alike.items():  # One step for many features is far quicker than one each.
+        columns = list(chain(*members.values()))
+        seen, usual = (each.take(columns).reshape(len(each), len(members), width) for each in (book, reference))
+        distances = jensen_shannon(_bins(seen, categories), _bins(usual, categories)) if len(reference) else np.nan
+        known = (seen[..., -1] > 0) & usual[..., -1].any(axis=0)
+        found |= dict(zip(members, np.where(known, distances, np.nan).T, strict=True))
+    return found
+
+
+def _columns(name: str, shape: Shape) -> list[Column]:
+    kind, edges = ("is", shape.categories) if shape.categories else ("upto", [repr(cut) for cut in shape.cuts])
+    return [*((kind, name, edge) for edge in edges), ("valid", name)]
+
+
+def _bins(counts: Floats, categories: bool) -> Floats:
+    """The last bin holds whatever the others do not."""
+    if not categories:
+        return np.diff(counts, prepend=0)
+    return np.concatenate([counts[..., :-1], counts[..., -1:] - counts[..., :-1].sum(axis=-1, keepdims=True)], axis=-1)
 
 
 def _shares(counts: Floats) -> Floats:

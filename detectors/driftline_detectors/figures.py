@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from driftline_detectors.book import Book, Column
-from driftline_detectors.distances import binned, jensen_shannon
+from driftline_detectors.distances import drifts
 from driftline_detectors.fairness import compare
 from driftline_detectors.finding import Floats, Measure
 from driftline_detectors.signals import ratio
@@ -34,6 +35,10 @@ class Figures:
 
     def get(self, name: str, subject: str | None = None) -> Figure:
         return _FORMULAS[name](self, self.target.positive or "" if subject is None else subject)
+
+    @cached_property
+    def drifts(self) -> dict[str, Floats]:
+        return drifts(self.book, self.reference, self.layout.shapes)
 
     def share(self, part: Column, whole: Column) -> Figure:
         return Figure(ratio(self.book[part], self.book[whole]), self.book[whole], None, (part, whole))
@@ -109,13 +114,11 @@ def _roc_auc(figures: Figures, _: str) -> Figure:
 def _drift(figures: Figures, name: str) -> Figure:
     """The Jensen-Shannon distance from the reference, over the feature's bins."""
     shape, rows = figures.layout.shapes.get(name), figures.book["valid", name]
-    if shape is None or not figures.reference["valid", name].any():
+    if shape is None:
         return Figure(np.full(len(rows), np.nan), rows)
-    seen, usual = binned(figures.book, name, shape), binned(figures.reference, name, shape)
     # Even with no drift, a sample's distance is about the root of its number of bins over 5.5 times its rows.
-    return Figure(
-        np.where(rows > 0, jensen_shannon(seen, usual), np.nan), rows, np.full(len(rows), seen.shape[1] ** 0.5 / 4)
-    )
+    bins = len(shape.categories or shape.cuts) + 1
+    return Figure(figures.drifts[name], rows, np.full(len(rows), bins**0.5 / 4))
 
 
 def _disparate_impact(figures: Figures, group: str) -> Figure:

@@ -38,6 +38,7 @@ class Replayed:
     zones: dict[Source, ZoneInfo] = field(default_factory=dict)
     rows: dict[Kind, int] = field(default_factory=dict)
     rejected: dict[Path, int] = field(default_factory=dict)
+    undated: Counter[Path] = field(default_factory=Counter)
     errors: list[tuple[Path, RowError]] = field(default_factory=list)
     start: int | None = None
     end: int | None = None
@@ -94,6 +95,7 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
             receipt = core.events.write(Write(kind, name, table, micros(now), part=part)).result()
             result.rows[kind] = result.rows.get(kind, 0) + receipt.accepted
             if kind in ("predictions", "kpis"):
+                result.undated[path] += table["timestamp"].null_count
                 times = pc.min_max(table["timestamp"].fill_null(micros(now))).as_py()
                 result.start = times["min"] if result.start is None else min(result.start, times["min"])
                 result.end = times["max"] if result.end is None else max(result.end, times["max"])

@@ -73,3 +73,12 @@ def test_a_port_in_use_is_named(driftline):
         result = driftline("serve", env={"DRIFTLINE_PORT": str(taken.getsockname()[1])})
     assert result.exit_code == 2
     assert "already in use" in result.stderr
+
+
+def test_a_backup_into_a_folder_that_is_not_there_yet_makes_it(driftline, shop):
+    shop.send("predictions", [{"id": "p-1", "prediction": 1}])
+    shop.core.close()
+    assert driftline("backup", "backups/", "--data-dir", shop.folder).exit_code == 0
+    assert [path.suffix for path in (shop.folder.parent / "backups").iterdir()] == [".tar"]
+    shop.core = None
+    shop.restart()

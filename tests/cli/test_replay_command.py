@@ -53,3 +53,8 @@ def test_a_file_that_is_refused_whole_does_not_pass_for_healthy(driftline):
     result = driftline("replay", *FILES)
     assert result.exit_code == 2
     assert "from 0 to 1" in result.stderr
+
+
+def test_rows_whose_time_is_under_another_name_are_pointed_out(driftline):
+    loans(END, hours=2).rename(columns={"timestamp": "created_at"}).to_csv("rows.csv", index=False)
+    assert "rows without a timestamp (80)" in driftline("replay", *FILES).stderr

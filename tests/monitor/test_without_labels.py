@@ -106,6 +106,7 @@ def test_an_estimate_clears_no_alert_when_a_unit_bug_makes_the_model_sure_of_its
         "firing",
     ]
     assert "basket is outside the range" in lender.core.status(MODEL).estimate.reason
+    assert diagnosis(lender) == "input_shift"
 
 
 def test_without_a_reference_the_first_labelled_week_trains_it(shop):

@@ -43,6 +43,8 @@ class Errors:
     noise: tuple[float, float, float]
     """The standard error of each of the three gaps."""
     rates: bool
+    unfamiliar: str | None = None
+    """Which input has left its range, if one has. The expected error is then a guess."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ def diagnose(errors: Errors | None, training: float | None) -> Diagnosis:
     found = {"training": training} | {n: getattr(errors, n, None) for n in ("reference", "expected", "measured")}
     if errors is None:
         return Diagnosis("unknown", "needs an estimate of performance, and so a labelled reference", None, found)
+    if errors.unfamiliar:
+        return Diagnosis("input_shift", errors.unfamiliar, "Mend that input, or train on rows like today's.", found)
     spell, gaps = percent if errors.rates else number, {}
     for (verdict, (first, second, *_)), noise in zip(_GAPS.items(), errors.noise, strict=True):
         low, high = found[first], found[second]
@@ -74,7 +78,7 @@ def diagnose(errors: Errors | None, training: float | None) -> Diagnosis:
         figures = f"the {first} error is {spell(found[first] or 0)}, and the {second} error {spell(found[second] or 0)}"
         return Diagnosis(verdict, f"{meaning}: {figures}{unseen}", advice, found)
     if training is None:
-        summary = f"the error is no higher than the reference's {spell(errors.reference)}{unseen}"
+        summary = f"the error is not clearly higher than the reference's {spell(errors.reference)}{unseen}"
         return Diagnosis("unchanged", summary, "Set training_error to tell bias from variance.", found)
     summary = f"the error was there in training already, at {spell(training)}{unseen}"
     return Diagnosis("bias", summary, "Better features or a larger model, unless the outcomes are this noisy.", found)

@@ -124,15 +124,23 @@ def _binary(rows: Floats, right: Floats) -> dict[str, tuple[float, Floats]]:
     }
 
 
-def trust(recent: Book, estimator: Estimator, calibration: Calibration) -> Trust:
-    """Of the estimate for the newest window."""
+def _unfamiliar(recent: Book, estimator: Estimator) -> str | None:
+    if not len(recent):
+        return None
     sizes = read_cells(recent.lines(slice(-MIN_ROWS, None)), "foreseen")[0].sum(axis=1)[::-1].cumsum()
     span = min(int(np.searchsorted(sizes, MIN_ROWS)) + 1, len(sizes))
     names = [column.name for column in estimator.inputs]
     outside = recent.lines(slice(-span, None)).take([("unfamiliar", name) for name in names]).sum(axis=0)
     if outside.max(initial=0) >= max(UNFAMILIAR * sizes[span - 1], 5):
         share = percent(outside.max() / sizes[span - 1])
-        return Trust(False, f"{names[outside.argmax()]} is outside the range of the reference in {share} of rows")
+        return f"{names[outside.argmax()]} is outside the range of the reference in {share} of rows"
+    return None
+
+
+def trust(recent: Book, estimator: Estimator, calibration: Calibration) -> Trust:
+    """Of the estimate for the newest window."""
+    if reason := _unfamiliar(recent, estimator):
+        return Trust(False, reason)
     if not calibration.rows:
         return Trust(
             True, "inputs are within the range of the reference; too few labels have come to test the estimate"
@@ -156,4 +164,4 @@ def errors_of(recent: Book, estimator: Estimator, calibration: Calibration) -> E
     noise = estimator.spread / estimator.rows**0.5, estimator.spread / max(size, 1) ** 0.5 / 2
     expected_error, measured = (None if math.isnan(x) else float(x) for x in today)
     gaps = (noise[0], math.hypot(*noise), math.hypot(noise[0], calibration.error) if calibration.rows else 0)
-    return Errors(usual, expected_error, measured, gaps, bool(estimator.classes))
+    return Errors(usual, expected_error, measured, gaps, bool(estimator.classes), _unfamiliar(recent, estimator))

@@ -17,7 +17,9 @@ DEFAULT_DIR = Path("driftline-data")
 
 def backup(
     context: typer.Context,
-    dest: Annotated[Path, typer.Argument(help="The new file, or a folder in which to make one with a dated name.")],
+    target: Annotated[
+        str, typer.Argument(metavar="DEST", help="The new file, or a folder/ for one with a dated name.")
+    ],
     data_dir: DataDir = DEFAULT_DIR,
     url: Annotated[str | None, typer.Option(envvar="DRIFTLINE_URL", help="A service on another machine.")] = None,
     token: remote.Token = None,
@@ -27,6 +29,12 @@ def backup(
     typed = {
         name for name in ("data_dir", "url") if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
     }
+    dest = Path(target)
+    if target.endswith("/"):
+        try:
+            dest.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            fail(f"{target}: {error.strerror}")
     if dest.is_dir():
         dest /= f"driftline-{wall_clock():%Y%m%dT%H%M%SZ}.tar"
     if url and typed != {"data_dir"}:

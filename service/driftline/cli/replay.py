@@ -63,6 +63,8 @@ def replay(
         fail(error)
     for path, count in result.rejected.items():
         tell_refusals(path, count, (error for where, error in result.errors if where == path))
+    for path, count in (+result.undated).items():
+        tell(f"warning: {path}: rows without a timestamp ({count:,}) all count as of now; `columns:` maps another name")
     for source, status in result.statuses.items():
         if status.error:
             tell(f"warning: the evaluation of {source.name} failed: {status.error}")

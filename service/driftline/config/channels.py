@@ -99,7 +99,7 @@ class Apprise(_Destination):
     @classmethod
     def _is_known(cls, url: SecretStr) -> SecretStr:
         if find_spec("apprise") is None:
-            raise ValueError("needs Apprise: pip install 'driftline[apprise]'")
+            raise ValueError("needs Apprise: pip install -e '.[apprise]' in Driftline's folder")
         import apprise
 
         if not apprise.Apprise().add(url.get_secret_value()):

@@ -16,7 +16,7 @@ FORMAT = 5
 def _from_array(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    return value.dtype.str, value.shape, value.tobytes()
+    return value.dtype.str, value.shape, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
 
 
 def _to_array(_: type, packed: Any) -> Any:

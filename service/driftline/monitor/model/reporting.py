@@ -92,7 +92,7 @@ def _pooled(check: str, lane: Lane, memory: ModelMemory, position: int) -> Findi
         if not len(lane.labelled):
             return Finding("unknown", "needs labels, and none has come")
         if lane.labels is None:
-            return Finding("unknown", "learning: the reference has no labels, so the first ones set what is usual")
+            return Finding("unknown", "learning: the reference has too few labels, so the first ones set what is usual")
     halves = [half for half in (lane.rows, lane.labels) if half]
     if not any(signal.check == check for half in halves for signal in half.norm.signals):
         small = lane.rows.sums["rows"].sum() < MIN_ROWS
@@ -137,7 +137,10 @@ def _estimate(lane: Lane) -> Finding:
 
 def _agreement(lane: Lane, surrogate: Surrogate | None) -> Finding:
     if surrogate is None:
-        return Finding("unknown", f"needs {SURROGATE_ROWS} rows with features: in the reference, or over a week")
+        return Finding(
+            "unknown",
+            f"needs {SURROGATE_ROWS} rows with features and outputs that vary, in the reference or over a week",
+        )
     if surrogate.fidelity < FAITHFUL:
         fidelity = f"its surrogate's fidelity is {surrogate.fidelity:.2f}, and {FAITHFUL} is needed"
         return Finding("unknown", f"the logged features say too little of what the model does: {fidelity}")

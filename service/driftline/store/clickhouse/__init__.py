@@ -37,4 +37,4 @@ def move_in(
 
 def _require_driver() -> None:
     if not find_spec("clickhouse_driver"):
-        raise StoreUnavailable("ClickHouse needs an extra: pip install 'driftline[clickhouse]'")
+        raise StoreUnavailable("ClickHouse needs an extra: pip install -e '.[clickhouse]' in Driftline's folder")

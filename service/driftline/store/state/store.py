@@ -186,5 +186,7 @@ def _postgresql(url: str) -> tuple[Engine, Engine]:
     try:
         from driftline.store.state.postgresql import engines
     except ImportError:
-        raise StoreUnavailable("PostgreSQL needs an extra: pip install 'driftline[postgresql]'") from None
+        raise StoreUnavailable(
+            "PostgreSQL needs an extra: pip install -e '.[postgresql]' in Driftline's folder"
+        ) from None
     return engines(url)

@@ -23,7 +23,7 @@ export function features(view) {
         {},
         empty(
           "No features yet",
-          "Send features with each prediction. They show here once there is enough data to tell their kinds.",
+          "Send features with each prediction. They show here once there is enough data to tell their kinds. Embeddings are watched, but have no chart.",
         ),
       );
     const chosen = names.includes(here().query.feature) ? here().query.feature : names[0];
