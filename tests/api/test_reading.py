@@ -121,7 +121,7 @@ def test_accepting_resolves_and_deleting_forgets(api, now):
     resolved = api.post("/v1/models/brief/accept").json()["resolved"]
     assert (alert["id"], "accepted") in [(each["id"], each["resolution"]) for each in resolved]
     assert api.delete("/v1/models/brief").status_code == 204
-    assert api.get("/v1/models/brief").status_code == api.get(alert["url"]).status_code == 404
+    assert api.get("/v1/models/brief").status_code == api.get(f"/v1/alerts/{alert['id']}").status_code == 404
     assert "brief" not in api.get("/metrics").text
 
 
@@ -135,7 +135,7 @@ def test_a_range_of_predictions_can_become_the_reference(api, now):
 
 
 def test_the_openapi_pages_need_no_other_host(api):
-    assets = re.findall(r'(?:src|href)="([^"]+)"', api.get("/").text)
+    assets = re.findall(r'(?:src|href)="([^"]+)"', api.get("/docs").text)
     assert len(assets) == 3
     assert all(asset.startswith("/") and api.get(asset).status_code == 200 for asset in assets)
     document = api.get("/openapi.json")

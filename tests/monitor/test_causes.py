@@ -30,7 +30,7 @@ def causes(alert, kind=None):
     ("where", "named"),
     [
         (lambda rows: rows.country == "uk", ["country=uk"]),
-        (lambda rows: rows.age > 48, ["age>48"]),
+        (lambda rows: rows.age > 45, ["age>45"]),  # Ranges end at quantiles, and this is the 70%.
         (lambda rows: (rows.country == "de") & (rows.age > 40), ["age>40 and country=de", "country=de and age>40"]),
         (lambda rows: rows.index % 3 == 0, [None]),
     ],

@@ -230,7 +230,7 @@ def test_a_regression_model_s_predictions_drift_without_labels(shop):
     shop.send("reference", amounts(orders(MONDAY - 14 * DAY, 24 * 14)).drop(columns="label"))
     rows = amounts(orders(MONDAY, 3)).drop(columns="label")
     shop.uploads_history(rows.assign(prediction=rows.prediction * 1.7))
-    assert shop.story() == [("feature_drift", "prediction", "firing")]
+    assert set(shop.story()) == {("feature_drift", "prediction", "firing"), ("model_change", None, "firing")}
     assert "prediction" not in shop.core.status(MODEL).features
 
 

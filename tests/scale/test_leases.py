@@ -69,7 +69,7 @@ def test_a_url_that_does_not_work_is_refused_without_its_password(url, wrong):
 def test_a_missing_driver_names_its_extra(url, monkeypatch):
     monkeypatch.delitem(sys.modules, connections.__name__)
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(StoreUnavailable, match=r"driftline\[postgresql\]"):
+    with pytest.raises(StoreUnavailable, match=r"\.\[postgresql\]"):
         StateStore(url)
 
 

@@ -203,5 +203,5 @@ def test_a_single_server_is_reached_over_tls_that_is_verified(place, tmp_path):
 
 def test_a_missing_driver_is_named(place, monkeypatch):
     monkeypatch.setitem(sys.modules, "clickhouse_driver", None)
-    with pytest.raises(StoreUnavailable, match=r"driftline\[clickhouse\]"):
+    with pytest.raises(StoreUnavailable, match=r"\.\[clickhouse\]"):
         place.open()
