@@ -105,17 +105,24 @@ class Driftline:
             stored = state.sources.statuses()
         return {source: _status(source, stored.get(source)) for source in self.sources()}
 
+    def choice(self, source: Source) -> Choice:
+        with self.state.read() as state:
+            return Choice.of(state.sources.get(source).choice)
+
     def summary(self, model: str, span: Span) -> dict[str, Any]:
         source = Source("model", model)
-        with self.state.read() as state:
-            choice = Choice.of(state.sources.get(source).choice)
-        return summarise(self.events, model, self.settings(model), choice, self.status(source), span)
+        return summarise(self.events, model, self.settings(model), self.choice(source), self.status(source), span)
 
     def series(
-        self, source: Source, span: Span, name: str | None = None, subject: str | None = None, slice: str | None = None
+        self,
+        source: Source,
+        span: Span,
+        names: str | Collection[str] | None = None,
+        subject: str | None = None,
+        slice: str | None = None,
     ) -> list[Series]:
         with self.state.read() as state:
-            return read_series(state, source, span, [name] if name else [], subject, slice)
+            return read_series(state, source, span, [names] if isinstance(names, str) else names or (), subject, slice)
 
     def incidents(
         self,

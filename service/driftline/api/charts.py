@@ -17,7 +17,7 @@ from driftline.core import Driftline
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.times import FOREVER, micros
-from driftline.web.charts import Extent, drawn, series_of
+from driftline.web.charts import Extent, drawn
 from driftline.web.distributions import distributions
 from driftline.web.evidence import charts_of, suspect_of
 
@@ -164,5 +164,5 @@ def _chart(
         onsets = [alert.started_at for alert in state.alerts.find(sources=[source], firing=True)]
     extent = Extent.of(core, source)
     span = chosen.of(core, source, extent, extent.usual(onsets, micros(core.clock())))
-    series = [drawn(each, extent.window, points) for each in series_of(core, source, span, names, subject, slice_name)]
+    series = [drawn(each, extent.window, points) for each in core.series(source, span, names, subject, slice_name)]
     return {"from": span[0], "to": span[1], "window": extent.window // 1000, "series": series}

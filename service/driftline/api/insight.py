@@ -12,7 +12,6 @@ from driftline.api.service import Running, Service
 from driftline.monitor import insight
 from driftline.monitor.looking import Look
 from driftline.monitor.model.shelf import Shelf
-from driftline.monitor.walk import Choice
 from driftline.sources import Source
 from driftline_detectors.learned.diagnosis import Diagnosis, diagnose
 from driftline_detectors.learned.surrogate import Surrogate
@@ -65,9 +64,7 @@ def look_at(service: Service, model: str) -> Look | None:
     core, source = service.core, service.existing(Source("model", model))
     if source not in core.events.newest():
         return None
-    with core.state.read() as state:
-        choice = Choice.of(state.sources.get(source).choice)
-    return Look.at(core.events, model, core.settings(model), choice, core.status(source))
+    return Look.at(core.events, model, core.settings(model), core.choice(source), core.status(source))
 
 
 def _with_surrogate(service: Service, model: str) -> tuple[Look, Surrogate]:

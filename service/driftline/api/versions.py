@@ -10,7 +10,6 @@ from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
 from driftline.api.service import Running
 from driftline.monitor.versions import compare_versions, tenures
-from driftline.monitor.walk import Choice
 from driftline.sources import Source
 from driftline.times import FOREVER, micros
 from driftline_detectors.versions import Design, Difference, Verdict
@@ -84,9 +83,7 @@ def compare(
     core, source = service.core, service.existing(Source("model", model))
     if baseline and baseline == candidate:
         raise HTTPException(422, "`baseline` and `candidate` are the same version")
-    settings = core.settings(model)
-    with core.state.read() as state:
-        choice = Choice.of(state.sources.get(source).choice)
+    settings, choice = core.settings(model), core.choice(source)
     configured = settings.labels_mature_after
     wait = core.status(source).labels_mature_after if configured is None else micros(configured)
     span, ripe_before = span_of(start, to, settings.zone), micros(core.clock()) - wait if wait else FOREVER

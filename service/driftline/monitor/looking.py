@@ -31,6 +31,12 @@ class Look:
     def source(self) -> Source:
         return Source("model", self.reader.model)
 
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Of its features: as the owner has set them, or else as they were inferred."""
+        configured = self.reader.settings.features
+        return self.status.features | {name: feature.kind for name, feature in configured.items() if feature.kind}
+
     def reference(self, most: int) -> tuple[pa.Table | None, bool]:
         """A sample of the reference in force, and whether it is an upload."""
         current = self.status.references[0] if self.status.references else None

@@ -28,7 +28,7 @@ def summarise(
         return {"predictions": 0, "labelled": 0, "label_coverage": None, "classes": {}, "metrics": {}, "features": {}}
     look = Look.at(events, model, settings, choice, status)
     reader, upto = look.reader, look.reader.upto
-    kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
+    kinds = look.kinds
     profiles = {name: FeatureProfile() for name in reader.features}
     predicted: dict[str, int] = {}
     total, by_group = 0, []

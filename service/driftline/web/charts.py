@@ -10,7 +10,7 @@ import numpy as np
 
 from driftline.config import KpiConfig
 from driftline.core import Driftline
-from driftline.monitor.series import Series, read_series
+from driftline.monitor.series import Series
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.times import FOREVER, SECOND, micros
@@ -60,18 +60,6 @@ class Extent:
         length = (end or self.end) - start
         after = self.end if end is None else min(self.end, end + max(length // 2, 12 * self.step))
         return max(self.start, start - max(length, 48 * self.step)), max(after, start + self.step)
-
-
-def series_of(
-    core: Driftline,
-    source: Source,
-    span: Span,
-    names: Collection[str] = (),
-    subject: str | None = None,
-    slice_name: str | None = None,
-) -> list[Series]:
-    with core.state.read() as state:
-        return read_series(state, source, span, names, subject, slice_name)
 
 
 def drawn(series: Series, window: int, most: int) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def distributions(look: Look | None, span: Span, only: Collection[str] | None = 
     """From bounded samples. Each figure is a pair: the reference's, and then the range's."""
     if look is None:
         return {"rows": [0, 0], "outputs": {}, "features": {}}
-    reader, status, settings = look.reader, look.status, look.reader.settings
+    reader = look.reader
     tables = [look.reference(_SAMPLE_ROWS)[0], reader.sample(span, None, reader.thinning(span, _SAMPLE_ROWS))]
     sides = [None if table is None else reader.rows(table) for table in tables]
     sizes = [0 if rows is None else len(rows) for rows in sides]
@@ -34,9 +34,8 @@ def distributions(look: Look | None, span: Span, only: Collection[str] | None = 
         if values and (spread := _spread(columns, not isinstance(values[0], Words), fewest=1)):
             outputs[name] = spread
 
-    kinds = status.features | {name: feature.kind for name, feature in settings.features.items() if feature.kind}
     features = {}
-    for name, kind in kinds.items():
+    for name, kind in look.kinds.items():
         if kind in ("number", "category") and (only is None or name in only):
             usual, seen = columns = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
             features[name] = (_spread(columns, kind == "number", SHARED_BY) or {"bins": [], "shares": [None, None]}) | {

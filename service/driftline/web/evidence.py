@@ -11,7 +11,7 @@ from driftline.monitor.looking import Look
 from driftline.monitor.series import Series
 from driftline.store.events import Span
 from driftline.times import FOREVER
-from driftline.web.charts import Extent, drawn, series_of
+from driftline.web.charts import Extent, drawn
 from driftline.web.distributions import distributions
 
 _MOST_CHARTS = 20
@@ -36,9 +36,9 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     for alert in alerts:
         subject, slice_name = _without_slice(core, alert)
         names, subject = _candidates(alert, subject)
-        found = series_of(core, alert.source, span, names, subject, slice_name)
+        found = core.series(alert.source, span, names, subject, slice_name)
         otherwise = ["volume"] if alert.check == "data_quality" else _OUTPUTS
-        if found := found or series_of(core, alert.source, span, otherwise):
+        if found := found or core.series(alert.source, span, otherwise):
             best, window = max(found, key=lambda series: _shift(series, alert)), windows[alert.source]
             charts[alert.id] = {"window": window // 1000, "slice": slice_name, "series": drawn(best, window, most)}
     return charts
