@@ -55,14 +55,17 @@ class FeatureProfile:
         return common | ({"top": dict(self.top.most_common(_TOP))} if kind == "category" else {})
 
 
-def drift_figures(seen: Feature, usual: Feature, numeric: bool) -> dict[str, float | None]:
-    """PSI and the Jensen-Shannon distance, over the reference's deciles or categories; for numbers, two more."""
+def drift_figures(seen: Feature, usual: Feature, numeric: bool, fewest: int = 0) -> dict[str, float | None]:
+    """PSI and the Jensen-Shannon distance, over the reference's deciles or categories; for numbers, two more.
+
+    All are None unless each side has `fewest` values.
+    """
     from scipy.stats import ks_2samp, wasserstein_distance  # Slow to import, and no evaluation needs it.
 
     figures: dict[str, float | None] = dict.fromkeys(("psi", "jensen_shannon", "wasserstein", "ks"))
     if numeric:
         a, b = (np.clip(feature.finite(), -1e300, 1e300) for feature in (seen, usual))
-        if not len(a) or not len(b):
+        if min(len(a), len(b)) < max(fewest, 1):
             return figures
         figures["wasserstein"] = float(wasserstein_distance(a, b))
         figures["ks"] = float(ks_2samp(a, b, method="asymp").statistic)
@@ -74,7 +77,7 @@ def drift_figures(seen: Feature, usual: Feature, numeric: bool) -> dict[str, flo
         names = commonest(usual.categories, 100)
         valid = [words[words.codes >= 0] for words in (seen.categories, usual.categories)]
         counts = [np.bincount(words.coded_as(names) + 1, minlength=len(names) + 1) for words in valid]
-    if counts[0].any() and counts[1].any():
+    if min(counts[0].sum(), counts[1].sum()) >= max(fewest, 1):
         p, q = (values.astype(float) for values in counts)
         figures |= {"psi": psi(p, q), "jensen_shannon": float(jensen_shannon(p, q))}
     return figures

@@ -137,7 +137,7 @@ def test_a_range_of_predictions_can_become_the_reference(api, now):
 def test_the_openapi_pages_need_no_other_host(api):
     assets = re.findall(r'(?:src|href)="([^"]+)"', api.get("/docs").text)
     assert len(assets) == 3
-    assert all(asset.startswith("/") and api.get(asset).status_code == 200 for asset in assets)
+    assert all("//" not in asset and api.get(f"/{asset}").status_code == 200 for asset in assets)
     document = api.get("/openapi.json")
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', document.text)) <= set(
         document.json()["components"]["schemas"]

@@ -10,7 +10,12 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from driftline.config import Role, Token
+from driftline.config.wording import listed
+from driftline.monitor.disclosure import ANY_ROWS
 from driftline.sources import Source
+from driftline_detectors.words import SHARED_BY
+
+_SEE_ROWS: tuple[Role, ...] = ("operator", "admin")
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,11 @@ class Caller:
     """None for every model, and for what belongs to no model: KPIs, and the service's own figures."""
     name: str | None = None
     """The token's, where tokens are set."""
+
+    @property
+    def fewest_rows(self) -> int:
+        """How many rows a value, an extreme or a mean must rest on for this caller to be shown it."""
+        return ANY_ROWS if self.role in _SEE_ROWS else SHARED_BY
 
     @property
     def sources(self) -> list[Source] | None:
@@ -43,11 +53,13 @@ class Caller:
     def require(self, model: str | None) -> None:
         """Checked before a model is looked up, so that the answer does not tell whether it exists."""
         if not self.sees(model):
-            raise HTTPException(403, f"this token is limited to the models {sorted(self.models or ())}")
+            names = [f"the model '{name}'" for name in sorted(self.models or ())]
+            raise HTTPException(403, f"this token is limited to {listed(names) or 'no model'}")
 
 
 class Tokens:
-    def __init__(self, tokens: Sequence[Token]) -> None:
+    def __init__(self, tokens: Sequence[Token], open_role: Role = "admin") -> None:
+        self._anyone = Caller(open_role)
         self.replace(tokens)
 
     def replace(self, tokens: Sequence[Token]) -> None:
@@ -61,7 +73,7 @@ class Tokens:
 
     def caller(self, presented: str | None) -> Caller:
         if not self._callers:
-            return Caller("admin")
+            return self._anyone
         # Digests have one length, and all are compared, so the time taken tells nothing about any token.
         digest = _digest((presented or "").encode("latin-1"))
         matches = [caller for known, caller in self._callers if hmac.compare_digest(known, digest)]
@@ -86,7 +98,7 @@ def _one_of(*roles: Role) -> Any:
         tokens: Tokens = request.app.state.tokens
         caller = tokens.caller(bearer.credentials if bearer else None)
         if caller.role not in roles:
-            raise HTTPException(403, f"this needs the role {' or '.join(roles)}; the token's is {caller.role}")
+            raise HTTPException(403, f"this needs the role {listed(roles, 'or')}; the token's is {caller.role}")
         # Done here for every route that names a model or a KPI, so that no route can forget it.
         if request.path_params.keys() & {"model", "kpi"}:
             caller.require(request.path_params.get("model"))
@@ -99,5 +111,5 @@ Anyone = Annotated[Caller, _one_of("ingest", "read", "operator", "admin")]
 Sender = Annotated[Caller, _one_of("ingest", "admin")]
 Labeller = Annotated[Caller, _one_of("ingest", "operator", "admin")]
 Reader = Annotated[Caller, _one_of("read", "operator", "admin")]
-Operator = Annotated[Caller, _one_of("operator", "admin")]
+Operator = Annotated[Caller, _one_of(*_SEE_ROWS)]
 Admin = Annotated[Caller, _one_of("admin")]

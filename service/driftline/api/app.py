@@ -4,7 +4,7 @@ from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from driftline.api import (
@@ -17,6 +17,7 @@ from driftline.api import (
     kpis,
     kserve,
     models,
+    navigation,
     operations,
     pages,
     problems,
@@ -28,8 +29,11 @@ from driftline.api.access import Tokens
 from driftline.api.admission import Admission
 from driftline.api.browsers import BrowserGuard
 from driftline.api.intake import Intake
+from driftline.api.parameters import refuse_ignored_parameters
+from driftline.api.queues import read_queues
 from driftline.api.service import Service
 from driftline.api.shortcut import Shortcut
+from driftline.config import Role
 
 _DESCRIPTION = """
 Send predictions, labels, KPI points and events; read figures and alerts. A model is created by its first row.
@@ -57,23 +61,28 @@ _ROUTES = [
 ]
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
+    """`open_role` is what every caller may do while no tokens are set."""
     app = FastAPIOffline(
         title="Driftline",
         version=version("driftline"),
         description=_DESCRIPTION,
         redoc_url=None,  # Its page fetches a logo from its makers.
-        static_url="/docs/assets",
-        swagger_ui_parameters={"validatorUrl": None},
+        docs_url=None,
+        static_url=f"/{navigation.ASSETS}",
+        servers=[{"url": "."}],  # Wherever the document came from, which may be behind a proxy's prefix.
+        dependencies=[Depends(refuse_ignored_parameters)],
         responses={"default": _PROBLEM},
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens)
+    app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens, open_role)
+    app.state.queues = read_queues()
     app.state.intake, app.state.refused = Intake(service), Counter[int]()
     for routes in _ROUTES:
         app.include_router(routes.router)
     problems.handle_errors(app)
+    navigation.add_navigation(app)
     # A request meets these last one first.
     app.add_middleware(Shortcut, app.state)
     app.add_middleware(Admission, app.state.refused)

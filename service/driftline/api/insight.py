@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from driftline.api import schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.inputs import From, To, span_of
+from driftline.api.queues import SAMPLES
 from driftline.api.service import Running, Service
 from driftline.monitor import insight
 from driftline.monitor.looking import Look
@@ -75,7 +76,7 @@ def _with_surrogate(service: Service, model: str) -> tuple[Look, Surrogate]:
     raise HTTPException(404, "the model has no surrogate" + (f" (model_change: {check.reason})" if check else ""))
 
 
-@router.get("/importance", response_model=Importance)
+@router.get("/importance", response_model=Importance, dependencies=[SAMPLES])
 def rank_features(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Each feature's importance, and its drift in a range: by default, the newest 5,000 rows or so."""
     look, surrogate = _with_surrogate(service, model)
@@ -83,7 +84,7 @@ def rank_features(_: Reader, service: Running, model: str, start: From = None, t
     return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}
 
 
-@router.get("/explanations", response_model=Explanations)
+@router.get("/explanations", response_model=Explanations, dependencies=[SAMPLES])
 def explain_decisions(
     _: Operator,
     service: Running,

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, St
 from driftline.api.access import Admin, Caller, Operator
 from driftline.api.exports import FILE_TYPES
 from driftline.api.inputs import From, JsonObject, Moment, To, json_body, span_of
+from driftline.api.queues import EXPORTS
 from driftline.api.service import Running, Service
 from driftline.ingest.values import BadValue, identifier
 from driftline.keeping import erasure, export
@@ -96,7 +97,7 @@ def _download(chunks: Iterator[bytes], name: str, media_type: str) -> Response:
     return StreamingResponse(chunks, 200, {"Content-Disposition": f'attachment; filename="{name}"'}, media_type)
 
 
-@router.get("/models/{model}/export", **_file(FILE_TYPES["parquet"]))
+@router.get("/models/{model}/export", dependencies=[EXPORTS], **_file(FILE_TYPES["parquet"]))
 def export_model_rows(
     _: Operator,
     service: Running,
@@ -111,7 +112,7 @@ def export_model_rows(
     return _download(export.parquet(service.core, source, kind, span), f"{kind}.parquet", FILE_TYPES["parquet"])
 
 
-@router.get("/kpis/{kpi:path}/export", **_file(FILE_TYPES["parquet"]))
+@router.get("/kpis/{kpi:path}/export", dependencies=[EXPORTS], **_file(FILE_TYPES["parquet"]))
 def export_kpi_points(_: Operator, service: Running, kpi: str, start: From = None, to: To = None) -> Response:
     """A KPI's stored points as Parquet, in the shape that the ingest route takes."""
     source = service.existing(Source("kpi", kpi))

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from driftline.api import schemas, watched
 from driftline.api.access import Admin, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Position, To, page, place, span_of
+from driftline.api.queues import CHARTS
 from driftline.api.service import Running
 from driftline.core import Driftline
 from driftline.monitor.status import SourceStatus
@@ -28,7 +29,7 @@ def list_kpis(caller: Reader, service: Running, limit: Limit = 100, cursor: Curs
 
 
 # Before the next route, which would take "/links" for the end of a name.
-@router.get("/{kpi:path}/links", response_model=schemas.Page[schemas.Link])
+@router.get("/{kpi:path}/links", response_model=schemas.Page[schemas.Link], dependencies=[CHARTS])
 def list_links(_: Reader, service: Running, kpi: str, limit: Limit = 100, cursor: Cursor = None) -> Any:
     """The models' series that it moves with once seasons are removed, strongest first. Association, not proof."""
     service.existing(Source("kpi", kpi))
@@ -37,7 +38,7 @@ def list_links(_: Reader, service: Running, kpi: str, limit: Limit = 100, cursor
     return page(links, limit, lambda each: each[0], lambda each: each[1])
 
 
-@router.get("/{kpi:path}", response_model=schemas.KpiPoints)
+@router.get("/{kpi:path}", response_model=schemas.KpiPoints, dependencies=[CHARTS])
 def get_kpi(
     _: Reader, service: Running, kpi: str, start: From = None, to: To = None, limit: Limit = 100, cursor: Cursor = None
 ) -> Any:

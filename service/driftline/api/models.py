@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from driftline.api import schemas, watched
 from driftline.api.access import Admin, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
+from driftline.api.queues import CHARTS, SUMMARIES
 from driftline.api.service import Running
 from driftline.config.values import suggestion
 from driftline.config.watched import SERIES
@@ -62,14 +63,14 @@ def delete_model(_: Admin, service: Running, model: str) -> None:
     service.delete(service.existing(Source("model", model)))
 
 
-@router.get("/{model}/summary", response_model=schemas.Summary)
+@router.get("/{model}/summary", response_model=schemas.Summary, dependencies=[SUMMARIES])
 def summarise_model(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Figures over the stored predictions in a range; by default, all of them."""
     service.existing(Source("model", model))
     return service.core.summary(model, span_of(start, to, service.core.settings(model).zone))
 
 
-@router.get("/{model}/series", response_model=schemas.Page[schemas.Point])
+@router.get("/{model}/series", response_model=schemas.Page[schemas.Point], dependencies=[CHARTS])
 def list_points(
     _: Reader,
     service: Running,
@@ -86,12 +87,11 @@ def list_points(
     core, source = service.core, service.existing(Source("model", model))
     if name and name not in SERIES:
         raise HTTPException(422, f"there is no series {name!r}{suggestion(name, list(SERIES))}")
-    if slice_name and slice_name not in (watching := core.settings(model).slices):
-        raise HTTPException(404, f"there is no slice {slice_name!r}; the model's `slices` are {sorted(watching)}")
+    slice_name = service.watched_slice(model, slice_name)
     if subject and canonical(subject) in core.status(source).classes:
         subject = canonical(subject)
     span = span_of(start, to, core.settings(model).zone)
-    return watched.points_page(core, source, span, limit, cursor, name or None, subject or None, slice_name or None)
+    return watched.points_page(core, source, span, limit, cursor, name or None, subject or None, slice_name)
 
 
 @router.post("/{model}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)

@@ -1,5 +1,6 @@
 """Routes for whoever runs Driftline: probes, the scrape, and evaluation on demand."""
 
+import asyncio
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -9,7 +10,7 @@ from prometheus_client import generate_latest
 from driftline.api import schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.metrics import Scrape
-from driftline.api.service import Running
+from driftline.api.service import Running, Service
 
 router = APIRouter(tags=["Operations"])
 
@@ -24,9 +25,10 @@ def evaluate(caller: Operator, service: Running) -> Any:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(caller: Reader, service: Running, request: Request) -> Response:
+async def metrics(caller: Reader, service: Running, request: Request) -> Response:
     """Prometheus text. If the stored state cannot be read the scrape fails, rather than show no alerts."""
-    text = generate_latest(Scrape(service, caller, request.app.state.refused))
+    scrape = Scrape(service, caller, request.app.state.refused)
+    text = await asyncio.wrap_future(service.scrapes.submit(generate_latest, scrape))
     return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
 
 
@@ -37,14 +39,18 @@ async def live() -> schemas.Health:
 
 
 @router.get("/readyz")
-def ready(service: Running) -> schemas.Health:
+async def ready(service: Running) -> schemas.Health:
     """Both stores answer, and the service is neither loading nor stopping."""
     if service.loading or service.stopping.is_set():
         raise HTTPException(503, "Driftline is loading" if service.loading else "Driftline is stopping")
     try:
-        service.core.events.ping()
-        with service.core.state.read() as state:
-            state.alerts.get("")
+        await asyncio.wrap_future(service.probes.submit(_ping_stores, service))
     except Exception as error:
         raise HTTPException(503, f"a store cannot be read ({type(error).__name__})") from error
     return schemas.Health()
+
+
+def _ping_stores(service: Service) -> None:
+    service.core.events.ping()
+    with service.core.state.read() as state:
+        state.alerts.get("")

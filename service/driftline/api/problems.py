@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from driftline.config import describe_errors
+from driftline.config.wording import complaints
 from driftline.ingest import BadInput, TooLarge, UnknownFormat
 from driftline.store.errors import LimitReached, StoreUnavailable
 
@@ -57,10 +57,10 @@ def explained(error: Exception) -> JSONResponse:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
         case RequestValidationError():
-            errors = [{"field": str(entry["loc"][-1]), "detail": entry["msg"]} for entry in error.errors()]
-            return problem(422, "; ".join(f"{each['field']}: {each['detail']}" for each in errors), errors=errors)
+            # A location begins with the part of the request, such as the query.
+            return _invalid(complaints(entry | {"loc": entry["loc"][1:]} for entry in error.errors()))
         case ValidationError():
-            return problem(422, describe_errors(error))
+            return _invalid(complaints(error.errors()))
         case StoreUnavailable():
             log.error("the store is unavailable", reason=str(error))
             return problem(503, "a store is unavailable, as on a full disk; try again")
@@ -68,3 +68,10 @@ def explained(error: Exception) -> JSONResponse:
         if isinstance(error, kind):
             return problem(status, str(error))
     return problem(500, "Driftline failed; its log says why")  # The server logs it, with its traceback.
+
+
+def _invalid(found: list[tuple[str, str]]) -> JSONResponse:
+    # A field's name may be a sender's broken text too.
+    found = [(field.encode(errors="replace").decode(), why.encode(errors="replace").decode()) for field, why in found]
+    detail = "; ".join(f"{field}: {why}" if field else why for field, why in found)
+    return problem(422, detail, errors=[{"field": field or None, "detail": why} for field, why in found])

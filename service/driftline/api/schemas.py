@@ -171,7 +171,10 @@ class Alert(BaseModel):
     expected: tuple[float | None, float | None] | None = Field(description="Null on a side that has no bound.")
     resolution: str | None = Field(description="`recovered`, `new_level`, `accepted`, `withdrawn` or `archived`.")
     resolution_summary: str | None
-    impact: float | None = Field(description="For a KPI, its total distance from what was expected.")
+    impact: float | None = Field(
+        description="For a KPI, its distance from what was expected: in all if its `aggregate` is sum or count, "
+        "or else on average."
+    )
     causes: list[Cause] = Field(description="Likeliest first.")
     examples: list[str] = Field(description="Ids of predictions that show the change, most typical first.")
     silenced: bool

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 import structlog
@@ -18,11 +19,15 @@ from driftline.alerting.heartbeat import Heartbeat
 from driftline.alerts import Alert
 from driftline.api.access import Caller
 from driftline.api.pairing import EVENTS, Pairing
+from driftline.config.wording import choices
 from driftline.core import Driftline
 from driftline.incidents import Incident
 from driftline.keeping import upkeep
+from driftline.monitor.disclosure import shown_series
+from driftline.monitor.series import Series
 from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
+from driftline.store.events import Span
 from driftline.times import micros
 
 log = structlog.get_logger()
@@ -37,6 +42,9 @@ class Service:
         """False while the config file holds something that could not be applied, and the last good one runs."""
         self.parsers = ThreadPoolExecutor(2, "parser")
         """Few, since a body takes many times its size while it is parsed; and apart, so that reads never wait."""
+        self.probes = ThreadPoolExecutor(4, "probe")
+        self.scrapes = ThreadPoolExecutor(2, "scrape")
+        """Each has threads of its own, so that neither waits for a read, nor a probe for a scrape."""
         self.stopping = threading.Event()
         self.loading = False
         """While set, the service works but does not call itself ready."""
@@ -118,6 +126,25 @@ class Service:
         if source not in self.core.sources():
             raise HTTPException(404, f"there is no {'model' if source.kind == 'model' else 'KPI'} {source.name!r}")
         return source
+
+    def watched_slice(self, model: str, name: str | None) -> str | None:
+        """The name that a `slice` parameter gives, or None for the whole model."""
+        if name and name not in (slices := self.core.settings(model).slices):
+            raise HTTPException(404, f"the model has no slice '{name}'; {choices(name, sorted(slices), 'slices')}")
+        return name or None
+
+    def series(
+        self,
+        caller: Caller,
+        source: Source,
+        span: Span,
+        names: str | Collection[str] | None = None,
+        subject: str | None = None,
+        slice_name: str | None = None,
+    ) -> list[Series]:
+        """Without the points that rest on too few rows for this caller."""
+        found = self.core.series(source, span, names, subject, slice_name)
+        return shown_series(found, partial(self.core.series, source, span, slice=slice_name), caller.fewest_rows)
 
     def alert(self, caller: Caller, id: str) -> Alert:
         with self.core.state.read() as stored:

@@ -28,7 +28,7 @@ class Shortcut:
         self._app, self._state = app, state
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = _ROUTE.fullmatch(scope["path"]) if scope.get("method") == "POST" else None
+        route = _ROUTE.fullmatch(scope["path"]) if scope.get("method") == "POST" and not scope["query_string"] else None
         headers = dict(reversed(scope["headers"])) if route else {}
         if not route or not _is_plain_json(headers) or not (caller := self._sender(headers, route[1])):
             return await self._app(scope, receive, send)
