@@ -207,7 +207,7 @@ def test_an_alerts_link_leads_through_sign_in_to_its_incident_and_a_reader_canno
     assert page.get_by_role("button", name=re.compile("Acknowledge|Silence|CSV")).count() == 0
     page.get_by_label("Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
-    assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+    assert "read-token" not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
 
 
 def test_formulas_stay_text_in_the_rows_that_are_downloaded(site, page):

@@ -12,12 +12,14 @@ from driftline.api.access import Reader
 from driftline.api.inputs import From, To, span_of
 from driftline.api.insight import look_at
 from driftline.api.service import Running
-from driftline.config.values import parse_duration
+from driftline.config.values import parse_duration, suggestion
+from driftline.config.watched import SERIES
 from driftline.core import Driftline
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.times import FOREVER, micros
-from driftline.web.charts import Extent, drawn
+from driftline.web.charts import Extent, drawn, series_to_draw
+from driftline.web.dates import date_zones
 from driftline.web.distributions import distributions
 from driftline.web.evidence import charts_of, suspect_of
 
@@ -40,16 +42,24 @@ class Line(BaseModel):
     low: list[float | None]
     high: list[float | None]
     expected: list[float | None]
+    pooled: list[tuple[int, int, int] | None] = Field(
+        description="For a point that joins windows with few rows: the time of the first, of the last, and their rows."
+    )
+
+
+Zone = Annotated[str | None, Field(description="Where the times are dates: the time zone that they are dates in.")]
 
 
 class Ranged(BaseModel):
     start: schemas.Time = Field(alias="from")
     to: schemas.Time
+    zone: Zone
 
 
 class Chart(Ranged):
     window: int = Field(description="The milliseconds that a point covers.")
     series: list[Line]
+    too_few_rows: list[tuple[str, str | None]] = Field(description="Name and subject of series with no point yet.")
 
 
 class ModelChart(Chart):
@@ -77,6 +87,7 @@ class Distributions(BaseModel):
 
 class AlertChart(BaseModel):
     window: int
+    zone: Zone
     slice: str | None
     series: Line
 
@@ -89,6 +100,11 @@ class Suspect(FeatureSpread):
 class Evidence(Ranged):
     charts: dict[str, AlertChart] = Field(description="By alert, for 20 at most.")
     suspect: Suspect | None
+
+
+class DateZones(BaseModel):
+    models: dict[str, str]
+    kpis: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -112,6 +128,13 @@ class _Range:
 Range = Annotated[_Range, Depends()]
 
 
+@router.get("/dates", response_model=DateZones)
+def list_date_zones(caller: Reader, service: Running) -> Any:
+    """The models and KPIs whose times are dates, each with the time zone that they are dates in."""
+    zones = date_zones(service.core, filter(caller.sees_source, service.core.sources()))
+    return {f"{kind}s": {s.name: zone for s, zone in zones.items() if s.kind == kind} for kind in ("model", "kpi")}
+
+
 @router.get("/models/{model}", response_model=ModelChart)
 def chart_model(
     _: Reader,
@@ -123,8 +146,15 @@ def chart_model(
     slice_name: Annotated[str | None, Query(alias="slice")] = None,
     points: Points = 600,
 ) -> Any:
-    """Its series as columns. A long one keeps the highs, the lows and what left its band."""
+    """Its series as columns. A long one keeps the highs, the lows and what left its band.
+
+    Windows of a share or a mean are joined until each point rests on 30 rows.
+    """
     source = service.existing(Source("model", model))
+    for unknown in set(name or ()) - set(SERIES):
+        raise HTTPException(422, f"there is no series {unknown!r}{suggestion(unknown, list(SERIES))}")
+    if slice_name is not None and slice_name not in (watched := service.core.settings(model).slices):
+        raise HTTPException(404, f"there is no slice {slice_name!r}{suggestion(slice_name, list(watched))}")
     chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name)
     return chart | {"explainable": service.core.status(source).surrogate is not None}
 
@@ -148,7 +178,7 @@ def chart_incident(caller: Reader, service: Running, id: str, chosen: Range, poi
     span = chosen.of(core, source, extent, extent.around(incident.started_at, incident.resolved_at))
     look = look_at(service, source.name) if source.kind == "model" else None
     charts, suspect = charts_of(core, incident, span, points), suspect_of(look, incident.lead)
-    return {"from": span[0], "to": span[1], "charts": charts, "suspect": suspect}
+    return {"from": span[0], "to": span[1], "zone": extent.zone, "charts": charts, "suspect": suspect}
 
 
 def _chart(
@@ -164,5 +194,12 @@ def _chart(
         onsets = [alert.started_at for alert in state.alerts.find(sources=[source], firing=True)]
     extent = Extent.of(core, source)
     span = chosen.of(core, source, extent, extent.usual(onsets, micros(core.clock())))
-    series = [drawn(each, extent.window, points) for each in core.series(source, span, names, subject, slice_name)]
-    return {"from": span[0], "to": span[1], "window": extent.window // 1000, "series": series}
+    found = series_to_draw(core, source, span, names, subject, slice_name)
+    return {
+        "from": span[0],
+        "to": span[1],
+        "zone": extent.zone,
+        "window": extent.window // 1000,
+        "series": [drawn(each, extent.window, points) for each in found if each.points],
+        "too_few_rows": [(each.name, each.subject) for each in found if not each.points],
+    }

@@ -42,6 +42,7 @@ async def _record(core: Driftline) -> list[dict[str, Any]]:
         return list(whole["items"])
 
     async with client:
+        await keep("charts", "dates")
         await keep_list("events")
         for state in ("firing", "resolved"):
             await keep_list("incidents", state=state)

@@ -1,5 +1,6 @@
 """Series, as they are stored window by window and as users read them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ from driftline.times import SECOND
 from driftline_detectors.book import Book
 from driftline_detectors.figures import ROW_SERIES
 from driftline_detectors.finding import Floats, Ints
+
+_COUNTS = ("labelled", "label", "guess", "hit", "group", "favoured")
+"""What is stored beside the series, so that a chart can join windows that have too few rows."""
+_COUNT = "#"
+"""Begins the key of a count, and of no series."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,16 @@ def figures_of(times: Ints, series: Mapping[str, Floats]) -> dict[int, Points]:
     return dict(zip(times.tolist(), windows, strict=True))
 
 
+def counts_of(book: Book) -> dict[str, Floats]:
+    """To be stored with its series. A count of zero is left out."""
+    kept = [column for column in book.columns if column[0] in _COUNTS]
+    return {_COUNT + json.dumps(column): np.where(book[column] > 0, book[column], np.nan) for column in kept}
+
+
+def without_counts(points: Points) -> Points:
+    return {key: point for key, point in points.items() if not key.startswith(_COUNT)}
+
+
 def amend(state: State, source: Source, part: str, span: Span, fresh: dict[int, Points]) -> None:
     """Gives points new values, and keeps the bands that they were judged by."""
     old = dict(state.points.between(source, part, span))
@@ -86,7 +102,7 @@ def read_series(
     found: dict[str, dict[int, list[float | None]]] = defaultdict(dict)
     for part in (part for part, held in parts.items() if not names or set(names) & set(held)):
         for time, figures in state.points.between(source, part_of(part, slice_name), span):
-            for key, point in figures.items():
+            for key, point in without_counts(figures).items():
                 own_name, _, own_subject = key.partition("/")
                 if (not names or own_name in names) and subject in (None, own_subject):
                     found[key][time] = point
@@ -94,3 +110,17 @@ def read_series(
         Series(key.partition("/")[0], key.partition("/")[2] or None, [Point(t, *points[t]) for t in sorted(points)])  # type: ignore[arg-type]
         for key, points in sorted(found.items())
     ]
+
+
+def read_counts(state: State, source: Source, span: Span, slice_name: str | None = None) -> Book:
+    """Each window's `rows`, and the counts that were stored with its series."""
+    found: dict[str, dict[int, float | None]] = defaultdict(dict)
+    for part in ("pulse", "rows", "labels"):
+        for time, figures in state.points.between(source, part_of(part, slice_name), span):
+            for key, point in figures.items():
+                if key == "volume" or key.startswith(_COUNT):
+                    found[key][time] = point[0]
+    times = sorted({time for counts in found.values() for time in counts})
+    columns = {key: ("rows",) if key == "volume" else tuple(json.loads(key[1:])) for key in found}
+    sums = {columns[key]: np.array([counts.get(time, 0) for time in times], float) for key, counts in found.items()}
+    return Book.of(np.array(times) / SECOND, sums)

@@ -10,10 +10,11 @@ import numpy as np
 
 from driftline.config import KpiConfig
 from driftline.core import Driftline
-from driftline.monitor.series import Series
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.times import FOREVER, SECOND, micros
+from driftline.web.dates import date_zones
+from driftline.web.pooling import Pool, PooledSeries, read_pooled
 from driftline_detectors.finding import Floats, Ints
 
 _USUAL_STEPS = 168
@@ -31,6 +32,8 @@ class Extent:
     window: int
     """What one point covers; 0 for a KPI whose points are judged as they come."""
     live: bool
+    zone: str | None
+    """Where its times are dates: the zone that they are dates in."""
 
     @staticmethod
     def of(core: Driftline, source: Source) -> "Extent":
@@ -47,7 +50,10 @@ class Extent:
             rows = 1
         start = min([first - window, *oldest])  # A window begins before its first row does.
         end = max(last + SECOND, (status.judged_until or last) if status.live else last)
-        return Extent(start, end, window or max(settings.step, (last - first) // rows), window, status.live)
+        step, zone = window or max(settings.step, (last - first) // rows), date_zones(core, [source]).get(source)
+        if zone and parts:  # The day before the first date is no part of the history.
+            start = min([first, *oldest])
+        return Extent(start, end, step, window, status.live, zone)
 
     def usual(self, onsets: Collection[int], now: int) -> Span:
         """All of a history. For a source that is live or in trouble now, its last week or so, and the onsets."""
@@ -62,23 +68,53 @@ class Extent:
         return max(self.start, start - max(length, 48 * self.step)), max(after, start + self.step)
 
 
-def drawn(series: Series, window: int, most: int) -> dict[str, Any]:
-    """Columns of `time` in milliseconds, `value`, `low`, `high` and `expected`. A null value marks a gap."""
+def series_to_draw(
+    core: Driftline,
+    source: Source,
+    span: Span,
+    names: Collection[str],
+    subject: str | None = None,
+    slice_name: str | None = None,
+) -> list[PooledSeries]:
+    positive_class = core.status(source).positive_class
+    with core.state.read() as state:
+        return read_pooled(state, source, span, positive_class, names, subject, slice_name)
+
+
+def drawn(series: PooledSeries, window: int, most: int) -> dict[str, Any]:
+    """Columns of `time` in milliseconds, `value`, `low`, `high`, `expected` and `pooled`. A null value marks a gap."""
     times = np.array([point.time for point in series.points], np.int64)
     lines = np.array([(point.value, point.low, point.high, point.expected) for point in series.points], float).T
+    pools = [series.pools.get(time) for time in times.tolist()]
     kept = thinned(lines[0], lines[1], lines[2], most)
-    steps = np.diff(times)
+    breaks = np.flatnonzero(np.diff(_gaps_before(times, pools, window, most)[kept])) + 1
+    value, *band = np.insert(lines[:, kept], breaks, np.nan, axis=1).tolist()
+    time = np.insert(times[kept], breaks, times[kept][breaks - 1] + _MILLISECOND) // _MILLISECOND
+    pooled = [pools[at] if at >= 0 else None for at in np.insert(kept, breaks, -1).tolist()]
+    return {
+        "name": series.name,
+        "subject": series.subject,
+        "time": time.tolist(),
+        "value": _rounded(value, 15),
+        **{name: _rounded(line, 9) for name, line in zip(("low", "high", "expected"), band, strict=True)},
+        "pooled": [pool and (pool.first // _MILLISECOND, pool.last // _MILLISECOND, pool.rows) for pool in pooled],
+    }
+
+
+def _rounded(line: list[float], digits: int) -> list[float | None]:
+    return [float(f"{x:.{digits}g}") if math.isfinite(x) else None for x in line]
+
+
+def _gaps_before(times: Ints, pools: list[Pool | None], window: int, most: int) -> Ints:
+    """For each point, how many gaps in the line come before it."""
+    edges = [(pool.first, pool.last) if pool else (time, time) for time, pool in zip(times, pools, strict=True)]
+    first, last = np.array(edges).T
+    steps, lengths = first[1:] - last[:-1], last - first
     # A series that misses a window now and then, as a rare class does, would otherwise be all gaps.
     longest = max(1.5 * window, 3 * np.median(steps) if len(steps) else 0)
     too_short_to_see = (times[-1] - times[0]) / most
-    gaps_before = np.r_[0, np.cumsum(steps > max(longest, too_short_to_see))][kept]
-    breaks = np.flatnonzero(np.diff(gaps_before)) + 1
-    columns = np.insert(lines[:, kept], breaks, np.nan, axis=1).tolist()
-    time = np.insert(times[kept], breaks, times[kept][breaks - 1] + _MILLISECOND) // _MILLISECOND
-    return {"name": series.name, "subject": series.subject, "time": time.tolist()} | {
-        name: [float(f"{x:.9g}") if math.isfinite(x) else None for x in column]
-        for name, column in zip(("value", "low", "high", "expected"), columns, strict=True)
-    }
+    gaps = (steps > max(longest, too_short_to_see)) & (steps > np.maximum(lengths[1:], lengths[:-1]))
+    return np.cumsum(np.r_[0, gaps])
 
 
 def thinned(value: Floats, low: Floats, high: Floats, most: int) -> Ints:

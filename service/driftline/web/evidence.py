@@ -11,7 +11,7 @@ from driftline.monitor.looking import Look
 from driftline.monitor.series import Series
 from driftline.store.events import Span
 from driftline.times import FOREVER
-from driftline.web.charts import Extent, drawn
+from driftline.web.charts import Extent, drawn, series_to_draw
 from driftline.web.distributions import distributions
 
 _MOST_CHARTS = 20
@@ -31,16 +31,22 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     """By alert: the lead, and then the gravest. One that no series shows is left out."""
     lead = incident.lead
     alerts = sorted(incident.alerts, key=lambda a: (a.id != lead.id, a.severity != "critical"))[:_MOST_CHARTS]
-    windows = {source: Extent.of(core, source).window for source in {alert.source for alert in alerts}}
+    extents = {source: Extent.of(core, source) for source in {alert.source for alert in alerts}}
     charts = {}
     for alert in alerts:
         subject, slice_name = _without_slice(core, alert)
         names, subject = _candidates(alert, subject)
-        found = core.series(alert.source, span, names, subject, slice_name)
+        found = series_to_draw(core, alert.source, span, names, subject, slice_name)
         otherwise = ["volume"] if alert.check == "data_quality" else _OUTPUTS
-        if found := found or core.series(alert.source, span, otherwise):
-            best, window = max(found, key=lambda series: _shift(series, alert)), windows[alert.source]
-            charts[alert.id] = {"window": window // 1000, "slice": slice_name, "series": drawn(best, window, most)}
+        if found := [each for each in found or series_to_draw(core, alert.source, span, otherwise) if each.points]:
+            best, extent = max(found, key=lambda series: _shift(series, alert)), extents[alert.source]
+            line = drawn(best, extent.window, most)
+            charts[alert.id] = {
+                "window": extent.window // 1000,
+                "zone": extent.zone,
+                "slice": slice_name,
+                "series": line,
+            }
     return charts
 
 

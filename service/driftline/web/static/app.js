@@ -4,7 +4,7 @@
 
 import { get, Problem, session } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
-import { hour, sentence } from "./lib/format.js";
+import { dateZones, hour, sentence } from "./lib/format.js";
 import { go, here, link, refresh, root } from "./lib/links.js";
 import { report } from "./lib/report.js";
 import { handling } from "./pages/handling.js";
@@ -34,6 +34,15 @@ const FOCUSABLE = "a, button, summary, select, input";
 
 let [shown, shownAt, turn, timer] = [null, null, 0, null];
 
+let dates = { asked: -Infinity, by: null };
+
+/** Which sources count in days hardly ever changes, so one answer serves for a minute. */
+async function learnDates() {
+  if (dates.by === session.me && Date.now() - dates.asked < 60_000) return;
+  Object.assign(dateZones, await get(["charts", "dates"]));
+  dates = { asked: Date.now(), by: session.me };
+}
+
 async function build() {
   const { path } = here();
   const [pattern, page] = ROUTES.find(([each]) => each.test(path)) ?? [];
@@ -41,11 +50,15 @@ async function build() {
   if (page !== runbook && !session.token && document.querySelector("meta[name=tokens]")) throw new Problem(401, "");
   if (page !== runbook) session.me ??= report ? { role: "read" } : await get(["me"]);
   if (session.me?.role === "ingest") throw new Problem(401, "This token may send rows, but not read.");
+  if (page !== runbook) await learnDates();
   return page(...path.match(pattern).slice(1).map(decodeURIComponent));
 }
 
 function failed(error) {
-  if (error.status === 401) return signIn(error.message);
+  if (error.status === 401) {
+    for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
+    return signIn(error.message);
+  }
   if (error.status === undefined) reportError(error);
   const lasting = error.status >= 400 && error.status < 500;
   const title = { 403: "Not allowed", 404: "Not found" }[error.status] ?? "This page could not be loaded";

@@ -1,6 +1,6 @@
 // The HTTP API. A path is given as its parts after /v1, so that names are always encoded.
 
-import { root, search } from "./links.js";
+import { refresh, root, search } from "./links.js";
 import { parse, recorded, report } from "./report.js";
 
 export class Problem extends Error {
@@ -12,16 +12,47 @@ export class Problem extends Error {
 
 // Several installs may share one origin, each behind its own prefix.
 const KEY = `driftline-token ${root}`;
-export const session = { me: null, token: report ? null : (sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY)) };
+const SIGNED_OUT = `driftline-sign-outs ${root}`;
+const lastSignOut = () => localStorage.getItem(SIGNED_OUT) ?? "0";
+export const session = { me: null, token: null };
 export const mayOperate = () => ["operator", "admin"].includes(session.me?.role);
+
+/** Whether the token is for some models only, so that KPIs, other models and shared events are hidden from it. */
+export const seesPart = () => session.me?.models != null;
 
 export function keepToken(token, lasting = false) {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(KEY);
   if (token) (lasting ? localStorage : sessionStorage).setItem(KEY, token);
+  if (token) sessionStorage.setItem(SIGNED_OUT, lastSignOut());
   Object.assign(session, { token, me: null });
 }
 
+/** In every tab. */
+export function signOut() {
+  localStorage.setItem(SIGNED_OUT, +lastSignOut() + 1);
+  keepToken(null);
+  refresh();
+}
+
+/** Whether this tab had a token from before the last sign-out, which it now has no longer. */
+function forgetIfSignedOut() {
+  if (!session.token || sessionStorage.getItem(SIGNED_OUT) === lastSignOut()) return false;
+  sessionStorage.removeItem(KEY);
+  Object.assign(session, { token: null, me: null });
+  return true;
+}
+
+if (!report) {
+  // A tab that was closed and restored, or asleep, heard of no sign-out. So each compares its count with the browser's.
+  session.token = sessionStorage.getItem(KEY);
+  forgetIfSignedOut();
+  session.token ??= localStorage.getItem(KEY);
+  if (session.token) sessionStorage.setItem(SIGNED_OUT, lastSignOut());
+  for (const event of ["storage", "pageshow"]) addEventListener(event, () => forgetIfSignedOut() && refresh());
+}
+
 async function request(method, path, query = {}, body) {
+  if (forgetIfSignedOut()) refresh();
   const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
   // A header holds bytes, and the service compares a token's UTF-8.
   if (session.token)

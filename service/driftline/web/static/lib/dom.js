@@ -33,3 +33,7 @@ function filled(element, classes, rest) {
 export function joined(items, separator = " · ") {
   return items.filter(Boolean).flatMap((item, at) => (at ? [separator, item] : [item]));
 }
+
+/** A sentence of the service's, in which backticks mark the names of settings. */
+export const prose = (text) =>
+  typeof text === "string" ? text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part)) : text;

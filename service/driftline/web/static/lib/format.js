@@ -1,56 +1,118 @@
-// Numbers and times as people read them. Times are in the browser's zone.
+// Numbers and times as people read them. Times are in the browser's zone, but a date stays the date that it is.
 
 import { now } from "./report.js";
 
 export const NONE = "–";
 const digits = (options) => new Intl.NumberFormat("en-US", options).format;
 const whole = digits({ maximumFractionDigits: 0 });
-const small = digits({ maximumSignificantDigits: 3 });
-const large = digits({ notation: "compact", maximumSignificantDigits: 3 });
 const minus = (text) => text.replace(/^-/, "−");
+const MOST_MORE_DIGITS = 9;
 
-export function number(value) {
-  if (value == null) return NONE;
-  const size = Math.abs(value);
-  if (size >= 1e15 || (size > 0 && size < 1e-4)) return minus(value.toExponential(2));
-  return minus(size >= 1e6 ? large(value) : size >= 100 ? whole(value) : small(value || 0));
+/** Each of these makes a format that has so many `more` digits than usual. */
+function numberWith(more) {
+  const significant = { maximumSignificantDigits: 3 + more };
+  const small = digits({ ...significant, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+  const large = more > 2 ? small : digits({ ...significant, notation: "compact" });
+  return (value) => {
+    if (value == null) return NONE;
+    const size = Math.abs(value);
+    if (size >= 1e15 || (size > 0 && size < 1e-4)) return minus(value.toExponential(2 + more));
+    return minus(size >= 1e6 ? large(value) : small(value || 0));
+  };
 }
 
-export function percent(share) {
+/** Only all is 100%, and only none is 0%. */
+const percentWith = (more) => (share) => {
   if (share == null) return NONE;
-  return share > 0 && share < 0.0005 ? "<0.1%" : minus(`${+(100 * share).toFixed(1) || 0}%`);
+  const edge = Math.min(Math.abs(share), Math.abs(1 - share));
+  const decimals = Math.max(1 + more, edge > 1e-9 ? -Math.floor(Math.log10(edge)) - 2 : 0);
+  return minus(`${+(100 * share).toFixed(decimals) || 0}%`);
+};
+
+const pointsWith = (more) => (share) =>
+  share == null ? NONE : `${share > 0 ? "+" : ""}${percentWith(more)(share).slice(0, -1)} pts`;
+
+const MAKERS = new Map([numberWith, percentWith, pointsWith].map((make) => [make(0), make]));
+export const [number, percent, points] = MAKERS.keys();
+
+/** `number`, `percent` or `points`, with as many digits as it takes for these values to read as different. */
+export function precise(format, values) {
+  const distinct = [...new Set(values.filter((value) => value != null).map((value) => +value.toPrecision(12)))];
+  for (let more = 0; MAKERS.has(format) && more <= MOST_MORE_DIGITS; more++) {
+    const finer = more ? MAKERS.get(format)(more) : format;
+    if (new Set(distinct.map(finer)).size === distinct.length) return finer;
+  }
+  return format;
 }
 
 export const signed = (value, format = number) => (value > 0 ? "+" : "") + format(value);
-export const points = (share) => (share == null ? NONE : `${signed(+(100 * share).toFixed(1) || 0)} pts`);
 export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 export const counted = (count, noun, nouns = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : nouns}`;
 export const sentence = (text) => text.replace(/^[a-z]+(?=[ :,;]|$)/, (word) => word[0].toUpperCase() + word.slice(1));
 
-/** A value from a row, unrounded as far as it fits. */
+/** A value from a row, as it was sent. Digits past the fifteenth are only the error of binary fractions. */
 export function cell(value) {
   if (value == null) return NONE;
-  return typeof value === "number" ? String(+value.toPrecision(Number.isInteger(value) ? 21 : 6)) : String(value);
+  return String(typeof value === "number" && !Number.isInteger(value) ? +value.toPrecision(15) : value);
 }
 
-const clock = (options) => new Intl.DateTimeFormat("en-GB", options);
+/** A figure as it was sent, with its thousands set apart. */
+export const exact = (value) =>
+  value && Math.abs(value) < 1e15 && Math.abs(value) >= 1e-4 ? minus(unrounded(value)) : minus(cell(value));
+const unrounded = digits({ maximumSignificantDigits: 15 });
+
+/** Gives a function of a time and a time zone, which is by default the browser's. */
+function clock(options, locale = "en-GB") {
+  const made = new Map();
+  return (time, timeZone) => {
+    if (!made.has(timeZone))
+      made.set(timeZone, new Intl.DateTimeFormat(locale, { ...options, timeZone: timeZone ?? undefined }));
+    return made.get(timeZone).formatToParts(new Date(time));
+  };
+}
+const text = (parts) => parts.map((part) => part.value).join("");
 const hours = clock({ hour: "2-digit", minute: "2-digit" });
 const days = clock({ day: "numeric", month: "short" });
 const years = clock({ day: "numeric", month: "short", year: "numeric" });
-const zones = new Intl.DateTimeFormat(undefined, { timeZoneName: "short" });
+const zones = clock({ timeZoneName: "short" }, navigator.language);
+const sortable = clock({ dateStyle: "short", timeStyle: "medium" }, "sv-SE");
 
-export const hour = (time) => hours.format(new Date(time));
-export const day = (time) =>
-  (Math.abs(Date.now() - new Date(time)) < 300 * 864e5 ? days : years).format(new Date(time));
-export const moment = (time) => `${day(time)}, ${hour(time)}`;
-export const zone = (time) => zones.formatToParts(new Date(time)).find((part) => part.type === "timeZoneName").value;
-export const zoned = (time) => `${moment(time)} ${zone(time)}`;
+export const hour = (time, timeZone) => text(hours(time, timeZone));
+export const day = (time, timeZone) =>
+  text((Math.abs(Date.now() - new Date(time)) < 300 * 864e5 ? days : years)(time, timeZone));
+export const zone = (time, timeZone) => zones(time, timeZone).find((part) => part.type === "timeZoneName").value;
 
 /** As a clock on the wall would show it, with no zone: what charts and date inputs take. */
-export function wallClock(time) {
+export function wallClock(time, timeZone) {
+  if (timeZone) return text(sortable(time, timeZone)).replace(" ", "T");
   const date = new Date(time);
   return new Date(date - 60_000 * date.getTimezoneOffset()).toISOString().slice(0, 19);
 }
+
+/** The other way round. The second pass is for a clock that changed in between. */
+export function fromWallClock(wall, timeZone) {
+  if (!timeZone) return instant(wall);
+  const asUtc = Date.parse(`${wall.slice(0, 19)}Z`);
+  const corrected = (guess) => guess + asUtc - Date.parse(`${wallClock(guess, timeZone)}Z`);
+  return instant(corrected(corrected(asUtc)));
+}
+
+/** The models and KPIs whose times are dates, each with the zone that they are dates in. */
+export const dateZones = { models: {}, kpis: {} };
+
+/** The date that this time stands for, if it is one. `of` is an alert, an incident, `{ model }` or `{ kpi }`. */
+function dateOf(time, of) {
+  const named = of?.model != null ? { models: [of.model] } : { kpis: [of?.kpi ?? of?.subject] };
+  const sources = Object.entries(of?.models ? { models: of.models, kpis: of.kpis } : named);
+  const found = sources
+    .flatMap(([kind, names]) => names.filter((name) => name != null).map((name) => dateZones[kind][name]))
+    .find((timeZone) => typeof timeZone === "string" && wallClock(time, timeZone).endsWith("T00:00:00"));
+  return found && day(time, found);
+}
+
+/** Give these what the time is `of`, so that a date is not turned into the evening before. */
+export const moment = (time, of) => dateOf(time, of) ?? `${day(time)}, ${hour(time)}`;
+export const zoned = (time, of) => dateOf(time, of) ?? `${moment(time)} ${zone(time)}`;
 
 export const instant = (time) => new Date(time).toISOString().replace(/\.\d+Z/, "Z");
 

@@ -90,4 +90,5 @@ export const ACTIONS = {
   expected: "Marked expected",
   unmarked: "Mark undone",
   accepted: "Accepted as the new normal",
+  unaccepted: "Acceptance undone",
 };

@@ -15,7 +15,7 @@ export function signIn(refusal) {
   }
 
   const tried = session.token;
-  keepToken(null);
+  if (tried) keepToken(null);
   return {
     title: "Sign in",
     body: h(

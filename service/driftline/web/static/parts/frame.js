@@ -1,6 +1,6 @@
 // What surrounds every page.
 
-import { keepToken, session } from "../lib/api.js";
+import { session, signOut } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { here, link, refresh, root } from "../lib/links.js";
 import { report } from "../lib/report.js";
@@ -32,7 +32,6 @@ export function drawBar() {
     !report && ["Handling", "handling"],
     ["Runbook", "runbook"],
   ].filter(Boolean);
-  const signOut = () => (keepToken(null), refresh());
   fill(
     bar,
     h(

@@ -1,6 +1,6 @@
 // The pieces that every page is built from.
 
-import { fill, h } from "../lib/dom.js";
+import { fill, h, prose } from "../lib/dom.js";
 import { counted, sentence } from "../lib/format.js";
 import { icon } from "./icons.js";
 
@@ -28,8 +28,8 @@ export const crumbs = (href, parent, current) =>
 export const tile = (label, value, note, tone = "") =>
   h(`.tile.${tone}`, h("dt", label), h("dd.value", value), note && h("dd.note", note));
 export const tiles = (...each) => h("dl.tiles", each);
-export const empty = (title, ...text) => h(".empty", h("strong", title), text.length > 0 && h("p", text));
-export const notice = (tone, ...text) => h(`.notice.${tone}`, icon(tone), h("p", text));
+export const empty = (title, ...text) => h(".empty", h("strong", title), text.length > 0 && h("p", text.map(prose)));
+export const notice = (tone, ...text) => h(`.notice.${tone}`, icon(tone), h("p", text.map(prose)));
 export const meter = (share, tone = "") =>
   h(`span.meter.${tone}`, h("span", { style: { width: `${100 * Math.min(Math.max(share, 0), 1)}%` } }));
 
@@ -95,7 +95,7 @@ export function later(promise, draw, height = 120) {
 }
 
 export function toast(text, tone = "ok") {
-  const note = h(`.toast.${tone}`, icon(tone), text);
+  const note = h(`.toast.${tone}`, icon(tone), h("span", prose(text)));
   fill(document.querySelector(".toasts"), note);
   setTimeout(() => note.remove(), tone === "ok" ? 4000 : 10_000);
 }

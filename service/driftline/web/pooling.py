@@ -1,0 +1,186 @@
+"""Joins neighbouring windows of a share or a mean until each point rests on enough rows to mean something.
+
+A window with one label has an accuracy of 0% or 100%. Drawn as it is, that looks like an outage.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftline.config.watched import ESTIMATED_SERIES
+from driftline.monitor.series import Point, Series, read_counts, read_series, times_of
+from driftline.sources import Source
+from driftline.store.events import Span
+from driftline.store.state import State
+from driftline_detectors import fairness
+from driftline_detectors.book import Book
+from driftline_detectors.figures import ROW_SERIES, Figures
+from driftline_detectors.finding import Floats
+from driftline_detectors.signals import ratio
+from driftline_detectors.summaries import Layout
+from driftline_detectors.target import Target
+from driftline_detectors.words import SHARED_BY
+
+ENOUGH_ROWS = 30
+"""A point is complete at so many rows: one more or less then moves a share by about three points."""
+FEWEST_ROWS = SHARED_BY
+"""The windows that are left over at the end make a point from so many rows, and wait for more until then."""
+_ENOUGH_IN_GROUP = 200
+"""A ratio of two shares is several times as noisy as one share."""
+
+_NOT_MEANS = ("volume", "value", "drift")
+_OF_ALL_ROWS = (*ROW_SERIES, *ESTIMATED_SERIES, "label_coverage")
+_COUNTED_BY_CLASS = {"recall": "label", "precision": "guess"}
+_ZERO_WHEN_ABSENT = ("predicted_share", "label_share")
+
+
+@dataclass(frozen=True)
+class Pool:
+    first: int
+    last: int
+    """The starts of its first window and of its last."""
+    rows: int
+
+
+@dataclass(frozen=True)
+class PooledSeries(Series):
+    pools: dict[int, Pool] = field(default_factory=dict)
+    """By the time of each point that has more than one window in it."""
+
+
+def read_pooled(
+    state: State,
+    source: Source,
+    span: Span,
+    positive_class: str | None,
+    names: Collection[str] = (),
+    subject: str | None = None,
+    slice_name: str | None = None,
+) -> list[PooledSeries]:
+    """As `read_series`. A series with too few rows for a single point is there, and has no points."""
+    stored = read_series(state, source, span, names, subject, slice_name)
+    counts = read_counts(state, source, span, slice_name) if set(names or ["all"]) - set(_NOT_MEANS) else Book()
+    found = [_pooled(each, counts, positive_class) for each in stored if each.name != "disparate_impact"]
+    if not names or "disparate_impact" in names:
+        impacts = [each for column in _protected(counts) for each in _disparate_impact(counts, column)]
+        # The counts of expired rows are gone if their series were stored without them.
+        impacts = impacts or [_as_it_is(each) for each in stored if each.name == "disparate_impact"]
+        found += [each for each in impacts if subject in (None, each.subject)]
+    return found
+
+
+def stretches(rows: Floats, enough: float, fewest: float) -> list[slice]:
+    """
+    >>> stretches(np.array([40, 10, 10, 15, 25, 1, 1]), enough=30, fewest=20)
+    [slice(0, 1, None), slice(1, 4, None), slice(4, 7, None)]
+    >>> stretches(np.array([40, 1, 1]), enough=30, fewest=20)
+    [slice(0, 1, None)]
+    """
+    found, start, total = [], 0, 0.0
+    for end, count in enumerate(rows.tolist(), 1):
+        total += count
+        if total >= enough or (end == len(rows) and total >= fewest):
+            found.append(slice(start, end))
+            start, total = end, 0.0
+    return found
+
+
+def _as_it_is(series: Series) -> PooledSeries:
+    return PooledSeries(series.name, series.subject, series.points)
+
+
+def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledSeries:
+    if series.name in _NOT_MEANS or not len(counts):
+        return _as_it_is(series)
+    times = times_of(counts).tolist()
+    rows_at = dict(zip(times, _rows_behind(series, counts, positive_class).tolist(), strict=True))
+    absent = [Point(time, 0.0) for time, rows in rows_at.items() if rows and series.name in _ZERO_WHEN_ABSENT]
+    points = sorted({point.time: point for point in absent + series.points}.values(), key=lambda point: point.time)
+    # A point whose counts were not kept cannot be weighed, and stands alone.
+    rows = np.array([rows_at.get(point.time) or ENOUGH_ROWS for point in points], float)
+
+    def joined(part: slice) -> Point:
+        some, weights = points[part], rows[part]
+        if len(some) == 1:
+            return some[0]
+        lines = np.array([(point.value, point.low, point.high, point.expected) for point in some], float)
+        value, *band = np.average(lines, axis=0, weights=weights).tolist()
+        if series.name == "rmse":
+            value = float(np.sqrt(np.average(lines[:, 0] ** 2, weights=weights)))
+        if series.name == "f1" and all(rows_at.get(point.time) for point in some):
+            lines_in_it = np.searchsorted(times, [point.time for point in some])
+            value = float(_figures(_total(counts.lines(lines_in_it)), positive_class).get("f1").value[0])
+        # A mean can leave the mean of its windows' bands only if one of them left its own.
+        return Point(some[0].time, value, *(band if np.isfinite(band).all() else ()))
+
+    parts = stretches(rows, ENOUGH_ROWS, FEWEST_ROWS)
+    return _series(series.name, series.subject, [point.time for point in points], rows, parts, joined)
+
+
+def _rows_behind(series: Series, counts: Book, positive_class: str | None) -> Floats:
+    """For each window, the rows that decide this figure."""
+    if series.name in _OF_ALL_ROWS:
+        return counts["rows"]
+    if series.name in _COUNTED_BY_CLASS:
+        return counts[_COUNTED_BY_CLASS[series.name], series.subject or ""]
+    if series.name == "f1":
+        return _figures(counts, positive_class).get("f1").rows
+    if series.name == "roc_auc":  # The commonest class is never the one that is short of rows.
+        by_class = counts.take([("label", name) for name in counts.named("label")])
+        outside: Floats = counts["labelled"] - by_class.max(axis=1, initial=0)
+        return outside
+    return counts["labelled"]
+
+
+def _protected(counts: Book) -> list[str]:
+    return sorted({column[1] for column in counts.columns if column[0] == "group"})
+
+
+def _disparate_impact(counts: Book, column: str) -> list[PooledSeries]:
+    """Against the group that is treated best over the whole range, so that the chart agrees with the table."""
+    whole = fairness.compare(_total(counts), column)
+    best = whole.names[int(whole.best[0])]
+
+    def of_group(name: str) -> PooledSeries:
+        kinds = [(kind, column, group) for group in (name, best) for kind in ("favoured", "group")]
+        sums = counts.take(kinds)
+        # Until both groups have enough rows, neither's share means anything.
+        rows = np.diff(np.minimum(sums[:, 1].cumsum(), sums[:, 3].cumsum()), prepend=0)
+
+        def joined(part: slice) -> Point:
+            favoured, own, best_favoured, of_best = sums[part].sum(axis=0, keepdims=True).T
+            return Point(0, float(ratio(ratio(favoured, own), ratio(best_favoured, of_best))[0]))
+
+        parts = stretches(rows, _ENOUGH_IN_GROUP, fairness.FEWEST_ROWS)
+        return _series("disparate_impact", f"{column}={name}", times_of(counts).tolist(), rows, parts, joined)
+
+    return [of_group(name) for name, standing in zip(whole.names, whole.standing[0], strict=True) if standing >= 0]
+
+
+def _series(
+    name: str,
+    subject: str | None,
+    times: list[int],
+    rows: Floats,
+    parts: list[slice],
+    joined: Callable[[slice], Point],
+) -> PooledSeries:
+    """Each point stands at the window that holds its middle row."""
+    points, pools = [], {}
+    for part in parts:
+        so_far = rows[part].cumsum()
+        point = replace(joined(part), time=times[part.start + int(np.searchsorted(so_far, so_far[-1] / 2))])
+        if np.isfinite(point.value):
+            points.append(point)
+            if len(so_far) > 1:
+                pools[point.time] = Pool(times[part.start], times[part.stop - 1], int(so_far[-1]))
+    return PooledSeries(name, subject, points, pools)
+
+
+def _total(counts: Book) -> Book:
+    return counts.pooled(np.array([len(counts)]))
+
+
+def _figures(counts: Book, positive_class: str | None) -> Figures:
+    return Figures(counts, Target("binary" if positive_class else "multiclass", positive_class), Layout(), Book())
