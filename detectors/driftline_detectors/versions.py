@@ -1,11 +1,10 @@
 """Whether one version of a model is better than another, in a way that may be asked again after every row.
 
-An ordinary 95% interval, looked at every minute, sooner or later parts from zero by chance. These are confidence
-sequences (Robbins' normal mixture, with the variance estimated), which hold at all sample sizes at once.
-Blind to harm among rows that never get a label, and to scores that worsen behind unchanged decisions.
+One main metric, chosen to suit the balance of the classes, gives the verdict. Other tests can veto it, since no one
+metric notices every harm. Blind to harm among rows that never get a label.
 """
 
-import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,18 +13,23 @@ import pandas as pd
 
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Rows, Words
-from driftline_detectors.words import counted, number
+from driftline_detectors.target import Target
+from driftline_detectors.version_tests import FEWEST_OF_A_CLASS, Arm, Contrast, Difference
+from driftline_detectors.words import counted
 
 Verdict = Literal["better", "worse", "equivalent", "too_early"]
 Design = Literal["shadow", "split", "switch"]
 """Both versions scored the same ids; they shared the traffic; or one took over from the other."""
+Judgement = tuple[Verdict, str, list[Difference]]
+"""The verdict on the candidate, its reason, and the tests behind it, the main one first."""
 
 FEWEST_LABELS = 100
-_FEWEST_OF_A_CLASS = 10
-_CHANCE = 0.025  # For each of two tests.
-_MIXTURE_ROWS = 100  # Makes the bound tightest at about a thousand labels.
-_STRETCHES = 24
-_HUGE = 1e100  # Larger errors would overflow when squared.
+_DOMINANT = 0.8  # When one class has this share of the labels, accuracy says little about the others.
+_GROSS = 0.1  # A fall in accuracy that is harm whatever became of a rare class.
+_SUSPECT = 3  # Standard errors by which one class must have fallen to hold a verdict back. Of many, some always dip.
+_LOST = 0.5  # A class is called lost when its F1 is under this share of the baseline's.
+_MOST_NAMED = 3  # Classes that a reason names.
+_STRETCHES = 24  # The most parts into which the time of a split is cut, to weight the versions alike.
 
 
 @dataclass(frozen=True)
@@ -38,33 +42,6 @@ class Served:
 
     def __getitem__(self, which: Ints) -> "Served":
         return Served(self.rows[which], self.units[which])
-
-
-@dataclass(frozen=True)
-class Difference:
-    metric: str
-    baseline: float
-    candidate: float
-    difference: float
-    """The candidate's figure less the baseline's."""
-    interval: tuple[float, float]
-    margin: float
-    """A difference smaller than this does not matter."""
-
-    @property
-    def gains(self) -> tuple[float, float, float]:
-        """The least, the likeliest and the most by which the candidate is better."""
-        low, high = self.interval
-        return (-high, -self.difference, -low) if self.metric == "mae" else (low, self.difference, high)
-
-    def __str__(self) -> str:
-        if self.metric == "mae":
-            low, high = map(number, self.interval)
-            figures = f"{number(self.candidate)} against {number(self.baseline)}"
-            return f"the mean absolute error is {figures} (a difference of {low} to {high})"
-        low, high = (f"{100 * edge:+.1f}" for edge in self.interval)
-        figures = f"{self.candidate:.1%} against {self.baseline:.1%}"
-        return f"{self.metric.replace('_', ' ')} is {figures} (a difference of {low} to {high} points)"
 
 
 def pair(baseline: Served, candidate: Served) -> tuple[Served, Served] | None:
@@ -88,8 +65,8 @@ def pair(baseline: Served, candidate: Served) -> tuple[Served, Served] | None:
     return baseline[both["at_old"].to_numpy(np.int64)], candidate[both["at"].to_numpy(np.int64)]
 
 
-def judge_versions(baseline: Served, candidate: Served, design: Design) -> tuple[Verdict, str, list[Difference]]:
-    """From labelled rows: the verdict on the candidate, its reason, and the tests behind it.
+def judge_versions(baseline: Served, candidate: Served, design: Design, target: Target | None = None) -> Judgement:
+    """From labelled rows. `target` says which class a binary model's score is for.
 
     >>> truth = Words.of(["0", "1"] * 200)
     >>> def version(mistakes):
@@ -103,71 +80,70 @@ def judge_versions(baseline: Served, candidate: Served, design: Design) -> tuple
     ids = min(len(np.unique(side.units)) for side in (baseline, candidate))
     if ids < FEWEST_LABELS:
         return "too_early", f"needs {FEWEST_LABELS} labelled ids of each version, and one has {ids}", []
-    if not (tests := _tests(baseline, candidate, design, ids)):
+    arm = np.repeat([0, 1], [len(baseline.rows), len(candidate.rows)])
+    times = np.r_[baseline.rows.times, candidate.rows.times]
+    weights = _like_for_like(times, arm) if design == "split" else np.ones(len(arm))
+    if min(np.count_nonzero(weights[arm == at]) for at in (0, 1)) < FEWEST_OF_A_CLASS:
         return "too_early", "the labelled rows of the two versions are from different times", []
-    main, *guards = tests
-    least, _, most = main.gains
-    # Across a switch the traffic differs too, so only a difference that clears the margin is put down to the version.
-    bar = main.margin if design == "switch" else 0
-    # Accuracy hardly notices a rare class that is no longer found.
-    doubt = next((guard for guard in guards if guard.difference < -guard.margin), None)
-    if -main.margin <= least and most <= main.margin and not doubt:
+    old, new = (Arm(side.rows, side.units, weights[arm == at]) for at, side in enumerate((baseline, candidate)))
+    contrast = Contrast(old, new, ids)
+    if isinstance(baseline.rows.label, Words):
+        return _judge_classifiers(contrast, design, target or Target())
+    return _decide(contrast.mae(), [], design, ids)
+
+
+def _judge_classifiers(contrast: Contrast, design: Design, target: Target) -> Judgement:
+    labels = Counter(contrast.baseline.counts) + Counter(contrast.candidate.counts)
+    [(commonest, rows), *rarer] = labels.most_common()
+    if not rarer:
+        return "too_early", f"every label is {commonest[:80]}; send the labels of the other classes too", []
+    main, others = contrast.accuracy(), [name for name in contrast.classes if name != commonest]
+    if rows >= _DOMINANT * labels.total():
+        if not others and main.interval[1] < -_GROSS:
+            return "worse", str(main), [main]
+        if not others:
+            needed = f"{FEWEST_OF_A_CLASS} labelled rows of class {rarer[0][0][:80]}"
+            return "too_early", f"needs {needed} for each version, since accuracy says little about a rare class", []
+        main = contrast.mean_f1(others)
+    if not others:
+        return _decide(main, [], design, contrast.ids)
+    by_class = sorted(map(contrast.class_f1, contrast.classes), key=lambda test: test.interval[1])
+    fallen = [test for test in by_class if test.difference < -max(test.margin, _SUSPECT * test.standard_error)]
+    scores = contrast.roc_auc(target)
+    vetoes = [test for test in fallen if test.classes != main.classes]
+    if main.classes and main.difference <= 0:  # Finding more of a rare class may cost accuracy, and be worth it.
+        vetoes.append(contrast.accuracy(as_veto=True))
+    vetoes += [contrast.balanced_accuracy(), *([scores] if scores else [])]
+    verdict, reason, tests = _decide(main, vetoes, design, contrast.ids)
+    if verdict == "equivalent" and scores and scores.interval[0] > scores.margin:
+        return "better", f"{main}, and {scores}", tests
+    lost = [test.classes[0][:80] for test in fallen if test.candidate < _LOST * test.baseline]
+    if verdict == "worse" and lost:
+        more = f" and {len(lost) - _MOST_NAMED} more" if len(lost) > _MOST_NAMED else ""
+        reason = f"it has lost {'classes' if lost[1:] else 'class'} {', '.join(lost[:_MOST_NAMED])}{more}: {reason}"
+    return verdict, reason, tests
+
+
+def _decide(main: Difference, vetoes: list[Difference], design: Design, ids: int) -> Judgement:
+    def is_worse(test: Difference) -> bool:
+        return test.gains[2] < -bar(test)
+
+    def bar(test: Difference) -> float:
+        """Across a switch the traffic differs too, so only what clears the margin is put down to the version."""
+        return test.margin if design == "switch" else 0
+
+    tests, (least, _, most) = [main, *vetoes], main.gains
+    doubts = [veto for veto in vetoes if veto.difference < -veto.margin]
+    if -main.margin <= least and most <= main.margin and not doubts:
         return "equivalent", f"{main}, which is too little to matter", tests
-    if most < -bar:
-        return "worse", str(main), tests
-    if doubt:
-        return "worse" if doubt.interval[1] < 0 else "too_early", f"{main}, but {doubt}", tests
-    if least > bar:
+    certain = next(filter(is_worse, doubts), None)
+    if is_worse(main):
+        return "worse", f"{main}, and {certain}" if certain and certain.classes else str(main), tests
+    if doubts:
+        return "worse" if certain else "too_early", f"{main}, but {certain or doubts[0]}", tests
+    if least > bar(main):
         return "better", str(main), tests
     return "too_early", f"{main}; {counted(ids, 'labelled id')} cannot settle it", tests
-
-
-def _tests(baseline: Served, candidate: Served, design: Design, ids: int) -> list[Difference]:
-    sides = (baseline.rows, candidate.rows)
-    arm = np.repeat([0, 1], [len(rows) for rows in sides])
-    units = pd.factorize(np.r_[baseline.units, candidate.units])[0]
-    weights = _like_for_like(np.r_[sides[0].times, sides[1].times], arm) if design == "split" else np.ones(len(arm))
-    if not weights.any():
-        return []
-    share = ids / _MIXTURE_ROWS
-    reach = math.sqrt((1 + 1 / share) * (math.log1p(share) - 2 * math.log(_CHANCE)))
-
-    def contrast(values: Floats, classes: Ints, unseen: float) -> tuple[float, float, float, tuple[float, float]]:
-        """Each version's mean of its class means. `unseen` is the size of a difference that may not have come yet."""
-        cells = 2 * classes + arm
-        totals = np.bincount(cells, weights, 2 * classes.max() + 2)
-        counts = np.bincount(cells, weights > 0, len(totals)).reshape(-1, 2)
-        kept = np.repeat(counts.min(axis=1) >= _FEWEST_OF_A_CLASS, 2)
-        if not kept.any():
-            return 0, 0, 0, (-math.inf, math.inf)
-        totals[~kept] = math.inf
-        means = np.bincount(cells, weights * values, len(totals)) / totals
-        pull = weights / totals[cells] / (kept.sum() / 2)
-        # Summed by id before squaring: shadow pairs cancel, and a customer who comes often counts once.
-        by_id = np.bincount(units, (2 * arm - 1) * pull * (values - means[cells]))
-        width = reach * math.sqrt(np.square(by_id).sum() + 2 * (unseen * pull.max()) ** 2)
-        old, new = means[kept].reshape(-1, 2).mean(axis=0).tolist()
-        return old, new, new - old, (new - old - width, new - old + width)
-
-    values, whole = np.concatenate([_outcomes(rows) for rows in sides]), np.zeros(len(arm), np.int64)
-    labels = [rows.label for rows in sides if isinstance(rows.label, Words)]
-    overall = contrast(values, whole, 1 if labels else float(values.mean()))
-    if math.isinf(overall[3][1]):
-        return []
-    if not labels:
-        return [Difference("mae", *overall, margin=0.05 * overall[0])]
-    names = sorted({name for words in labels for name in words.names})
-    balanced = contrast(values, np.concatenate([words.coded_as(names) for words in labels]), 1)
-    accuracy = Difference("accuracy", *overall, margin=max(0.01, 0.1 * (1 - overall[0])))
-    return [accuracy] if math.isinf(balanced[3][1]) else [accuracy, Difference("balanced_accuracy", *balanced, 0.05)]
-
-
-def _outcomes(rows: Rows) -> Floats:
-    """Whether each prediction was right or, for a regression model, by how much it missed."""
-    if isinstance(rows.prediction, Words) and isinstance(rows.label, Words):
-        return np.asarray(rows.prediction.coded_as(rows.label.names) == rows.label.codes, float)
-    predicted, label = (np.clip(np.asarray(side), -_HUGE, _HUGE) for side in (rows.prediction, rows.label))
-    return np.asarray(np.abs(predicted - label), float)
 
 
 def _like_for_like(times: Floats, arm: Ints) -> Floats:

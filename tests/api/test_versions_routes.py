@@ -6,7 +6,8 @@ import pytest
 
 from driftline.monitor.model.reading import Reader
 from driftline.monitor.versions import newest_verdict
-from driftline.times import DAY, micros
+from driftline.sources import Source
+from driftline.times import DAY, FOREVER, HOUR, micros
 from driftline_detectors.target import Target
 from serving import CSV
 
@@ -131,3 +132,26 @@ def test_the_standing_verdict_lapses_after_two_weeks(api, serve, now):
     reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
     assert newest_verdict(reader, micros(now)).verdict == "worse"
     assert newest_verdict(reader, micros(now) + 15 * DAY) is None
+
+
+def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve, now):
+    serve("v1", (24 * 20, 0), 0.9, rows=3001)
+    serve("v2", (24 * 18, 0), 0.6, rows=9001)
+    for days in (15, 11, 7, 3):
+        start = (now - timedelta(days=days, minutes=7)).isoformat()
+        found = serve.compare(**{"from": start})
+        assert (found["candidate"]["version"], found["verdict"]) == ("v2", "worse")
+        listed = api.get(f"/v1/models/{serve.model}/versions", params={"from": start}).json()["items"]
+        assert [(each["version"], each["first_seen"][:10]) for each in listed] == [
+            ("v2", "2025-03-01"),
+            ("v1", "2025-02-27"),
+        ]
+    core = api.service.core
+    reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
+    for hours in range(4):  # The status and /metrics look at the last 14 days, in which either may have the first row.
+        standing = newest_verdict(reader, micros(now - timedelta(hours=hours)))
+        assert (standing.candidate, standing.verdict) == ("v2", "worse")
+    core.events.keeping.expire(Source("model", serve.model), (0, micros(now) - 9 * DAY - HOUR), FOREVER, FOREVER)
+    found = serve.compare()
+    assert found["candidate"]["predictions"] < 5000
+    assert (found["candidate"]["version"], found["verdict"]) == ("v2", "worse")

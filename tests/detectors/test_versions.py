@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.special import expit
+from sklearn.metrics import f1_score, roc_auc_score
 
 from driftline_detectors.rows import Rows, Words
+from driftline_detectors.target import Target
 from driftline_detectors.versions import Served, judge_versions, pair
 
 CLASSES = ["0", "1"]
+BINARY = Target("binary", "1", "0")
 
 
 def served(truth, right, units, times=None):
@@ -48,7 +54,7 @@ def test_a_version_that_gives_up_on_the_rare_class_is_worse_though_more_accurate
     old, new = served(truth, random.random(5000) < 0.9, units), served(truth, truth == 0, units)
     verdict, reason, _ = judge_versions(old, new, "shadow")
     assert verdict == "worse"
-    assert "but balanced accuracy is 50.0%" in reason
+    assert reason.startswith("it has lost class 1: the F1 of class 1 is 0.0% against")
 
 
 def test_a_canary_that_grows_on_a_hard_day_is_not_blamed_for_it():
@@ -73,3 +79,83 @@ def test_a_reused_id_pairs_only_with_the_same_request():
     first, second = pair(old, served(truth, truth == 0, units, times + 2))
     assert (second.rows.times - first.rows.times).tolist() == [2] * 300
     assert pair(old, served(truth, truth == 0, units, times + 3000)) is None
+
+
+def payments(random, rows, kind="shadow", noise=(0.3, 0.3), offset=-8.5, threshold=0.2):
+    """Two versions of a fraud model, each of which sees the risk through its own noise. About 2.5% are fraud."""
+    versions = []
+    for at in (0, 1):
+        if not at or kind != "shadow":
+            risk = random.normal(size=rows)
+            truth = Words((random.random(rows) < expit(4 * risk + offset)).astype(int), CLASSES)
+        score = expit(4 * (risk + random.normal(0, noise[at], rows)) + offset)
+        found = Rows(np.arange(rows, dtype=float), Words((score > threshold).astype(int), CLASSES), truth, score)
+        versions.append(Served(found, np.arange(rows) + at * rows * (kind != "shadow")))
+    return versions
+
+
+@pytest.mark.parametrize("kind", ["shadow", "split"])
+def test_equal_versions_on_a_rare_class_are_rarely_told_apart(kind):
+    random, looks = np.random.default_rng(1), np.geomspace(200, 12_000, 12).astype(int)
+    wrong = 0
+    for _ in range(40):
+        old, new = payments(random, looks[-1], kind)
+        verdicts = {judge_versions(old[np.arange(n)], new[np.arange(n)], kind, BINARY)[0] for n in looks}
+        wrong += bool(verdicts & {"better", "worse"})
+    assert wrong <= 2
+
+
+def test_a_rare_class_whose_precision_halves_is_worse_though_accuracy_hardly_moves():
+    random = np.random.default_rng(2)
+    old, _ = payments(random, 50_000, offset=-10.8)
+    truth, guess = old.rows.label.codes, old.rows.prediction.codes
+    wronged = guess | ((random.random(50_000) < 0.008) & (truth == 0))
+    new = served(truth, wronged == truth, old.units)
+    verdict, reason, [main, *_] = judge_versions(old, new, "shadow", BINARY)
+    assert (verdict, main.metric, main.classes) == ("worse", "f1", ("1",))
+    assert (main.baseline, main.candidate) == pytest.approx((f1_score(truth, guess), f1_score(truth, wronged)))
+    assert reason.startswith("the F1 of class 1 is")
+    assert judge_versions(new, old, "shadow", BINARY)[0] == "better"
+    assert judge_versions(old, old, "shadow", BINARY)[0] == "equivalent"
+
+
+def test_a_rare_class_with_few_labels_gives_no_verdict_unless_the_harm_is_gross():
+    units = np.arange(1000)
+    truth = (units < 5).astype(int)
+    old = served(truth, units >= 0, units)
+    verdict, reason, _ = judge_versions(old, served(truth, truth == 0, units), "shadow")
+    assert (verdict, reason.startswith("needs 10 labelled rows of class 1")) == ("too_early", True)
+    assert judge_versions(old, served(truth, units % 2 == 0, units), "shadow")[0] == "worse"
+
+
+def test_labels_of_one_class_give_no_verdict():
+    units, truth = np.arange(1000), np.ones(1000, int)
+    flags_everything = served(truth, units >= 0, units)
+    verdict, reason, _ = judge_versions(served(truth, units % 2 == 0, units), flags_everything, "shadow")
+    assert (verdict, reason) == ("too_early", "every label is 1; send the labels of the other classes too")
+
+
+@pytest.mark.parametrize("kind", ["shadow", "split"])
+def test_one_small_class_of_forty_that_is_lost_is_named(kind):
+    random, names, units = np.random.default_rng(7), [f"c{n}" for n in range(40)], np.arange(20_000)
+    truth = random.choice(40, 20_000, p=[0.995 / 39] * 39 + [0.005])
+    guess = np.where(random.random(20_000) < 0.85, truth, random.integers(39, size=20_000))
+
+    def version(guesses, units):
+        return Served(Rows(np.arange(20_000.0), Words(guesses, names), Words(truth, names), np.zeros(20_000)), units)
+
+    old, others = version(guess, units), units + 20_000 * (kind == "split")
+    verdict, reason, _ = judge_versions(old, version(np.where(guess == 39, 0, guess), others), kind)
+    assert (verdict, reason.startswith("it has lost class c39: accuracy is")) == ("worse", True)
+    assert "the F1 of class c39 is 0.0%" in reason
+    assert judge_versions(old, version(guess, others), kind)[0] == "equivalent"
+
+
+def test_scores_that_rank_worse_behind_the_same_decisions_are_worse():
+    old, new = payments(np.random.default_rng(8), 40_000, noise=(0.3, 2), threshold=1)
+    verdict, reason, tests = judge_versions(old, new, "shadow", BINARY)
+    assert (verdict, "but ROC AUC is" in reason) == ("worse", True)
+    assert tests[-1].candidate == pytest.approx(roc_auc_score(new.rows.label.codes, new.rows.score))
+    assert judge_versions(new, old, "shadow", BINARY)[0] == "better"
+    recalibrated = Served(replace(old.rows, score=old.rows.score**0.5), old.units)
+    assert judge_versions(old, recalibrated, "shadow", BINARY)[0] == "equivalent"

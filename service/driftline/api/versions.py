@@ -12,7 +12,8 @@ from driftline.api.service import Running
 from driftline.monitor.versions import compare_versions, tenures
 from driftline.sources import Source
 from driftline.times import FOREVER, micros
-from driftline_detectors.versions import Design, Difference, Verdict
+from driftline_detectors.version_tests import Difference
+from driftline_detectors.versions import Design, Verdict
 
 router = APIRouter(prefix="/v1/models/{model}/versions", tags=["Versions"])
 
@@ -20,7 +21,7 @@ router = APIRouter(prefix="/v1/models/{model}/versions", tags=["Versions"])
 class Version(BaseModel):
     version: str
     predictions: int
-    first_seen: schemas.Time
+    first_seen: schemas.Time = Field(description="In all history, whatever the range.")
     last_seen: schemas.Time
 
 
@@ -43,7 +44,7 @@ class Comparison(BaseModel):
     design: Design | None = Field(None, description="The same ids, shared traffic, or one after the other.")
     baseline: Side | None = None
     candidate: Side | None = None
-    tests: list[Difference] = Field([], description="The differences on which the verdict rests.")
+    tests: list[Difference] = Field([], description="The differences on which the verdict rests, the main one first.")
     agreement: dict[str, Any] | None = Field(None, description="For shadow traffic.")
 
 
@@ -60,12 +61,12 @@ def list_versions(
     """From the last to appear."""
     service.existing(Source("model", model))
     span, before = span_of(start, to, service.core.settings(model).zone), place(cursor, tuple[Position, str])
-    found = sorted((((t.first, t.version), t) for t in tenures(service.core.events, model, span)), reverse=True)
+    found = sorted((((t.appeared, t.version), t) for t in tenures(service.core.events, model, span)), reverse=True)
     return page(
         (tenure for key, tenure in found if not before or key < before),
         limit,
-        lambda tenure: (tenure.first, tenure.version),
-        lambda t: {"version": t.version, "predictions": t.rows, "first_seen": t.first, "last_seen": t.last},
+        lambda tenure: (tenure.appeared, tenure.version),
+        lambda t: {"version": t.version, "predictions": t.rows, "first_seen": t.appeared, "last_seen": t.last},
     )
 
 
@@ -75,7 +76,7 @@ def compare(
     service: Running,
     model: str,
     baseline: Annotated[str | None, Query(description="By default, the busiest other in the candidate's time.")] = None,
-    candidate: Annotated[str | None, Query(description="By default, the last to appear.")] = None,
+    candidate: Annotated[str | None, Query(description="By default, the last to appear in all history.")] = None,
     start: From = None,
     to: To = None,
 ) -> Any:

@@ -16,13 +16,15 @@ from driftline.store.events import EventStore, Span
 from driftline.times import DAY, FOREVER, HOUR, SECOND, micros, rfc3339
 from driftline_detectors.quality import measure_quality
 from driftline_detectors.version_outputs import measure_agreement, measure_outputs
-from driftline_detectors.versions import Design, Difference, Served, Verdict, judge_versions, pair
+from driftline_detectors.version_tests import Difference
+from driftline_detectors.versions import Design, Served, Verdict, judge_versions, pair
 from driftline_detectors.words import duration
 
 MOST_ROWS = 50_000
 _LATELY = 14 * DAY
 _AMPLE_OVERLAP = 1000
 _NEWS = 0.02
+_EVER = (-FOREVER, FOREVER)
 
 
 class Tenure(NamedTuple):
@@ -30,6 +32,8 @@ class Tenure(NamedTuple):
     rows: int
     first: int
     last: int
+    appeared: int
+    """Its first row in all history. The other figures are of one span."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,18 @@ _standing: WeakKeyDictionary[EventStore, dict[str, _Standing]] = WeakKeyDictiona
 
 
 def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> list[Tenure]:
-    """The versions that served in a span, from the last to appear."""
-    known = Source("model", model) in events.newest()
-    return [Tenure(**row) for row in events.versions(model, span, upto).to_pylist()] if known else []
+    """The versions that served in a span, from the last to appear in all history."""
+    if Source("model", model) not in events.newest() or not (served := events.versions(model, span, upto).to_pylist()):
+        return []
+    ever = served if span == _EVER else events.versions(model, _EVER, upto).to_pylist()
+    appeared = {row["version"]: row["first"] for row in ever}
+    order = {name: place for place, name in enumerate(appeared)}
+    # The event that marks a version's first row is still there when retention has removed the row.
+    for event in events.events(_EVER, model).to_pylist():
+        if (event["kind"], event["model"]) == ("version", model):
+            appeared[event["text"]] = min(event["timestamp"], appeared.get(event["text"], FOREVER))
+    found = [Tenure(**row, appeared=appeared.get(row["version"], row["first"])) for row in served]
+    return sorted(found, key=lambda tenure: (-tenure.appeared, order.get(tenure.version, len(order))))
 
 
 def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) -> VersionVerdict | None:
@@ -75,9 +88,9 @@ def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) ->
     if last and last.question == question and _arrived_since(reader, last.upto) < _NEWS * last.rows:
         return last.verdict
     span = (now - _LATELY, now)
-    served = tenures(reader.events, reader.model, span, reader.upto)
-    if len(served) < 2:
+    if len(_rows(reader, span)) < 2:
         return None
+    served = tenures(reader.events, reader.model, span, reader.upto)
     trial = _arrange(reader, _predecessor(reader, served, served[0], span), served[0])
     if reader.settings.labels_mature_after is not None:
         mature_after = micros(reader.settings.labels_mature_after)
@@ -133,7 +146,9 @@ def _arrived_since(reader: Reader, after: int) -> int:
 
 
 def _rows(reader: Reader, span: Span) -> dict[str, int]:
-    return {tenure.version: tenure.rows for tenure in tenures(reader.events, reader.model, span, reader.upto)}
+    if Source("model", reader.model) not in reader.events.newest():
+        return {}
+    return {row["version"]: row["rows"] for row in reader.events.versions(reader.model, span, reader.upto).to_pylist()}
 
 
 def _predecessor(reader: Reader, served: list[Tenure], candidate: Tenure, span: Span) -> Tenure:
@@ -173,7 +188,7 @@ def _judge(reader: Reader, trial: _Trial, known_by: int, ripe_before: int) -> _O
         for version, (start, end) in zip(trial.versions, trial.spans, strict=True)
     )
     pairs = pair(old, new) if trial.design != "switch" else None
-    verdict, reason, tests = judge_versions(*(pairs or (old, new)), "shadow" if pairs else trial.design)
+    verdict, reason, tests = judge_versions(*(pairs or (old, new)), "shadow" if pairs else trial.design, reader.target)
     outcome = _Outcome(verdict, reason, tests, (old, new), pairs is not None)
     if not tests and max(end for _, end in trial.spans) > ripe_before + SECOND:
         return replace(outcome, reason=f"{reason}; labels count only for predictions before {rfc3339(ripe_before)}")

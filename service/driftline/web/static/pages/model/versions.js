@@ -60,7 +60,7 @@ export function versions({ model, span }) {
   return later(get(["models", model.name, "versions"], span), draw, 240);
 }
 
-function comparison({ verdict, reason, design, baseline, candidate, agreement }, names, model) {
+function comparison({ verdict, reason, design, baseline, candidate, tests, agreement }, names, model) {
   const [tone, word] = VERDICTS[verdict];
   const verdictLine = h(".verdict", badge(tone, word), h("p", sentence(reason)));
   if (!baseline || !candidate) return card({ title: "Comparison", kind: "flush" }, verdictLine);
@@ -84,10 +84,24 @@ function comparison({ verdict, reason, design, baseline, candidate, agreement },
 
   const sides = [baseline, candidate];
   const of = (read) => sides.map(read);
+  // What the verdict names comes first.
+  const named = tests.flatMap((test) => (test.classes.length === 1 ? test.classes : []));
+  const predicted = new Set([...named, ...sides.flatMap((side) => Object.keys(side.outputs.predicted_share ?? {}))]);
   const rows = [
     ["Predictions", ...of((side) => number(side.predictions)), ""],
     ["Labelled rows compared", ...of((side) => number(side.labelled)), ""],
+    ...named.slice(0, 5).flatMap((name) =>
+      ["precision", "recall"].map((metric) =>
+        row(
+          seriesName(metric, name),
+          of((side) => side.classes[name]?.[metric]),
+          percent,
+          of((side) => side.classes[name]?.intervals[metric]),
+        ),
+      ),
+    ),
     ...Object.keys(candidate.metrics)
+      .filter((name) => !(["precision", "recall"].includes(name) && named.includes(model.positive_class)))
       .filter((name) => sides.some((side) => side.metrics[name] != null))
       .map((name) =>
         row(
@@ -106,7 +120,7 @@ function comparison({ verdict, reason, design, baseline, candidate, agreement },
           number,
         ),
       ),
-    ...Object.keys(candidate.outputs.predicted_share ?? {})
+    ...[...predicted]
       .slice(0, 10)
       .map((name) =>
         row(
@@ -116,8 +130,7 @@ function comparison({ verdict, reason, design, baseline, candidate, agreement },
         ),
       ),
   ];
-  const aside = !report &&
-    names.length > 2 && [chooser("candidate", "baseline"), "against", chooser("baseline", "candidate")];
+  const aside = !report && [chooser("candidate", "baseline"), "against", chooser("baseline", "candidate")];
   const same =
     agreement?.same_prediction != null && `, and agree on ${percent(agreement.same_prediction.value)} of them`;
   return card(
