@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 from driftline.api import schemas
 from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
+from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
+from driftline.monitor.disclosure import shown_comparison
 from driftline.monitor.versions import compare_versions, tenures
 from driftline.sources import Source
 from driftline.times import FOREVER, micros
@@ -48,7 +50,7 @@ class Comparison(BaseModel):
     agreement: dict[str, Any] | None = Field(None, description="For shadow traffic.")
 
 
-@router.get("", response_model=schemas.Page[Version])
+@router.get("", response_model=schemas.Page[Version], dependencies=[SAMPLES])
 def list_versions(
     _: Reader,
     service: Running,
@@ -70,9 +72,9 @@ def list_versions(
     )
 
 
-@router.get("/compare", response_model=Comparison)
+@router.get("/compare", response_model=Comparison, dependencies=[SAMPLES])
 def compare(
-    _: Reader,
+    caller: Reader,
     service: Running,
     model: str,
     baseline: Annotated[str | None, Query(description="By default, the busiest other in the candidate's time.")] = None,
@@ -88,6 +90,7 @@ def compare(
     configured = settings.labels_mature_after
     wait = core.status(source).labels_mature_after if configured is None else micros(configured)
     span, ripe_before = span_of(start, to, settings.zone), micros(core.clock()) - wait if wait else FOREVER
-    return compare_versions(
+    found = compare_versions(
         core.events, model, settings, choice, baseline or None, candidate or None, span, ripe_before
     )
+    return shown_comparison(found, caller.fewest_rows)
