@@ -3,9 +3,18 @@
 import threading
 import time
 
+from driftline.sources import MAX_KPIS, MAX_MODELS, Source
 from driftline.store.events import EventStore, Span
 from driftline.store.state import StateStore
-from driftline.times import FOREVER, SECOND
+from driftline.times import FOREVER, MINUTE, SECOND
+
+ANY_KPI = Source("kpi", "")
+"""Stands for the KPIs of a request that was refused before their names were read."""
+
+# A sender that was refused waits before it tries again. Its silence for this long is still our doing.
+_BACKOFF = MINUTE
+# Refused requests may name any model. Past this many names, more are not remembered.
+_MOST_REFUSED = MAX_MODELS + MAX_KPIS
 
 
 class Uptime:
@@ -13,8 +22,20 @@ class Uptime:
         self._events, self._state = events, state
         self._span, self._unbroken = (started, started), True
         self._noting = threading.Lock()
+        self._refused: dict[Source | None, Span] = {}
+        self._refusing = threading.Lock()  # Never held while a store is asked.
         self.longest_lapse = FOREVER
         """Where notes come at a steady pace, a longer wait for one means that the process or a store was frozen."""
+
+    def refused(self, source: Source | None, now: int) -> None:
+        """Notes that rows were turned away because Driftline was busy. None stands for rows of any source.
+
+        It touches no store, so the event loop may call it.
+        """
+        with self._refusing:
+            if source in self._refused or len(self._refused) < _MOST_REFUSED:
+                start, end = self._refused.get(source, (now, now))
+                self._refused[source] = (min(start, now), max(end, now + _BACKOFF))
 
     def note(self, now: int) -> list[Span]:
         """Records that Driftline is up, and gives the spans in which it was not."""
