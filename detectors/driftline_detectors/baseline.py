@@ -11,7 +11,7 @@ from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.fairness import count_groups
 from driftline_detectors.features import Kind, Shape, shape_of
 from driftline_detectors.finding import Floats
-from driftline_detectors.norm import Norm, Troubles, fit_norm
+from driftline_detectors.norm import Norm, Troubles, fit_norm, topic_key
 from driftline_detectors.rhythm import DAY
 from driftline_detectors.rows import Rows, Words
 from driftline_detectors.signals import Known, Signal
@@ -45,6 +45,17 @@ class Half:
     sums: Book
     """One line: the whole reference."""
     norm: Norm
+
+    def keeping(self, old: "Half", topics: Collection[str]) -> "Half":
+        """This baseline, but with an older one's for these topics."""
+        kept = [signal for signal in old.norm.signals if topic_key(signal.check, signal.topic) in topics]
+        if not kept:
+            return self
+        scale = self.sums["rows"] / np.maximum(old.sums["rows"], 1)
+        sums = {column: self.sums[column] for column in self.sums.columns}
+        # Counts that all signals share, such as that of the rows, stay the new ones.
+        sums |= {c: scale * old.sums[c] for s in kept for c in (s.sum, s.count, s.squares) if c and len(c) > 1}
+        return Half(Book.of(self.sums.times, sums), self.norm.keeping(old.norm, topics))
 
 
 def layout_of(reference: Rows, choices: Choices, besides: Collection[str] = ()) -> Layout:

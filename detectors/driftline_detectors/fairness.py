@@ -19,7 +19,7 @@ from driftline_detectors.words import category, counted, moment, percent
 
 FOUR_FIFTHS = 0.8
 FEWEST_ROWS = 50
-_MOST_GROUPS = 20
+MOST_GROUPS = 20
 _SURE = 4.0
 _CALM = 3.5
 
@@ -45,7 +45,9 @@ RATES = {
 }
 
 
-def count_groups(rows: Rows, groups: Groups, protected: list[str], favourable: str | None) -> dict[Column, Floats]:
+def count_groups(
+    rows: Rows, groups: Groups, protected: list[str], favourable: str | None, most: int = MOST_GROUPS
+) -> dict[Column, Floats]:
     """For each value of each protected column: its rows and those favoured, in all and by label."""
     sums: dict[Column, Floats] = {}
     if favourable is None or not isinstance(rows.prediction, Words) or not isinstance(rows.label, Words):
@@ -54,7 +56,7 @@ def count_groups(rows: Rows, groups: Groups, protected: list[str], favourable: s
     populations = (rows.prediction.codes >= 0, rows.labelled & deserving, rows.labelled & ~deserving)
     for column in (name for name in protected if name in rows.features):
         words = rows.features[column].categories
-        names = commonest(words, _MOST_GROUPS)
+        names = commonest(words, most)
         for rate, members in zip(RATES.values(), populations, strict=True):
             for kind, which in ((rate.among, members), (rate.hits, members & favoured)) if members.any() else ():
                 sums |= groups.words((kind, column), Words(np.where(which, words.codes, -1), words.names), names)
@@ -145,7 +147,10 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
         if not fair[line] and excess[line] >= worst / 2:  # Otherwise healthy windows are watering it down.
             finding = _breach(found, line, at, column, standard, start, trouble.finding.since if trouble else start)
             seen, size = trouble.seen if trouble else float(book.times[-1]), max(worst, min(float(excess[line]), 1))
-            watch.troubles[topic] = Trouble("fairness", f"{column}={category(group)}", finding, size=size, seen=seen)
+            subject = f"{column}={category(group)}"
+            watch.troubles[topic] = Trouble(
+                "fairness", subject, finding, size=size, seen=seen, labels=(("group", subject),)
+            )
         elif fair[line] and trouble and start > trouble.seen:
             watch.end(topic, start, Finding("ok", "the gap is back within what is allowed"))
     small = np.isnan(found.standing[-1])

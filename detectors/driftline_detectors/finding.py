@@ -1,5 +1,6 @@
 """What every check answers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,9 @@ Resolution = Literal["recovered", "new_level", "accepted", "withdrawn", "archive
 
 Measure = tuple[tuple[str, ...], tuple[str, ...]]
 """The column of a summary that was added up, and the one that it was divided by."""
+
+Labels = tuple[tuple[str, str], ...]
+"""Names and values, sorted by name, that say which part of a model or KPI is meant. Empty for the whole."""
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -35,3 +39,11 @@ class Finding:
     """The version or slice whose rows it is about, if not all of them."""
     examples: tuple[str, ...] = ()
     """The ids of rows that show it, where the check itself has found them."""
+
+
+def labels_of(labels: Mapping[str, str | None]) -> Labels:
+    """
+    >>> labels_of({"version": None, "slice": "east", "class": "1"})
+    (('class', '1'), ('slice', 'east'))
+    """
+    return tuple(sorted((name, value) for name, value in labels.items() if value is not None))

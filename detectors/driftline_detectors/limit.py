@@ -10,10 +10,10 @@ from datetime import tzinfo
 import numpy as np
 
 from driftline_detectors.figures import Figure
-from driftline_detectors.finding import Finding, Floats
+from driftline_detectors.finding import Finding, Floats, Labels
 from driftline_detectors.norm import MIN_ROWS
 from driftline_detectors.signals import distance
-from driftline_detectors.words import counted, moment, number
+from driftline_detectors.words import counted, figures, moment, number
 
 _SURE = 3.0
 _CALM_POINTS = 3
@@ -27,14 +27,21 @@ class Bounds:
     tolerance: float = 1
     """Multiplies how sure a sample must be that it is past a bound."""
 
+    @property
+    def labels(self) -> Labels:
+        """What tells its alert from that of another limit on the same figure."""
+        sides = (f"{side} {bound:.15g}" for side, bound in (("min", self.low), ("max", self.high)) if bound is not None)
+        return (("limit", ", ".join(sides)),)
+
     def crossed(self, value: float) -> bool:
         return (self.low is not None and value < self.low) or (self.high is not None and value > self.high)
 
     def breach(self, value: float, since: float, extent: str) -> Finding:
         under = self.low is not None and value < self.low
-        limit = f"below its limit of {self.low:g}" if under else f"above its limit of {self.high:g}"
+        bound = (self.low if under else self.high) or 0
+        limit = f"{'below' if under else 'above'} its limit of {bound:,.15g}"
         band = (self.low, self.high) if self.low is not None and self.high is not None else None
-        return Finding("breach", f"{self.name} is {number(value)}, {limit} ({extent})", value, band, since)
+        return Finding("breach", f"{self.name} is {figures(value, bound)[0]}, {limit} ({extent})", value, band, since)
 
 
 def judge_pooled_limit(figure: Figure, starts: Floats, windows: Sequence[int], bounds: Bounds, zone: tzinfo) -> Finding:

@@ -1,9 +1,10 @@
 """What is normal for a set of signals, and how surprising any other value would be."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.special import ndtri
@@ -62,6 +63,29 @@ class Norm:
             seen = ratio(*self.arrays.read(book.lines(off))[:2], usual[off])
             usual[off] = np.clip(seen, np.minimum(usual[off], sunday), np.maximum(usual[off], sunday))
         return bounded(usual + _selection(book, self.by_class), self.level, self.arrays.shares)
+
+    def keeping(self, old: "Norm", topics: Collection[str]) -> "Norm":
+        """With an older norm's signals for these topics, in place of its own."""
+        own, kept = (np.array([topic_key(s.check, s.topic) in topics for s in n.signals], bool) for n in (self, old))
+
+        def joined(of: Callable[[Norm], Floats]) -> Floats:
+            return np.concatenate([of(self)[..., ~own], of(old)[..., kept]], axis=-1)
+
+        weekly = zip(self.season.weekly, old.season.weekly, strict=True)
+        by_class = {
+            name: np.r_[self.by_class.get(name, 0.0 * own)[~own], old.by_class.get(name, 0.0 * kept)[kept]]
+            for name in self.by_class | old.by_class
+        }
+        return replace(
+            self,
+            signals=[*compress(self.signals, ~own), *compress(old.signals, kept)],
+            level=joined(lambda norm: norm.level),
+            spread=joined(lambda norm: norm.spread),
+            rows=joined(lambda norm: norm.rows),
+            season=Season([np.c_[a[:, ~own], b[:, kept]] for a, b in weekly], joined(lambda norm: norm.season.monthly)),
+            wobble=joined(lambda norm: norm.wobble),
+            by_class=by_class,
+        )
 
     def wobble_over(self, seconds: Floats) -> Floats:
         wobble: Floats = self.wobble[np.searchsorted(SCALES, seconds, "right") - 1]

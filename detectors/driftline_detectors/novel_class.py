@@ -10,6 +10,7 @@ import numpy as np
 from driftline_detectors.book import Book
 from driftline_detectors.finding import Finding
 from driftline_detectors.pooling import Trouble, Watch
+from driftline_detectors.signals import class_labels
 from driftline_detectors.words import counted, moment, percent
 
 _AMONG = {
@@ -63,4 +64,6 @@ def judge_novelty(
             since = trouble.finding.since if trouble else first
             measure = None if kind == "reviewed" else ((kind, name), (among,))
             finding = Finding("breach", summary, share, (0.0, 0.0), since, measure=measure)
-            watch.troubles[topic] = Trouble("novel_class", name, finding, size=share, seen=float(times[found[-1]]))
+            watch.troubles[topic] = Trouble(
+                "novel_class", name, finding, size=share, seen=float(times[found[-1]]), labels=class_labels(name)
+            )

@@ -13,7 +13,7 @@ import numpy as np
 
 from driftline_detectors.book import Book, Column, pool
 from driftline_detectors.calendar import Calendar
-from driftline_detectors.finding import Finding, Flags, Floats, Ints
+from driftline_detectors.finding import Finding, Flags, Floats, Ints, Labels
 from driftline_detectors.norm import MIN_ROWS, SPARE, Norm, topic_key
 from driftline_detectors.signals import Evidence, PooledCheck, distance, ratio
 from driftline_detectors.summaries import Layout
@@ -24,6 +24,7 @@ _CALM_WINDOWS = (3, 16)
 _CALM = 0.6
 _NARROW = 1.4
 _WARY_FOR = 30 * 86400
+_ONSET_DOUBT = 10  # An onset is plausible if twice its log-likelihood is within this of the best one's: about 99%.
 
 Guard = Callable[[str], AbstractContextManager[object]]
 
@@ -44,6 +45,13 @@ class Trouble:
     """The newest window that was evidence of it. Recovery must show in later ones."""
     height: float = np.inf
     """The furthest that it has gone, as a multiple of the bar."""
+    labels: Labels = ()
+    not_before: float | None = None
+    """The earliest time at which it may have begun, where that is not sure to be the finding's `since`."""
+
+    @property
+    def earliest_onset(self) -> float:
+        return self.finding.since or 0 if self.not_before is None else self.not_before
 
     @property
     def narrow(self) -> bool:
@@ -152,16 +160,23 @@ def judge_pool(
             and key not in muted
         ):
             with guard(check):
-                if new := _describe(windows, places, _onset(windows, lead)):
-                    watch.troubles[key] = replace(new, height=highest[lead])
+                likeliest, longest = _onset(windows, lead)
+                if new := _describe(windows, places, likeliest):
+                    not_before = -np.inf if longest == POOL else float(book.times[-longest])
+                    watch.troubles[key] = replace(new, height=highest[lead], not_before=not_before)
     return rows
 
 
-def _onset(windows: _Pool, place: int) -> int:
-    """How many windows ago the change most likely began. Wobble is left out: it would favour the shortest span."""
+def _onset(windows: _Pool, place: int) -> tuple[int, int]:
+    """How many windows ago the change most likely began, and how many at most.
+
+    Wobble is left out: it would favour the shortest span.
+    """
     found = windows.measure(np.arange(1, len(windows.book) + 1), [place])
     breach = found.material & (np.abs(found.z) >= windows.setting.bars[place])
-    return int(np.argmax(breach * found.gap**2 * found.rows)) + 1
+    fit = (found.gap**2 * found.rows)[:, 0]
+    best = int(np.argmax(breach[:, 0] * fit))
+    return best + 1, int(np.flatnonzero(fit >= fit[best] - _ONSET_DOUBT)[-1]) + 1
 
 
 def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None = None) -> Trouble | None:
@@ -170,8 +185,8 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     z, gap = np.abs(found.z[0]), found.gap[0]
     # "Yes rose" and "no fell" are one change, and the rise is easier to read.
     rank = z * (1 + 0.05 * (gap > 0)) + 1e3 * (found.material[0] & (z >= 3)) * [1 + s.headline for s in signals]
-    if old and any(signal.subject == old.subject for signal in signals):
-        rank = np.where([signal.subject == old.subject for signal in signals], rank, -1)
+    if old and any(same := [(signal.subject, signal.labels) == (old.subject, old.labels) for signal in signals]):
+        rank = np.where(same, rank, -1)
     lead = int(rank.argmax())
     signal, place = signals[lead], places[lead]
     since = old.finding.since if old and old.finding.since is not None else float(windows.book.times[-span])
@@ -196,8 +211,10 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     if column[0] == "upto" and observed < expected:  # It is told as the share above the cut, which rose.
         observed, band, column = 1 - observed, (1 - band[1], 1 - band[0]), ("above", *column[1:])
     finding = Finding("breach", summary, observed, band, since, measure=(column, signal.count))
-    subject = old.subject if old else signal.subject
-    return Trouble(signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]))
+    subject, labels = (old.subject, old.labels) if old else (signal.subject, signal.labels)
+    return Trouble(
+        signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]), labels=labels
+    )
 
 
 def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _Measures, heights: Floats) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from driftline_detectors.book import Book, Column
-from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.finding import Flags, Floats, Labels
 from driftline_detectors.summaries import Layout
 from driftline_detectors.target import Target
 from driftline_detectors.words import counted, moment
@@ -36,6 +36,11 @@ class Signal:
     """A value that it must also pass, on its side."""
     headline: bool = False
     """Whether it leads the alert whenever it plainly moved, because it is the one that people understand."""
+    labels: Labels = ()
+
+
+def class_labels(name: str | None) -> Labels:
+    return () if name is None else (("class", name),)
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,10 @@ class Known:
     def spread(self, kind: str) -> float:
         rows = max(self.total(kind, "count"), 1)
         return float(np.sqrt(max(self.total(kind, "squares") / rows - (self.total(kind, "sum") / rows) ** 2, 0)))
+
+    def feature_labels(self, name: str) -> Labels:
+        """A model's outputs, and the fields of its rows, are watched as features are, but are none."""
+        return (("feature", name),) if name in self.layout.shapes and name not in ("score", "prediction") else ()
 
     @property
     def classes(self) -> list[str]:

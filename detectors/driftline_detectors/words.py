@@ -2,29 +2,55 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 
 SHARED_BY = 20
 """A feature's value that fewer rows have might identify someone, and is never quoted."""
+_MOST_EXTRA_DIGITS = 9  # Numbers that differ only past this differ by a rounding error.
 
 
-def number(value: float) -> str:
-    """Three significant digits, but never fewer than the whole part.
+def number(value: float, digits: int = 3) -> str:
+    """So many significant digits, but never fewer than the whole part.
 
     >>> [number(x) for x in (41234.5, 12.345, 0.012345, 0, 3e20)]
     ['41,234', '12.3', '0.0123', '0', '3e+20']
     """
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
-def percent(share: float) -> str:
+def figures(*values: float) -> list[str]:
+    """Numbers that are read side by side, with as many digits as it takes for different ones to look different.
+
+    >>> figures(0.9986, 0.9990, 0.9994), figures(61.2, 131.4), figures(1000.2, 1000.4, 1000.4)
+    (['0.9986', '0.999', '0.9994'], ['61.2', '131'], ['1,000.2', '1,000.4', '1,000.4'])
+    """
+    return _told_apart(values, lambda value, more: number(value, 3 + more))
+
+
+def percents(*shares: float) -> list[str]:
+    """The same for shares.
+
+    >>> percents(0.832, 0.828), percents(0.15, 0.8)
+    (['83.2%', '82.8%'], ['15%', '80%'])
+    """
+    return _told_apart(shares, percent)
+
+
+def _told_apart(values: Sequence[float], spell: Callable[[float, int], str]) -> list[str]:
+    different = len({spell(value, _MOST_EXTRA_DIGITS) for value in values})
+    tries = ([spell(value, more) for value in values] for more in range(_MOST_EXTRA_DIGITS + 1))
+    return next(texts for texts in tries if len(set(texts)) >= different)
+
+
+def percent(share: float, more_decimals: int = 0) -> str:
     """A share, which rounds to 0% or 100% only when it is that.
 
     >>> [percent(x) for x in (0.153, 0.0123, 0.0004, 0.996, 0, 1)]
     ['15%', '1.2%', '0.04%', '99.6%', '0%', '100%']
     """
     edge = 100 * min(abs(share), abs(1 - share))
-    decimals = 0 if edge >= 10 or edge < 1e-6 else max(1, -math.floor(math.log10(edge)))
+    decimals = more_decimals + (0 if edge >= 10 or edge < 1e-6 else max(1, -math.floor(math.log10(edge))))
     text = f"{100 * share:.{decimals}f}"
     return (text.rstrip("0").rstrip(".") if decimals else text) + "%"
 

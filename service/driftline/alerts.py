@@ -4,12 +4,16 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from driftline.episodes import Key
 from driftline.sources import Source
 from driftline.times import rfc3339
+from driftline_detectors.finding import labels_of
 
 Severity = Literal["warning", "critical"]
 Verdict = Literal["false", "expected"]
-ActionKind = Literal["acknowledged", "silenced", "unsilenced", "false", "expected", "unmarked", "accepted"]
+ActionKind = Literal[
+    "acknowledged", "silenced", "unsilenced", "false", "expected", "unmarked", "accepted", "unaccepted"
+]
 MARKING: tuple[ActionKind, ...] = ("false", "expected", "unmarked")
 
 
@@ -80,6 +84,12 @@ class Alert:
     """For a KPI, how far it has been from what was expected: in all or, for a rate, on average."""
     actions: tuple[Action, ...] = ()
     """Oldest first."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Which part of its source it is about, such as a `class`, `feature`, `slice` or `version`."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.check, self.subject, labels_of(self.labels))
 
     @property
     def model(self) -> str | None:
@@ -112,6 +122,7 @@ class Alert:
             "check": self.check,
             "model": self.model,
             "subject": self.subject,
+            "labels": self.labels,
             "severity": self.severity,
             "state": self.state,
             "incident": self.incident,
@@ -132,6 +143,11 @@ class Alert:
         }
 
 
-def alert_id(source: Source, check: str, subject: str | None, fired_at: int) -> str:
+def alert_id(source: Source, key: Key, fired_at: int) -> str:
     """The same event has the same id in a replay and in the service."""
-    return "al_" + hashlib.sha256(repr((source.key, check, subject, int(fired_at))).encode()).hexdigest()[:20]
+    return (
+        "al_"
+        + hashlib.sha256(repr((source.key, key.check, key.subject, *key.labels, int(fired_at))).encode()).hexdigest()[
+            :20
+        ]
+    )

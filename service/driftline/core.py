@@ -1,11 +1,10 @@
 """One Driftline: its stores, its engine, and what owners can ask of it."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 
 from driftline.alerting.handling import Handling
@@ -15,6 +14,7 @@ from driftline.alerts import Action, Alert
 from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
 from driftline.config.storage import Storage
 from driftline.incidents import Incident, incidents_of
+from driftline.monitor.acceptance import Acceptances
 from driftline.monitor.blame import Blame
 from driftline.monitor.engine import Monitor
 from driftline.monitor.examples import example_rows
@@ -23,15 +23,14 @@ from driftline.monitor.series import Series, read_series
 from driftline.monitor.settings import SettingsBook
 from driftline.monitor.status import CheckStatus, SourceStatus
 from driftline.monitor.summary import summarise
-from driftline.monitor.walk import Acceptance, Choice, Progress
+from driftline.monitor.walk import Choice
 from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import Crew, StateStore
-from driftline.times import FOREVER, Clock, micros, wall_clock
+from driftline.times import Clock, micros, wall_clock
 from driftline_detectors.finding import Finding
 
-_NOT_BY_REFERENCE = ("no_data", "limit", "fairness", "seasonal_anomaly")
 _DELETED = Finding("ok", "deleted by its owner", resolution="archived")
 
 
@@ -55,6 +54,7 @@ class Driftline:
         self.handling = Handling(self.state, self.notifier, clock)
         self._lifecycle = Lifecycle(self.notifier)
         self.monitor = Monitor(self.events, self.state, self.crew, self._lifecycle, self._book, clock())
+        self.acceptances = Acceptances(self.monitor, self.state, clock)
 
     @property
     def config(self) -> Config:
@@ -186,23 +186,7 @@ class Driftline:
         self, source: Source, since: int | None = None, by: str | None = None, comment: str | None = None
     ) -> list[Alert]:
         """Makes what the source does now its normal, and gives the alerts that this resolved."""
-        with self.monitor.holding(source):
-            self.monitor.evaluate_one(source, self.clock())
-            with self.state.read() as state:
-                firing = state.alerts.find(sources=[source], firing=True)
-                judged = Progress.of(state.sources.get(source).progress).position
-            if judged == -FOREVER:
-                return []
-            # The newest onset, so that the new normal holds every change that is being accepted.
-            onsets = [alert.started_at for alert in firing if alert.check not in _NOT_BY_REFERENCE]
-            start = min(judged, max(onsets, default=judged) if since is None else since)
-            self._choose(source, lambda choice: choice.accepted.append(Acceptance(start, judged, micros(self.clock()))))
-            action = Action("accepted", micros(self.clock()), by, comment)
-            with self.state.write() as state:
-                ended = [new for old in firing if (new := state.alerts.get(old.id)) and new.resolution == "accepted"]
-                for alert in ended or (None,):
-                    state.actions.add(source, alert, action)
-            return ended
+        return self.acceptances.accept(source, since, by, comment)
 
     def take_reference(self, model: str, span: Span) -> None:
         source = Source("model", model)
@@ -215,7 +199,7 @@ class Driftline:
             choice.range, choice.range_chosen_at = (span[0], min(span[1], now)), now
 
         with self.monitor.holding(source):
-            self._choose(source, choose)
+            self.acceptances.choose(source, choose)
 
     @contextlib.contextmanager
     def _changing(self, source: Source, pairing: bool = False) -> Iterator[None]:
@@ -225,13 +209,6 @@ class Driftline:
                 yield
             finally:
                 self._book.follow()
-
-    def _choose(self, source: Source, change: Callable[[Choice], None]) -> None:
-        with self.state.write() as state:
-            choice = Choice.of(state.sources.get(source).choice)
-            change(choice)
-            state.sources.set(source, choice=msgspec.to_builtins(choice))
-        self.monitor.evaluate_one(source, self.clock())
 
 
 def _open(

@@ -6,7 +6,7 @@ that is shared out among several, which is only `class_imbalance`.
 
 import json
 
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
 from driftline_detectors.words import percent
 
 MIN_EFFECT = 0.1
@@ -18,7 +18,15 @@ def _signals(known: Known, kind: str, among: str) -> list[Signal]:
     shares = {name: known.total(kind, name) / max(known.total(among), 1) for name in known.classes}
     return [
         Signal(
-            "class_fusion", f"{kind}/{name}", name, (kind, name), (among,), MIN_EFFECT, side=-1, beyond=_LEFT * share
+            "class_fusion",
+            f"{kind}/{name}",
+            name,
+            (kind, name),
+            (among,),
+            MIN_EFFECT,
+            side=-1,
+            beyond=_LEFT * share,
+            labels=class_labels(name),
         )
         for name, share in shares.items()
         if known.target.task == "multiclass" and known.total(kind, name) >= 10

@@ -3,7 +3,7 @@
 Blind to errors that cancel out: a model that swaps two equally common classes keeps its mix.
 """
 
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
 from driftline_detectors.words import percent
 
 MIN_EFFECT = 0.1  # 20% becoming 24%
@@ -11,7 +11,9 @@ MIN_EFFECT = 0.1  # 20% becoming 24%
 
 def _signals(known: Known, kind: str, among: str) -> list[Signal]:
     return [
-        Signal("class_imbalance", kind, name, (kind, name), (among,), MIN_EFFECT, doubling=True)
+        Signal(
+            "class_imbalance", kind, name, (kind, name), (among,), MIN_EFFECT, doubling=True, labels=class_labels(name)
+        )
         for name in known.classes
     ]
 

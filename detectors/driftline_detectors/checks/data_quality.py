@@ -15,9 +15,8 @@ ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "versi
 def signals(known: Known) -> list[Signal]:
     def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
         effect = MIN_EFFECT * (2 if known.total(*column) > 0.02 * known.total(*among) else 1)
-        return Signal(
-            "data_quality", f"{name}/stuck" if beyond else name, name, column, among, effect, side=1, beyond=beyond
-        )
+        topic, labels = f"{name}/stuck" if beyond else name, known.feature_labels(name)
+        return Signal("data_quality", topic, name, column, among, effect, side=1, beyond=beyond, labels=labels)
 
     chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
     for name, shape in known.layout.shapes.items():

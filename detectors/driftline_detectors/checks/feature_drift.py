@@ -25,7 +25,15 @@ def signals(known: Known) -> list[Signal]:
             for column in _columns(name, shape):
                 new = column[0] == "new"
                 signal = Signal(
-                    "feature_drift", name, name, column, ("valid", name), MIN_EFFECT, side=int(new), headline=new
+                    "feature_drift",
+                    name,
+                    name,
+                    column,
+                    ("valid", name),
+                    MIN_EFFECT,
+                    side=int(new),
+                    headline=new,
+                    labels=known.feature_labels(name),
                 )
                 chosen.append(signal)
     return chosen

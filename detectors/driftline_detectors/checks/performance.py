@@ -5,7 +5,7 @@ decisions, so each class's recall and precision, and log loss, are watched besid
 for accuracy when that fell too. Blind to harm among rows that never get a label.
 """
 
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
 from driftline_detectors.words import number, percent
 
 MIN_EFFECT = 0.04  # 83% accuracy becoming 81.5%
@@ -22,7 +22,16 @@ def signals(known: Known) -> list[Signal]:
         return [_mean("mae", "miss")]
     accuracy = Signal("performance", "", "accuracy", ("right",), ("labelled",), MIN_EFFECT, side=-1, headline=True)
     by_class = [
-        Signal("performance", "", metric, ("hit", name), (among, name), MIN_CLASS_EFFECT, side=-1)
+        Signal(
+            "performance",
+            "",
+            metric,
+            ("hit", name),
+            (among, name),
+            MIN_CLASS_EFFECT,
+            side=-1,
+            labels=class_labels(name),
+        )
         for name in known.classes
         for metric, among in (("recall", "label"), ("precision", "guess"))
     ]

@@ -5,7 +5,7 @@ own bias, and uses mean probability where there is one. Blind to slices whose bi
 """
 
 from driftline_detectors.book import Column
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
+from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
 from driftline_detectors.words import number, percent
 
 MIN_EFFECT = 0.08
@@ -15,7 +15,8 @@ MIN_SHARE_OF_OUTCOME = 0.05
 
 def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:
     of = () if subject is None else (subject,)
-    return Signal("prediction_bias", "", subject, (kind, "sum", *of), count, min_effect, (kind, "squares", *of))
+    total, squares = (kind, "sum", *of), (kind, "squares", *of)
+    return Signal("prediction_bias", "", subject, total, count, min_effect, squares, labels=class_labels(subject))
 
 
 def signals(known: Known) -> list[Signal]:

@@ -41,7 +41,9 @@ class Lifecycle:
         episodes = sorted(episodes, key=lambda episode: episode.fired_at)
         changes: list[Alert] = []
         news: list[Alert] = []
-        for alert in [alert for alert in stored if alert.resolved_at is None]:
+        # An alert whose labels fit an episode exactly has the first claim on it.
+        keys = {episode.key for episode in episodes}
+        for alert in sorted((a for a in stored if a.resolved_at is None), key=lambda alert: alert.key not in keys):
             owner = _owner(alert, episodes, walk.seen_until)
             if owner:
                 episodes.remove(owner)
@@ -60,7 +62,7 @@ class Lifecycle:
                 continue
             # Late data may show that an event which was declared over goes on. That is news, as of its declared end.
             fired_at = max([episode.fired_at, *(alert.resolved_at or 0 for alert in told)])
-            while state.alerts.get(alert_id(source, *episode.key, fired_at)):
+            while state.alerts.get(alert_id(source, episode.key, fired_at)):
                 fired_at += SECOND
             stale = episode.resolved_at is not None and episode.resolved_at < walk.arrived - STALE_AFTER
             alert = _new(source, episode, fired_at, settings, notified=not stale and not (past and walk.rebuilt))
@@ -78,9 +80,16 @@ class Lifecycle:
 
 def _owner(alert: Alert, episodes: list[Episode], seen_until: int) -> Episode | None:
     """The episode that a firing alert now stands for."""
-    same = [e for e in episodes if e.key == (alert.check, alert.subject) and _end(e) >= alert.fired_at]
+    same = [episode for episode in episodes if _alike(alert, episode) and _end(episode) >= alert.fired_at]
+    same = [episode for episode in same if episode.key == alert.key] or same
     known = [episode for episode in same if episode.fired_at <= seen_until]
     return known[-1] if known else next((episode for episode in same if episode.started_at <= alert.fired_at), None)
+
+
+def _alike(alert: Alert, episode: Episode) -> bool:
+    """A fault stays the same alert when a new setting, such as a version's own reference, adds or removes a label."""
+    old, new = set(alert.key.labels), set(episode.labels)
+    return (alert.check, alert.subject) == (episode.check, episode.subject) and (old <= new or new <= old)
 
 
 def _end(event: Alert | Episode) -> int:
@@ -88,12 +97,11 @@ def _end(event: Alert | Episode) -> int:
 
 
 def _overlap(alert: Alert, episode: Episode) -> bool:
-    same = episode.key == (alert.check, alert.subject)
-    return same and alert.started_at <= _end(episode) and episode.started_at <= _end(alert)
+    return _alike(alert, episode) and alert.started_at <= _end(episode) and episode.started_at <= _end(alert)
 
 
 def _new(source: Source, episode: Episode, fired_at: int, settings: SourceConfig, notified: bool) -> Alert:
-    identity = (alert_id(source, *episode.key, fired_at), source, *episode.key)
+    identity = (alert_id(source, episode.key, fired_at), source, episode.check, episode.subject)
     alert = Alert(*identity, "warning", episode.started_at, fired_at, None, "", None, None, notified=notified)
     return _described(alert, episode, settings)
 
@@ -105,7 +113,7 @@ def _described(alert: Alert, episode: Episode, settings: SourceConfig) -> Alert:
         (episode.impact[0], f"{found.summary}; {episode.impact[1]}") if episode.impact else (None, found.summary)
     )
     alert = replace(alert, severity=severity, summary=summary, observed=found.observed, expected=found.expected)
-    alert = replace(alert, causes=episode.causes, examples=episode.examples, impact=impact)
+    alert = replace(alert, causes=episode.causes, examples=episode.examples, impact=impact, labels=dict(episode.labels))
     return alert if episode.resolved_at is None else _ended(alert, episode.resolved_at, episode.ending or _WITHDRAWN)
 
 

@@ -102,7 +102,7 @@ class KpiWalk(Walk[KpiMemory]):
         return end
 
     def accept(self, acceptance: Acceptance) -> None:
-        self.pulse.accept(self.memory.pulse, self.memory.episodes, acceptance.given_at)
+        self.pulse.accept(self.memory.pulse, self.memory.episodes, acceptance)
 
     def finish(self, position: int, unwalked: list[int]) -> int:
         context = self.context

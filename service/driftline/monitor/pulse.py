@@ -8,7 +8,7 @@ from driftline.config import Limit, SourceConfig
 from driftline.episodes import Episodes, Key
 from driftline.monitor.grid import Grid
 from driftline.monitor.series import figures_of
-from driftline.monitor.walk import ACCEPTED, Context
+from driftline.monitor.walk import ACCEPTED, Acceptance, Context
 from driftline.store.events import Span
 from driftline.store.state.timelines import Points
 from driftline.times import SECOND
@@ -28,7 +28,8 @@ _ESTABLISHED_WINDOWS = 4
 class PulseMemory:
     seasonal: SeasonalState = field(default_factory=SeasonalState)
     silence: SilenceState = field(default_factory=SilenceState)
-    limit: LimitState = field(default_factory=LimitState)
+    limits: dict[int, LimitState] = field(default_factory=dict)
+    """By each limit's place in the settings."""
     rows: float = 0
     windows: int = 0
     last: int | None = None
@@ -76,7 +77,7 @@ class Pulse:
         self, memory: PulseMemory, episodes: Episodes, times: Ints, counts: Floats | None, until: int
     ) -> list[Span]:
         """Gives the spans in which data was overdue."""
-        key, closed = ("no_data", self.subject), len(episodes.closed)
+        key, closed = Key("no_data", self.subject), len(episodes.closed)
         if self.config.check("no_data").enabled:
             with self.context.guard("no_data"):
                 blind = [(first / SECOND, last / SECOND) for first, last in self.context.blind]
@@ -90,7 +91,7 @@ class Pulse:
     def prime(self, memory: PulseMemory, starts: Ints, counts: Floats, *, volume: bool) -> None:
         """Starts again from a longer record of traffic: its silences, and perhaps its `volume`."""
         assert self.grid
-        primed, span = PulseMemory(limit=memory.limit), (int(starts[0]), self.grid.end(int(starts[-1])))
+        primed, span = PulseMemory(limits=memory.limits), (int(starts[0]), self.grid.end(int(starts[-1])))
         ends = self.grid.ends(starts) / SECOND
         judge_silence(primed.silence, ends, counts, span[1] / SECOND, self.silence, learn_only=True)
         if not volume:
@@ -102,10 +103,10 @@ class Pulse:
         judge_series(primed.seasonal, times, values, self.seasonal, _counting_noise(values), learn_only=True)
         vars(memory).update(vars(primed))
 
-    def accept(self, memory: PulseMemory, episodes: Episodes, time: int) -> None:
-        if (key := ("seasonal_anomaly", self.subject)) in episodes.open:
+    def accept(self, memory: PulseMemory, episodes: Episodes, acceptance: Acceptance) -> None:
+        if (key := Key("seasonal_anomaly", self.subject)) in episodes.open and key not in acceptance.others:
             accept_level(memory.seasonal)
-            episodes.observe(time, key, ACCEPTED)
+            episodes.observe(acceptance.given_at, key, ACCEPTED)
 
     def quiet(self, memory: PulseMemory) -> dict[str, Finding]:
         silence = silence_status(memory.silence, self.silence)
@@ -165,7 +166,7 @@ class Pulse:
                 )
                 moments = known[judged]
                 for index, found in verdict.changes:
-                    episodes.observe(int(moments[index]), ("seasonal_anomaly", self.subject), found)
+                    episodes.observe(int(moments[index]), Key("seasonal_anomaly", self.subject), found)
         if self.limits and self.config.check("limit").enabled:
             with self.context.guard("limit"):
                 which = judged if whole is None else whole
@@ -173,13 +174,13 @@ class Pulse:
         return figures_of(times, {self.series: np.vstack([values, bands])})
 
     def _judge_limits(self, memory: PulseMemory, episodes: Episodes, times: Ints, known: Ints, values: Floats) -> None:
-        key: Key = ("limit", self.subject)
-        lows = [limit.min for limit in self.limits if limit.min is not None]
-        highs = [limit.max for limit in self.limits if limit.max is not None]
-        bounds = Bounds(self.subject, max(lows, default=None), min(highs, default=None))
-        for time, moment, value in zip(times.tolist(), known.tolist(), values.tolist(), strict=True):
-            if found := judge_exact_limit(memory.limit, time / SECOND, value, bounds, self.seasonal.zone):
-                episodes.observe(moment, key, found)
+        every = list(dict.fromkeys(Bounds(self.subject, limit.min, limit.max) for limit in self.limits))
+        for place, bounds in enumerate(every):
+            key = Key("limit", self.subject, bounds.labels if len(every) > 1 else ())
+            state = memory.limits.setdefault(place, LimitState())
+            for time, moment, value in zip(times.tolist(), known.tolist(), values.tolist(), strict=True):
+                if found := judge_exact_limit(state, time / SECOND, value, bounds, self.seasonal.zone):
+                    episodes.observe(moment, key, found)
 
 
 def _counting_noise(counts: Floats) -> Floats:

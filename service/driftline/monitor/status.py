@@ -41,6 +41,8 @@ class SourceStatus:
     evaluated_at: int | None = None
     judged_until: int | None = None
     """The end of the last window judged."""
+    progress: float | None = None
+    """While it catches up, the share of its history that has been judged."""
     grace: int = 0
     live: bool = False
     """Whether rows have been arriving as they happen, so that their stopping would be an outage."""

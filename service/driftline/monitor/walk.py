@@ -16,7 +16,7 @@ import pyarrow as pa
 import structlog
 
 from driftline.config import SourceConfig
-from driftline.episodes import Episode, Episodes
+from driftline.episodes import Episode, Episodes, Key
 from driftline.monitor.arrivals import Arrivals, least_grace
 from driftline.monitor.gaps import Gaps
 from driftline.monitor.grid import Grid
@@ -42,6 +42,10 @@ class Acceptance:
     position: int
     """How far the source had been walked."""
     given_at: int
+    incident: str | None = None
+    """The incident that was accepted; None if it was everything that the source does."""
+    others: list[Key] = field(default_factory=list)
+    """The alerts of other incidents that were firing. They go on."""
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """Follows a model's labels through the walk: their flow, their maturity and the windows that they belong to."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from driftline.episodes import Key
 from driftline.monitor.model.judging import mature
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.summarising import Summariser, Summary
@@ -77,7 +79,7 @@ class Labelling:
                 self._row_counts[time] = [summary.rows.only(_ROW_COUNTS) for summary in summaries]
         return Book.total([labels, *(self._row_counts[time][place] for time in first if time in self._row_counts)])
 
-    def accept(self, memory: ModelMemory) -> None:
-        """Labels that have stopped are no longer expected."""
-        if memory.watch.troubles.pop(_FLOW, None):
+    def accept(self, memory: ModelMemory, others: Collection[Key]) -> None:
+        """Labels that have stopped are no longer expected, unless their alert is among the `others` that go on."""
+        if Key("data_quality", "label") not in others and memory.watch.troubles.pop(_FLOW, None):
             memory.labels.occasions = 0

@@ -22,6 +22,16 @@ _RETIRED_AFTER = 24
 
 
 @dataclass
+class Accepted:
+    """A change that the owner has accepted."""
+
+    at: float
+    exempt: set[str]
+    """The topics that it does not cover: those of other incidents, and those that have their new baseline."""
+    mean_output: float | None
+
+
+@dataclass
 class Learning:
     """What a lane still has to take from live traffic."""
 
@@ -32,8 +42,8 @@ class Learning:
     due: int | None = None
     rows: float = 0
     last_rows_at: int = 0
-    replacing: bool = False
-    """Whether an older baseline stays in use until the new one covers a week."""
+    accepted: Accepted | None = None
+    """Set when it learns a new normal. The older baseline then stays in use until the new one covers a week."""
     troubles: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     @property
@@ -86,6 +96,10 @@ class Lane:
     @property
     def name(self) -> str | None:
         return f"slice {self.slice_name}" if self.slice else self.version and f"version {self.version}"
+
+    @property
+    def alert_labels(self) -> dict[str, str | None]:
+        return {"version": self.version, "slice": self.slice_name}
 
     def sliced(self, table: pa.Table | None) -> pa.Table | None:
         return table if table is None or self.slice is None else table.filter(meets(table, self.slice[1]))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.monitor.model.lane import Lane, Learning, rows_of
+from driftline.monitor.model.new_normal import unmute, unmute_all
 from driftline.monitor.model.reading import Reader
 from driftline.monitor.model.shelf import Fit
 from driftline.monitor.model.studying import Material, Studying
@@ -17,6 +18,7 @@ from driftline.times import DAY, FOREVER, SECOND
 from driftline_detectors.baseline import Choices, Half, fit_labels, fit_rows, layout_of
 from driftline_detectors.book import Book
 from driftline_detectors.learned.atlas import Atlas
+from driftline_detectors.learned.clusters import TOPIC as UNNAMED_CLASS
 from driftline_detectors.learned.estimator import Estimator
 from driftline_detectors.learned.surrogate import Surrogate
 from driftline_detectors.norm import MIN_ROWS, Troubles, topic_key
@@ -128,7 +130,7 @@ class Learner:
         """Learning starts with the first real traffic: test rows and wrong clocks, far before it, are left out."""
         learning = lane.learning
         stray = learning.rows < FEWEST_ROWS and start - learning.last_rows_at > FULL_DAYS * DAY
-        if learning.unfinished and (learning.origin is None or (stray and not learning.replacing)):
+        if learning.unfinished and (learning.origin is None or (stray and not learning.accepted)):
             learning.origin, learning.rows = start, 0
             learning.due = start + min(DAY, round(_FIRST_WINDOWS * self.choices.window * SECOND))
         learning.rows, learning.last_rows_at = learning.rows + rows, start
@@ -163,13 +165,14 @@ class Learner:
                 classes = layout_of(replace(rows, features={}), self.choices).classes
                 wider = replace(lane.layout, classes=list(dict.fromkeys(lane.layout.classes + classes)))
                 half = fit_labels(rows, wider, self.choices, troubles)
-                if not (learning.replacing and lane.labels) or _covers(half, 7):
-                    lane.labels = half
-                    _unmute(lane, half, learning.origin)
+                if not (learning.accepted and lane.labels) or _covers(half, 7):
+                    lane.labels = _keeping_faults(lane, half, lane.labels)
+                    unmute(lane, half, learning.origin)
                     learning.labels = not _complete(half, int(rows.labelled.sum()), age)
                     self._retrain(lane, [Estimator], live, troubles, half, now, final=not learning.labels)
         if not learning.unfinished:
             lane.learning = Learning()
+            unmute_all(lane, now)
         return lane.layout is not layout or _keys(lane) != keys
 
     def _retrain(
@@ -177,27 +180,29 @@ class Learner:
     ) -> None:
         """Not before a week is known, since training costs seconds and a weekend would be strange to it."""
         for kind in kinds if final or _covers(half, 7) else ():
-            self.studying.train(lane, kind, live, troubles)
+            if not _watches_a_fault(lane, kind):
+                self.studying.train(lane, kind, live, troubles)
             if study := lane.studies.get(kind.__name__):
-                _unmute(lane, study.half, now)
+                unmute(lane, study.half, now)
 
     def _learn_reference(self, lane: Lane, live: Material, troubles: Troubles, now: int, age: int) -> None:
         rows = live.rows
         novel = [trouble.subject or "" for trouble in lane.watch.troubles.values() if trouble.check == "novel_class"]
         layout = layout_of(rows, self.choices, novel)
         for trouble in lane.watch.troubles.values():  # A broken feature must not set its own bins.
-            if trouble.subject in lane.layout.shapes and trouble.lead[:1] != ("new",):
+            if trouble.subject in lane.layout.shapes and (lane.learning.accepted or trouble.lead[:1] != ("new",)):
                 layout.shapes[trouble.subject] = lane.layout.shapes[trouble.subject]
         half = fit_rows(rows, layout, self.choices, None, troubles)
-        if lane.learning.replacing and lane.rows and not _covers(half, 7) and age < _LONGEST:
+        if lane.learning.accepted and lane.rows and not _covers(half, 7) and age < _LONGEST:
             return
         lane.learning.reference = not _complete(half, len(rows), age)
         learned = ReferenceStatus(lane.version, "learned", len(rows), *_extent(rows))
         lane.reference = replace(learned, kind="learning") if lane.learning.reference else learned
-        lane.layout, lane.rows, lane.recent = layout, half, Book()
-        _unmute(lane, half, now)
-        if lane.learning.replacing and (study := self.studying.rebase(lane, live, troubles)):
-            _unmute(lane, study.half, now)
+        lane.layout, lane.rows, lane.recent = layout, _keeping_faults(lane, half, lane.rows), Book()
+        unmute(lane, half, now)
+        rebased = lane.learning.accepted and not _watches_a_fault(lane, Estimator)
+        if rebased and (study := self.studying.rebase(lane, live, troubles)):
+            unmute(lane, study.half, now)
         self._retrain(lane, [Surrogate, Atlas], live, troubles, half, now, final=not lane.learning.reference)
 
     def _live(self, lane: Lane, lanes: list[Lane], span: Span, now: int) -> Material | None:
@@ -215,29 +220,24 @@ def still_needed(lane: Lane, now: int) -> list[Span]:
 def settle(lane: Lane) -> None:
     """Ends learning with what it has, if it has anything."""
     learning = lane.learning
-    learning.labels &= lane.labels is None or learning.replacing
+    learning.labels &= lane.labels is None or learning.accepted is not None
     if lane.reference.rows:
         learning.reference = learning.rhythm = False
         if lane.reference.kind == "learning":
             lane.reference = replace(lane.reference, kind="learned")
 
 
-def relearn(lane: Lane, since: int, now: int) -> None:
-    """Learns the reference again from `since`. Meanwhile the old one watches everything that was not in trouble."""
-    lane.watch.floors |= dict.fromkeys(lane.watch.troubles, math.inf)
-    lane.watch.troubles.clear()
-    origin = max(since, now - 2 * FULL_DAYS * DAY)
-    lane.learning = Learning(reference=True, labels=True, origin=origin, due=now, replacing=True)
-    lane.reference = ReferenceStatus(lane.version, "learning", 0, origin)
+def _keeping_faults(lane: Lane, new: Half, old: Half | None) -> Half:
+    """A fault that was not accepted may fill all the rows of the new normal. It keeps the baseline that found it."""
+    return new.keeping(old, lane.watch.troubles) if lane.learning.accepted and old else new
 
 
-def _unmute(lane: Lane, half: Half, since: int) -> None:
-    topics = {topic_key(*topic) for topic in half.norm.arrays.topics}
-    for topic, floor in lane.watch.floors.items():
-        if floor == math.inf and (topic in topics or topic.startswith("novel_class/")):
-            lane.watch.floors[topic] = since / SECOND
-    if lane.learning.replacing:  # What came before the new normal is not to be judged by it.
-        lane.watch.floors |= {topic: max(lane.watch.floors.get(topic, 0), since / SECOND) for topic in topics}
+def _watches_a_fault(lane: Lane, kind: type[Fit]) -> bool:
+    """Whether training this secondary model again would teach it a fault that was not accepted."""
+    study = lane.studies.get(kind.__name__)
+    topics = {topic_key(*topic) for topic in study.half.norm.arrays.topics} if study else set()
+    topics |= {UNNAMED_CLASS} if kind is Atlas else set()
+    return bool(lane.learning.accepted and topics & lane.watch.troubles.keys())
 
 
 def _keys(lane: Lane) -> list[str]:

@@ -14,10 +14,13 @@ from driftline_detectors.baseline import Choices
 from driftline_detectors.book import Book
 from driftline_detectors.fairness import FEWEST_ROWS, Standard, judge_fairness
 from driftline_detectors.figures import ROW_SERIES, Figures
-from driftline_detectors.finding import Finding
+from driftline_detectors.finding import Finding, Labels, labels_of
 from driftline_detectors.limit import Bounds, judge_pooled_limit
 from driftline_detectors.pooling import Trouble, Watch, spans_of
 from driftline_detectors.words import counted
+
+# What a series' subject is, as a label of its alerts. Any other series' subject is a class.
+_SUBJECT_LABELS = dict.fromkeys(FEATURE_SERIES, "feature") | {"disparate_impact": "group"}
 
 
 @dataclass(frozen=True)
@@ -50,18 +53,27 @@ class Standards:
     def limits(self, watch: Watch, lanes: list[Lane], frontier: float, settled: float) -> Finding | None:
         """`settled` is the start of the newest window that should have its labels. Gives the least sure answer."""
         limits = [limit for limit in self.settings.limits if limit.series != "volume"]
-        if not limits or not self.settings.check("limit").enabled:
+        if not limits or not (check := self.settings.check("limit")).enabled:
             return None
         answers = []
         with self.context.guard("limit"):
             recent, labelled = _books(lanes)
-            for place, limit in enumerate(limits):
+            watched: dict[tuple[str, str | None], dict[Bounds, Book]] = {}
+            for limit in limits:
                 book = recent if limit.series in (*ROW_SERIES, *ESTIMATED_SERIES) else mature(labelled, frontier)
                 if limit.series == "label_coverage":
                     book = Book.total([recent.only(["rows"]), labelled.only(["labelled"])])
                     book = book.lines((book.times <= settled) & (book["rows"] > 0))
                 for subject in self._subjects(limit, book, lanes[0]):
-                    answers.append(self._limit(watch, f"limit/{place}/{subject}", limit, subject, book, lanes[0]))
+                    name, tolerance = limit.series + (f" of {subject}" if subject else ""), check.tolerance
+                    watched.setdefault((limit.series, subject), {})[Bounds(name, limit.min, limit.max, tolerance)] = (
+                        book
+                    )
+            for (series, subject), books in watched.items():
+                for bounds, book in books.items():
+                    part = {_SUBJECT_LABELS.get(series, "class"): subject}
+                    labels = labels_of(part | dict(bounds.labels if len(books) > 1 else ()))
+                    answers.append(self._limit(watch, series, subject, bounds, labels, book, lanes[0]))
         return max(answers, key=lambda found: found.status == "unknown", default=None)
 
     def _subjects(self, limit: Limit, book: Book, lane: Lane) -> list[str | None]:
@@ -76,22 +88,25 @@ class Standards:
             return [*book.named("predicted")]
         return [limit.subject]
 
-    def _limit(self, watch: Watch, topic: str, limit: Limit, subject: str | None, book: Book, lane: Lane) -> Finding:
-        name = limit.series + (f" of {subject}" if subject else "")
+    def _limit(
+        self, watch: Watch, series: str, subject: str | None, bounds: Bounds, labels: Labels, book: Book, lane: Lane
+    ) -> Finding:
+        name, topic = bounds.name, f"limit/{series}/{labels}"
         book = book.lines(book.times >= watch.floors.get(topic, -np.inf))
         if not len(book):
             return Finding("unknown", f"{name} has no rows yet")
-        if limit.series in FEATURE_SERIES and subject not in {*self.features, *lane.layout.shapes}:
+        if series in FEATURE_SERIES and subject not in {*self.features, *lane.layout.shapes}:
             return Finding("unknown", f"a limit names the feature {subject}, which this model has never had")
         spans = spans_of(len(book))
         pooled = book.pooled(spans)
         figures = Figures(pooled, self.choices.target, lane.layout, lane.rows.sums if lane.rows else Book())
-        bounds, zone = Bounds(name, limit.min, limit.max, self.settings.check("limit").tolerance), self.settings.zone
-        found = judge_pooled_limit(figures.get(limit.series, subject), pooled.times, spans.tolist(), bounds, zone)
+        found = judge_pooled_limit(
+            figures.get(series, subject), pooled.times, spans.tolist(), bounds, self.settings.zone
+        )
         trouble = watch.troubles.get(topic)
         if found.status == "breach":
             seen = trouble.seen if trouble else float(book.times[-1])
-            watch.troubles[topic] = Trouble("limit", limit.series, found, seen=seen)
+            watch.troubles[topic] = Trouble("limit", series, found, seen=seen, labels=labels)
         elif found.status == "ok" and trouble and found.since is not None and found.since > trouble.seen:
             watch.end(topic, found.since, found)
         return found

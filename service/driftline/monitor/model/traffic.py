@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftline.config import ModelConfig
-from driftline.episodes import Episodes
+from driftline.episodes import Episodes, Key
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.lane import RETIRED, Lane
+from driftline.monitor.model.new_normal import is_accepted_output
 from driftline.monitor.pulse import Pulse, PulseMemory
 from driftline.monitor.series import times_of
-from driftline.monitor.walk import ACCEPTED, Context
+from driftline.monitor.walk import ACCEPTED, Acceptance, Context
 from driftline.times import DAY, SECOND
 from driftline_detectors.book import Book, Groups
-from driftline_detectors.finding import Floats
+from driftline_detectors.finding import Floats, labels_of
 from driftline_detectors.norm import MIN_ROWS
 from driftline_detectors.rows import Rows
 from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, accept_level, judge_series
@@ -83,23 +84,23 @@ class Traffic:
             for index, found in verdict.changes:
                 assert episodes is not None
                 found = replace(found, measure=measure, scope=lane.name)
-                episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key, found)
+                if self._key(lane) in episodes.open or not is_accepted_output(lane, found):
+                    episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key(lane), found)
         return bands
 
-    @property
-    def _key(self) -> tuple[str, str]:
-        return "seasonal_anomaly", f"mean_{self.output}"
+    def _key(self, lane: Lane) -> Key:
+        return Key("seasonal_anomaly", f"mean_{self.output}", labels_of(lane.alert_labels))
 
     def retire(self, lane: Lane, episodes: Episodes, time: int) -> None:
-        if self._key in episodes.open and episodes.open[self._key].finding.scope == lane.name:
-            episodes.observe(time, self._key, RETIRED)
+        if self._key(lane) in episodes.open:
+            episodes.observe(time, self._key(lane), RETIRED)
             accept_level(lane.output)
 
-    def accept(self, memory: PulseMemory, lanes: list[Lane], episodes: Episodes, time: int) -> None:
-        self.pulse.accept(memory, episodes, time)
-        if self._key in episodes.open:
-            episodes.observe(time, self._key, ACCEPTED)
-            for lane in lanes:
+    def accept(self, memory: PulseMemory, lanes: list[Lane], episodes: Episodes, acceptance: Acceptance) -> None:
+        self.pulse.accept(memory, episodes, acceptance)
+        for lane in lanes:
+            if (key := self._key(lane)) in episodes.open and key not in acceptance.others:
+                episodes.observe(acceptance.given_at, key, ACCEPTED)
                 accept_level(lane.output)
 
     def prime(

@@ -18,9 +18,10 @@ from driftline.monitor.model.foreseeing import Foresight
 from driftline.monitor.model.judging import Judge
 from driftline.monitor.model.labelling import Labelling
 from driftline.monitor.model.lane import whole
-from driftline.monitor.model.learning import Learner, References, relearn, settle, still_needed
+from driftline.monitor.model.learning import Learner, References, settle, still_needed
 from driftline.monitor.model.memory import ModelMemory
-from driftline.monitor.model.publishing import publish
+from driftline.monitor.model.new_normal import mute_symptoms, relearn
+from driftline.monitor.model.publishing import publish, topics_of
 from driftline.monitor.model.reading import Reader, find_target
 from driftline.monitor.model.reporting import report
 from driftline.monitor.model.shelf import Shelf
@@ -179,6 +180,7 @@ class ModelWalk(Walk[ModelMemory]):
                     lane, self.labelling.with_row_counts(memory, place, summary.labels, frontier), frontier
                 )
             self.foresight.step(lane, start, summary, frontier)
+            mute_symptoms(lane)
             if any(made) and not made[place] and not lane.slice:
                 self.judge.idle(lane, start)
         if any(made) and memory.prime_at is None:
@@ -219,7 +221,7 @@ class ModelWalk(Walk[ModelMemory]):
         """After one window the reference tells when to expect silence, and after a day, how much traffic."""
         memory, lane, first = self.memory, self.memory.lanes[0], not self.memory.primed
         memory.prime_at, memory.primed = time + DAY if first else FOREVER, True
-        calm = not any(check in ("seasonal_anomaly", "no_data") for check, _ in memory.episodes.open)
+        calm = not any(key.check in ("seasonal_anomaly", "no_data") for key in memory.episodes.open)
         if not (calm and len(lane.recent) and (found := self.learner.reference_rows(lane))):
             return
         with self.context.state.read() as state:
@@ -231,12 +233,13 @@ class ModelWalk(Walk[ModelMemory]):
 
     def accept(self, acceptance: Acceptance) -> None:
         memory, since, time = self.memory, acceptance.since, acceptance.position
-        self.traffic.accept(memory.pulse, memory.lanes, memory.episodes, acceptance.given_at)
-        self.labelling.accept(memory)
-        for lane in memory.lanes:
+        self.traffic.accept(memory.pulse, memory.lanes, memory.episodes, acceptance)
+        self.labelling.accept(memory, acceptance.others)
+        for lane, kept in [(lane, topics_of(memory, lane, acceptance.others)) for lane in memory.lanes]:
+            changed = len(lane.watch.troubles) > len(kept) or since < time
             # A reference that was chosen since is the owner's newer word.
-            if (lane.watch.troubles or since < time) and self.references.chosen_at(lane.version) <= acceptance.given_at:
-                relearn(lane, self.grid.start(since), self.grid.start(time))
+            if changed and self.references.chosen_at(lane.version) <= acceptance.given_at:
+                relearn(lane, self.grid.start(since), self.grid.start(time), kept, self.traffic.output)
         publish(memory, acceptance.given_at, ACCEPTED)
         self._learn(self.grid.start(time))
 

@@ -56,6 +56,7 @@ alerts = Table(
     Column("source", Text, nullable=False),
     Column("check", Text, nullable=False),
     Column("subject", Text),
+    Column("labels", Json, nullable=False, server_default="{}"),
     Column("severity", Text, nullable=False),
     Column("started_at", BigInteger, nullable=False),
     Column("fired_at", BigInteger, nullable=False),
@@ -138,4 +139,22 @@ uptime = Table(
     metadata,
     Column("start", BigInteger, primary_key=True),
     Column("end", BigInteger, nullable=False),
+)
+
+# When Driftline refused a source's rows because it was busy. `source` is empty if it did not know whose they were.
+refused_spans = Table(
+    "refused_spans",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("end", BigInteger, nullable=False),
+)
+
+# How many of the requests that KServe logged each minute had their response logged too.
+kserve_calls = Table(
+    "kserve_calls",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("minute", BigInteger, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("answered", "unanswered")),
 )
