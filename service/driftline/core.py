@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from driftline.alerting.handling import Handling
-from driftline.alerting.lifecycle import Lifecycle
+from driftline.alerting.lifecycle import CONNECTOR, Lifecycle
 from driftline.alerting.notifier import Notifier
 from driftline.alerts import Action, Alert
 from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
 from driftline.config.storage import Storage
+from driftline.episodes import Key
 from driftline.incidents import Incident, incidents_of
 from driftline.monitor.acceptance import Acceptances
 from driftline.monitor.blame import Blame
@@ -157,6 +158,14 @@ class Driftline:
         with self._changing(alert.source), self.state.write() as state:
             state.actions.add(alert.source, alert, action)
             state.sources.revise()
+
+    def report(self, source: Source, check: str, subject: str, connector: str, finding: Finding) -> None:
+        """Raises, renews or ends an alert about a fault that a connector sees, such as responses that never come."""
+        if finding.status == "breach" and source not in self.sources():
+            self.configure(source.name, {})
+        key, settings = Key(check, subject, ((CONNECTOR, connector),)), self.settings_of(source)
+        with self.state.write() as state:
+            self._lifecycle.report(state, source, settings, key, finding, micros(self.clock()))
 
     def owner_of(self, incident: Incident) -> str | None:
         owners = (self.settings_of(source).owner for source in (incident.lead.source, *incident.sources))

@@ -11,13 +11,15 @@ from driftline.alerting.grouping import incident_of, regrouped
 from driftline.alerting.notifier import Notifier
 from driftline.alerts import Alert, Severity, alert_id
 from driftline.config import KpiConfig, SourceConfig
-from driftline.episodes import Episode
+from driftline.episodes import Episode, Key
 from driftline.sources import Source
 from driftline.store.state import State
 from driftline.times import FOREVER, HOUR, SECOND
 from driftline_detectors.finding import Finding
 
 STALE_AFTER = 48 * HOUR
+CONNECTOR = "connector"
+"""The label of an alert that a connector raises and ends. Evaluations leave it alone."""
 _WITHDRAWN = Finding("ok", "late data or a change of settings took away the evidence", resolution="withdrawn")
 
 
@@ -38,6 +40,7 @@ class Lifecycle:
     ) -> None:
         """`episodes` are those that the walk closed, and all that are open."""
         stored = state.alerts.open_since(source, min((episode.started_at for episode in episodes), default=FOREVER))
+        stored = [alert for alert in stored if CONNECTOR not in alert.labels]
         episodes = sorted(episodes, key=lambda episode: episode.fired_at)
         changes: list[Alert] = []
         news: list[Alert] = []
@@ -70,6 +73,21 @@ class Lifecycle:
             state.alerts.save(alert)
             news += [alert] if alert.notified else []
         self.notifier.tell(state, changes, now, news)
+
+    def report(self, state: State, source: Source, settings: SourceConfig, key: Key, found: Finding, now: int) -> None:
+        """Follows a fault that a connector sees before there are rows, so that no evaluation could find it."""
+        old = next((alert for alert in state.alerts.find(sources=[source], firing=True) if alert.key == key), None)
+        if settings.archived or not settings.check(key.check).enabled:
+            found = _WITHDRAWN
+        if found.status == "breach":
+            started = now if found.since is None else min(now, round(found.since * SECOND))
+            episode = Episode(key.check, key.subject, started, now, found, labels=key.labels)
+            new = _described(old, episode, settings) if old else _new(source, episode, now, settings, notified=True)
+            state.alerts.save(new := replace(new, incident=new.incident or incident_of(state, new, settings.step)))
+            self.notifier.tell(state, [old, new] if old else [], now, [] if old else [new])
+        elif found.status == "ok" and old:
+            state.alerts.save(_ended(old, now, found))
+            self.notifier.tell(state, [old], now)
 
     def close_all(self, state: State, source: Source, ending: Finding, now: int) -> None:
         firing = state.alerts.find(sources=[source], firing=True)

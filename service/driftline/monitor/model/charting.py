@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from driftline.monitor.disclosure import note_shared
 from driftline.monitor.model.judging import Judge
 from driftline.monitor.model.lane import Lane, rows_of, slice_columns, whole
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.summarising import Summariser, books_of
-from driftline.monitor.series import amend, figures_of, part_of, series_key, times_of
+from driftline.monitor.series import amend, counts_of, figures_of, part_of, series_key, times_of, without_counts
 from driftline.store.events import Span
 from driftline.store.state.timelines import Points
 from driftline.times import SECOND
@@ -61,7 +62,10 @@ class Charter:
             for part, points in parts.items():
                 state.points.put(context.source, part, points)
         for points in filter(None, (*ready.values(), parts.get("rows"))):
-            self.latest.update({key: point for key, point in points[max(points)].items() if key != "label_coverage"})
+            newest = without_counts(points[max(points)])
+            self.latest.update({key: point for key, point in newest.items() if key != "label_coverage"})
+        for part in ("estimates", "rows"):
+            note_shared(self.latest, parts.get(part, {}), ready["pulse"])
 
     def amend(self, windows: Collection[int], lanes: list[Lane]) -> None:
         """Counts late rows into the series of windows that are not judged again."""
@@ -94,13 +98,15 @@ class Charter:
                     )
                 if points and not lane.slice and max(points) >= memory.newest_labelled:
                     memory.newest_labelled = max(points)
-                    self.latest.update(points[max(points)])
+                    self.latest.update(without_counts(points[max(points)]))
+                if not lane.slice:
+                    memory.newest_shared = note_shared(self.latest, points, totals[None], memory.newest_shared)
 
     def _of_rows(self, book: Book, lane: Lane) -> dict[str, Floats]:
         reader = self.summariser.reader
         figures = Figures(book, reader.target, lane.layout, lane.rows.sums if lane.rows else Book())
         series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(reader.features)}
-        return self._banded(series, book, lane, lane.rows) | {"label_coverage": np.zeros(len(book))}
+        return self._banded(series, book, lane, lane.rows) | {"label_coverage": np.zeros(len(book))} | counts_of(book)
 
     def _of_labels(self, table: pa.Table, volume: dict[int, Points], lane: Lane) -> dict[int, Points]:
         reader = self.summariser.reader
@@ -114,7 +120,7 @@ class Charter:
         figures = Figures(book, reader.target, lane.layout, Book())
         series = {series_key(*name): figures.get(*name).value for name in figures.of_labels()}
         series["roc_auc"] = roc_auc(rows, groups, reader.target)
-        return figures_of(times, self._banded(series, book, lane, lane.labels))
+        return figures_of(times, self._banded(series, book, lane, lane.labels) | counts_of(book))
 
     def _banded(self, series: dict[str, Floats], book: Book, lane: Lane, half: Half | None) -> dict[str, Floats]:
         if half is None or not half.norm.signals:

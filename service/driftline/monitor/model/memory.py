@@ -21,6 +21,8 @@ class ModelMemory(Memory):
     labels: LabelRecord = field(default_factory=LabelRecord)
     mature_after: float | None = None
     newest_labelled: int = -FOREVER
+    newest_shared: int = -FOREVER
+    """The newest window with enough labels to show to any caller."""
     watch: Watch = field(default_factory=Watch)
     """Limits, fairness and the flow of labels, which belong to no one lane."""
     limits: Finding | None = None

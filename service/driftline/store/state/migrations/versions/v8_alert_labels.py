@@ -1,4 +1,7 @@
-"""Alerts have labels. One that was stored without them takes those of its fault at the next evaluation."""
+"""Alerts have labels, and two tables record rows that did not get in.
+
+A firing alert that was stored without labels takes those of its fault at the next evaluation.
+"""
 
 import sqlalchemy as sa
 from alembic import op
