@@ -60,7 +60,7 @@ def test_storage_urls_are_secrets(load):
         ("notify: [hunter2]", "needs a type"),
         ("notify: [{type: pagerduty, routing_key: hunter2}]", "notify.0.routing_key: must be the 32 characters"),
         ("notify: [{type: apprise, url: 'nothing://hunter2'}]", "not a URL that Apprise knows"),
-        ("notify: [{type: slack, url: 'http://h/hunter2', models: []}]", "at least 1 item"),
+        ("notify: [{type: slack, url: 'http://h/hunter2', models: []}]", "needs 1 or more entries"),
         ("notify: [{type: alertmanager, url: ['http://hunter2', 'http://hunter2']}]", "same name or URL"),
         ("storage: {state: 'postgresql://u:hunter2@h/d'}", "give both `events` and `state`"),
         ("storage: {events: 'http://u:hunter2@h/d', state: 'postgres://h'}", "storage.events: must be a URL"),

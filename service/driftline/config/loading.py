@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from driftline.config.schema import Config
+from driftline.config.wording import complaints
 
 
 class ConfigError(ValueError):
@@ -52,10 +53,7 @@ def load_config(path: Path | None) -> Config:
 
 
 def describe_errors(error: ValidationError) -> str:
-    return "\n".join(
-        ": ".join(filter(None, [".".join(map(str, entry["loc"])), entry["msg"].removeprefix("Value error, ")]))
-        for entry in error.errors()
-    )
+    return "\n".join(f"{path}: {why}" if path else why for path, why in complaints(error.errors()))
 
 
 def _with_environment(value: Any) -> Any:

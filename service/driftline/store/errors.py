@@ -8,3 +8,7 @@ class LimitReached(ValueError):
 
 class CannotMove(Exception):
     """An install cannot be copied into these stores. It is as it was."""
+
+
+class WrongReference(ValueError):
+    """An uploaded reference is plainly another model's. The old one stays."""
