@@ -20,6 +20,12 @@ def _from_cause(alert: Alert) -> tuple[bool, int]:
     return alert.model is None, _UPSTREAM_FIRST.index(alert.check)
 
 
+def _nearest_to_cause(alerts: list[Alert]) -> Alert:
+    """The furthest upstream of those that had begun when the first one fired."""
+    first = min(alerts, key=lambda alert: (alert.model is None, alert.started_at))
+    return min((alert for alert in alerts if alert.started_at <= first.fired_at), key=_from_cause)
+
+
 @dataclass(frozen=True)
 class Incident:
     id: str
@@ -27,20 +33,27 @@ class Incident:
     """Oldest first."""
 
     @property
+    def gravest(self) -> Alert:
+        """The alert that gives it its title: of the most severe, the one nearest to the cause."""
+        return _nearest_to_cause([alert for alert in self._current if alert.severity == "critical"] or self._current)
+
+    @property
     def lead(self) -> Alert:
-        """The alert nearest to the cause: of those that still fire, if any do, one of the first to begin."""
-        current = [alert for alert in self.alerts if alert.resolved_at is None] or self.alerts
-        first = min(current, key=lambda alert: (alert.model is None, alert.started_at))
-        return min((alert for alert in current if alert.started_at <= first.fired_at), key=_from_cause)
+        """The alert nearest to the cause. It must be able to explain the gravest: a drift causes no outage."""
+        return min(_nearest_to_cause(self._current), self.gravest, key=_from_cause)
+
+    @property
+    def _current(self) -> list[Alert]:
+        """Those that still fire, or else all."""
+        return [alert for alert in self.alerts if alert.resolved_at is None] or self.alerts
 
     @property
     def state(self) -> Literal["firing", "resolved"]:
-        return self.lead.state
+        return self._current[0].state
 
     @property
     def severity(self) -> Severity:
-        current = [alert for alert in self.alerts if alert.state == self.state]
-        return "critical" if any(alert.severity == "critical" for alert in current) else "warning"
+        return self.gravest.severity
 
     @property
     def started_at(self) -> int:
@@ -64,7 +77,8 @@ class Incident:
             "state": self.state,
             "severity": self.severity,
             "owner": owner,
-            "summary": self.lead.summary,
+            "summary": self.gravest.summary,
+            "gravest": self.gravest.id,
             "lead": self.lead.id,
             "started_at": rfc3339(self.started_at),
             "fired_at": rfc3339(self.fired_at),

@@ -13,6 +13,7 @@ from driftline.api import schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
+from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
 from driftline.config.watched import CheckName
 from driftline.store.state import Delivery
@@ -50,6 +51,7 @@ def get_alert(caller: Reader, service: Running, id: str) -> Any:
     "/v1/alerts/{id}/examples",
     response_model=schemas.Page[dict[str, Any]],
     responses={200: {"content": {media_type: {} for media_type in FILE_TYPES.values()}}},
+    dependencies=[SAMPLES],
 )
 def get_examples(
     caller: Operator, service: Running, id: str, form: Annotated[Format, Query(alias="format")] = "json"

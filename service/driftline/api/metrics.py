@@ -17,6 +17,7 @@ from driftline.api.access import Caller
 from driftline.api.service import Service
 from driftline.config.watched import FEATURE_SERIES
 from driftline.core import Driftline
+from driftline.monitor.disclosure import shown_latest
 from driftline.monitor.status import SourceStatus
 from driftline.rows import MAX_NAME_LENGTH, SCHEMAS
 from driftline.sources import Source
@@ -58,7 +59,7 @@ class Scrape(Collector):
         yield _family("build_info", "Always 1. The url is where people reach Driftline.", "version url", [(about, 1)])
         yield from _alerts(core, [service.seen_by(caller, alert) for alert in firing])
         yield from _sources(core, statuses)
-        yield from _latest(statuses, firing)
+        yield from _latest(statuses, firing, caller.fewest_rows)
         yield _rows(service, caller, statuses)
         if caller.models is None:
             yield from _health(service, self._refused)
@@ -139,8 +140,8 @@ def _names(source: Source) -> tuple[str | None, str | None]:
     return (source.name, None) if source.kind == "model" else (None, source.name)
 
 
-def _latest(statuses: Statuses, firing: list[Alert]) -> Iterator[Metric]:
-    models = {source.name: status.latest for source, status in statuses.items() if source.kind == "model"}
+def _latest(statuses: Statuses, firing: list[Alert], fewest: int) -> Iterator[Metric]:
+    models = {s.name: shown_latest(status.latest, fewest) for s, status in statuses.items() if s.kind == "model"}
     room = min(MAX_SERIES_OF_A_MODEL, MAX_SERIES_OF_ALL_MODELS // max(len(models), 1))
     alerting = {(alert.model, alert.subject) for alert in firing}
     chosen = {model: _chosen(model, latest, room, alerting) for model, latest in models.items()}

@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Select, func, insert, select, update
 
-from driftline.store.state.tables import outbox
+from driftline.sources import Source
+from driftline.store.state.tables import alerts, outbox
 
 DeliveryState = Literal["pending", "delivered", "failed"]
+_FORGOTTEN = "forgotten"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Outbox:
             update(outbox).where(outbox.c.number == delivery.number).values(state="pending", due_at=now)
         )
 
+    def forget(self, source: Source) -> None:
+        """Blanks the finished messages about a deleted source. Their ids stay taken: receivers drop a repeat."""
+        own = select(alerts.c.id).where(alerts.c.source == source.key)
+        finished = update(outbox).where(outbox.c.alert.in_(own), outbox.c.state != "pending")
+        self._connection.execute(finished.values(state=_FORGOTTEN, message={}, last_error=None))
+
     def overtaken(self, delivery: Delivery) -> bool:
         """Whether its destination has had later word of the same alert or incident."""
         same = {"incident": delivery.incident} if delivery.incident else {"alert": delivery.alert}
@@ -66,7 +74,8 @@ class Outbox:
 
     def find(self, before: int | None = None, limit: int | None = None, **equal: str) -> list[Delivery]:
         """Newest first."""
-        query = select(outbox).filter_by(**equal).order_by(outbox.c.number.desc()).limit(limit)
+        query = select(outbox).filter_by(**equal).where(outbox.c.state != _FORGOTTEN)
+        query = query.order_by(outbox.c.number.desc()).limit(limit)
         return self._read(query if before is None else query.where(outbox.c.number < before))
 
     def backlog(self) -> dict[str, tuple[int, int]]:
@@ -78,7 +87,7 @@ class Outbox:
     def _unused_id(self, *about: object) -> str:
         """An alert that is found again after a restore goes out under the id that its receiver has seen."""
         ids = ("msg_" + hashlib.sha256(repr((about, n)).encode()).hexdigest()[:32] for n in itertools.count())
-        return next(id_ for id_ in ids if not self.find(id=id_))
+        return next(id_ for id_ in ids if not self._connection.scalar(select(outbox.c.id).where(outbox.c.id == id_)))
 
     def _read(self, query: Select[Any]) -> list[Delivery]:
         return [Delivery(**row) for row in self._connection.execute(query).mappings()]

@@ -13,6 +13,7 @@ import { menu } from "../parts/menu.js";
 import { badge, crumbs, heading, tile, tiles } from "../parts/ui.js";
 import { alertsCard } from "./incident/alerts.js";
 import { evidence, examplesCard } from "./incident/evidence.js";
+import { facts } from "./incident/facts.js";
 import { causesCard, timelineCard } from "./incident/story.js";
 
 export async function alert(id) {
@@ -85,39 +86,4 @@ function buttons(found, lead) {
             ),
       ),
   ];
-}
-
-function facts(found) {
-  const [cause] = found.causes;
-  const deploy = found.causes.find((each) => each.kind === "event" && each !== cause);
-  const cost = found.alerts.find((each) => each.impact != null);
-  const affected = [
-    ...found.models.map((name) => h("a", { href: modelLink(name) }, name)),
-    ...found.kpis.map((name) => h("a", { href: kpiLink(name) }, name)),
-  ];
-  const named = [joined(affected.slice(0, 3), ", "), affected.length > 3 && ` and ${affected.length - 3} more`];
-  const worst = found.alerts.find((each) => each.severity === "critical");
-  return tiles(
-    tile(
-      "Likeliest cause",
-      cause?.name ?? "None stands out",
-      deploy ? `After “${deploy.name}”` : cause && CAUSES[cause.kind],
-    ),
-    tile(
-      "Began",
-      zoned(found.started_at),
-      found.resolved_at
-        ? `Ended ${moment(found.resolved_at)}`
-        : `${ago(found.started_at)}${report ? ", at the replay's end" : ""}`,
-    ),
-    cost
-      ? tile(
-          "Impact",
-          `${signed(+cost.impact.toPrecision(2))} ${cost.subject}`,
-          "Against what was expected",
-          found.state === "firing" ? "critical" : "",
-        )
-      : tile("Impact", worst ? headline(worst) : "Not known", found.kpis.length === 0 && "No KPI has alerted with it"),
-    tile("Affects", named, found.owner ? `Owner: ${found.owner}` : "No owner is set"),
-  );
 }
