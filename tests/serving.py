@@ -136,3 +136,18 @@ def receiver(judge: Callable[[bytes], tuple[int, dict]] | None = None) -> Iterat
             yield heard
         finally:
             server.shutdown()
+
+
+def operations(api, method: str | None = None) -> list[tuple[str, str, list[str]]]:
+    """Each route's method, path and query parameters. From the OpenAPI document, so a new one is tested on arrival."""
+    return [
+        (verb.upper(), path, [each["name"] for each in described.get("parameters", ()) if each["in"] == "query"])
+        for path, verbs in api.get("/openapi.json").json()["paths"].items()
+        for verb, described in verbs.items()
+        if method in (None, verb.upper())
+    ]
+
+
+def address(path: str, alert: dict, kpi: str = "orders") -> str:
+    """A route's path, filled in with this alert, its incident and its model."""
+    return path.format(model=alert["model"], kpi=kpi, id=alert["incident" if "incidents" in path else "id"])

@@ -21,6 +21,9 @@ class FeatureProfile:
     total: float = 0
     low: float = np.inf
     high: float = -np.inf
+    at_low: int = 0
+    at_high: int = 0
+    """How many rows have the lowest value, and the highest."""
     non_finite: int = 0
     words: int = 0
     top: Counter[str] = field(default_factory=Counter)
@@ -30,7 +33,10 @@ class FeatureProfile:
         if len(finite):
             self.numbers += len(finite)
             self.total += float((finite / _SCALE).sum())
-            self.low, self.high = min(self.low, float(finite.min())), max(self.high, float(finite.max()))
+            low, high = min(self.low, float(finite.min())), max(self.high, float(finite.max()))
+            self.at_low = self.at_low * (low == self.low) + int((finite == low).sum())
+            self.at_high = self.at_high * (high == self.high) + int((finite == high).sum())
+            self.low, self.high = low, high
         self.non_finite += 0 if broken is None else int(broken.sum())
         self.words += int(feature.words.counts().sum()) if feature.words else 0
         if feature.words or as_category:
@@ -39,8 +45,9 @@ class FeatureProfile:
             if len(self.top) > 2 * _TRACKED:
                 self.top = Counter(dict(self.top.most_common(_TRACKED)))
 
-    def figures(self, rows: int, kind: str | None) -> dict[str, Any]:
-        """
+    def figures(self, rows: int, kind: str | None, fewest: int = 0) -> dict[str, Any]:
+        """A mean of fewer than `fewest` rows is None, and so is an extreme that fewer share; `top` leaves those out.
+
         >>> profile = FeatureProfile()
         >>> profile.add(Feature(np.array([2, np.nan, np.nan, np.inf, 4]), np.array([0, 1, 0, 0, 0], bool)), False)
         >>> [profile.figures(5, None)[name] for name in ("kind", "mean", "missing", "non_finite")]
@@ -50,9 +57,11 @@ class FeatureProfile:
         common = {"kind": kind, "missing": rows - self.numbers - self.non_finite - self.words}
         if kind == "number":
             values = {"mean": self.total / max(self.numbers, 1) * _SCALE, "min": self.low, "max": self.high}
-            figures = {name: value if self.numbers else None for name, value in values.items()}
+            behind = {"mean": self.numbers, "min": self.at_low, "max": self.at_high}
+            figures = {name: value if behind[name] >= max(fewest, 1) else None for name, value in values.items()}
             return common | {"non_finite": self.non_finite, "wrong_type": self.words} | figures
-        return common | ({"top": dict(self.top.most_common(_TOP))} if kind == "category" else {})
+        top = {value: count for value, count in self.top.most_common(_TOP) if count >= fewest}
+        return common | ({"top": top} if kind == "category" else {})
 
 
 def drift_figures(seen: Feature, usual: Feature, numeric: bool, fewest: int = 0) -> dict[str, float | None]:

@@ -1,17 +1,24 @@
 """Measures of quality that need the rows themselves, and their intervals."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from driftline_detectors.book import Book, Groups, commonest
+from driftline_detectors.book import Book, Groups
 from driftline_detectors.figures import Figure, Figures
 from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.ranking import RocAuc
 from driftline_detectors.rows import Rows, Words
 from driftline_detectors.signals import ratio
-from driftline_detectors.summaries import Layout, probabilities, summarise_labels
+from driftline_detectors.summaries import MAX_CLASSES, Layout, probabilities, summarise_labels
 from driftline_detectors.target import Target
+
+OF_PROBABILITIES = ("log_loss", "roc_auc", "calibration_error", "prediction_bias")
+"""The metrics that rest only on the rows that came with a probability, where any did."""
+_BINS = 10  # Of the calibration curve.
+_CONFUSED_CLASSES = 200  # The most on each side of a confusion matrix.
 
 
 def roc_auc(rows: Rows, groups: Groups, target: Target) -> Floats:
@@ -39,31 +46,83 @@ def _area(scores: Floats, positive: Flags, groups: Groups) -> Floats:
 
 def measure_quality(rows: Rows, target: Target) -> dict[str, Any]:
     """Every figure of quality over these rows, with its 95% interval. What is undefined is None."""
-    rows = rows[rows.labelled]
-    whole = Groups.one(len(rows))
-    book = Book.of(np.zeros(1), summarise_labels(rows, whole, target, Layout()))
-    figures = Figures(book, target, Layout(), Book())
-    if target.task == "regression":
-        found = {name: figures.get(name) for name in ("mae", "rmse", "prediction_bias")}
-    else:
-        found = {name: figures.get(name) for name in ("accuracy", "f1", "log_loss")}
-        smaller = min((book["label", name] for name in book.named("label")), key=sum, default=np.zeros(1))
-        found["roc_auc"] = Figure(roc_auc(rows, whole, target), smaller)
-        if target.positive:
-            found |= {name: figures.get(name) for name in ("precision", "recall", "prediction_bias")}
-    classes = {
-        name: {"labelled": int(book["label", name][0])}
-        | _with_intervals({m: figures.get(m, name) for m in ("precision", "recall")})
-        for name in book.named("label")
-    }
-    metrics = _with_intervals(found)
-    quality = {"classes": classes, "intervals": metrics.pop("intervals"), "metrics": metrics}
-    if target.task != "regression":
-        calibration = _calibration(rows, target)
-        gaps = [part["rows"] * abs(part["predicted"] - part["observed"]) for part in calibration]
-        metrics["calibration_error"] = sum(gaps) / sum(part["rows"] for part in calibration) if gaps else None
-        quality |= {"confusion": _confusion(rows), "calibration": calibration}
-    return quality
+    sums = QualitySums(target)
+    sums.add(rows)
+    return sums.figures(lambda: [rows])
+
+
+class QualitySums:
+    """What `measure_quality` needs, added up batch by batch, so that its memory does not grow with the rows."""
+
+    def __init__(self, target: Target) -> None:
+        self._target, self._area = target, RocAuc(target)
+        self._book = Book.of(np.zeros(1), {("labelled",): np.zeros(1)})
+        self._confusion = np.zeros((0, 0), np.int64)
+        """By label and then by prediction, in the order of the book's classes."""
+        self._calibration = np.zeros((3, _BINS))
+
+    def add(self, rows: Rows) -> None:
+        rows, target = rows[rows.labelled], self._target
+        # Once there are very many classes, as when they have turned into ids, a batch may add only a few more.
+        known = self._book.named("label")
+        layout = Layout(known if len(known) > MAX_CLASSES else [])
+        sums = summarise_labels(rows, Groups.one(len(rows)), target, layout)
+        self._book = Book.total([self._book, Book.of(np.zeros(1), sums)])
+        if target.task != "regression":
+            self._area.add(rows)
+            self._calibration += _calibration_sums(rows, target)
+            self._add_confusion(rows)
+
+    def figures(self, read_again: Callable[[], Iterable[Rows]]) -> dict[str, Any]:
+        """`read_again` gives all that was added. ROC AUC calls it if there were too many probabilities to keep."""
+        book, target = self._book, self._target
+        figures = Figures(book, target, Layout(), Book())
+        if target.task == "regression":
+            found = {name: figures.get(name) for name in ("mae", "rmse", "prediction_bias")}
+        else:
+            found = {name: figures.get(name) for name in ("accuracy", "f1", "log_loss")}
+            smaller = min((book["label", name] for name in book.named("label")), key=sum, default=np.zeros(1))
+            found["roc_auc"] = Figure(np.array([self._area.value(read_again)]), smaller)
+            if target.positive:
+                found |= {name: figures.get(name) for name in ("precision", "recall", "prediction_bias")}
+        classes = {
+            name: {"labelled": int(book["label", name][0])}
+            | _with_intervals({m: figures.get(m, name) for m in ("precision", "recall")})
+            for name in book.named("label")
+        }
+        metrics = _with_intervals(found)
+        quality = {"classes": classes, "intervals": metrics.pop("intervals"), "metrics": metrics}
+        if target.task != "regression":
+            calibration = _calibration(self._calibration)
+            gaps = [part["rows"] * abs(part["predicted"] - part["observed"]) for part in calibration]
+            metrics["calibration_error"] = sum(gaps) / sum(part["rows"] for part in calibration) if gaps else None
+            quality |= {"confusion": self._commonest_confusion(), "calibration": calibration}
+        return quality
+
+    def _add_confusion(self, rows: Rows) -> None:
+        assert isinstance(rows.label, Words)
+        assert isinstance(rows.prediction, Words)
+        classes = self._book.named("label")[: 2 * MAX_CLASSES]
+        if more := len(classes) - len(self._confusion):
+            self._confusion = np.pad(self._confusion, (0, more))
+        label, guess = rows.label.coded_as(classes), rows.prediction.coded_as(classes)
+        both = (label >= 0) & (guess >= 0)
+        np.add.at(self._confusion, (label[both], guess[both]), 1)
+
+    def _commonest_confusion(self) -> dict[str, dict[str, int]]:
+        """Counts by label, and then by prediction, for the commonest classes."""
+        classes = self._book.named("label")[: len(self._confusion)]
+
+        def commonest(kind: str) -> list[int]:
+            counts = self._book.take([(kind, name) for name in classes])[0]
+            places = np.argsort(-counts, kind="stable")[:_CONFUSED_CLASSES].tolist()
+            return sorted((at for at in places if counts[at]), key=lambda at: classes[at])
+
+        guesses = commonest("guess")
+        return {
+            classes[label]: {classes[at]: count for at in guesses if (count := int(self._confusion[label, at]))}
+            for label in commonest("label")
+        }
 
 
 def _with_intervals(figures: dict[str, Figure]) -> dict[str, Any]:
@@ -85,22 +144,11 @@ def _interval(figure: Figure) -> list[float] | None:
     return [value - margin, value + margin]
 
 
-def _confusion(rows: Rows) -> dict[str, dict[str, int]]:
-    """Counts by label, and then by prediction, for the commonest classes."""
-    assert isinstance(rows.label, Words)
-    assert isinstance(rows.prediction, Words)
-    labels, guesses = sorted(commonest(rows.label, 200)), sorted(commonest(rows.prediction, 200))
-    table = Groups(rows.label.coded_as(labels) + 1, len(labels) + 1).table(
-        rows.prediction.coded_as(guesses), len(guesses)
-    )
-    return {
-        label: {guess: int(count) for guess, count in zip(guesses, counts, strict=True) if count}
-        for label, counts in zip(labels, table.T[1:], strict=True)
-    }
+def _calibration_sums(rows: Rows, target: Target) -> Floats:
+    """In bins of the positive class's probability or, with several classes, of the predicted one's.
 
-
-def _calibration(rows: Rows, target: Target) -> list[dict[str, float]]:
-    """In ten bins of the positive class's probability or, with several classes, of the predicted one's."""
+    For each bin: its rows, the sum of their probabilities, and how often the class came true.
+    """
     assert isinstance(rows.label, Words)
     assert isinstance(rows.prediction, Words)
     chance, happened = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
@@ -108,12 +156,19 @@ def _calibration(rows: Rows, target: Target) -> list[dict[str, float]]:
         which = rows.prediction.equals(name) | (name == target.positive)
         chance[which], happened[which] = chances[which], rows.label.equals(name)[which]
     known = ~np.isnan(chance)
-    bins = Groups(np.minimum(chance[known] * 10, 9).astype(np.int64), 10)
-    sums = zip(
-        bins.count().tolist(), bins.sum(chance[known]).tolist(), bins.count(happened[known]).tolist(), strict=True
-    )
+    bins = Groups(np.minimum(chance[known] * _BINS, _BINS - 1).astype(np.int64), _BINS)
+    return np.array([bins.count(), bins.sum(chance[known]), bins.count(happened[known])])
+
+
+def _calibration(sums: Floats) -> list[dict[str, float]]:
     return [
-        {"from": at / 10, "to": (at + 1) / 10, "rows": int(count), "predicted": due / count, "observed": seen / count}
-        for at, (count, due, seen) in enumerate(sums)
-        if count
+        {
+            "from": at / _BINS,
+            "to": (at + 1) / _BINS,
+            "rows": int(rows),
+            "predicted": due / rows,
+            "observed": seen / rows,
+        }
+        for at, (rows, due, seen) in enumerate(sums.T.tolist())
+        if rows
     ]

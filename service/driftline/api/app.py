@@ -8,6 +8,7 @@ from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from driftline.api import (
+    acceptance,
     alerts,
     handling,
     incidents,
@@ -29,6 +30,7 @@ from driftline.api.access import Tokens
 from driftline.api.admission import Admission
 from driftline.api.browsers import BrowserGuard
 from driftline.api.intake import Intake
+from driftline.api.names import SlashGuard
 from driftline.api.parameters import refuse_ignored_parameters
 from driftline.api.queues import read_queues
 from driftline.api.service import Service
@@ -55,6 +57,7 @@ _ROUTES = [
     kpis,
     alerts,
     incidents,
+    acceptance,
     handling,
     operations,
     pages,
@@ -85,6 +88,7 @@ def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
     navigation.add_navigation(app)
     # A request meets these last one first.
     app.add_middleware(Shortcut, app.state)
+    app.add_middleware(SlashGuard)
     app.add_middleware(Admission, app.state.refused)
     app.add_middleware(BrowserGuard, lambda: service.core.config)
     return app

@@ -77,10 +77,10 @@ def _with_surrogate(service: Service, model: str) -> tuple[Look, Surrogate]:
 
 
 @router.get("/importance", response_model=Importance, dependencies=[SAMPLES])
-def rank_features(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
+def rank_features(caller: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Each feature's importance, and its drift in a range: by default, the newest 5,000 rows or so."""
     look, surrogate = _with_surrogate(service, model)
-    items = insight.importance(look, surrogate, span_of(start, to, look.reader.settings.zone))
+    items = insight.importance(look, surrogate, span_of(start, to, look.reader.settings.zone), caller.fewest_rows)
     return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from driftline.api import schemas, watched
-from driftline.api.access import Admin, Operator, Reader
+from driftline.api.access import Admin, Caller, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
 from driftline.api.queues import CHARTS, SUMMARIES
 from driftline.api.service import Running
@@ -15,9 +15,12 @@ from driftline.config.watched import SERIES
 from driftline.core import Driftline
 from driftline.ingest import canonical, check_name
 from driftline.monitor.status import SourceStatus
+from driftline.monitor.summary import summarise
 from driftline.sources import Source
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+Slice = Annotated[str | None, Query(alias="slice", description="One of the model's `slices`.")]
 
 
 class Range(BaseModel):
@@ -27,9 +30,11 @@ class Range(BaseModel):
     to: Moment
 
 
-def _described(core: Driftline, source: Source, status: SourceStatus | None = None) -> dict[str, Any]:
+def _described(core: Driftline, caller: Caller, source: Source, status: SourceStatus | None = None) -> dict[str, Any]:
     described, settings = watched.describe(source, status or core.status(source)), core.settings(source.name)
     configured = {key: getattr(settings, key) or described[key] for key in ("task", "positive_class")}
+    if not caller.sees(None):
+        settings = schemas.ModelConfigWithoutKpis.model_construct(None, **dict(settings) | {"kpis": None})
     return described | configured | {"settings": settings}
 
 
@@ -38,23 +43,26 @@ def list_models(caller: Reader, service: Running, limit: Limit = 100, cursor: Cu
     """By name, each with its settings and the status of each check."""
     core, after, statuses = service.core, place(cursor, str) or "", service.core.statuses()
     models = (s for s in core.sources() if s.kind == "model" and s.name > after and caller.sees(s.name))
-    return page(models, limit, lambda source: source.name, lambda s: _described(core, s, statuses.get(s)))
+    return page(models, limit, lambda source: source.name, lambda s: _described(core, caller, s, statuses.get(s)))
 
 
 @router.get("/{model}", response_model=schemas.Model)
-def get_model(_: Reader, service: Running, model: str) -> Any:
+def get_model(caller: Reader, service: Running, model: str) -> Any:
     """Its settings, and each check's status: `ok`, `breach`, or `unknown` with the reason."""
-    return _described(service.core, service.existing(Source("model", model)))
+    return _described(service.core, caller, service.existing(Source("model", model)))
 
 
 @router.put(
     "/{model}", response_model=schemas.Model, openapi_extra=json_body({"$ref": "#/components/schemas/ModelConfig"})
 )
-def configure_model(_: Admin, service: Running, model: str, block: JsonObject) -> Any:
+def configure_model(caller: Admin, service: Running, model: str, block: JsonObject) -> Any:
     """Replaces the settings given here before. A key that the config file sets wins over them."""
     check_name(model, "model")
+    if not caller.sees(None) and block.get("kpis") is None:  # It is not shown them, so it cannot send them back.
+        with service.core.state.read() as state:
+            block["kpis"] = state.sources.settings().get(model, {}).get("kpis")
     service.core.configure(model, block)
-    return _described(service.core, Source("model", model))
+    return _described(service.core, caller, Source("model", model))
 
 
 @router.delete("/{model}", status_code=204)
@@ -64,10 +72,14 @@ def delete_model(_: Admin, service: Running, model: str) -> None:
 
 
 @router.get("/{model}/summary", response_model=schemas.Summary, dependencies=[SUMMARIES])
-def summarise_model(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
+def summarise_model(
+    caller: Reader, service: Running, model: str, slice_name: Slice = None, start: From = None, to: To = None
+) -> Any:
     """Figures over the stored predictions in a range; by default, all of them."""
-    service.existing(Source("model", model))
-    return service.core.summary(model, span_of(start, to, service.core.settings(model).zone))
+    core, source = service.core, service.existing(Source("model", model))
+    settings, slice_name = core.settings(model), service.watched_slice(model, slice_name)
+    span, choice, status = span_of(start, to, settings.zone), core.choice(source), core.status(source)
+    return summarise(core.events, model, settings, choice, status, span, slice_name, caller.fewest_rows)
 
 
 @router.get("/{model}/series", response_model=schemas.Page[schemas.Point], dependencies=[CHARTS])
@@ -77,7 +89,7 @@ def list_points(
     model: str,
     name: Annotated[str | None, Query(description="Such as `volume` or `accuracy`; by default, all.")] = None,
     subject: Annotated[str | None, Query(description="A class or a feature.")] = None,
-    slice_name: Annotated[str | None, Query(alias="slice", description="One of the model's `slices`.")] = None,
+    slice_name: Slice = None,
     start: From = None,
     to: To = None,
     limit: Limit = 100,
@@ -102,11 +114,11 @@ def accept_model(caller: Operator, service: Running, model: str, body: JsonObjec
 
 
 @router.post("/{model}/reference", response_model=schemas.Model, openapi_extra=json_body(Range.model_json_schema()))
-def take_reference(_: Admin, service: Running, model: str, body: JsonObject) -> Any:
+def take_reference(caller: Admin, service: Running, model: str, body: JsonObject) -> Any:
     """Makes the stored predictions in a range the model's reference."""
     source, chosen = service.existing(Source("model", model)), Range.model_validate(body)
     try:
         service.core.take_reference(model, span_of(chosen.start, chosen.to, service.core.settings(model).zone))
     except ValueError as error:
         raise HTTPException(422, str(error)) from None
-    return _described(service.core, source)
+    return _described(service.core, caller, source)

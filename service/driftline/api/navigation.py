@@ -4,7 +4,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 
-from driftline.api import pages, problems
+from driftline.api import names, pages, problems
 
 ASSETS = "docs/assets"
 
@@ -29,6 +29,8 @@ async def _show_api() -> HTMLResponse:
 async def _not_found(request: Request, error: Exception) -> Response:
     if "endpoint" in request.scope:  # The route exists, and says itself what it could not find.
         return problems.explained(error)
+    if names.SLASHED_ROUTE.fullmatch(request.scope["path"]):
+        return problems.problem(422, names.NO_SLASH)
     if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
         return problems.problem(404, "there is no such route; /docs lists them")
     page = pages.show_page(request, request.app.state.service)  # Its script says that there is no such page.

@@ -14,12 +14,13 @@ from starlette.requests import ClientDisconnect
 
 from driftline.config.wording import complaints
 from driftline.ingest import BadInput, TooLarge, UnknownFormat
-from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.errors import LimitReached, StoreUnavailable, WrongReference
 
 log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
 STATUS_OF: dict[type[Exception], int] = {
+    WrongReference: 409,
     TooLarge: 413,
     LimitReached: 413,
     UnknownFormat: 415,

@@ -67,12 +67,19 @@ class Watched(BaseModel):
     judged_until: Time | None = Field(description="The end of the last window judged.")
     live: bool = Field(description="Whether rows arrive as they happen, so that their stopping would be an outage.")
     grace_seconds: float = Field(description="How long a window waits for late rows.")
+    progress: float | None = Field(description="While it catches up, the share of its history that has been judged.")
     error: str | None = Field(description="Why the last evaluation failed.")
 
 
 class Estimate(BaseModel):
     trusted: bool
     reason: str
+
+
+class ModelConfigWithoutKpis(ModelConfig):
+    """The settings as a token for some models sees them."""
+
+    kpis: None = None  # type: ignore[assignment]
 
 
 class Model(Watched):
@@ -84,7 +91,7 @@ class Model(Watched):
     labels_mature_after_seconds: float | None
     versions: VersionVerdict | None = Field(description="The verdict on the newest version, if two served lately.")
     estimate: Estimate | None = Field(None, description="Whether quality estimated without labels can be trusted.")
-    settings: ModelConfig
+    settings: ModelConfigWithoutKpis | ModelConfig
 
 
 class Kpi(Watched):
@@ -123,6 +130,7 @@ class Summary(BaseModel):
     calibration: Any = None
     fairness: Any = Field(None, description="By protected column, group and rate: how it compares with the best.")
     features: dict[str, dict[str, Any]] = Field(description="By feature: `kind`, `missing`, `mean` or `top`, `drift`.")
+    withheld: str | None = Field(None, description="Why figures are left out for a caller who may not see rows.")
 
 
 class Link(BaseModel):
@@ -160,6 +168,10 @@ class Alert(BaseModel):
     check: str
     model: str | None = Field(description="Null for a KPI.")
     subject: str | None
+    labels: dict[str, str] = Field(
+        description="Which part of its source it is about, such as a `class`, `feature`, `slice` or `version`; "
+        "empty for the whole."
+    )
     severity: Severity
     state: Literal["firing", "resolved"]
     incident: str | None

@@ -1,5 +1,6 @@
 """Says in plain words what is wrong with a setting, a request body or a query parameter."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -16,7 +17,7 @@ _TIME = "must be a time, such as 2025-03-17T15:00:00Z, a date, or Unix seconds"
 _WORDS = {
     "missing": "is required",
     "extra_forbidden": "is not a known key",
-    "too_long": "can have at most {max_length} entries, and has {actual_length}",
+    "too_long": "can have at most {max_length} entries",
     "too_short": "needs {min_length} or more entries",
     "string_too_long": "can have at most {max_length} characters",
     "string_too_short": "needs {min_length} or more characters",
@@ -38,7 +39,7 @@ _WORDS = {
     **dict.fromkeys(("datetime_type", "datetime_parsing", "datetime_from_date_parsing"), _TIME),
 }
 # Where a value may have several types, pydantic reports each one that it tried, under the type's name.
-_TYPE_NAMES = ("str", "int", "float", "bool")
+_TYPE_NAME = re.compile(r"str|int|float|bool|[a-z-]+\[.*\]")
 
 
 def complaints(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
@@ -52,7 +53,7 @@ def complaints(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
         path, words = list(error["loc"]), _reason(error)
         if path and path[-1] == "[key]":
             path, words = path[:-1], f"this name {words}" if error["type"] in _WORDS else words
-        elif len(path) > 1 and path[-1] in _TYPE_NAMES and error["type"].endswith(("_type", "_parsing")):
+        elif len(path) > 1 and _TYPE_NAME.fullmatch(str(path[-1])) and error["type"] in _WORDS:
             path = path[:-1]
         reasons = found.setdefault(".".join(map(str, path)), [])
         reasons.append(words.removeprefix("must be ") if reasons else words)
@@ -63,7 +64,7 @@ def _reason(error: Mapping[str, Any]) -> str:
     if error["type"] not in _WORDS:
         return str(error["msg"]).removeprefix("Value error, ")
     context = {name: _spelled(value) for name, value in error.get("ctx", {}).items()}
-    return _WORDS[error["type"]].format_map(context).removesuffix(", and has None")
+    return _WORDS[error["type"]].format_map(context).replace(" or ''", " or empty").replace("be ''", "be empty")
 
 
 def _spelled(value: object) -> str:

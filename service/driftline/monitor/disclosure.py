@@ -4,20 +4,17 @@ Every function takes `fewest`, the rows that a figure must rest on for its reade
 Counts of rows and the names of classes are always shown.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from driftline.config.watched import ESTIMATED_SERIES
+from driftline.monitor.series import Series, without_counts
 from driftline.store.state.timelines import Points
 from driftline.times import FOREVER
 from driftline_detectors.figures import ROW_SERIES
+from driftline_detectors.quality import OF_PROBABILITIES
 from driftline_detectors.words import SHARED_BY
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from driftline.monitor.series import Series
 
 ANY_ROWS = 0
 
@@ -32,7 +29,7 @@ def rows_behind(name: str, volume: float, label_coverage: float) -> int:
     return round(volume if name in _OF_ALL_ROWS else volume * label_coverage)
 
 
-def shown_series(found: "list[Series]", read: "Callable[[list[str]], list[Series]]", fewest: int) -> "list[Series]":
+def shown_series(found: list[Series], read: Callable[[list[str]], list[Series]], fewest: int) -> list[Series]:
     """Without the points of windows that have too few rows. `read` gives other series of the same range and slice."""
     if fewest == ANY_ROWS or all(series.name in COUNTING_SERIES for series in found):
         return found
@@ -51,7 +48,7 @@ def note_shared(
 ) -> int:
     """Adds the newest of these windows that has enough rows to `latest`, for `shown_latest`, and gives its time."""
     for time in sorted((time for time in windows if time >= not_before), reverse=True):
-        figures, volume = windows[time], _value(volumes.get(time, {}), "volume")
+        figures, volume = without_counts(windows[time]), _value(volumes.get(time, {}), "volume")
         coverage = _value(figures, "label_coverage")
         if shared := {
             _SHARED + key: point
@@ -77,13 +74,37 @@ def shown_comparison(comparison: dict[str, Any], fewest: int) -> dict[str, Any]:
     for role in ("baseline", "candidate"):
         if side := comparison.get(role):
             shown[role] = side | ({"outputs": {}} if side["sampled"] < fewest else {})
-            shown[role] |= without_quality(side) if side["labelled"] < fewest else {}
+            shown[role] |= _without_quality(side) if side["labelled"] < fewest else {}
     if (comparison.get("agreement") or {}).get("pairs", fewest) < fewest:
         shown["agreement"] = None
     return shown
 
 
-def without_quality(figures: Mapping[str, Any]) -> dict[str, Any]:
+def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
+    """Without what the range's rows, labels or probabilities are too few for. Features withhold their own figures."""
+    labels, scored = summary["labelled"], sum(part["rows"] for part in summary.get("calibration", ()))
+    shown, lacking = dict(summary), None
+    if "calibration" in summary:
+        shown["calibration"] = [part for part in summary["calibration"] if part["rows"] >= fewest]
+    if 0 < scored < fewest:
+        lacking = "labelled predictions with a probability"
+        for part in ("metrics", "intervals"):
+            shown[part] = {name: None if name in OF_PROBABILITIES else value for name, value in summary[part].items()}
+    if 0 < labels < fewest:
+        lacking, unknown = "labels", dict.fromkeys(("labelled", "precision", "recall"))
+        shown |= _without_quality(summary) | ({"confusion": {}} if "confusion" in summary else {})
+        shown["classes"] = {
+            name: {"predicted": counts["predicted"]} | unknown
+            for name, counts in summary["classes"].items()
+            if counts["predicted"]
+        }
+    if 0 < summary["predictions"] < fewest:
+        lacking, shown["classes"] = "predictions", {}
+    reason = f"this range has fewer than {fewest} {lacking}; choose a longer one, or use an operator's token"
+    return shown | {"withheld": lacking and reason}
+
+
+def _without_quality(figures: Mapping[str, Any]) -> dict[str, Any]:
     """What takes the place of the figures that rest on labels."""
     return {"classes": {}} | {part: dict.fromkeys(figures[part]) for part in ("metrics", "intervals")}
 

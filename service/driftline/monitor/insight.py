@@ -8,16 +8,18 @@ import pyarrow as pa
 
 from driftline.monitor.examples import nested
 from driftline.monitor.looking import Look
-from driftline.monitor.summary import drift_of
+from driftline.monitor.summary import Selection, drift_of
 from driftline.store.events import Span
 from driftline_detectors.learned.surrogate import Surrogate
 
 _LATELY = 5000
 
 
-def importance(look: Look, surrogate: Surrogate, span: Span) -> list[dict[str, Any]]:
+def importance(look: Look, surrogate: Surrogate, span: Span, fewest: int) -> list[dict[str, Any]]:
     """The drift that matters most comes first."""
-    drift = drift_of(look, look.lately(span, _LATELY), look.status.features)
+    reader, span = look.reader, look.lately(span, _LATELY)
+    rows = reader.events.count(look.source, span, reader.upto)
+    drift = drift_of(look, Selection(reader, span), rows, look.status.features, fewest)
     items = []
     for name, share in surrogate.importance.items():
         distance = drift.get(name, {}).get("jensen_shannon")

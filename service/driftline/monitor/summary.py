@@ -1,79 +1,153 @@
-"""Figures over a model's stored predictions, worked out from the rows when someone asks."""
+"""Figures over a model's stored predictions, worked out from the rows when someone asks, a batch at a time."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from driftline.conditions import meets, parse_condition
 from driftline.config import ModelConfig
+from driftline.monitor.disclosure import ANY_ROWS, shown_summary
 from driftline.monitor.looking import Look
 from driftline.monitor.model.reading import Reader
 from driftline.monitor.status import SourceStatus
 from driftline.monitor.walk import Choice
+from driftline.rows import NUMBER, TEXT
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span
+from driftline.store.events.queries import OUTPUTS
 from driftline_detectors.book import Book, Groups
-from driftline_detectors.fairness import RATES, measure_fairness
+from driftline_detectors.fairness import MOST_GROUPS, RATES, SELECTION, count_groups, measure_fairness
 from driftline_detectors.profile import FeatureProfile, drift_figures
-from driftline_detectors.quality import measure_quality
+from driftline_detectors.quality import QualitySums
 from driftline_detectors.rows import Feature, Rows, Words, present
+from driftline_detectors.summaries import MAX_CLASSES
 
-_MOST_CLASSES = 1000
+_COUNTED_GROUPS = 300
+"""Values of a protected column that are counted in each batch, so that the counts of the commonest come out exact."""
+_BY_LABEL = [part for rate in RATES.values() if rate.gap for part in (rate.hits, rate.among)]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A model's predictions in a span: all of them, or those that meet a slice's condition."""
+
+    reader: Reader
+    span: Span
+    condition: str | None = None
+
+    def narrowed(self, table: pa.Table) -> pa.Table:
+        return table.filter(meets(table, self.condition)) if self.condition else table
+
+    def predictions(self, every: int = 1) -> Iterator[pa.Table]:
+        reader = self.reader
+        return map(self.narrowed, reader.events.predictions(reader.model, [self.span], reader.upto, every))
+
+    def labelled(self) -> Iterator[Rows]:
+        reader, clauses = self.reader, parse_condition(self.condition) if self.condition else ()
+        also = [*reader.protected_columns, *(column for clause in clauses for column in clause.columns)]
+        batches = reader.events.labelled_batches(reader.model, self.span, reader.upto, also)
+        return (reader.rows(self.narrowed(batch)) for batch in batches)
 
 
 def summarise(
-    events: EventStore, model: str, settings: ModelConfig, choice: Choice, status: SourceStatus, span: Span
+    events: EventStore,
+    model: str,
+    settings: ModelConfig,
+    choice: Choice,
+    status: SourceStatus,
+    span: Span,
+    slice_name: str | None = None,
+    fewest: int = ANY_ROWS,
 ) -> dict[str, Any]:
+    """Only the features' `drift` rests on a sample. A figure that rests on fewer than `fewest` rows is withheld."""
     if Source("model", model) not in events.newest():
         return {"predictions": 0, "labelled": 0, "label_coverage": None, "classes": {}, "metrics": {}, "features": {}}
     look = Look.at(events, model, settings, choice, status)
-    reader, upto = look.reader, look.reader.upto
-    kinds = look.kinds
+    selection = Selection(look.reader, span, settings.slices[slice_name] if slice_name else None)
+    total, predicted, features, selected = _of_predictions(selection, look.kinds, fewest)
+    known, quality, outcomes = _of_labels(selection)
+    unlabelled = {"labelled": 0, "precision": None, "recall": None}
+    classes = {
+        name: {"predicted": predicted[name]} | quality["classes"].get(name, unlabelled)
+        for name in sorted({*predicted, *quality["classes"]})
+    }
+    kinds = {name: figures["kind"] for name, figures in features.items()}
+    for name, figures in drift_of(look, selection, total, kinds, fewest).items():
+        features[name]["drift"] = figures
+    fairness = measure_fairness(_largest_groups(Book.total([selected, outcomes])), settings.protected)
+    counts = {"predictions": total, "labelled": known, "label_coverage": known / total if total else None}
+    return shown_summary(counts | quality | {"fairness": fairness, "classes": classes, "features": features}, fewest)
+
+
+def _of_predictions(
+    selection: Selection, kinds: Mapping[str, str], fewest: int
+) -> tuple[int, Counter[str], dict[str, dict[str, Any]], Book]:
+    """Their number, their number by class, each feature's figures, and the counts of protected groups."""
+    reader = selection.reader
     profiles = {name: FeatureProfile() for name in reader.features}
-    predicted: dict[str, int] = {}
-    total, by_group = 0, []
-    for batch in events.predictions(model, [span], upto):
-        rows = reader.rows(batch)
+    total, predicted, groups = 0, Counter[str](), Book()
+    for rows in map(reader.rows, selection.predictions()):
         total += len(rows)
-        by_group.append(_groups(reader, rows))
+        groups = Book.total([groups, _groups(reader, rows)])
         for name, feature in rows.features.items():
             profiles.setdefault(name, FeatureProfile()).add(feature, kinds.get(name) == "category")
         if isinstance(rows.prediction, Words):
             for name, count in zip(rows.prediction.names, rows.prediction.counts().tolist(), strict=True):
-                if name in predicted or len(predicted) < _MOST_CLASSES:
-                    predicted[name] = predicted.get(name, 0) + count
-    labels = events.labelled(model, [span], upto=upto, also=reader.protected_columns)
-    quality = measure_quality(labelled := reader.rows(labels), reader.target)
-    outcomes = _groups(reader, labelled).only(
-        [part for rate in RATES.values() if rate.gap for part in (rate.hits, rate.among)]
-    )
-    quality["fairness"] = measure_fairness(Book.total([*by_group, outcomes]), settings.protected)
-    unlabelled = {"labelled": 0, "precision": None, "recall": None}
-    classes = {
-        name: {"predicted": predicted.get(name, 0)} | quality["classes"].get(name, unlabelled)
-        for name in sorted({*predicted, *quality["classes"]})
-    }
-    features = {name: profile.figures(total, kinds.get(name)) for name, profile in profiles.items()}
-    for name, figures in drift_of(look, span, {name: figures["kind"] for name, figures in features.items()}).items():
-        features[name]["drift"] = figures
-    known = int(present(labelled.label).sum())
-    coverage = known / total if total else None
-    counts = {"predictions": total, "labelled": known, "label_coverage": coverage}
-    return counts | quality | {"classes": classes, "features": features}
+                if name in predicted or len(predicted) < MAX_CLASSES:
+                    predicted[name] += count
+    features = {name: profile.figures(total, kinds.get(name), fewest) for name, profile in profiles.items()}
+    return total, predicted, features, groups
+
+
+def _of_labels(selection: Selection) -> tuple[int, dict[str, Any], Book]:
+    """Their number, the figures of quality, and the counts of protected groups."""
+    reader = selection.reader
+    known, sums, groups = 0, QualitySums(reader.target), Book()
+    for rows in selection.labelled():
+        known += int(present(rows.label).sum())
+        sums.add(rows)
+        groups = Book.total([groups, _groups(reader, rows).only(_BY_LABEL)])
+    return known, sums.figures(selection.labelled), groups
 
 
 def _groups(reader: Reader, rows: Rows) -> Book:
-    return Book.of(np.zeros(1), reader.count_groups(rows, Groups.one(len(rows))))
+    sums = count_groups(rows, Groups.one(len(rows)), reader.settings.protected, reader.favourable, _COUNTED_GROUPS)
+    return Book.of(np.zeros(1), sums)
 
 
-def drift_of(look: Look, span: Span, kinds: Mapping[str, str]) -> dict[str, dict[str, float | None]]:
-    """Against the reference in force, on bounded samples of both."""
-    reader, reference = look.reader, look.reference(look.reader.most_rows)[0]
-    if reference is None or (table := reader.sample(span, None)) is None:
+def _largest_groups(book: Book) -> Book:
+    """A column of the book is named by what it counts, the protected column, and the group."""
+    kept: set[tuple[str, ...]] = set()
+    for protected in {column[1] for column in book.columns}:
+        sizes = {name: book[SELECTION.among, protected, name][0] for name in book.named(SELECTION.among, protected)}
+        kept.update((protected, name) for name in sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_GROUPS])
+    columns = [column for column in book.columns if column[1:] in kept]
+    return Book(book.times, columns, book.take(columns))
+
+
+def drift_of(
+    look: Look, selection: Selection, rows: int, kinds: Mapping[str, str], fewest: int
+) -> dict[str, dict[str, float | None]]:
+    """Against the reference in force, on bounded samples of both. `rows` is the size of the selection."""
+    reader = look.reader
+    if not rows or (reference := look.reference(reader.most_rows)[0]) is None:
         return {}
-    live, nothing = reader.rows(table), Feature(np.zeros(0))
-    return {
-        name: drift_figures(live.features.get(name, nothing), usual, kinds[name] == "number")
-        for name, usual in reader.rows(reference).features.items()
-        if kinds.get(name) in ("number", "category")
-    }
+    if not (batches := list(selection.predictions(every=-(-rows // reader.most_rows)))):
+        return {}
+    tables, found = (pa.concat_tables(batches), selection.narrowed(reference)), {}
+    for name in (name for name, kind in kinds.items() if kind in ("number", "category")):
+        seen, usual = (_feature(reader, table, name) for table in tables)  # One at a time, to spare memory.
+        if usual is not None:
+            found[name] = drift_figures(seen or Feature(np.zeros(0)), usual, kinds[name] == "number", fewest)
+    return found
+
+
+def _feature(reader: Reader, table: pa.Table, name: str) -> Feature | None:
+    """The outputs are left empty, since reading them again for each feature would cost more than the feature does."""
+    columns = {column: table[column] for column in (NUMBER + name, TEXT + name) if column in table.column_names}
+    outputs = {output: pa.nulls(table.num_rows, table[output].type) for output in OUTPUTS}
+    return reader.rows(pa.table(outputs | columns)).features.get(name)

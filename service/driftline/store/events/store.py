@@ -19,6 +19,7 @@ from driftline.store.events.embedded.database import Embedded
 from driftline.store.events.history import differences, label_history, standing
 from driftline.store.events.keeping import Keeping
 from driftline.store.events.labelling import Labelling
+from driftline.store.events.paging import pages
 from driftline.store.events.queries import (
     OUTPUTS,
     Scan,
@@ -38,6 +39,8 @@ from driftline.store.events.writing import Writer
 from driftline.times import FOREVER, SECOND
 
 _BATCH_CELLS = 4_000_000
+_JOINED_AT_ONCE = 500_000
+"""Predictions whose labels are looked up together. Each takes about 60 bytes meanwhile."""
 _EXTENT = {"first": "min(timestamp)", "last": "max(timestamp)", "rows": "count(*)"}
 
 
@@ -142,6 +145,18 @@ class EventStore:
         if not (parts := [only(standing(part, known_by), "timestamp", spans) for part in history]):
             return table_of(users_names(tables, ["seq", *columns, "label", "known"]))
         return renamed(tables, pa.concat_tables(parts).sort_by("seq"))
+
+    def labelled_batches(self, model: str, span: Span, upto: int, also: Sequence[str] = ()) -> Iterator[pa.Table]:
+        """What `labelled` gives for the newest labels, in bounded batches and in no order."""
+        labelling = Labelling(self.database, tables := self.database.tables(model))
+        columns = output_columns(tables, also)
+        for page in pages(self.database, tables.predictions.during(span).upto(upto), _JOINED_AT_ONCE):
+            # An id may be used again, and the history of its other predictions belongs to their own pages.
+            first, last = self.database.one(page, "min(seq)", "max(seq)")
+            numbers = (first or 0, (last or 0) + 1)
+            for part in labelling.history(labelling.ids([span], (page, "timestamp")), page, upto, columns):
+                if batch := only(only(standing(part, FOREVER), "timestamp", [span]), "seq", [numbers]):
+                    yield renamed(tables, batch)
 
     def label_changes(
         self, model: str, spans: Sequence[Span], upto: int, also: Sequence[str] = ()
