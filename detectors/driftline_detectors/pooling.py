@@ -100,9 +100,12 @@ class _Measures:
 
 
 class _Pool:
-    def __init__(self, book: Book, setting: Setting, floors: Mapping[str, float]) -> None:
+    def __init__(self, book: Book, setting: Setting, floors: Mapping[str, float], unmeasured: Collection[str]) -> None:
         self.book, self.setting, self.arrays = book, setting, setting.norm.arrays
         self.sums, self.counts, self.squares = self.arrays.read(book)
+        if unmeasured:
+            places = [place for place, signal in enumerate(self.arrays.each) if signal.count[0] in unmeasured]
+            self.sums[:, places] = self.counts[:, places] = 0
         for topic, places in self.arrays.topics.items() if floors else ():
             if old := np.searchsorted(book.times, floors.get(topic_key(*topic), -np.inf)):
                 self.sums[:old, places] = self.counts[:old, places] = 0
@@ -133,16 +136,22 @@ class _Pool:
 
 
 def judge_pool(
-    watch: Watch, book: Book, setting: Setting, guard: Guard = nullcontext, muted: Collection[str] = ()
+    watch: Watch,
+    book: Book,
+    setting: Setting,
+    guard: Guard = nullcontext,
+    muted: Collection[str] = (),
+    unmeasured: Collection[str] = (),
 ) -> dict[str, float]:
     """Updates the watch from the newest windows. Gives, for each check, the most rows that it could draw on.
 
     Each check's own code runs inside `guard(check)`, so that the caller can keep one failure from stopping the rest.
+    `muted` topics open no breach. Signals that are shares of an `unmeasured` kind of count have no rows.
     """
     arrays, book = setting.norm.arrays, book.lines(slice(-POOL, None))
     if not len(book) or not arrays.each:
         return {}
-    windows, spans = _Pool(book, setting, watch.floors), spans_of(len(book))
+    windows, spans = _Pool(book, setting, watch.floors, unmeasured), spans_of(len(book))
     found = windows.measure(spans)
     heights = found.material * np.abs(found.z) / setting.bars
     highest, most_rows = heights.max(axis=0).tolist(), found.rows[-1].tolist()

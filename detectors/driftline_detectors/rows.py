@@ -94,6 +94,10 @@ class Rows:
     features: dict[str, Feature] = field(default_factory=dict)
     embedding: NDArray[np.float32] | None = None
     """NaN for a row that has none."""
+    reused: Flags | None = None
+    """Whether its label came when an earlier prediction had the same id."""
+    ambiguous: Flags | None = None
+    """Whether, besides, one of those has no label, so that this one may be meant for it."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -107,6 +111,8 @@ class Rows:
             {name: values[which] for name, values in self.proba.items()},
             {name: feature[which] for name, feature in self.features.items()},
             None if self.embedding is None else self.embedding[which],
+            None if self.reused is None else self.reused[which],
+            None if self.ambiguous is None else self.ambiguous[which],
         )
 
     def embedded(self, embedding: NDArray[np.float32] | None) -> "Rows":

@@ -53,6 +53,8 @@ def summarise_labels(
     labelled = rows.labelled
     rows, groups = rows[labelled], Groups(groups.codes[labelled], groups.size)
     sums: dict[Column, Floats] = {("labelled",): groups.count()}
+    if rows.reused is not None and rows.reused.any():
+        sums |= {("reused",): groups.count(rows.reused), ("ambiguous",): groups.count(rows.ambiguous)}
     predicted, label = rows.prediction, rows.label
     if not isinstance(predicted, Words) or not isinstance(label, Words):
         error = np.clip(np.asarray(predicted), -_HUGE, _HUGE) - np.clip(np.asarray(label), -_HUGE, _HUGE)

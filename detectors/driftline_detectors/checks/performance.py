@@ -5,8 +5,9 @@ decisions, so each class's recall and precision, and log loss, are watched besid
 for accuracy when that fell too. Blind to harm among rows that never get a label.
 """
 
+from driftline_detectors.label_problems import label_problem
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import number, percent
+from driftline_detectors.words import figures, percent, percents
 
 MIN_EFFECT = 0.04  # 83% accuracy becoming 81.5%
 MIN_CLASS_EFFECT = 0.2  # 70% recall becoming 60%
@@ -43,10 +44,12 @@ def describe(seen: Evidence) -> str:
     name = {"mae": "the mean absolute error", "log_loss": "log loss"}.get(metric, metric)
     if seen.signal.sum[0] == "hit":
         name += f" of class {seen.signal.sum[1]}"
-    spell = number if seen.signal.squares else percent
+    elif label_problem(seen.sums):
+        name += " among the decisions that get labels"
+    before, after = (figures if seen.signal.squares else percents)(seen.expected, seen.observed)
     coverage = percent(min(1, seen.total("labelled") / max(seen.total("rows"), 1)))
     extent = f"{seen.extent('labelled row')[:-1]}; {coverage} of predictions have a label)"
-    return f"{name} {seen.verb} from {spell(seen.expected)} to {spell(seen.observed)} {extent}"
+    return f"{name} {seen.verb} from {before} to {after} {extent}"
 
 
 CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs labels")

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from driftline_detectors.finding import Status
+from driftline_detectors.label_problems import LabelProblem, UsualLabels
 from driftline_detectors.learned.diagnosis import Errors
 from driftline_detectors.learned.estimates import Trust
 from driftline_detectors.versions import Verdict
@@ -54,6 +55,9 @@ class SourceStatus:
     features: dict[str, str] = field(default_factory=dict)
     references: list[ReferenceStatus] = field(default_factory=list)
     labels_mature_after: int | None = None
+    usual_labels: UsualLabels = field(default_factory=UsualLabels)
+    label_problem: LabelProblem | None = None
+    """Why its labels cannot measure quality."""
     versions: VersionVerdict | None = None
     """How the newest version compares, while more than one has served lately."""
     estimate: Trust | None = None

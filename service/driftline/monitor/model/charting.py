@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from driftline.config.watched import ESTIMATED_SERIES, SERIES
 from driftline.monitor.disclosure import note_shared
 from driftline.monitor.model.judging import Judge
-from driftline.monitor.model.lane import Lane, rows_of, slice_columns, whole
+from driftline.monitor.model.lane import Lane, label_problem_of, rows_of, slice_columns, whole
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.summarising import Summariser, books_of
 from driftline.monitor.series import amend, counts_of, figures_of, part_of, series_key, times_of, without_counts
@@ -17,8 +18,9 @@ from driftline.store.state.timelines import Points
 from driftline.times import SECOND
 from driftline_detectors.baseline import Half
 from driftline_detectors.book import Book, Groups
-from driftline_detectors.figures import Figures
+from driftline_detectors.figures import ROW_SERIES, Figures
 from driftline_detectors.finding import Floats
+from driftline_detectors.label_problems import LabelProblem
 from driftline_detectors.quality import roc_auc
 from driftline_detectors.signals import Signal
 from driftline_detectors.summaries import Layout, summarise_labels
@@ -92,6 +94,7 @@ class Charter:
                 points = self._of_labels(
                     rows_of(table, lane, lanes) if lane.slice else table, totals[lane.slice_name], lane
                 )
+                points = _measurable(points, lane.label_problem or label_problem_of(lanes))
                 with context.state.write() as state:
                     state.points.put(
                         context.source, part_of("labels", lane.slice_name), {t: points.get(t, {}) for t in some}
@@ -134,6 +137,22 @@ class Charter:
                 band = np.array([low[:, at], high[:, at], expected[:, at], np.full(len(book), norm.level[at])])
                 series[key] = np.vstack([series[key], band])
         return series
+
+
+def _measurable(points: dict[int, Points], problem: LabelProblem | None) -> dict[int, Points]:
+    return {
+        time: own if problem is None or time < problem.since * SECOND else measurable(own, problem)
+        for time, own in points.items()
+    }
+
+
+def measurable(figures: Points, problem: LabelProblem) -> Points:
+    """Without the series that labels with this problem cannot measure."""
+    hidden = {
+        name for name in SERIES if name not in ("volume", *ROW_SERIES, *ESTIMATED_SERIES) and not problem.allows(name)
+    }
+    # A key is the series' name, perhaps with a prefix before a colon and a subject after a slash.
+    return {key: point for key, point in figures.items() if key.partition("/")[0].rpartition(":")[2] not in hidden}
 
 
 def _views(lanes: list[Lane], books: list[Book]) -> Iterator[tuple[str | None, Book, Lane]]:

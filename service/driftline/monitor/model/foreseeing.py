@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from driftline.config.watched import ESTIMATED_SERIES
-from driftline.monitor.model.judging import Judge, mature
+from driftline.monitor.model.judging import Judge
 from driftline.monitor.model.lane import Lane
 from driftline.monitor.model.studying import CHECKS_OF, Studying
 from driftline.monitor.model.summarising import Summary
@@ -49,7 +49,7 @@ class Foresight:
 
     def _estimate(self, lane: Lane, estimator: Estimator, start: int, window: Summary, frontier: float) -> None:
         # A window's own labels are left out, so that its estimate can be held against them.
-        ripe = mature(lane.labelled, frontier)
+        ripe = lane.usable_labels(frontier)
         lane.calibration = known = calibrate(ripe.lines(ripe.times < start / SECOND), estimator)
         lane.trust = trust(lane.recent, estimator, known)
         self._estimates[start].append((window.rows["rows"].sum(), estimate(window.rows, estimator, known)))

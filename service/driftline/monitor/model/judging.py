@@ -1,7 +1,7 @@
 """Runs the checks of one window against each lane's baseline."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from driftline_detectors.book import Book
 from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.clocks import stillness
 from driftline_detectors.finding import Finding
-from driftline_detectors.norm import MIN_ROWS, topic_key
+from driftline_detectors.label_problems import label_problem, recall_is_skewed, updated
+from driftline_detectors.labels import shares_of
+from driftline_detectors.norm import topic_key
 from driftline_detectors.novel_class import judge_novelty
 from driftline_detectors.pooling import POOL, Setting, judge_pool
 from driftline_detectors.signals import PooledCheck
@@ -54,11 +56,14 @@ class Judge:
     def labels(self, lane: Lane, changes: Book, frontier: float) -> None:
         """`frontier` is the start of the newest window whose labels are a fair sample."""
         lane.labelled = Book.total([lane.labelled, changes])
-        ripe = mature(lane.labelled, frontier)
+        ripe = lane.mature_labels(frontier)
         oldest = ripe.times[0] if len(ripe) >= POOL else -np.inf
         lane.labelled = lane.labelled.lines(lane.labelled.times >= oldest).lines(slice(-_MOST_AWAITING_LABELS, None))
+        _note_label_problem(lane, ripe, frontier)
         if lane.labels:
-            self.compare(lane, lane.labels, ripe, "labels")
+            usable = lane.usable_labels(frontier)
+            # The baseline allows for which decisions get labels, except in shares of one outcome's rows.
+            self.compare(lane, lane.labels, usable, "labels", unmeasured=("label",) if recall_is_skewed(usable) else ())
         if lane.labels or (lane.rows and not lane.learning.reference):
             self._novelty(lane, lane.labelled, "label")
 
@@ -77,9 +82,10 @@ class Judge:
         side: str,
         muted: Collection[str] = (),
         checks: Mapping[str, PooledCheck] = POOLED_CHECKS,
+        unmeasured: Collection[str] = (),
     ) -> None:
         with self.context.guard(*dict.fromkeys(check for check, _ in half.norm.arrays.topics)):
-            rows = judge_pool(lane.watch, book, self.setting(lane, half, checks), self.context.guard, muted)
+            rows = judge_pool(lane.watch, book, self.setting(lane, half, checks), self.context.guard, muted, unmeasured)
             lane.evidence |= {f"{check}/{side}": count for check, count in rows.items()}
 
     def _novelty(self, lane: Lane, book: Book, kind: str) -> None:
@@ -103,8 +109,13 @@ def _following_the_clock(lane: Lane, half: Half) -> list[str]:
     return muted
 
 
-def mature(labelled: Book, frontier: float) -> Book:
-    """The newest windows whose labels can be judged: those old enough, and those that have them all."""
-    counts = labelled["labelled"]
-    complete = (counts >= labelled["rows"]) & (counts >= MIN_ROWS)
-    return labelled.lines(np.flatnonzero((counts > 0) & (complete | (labelled.times <= frontier)))[-POOL:])
+def _note_label_problem(lane: Lane, mature: Book, frontier: float) -> None:
+    """Until it is known when labels mature, all of them are looked at, so that the first figures are not wrong."""
+    book = lane.labelled if frontier == -np.inf or not len(mature) else mature
+    usual = replace(lane.usual_labels, shares=shares_of(lane.labels.sums)) if lane.labels else lane.usual_labels
+    problem, before = label_problem(book, usual), lane.label_problem
+    if problem and before and problem.comparable == before.comparable:
+        problem = replace(problem, since=min(problem.since, before.since))
+    lane.label_problem, lane.usual_labels = problem, updated(usual, book, problem)
+    if problem and not problem.comparable and len(mature):
+        lane.unusable_until = max(lane.unusable_until, float(mature.times[-1]))

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from driftline.episodes import Key
-from driftline.monitor.model.judging import mature
+from driftline.monitor.model.lane import Lane
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.summarising import Summariser, Summary
 from driftline.monitor.series import times_of
 from driftline.times import DAY, FOREVER, SECOND
 from driftline_detectors.book import Book
+from driftline_detectors.label_problems import LabelProblem
 from driftline_detectors.labels import judge_label_flow, maturity, note_labels, shares_of
 from driftline_detectors.pooling import POOL, Trouble
 
@@ -69,7 +70,7 @@ class Labelling:
             len(labels)
             and len(known) >= POOL
             and labels.times[0] < known.times[0]
-            and len(mature(known, frontier)) >= POOL
+            and len(memory.lanes[place].mature_labels(frontier)) >= POOL
         ):
             labels = labels.lines(labels.times >= known.times[0])  # No check looks back further.
         first = np.setdiff1d(times_of(labels), times_of(known)).tolist()
@@ -78,6 +79,12 @@ class Labelling:
             for time, summaries in self.summariser.at(unread[start : start + 16], memory.lanes).items():
                 self._row_counts[time] = [summary.rows.only(_ROW_COUNTS) for summary in summaries]
         return Book.total([labels, *(self._row_counts[time][place] for time in first if time in self._row_counts)])
+
+    def note_problem(self, lane: Lane, before: LabelProblem | None) -> None:
+        """Outdates the series of recent windows when their labels turn out to measure more, or less, than thought."""
+        after = lane.label_problem
+        if (before and before.comparable) != (after and after.comparable):
+            self.changed.update(times_of(lane.labelled).tolist())
 
     def accept(self, memory: ModelMemory, others: Collection[Key]) -> None:
         """Labels that have stopped are no longer expected, unless their alert is among the `others` that go on."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,9 +12,11 @@ from driftline.monitor.status import ReferenceStatus
 from driftline_detectors.baseline import Half
 from driftline_detectors.book import Book
 from driftline_detectors.finding import Finding
+from driftline_detectors.label_problems import LabelProblem, UsualLabels
 from driftline_detectors.learned.clusters import Sightings
 from driftline_detectors.learned.estimates import Calibration, Trust
-from driftline_detectors.pooling import Watch
+from driftline_detectors.norm import MIN_ROWS
+from driftline_detectors.pooling import POOL, Watch
 from driftline_detectors.seasonal import SeasonalState
 from driftline_detectors.summaries import Layout
 
@@ -76,6 +79,10 @@ class Lane:
     recent: Book = field(default_factory=Book)
     labelled: Book = field(default_factory=Book)
     """Labels by the window of their prediction, as known so far."""
+    usual_labels: UsualLabels = field(default_factory=UsualLabels)
+    label_problem: LabelProblem | None = None
+    unusable_until: float = -math.inf
+    """The labels of windows up to this one could not measure quality, and are never judged."""
     watch: Watch = field(default_factory=Watch)
     evidence: dict[str, float] = field(default_factory=dict)
     """The most rows that each check could last draw on."""
@@ -101,6 +108,17 @@ class Lane:
     def alert_labels(self) -> dict[str, str | None]:
         return {"version": self.version, "slice": self.slice_name}
 
+    def mature_labels(self, frontier: float) -> Book:
+        """The newest windows whose labels are all in: those that start by `frontier`, and those that have them all."""
+        counts = self.labelled["labelled"]
+        complete = (counts >= self.labelled["rows"]) & (counts >= MIN_ROWS)
+        mature = (counts > 0) & (complete | (self.labelled.times <= frontier))
+        return self.labelled.lines(np.flatnonzero(mature)[-POOL:])
+
+    def usable_labels(self, frontier: float) -> Book:
+        mature = self.mature_labels(frontier)
+        return mature.lines(mature.times > self.unusable_until)
+
     def sliced(self, table: pa.Table | None) -> pa.Table | None:
         return table if table is None or self.slice is None else table.filter(meets(table, self.slice[1]))
 
@@ -117,6 +135,11 @@ def rows_of(table: pa.Table, lane: Lane, lanes: list[Lane]) -> pa.Table:
 def whole(lanes: list[Lane]) -> list[Lane]:
     """The lanes that share out all rows between them. They come first."""
     return [lane for lane in lanes if lane.slice is None]
+
+
+def label_problem_of(lanes: list[Lane]) -> LabelProblem | None:
+    """Why the labels cannot measure the whole model, going by the versions that still serve."""
+    return next((lane.label_problem for lane in whole(lanes) if lane.label_problem and not lane.retired), None)
 
 
 def slice_columns(lanes: list[Lane]) -> list[str]:

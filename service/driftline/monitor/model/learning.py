@@ -16,13 +16,15 @@ from driftline.monitor.walk import Choice
 from driftline.store.events import EventStore, Span, StoredReference
 from driftline.times import DAY, FOREVER, SECOND
 from driftline_detectors.baseline import Choices, Half, fit_labels, fit_rows, layout_of
-from driftline_detectors.book import Book
+from driftline_detectors.book import Book, Groups
+from driftline_detectors.label_problems import label_problem
 from driftline_detectors.learned.atlas import Atlas
 from driftline_detectors.learned.clusters import TOPIC as UNNAMED_CLASS
 from driftline_detectors.learned.estimator import Estimator
 from driftline_detectors.learned.surrogate import Surrogate
 from driftline_detectors.norm import MIN_ROWS, Troubles, topic_key
 from driftline_detectors.rows import Rows
+from driftline_detectors.summaries import Layout, summarise_labels, summarise_rows
 
 FULL_DAYS = 14
 FEWEST_ROWS = 100
@@ -114,6 +116,7 @@ class Learner:
     def _with_baseline(self, lane: Lane) -> Lane:
         if not (material := self._fixed_material(lane)):
             return replace(lane, learning=Learning(reference=True, labels=True))
+        material = self._without_unusable_labels(material)
         rows, total = material.rows, len(material.rows) if lane.slice else self._loaded[lane.version][1]
         ranged = lane.version is None and isinstance(self.references.default, tuple)
         status = ReferenceStatus(lane.version, "range" if ranged else "uploaded", total, *_extent(rows))
@@ -125,6 +128,15 @@ class Learner:
         for kind in (Estimator, Surrogate, Atlas):
             self.studying.train(lane, kind, material)
         return lane
+
+    def _without_unusable_labels(self, material: Material) -> Material:
+        """A reference in which only one outcome has labels teaches nothing about quality."""
+        outputs, everything = replace(material.rows, features={}), Groups.one(len(material.rows))
+        sums = summarise_rows(outputs, everything, Layout(), self.choices.calendar.zone)
+        sums |= summarise_labels(outputs, everything, self.choices.target, Layout())
+        if not (problem := label_problem(Book.of(np.zeros(1), sums))) or problem.comparable:
+            return material
+        return replace(material, rows=self.reader.rows(material.table.drop_columns("label")))
 
     def note(self, lane: Lane, start: int, rows: float) -> None:
         """Learning starts with the first real traffic: test rows and wrong clocks, far before it, are left out."""
@@ -159,9 +171,10 @@ class Learner:
                     self._learn_reference(lane, live, troubles, now, age)
         if learning.labels and mature is not None and lane.rows and len(lane.labelled):
             end = now - round(mature * SECOND)
-            live = self._live(lane, lanes, (max(learning.origin, end - _LONGEST), end), now)
+            start = round(max(learning.origin, end - _LONGEST, (lane.unusable_until + self.choices.window) * SECOND))
+            live = self._live(lane, lanes, (start, end), now) if start < end else None
             if live and (rows := live.rows).labelled.sum() >= FEWEST_ROWS:
-                lane.learned_from.append((max(learning.origin, end - _LONGEST), now))
+                lane.learned_from.append((start, now))
                 classes = layout_of(replace(rows, features={}), self.choices).classes
                 wider = replace(lane.layout, classes=list(dict.fromkeys(lane.layout.classes + classes)))
                 half = fit_labels(rows, wider, self.choices, troubles)

@@ -12,10 +12,10 @@ from driftline.config import ModelConfig
 from driftline.rows import NUMBER, PROBA, TEXT
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span, StoredReference
-from driftline.times import FOREVER, SECOND
+from driftline.times import FOREVER, SECOND, micros
 from driftline_detectors.book import Column, Groups
 from driftline_detectors.fairness import count_groups
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.learned.inputs import Matrix
 from driftline_detectors.rows import Feature, Rows, Words
 from driftline_detectors.target import Target, infer_target
@@ -147,7 +147,17 @@ class Reader:
             score,
             proba,
             {name: found for name in features if (found := _feature(columns, name))},
+            None,
+            *self._shared_ids(columns),
         )
+
+    def _shared_ids(self, columns: Mapping[str, pa.ChunkedArray]) -> tuple[Flags, Flags] | tuple[None, None]:
+        """`Rows.reused` and `Rows.ambiguous`. A prediction older than `labels_mature_after` awaits no label."""
+        if "rival_age" not in columns:
+            return None, None
+        patience = self.settings.labels_mature_after
+        reused = _floats(columns["rival_age"]) <= (np.inf if patience is None else micros(patience))
+        return reused, reused & columns["rival_open"].fill_null(False).to_numpy()
 
     def mapped(self, name: str) -> str:
         return _mapped(name, self.settings, self.target.booleans_as_numbers)

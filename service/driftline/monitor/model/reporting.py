@@ -3,7 +3,7 @@
 import math
 
 from driftline.config import CHECKS
-from driftline.monitor.model.lane import Lane, whole
+from driftline.monitor.model.lane import Lane, label_problem_of, whole
 from driftline.monitor.model.learning import FEWEST_ROWS, FULL_DAYS
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.studying import Studying
@@ -40,6 +40,11 @@ def report(
         unclear = Finding("unknown", "it is unclear which class is the positive one; set positive_class")
         only_scores = not lane.recent["classified"].any()
         quiet |= dict.fromkeys(("class_imbalance", *_NEED_LABELS) if only_scores else ("prediction_bias",), unclear)
+    if problem := label_problem_of(memory.lanes):
+        for check in _NEED_LABELS:
+            watched = problem.comparable and quiet[check].status == "ok"
+            aside = "; the rows that have labels are as in the reference" if watched else ""
+            quiet[check] = Finding("unknown", problem.reason + aside)
     if mismatch := _mismatch(lane, target):
         quiet |= dict.fromkeys((*_NEED_LABELS, "estimated_performance"), Finding("unknown", mismatch))
     if empty := [
@@ -55,6 +60,8 @@ def report(
         },
         references=[lane.reference for lane in whole(memory.lanes)],
         labels_mature_after=None if memory.mature_after is None else round(memory.mature_after * SECOND),
+        usual_labels=lane.usual_labels,
+        label_problem=problem,
         estimate=lane.trust,
         errors=errors_of(lane.recent, estimator, lane.calibration) if estimator else None,
         surrogate=study.key if (study := lane.studies.get(Surrogate.__name__)) else None,

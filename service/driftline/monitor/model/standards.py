@@ -7,8 +7,7 @@ import numpy as np
 
 from driftline.config import ModelConfig
 from driftline.config.watched import CLASS_SERIES, ESTIMATED_SERIES, FEATURE_SERIES, Limit
-from driftline.monitor.model.judging import mature
-from driftline.monitor.model.lane import Lane
+from driftline.monitor.model.lane import Lane, label_problem_of
 from driftline.monitor.walk import Context
 from driftline_detectors.baseline import Choices
 from driftline_detectors.book import Book
@@ -16,7 +15,7 @@ from driftline_detectors.fairness import FEWEST_ROWS, Standard, judge_fairness
 from driftline_detectors.figures import ROW_SERIES, Figures
 from driftline_detectors.finding import Finding, Labels, labels_of
 from driftline_detectors.limit import Bounds, judge_pooled_limit
-from driftline_detectors.pooling import Trouble, Watch, spans_of
+from driftline_detectors.pooling import POOL, Trouble, Watch, spans_of
 from driftline_detectors.words import counted
 
 # What a series' subject is, as a label of its alerts. Any other series' subject is a class.
@@ -36,13 +35,13 @@ class Standards:
         if favourable is None:
             return Finding("unknown", "it is unclear which class is the favourable one; set favorable_class")
         with self.context.guard("fairness"):
-            recent, labelled = _books(lanes)
+            recent, labelled = _books(lanes, frontier)
             reference = lanes[0].rows.sums if lanes[0].rows else Book()
             standard = Standard(favourable, reference, self.settings.zone, self.settings.check("fairness").tolerance)
             for column in self.settings.protected:
                 small[column] = judge_fairness(watch, recent, column, "selection", standard)
-                for rate in ("true_positive", "false_positive"):
-                    judge_fairness(watch, mature(labelled, frontier), column, rate, standard)
+                for rate in () if label_problem_of(lanes) else ("true_positive", "false_positive"):
+                    judge_fairness(watch, labelled, column, rate, standard)
         if unjudged := [column for column, groups in small.items() if groups is None]:
             return Finding("unknown", f"needs two groups of {FEWEST_ROWS} rows in {', '.join(unjudged)}")
         count = sum(len(groups or ()) for groups in small.values())
@@ -57,14 +56,19 @@ class Standards:
             return None
         answers = []
         with self.context.guard("limit"):
-            recent, labelled = _books(lanes)
+            (recent, labelled), problem = _books(lanes, frontier), label_problem_of(lanes)
             watched: dict[tuple[str, str | None], dict[Bounds, Book]] = {}
             for limit in limits:
-                book = recent if limit.series in (*ROW_SERIES, *ESTIMATED_SERIES) else mature(labelled, frontier)
+                book = recent if limit.series in (*ROW_SERIES, *ESTIMATED_SERIES) else labelled
+                if book is labelled and problem and not problem.allows(limit.series):
+                    answers.append(Finding("unknown", f"{limit.series} cannot be measured: {problem.reason}"))
+                    continue
                 if limit.series == "label_coverage":
-                    book = Book.total([recent.only(["rows"]), labelled.only(["labelled"])])
+                    book = Book.total([recent.only(["rows"]), *(lane.labelled.only(["labelled"]) for lane in lanes)])
                     book = book.lines((book.times <= settled) & (book["rows"] > 0))
-                for subject in self._subjects(limit, book, lanes[0]):
+                if not (subjects := self._subjects(limit, book, lanes[0])):
+                    answers.append(Finding("unknown", f"{limit.series} has no rows yet"))
+                for subject in subjects:
                     name, tolerance = limit.series + (f" of {subject}" if subject else ""), check.tolerance
                     watched.setdefault((limit.series, subject), {})[Bounds(name, limit.min, limit.max, tolerance)] = (
                         book
@@ -94,7 +98,8 @@ class Standards:
         name, topic = bounds.name, f"limit/{series}/{labels}"
         book = book.lines(book.times >= watch.floors.get(topic, -np.inf))
         if not len(book):
-            return Finding("unknown", f"{name} has no rows yet")
+            wanted = "rows" if series in (*ROW_SERIES, *ESTIMATED_SERIES) else "mature labels"
+            return Finding("unknown", f"{name} needs {wanted}, and has none")
         if series in FEATURE_SERIES and subject not in {*self.features, *lane.layout.shapes}:
             return Finding("unknown", f"a limit names the feature {subject}, which this model has never had")
         spans = spans_of(len(book))
@@ -112,5 +117,7 @@ class Standards:
         return found
 
 
-def _books(lanes: list[Lane]) -> tuple[Book, Book]:
-    return Book.total(lane.recent for lane in lanes), Book.total(lane.labelled for lane in lanes)
+def _books(lanes: list[Lane], frontier: float) -> tuple[Book, Book]:
+    """The newest windows of rows, and of labels that can be judged."""
+    labelled = Book.total(lane.usable_labels(frontier) for lane in lanes)
+    return Book.total(lane.recent for lane in lanes), labelled.lines(slice(-POOL, None))

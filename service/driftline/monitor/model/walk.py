@@ -13,11 +13,11 @@ from driftline.monitor.explaining import explain_until
 from driftline.monitor.gaps import joined
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.causes import Explainer
-from driftline.monitor.model.charting import Charter
+from driftline.monitor.model.charting import Charter, measurable
 from driftline.monitor.model.foreseeing import Foresight
 from driftline.monitor.model.judging import Judge
 from driftline.monitor.model.labelling import Labelling
-from driftline.monitor.model.lane import whole
+from driftline.monitor.model.lane import label_problem_of, whole
 from driftline.monitor.model.learning import Learner, References, settle, still_needed
 from driftline.monitor.model.memory import ModelMemory
 from driftline.monitor.model.new_normal import mute_symptoms, relearn
@@ -34,6 +34,7 @@ from driftline.monitor.status import SourceStatus
 from driftline.monitor.versions import newest_verdict
 from driftline.monitor.walk import ACCEPTED, Acceptance, Context, Walk
 from driftline.store.events import FIRST_ROWS, Span
+from driftline.store.state.timelines import Points
 from driftline.times import DAY, FOREVER, SECOND, micros
 from driftline_detectors.baseline import Choices
 from driftline_detectors.book import Book
@@ -176,9 +177,11 @@ class ModelWalk(Walk[ModelMemory]):
                 self.learner.note(lane, start, made[place])
                 self.judge.rows(lane, summary.rows)
             if len(summary.labels) or (memory.mature_after and len(lane.labelled)):
+                problem = lane.label_problem
                 self.judge.labels(
                     lane, self.labelling.with_row_counts(memory, place, summary.labels, frontier), frontier
                 )
+                self.labelling.note_problem(lane, problem)
             self.foresight.step(lane, start, summary, frontier)
             mute_symptoms(lane)
             if any(made) and not made[place] and not lane.slice:
@@ -261,6 +264,10 @@ class ModelWalk(Walk[ModelMemory]):
             return episode
         causes, examples = self.explainer.explain(episode, self.memory.lanes, until)
         return replace(episode, causes=causes, examples=examples, explained_until=until)
+
+    def newest_figures(self, before: Points) -> Points:
+        figures, problem = super().newest_figures(before), label_problem_of(self.memory.lanes)
+        return measurable(figures, problem) if problem else figures
 
     def status(self) -> SourceStatus:
         memory, position = self.memory, self.context.progress.position

@@ -18,6 +18,8 @@ def label_history(labels: pa.Table, made: pa.Table, upto: int, columns: list[str
 
     Both tables hold all rows of their ids; those after `upto` are passed over. A row has the prediction's `columns`,
     the `label`, when it became `known`, the label that it replaced (`previous`), and when it was `replaced` in turn.
+    If an earlier prediction had the same id, `rival_age` is how old that was when the label came, and `rival_open`
+    says whether any earlier one has no label. Both are null where the label is stamped with its prediction's time.
     """
     labels = labels.filter(_numbers(labels, "seq") <= upto)
     made = made.filter(pc.is_in(made["id"], labels["id"].combine_chunks()).to_numpy() & (_numbers(made, "seq") <= upto))
@@ -42,15 +44,14 @@ def label_history(labels: pa.Table, made: pa.Table, upto: int, columns: list[str
     known = times[np.maximum.accumulate(row * len(times) + ranks) - row * len(times)]
     first, last = np.diff(row, prepend=-1) != 0, np.diff(row, append=-1) != 0
     previous = words.take(pa.array(np.arange(len(row)) - 1, mask=first))
-    return _with(
-        made.select(columns).take(row), words, pa.array(known), previous, pa.array(np.roll(known, -1), mask=last)
-    )
+    steps = words, pa.array(known), previous, pa.array(np.roll(known, -1), mask=last)
+    return _with(made.select(columns).take(row), *steps, *_rivals(made, row, time[order]))
 
 
 def own_history(made: pa.Table, columns: list[str]) -> pa.Table:
     """The same, for predictions whose only label is the one that they came with."""
     nothing = pa.nulls(len(made), pa.string()), pa.nulls(len(made), pa.int64())
-    return _with(made.select(columns), made["label"], made["timestamp"], *nothing)
+    return _with(made.select(columns), made["label"], made["timestamp"], *nothing, *_no_rivals(len(made)))
 
 
 def standing(history: pa.Table, time: int) -> pa.Table:
@@ -69,23 +70,48 @@ def differences(old: pa.Table, new: pa.Table) -> pa.Table:
 
 def owners(labels: pa.Table, given_at: Numbers, made: pa.Table) -> tuple[Numbers, Numbers]:
     """Pairs of a label and its prediction: in each version, the latest up to the label's time, or else the first."""
-    ids = made["id"].combine_chunks().dictionary_encode()
-    versions = made["version"].combine_chunks().dictionary_encode("encode")
-    width = max(len(versions.dictionary), 1)
-    lanes, lane = np.unique(_codes(ids.indices) * width + _codes(versions.indices), return_inverse=True)
+    ids, width, pairs = _id_and_version(made)
+    lanes, lane = np.unique(pairs, return_inverse=True)
     times, ranks = np.unique(np.append(_numbers(made, "timestamp"), given_at), return_inverse=True)
     places = lane * len(times) + ranks[: len(made)]
     order = np.lexsort((_numbers(made, "seq"), places))
 
-    of_label = _codes(pc.index_in(labels["id"], ids.dictionary).fill_null(-1))
+    of_label = _codes(pc.index_in(labels["id"], ids).fill_null(-1))
     starts, ends = (np.searchsorted(lanes // width, of_label, side) for side in ("left", "right"))
     label, lane = np.repeat(np.arange(len(labels)), ends - starts), ranges(starts, ends - starts)
     latest = np.searchsorted(places[order], lane * len(times) + ranks[len(made) :][label], "right") - 1
     return label, order[np.maximum(latest, np.searchsorted(places[order], lane * len(times)))]
 
 
+def _id_and_version(made: pa.Table) -> tuple[pa.Array, int, Numbers]:
+    """The distinct ids, how many versions there are, and a number for each row's pair of them."""
+    ids = made["id"].combine_chunks().dictionary_encode()
+    versions = made["version"].combine_chunks().dictionary_encode("encode")
+    width = max(len(versions.dictionary), 1)
+    return ids.dictionary, width, _codes(ids.indices) * width + _codes(versions.indices)
+
+
+def _rivals(made: pa.Table, row: Numbers, given_at: Numbers) -> tuple[pa.Array, pa.Array]:
+    """`rival_age` and `rival_open`, for the labels given to these rows at these times."""
+    ids, _, pairs = _id_and_version(made)
+    if len(ids) == len(made):
+        return _no_rivals(len(row))
+    made_at = _numbers(made, "timestamp")
+    order = np.lexsort((_numbers(made, "seq"), made_at, pairs))
+    place, first = np.argsort(order)[row], np.searchsorted(pairs[order], pairs[row])
+    unlabelled = np.r_[0, np.cumsum(np.bincount(row, minlength=len(made))[order] == 0)]
+    age = given_at - made_at[order[place - 1]]
+    settled = (place == first) | ((given_at == made_at[row]) & (age > 0)) | made["label"].is_valid().to_numpy()[row]
+    return pa.array(age, mask=settled), pa.array(unlabelled[place] > unlabelled[first], mask=settled)
+
+
+def _no_rivals(rows: int) -> tuple[pa.Array, pa.Array]:
+    return pa.nulls(rows, pa.int64()), pa.nulls(rows, pa.bool_())
+
+
 def _with(rows: pa.Table, *steps: Any) -> pa.Table:
-    return pa.table([*rows.columns, *steps], [*rows.column_names, "label", "known", "previous", "replaced"])
+    names = ["label", "known", "previous", "replaced", "rival_age", "rival_open"]
+    return pa.table([*rows.columns, *steps], [*rows.column_names, *names])
 
 
 def _numbers(table: pa.Table, column: str) -> Numbers:

@@ -15,6 +15,7 @@ from driftline.times import FOREVER
 
 _IDS_AT_ONCE = 1 << 18
 _BATCH_CELLS = 3_000_000
+_IDS_TO_GAUGE_REUSE = 1000
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Labelling:
         """All labels and predictions of the ids that have both."""
         tables, matching, labelled = self.tables, self.database.matching, self.labelled_ids(ids)
         step = _BATCH_CELLS // (len(columns) + 24)
+        if len(labelled) > _IDS_TO_GAUGE_REUSE:  # An id that is scored every night has many rows.
+            some = labelled[:: len(labelled) // _IDS_TO_GAUGE_REUSE]
+            step = max(step * len(some) // max(len(self.database.find(tables.predictions, some)[1]), len(some)), 1)
         for start in range(0, len(labelled), step):
             hashes = labelled[start : start + step]
             made = matching(tables.predictions, [*PREDICTION_COLUMNS, *columns], hashes)

@@ -24,3 +24,4 @@ def upgrade() -> None:
         sa.Column("minute", sa.BigInteger, primary_key=True),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("answered", "unanswered")),
     )
+    op.add_column("requests", sa.Column("taken", sa.Text))
