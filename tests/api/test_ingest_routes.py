@@ -116,3 +116,13 @@ def test_names_may_hold_spaces_and_unicode_and_a_kpi_slashes(api):
     assert api.delete("/v1/kpis/EU/Umsatz €").status_code == 204
     assert api.get("/v1/kpis").json()["items"] == []
     assert api.post("/v1/models/a%1Bb/predictions", json=rows(1)).status_code == 400
+
+
+def test_another_models_reference_gets_409_unless_it_is_forced(api):
+    route = "/v1/models/lender/reference"
+    assert api.put(route, json=[{"prediction": n % 2, "age": n, "income": n} for n in range(50)]).status_code == 200
+    weather = [{"prediction": n + 0.5, "humidity": n} for n in range(50)]
+    refused = api.put(route, json=weather)
+    assert refused.status_code == 409
+    assert all(words in refused.json()["detail"] for words in ("'income'", "'humidity'", "numbers", "force=true"))
+    assert api.put(route, json=weather, params={"force": True}).json()["accepted"] == 50

@@ -9,6 +9,7 @@ from driftline.api import schemas
 from driftline.api.access import Caller, Labeller, Sender
 from driftline.api.inputs import bounded_body
 from driftline.api.intake import Intake, Upload
+from driftline.api.service import Running
 from driftline.ingest import MAX_BODY_BYTES, check_name
 from driftline.ingest.formats import ARROW, JSON, body_format
 from driftline.rows import Kind
@@ -63,17 +64,23 @@ async def add_labels(caller: Labeller, request: Request, model: str) -> Response
 async def upload_reference(
     caller: Sender,
     request: Request,
+    service: Running,
     model: str,
     upload: Annotated[str | None, Query(pattern=r"^[\w.-]{1,100}$", description="A fresh id for all parts.")] = None,
     part: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
     last: bool | None = None,
     version: Annotated[str | None, Query(description="The model version whose own reference this is.")] = None,
+    force: Annotated[bool, Query(description="Takes it even if it looks like another model's.")] = False,
 ) -> Response:
-    """Rows that show what normal is. They replace the old reference at once, when every part up to the `last` is in."""
+    """Rows that show what normal is. They replace the old reference at once, when every part up to the `last` is in.
+
+    409 if their features or outputs are plainly another model's; the old reference then stays.
+    """
     if upload is None and (part != 1 or last is False):
         raise HTTPException(422, "a reference in parts needs `upload`, an id that all of its parts share")
     version = check_name(version.strip(), "version") if version else None
-    piece = ReferencePart(upload or uuid.uuid4().hex, part, upload is None or bool(last), version)
+    last, class_map = upload is None or bool(last), service.core.settings(model).class_map
+    piece = ReferencePart(upload or uuid.uuid4().hex, part, last, version, checked=not force, class_map=class_map)
     return await _take(request, caller, "reference", model, piece)
 
 

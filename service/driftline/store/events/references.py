@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+import pyarrow as pa
+
+from driftline.sources import Source
+from driftline.store.events import reference_check
 from driftline.store.events.database import Database, Reader, Transaction
 from driftline.store.events.queries import ModelTables
 from driftline.store.events.writes import ReferencePart
@@ -28,6 +32,16 @@ def active(db: Reader, tables: ModelTables) -> dict[str, Active]:
     return {name: Active(upload, bool(by_column), at) for name, upload, by_column, at in db.ask(query, tables.id)}
 
 
+def check_part(database: Database, model: str, part: ReferencePart, rows: pa.Table) -> None:
+    if part.checked and rows and Source("model", model) in database.newest():
+        tables = database.tables(model)
+        reference_check.check_part(database, tables, part, rows, _uploads(database, tables))
+
+
+def _uploads(db: Reader, tables: ModelTables) -> list[str]:
+    return list(dict.fromkeys(entry.upload for entry in reversed(active(db, tables).values())))
+
+
 def add_part(database: Database, db: Transaction, tables: ModelTables, part: ReferencePart, now: int) -> None:
     values = tables.id, part.upload, part.number, part.last, now
     db.ask("INSERT INTO reference_parts (model, upload, part, is_last, arrived) VALUES (?, ?, ?, ?, ?)", *values)
@@ -36,6 +50,8 @@ def add_part(database: Database, db: Transaction, tables: ModelTables, part: Ref
         return
     rows = tables.reference.where(f"upload = {database.text(part.upload)}")
     if sizes := db.select(rows, ["version", "count(*)"], "GROUP BY version ORDER BY max(seq)"):
+        if part.checked and len(parts) > 1:
+            reference_check.check_upload(db, tables, part, rows, _uploads(db, tables))
         _activate(db, tables, part, dict(zip(*sizes.to_pydict().values(), strict=True)), now)
         _remove_unused(database, db, tables)
 

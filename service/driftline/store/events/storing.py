@@ -25,6 +25,9 @@ _OWN_FACTS: list[Fact] = ["label", "version"]
 
 
 def store(database: Database, writes: list[Write]) -> list[Receipt]:
+    for write in writes:
+        if write.model and write.part:
+            references.check_part(database, write.model, write.part, write.table)
     kept = [np.zeros(write.table.num_rows, bool) for write in writes]
     with database.writing(_needs(writes), kpis=any(write.model is None for write in writes)) as db:
         _check_kpis(database, writes)

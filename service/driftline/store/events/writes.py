@@ -1,6 +1,6 @@
 """What the event store is asked to write, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,10 @@ class ReferencePart:
     number: int = 1
     last: bool = True
     version: str | None = None
+    checked: bool = False
+    """Whether it is refused if it is plainly another model's."""
+    class_map: Mapping[str, str] = field(default_factory=dict)
+    """The model's setting, by which that check compares classes."""
 
 
 class Share(NamedTuple):
