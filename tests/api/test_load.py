@@ -62,7 +62,8 @@ def test_a_post_past_a_limit_does_not_fail_its_company(api):
 
 
 def test_overload_is_refused_while_probes_scrapes_and_small_posts_go_on(api, monkeypatch):
-    monkeypatch.setattr("driftline.api.admission.MOST_BYTES", 250_000)
+    monkeypatch.setattr("driftline.api.admission.MOST_BYTES", 400_000)
+    monkeypatch.setattr("driftline.api.admission.MODEST_BYTES", 0)
     body, route = json.dumps({"prediction": 1, "note": "x" * 99_000}).encode(), "/v1/models/flood/predictions"
 
     async def unmeasured():
