@@ -21,7 +21,7 @@ from driftline_detectors.version_metrics import Estimate
 from driftline_detectors.words import number
 
 FEWEST_OF_A_CLASS = 10
-"""A class is compared once each version has this many labelled rows of it, and so 20 in all."""
+"""A class is compared once each version has this many labelled rows of it."""
 _MAIN_CHANCE = 0.025  # Of a false verdict by the main metric.
 _VETO_CHANCE = 0.01  # The same for a veto. Three can err on one side and ROC AUC on both, which adds up to 0.025.
 _MIXTURE_ROWS = 100  # Makes the bound tightest at about a thousand labels.

@@ -127,3 +127,80 @@ def test_an_explanation_adds_up_to_the_decision_and_a_sample_can_be_asked_for_ag
     [item] = api.get("/v1/models/loans/explanations", params={"id": loans.basket.idxmax()}).json()["items"]
     first = item["contributions"][0]
     assert (first["feature"], first["value"], first["contribution"] > 2) == ("basket", loans.basket.max(), True)
+
+
+def answer(api, model, item, value, reviewer=None):
+    query = {"reviewer": reviewer} if reviewer else {}
+    sent = api.post(f"/v1/models/{model}/review", params=query, json={"items": [item | {"label": value}]})
+    return sent.raise_for_status().json()
+
+
+def answers(api, model, *fields, **query):
+    items = api.get(f"/v1/models/{model}/review/labels", params=query).raise_for_status().json()["items"]
+    return [tuple(item[field] for field in fields) for item in items]
+
+
+def test_people_get_different_rows_until_one_of_them_has_left(open_api, now):
+    api = open_api()
+    load(api, "shared", None, scored(orders(START, 2, 40)).head(50))
+
+    def ids(reviewer):
+        return {item["id"] for item in queue(api, "shared", reviewer=reviewer, limit=20)}
+
+    first, second, third = map(ids, "abc")
+    assert ([len(each) for each in (first, second, third)], len(first | second | third)) == ([20, 20, 10], 50)
+    assert api.get("/v1/models/shared/review?reviewer=d").json()["held_by_others"] == 50
+    assert ids("a") == first
+    api.service.core.clock = lambda: now + pd.Timedelta(minutes=20)
+    answer(api, "shared", {"id": min(second)}, 1, "b")
+    api.service.core.clock = lambda: now + pd.Timedelta(minutes=40)
+    assert len(taken_over := ids("d")) == 20
+    assert taken_over <= first | third
+
+
+@pytest.mark.parametrize("scored_again", [False, True])
+def test_every_answer_is_kept_and_most_peoples_label_measures_quality(api, scored_again):
+    model, times = f"votes-{scored_again}", [START, START + DAY][: 1 + scored_again]
+    load(api, model, None, pd.DataFrame({"id": "p", "timestamp": times, "prediction": "cat", "label": ""}))
+    row = {"id": "p", "timestamp": START.isoformat(), "reason": "random"}
+
+    def accuracy_after(reviewer, value):
+        answer(api, model, row, value, reviewer)
+        return api.get(f"/v1/models/{model}/summary").json()["metrics"]["accuracy"]
+
+    votes = [("a", "cat"), ("a", "cat"), ("b", "dog"), ("c", "cat"), ("b", "bird")]
+    assert [accuracy_after(*vote) for vote in votes] == [1, 1, 0, 1, 1]
+    assert answers(api, model, "reviewer", "label", "status", disputed=True) == [
+        ("a", "cat", "stands"),
+        ("b", "dog", "replaced"),
+        ("c", "cat", "agrees"),
+        ("b", "bird", "disagrees"),
+    ]
+    assert accuracy_after("b", "cat") == 1
+    assert answers(api, model, "label", disputed=True) == []
+    page = api.get(f"/v1/models/{model}/review/labels?newest_first=true&limit=1").json()
+    assert answers(api, model, "label", newest_first=True, cursor=page["next"], limit=2) == [("bird",), ("cat",)]
+    assert [item["prediction"] for item in queue(api, model, id="p")] == ["cat"] * len(times)
+
+
+def test_hard_rows_that_someone_else_held_still_count_in_the_random_draw(api):
+    rows = scored(orders(START, 4, 100)).head(200)
+    truth = load(api, "held", None, rows.assign(label=rows.prediction.mask((rows.score - 0.5).abs() < 0.1, 2)))
+    hard = queue(api, "held", strategy="margin", limit=int((truth.label == 2).sum()), reviewer="slow")
+    label(api, "held", queue(api, "held", strategy="random", limit=200), truth)
+    label(api, "held", hard, truth)
+    accuracy = api.get("/v1/models/held/summary").json()["metrics"]["accuracy"]
+    assert accuracy == pytest.approx(1 - len(hard) / 200, abs=0.015)
+
+
+def test_a_new_binary_model_has_both_classes_before_it_has_predicted_both(api):
+    api.post("/v1/models/new/predictions", json=[{"id": "a", "prediction": 0}]).raise_for_status()
+    found = api.get("/v1/models/new/review").json()
+    assert (found["task"], found["classes"]) == ("binary", ["0", "1"])
+
+
+def test_a_number_is_kept_as_it_was_sent_or_refused(api):
+    load(api, "amounts", None, pd.DataFrame({"id": ["a", "b"], "prediction": [1.5, 2.5], "label": 0}))
+    answer(api, "amounts", {"id": "a"}, 1234567.891)
+    assert api.post("/v1/models/amounts/review", json={"items": [{"id": "b", "label": "12,5"}]}).status_code == 422
+    assert answers(api, "amounts", "label") == [("1234567.891",)]

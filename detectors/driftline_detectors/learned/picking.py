@@ -3,7 +3,7 @@
 Uncertainty cannot find errors that the model is sure of. Outliers, clusters and the random share are there for those.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal, NamedTuple
@@ -71,12 +71,12 @@ class Candidates:
     space: Callable[[], tuple[Matrix, Matrix]]
     """Where the first so many of them lie, and the reference's rows. NaN for a row that has no place."""
 
-    def pick(self, strategy: Reason | Literal["blend"], most: int) -> list[Pick]:
-        """A blend takes turns, so that it holds the same mix wherever a reviewer stops."""
+    def pick(self, strategy: Reason | Literal["blend"], most: int, skip: Collection[int] = ()) -> list[Pick]:
+        """A blend takes turns, so that it holds the same mix wherever a reviewer stops. A second call is quick."""
         queues = {}
         for reason in _BLEND if strategy == "blend" else [strategy]:
             try:
-                queues[reason] = self._queue(reason) if self.size else iter(())
+                queues[reason] = (pick for pick in (self._queue(reason) if self.size else ()) if pick.row not in skip)
             except CannotPick:
                 if strategy != "blend":
                     raise
@@ -118,8 +118,13 @@ class Candidates:
         return (Pick(row, reason, float(values[row]), detail(row)) for row in _highest(values))
 
     @cached_property
+    def _space(self) -> tuple[Matrix, Matrix]:
+        """Apart from `_placed`, which is not cached when it raises."""
+        return self.space()
+
+    @cached_property
     def _placed(self) -> tuple[Ints, Matrix, Matrix]:
-        points, known = self.space()
+        points, known = self._space
         rows = np.flatnonzero(~np.isnan(points).any(axis=1) & bool(points.shape[1]))
         if len(rows) <= _NEIGHBOURS:
             raise CannotPick("needs several rows with features, embeddings or probabilities")
@@ -141,16 +146,25 @@ class Candidates:
         )
 
     def _newcomers(self) -> Iterator[Pick]:
-        (rows, points, _), (far, _) = self._placed, self._remoteness
-        share = far / np.maximum(far + _distances(points), 1e-12)
+        rows, (far, _) = self._placed[0], self._remoteness
+        share = far / np.maximum(far + self._from_neighbours, 1e-12)
         detail = "like other rows of today, and unlike the reference"
         return (Pick(int(rows[at]), "representative", float(share[at]), detail) for at in _highest(share))
 
-    def _clusters(self) -> Iterator[Pick]:
+    @cached_property
+    def _from_centres(self) -> Floats:
         from sklearn.cluster import KMeans
 
-        rows, points, _ = self._placed
-        away = KMeans(min(_CLUSTERS, len(np.unique(points, axis=0))), n_init=1, random_state=0).fit_transform(points)
+        points = self._placed[1]
+        clusters = KMeans(min(_CLUSTERS, len(np.unique(points, axis=0))), n_init=1, random_state=0)
+        return np.asarray(clusters.fit_transform(points), float)
+
+    @cached_property
+    def _from_neighbours(self) -> Floats:
+        return _distances(self._placed[1])
+
+    def _clusters(self) -> Iterator[Pick]:
+        rows, away = self._placed[0], self._from_centres
         cluster = away.argmin(axis=1)
         sizes = np.bincount(cluster)[cluster]
         return (

@@ -24,25 +24,45 @@ from driftline.api.inputs import (
     span_of,
 )
 from driftline.api.insight import Row, look_at
+from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
 from driftline.ingest import read_body
 from driftline.monitor.examples import nested
-from driftline.monitor.review import ReviewQueue, UnknownRows, Verdict
+from driftline.monitor.review import Answer, ReviewQueue, UnknownRows
 from driftline.sources import Source
+from driftline.store.state.reviews import Status
 from driftline.times import micros
 from driftline_detectors.learned.picking import CannotPick, Reason
+from driftline_detectors.target import Task
 
 router = APIRouter(prefix="/v1/models/{model}/review", tags=["Review"])
 
 _MOST = 1000
+_NAMED = {"reason": "chosen", "detail": "asked for by its id", "priority": None}
+
+Reviewer = Annotated[
+    str | None,
+    Query(
+        max_length=100,
+        pattern=r"^[^\x00-\x1f]*$",
+        description="Any name that tells apart people who share a token, or have none. Each gets different rows.",
+    ),
+]
 
 
 class Offered(Row):
     proba: dict[str, float]
     features: dict[str, float | str]
-    reason: Reason
+    reason: Reason | Literal["chosen"]
     detail: str
     priority: float | None = Field(description="From 0 to 1, by the measure that `reason` names.")
+
+
+class Queue(schemas.Page[Offered]):
+    task: Task | None = None
+    positive_class: str | None = None
+    classes: list[str] = Field([], description="Those known so far, from predictions, labels and reviews.")
+    held_by_others: int = Field(0, description="Unlabelled rows that are in other people's queues.")
 
 
 class Given(BaseModel):
@@ -70,28 +90,45 @@ class Reviewed(BaseModel):
     reason: str
     given_by: str | None
     given_at: schemas.Time
+    reviewer: str | None
+    status: Status = Field(description="One answer `stands` as its row's label. A person's older ones are `replaced`.")
+    disputed: bool = Field(description="Whether people disagree on this row.")
 
 
-@router.get("", response_model=schemas.Page[Offered])
+@router.get("", response_model=Queue, dependencies=[SAMPLES])
 def offer_rows(
-    _: Operator,
+    caller: Operator,
     service: Running,
     model: str,
     strategy: Literal["blend", Reason] = "blend",
     start: From = None,
     to: To = None,
     limit: Annotated[int, Query(ge=1, le=_MOST)] = 100,
+    reviewer: Reviewer = None,
+    id_: Annotated[str | None, Query(alias="id", description="Gives this id's rows instead, labelled or not.")] = None,
 ) -> Any:
-    """The unlabelled rows most worth a label; by default, among the newest 20,000. Label them to get the next."""
+    """The unlabelled rows most worth a label; by default, among the newest 20,000. Label them to get the next.
+
+    They are held for the caller for 30 minutes, in which other people are offered other rows.
+    """
     if not (look := look_at(service, model)):
         return {"items": [], "next": None}
-    queue = ReviewQueue(look, service.core.state, span_of(start, to, look.reader.settings.zone))
+    span, target = span_of(start, to, look.reader.settings.zone), look.reader.target
+    queue = ReviewQueue(look, service.core.state, span, (caller.name, reviewer or None), micros(service.core.clock()))
     try:
-        table, picks = queue.offer(strategy, limit)
+        offer = queue.reopen(id_, limit) if id_ else queue.offer(strategy, limit)
     except CannotPick as error:
         raise HTTPException(422, f"the strategy {strategy} {error}") from None
-    rows = zip(nested(table) if table else [], picks, strict=True)
-    return {"items": [row | pick._asdict() for row, pick in rows], "next": None}
+    rows = nested(offer.rows) if offer.rows else []
+    reasons = [_NAMED] * len(rows) if id_ else [pick._asdict() for pick in offer.picks]
+    return {
+        "items": [row | reason for row, reason in zip(rows, reasons, strict=True)],
+        "next": None,
+        "task": target.task,
+        "positive_class": target.positive,
+        "classes": offer.classes,
+        "held_by_others": offer.held_by_others,
+    }
 
 
 _BODY = {
@@ -103,9 +140,15 @@ _BODY = {
 
 @router.post("", response_model=Taken, openapi_extra=json_body(_BODY))
 def label_rows(
-    caller: Operator, service: Running, model: str, body: JsonObject, start: From = None, to: To = None
+    caller: Operator,
+    service: Running,
+    model: str,
+    body: JsonObject,
+    start: From = None,
+    to: To = None,
+    reviewer: Reviewer = None,
 ) -> Any:
-    """Send back the offered items, each with its `label`, and the same range."""
+    """Send back the offered items, each with its `label`, and the same range and `reviewer`. Every answer is kept."""
     items, now = Labels.model_validate(body).items, service.core.clock()
     if not (look := look_at(service, model)):
         raise HTTPException(422, "the model has no predictions")
@@ -116,15 +159,15 @@ def label_rows(
     if batch.table.num_rows < len(items):
         why = f"item {batch.errors[0].row}: {batch.errors[0].detail}" if batch.errors else "an item is empty"
         raise HTTPException(422, f"{why}; no label was kept")
-    verdicts = [
-        Verdict(
-            row["id"], instant(item.timestamp, settings.zone) if item.timestamp else None, row["label"], item.reason
-        )
+    answers = [
+        Answer(row["id"], instant(item.timestamp, settings.zone) if item.timestamp else None, row["label"], item.reason)
         for item, row in zip(items, batch.table.to_pylist(), strict=True)
     ]
-    queue = ReviewQueue(look, service.core.state, span_of(start, to, settings.zone))
+    queue = ReviewQueue(
+        look, service.core.state, span_of(start, to, settings.zone), (caller.name, reviewer or None), micros(now)
+    )
     try:
-        return {"accepted": len(items), "measured": queue.record(verdicts, caller.name, micros(now))}
+        return {"accepted": len(items), "measured": queue.record(answers)}
     except UnknownRows as error:
         raise HTTPException(422, str(error)) from None
 
@@ -138,10 +181,13 @@ def list_reviewed(
     to: To = None,
     limit: Limit = 100,
     cursor: Cursor = None,
+    newest_first: bool = False,
+    disputed: Annotated[bool | None, Query(description="Only rows on which people disagree, or only others.")] = None,
 ) -> Any:
-    """The labels given in review, in the order in which they were given."""
+    """Every answer given in review, in the order in which they were given."""
     source = service.existing(Source("model", model))
     span, after = span_of(start, to, service.core.settings(model).zone), place(cursor, tuple[Position, str, Position])
     with service.core.state.read() as state:
-        given = state.reviews.given(source, span, after, limit + 1)
-    return page(given, limit, lambda review: (review.given_at, review.id, review.timestamp), asdict)
+        given = state.reviews.answers(source, span, after, limit + 1, newest_first=newest_first, disputed=disputed)
+    shown = (asdict(review) | {"disputed": dissent} for review, dissent in given)
+    return page(shown, limit, lambda each: (each["given_at"], each["id"], each["timestamp"]), dict)

@@ -1,7 +1,9 @@
 """The review queue: which unlabelled rows are worth a label, and what becomes of the labels that are given."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -10,23 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftline.monitor.looking import Look
-from driftline.rows import LABEL
+from driftline.rows import LABEL, NUMBER, TEXT
 from driftline.store.events import Span, Write
 from driftline.store.state import StateStore
-from driftline.store.state.reviews import Review
-from driftline.times import FOREVER
+from driftline.store.state.reviews import Key, Person, Review, hash_of
+from driftline.times import FOREVER, MINUTE
 from driftline_detectors.baseline import Choices, layout_of
 from driftline_detectors.learned.atlas import MOST_ROWS, points_of
 from driftline_detectors.learned.inputs import Matrix, coordinates, inputs_of
 from driftline_detectors.learned.picking import Candidates, Pick, Reason
-from driftline_detectors.rows import Rows
+from driftline_detectors.rows import Rows, Words
 from driftline_detectors.summaries import probabilities
 
 MOST_CANDIDATES = 20_000
-_MOST_PLACED = 4000
-
-Key = tuple[str, int]
-"""A prediction's id and timestamp."""
+HELD_FOR = 30 * MINUTE
+"""How long after a person's last request the rows in their queue are kept from others."""
+_MOST_PLACED = 4000  # Distances are measured among so many rows, since their cost grows with the square.
+_MOST_CLASSES = 1000  # Bounds the answer for a model whose outputs are nearly all different.
 
 
 class UnknownRows(LookupError):
@@ -34,7 +36,7 @@ class UnknownRows(LookupError):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Answer:
     id: str
     timestamp: int | None
     label: str
@@ -42,74 +44,143 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Offer:
+    rows: pa.Table | None
+    picks: list[Pick]
+    """Why each row was picked."""
+    classes: list[str]
+    held_by_others: int = 0
+
+
+@dataclass(frozen=True)
 class ReviewQueue:
+    """As one person sees it, at one time."""
+
     look: Look
     state: StateStore
     span: Span
+    person: Person
+    now: int
 
-    def offer(self, strategy: Reason | Literal["blend"], most: int) -> tuple[pa.Table | None, list[Pick]]:
-        """The rows that were picked, and why."""
-        reader, table = self.look.reader, self._lottery()
-        if table is None:
-            return None, []
+    def offer(self, strategy: Reason | Literal["blend"], most: int) -> Offer:
+        """Picks rows, and holds them for this person, so that others are offered different ones."""
+        reader, source, table = self.look.reader, self.look.source, self._lottery()
         reviewed = self._reviewed()
+        classes = self._classes(table, reviewed.values())
+        if table is None:
+            return Offer(None, [], classes)
         table = table.filter(
             pc.and_(pc.is_null(table["label"]), pa.array([key not in reviewed for key in _keys(table)], "bool"))
         )
-        rows = reader.rows(table)
+        rows, ids = reader.rows(table), table["id"].to_pylist()
         chances = probabilities(rows, reader.target)
         if (positive := reader.target.positive) in chances:
             chances[reader.target.negative or f"not {positive}"] = 1 - chances[positive]
         protected = {
             name: rows.features[name].categories for name in reader.settings.protected if name in rows.features
         }
-        picks = Candidates(len(rows), chances, protected, partial(self._space, table)).pick(strategy, most)
-        return table.take(pa.array([pick.row for pick in picks], "int64")), picks
-
-    def record(self, verdicts: list[Verdict], by: str | None, now: int) -> int:
-        """Keeps them all. Those of a fair sample become labels too, and it says how many those were."""
-        reader, source = self.look.reader, self.look.source
-        made: dict[str, list[int]] = {}
-        for name, time in _keys(reader.events.rows_by_id(reader.model, [v.id for v in verdicts], (-FOREVER, FOREVER))):
-            made.setdefault(name, []).append(time)
-        if unknown := [v.id for v in verdicts if v.id not in made or v.timestamp not in (None, *made[v.id])]:
-            raise UnknownRows(f"there is no prediction with the id {unknown[0]!r} at that time; no label was kept")
-        before, given = self._reviewed(), {}
-        for verdict in verdicts:
-            key = (verdict.id, made[verdict.id][-1] if verdict.timestamp is None else verdict.timestamp)
-            # Correcting a label does not take its row out of the sample.
-            reason = "random" if key in before and before[key].reason == "random" else verdict.reason
-            given[key] = Review(*key, verdict.label, reason, by, now)
-        given |= self._drawn_too(given, before | given)
-        fair = [
-            # A label belongs to its id's latest prediction, so it must be dated before any later one.
-            {
-                "id": name,
-                "timestamp": min([max(now, at), *(t - 1 for t in made.get(name, ()) if t > at)]),
-                "label": r.label,
-            }
-            for (name, at), r in given.items()
-            if r.reason == "random"
-        ]
-        if fair:
-            reader.events.write(Write("labels", reader.model, pa.Table.from_pylist(fair, LABEL), now)).result()
+        candidates = Candidates(len(rows), chances, protected, partial(self._space, table))
+        picks, hashes = candidates.pick(strategy, most), list(map(hash_of, ids))  # The slow part, before the lock.
         with self.state.write() as state:
-            state.reviews.add(source, given.values())
-        return len(fair)
+            held = state.reviews.held_by_others(source, self.person, self.now)
+            if skip := {row for row, each in enumerate(hashes) if each in held}:
+                picks = candidates.pick(strategy, most, skip)
+            state.reviews.hold(source, self.person, (ids[pick.row] for pick in picks), self.now, self.now + HELD_FOR)
+        return Offer(table.take(pa.array([pick.row for pick in picks], "int64")), picks, classes, len(skip))
 
-    def _drawn_too(self, given: dict[Key, Review], known: dict[Key, Review]) -> dict[Key, Review]:
-        """The rows that the draw passed over because they had been picked on purpose. Without them it is too easy."""
-        drawn = {key for key, review in given.items() if review.reason == "random"}
-        picked = {key for key, review in known.items() if review.reason != "random"}
-        table = self._lottery() if drawn and picked else None
-        passed: list[Key] = []
-        found: dict[Key, Review] = {}
+    def reopen(self, id_: str, most: int) -> Offer:
+        """An id's newest predictions in the span, labelled or not, for a correction or a second opinion."""
+        table = self.look.reader.events.rows_by_id(self.look.reader.model, [id_], self.span)
+        table = table.slice(max(table.num_rows - most, 0))
+        return Offer(table, [], self._classes(None, self._reviewed().values()))
+
+    def record(self, answers: list[Answer]) -> int:
+        """Keeps them all. The rows of a fair sample get ordinary labels too, and it says how many those were."""
+        source, made = self.look.source, self._made([answer.id for answer in answers])
+        if unknown := [a.id for a in answers if a.id not in made or a.timestamp not in (None, *made[a.id])]:
+            raise UnknownRows(f"there is no prediction with the id {unknown[0]!r} at that time; no label was kept")
+        given_by, reviewer = self.person
+        given = [
+            Review(
+                a.id,
+                made[a.id][-1] if a.timestamp is None else a.timestamp,
+                a.label,
+                a.reason,
+                given_by,
+                self.now,
+                reviewer,
+            )
+            for a in answers
+        ]
+        with self.state.write() as state:
+            rows = state.reviews.add(source, given)
+            # A correction or a second opinion does not take its row out of the sample.
+            drawn = {r.key for r in (*given, *chain.from_iterable(rows.values())) if r.reason == "random"}
+            state.reviews.set_reason(source, drawn, "random")
+            state.reviews.extend_hold(source, self.person, self.now + HELD_FOR)
+        # Dated by the row's last answer, so that it does not matter which of two replicas writes its label first.
+        fair = [
+            replace(review, given_at=rows[key][-1].given_at)
+            for key in sorted(drawn)
+            for review in rows[key]
+            if review.status == "stands"
+        ]
+        passed = self._passed_over()
+        self._write_labels([*fair, *(replace(review, given_at=self.now) for review in passed)])
+        if passed:
+            with self.state.write() as state:
+                state.reviews.set_reason(source, (review.key for review in passed), "random")
+        return len(fair) + len(passed)
+
+    def _write_labels(self, fair: list[Review]) -> None:
+        if not fair:
+            return
+        reader, made = self.look.reader, self._made([review.id for review in fair])
+        labels = []
+        for review in fair:
+            # A label belongs to its id's latest prediction, so it must be dated before any later one.
+            limits = [time - 1 for time in made.get(review.id, ()) if time > review.timestamp]
+            time = min([max(review.given_at, review.timestamp), *limits])
+            labels.append({"id": review.id, "timestamp": time, "label": review.label})
+        reader.events.write(Write("labels", reader.model, pa.Table.from_pylist(labels, LABEL), self.now)).result()
+
+    def _made(self, ids: list[str]) -> dict[str, list[int]]:
+        """The times of each id's predictions, oldest first."""
+        made: dict[str, list[int]] = {}
+        for name, time in _keys(self.look.reader.events.rows_by_id(self.look.reader.model, ids, (-FOREVER, FOREVER))):
+            made.setdefault(name, []).append(time)
+        return made
+
+    def _passed_over(self) -> list[Review]:
+        """The rows that the draw skipped because they were picked on purpose. Without them it is too easy.
+
+        Such a row may get its label after the draw has passed it, if someone else was holding it.
+        """
+        known = self._reviewed()
+        drawn = {key for key, review in known.items() if review.reason == "random"}
+        table = self._lottery() if 0 < len(drawn) < len(known) else None
+        passed: list[Review] = []
+        found: list[Review] = []
         for key, label in zip(_keys(table), table["label"].to_pylist(), strict=True) if table else ():
             if key in drawn:
-                found |= {other: replace(known[other], reason="random") for other in passed}
-            if label is None or key in drawn:
-                passed = [*passed, key] if key in picked else []
+                found, passed = found + passed, []
+            elif label is None:
+                passed = [*passed, known[key]] if key in known else []
         return found
+
+    def _classes(self, table: pa.Table | None, reviewed: Iterable[Review]) -> list[str]:
+        """Those that a reviewer may choose from. A new model has not been evaluated, and may have predicted only one."""
+        reader, target = self.look.reader, self.look.reader.target
+        if target.task == "regression":
+            return []
+        names = [target.negative, target.positive, *self.look.status.classes]
+        names += [reader.mapped(review.label) for review in reviewed]
+        if table is not None:
+            rows = reader.rows(
+                table.select([name for name in table.column_names if not name.startswith((NUMBER, TEXT))])
+            )
+            names += [*rows.proba, *(n for w in (rows.prediction, rows.label) if isinstance(w, Words) for n in w.names)]
+        return list(dict.fromkeys(name for name in names if name is not None))[:_MOST_CLASSES]
 
     def _lottery(self) -> pa.Table | None:
         """Each id's newest prediction, in an order that is random and stays the same from one call to the next."""

@@ -1,15 +1,34 @@
 """Labels given in review. Most are for rows picked on purpose, so they stay apart from those that measure quality."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
 
-from sqlalchemy import BigInteger, Column, Connection, Index, Table, Text, delete, insert, select, tuple_
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    Table,
+    Text,
+    delete,
+    exists,
+    insert,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from driftline.sources import Source
 from driftline.store.state.tables import metadata
 
 reviews = Table(
-    "reviews",
+    "review_answers",
     metadata,
     Column("source", Text, primary_key=True),
     Column("id", Text, primary_key=True),
@@ -17,9 +36,26 @@ reviews = Table(
     Column("label", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("given_by", Text),
-    Column("given_at", BigInteger, nullable=False),
-    Index("reviews_in_order", "source", "given_at"),
+    Column("given_at", BigInteger, primary_key=True),
+    Column("reviewer", Text),
+    Column("status", Text, nullable=False),
+    Index("review_answers_in_order", "source", "given_at"),
 )
+holds = Table(
+    "review_holds",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    Column("hashes", JSON, nullable=False),  # Not the ids themselves, so that an erasure has nothing to find here.
+    Column("until", BigInteger, nullable=False),
+)
+
+Key = tuple[str, int]
+"""A prediction's id and timestamp."""
+Status = Literal["stands", "agrees", "disagrees", "replaced"]
+"""One answer `stands` as its row's label. Other people's agree with it or not; a person's older ones are replaced."""
+Person = tuple[str | None, str | None]
+"""A token's name, and the name that tells apart those who share it."""
 
 
 @dataclass(frozen=True)
@@ -30,24 +66,120 @@ class Review:
     reason: str
     given_by: str | None
     given_at: int
+    reviewer: str | None = None
+    status: Status = "stands"
+
+    @property
+    def key(self) -> Key:
+        return self.id, self.timestamp
+
+    @property
+    def person(self) -> Person:
+        return self.given_by, self.reviewer
+
+
+def settled(answers: list[Review]) -> list[Review]:
+    """One row's answers, oldest first, each with its status. Most people's label wins, and in a tie the newest."""
+    latest = {answer.person: answer for answer in answers}
+    votes = [answer for answer in answers if latest[answer.person] is answer]
+    [(label, _)] = Counter(vote.label for vote in reversed(votes)).most_common(1)
+    first = next(vote for vote in votes if vote.label == label)
+
+    def status(answer: Review) -> Status:
+        if latest[answer.person] is not answer:
+            return "replaced"
+        return "stands" if answer is first else "agrees" if answer.label == label else "disagrees"
+
+    return [replace(answer, status=status(answer)) for answer in answers]
+
+
+def hash_of(id_: str) -> str:
+    return hashlib.sha256(id_.encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class Reviews:
     _connection: Connection
 
-    def add(self, source: Source, given: Iterable[Review]) -> None:
-        """A row's newest label replaces its older one."""
+    def add(self, source: Source, given: Iterable[Review]) -> dict[Key, list[Review]]:
+        """Keeps every answer but a repeat of its row's last. Gives all the answers of those rows, oldest first."""
+        rows: dict[Key, list[Review]] = {}
         for review in given:
-            row = (reviews.c.source == source.key, reviews.c.id == review.id, reviews.c.timestamp == review.timestamp)
-            self._connection.execute(delete(reviews).where(*row))
-            self._connection.execute(insert(reviews).values(source=source.key, **asdict(review)))
+            found = self._connection.execute(select(reviews).where(*_row(source, review.key)).order_by("given_at"))
+            answers = [Review(*row[1:]) for row in found]
+            if not answers:
+                answers = [review]
+            elif (answers[-1].person, answers[-1].label) != (review.person, review.label):
+                # Replicas' clocks differ, and the order of a row's answers must not depend on them.
+                answers.append(replace(review, given_at=max(review.given_at, answers[-1].given_at + 1)))
+            rows[review.key] = answers = settled(answers)
+            self._connection.execute(delete(reviews).where(*_row(source, review.key)))
+            self._connection.execute(insert(reviews), [asdict(each) | {"source": source.key} for each in answers])
+        return rows
+
+    def set_reason(self, source: Source, rows: Iterable[Key], reason: str) -> None:
+        for key in rows:
+            self._connection.execute(update(reviews).where(*_row(source, key)).values(reason=reason))
 
     def given(
         self, source: Source, span: tuple[int, int], after: tuple[int, str, int] | None = None, limit: int | None = None
     ) -> list[Review]:
-        """Oldest first. `after` is the `given_at`, id and timestamp of the last one of the previous page."""
-        order = (reviews.c.given_at, reviews.c.id, reviews.c.timestamp)
-        query = select(reviews).where(reviews.c.source == source.key, order[0] >= span[0], order[0] < span[1])
-        query = query if after is None else query.where(tuple_(*order) > after)
-        return [Review(*row[1:]) for row in self._connection.execute(query.order_by(*order).limit(limit))]
+        """The answer that stands for each row, oldest first."""
+        query = select(reviews).where(*_given_in(source, span), reviews.c.status == "stands")
+        query = query if after is None else query.where(tuple_(*_ORDER) > after)
+        return [Review(*row[1:]) for row in self._connection.execute(query.order_by(*_ORDER).limit(limit))]
+
+    def answers(
+        self,
+        source: Source,
+        span: tuple[int, int],
+        after: tuple[int, str, int] | None,
+        limit: int,
+        *,
+        newest_first: bool = False,
+        disputed: bool | None = None,
+    ) -> list[tuple[Review, bool]]:
+        """Every answer, and whether people disagree on its row.
+
+        `after` is the `given_at`, id and timestamp of the last one of the previous page.
+        """
+        other = reviews.alias()
+        same_row = (other.c[name] == reviews.c[name] for name in ("source", "id", "timestamp"))
+        dissent = exists().where(*same_row, other.c.status == "disagrees")
+        query = select(reviews, dissent).where(*_given_in(source, span))
+        if disputed is not None:
+            query = query.where(dissent if disputed else ~dissent)
+        if after is not None:
+            query = query.where(tuple_(*_ORDER) < after if newest_first else tuple_(*_ORDER) > after)
+        query = query.order_by(*(column.desc() if newest_first else column for column in _ORDER)).limit(limit)
+        return [(Review(*row[1:-1]), bool(row[-1])) for row in self._connection.execute(query)]
+
+    def held_by_others(self, source: Source, person: Person, now: int) -> set[str]:
+        """The hashes of the ids that other people have in their queues."""
+        theirs = (holds.c.source == source.key, holds.c.holder != _holder(person), holds.c.until > now)
+        return {each for hashes in self._connection.scalars(select(holds.c.hashes).where(*theirs)) for each in hashes}
+
+    def hold(self, source: Source, person: Person, ids: Iterable[str], now: int, until: int) -> None:
+        """These take the place of what the person held before."""
+        over = or_(holds.c.holder == _holder(person), holds.c.until <= now)
+        self._connection.execute(delete(holds).where(holds.c.source == source.key, over))
+        values = {"source": source.key, "holder": _holder(person), "hashes": [*map(hash_of, ids)], "until": until}
+        self._connection.execute(insert(holds).values(values))
+
+    def extend_hold(self, source: Source, person: Person, until: int) -> None:
+        self._connection.execute(update(holds).filter_by(source=source.key, holder=_holder(person)).values(until=until))
+
+
+_ORDER = (reviews.c.given_at, reviews.c.id, reviews.c.timestamp)
+
+
+def _row(source: Source, key: Key) -> tuple[ColumnElement[bool], ...]:
+    return reviews.c.source == source.key, reviews.c.id == key[0], reviews.c.timestamp == key[1]
+
+
+def _given_in(source: Source, span: tuple[int, int]) -> tuple[ColumnElement[bool], ...]:
+    return reviews.c.source == source.key, reviews.c.given_at >= span[0], reviews.c.given_at < span[1]
+
+
+def _holder(person: Person) -> str:
+    return hash_of(repr(person))
