@@ -169,7 +169,7 @@ class ReviewQueue:
         return found
 
     def _classes(self, table: pa.Table | None, reviewed: Iterable[Review]) -> list[str]:
-        """Those that a reviewer may choose from. A new model has not been evaluated, and may have predicted only one."""
+        """Those that a reviewer may choose from. A new model has no status yet, and may have predicted only one."""
         reader, target = self.look.reader, self.look.reader.target
         if target.task == "regression":
             return []

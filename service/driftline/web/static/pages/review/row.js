@@ -1,78 +1,109 @@
 // One row under review: the question, and what the model saw.
 
-import { h } from "../../lib/dom.js";
-import { cell, moment, number, percent, sentence, signed } from "../../lib/format.js";
+import { fill, h } from "../../lib/dom.js";
+import { cell, moment, percent, sentence, signed } from "../../lib/format.js";
 import { FAITHFUL } from "../../lib/words.js";
-import { card, empty, later, meter, some, table } from "../../parts/ui.js";
+import { card, empty, later, meter, notice, some, table } from "../../parts/ui.js";
+import { keysOf } from "./keys.js";
+import { askWhichClass, nearMisses, numberOf } from "./typed.js";
 
-const KEYS = [..."1234567890"];
+// With more classes than this, only those with a key and the row's likeliest few get a button.
+const MOST_BUTTONS = 24;
+const LIKELIEST = 6;
 
-export function question(model, names, item, given, label) {
+export function question(model, classes, item, given, label) {
   const regression = model.task === "regression";
-  const chances = new Map(Object.entries(item.proba));
-  if (!chances.size && item.score != null && model.task === "binary" && model.positive_class != null)
-    for (const name of model.classes) chances.set(name, name === model.positive_class ? item.score : 1 - item.score);
-  // A class keeps its key from row to row, unless there are more classes than keys.
-  const ordered =
-    names.length > KEYS.length
-      ? names
-          .sort((a, b) => (chances.get(b) ?? b === item.prediction) - (chances.get(a) ?? a === item.prediction))
-          .slice(0, KEYS.length)
-      : names;
-  const keyOf = (name, n) => (names.every((each) => KEYS.includes(each)) ? name : KEYS[n]);
-  const option = (name, n) =>
-    h(
-      "button.option",
-      {
-        "data-key": keyOf(name, n),
-        "aria-keyshortcuts": keyOf(name, n),
-        "aria-pressed": name === given,
-        onclick: () => label(name),
-      },
-      h("kbd", keyOf(name, n)),
-      h("span.line", h("b", name), name === item.prediction && h("span.tag", "Predicted")),
-      chances.has(name) && h("span.gauge", meter(chances.get(name)), percent(chances.get(name))),
-    );
-
-  function onsubmit(event) {
-    event.preventDefault();
-    const { value } = event.target.elements.label;
-    label(regression ? Number(value) : value.trim());
-  }
-
-  const typed = regression
-    ? { type: "number", step: "any", placeholder: "The true value" }
-    : { placeholder: "Another class", list: "classes", pattern: ".*\\S.*" };
   return card(
     {
       title: regression
-        ? `The model said ${number(Number(item.prediction))}. What was the true value?`
+        ? `The model said ${cell(Number(item.prediction))}. What was the true value?`
         : "Which class is right?",
-      note: [h("code", item.id), ` ${moment(item.timestamp)}`, item.version && ` · version ${item.version}`],
+      note: [
+        h("code", item.id),
+        ` ${moment(item.timestamp, { model: model.name })}`,
+        item.version && ` · version ${item.version}`,
+      ],
     },
     h("p.why", h("span.tag", sentence(item.reason.replaceAll("_", " "))), " ", item.detail),
-    !regression && h(".options", ordered.map(option)),
-    h(
-      "form.line",
-      { onsubmit },
-      !regression && h("kbd", "/"),
-      h("input", {
-        ...typed,
-        name: "label",
-        "aria-label": typed.placeholder,
-        required: true,
-        autocomplete: "off",
-        "data-key": "/",
-        value: regression && given,
-      }),
-      h(
-        "datalist",
-        { id: "classes" },
-        model.classes.map((value) => h("option", { value })),
-      ),
-      h(`button.button.${regression ? "primary" : ""}`, "Save"),
-    ),
+    regression ? valueForm(given, label) : [options(model, classes, item, given, label), classForm(classes, label)],
   );
+}
+
+function options(model, classes, item, given, label) {
+  const keys = keysOf(model.name, classes);
+  const chances = new Map(Object.entries(item.proba));
+  if (!chances.size && item.score != null && model.task === "binary" && model.positive_class != null) {
+    chances.set(model.positive_class, item.score);
+    const negative = model.classes.find((name) => name !== model.positive_class);
+    chances.set(negative, 1 - item.score);
+  }
+  const chance = (name) => chances.get(name) ?? Number(name === item.prediction);
+  const likeliest = classes.toSorted((a, b) => chance(b) - chance(a)).slice(0, LIKELIEST);
+  const shown = (name) =>
+    classes.length <= MOST_BUTTONS || keys.has(name) || name === given || likeliest.includes(name);
+  const option = (name) =>
+    h(
+      "button.option",
+      {
+        "data-key": keys.get(name),
+        "aria-keyshortcuts": keys.get(name),
+        "aria-pressed": name === given,
+        // The second click of a double click lands on the next row, which nobody has read yet.
+        onclick: (event) => event.detail < 2 && label(name),
+      },
+      h(keys.has(name) ? "kbd" : "span", keys.get(name)),
+      h("span.line", h("b", name), name === item.prediction && h("span.tag", "Predicted")),
+      chances.has(name) && h("span.gauge", meter(chances.get(name)), percent(chances.get(name))),
+    );
+  return h(".options", classes.filter(shown).map(option));
+}
+
+const onText = (use) => (event) => {
+  event.preventDefault();
+  use(event.target.elements.label.value.trim());
+};
+
+const textField = (title, attributes) =>
+  h("input", {
+    name: "label",
+    placeholder: title,
+    "aria-label": title,
+    required: true,
+    autocomplete: "off",
+    "data-key": "/",
+    ...attributes,
+  });
+
+function classForm(classes, label) {
+  function use(text) {
+    const near = classes.includes(text) ? [] : nearMisses(text, classes);
+    if (near.length) askWhichClass(text, near, label);
+    else label(text);
+  }
+  return h(
+    "form.line",
+    { onsubmit: onText(use) },
+    h("kbd", "/"),
+    textField("Another class", { list: "classes", pattern: ".*\\S.*", maxlength: 200 }),
+    h(
+      "datalist",
+      { id: "classes" },
+      classes.map((value) => h("option", { value })),
+    ),
+    h("button.button", "Save"),
+  );
+}
+
+/** The field is for text, because a browser's field for numbers drops a comma without a word. */
+function valueForm(given, label) {
+  const refusal = h("div", { role: "alert" });
+  function use(text) {
+    const value = numberOf(text);
+    if (value !== null) label(value);
+    else fill(refusal, notice("warning", "Not saved. Write a number with no thousands separator, such as 1234.5."));
+  }
+  const field = textField("The true value", { value: given, autofocus: true });
+  return [h("form.line", { onsubmit: onText(use) }, field, h("button.button.primary", "Save")), refusal];
 }
 
 export function inputs(item, explained) {
