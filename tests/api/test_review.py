@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from driftline.store.state.timelines import ALL_TIME
 from stories import DAY, arrow_bytes, chats, orders, scored
 
 ARROW = {"content-type": "application/vnd.apache.arrow.stream"}
@@ -204,3 +205,16 @@ def test_a_number_is_kept_as_it_was_sent_or_refused(api):
     answer(api, "amounts", {"id": "a"}, 1234567.891)
     assert api.post("/v1/models/amounts/review", json={"items": [{"id": "b", "label": "12,5"}]}).status_code == 422
     assert answers(api, "amounts", "label") == [("1234567.891",)]
+
+
+def test_a_correction_wins_over_a_label_dated_just_before_the_next_prediction(api):
+    load(
+        api, "tight", None, pd.DataFrame({"id": "p", "timestamp": [START, START + DAY], "prediction": "a", "label": ""})
+    )
+    old = {"id": "p", "label": "b", "timestamp": (START + DAY - pd.Timedelta(microseconds=1)).isoformat()}
+    api.post("/v1/models/tight/labels", json=old).raise_for_status()
+    answer(api, "tight", {"id": "p", "timestamp": START.isoformat(), "reason": "random"}, "a")
+    assert [item["label"] for item in api.service.core.events.rows_by_id("tight", ["p"], ALL_TIME).to_pylist()] == [
+        "a",
+        None,
+    ]

@@ -1,10 +1,10 @@
 """The review queue: which unlabelled rows are worth a label, and what becomes of the labels that are given."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ MOST_CANDIDATES = 20_000
 HELD_FOR = 30 * MINUTE
 """How long after a person's last request the rows in their queue are kept from others."""
 _MOST_PLACED = 4000  # Distances are measured among so many rows, since their cost grows with the square.
+_ROOM = 1000
+"""Microseconds kept free before an id's next prediction. A label that comes back needs a new time, or is a retry."""
 _MOST_CLASSES = 1000  # Bounds the answer for a model whose outputs are nearly all different.
 
 
@@ -118,31 +120,38 @@ class ReviewQueue:
             drawn = {r.key for r in (*given, *chain.from_iterable(rows.values())) if r.reason == "random"}
             state.reviews.set_reason(source, drawn, "random")
             state.reviews.extend_hold(source, self.person, self.now + HELD_FOR)
-        # Dated by the row's last answer, so that it does not matter which of two replicas writes its label first.
-        fair = [
-            replace(review, given_at=rows[key][-1].given_at)
-            for key in sorted(drawn)
-            for review in rows[key]
-            if review.status == "stands"
-        ]
+        fair = [review for key in sorted(drawn) for review in rows[key] if review.status == "stands"]
         passed = self._passed_over()
-        self._write_labels([*fair, *(replace(review, given_at=self.now) for review in passed)])
+        self._write_labels(fair + passed, rows)
         if passed:
             with self.state.write() as state:
                 state.reviews.set_reason(source, (review.key for review in passed), "random")
         return len(fair) + len(passed)
 
-    def _write_labels(self, fair: list[Review]) -> None:
+    def _write_labels(self, fair: list[Review], answers: Mapping[Key, list[Review]]) -> None:
+        """A label belongs to its id's latest prediction, so it must be dated before any later one."""
         if not fair:
             return
         reader, made = self.look.reader, self._made([review.id for review in fair])
-        labels = []
+        labels, last_chance = [], {}
         for review in fair:
-            # A label belongs to its id's latest prediction, so it must be dated before any later one.
-            limits = [time - 1 for time in made.get(review.id, ()) if time > review.timestamp]
-            time = min([max(review.given_at, review.timestamp), *limits])
-            labels.append({"id": review.id, "timestamp": time, "label": review.label})
-        reader.events.write(Write("labels", reader.model, pa.Table.from_pylist(labels, LABEL), self.now)).result()
+            # It goes by the row's last answer, so it does not matter which of two replicas writes its label first.
+            given = answers.get(review.key, [])
+            time = given[-1].given_at if given else self.now
+            if later := [each for each in made.get(review.id, ()) if each > review.timestamp]:
+                time = min(time, later[0] - max(_ROOM - len(given), 1))
+                last_chance[review.key] = {"id": review.id, "timestamp": later[0] - 1, "label": review.label}
+            labels.append({"id": review.id, "timestamp": max(time, review.timestamp), "label": review.label})
+        self._write(labels)
+        if last_chance:  # A stored label may be dated within that room, and would else outlast its correction.
+            stored = reader.events.rows_by_id(reader.model, [id_ for id_, _ in last_chance], (-FOREVER, FOREVER))
+            found = dict(zip(_keys(stored), stored["label"].to_pylist(), strict=True))
+            self._write([label for key, label in last_chance.items() if found.get(key) != label["label"]])
+
+    def _write(self, labels: list[dict[str, Any]]) -> None:
+        if labels:
+            table, reader = pa.Table.from_pylist(labels, LABEL), self.look.reader
+            reader.events.write(Write("labels", reader.model, table, self.now)).result()
 
     def _made(self, ids: list[str]) -> dict[str, list[int]]:
         """The times of each id's predictions, oldest first."""

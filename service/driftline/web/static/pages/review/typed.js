@@ -21,9 +21,10 @@ export function nearMisses(text, classes) {
   function distance(name) {
     const known = bare(name);
     if (known === typed || numberOf(name) === (numberOf(text) ?? NaN)) return 0;
+    if (known.startsWith(typed)) return 0.5;
     const slips = edits(typed, known);
-    if (slips <= (known.length < LONG_NAME ? 1 : 2) && slips < Math.max(known.length, typed.length)) return slips;
-    return known.startsWith(typed) ? 3 : Infinity;
+    const allowed = Math.min(known.length < LONG_NAME ? 1 : 2, Math.max(known.length, typed.length) - 1);
+    return slips <= allowed ? slips : Infinity;
   }
   const near = classes.map((name) => [name, distance(name)]).filter(([, far]) => far < Infinity);
   return near.sort((a, b) => a[1] - b[1]).map(([name]) => name);
