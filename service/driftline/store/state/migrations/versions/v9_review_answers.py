@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "9"
-down_revision = "7"
+down_revision = "8"
 
 
 def upgrade() -> None:
