@@ -15,6 +15,7 @@ ActionKind = Literal[
     "acknowledged", "silenced", "unsilenced", "false", "expected", "unmarked", "accepted", "unaccepted"
 ]
 MARKING: tuple[ActionKind, ...] = ("false", "expected", "unmarked")
+_ABSOLUTE_CHECKS = ("no_data", "limit", "fairness")  # They hold a source to a standard, not to its own past.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Matcher:
     kpi: str | None = None
     check: str | None = None
     subject: str | None = None
+    labels: dict[str, str] | None = None
 
     def matches(self, alert: "Alert") -> bool:
         return (
@@ -45,6 +47,7 @@ class Matcher:
             and self.kpi in (None, alert.kpi)
             and self.check in (None, alert.check)
             and self.subject in (None, alert.subject)
+            and (self.labels or {}).items() <= alert.labels.items()
         )
 
 
@@ -92,6 +95,11 @@ class Alert:
         return Key(self.check, self.subject, labels_of(self.labels))
 
     @property
+    def acceptable(self) -> bool:
+        """Whether a new normal would end it."""
+        return self.check not in _ABSOLUTE_CHECKS
+
+    @property
     def model(self) -> str | None:
         return self.source.name if self.source.kind == "model" else None
 
@@ -137,6 +145,7 @@ class Alert:
             "resolution_summary": self.resolution_summary,
             "causes": self.causes,
             "examples": self.examples,
+            "acceptable": self.acceptable,
             "silenced": self.silenced,
             "feedback": self.mark and {"verdict": self.mark.kind} | self.mark.as_json(),
             "url": base_url and f"{base_url.rstrip('/')}/alerts/{self.id}",

@@ -13,9 +13,6 @@ from driftline.sources import Source
 from driftline.store.state import StateStore
 from driftline.times import FOREVER, Clock, micros
 
-# These hold a source to a standard, not to its own past, so a new normal cannot end them.
-_ABSOLUTE_CHECKS = ("no_data", "limit", "fairness")
-
 
 class NothingToAccept(Exception):
     """The message says why, and what to do instead."""
@@ -45,7 +42,7 @@ class Acceptances:
             if judged == -FOREVER or (incident and not chosen):
                 return []
             # The newest onset, so that the new normal holds every change that is being accepted.
-            onsets = [a.started_at for a in chosen if a.check not in _ABSOLUTE_CHECKS and a.subject != "volume"]
+            onsets = [a.started_at for a in chosen if a.acceptable and a.subject != "volume"]
             start = min(judged, max(onsets, default=judged) if since is None else since)
             others = [alert.key for alert in firing if alert not in chosen]
             acceptance = Acceptance(start, judged, micros(self.clock()), incident, others)
@@ -61,7 +58,7 @@ class Acceptances:
         firing = [alert for alert in incident.alerts if alert.state == "firing"]
         if not firing:
             raise NothingToAccept("this incident is over")
-        if not (sources := dict.fromkeys(alert.source for alert in firing if alert.check not in _ABSOLUTE_CHECKS)):
+        if not (sources := dict.fromkeys(alert.source for alert in firing if alert.acceptable)):
             raise NothingToAccept(
                 f"a {firing[0].check} alert cannot become normal; silence it, change its setting, or archive the source"
             )

@@ -93,6 +93,15 @@ outbox = Table(
     Column("last_error", Text),
     Column("incident", Text),  # for a message about a whole incident
     Index("outbox_in_order", "state", "destination", "number"),
+    Index("outbox_by_incident", "incident"),
+)
+
+# Those that answered 410 Gone.
+disabled_destinations = Table(
+    "disabled_destinations",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("address", Text, nullable=False),  # a digest of the URL
 )
 
 # What each destination was told is firing, and has not yet been told the end of.

@@ -1,4 +1,4 @@
-"""Alerts have labels, and two tables record rows that did not get in.
+"""Alerts have labels, and there is a record of rows that did not get in and of destinations that are gone.
 
 A firing alert that was stored without labels takes those of its fault at the next evaluation.
 """
@@ -25,3 +25,9 @@ def upgrade() -> None:
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("answered", "unanswered")),
     )
     op.add_column("requests", sa.Column("taken", sa.Text))
+    op.create_table(
+        "disabled_destinations",
+        sa.Column("destination", sa.Text, primary_key=True),
+        sa.Column("address", sa.Text, nullable=False),
+    )
+    op.create_index("outbox_by_incident", "outbox", ["incident"])
