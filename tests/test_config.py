@@ -28,6 +28,22 @@ def test_words_that_yaml_would_retype_stay_as_written(load):
     assert not settings.check("no_data").enabled
 
 
+@pytest.mark.parametrize(
+    ("code", "holidays", "working_days"),
+    [
+        ("GB", ["2025-04-21", "2025-08-25", "2025-12-25"], ["2025-01-02"]),
+        ("ca", ["2025-05-19", "2025-10-13"], ["2025-06-24"]),
+        ("CH", ["2025-04-18", "2025-04-21", "2025-06-09", "2025-12-26"], ["2025-09-11"]),
+        ("DE-Augsburg", ["2025-08-08"], ["2025-10-31"]),
+        ("de-AUGSBURG", ["2025-08-08"], []),
+        ("[gb-scotland, 2025-06-03]", ["2025-01-02", "2025-06-03"], ["2025-04-21"]),
+    ],
+)
+def test_a_country_has_the_holidays_that_many_of_its_subdivisions_keep(load, code, holidays, working_days):
+    calendar = load(f"holidays: {code}").kpi("orders").calendar
+    assert [day for day in holidays + working_days if date.fromisoformat(day) in calendar] == holidays
+
+
 def test_a_variable_is_a_value_and_never_yaml(load, monkeypatch):
     monkeypatch.setenv("TOKEN", "a: [b")
     [token] = load("tokens: [{name: t, token: '${TOKEN}', role: read}]").tokens
@@ -52,6 +68,11 @@ def test_storage_urls_are_secrets(load):
         ("kpis: {k: {window: 1h}}", "needs an aggregate"),
         ("timezone: Europe/Berln", "did you mean 'Europe/Berlin'?"),
         ("holidays: Atlantis", "use a code such as US"),
+        ("holidays: GB-London", "GB has no subdivision 'London'; it has ENG, NIR, SCT, WLS"),
+        ("holidays: 2025-13-01", "not a date such as"),
+        (str({"models": {"m": {"slices": {f"s{n}": "a = 1" for n in range(21)}}}}), "can have at most 20 entries"),
+        ("models: {m: {task: ranking}}", "models.m.task: must be 'binary', 'multiclass' or 'regression'"),
+        ("models: [m]", "models: must be a set of keys and values"),
         ("timezone: UTC\ntimezone: UTC", "line 2: 'timezone' is given twice"),
         ("external_url: ${NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
         ("notify: [{type: webhook, url: hunter2}]", "notify.0.url: must be an http"),

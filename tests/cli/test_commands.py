@@ -25,6 +25,12 @@ def test_new_secrets_make_a_config_without_warnings(driftline):
     assert hook != driftline("secret").stdout.strip()
 
 
+def test_check_config_names_the_subdivisions_of_a_country_whose_holidays_differ(driftline):
+    Path("c.yaml").write_text("{holidays: gb, kpis: {orders: {holidays: [DE-BY, JP]}}}")
+    [note] = driftline("check-config", "c.yaml").stderr.splitlines()
+    assert "ENG, NIR, SCT, WLS" in note
+
+
 def test_check_config_warns_without_quoting_secrets(driftline):
     Path("c.yaml").write_text("""
         retention: {rows: 30d}

@@ -19,6 +19,8 @@ def check_config(file: Annotated[Path, typer.Argument(help="The YAML config file
     config = read_config(file)
     for warning in warnings(config):
         tell(f"warning: {warning}")
+    for note in _holiday_notes(config):
+        tell(f"note: {note}")
     parts: dict[str, Sized] = {
         "model": config.models,
         "KPI": config.kpis,
@@ -26,6 +28,20 @@ def check_config(file: Annotated[Path, typer.Argument(help="The YAML config file
         "token": config.tokens,
     }
     print(printable(f"{file} is valid: " + ", ".join(counted(len(entries), noun) for noun, entries in parts.items())))
+
+
+def _holiday_notes(config: "Config") -> Iterator[str]:
+    from driftline.config.calendars import regions
+    from driftline.times import wall_clock
+
+    entries = [config.holidays, *(source.holidays for source in (*config.models.values(), *config.kpis.values()))]
+    for region in dict.fromkeys(region for each in entries for region in regions(each)):
+        if region.differs_within(wall_clock().year):
+            yield (
+                f"the holidays of {region.country} differ by subdivision, and `{region.country}` takes the days that "
+                f"many of them keep. For exact days, write one such as `{region.country}-{region.subdivisions[0]}`. "
+                f"They are {', '.join(region.subdivisions)}"
+            )
 
 
 def warnings(config: "Config") -> Iterator[str]:

@@ -1,16 +1,14 @@
 """The kinds of value that settings take: durations, zones, holiday calendars, classes."""
 
 import re
-from collections.abc import Container
-from datetime import date, timedelta
+from datetime import timedelta
 from difflib import get_close_matches
-from functools import cache
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
 
-import holidays
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
 
+from driftline.config.calendars import holiday_calendar
 from driftline.ingest import canonical
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -52,20 +50,6 @@ def _zone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError(f"unknown time zone '{name}'" + suggestion(name, sorted(available_timezones()))) from None
     return name
-
-
-@cache
-def holiday_calendar(entries: tuple[str, ...]) -> Container[date]:
-    """The union of countries (`US`), their subdivisions (`DE-BY`) and single dates (`2025-11-28`)."""
-    calendar = holidays.HolidayBase()
-    dates = [date.fromisoformat(entry) for entry in entries if entry[:1].isdigit()]
-    for country, _, subdivision in (entry.upper().partition("-") for entry in entries if not entry[:1].isdigit()):
-        try:
-            calendar += holidays.country_holidays(country, subdiv=subdivision or None)
-        except NotImplementedError as error:
-            raise ValueError(f"{error}; use a code such as US or DE-BY, or a date such as 2025-11-28") from None
-    calendar.update(dict.fromkeys(dates, "Holiday"))
-    return calendar
 
 
 def _holidays(entries: tuple[str, ...]) -> tuple[str, ...]:

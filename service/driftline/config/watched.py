@@ -9,7 +9,8 @@ from pydantic import Field, field_validator, model_validator
 
 from driftline.conditions import parse_condition
 from driftline.config.block import Block, refuse_unknown
-from driftline.config.values import Class, Duration, Holidays, Window, Zone, holiday_calendar
+from driftline.config.calendars import holiday_calendar
+from driftline.config.values import Class, Duration, Holidays, Window, Zone
 from driftline.ingest import Dialect, canonical
 from driftline.rows import MAX_FEATURES
 from driftline.times import micros
