@@ -12,6 +12,8 @@ import pytest
 import servers
 from driftline.sources import Source
 from driftline.store.clickhouse import open_events
+from driftline.store.clickhouse.server import Server
+from driftline.store.clickhouse.sweeping import Sweeper
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.erasing import Selection
 from driftline.store.state import StateStore
@@ -34,6 +36,13 @@ def seen(store, column="prediction", upto=FOREVER):
 def on_disk(clickhouse, store, table="predictions"):
     query = f"SELECT count() FROM {store.database.cluster.local(table)}"
     return [clickhouse.ask(shard, query)[0][0] for shard in (0, 1)]
+
+
+def answers(store):
+    with contextlib.suppress(StoreUnavailable):
+        store.ping()
+        return True
+    return False
 
 
 def test_replicas_that_start_together_store_each_row_once_and_in_order(place, clickhouse):
@@ -122,7 +131,7 @@ def test_each_outage_is_refused_and_mends_by_itself(place, clickhouse, postgresq
                 assert servers.PASSWORD not in str(refusal.value)
             with pytest.raises(StoreUnavailable):
                 store.ping()
-        store.ping()
+        eventually(lambda: answers(store))
         stored += add(store, "predictions", batch, key=str(stored))
         assert len(seen(store)) == stored
     assert stored == 80
@@ -142,6 +151,32 @@ def test_erased_and_deleted_rows_leave_the_disks(place, clickhouse):
     assert add(store, "predictions", rows([7], "new")) == 1
     assert (seen(store), len(store.labelled("m", ALWAYS))) == (["new"], 0)
     eventually(lambda: left("predictions", "labels") == [1, 0])
+
+
+def test_a_long_backlog_is_swept_by_a_server_that_is_slow_to_plan(place, clickhouse, monkeypatch):
+    def planning(server, statement, *arguments):
+        if statement.count(" OR ") > 40:
+            raise StoreUnavailable("timed out")
+        return run(server, statement, *arguments)
+
+    store, run = place.open(), Server.run
+    store.database.sweeper.stop()
+    add(store, "predictions", [{"timestamp": n, "prediction": "p"} for n in range(130)])
+    with store.database.writing({"m": None}, kpis=False) as db:
+        for n in range(120):
+            db.remove(db.models["m"].predictions.during((n, n + 1)))
+    monkeypatch.setattr(Server, "run", planning)
+    sweeper = Sweeper(store.database.cluster, store.database._state)
+    for _ in range(12):
+        with contextlib.suppress(StoreUnavailable):
+            sweeper.sweep(time.time())
+    sweeper.stop()
+    assert (sum(on_disk(clickhouse, store)), store.database.ask("SELECT * FROM removals")) == (10, [])
+
+
+def test_reads_ask_for_every_acknowledged_row(place):
+    query = "SELECT value FROM system.settings WHERE name = 'select_sequential_consistency'"
+    assert place.open().database.cluster.entry.rows(query) == [("1",)]
 
 
 def test_stores_that_do_not_belong_together_are_refused(place, clickhouse, tmp_path):

@@ -8,6 +8,7 @@ import structlog
 from driftline.api.service import Service
 from driftline.ingest.together import read_together
 from driftline.rows import Kind
+from driftline.store.errors import StoreUnavailable
 from driftline.store.events import Receipt, Share, Write
 from driftline.times import micros
 
@@ -66,6 +67,11 @@ class Gatherer:
         for (_, sizes), commit in zip(tables, stored, strict=True):
             try:
                 receipt = await asyncio.wrap_future(commit)
+            except StoreUnavailable as error:  # Trying each alone would only make them all wait again.
+                for place in sizes:
+                    if not posts[place].answer.cancelled():
+                        posts[place].answer.set_exception(StoreUnavailable(str(error)))
+                continue
             except Exception:  # Nothing was stored. Alone, each learns of the fault, and whether it is its own.
                 continue
             self._service.count(model, kind, accepted=receipt.accepted, duplicate=receipt.duplicates, refused=0)

@@ -58,8 +58,8 @@ def _served(url: str, token: str | None) -> Iterator[bytes]:
 
 
 def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
-    from driftline.keeping.backup import EVENTS, STATE, back_up, in_use, opened
-    from driftline.store.errors import StoreUnavailable
+    from driftline.keeping.backup import EVENTS, STATE, back_up, opened
+    from driftline.store.errors import StoreInUse, StoreUnavailable
 
     if not all((data_dir / name).is_file() for name in (EVENTS, STATE)):
         fail(f"{data_dir} holds no Driftline data; give --data-dir, or the --url of a running service")
@@ -67,7 +67,7 @@ def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
         with opened(data_dir) as stores, tempfile.TemporaryDirectory(prefix=".driftline-", dir=scratch) as folder:
             chunks = back_up(*stores, Path(folder, "copy"), contextlib.nullcontext(), micros(wall_clock()))
     except StoreUnavailable as error:
-        if not in_use(error):
+        if not isinstance(error, StoreInUse):
             fail(error)
         if not (noted := data_dir / "url").is_file():
             fail(f"{error}; give the --url of the service")

@@ -14,7 +14,6 @@ from typing import IO
 
 import msgspec
 
-from driftline.store.errors import StoreUnavailable
 from driftline.store.events import EventStore
 from driftline.store.state import StateStore
 from driftline.times import SECOND, rfc3339
@@ -97,7 +96,3 @@ def opened(data_dir: Path) -> Iterator[tuple[EventStore, StateStore]]:
     """The stores of a service that is not running. It does not count as uptime."""
     with closing(EventStore(data_dir / EVENTS)) as events, closing(StateStore(data_dir / STATE)) as state:
         yield events, state
-
-
-def in_use(error: StoreUnavailable) -> bool:
-    return "in use by another process" in str(error)

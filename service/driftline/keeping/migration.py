@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from driftline.config.storage import Storage
-from driftline.keeping.backup import EVENTS, STATE, in_use, opened
+from driftline.keeping.backup import EVENTS, STATE, opened
 from driftline.store.clickhouse import move_in
-from driftline.store.errors import CannotMove, StoreUnavailable
+from driftline.store.errors import CannotMove, StoreInUse, StoreUnavailable
 from driftline.store.state import StateStore
 
 
@@ -22,6 +22,6 @@ def migrate(data_dir: Path, storage: Storage, progress: Callable[[int, int], Non
         try:
             source = stack.enter_context(opened(data_dir))  # Its lock also keeps the service from starting meanwhile.
         except StoreUnavailable as error:
-            raise CannotMove(f"{error}; stop the service first" if in_use(error) else error) from None
+            raise CannotMove(f"{error}; stop the service first" if isinstance(error, StoreInUse) else error) from None
         target = stack.enter_context(closing(StateStore(storage.state.get_secret_value())))
         return move_in(*source, storage.events.get_secret_value(), target, progress)

@@ -11,19 +11,24 @@ import pyarrow as pa
 
 from driftline.store.clickhouse.address import Address
 from driftline.store.errors import StoreUnavailable
+from driftline.store.watchdog import Watchdog
 
 # It warns, with a traceback, of each failure that it also raises.
 logging.getLogger("clickhouse_driver").setLevel(logging.ERROR)
 
 _FAILURES = (clickhouse_driver.errors.Error, OSError, EOFError, UnicodeDecodeError)
+_TIMEOUTS = (TimeoutError, clickhouse_driver.errors.SocketTimeoutError)
 _SET_TYPES = {pa.int64(): "Int64", pa.uint64(): "UInt64", pa.string(): "String"}
 _IDLE_CONNECTIONS = 8
+_BRIEF_SECONDS = 3
+"""For what any server that runs does at once, such as taking a connection."""
 
 
 class Server:
     def __init__(self, address: Address, host: str, port: int) -> None:
         self._address, self._host, self._port = address, host, port
         self._idle: list[Any] = []
+        self._watchdog = Watchdog(self._times_out)
 
     def __str__(self) -> str:
         return f"{self._host}:{self._port}"
@@ -67,6 +72,10 @@ class Server:
             "connect_timeout_with_failover_ms": 2000,
             "receive_timeout": seconds,
             "insert_quorum_timeout": 1000 * seconds,
+            # A read must see every acknowledged row. In ClickHouse Cloud another server may have taken the insert.
+            # Replicas of our own have all confirmed it, and do not support this beside parallel quorum inserts.
+            "select_sequential_consistency": int(not self._address.replicated),
+            "use_query_cache": 0,
             # A query names every removal that is yet to be carried out.
             "max_query_size": 1 << 24,
             "max_ast_elements": 1 << 20,
@@ -80,14 +89,18 @@ class Server:
 
     @contextlib.contextmanager
     def _client(self) -> Iterator[Any]:
+        if self._watchdog.is_hung():
+            raise StoreUnavailable(f"ClickHouse at {self} does not answer")
         try:
             client = self._idle.pop()  # The driver checks it, and connects again if the server has restarted.
         except IndexError:
-            client = self._connect()
+            client = self._connect(self._address.timeout)
         try:
             yield client
         except BaseException as error:
             client.disconnect()
+            if isinstance(error, _TIMEOUTS):
+                self._watchdog.probe()  # One slow query is no reason to refuse the others.
             if isinstance(error, _FAILURES):
                 words = str(getattr(error, "message", None) or error).partition("Stack trace")[0].split()
                 reason = " ".join(words)[:300]
@@ -98,8 +111,18 @@ class Server:
         else:
             client.disconnect()
 
-    def _connect(self) -> Any:
-        address, brief = self._address, min(self._address.timeout, 3)
+    def _times_out(self) -> bool:
+        client = self._connect(min(self._address.timeout, _BRIEF_SECONDS))
+        try:
+            client.execute("SELECT 1")
+        except _FAILURES as error:
+            return isinstance(error, _TIMEOUTS)
+        finally:
+            client.disconnect()
+        return False
+
+    def _connect(self, timeout: float) -> Any:
+        address, brief = self._address, min(timeout, _BRIEF_SECONDS)
         return clickhouse_driver.Client(
             self._host,
             self._port,
@@ -108,7 +131,7 @@ class Server:
             secure=address.secure,
             connect_timeout=brief,
             sync_request_timeout=brief,
-            send_receive_timeout=address.timeout,
+            send_receive_timeout=timeout,
             **address.credentials,
         )
 

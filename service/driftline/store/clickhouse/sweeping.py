@@ -23,7 +23,8 @@ _ABANDONED_AFTER = 3600
 _ATTEMPTS_KEPT = 30 * 86_400
 """For so many seconds, the insert of a writer that wakes from a freeze stays hidden."""
 _MANY_REMOVALS = 200
-_AT_ONCE = 2000
+_AT_ONCE = 100
+"""Removals in one statement. A server is silent while it plans a query, and that takes longer with each condition."""
 
 
 class Sweeper:
@@ -31,6 +32,7 @@ class Sweeper:
 
     def __init__(self, cluster: Cluster, state: StateStore) -> None:
         self._cluster, self._state, self._noted = cluster, state, 0
+        self._at_once = _AT_ONCE
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="event-sweeper", daemon=True)
         self._thread.start()
@@ -46,17 +48,25 @@ class Sweeper:
         self._thread.join(1)  # One that waits for a server has nothing to lose.
 
     def sweep(self, now: float) -> bool:
-        """Says whether there may be more to do."""
+        """Says whether there may be more to do. After a failure it takes on less, so that none repeats for ever."""
+        try:
+            more = self._sweep(now, self._at_once)
+        except StoreUnavailable:
+            self._at_once = max(self._at_once // 4, 1)
+            raise
+        self._at_once = min(2 * self._at_once, _AT_ONCE)
+        return more
+
+    def _sweep(self, now: float, most: int) -> bool:
         with self._state.transaction() as connection:
             ask = Ledger(connection).ask
             # By the newest request, because a replay's clock is not the wall's.
             ask("DELETE FROM requests WHERE arrived < (SELECT max(arrived) FROM requests) - ?", KEYS_KEPT)
             ask("UPDATE attempts SET won = ? WHERE won IS NULL AND touched < ?", GIVEN_UP, int(now - _ABANDONED_AFTER))
             old = int(now - _ATTEMPTS_KEPT)
-            attempts = dict(
-                ask("SELECT id, won FROM attempts WHERE won IS NOT NULL AND (NOT swept OR touched < ?)", old)
-            )
-            removals = ask("SELECT number, model, target, ticket, rule FROM removals ORDER BY number LIMIT ?", _AT_ONCE)
+            ended = "SELECT id, won FROM attempts WHERE won IS NOT NULL AND (NOT swept OR touched < ?) LIMIT ?"
+            attempts = dict(ask(ended, old, most))
+            removals = ask("SELECT number, model, target, ticket, rule FROM removals ORDER BY number LIMIT ?", most)
         conditions, lists = self._conditions(attempts, removals)
         if not self._delete(conditions):
             return False
@@ -69,7 +79,7 @@ class Sweeper:
                 ask(f"DELETE FROM removals WHERE number IN ({listed([number for number, *_ in removals])})")
             lists -= {ticket for (ticket,) in ask("SELECT ticket FROM removals")}
         self._delete({"gone": [f"attempt + turn IN ({listed(sorted(lists))})"]} if lists else {})
-        return len(removals) == _AT_ONCE
+        return most in (len(removals), len(attempts))
 
     def _conditions(
         self, attempts: dict[int, int | None], removals: list[tuple[int, int, str, int, str]]

@@ -10,6 +10,7 @@ from sqlalchemy import Engine, create_engine, event
 
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state.leases import LEASE_SECONDS
+from driftline.store.state.watched_connection import Connector, WatchedConnection
 
 _UNLESS_GIVEN = {
     "connect_timeout": 5,
@@ -29,14 +30,14 @@ def engines(url: str) -> tuple[Engine, Engine]:
         given = conninfo_to_dict(url)
     except psycopg.ProgrammingError:  # Its message may quote the password.
         raise StoreUnavailable("storage.state is not a URL that PostgreSQL's client can read") from None
-    parameters = _UNLESS_GIVEN | given | {"application_name": "driftline", "client_encoding": "utf8"}
-    return _engine(parameters, "REPEATABLE READ", _READING), _engine(parameters, "READ COMMITTED", _WRITING)
+    connector = Connector(_UNLESS_GIVEN | given | {"application_name": "driftline", "client_encoding": "utf8"})
+    return _engine(connector, "REPEATABLE READ", _READING), _engine(connector, "READ COMMITTED", _WRITING)
 
 
-def _engine(parameters: dict[str, Any], isolation: str, timeouts: dict[str, int]) -> Engine:
+def _engine(connector: Connector, isolation: str, timeouts: dict[str, int]) -> Engine:
     engine = create_engine(
         "postgresql+psycopg://",
-        connect_args=parameters,
+        creator=connector.connect,
         isolation_level=isolation,
         max_overflow=-1,  # Transactions nest, so waiting for a free connection could deadlock.
         hide_parameters=True,
@@ -44,13 +45,14 @@ def _engine(parameters: dict[str, Any], isolation: str, timeouts: dict[str, int]
     )
 
     @event.listens_for(engine, "connect")
-    def configure(connection: psycopg.Connection, _: Any) -> None:
+    def configure(connection: WatchedConnection, _: Any) -> None:
         if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
             raise StoreUnavailable("the PostgreSQL database must be created with ENCODING 'UTF8'")
         connection.adapters.register_dumper(str, _Escaping)
         connection.adapters.register_loader("text", _Unescaping)
         for name, seconds in (timeouts | {"statement_timeout": 300}).items():
             connection.execute("SELECT set_config(%s, %s, false)", (name, f"{seconds}s"))
+        [(connection.backend,)] = connection.execute("SELECT pg_backend_pid()")  # A pooler gives libpq a false one.
         connection.commit()
 
     return engine

@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, delete, event, exc, select, text
+from sqlalchemy import URL, Connection, Engine, create_engine, delete, event, exc, text
 
 from driftline.sources import Source
-from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.state import tables
 from driftline.store.state.actions import Actions
 from driftline.store.state.alerts import Alerts
@@ -93,8 +93,7 @@ class State:
     def forget(self, source: Source) -> None:
         """Messages still waiting stay, so that whoever was told of an alert hears of its end."""
         run = self._shared(self.connection).execute
-        alerts = select(tables.alerts.c.id).where(tables.alerts.c.source == source.key)
-        run(delete(tables.outbox).where(tables.outbox.c.alert.in_(alerts), tables.outbox.c.state != "pending"))
+        self.outbox.forget(source)
         for table in (table for table in tables.metadata.tables.values() if "source" in table.c):
             run(delete(table).where(table.c.source == source.key))
 
@@ -167,6 +166,10 @@ def _transaction(engine: Engine) -> Iterator[Connection]:
         if getattr(error.orig, "sqlstate", None) == _KEY_TOO_LONG:
             raise LimitReached("on PostgreSQL, an id and its model's name may together take 2,600 bytes") from error
         raise StoreUnavailable(f"the state store failed: {' '.join(str(error.orig).split())}") from error
+    except exc.DatabaseError as error:
+        if getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            raise StoreCorrupt(engine.url.database, error.orig) from error
+        raise
 
 
 def _sqlite(path: Path, durable: bool) -> Engine:

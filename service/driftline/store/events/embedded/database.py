@@ -86,7 +86,12 @@ class Embedded(Reading, Database):
         except (StoreUnavailable, *STORAGE_ERRORS) as error:
             with contextlib.suppress(*STORAGE_ERRORS):
                 self.file.mend()
-            raise StoreUnavailable(f"the event store could not be written: {error}") from error
+            failure = StoreUnavailable(f"the event store could not be written: {error}")
+            raise self.file.diagnosed(error) or failure from error
+        except duckdb.Error as error:
+            if known := self.file.diagnosed(error):
+                raise known from error
+            raise
         changes.committed()
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The DuckDB file: its format, and the catalogue of each model's tables and columns."""
 
 import contextlib
+import re
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from driftline.rows import TEXT
 from driftline.sources import Source
-from driftline.store.errors import StoreUnavailable
+from driftline.store.errors import StoreCorrupt, StoreInUse, StoreUnavailable
 from driftline.store.events.database import check_room, check_width
 from driftline.store.events.embedded.appending import Appender
 from driftline.store.events.embedded.lookups import Lookups
@@ -42,6 +43,11 @@ STORAGE_ERRORS = (
     duckdb.OutOfMemoryException,
     duckdb.FatalException,
     duckdb.ConnectionException,
+)
+_LOCKED = re.compile("Could not set lock on file|File is already open in")
+_CORRUPT = re.compile(
+    "Corrupt (database|WAL) file|Data Corruption Error|not a valid DuckDB database|Could not read enough bytes"
+    "|Failure while replaying WAL|Serialization Error: Failed to deserialize"
 )
 
 _OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
@@ -91,10 +97,17 @@ class File:
                 self._scratch.mkdir(exist_ok=True)
         except (duckdb.Error, StoreUnavailable, OSError) as error:
             self._root.close()
-            held = "lock" in str(error)
-            raise StoreUnavailable(f"{self._path}: {'in use by another process' if held else error}") from None
+            raise self.diagnosed(error) or StoreUnavailable(f"{self._path}: {error}") from None
         self.rows_changed()
         self._load()
+
+    def diagnosed(self, error: Exception) -> StoreUnavailable | None:
+        """DuckDB has no class of error for a held lock or a corrupt file, and Arrow passes its errors on as OSError."""
+        if isinstance(error, StoreInUse | StoreCorrupt):
+            return error
+        if _LOCKED.search(str(error)):
+            return StoreInUse(self._path)
+        return StoreCorrupt(self._path, error) if _CORRUPT.search(str(error)) else None
 
     def rows_changed(self) -> None:
         """Call it after dropping a model, whose number may be given to another."""
@@ -162,7 +175,11 @@ class File:
                     closing.pop_all()
                     spare.append(cursor)
         except STORAGE_ERRORS as error:
-            raise StoreUnavailable(f"the event store failed: {error}") from error
+            raise self.diagnosed(error) or StoreUnavailable(f"the event store failed: {error}") from error
+        except (duckdb.Error, OSError) as error:
+            if known := self.diagnosed(error):
+                raise known from error
+            raise
         finally:
             with self._turnstile:
                 self._users -= 1
