@@ -155,3 +155,24 @@ def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve,
     found = serve.compare()
     assert found["candidate"]["predictions"] < 5000
     assert (found["candidate"]["version"], found["verdict"]) == ("v2", "worse")
+
+
+@pytest.mark.parametrize(
+    ("model", "labelled", "words"),
+    [("positives", "label == 1", "seem to go unreported"), ("approved", "decided == 0", "no fair sample")],
+)
+def test_labels_that_cannot_measure_quality_give_no_verdict(api, now, monkeypatch, model, labelled, words):
+    monkeypatch.setattr("driftline.monitor.versions.MOST_ROWS", 2000)
+    random, times = np.random.default_rng(0), pd.date_range(now - timedelta(days=1), now, 4000, unit="us")
+    rows = pd.DataFrame({"id": range(4000), "timestamp": times, "label": 1 * (random.random(4000) < 0.2)})
+    rows["decided"] = rows.label ^ (random.random(4000) < 0.2)
+    eager = rows.decided | (random.random(4000) < 0.5)
+    versions = [rows.assign(version="v1", prediction=rows.decided), rows.assign(version="v2", prediction=eager)]
+    predictions = pd.concat(versions).drop(columns=["label", "decided"])
+    for kind, sent in (("predictions", predictions), ("labels", rows.query(labelled)[["id", "timestamp", "label"]])):
+        api.post(f"/v1/models/{model}/{kind}", content=sent.to_csv(index=False), headers=CSV).raise_for_status()
+    found = api.get(f"/v1/models/{model}/versions/compare").json()
+    assert (found["verdict"], words in found["reason"], found["tests"]) == ("too_early", True, [])
+    assert [found[side]["metrics"]["accuracy"] for side in ("baseline", "candidate")] == [None, None]
+    api.post("/v1/evaluate")
+    assert api.get(f"/v1/models/{model}").json()["versions"]["verdict"] == "too_early"

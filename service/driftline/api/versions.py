@@ -86,11 +86,11 @@ def compare(
     core, source = service.core, service.existing(Source("model", model))
     if baseline and baseline == candidate:
         raise HTTPException(422, "`baseline` and `candidate` are the same version")
-    settings, choice = core.settings(model), core.choice(source)
+    settings, choice, status = core.settings(model), core.choice(source), core.status(source)
     configured = settings.labels_mature_after
-    wait = core.status(source).labels_mature_after if configured is None else micros(configured)
+    wait = status.labels_mature_after if configured is None else micros(configured)
     span, ripe_before = span_of(start, to, settings.zone), micros(core.clock()) - wait if wait else FOREVER
     found = compare_versions(
-        core.events, model, settings, choice, baseline or None, candidate or None, span, ripe_before
+        core.events, model, settings, choice, status, baseline or None, candidate or None, span, ripe_before
     )
     return shown_comparison(found, caller.fewest_rows)

@@ -9,12 +9,14 @@ import numpy as np
 from driftline.config import ModelConfig
 from driftline.monitor.model.learning import References
 from driftline.monitor.model.reading import Reader, find_target
-from driftline.monitor.status import VersionVerdict
+from driftline.monitor.status import SourceStatus, VersionVerdict
 from driftline.monitor.walk import Choice
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span
 from driftline.times import DAY, FOREVER, HOUR, SECOND, micros, rfc3339
+from driftline_detectors.label_problems import LabelProblem
 from driftline_detectors.quality import measure_quality
+from driftline_detectors.version_labels import problem_of_labels
 from driftline_detectors.version_outputs import measure_agreement, measure_outputs
 from driftline_detectors.version_tests import Difference
 from driftline_detectors.versions import Design, Served, Verdict, judge_versions, pair
@@ -52,6 +54,7 @@ class _Outcome:
     tests: list[Difference]
     labelled: tuple[Served, Served]
     paired: bool
+    problem: LabelProblem | None = None
 
 
 class _Standing(NamedTuple):
@@ -81,9 +84,12 @@ def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> 
     return sorted(found, key=lambda tenure: (-tenure.appeared, order.get(tenure.version, len(order))))
 
 
-def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) -> VersionVerdict | None:
+def newest_verdict(
+    reader: Reader, now: int, mature_after: int | None = None, status: SourceStatus | None = None
+) -> VersionVerdict | None:
     """`mature_after` is the age from which labels were learned to be a fair sample; the settings win over it."""
-    standing, question = _standing.setdefault(reader.events, {}), (now, mature_after, reader.settings, reader.target)
+    status, standing = status or SourceStatus(), _standing.setdefault(reader.events, {})
+    question = (now, mature_after, reader.settings, reader.target, status.label_problem)
     last = standing.get(reader.model)
     if last and last.question == question and _arrived_since(reader, last.upto) < _NEWS * last.rows:
         return last.verdict
@@ -94,7 +100,7 @@ def newest_verdict(reader: Reader, now: int, mature_after: int | None = None) ->
     trial = _arrange(reader, _predecessor(reader, served, served[0], span), served[0])
     if reader.settings.labels_mature_after is not None:
         mature_after = micros(reader.settings.labels_mature_after)
-    outcome = _judge(reader, trial, now, now - (mature_after or 0))
+    outcome = _judge(reader, trial, status, now, now - (mature_after or 0))
     verdict = VersionVerdict(*trial.versions, outcome.verdict, outcome.reason)
     standing[reader.model] = _Standing(question, reader.upto, sum(tenure.rows for tenure in served), verdict)
     return verdict
@@ -105,6 +111,7 @@ def compare_versions(
     model: str,
     settings: ModelConfig,
     choice: Choice,
+    status: SourceStatus,
     baseline: str | None,
     candidate: str | None,
     span: Span,
@@ -123,11 +130,11 @@ def compare_versions(
     reader = Reader(events, model, settings, target, upto)
     new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
     trial = _arrange(reader, named[baseline] if baseline else _predecessor(reader, served, new, span), new)
-    outcome = _judge(reader, trial, FOREVER, ripe_before)
+    outcome = _judge(reader, trial, status, FOREVER, ripe_before)
     outputs = [_sample(reader, *side) for side in zip(trial.versions, trial.spans, strict=True)]
     pairs = pair(*outputs) if trial.design != "switch" else None
     sides = {
-        role: _side(reader, trial.versions[at], trial.spans[at], outputs[at], outcome.labelled[at])
+        role: _side(reader, trial.versions[at], trial.spans[at], outputs[at], outcome.labelled[at], outcome.problem)
         for at, role in enumerate(("baseline", "candidate"))
     }
     return sides | {
@@ -182,12 +189,18 @@ def _sample(reader: Reader, version: str, span: Span, known_by: int | None = Non
     return served if known_by is None else served[np.flatnonzero(served.rows.labelled)]
 
 
-def _judge(reader: Reader, trial: _Trial, known_by: int, ripe_before: int) -> _Outcome:
-    old, new = (
-        _sample(reader, version, (start, min(end, ripe_before)), known_by)
-        for version, (start, end) in zip(trial.versions, trial.spans, strict=True)
-    )
+def _judge(reader: Reader, trial: _Trial, status: SourceStatus, known_by: int, ripe_before: int) -> _Outcome:
+    ripe = [(start, min(end, ripe_before)) for start, end in trial.spans]
+    old, new = (_sample(reader, version, span, known_by) for version, span in zip(trial.versions, ripe, strict=True))
     pairs = pair(old, new) if trial.design != "switch" else None
+    # The model's status may not know yet: a rollout job can ask before the first evaluation.
+    problems = (
+        problem_of_labels(_sample(reader, version, span), labelled, reader.target, status.usual_labels)
+        for version, span, labelled in zip(trial.versions, ripe, (old, new), strict=True)
+        if len(labelled.rows) and reader.target.task != "regression"
+    )
+    if problem := status.label_problem or next(filter(None, problems), None):
+        return _Outcome("too_early", problem.reason, [], (old, new), pairs is not None, problem)
     verdict, reason, tests = judge_versions(*(pairs or (old, new)), "shadow" if pairs else trial.design, reader.target)
     outcome = _Outcome(verdict, reason, tests, (old, new), pairs is not None)
     if not tests and max(end for _, end in trial.spans) > ripe_before + SECOND:
@@ -198,8 +211,11 @@ def _judge(reader: Reader, trial: _Trial, known_by: int, ripe_before: int) -> _O
     return outcome
 
 
-def _side(reader: Reader, version: str, span: Span, outputs: Served, labelled: Served) -> dict[str, Any]:
+def _side(
+    reader: Reader, version: str, span: Span, outputs: Served, labelled: Served, problem: LabelProblem | None
+) -> dict[str, Any]:
     quality = measure_quality(labelled.rows, reader.target)
+    quality = problem.blank(quality) if problem else quality
     return {
         "version": version,
         "from": rfc3339(span[0]),

@@ -1,6 +1,6 @@
 import { get } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
-import { moment, NONE, number, percent, points, sentence, signed } from "../../lib/format.js";
+import { h, prose } from "../../lib/dom.js";
+import { moment, NONE, number, percent, points, precise, sentence, signed } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
 import { report } from "../../lib/report.js";
 import { formatOf, seriesName } from "../../lib/words.js";
@@ -18,7 +18,7 @@ const DESIGNS = {
   switch: "One came after the other",
 };
 
-export function versions({ model, span }) {
+export function versions({ model, span, firing }) {
   function draw({ items }) {
     if (!items.length)
       return card(
@@ -39,14 +39,14 @@ export function versions({ model, span }) {
       h("b", each.version),
       number(each.predictions),
       h("span.gauge", meter(each.predictions / total), percent(each.predictions / total)),
-      moment(each.first_seen),
-      moment(each.last_seen),
+      moment(each.first_seen, { model: model.name }),
+      moment(each.last_seen, { model: model.name }),
     ]);
     return [
       items.length > 1 &&
         later(
           get(["models", model.name, "versions", "compare"], { ...span, baseline, candidate }),
-          (found) => comparison(found, names, model),
+          (found) => comparison(found, names, model, firing),
           320,
         ),
       card(
@@ -60,9 +60,9 @@ export function versions({ model, span }) {
   return later(get(["models", model.name, "versions"], span), draw, 240);
 }
 
-function comparison({ verdict, reason, design, baseline, candidate, tests, agreement }, names, model) {
+function comparison({ verdict, reason, design, baseline, candidate, tests, agreement }, names, model, firing) {
   const [tone, word] = VERDICTS[verdict];
-  const verdictLine = h(".verdict", badge(tone, word), h("p", sentence(reason)));
+  const verdictLine = h(".verdict", badge(tone, word), h("p", prose(sentence(reason))));
   if (!baseline || !candidate) return card({ title: "Comparison", kind: "flush" }, verdictLine);
   const now = { baseline: baseline.version, candidate: candidate.version };
   const chooser = (side, other) =>
@@ -76,17 +76,21 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
   function row(title, values, format, intervals = []) {
     const gap = values.some((value) => value == null) ? null : values[1] - values[0];
     const shown = values.map((value, at) => [
-      format(value),
-      intervals[at] && h("span.note.beside.optional", intervals[at].map(format).join(" to ")),
+      precise(format, values)(value),
+      intervals[at] &&
+        h("span.note.beside.optional", intervals[at].map((edge) => precise(format, intervals[at])(edge)).join(" to ")),
     ]);
-    return [title, ...shown, gap == null ? NONE : format === percent || format === points ? points(gap) : signed(gap)];
+    const inPoints = format === percent || format === points;
+    return [title, ...shown, gap == null ? NONE : inPoints ? precise(points, [0, gap])(gap) : signed(gap)];
   }
 
   const sides = [baseline, candidate];
   const of = (read) => sides.map(read);
-  // What the verdict names comes first.
+  // What the verdict names, or an alert, comes first.
   const named = tests.flatMap((test) => (test.classes.length === 1 ? test.classes : []));
-  const predicted = new Set([...named, ...sides.flatMap((side) => Object.keys(side.outputs.predicted_share ?? {}))]);
+  const seen = sides.flatMap((side) => Object.keys(side.outputs.predicted_share ?? {}));
+  const first = [...named, ...firing.map((alert) => alert.labels.class)].filter((name) => seen.includes(name));
+  const predicted = new Set([...first, ...seen]);
   const rows = [
     ["Predictions", ...of((side) => number(side.predictions)), ""],
     ["Labelled rows compared", ...of((side) => number(side.labelled)), ""],
@@ -125,7 +129,7 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
       .map((name) =>
         row(
           seriesName("predicted_share", name),
-          of((side) => side.outputs.predicted_share?.[name]?.value ?? 0),
+          of((side) => side.outputs.predicted_share && (side.outputs.predicted_share[name]?.value ?? 0)),
           percent,
         ),
       ),
