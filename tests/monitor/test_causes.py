@@ -1,9 +1,12 @@
 """Why an alert fired, which alerts are one incident, and which model is behind a KPI."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy.special import expit
 
 from driftline.conditions import meets, parse_condition
 from driftline.sources import Source
@@ -40,6 +43,49 @@ def test_a_slice_is_named_only_when_the_change_is_concentrated(shop, where, name
     shop.uploads_history(history(cents_in(where)))
     [alert] = shop.alerts("feature_drift")
     assert next(iter(causes(alert, "slice")), None) in named
+
+
+@pytest.mark.parametrize("hours", [1, 3, 7, 14, 200])
+def test_a_slices_share_of_rows_agrees_with_the_alerts_own_figure(shop, hours):
+    def nulls_in_a_growing_slice(rows):
+        late = (rows.timestamp - ONSET) / (hours * HOUR)
+        uk = np.random.default_rng(2).random(len(rows)) < 0.1 + 0.2 * late
+        return rows.assign(country=np.where(uk, "uk", "de"), age=rows.age.mask(uk))
+
+    shop.has_reference()
+    shop.uploads_history(history(nulls_in_a_growing_slice, hours=34 + hours, per_hour=150))
+    [alert] = shop.alerts("data_quality")
+    assert causes(alert, "slice") == ["country=uk"]
+    share = float(re.match(r"in this ([\d.]+)% of rows", alert.causes[0]["detail"])[1]) / 100
+    assert share == pytest.approx(alert.observed, abs=0.005 if hours < 16 else 0.012)
+
+
+def decided(rows, skew=0.0, threshold=0.5):
+    """A model that goes almost wholly by age, and is right about the odds until it is skewed."""
+    odds = (rows.age - 52) / 3 + np.log(rows.basket / 20) / 4
+    score, luck = expit(odds + skew), np.random.default_rng(3).random(len(rows))
+    return rows.assign(score=score, prediction=1 * (score > threshold), label=1 * (luck < expit(odds)))
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        (lambda rows: decided(rows, skew=2), set()),
+        (lambda rows: decided(rows, threshold=0.1), set()),
+        (lambda rows: decided(rows, skew=5 * (rows.country == "uk")), {"country=uk"}),
+        (lambda rows: decided(rows, skew=-8 * (rows.age > 45)), {"age>"}),
+    ],
+    ids=["even skew", "new threshold", "skew in a category", "skew in a range"],
+)
+def test_rows_near_the_threshold_are_not_blamed_for_a_skew_of_all(shop, fault, named):
+    shop.send("reference", decided(orders(MONDAY - 14 * DAY, 24 * 14, 50)))
+    rows = orders(MONDAY, 48, 200)
+    early = rows.timestamp < ONSET
+    shop.uploads_history(pd.concat([decided(rows[early]), fault(rows[~early])]))
+    [imbalance] = shop.alerts("class_imbalance")
+    assert all(part in "".join(causes(imbalance, "slice")) for part in named)
+    if not named:
+        assert [(alert.check, name) for alert in shop.alerts() for name in causes(alert, "slice")] == []
 
 
 def test_examples_show_the_change(shop):
@@ -170,10 +216,28 @@ class TestFromKpiToModel:
         onset = MONDAY + 9 * DAY + 14 * HOUR
         alert = self.revenue(shop, self.broken_from(onset - HOUR), onset)
         assert (causes(alert), "not proof" in alert.causes[0]["detail"]) == (["shop"], True)
-        assert alert.impact == pytest.approx(-3000, rel=0.05)
-        assert "about 3,000 below normal in all since" in alert.summary
+        assert alert.impact == pytest.approx(-300, rel=0.05)
         [incident] = shop.core.incidents()
         assert incident.lead.subject == "age"
+
+    @pytest.mark.parametrize(
+        ("settings", "impact", "words"),
+        [
+            ({}, 200, "about 200 above normal on average"),
+            ({"aggregate": "mean"}, 200, "about 200 above normal on average"),
+            ({"aggregate": "sum"}, 2000, "about 2,000 above normal in all"),
+        ],
+    )
+    def test_only_what_adds_up_is_totalled(self, shop, settings, impact, words):
+        shop.restart(kpis={"latency": settings})
+        times = pd.date_range(MONDAY, periods=24 * 10, freq="h")
+        values = np.random.default_rng(0).normal(200, 2, len(times)).round() + 200 * times.isin(times[-20:-10])
+        shop.now = times[-1] + 1.5 * HOUR
+        shop.send("kpis", pd.DataFrame({"timestamp": times + HOUR / 2, "latency": values}))
+        shop.evaluate()
+        [alert] = shop.alerts("seasonal_anomaly")
+        assert alert.state == "resolved"
+        assert (alert.impact, words in alert.summary) == (pytest.approx(impact, rel=0.05), True)
 
     @pytest.mark.parametrize(("days_before", "kpis"), [(4, []), (0, ["refunds"])])
     def test_nobody_is_blamed_when_nothing_fits(self, shop, days_before, kpis):

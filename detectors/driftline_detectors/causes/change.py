@@ -45,6 +45,13 @@ class Division:
         angles = 2 * np.arcsin(np.sqrt(np.minimum(below, 1)))
         return self.cuts is not None and bool(np.abs(angles[1] - angles[0]).max() > 0.3 + 3 / np.sqrt(after.sum()))
 
+    def over(self, feature: Feature) -> "Division":
+        """The same bins, for other rows."""
+        if self.cuts is None:
+            return _by_category(self.name, feature.categories, self.categories or [])
+        assert feature.numbers is not None
+        return _by_range(self.name, feature.numbers, self.cuts)
+
     def holds(self, bins: slice) -> Flags:
         chosen = np.zeros(self.size, bool)
         chosen[bins] = True
@@ -59,14 +66,21 @@ def divide(name: str, feature: Feature, numeric: bool, before: Flags) -> Divisio
         quantiles = np.quantile(usual, _QUANTILES, method="inverted_cdf").tolist()
         spread = quantiles[-3] - quantiles[2]
         cuts = sorted({rounded(value, min(spread, abs(value))) for value in quantiles})
-        codes = np.where(np.isfinite(feature.numbers), np.searchsorted(cuts, feature.numbers), len(cuts) + 1)
-        return Division(name, codes, cuts=cuts)
+        return _by_range(name, feature.numbers, cuts)
     return divide_words(name, feature.categories)
 
 
 def divide_words(name: str, words: Words) -> Division:
     counts = dict(zip(words.names, words.counts().tolist(), strict=True))
     names = [value for value in commonest(words, _CATEGORIES) if counts[value] >= SHARED_BY]
+    return _by_category(name, words, names)
+
+
+def _by_range(name: str, numbers: Floats, cuts: list[float]) -> Division:
+    return Division(name, np.where(np.isfinite(numbers), np.searchsorted(cuts, numbers), len(cuts) + 1), cuts=cuts)
+
+
+def _by_category(name: str, words: Words, names: list[str]) -> Division:
     codes = words.coded_as(names)
     return Division(name, np.where(codes >= 0, codes, len(names) + (words.codes < 0)), categories=names)
 
@@ -81,6 +95,10 @@ class Change:
     kind: Literal["share", "mean", "count"]
     scale: float = 1
     """For a count: how many rows one row since stands for, in rows from before."""
+
+    @staticmethod
+    def of(after: Flags, values: Floats, usable: Flags) -> "Change":
+        return Change(after[usable], values[usable], "share" if np.isin(values, (0, 1)).all() else "mean")
 
     @cached_property
     def figures(self) -> tuple[float, float]:

@@ -1,29 +1,42 @@
 """Finds the slice in which a change is concentrated, or that there is none.
 
 Half of the rows choose a condition, with the false-discovery rate held to 5% over all that were tried (Benjamini and
-Hochberg, 1995). The other half must confirm it, and give its figures. Blind to slices that take three conditions, or
-several categories of one feature, to describe.
+Hochberg, 1995). The other half must confirm it. Its figures are of all the rows, as the alert's own are. Blind to
+slices that take three conditions, or several categories of one feature, to describe.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from driftline_detectors.causes.change import Change, Division
 from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.rows import Feature
 from driftline_detectors.signals import distance, ratio
 
-_FEWEST = 5
-_LARGEST_SHARE = 0.8
-_LEAK = 1 / 3
-_CONFIRMED = 3.0
-_FEWEST_BEFORE = 10
+_FEWEST = 5  # Rows that a slice must have.
+_LARGEST_SHARE = 0.8  # A slice with more of the rows than this says nothing about where the change is.
+_LEAK = 1 / 3  # The rest of the rows may have moved this much, as a share of what the slice did.
+_CONFIRMED = 3.0  # Standard errors by which a slice must have moved more than the rest.
+_FEWEST_BEFORE = 10  # Rows from before that a slice needs, to be compared with its own past.
+
+
+class Condition(NamedTuple):
+    text: str
+    division: Division
+    bins: slice
+
+    @property
+    def members(self) -> Flags:
+        return self.division.holds(self.bins)
 
 
 @dataclass(frozen=True)
 class Slice:
-    conditions: list[str]
+    conditions: list[Condition]
     members: Flags
     share: float
     """Of the rows since the change; for a count, of the rows before it."""
@@ -32,7 +45,12 @@ class Slice:
 
     @property
     def name(self) -> str:
-        return " and ".join(self.conditions)
+        return " and ".join(condition.text for condition in self.conditions)
+
+    def members_among(self, features: Mapping[str, Feature]) -> Flags:
+        """Of other rows than those in which it was found."""
+        met = [division.over(features[division.name]).holds(bins) for _, division, bins in self.conditions]
+        return np.asarray(np.all(met, axis=0))
 
 
 def _sums(change: Change, division: Division, rows: Flags) -> Floats:
@@ -72,7 +90,7 @@ def _contrast(change: Change, inside: Floats, whole: Floats) -> tuple[Floats, Fl
     return z, np.abs(without) + np.sqrt(other_noise) <= _LEAK * within
 
 
-def _best(change: Change, divisions: list[Division], rows: Flags) -> tuple[str, Flags, bool] | None:
+def _best(change: Change, divisions: list[Division], rows: Flags) -> tuple[Condition, bool] | None:
     from statsmodels.stats.multitest import fdrcorrection  # Slow to import, and needed only when something fires.
 
     candidates, inside, whole = [], [], np.zeros((4, 1))
@@ -80,21 +98,41 @@ def _best(change: Change, divisions: list[Division], rows: Flags) -> tuple[str, 
         sums = _sums(change, division, rows)
         whole = sums.sum(axis=1, keepdims=True)
         for text, bins in division.conditions():
-            candidates.append((text, division, bins))
+            candidates.append(Condition(text, division, bins))
             inside.append(sums[:, bins].sum(axis=1))
     if not candidates:
         return None
     z, alone = _contrast(change, np.array(inside).T, whole)
     best = int(z.argmax())
-    text, division, bins = candidates[best]
-    return (text, division.holds(bins), bool(alone[best])) if fdrcorrection(ndtr(-z))[0][best] else None
+    return (candidates[best], bool(alone[best])) if fdrcorrection(ndtr(-z))[0][best] else None
 
 
-def _confirmed(change: Change, conditions: list[str], members: Flags, rows: Flags, sure: float) -> Slice | None:
-    sums = _sums(change, Division("", members.astype(np.int64), cuts=[]), rows)
+def _split_sums(change: Change, members: Flags, rows: Flags | None = None) -> Floats:
+    """For the rest, and for the members."""
+    rows = np.ones(len(members), bool) if rows is None else rows
+    return _sums(change, Division("", members.astype(np.int64), cuts=[]), rows)
+
+
+def holds_change(change: Change, members: Flags, rows: Flags | None = None, sure: float = _CONFIRMED) -> bool:
+    """Whether the members surely moved more than the rest, and the rest hardly moved. `rows` narrows the evidence."""
+    sums = _split_sums(change, members, rows)
     z, alone = _contrast(change, sums[:, 1:], sums.sum(axis=1, keepdims=True))
-    if z[0] < sure or not alone[0]:
-        return None
+    return bool(z[0] >= sure and alone[0])
+
+
+def still_differs(change: Change, found: Slice, other: Change, members: Flags) -> bool:
+    """Whether a slice also stands out against an `other` past, in which these are its `members`."""
+
+    def excess(change: Change, members: Flags) -> tuple[float, float]:
+        (rest, inside), variances = _moves(change, _split_sums(change, members))
+        return abs(inside - rest), float(np.sqrt(variances.sum()))
+
+    left, error = excess(other, members)
+    return left >= max(_CONFIRMED * error, _LEAK * excess(change, found.members)[0])
+
+
+def _described(change: Change, conditions: list[Condition], members: Flags) -> Slice:
+    sums = _split_sums(change, members)
     before, after = (values.tolist() for values in _figures(change, sums))
     sizes = sums[0 if change.kind == "count" else 2]
     return Slice(conditions, members, float(sizes[1] / sizes.sum()), (before[1], after[1]), (before[0], after[0]))
@@ -114,20 +152,18 @@ def find_slice(change: Change, divisions: list[Division]) -> Slice | None:
     choosing = np.random.default_rng(0).random(len(change.after)) < 0.5
     if not (first := _best(change, divisions, choosing)):
         return None
-    text, members, _ = first
-    if (second := _best(change, divisions, choosing & members)) and second[2]:
-        both = members & second[1]
-        narrower = _confirmed(change, [], both, ~choosing & members, _CONFIRMED)
-        if narrower and (found := _confirmed(change, [text, second[0]], both, ~choosing, _CONFIRMED)):
-            return found
-    return _confirmed(change, [text], members, ~choosing, _CONFIRMED)
+    members = first[0].members
+    if (second := _best(change, divisions, choosing & members)) and second[1]:
+        both = members & second[0].members
+        if holds_change(change, both, ~choosing & members) and holds_change(change, both, ~choosing):
+            return _described(change, [first[0], second[0]], both)
+    return _described(change, [first[0]], members) if holds_change(change, members, ~choosing) else None
 
 
 def find_version(change: Change, versions: Division) -> Slice | None:
     """Versions are few and were named in advance, so all of the rows may judge them."""
-    rows = np.ones(len(change.after), bool)
-    found = (
-        _confirmed(change, [name], versions.codes == at, rows, _CONFIRMED + 1)
-        for at, name in enumerate(versions.categories or [])
-    )
-    return next((version for version in found if version), None)
+    for at, name in enumerate(versions.categories or []):
+        version = Condition(name, versions, slice(at, at + 1))
+        if holds_change(change, version.members, sure=_CONFIRMED + 1):
+            return _described(change, [version], version.members)
+    return None

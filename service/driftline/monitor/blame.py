@@ -145,16 +145,19 @@ class Blame:
 
 
 def impact_of(state: State, kpi: Source, settings: KpiConfig, episode: Episode, end: int) -> tuple[float, str] | None:
-    """How far the KPI has been from what was expected: in all, or on average if it is a rate and does not add up."""
+    """How far the KPI has been from what was expected: in all if it is a sum or a count, or else on average.
+
+    The points themselves cannot show that they add up: a latency of 200 looks just like 200 orders.
+    """
     found = read_series(state, kpi, (episode.started_at, end + 1))
-    points = [
-        (point.value, point.expected) for series in found for point in series.points if point.expected is not None
-    ]
+    points = [point for series in found for point in series.points if point.expected is not None]
     if not points:
         return None
-    values, expected = np.array(points).T
-    adds_up = settings.aggregate in ("sum", "count") or (settings.aggregate is None and np.abs(expected).max() > 1)
-    gap = float((values - expected).sum() if adds_up else (values - expected).mean())
+    values, expected, low, high = np.array([(p.value, p.expected, p.low, p.high) for p in points], float).T
+    adds_up = settings.aggregate in ("sum", "count")
+    # The normal points that prove a recovery would water an average down.
+    lasted = len(points) - int(((values < low) | (values > high))[::-1].argmax())
+    gap = float((values - expected).sum() if adds_up else (values - expected)[:lasted].mean())
     side, since = "below" if gap < 0 else "above", f" since {moment(episode.started_at / SECOND, settings.zone)}"
     since = " since then" if since.strip() in episode.finding.summary else since
     amount = f"about {number(float(f'{abs(gap):.2g}'))} {side} normal"

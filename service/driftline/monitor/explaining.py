@@ -12,12 +12,19 @@ from driftline_detectors.words import duration, moment
 Cause = dict[str, Any]
 """A `kind`, a `name`, and its evidence in `detail`."""
 
+_CLOSE_BITS = 4  # An alert's age in windows is rounded down to so many binary digits. One more doubles the reading.
+
 
 def explain_until(episode: Episode, known_until: int, window: int) -> int:
-    """How far its explanation should read. That moves on each time the event has lasted twice as long."""
+    """How far its explanation should read. Reading is costly, so that moves on ever more rarely.
+
+    Causes that quote the alert's own figure move with each of its first 16 windows, and then each time it has lasted
+    about an eighth longer. Others move each time it has lasted twice as long.
+    """
     step = max(window, 5 * MINUTE)
-    doublings = (max(known_until - episode.fired_at, 0) // step + 1).bit_length() - 1
-    return int(episode.fired_at + (2**doublings - 1) * step)
+    steps = max(known_until - episode.fired_at, 0) // step + 1
+    dropped = max(steps.bit_length() - (_CLOSE_BITS if episode.finding.measure else 1), 0)
+    return int(episode.fired_at + ((steps >> dropped << dropped) - 1) * step)
 
 
 def lead_time(window: int) -> int:

@@ -20,12 +20,14 @@ from driftline_detectors.causes.change import Change, Division, divide, divide_w
 from driftline_detectors.causes.examples import MOST_EXAMPLES, pick_examples
 from driftline_detectors.causes.features import contribution
 from driftline_detectors.causes.parts import feature_of, name_of, needs_labels, parts_of
-from driftline_detectors.causes.slices import Slice, find_slice, find_version
+from driftline_detectors.causes.skew import evenly_skewed, strengths
+from driftline_detectors.causes.slices import Slice, find_slice, find_version, holds_change, still_differs
 from driftline_detectors.features import shape_of
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.learned.atlas import SAMPLE, Atlas
 from driftline_detectors.learned.estimator import Estimator
 from driftline_detectors.learned.surrogate import FAITHFUL, MATTERS, Surrogate
+from driftline_detectors.pooling import POOL
 from driftline_detectors.rows import Rows, Words
 from driftline_detectors.words import moment, percent
 
@@ -42,6 +44,9 @@ class _Case:
     divisions: list[Division]
     versions: Division
     ids: list[str | None]
+    rows: Rows
+    """All that were read, also those that have no part in the change's figure."""
+    since: Flags
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,10 @@ class Explainer:
         if episode.check == "estimated_performance":
             others = []  # It is worked out from the inputs, so it always moves more in some range of one.
         place = version or _slice(change, [division for division in others if division.name not in moved])
-        causes = [_concentrated("version" if version else "slice", place, change, episode)] if place else []
+        if place and not version and self._only_shows_a_skew(place, case, episode.finding.measure, lane):
+            place = None
+        as_of = moment(until / SECOND, zone)
+        causes = [_concentrated("version" if version else "slice", place, change, episode, as_of)] if place else []
         causes += [] if version else _rollout(case, events, lane, zone)
         if own:
             evenly = "" if place else ", and no one slice of the rows holds it"
@@ -86,6 +94,22 @@ class Explainer:
         among: Flags = np.array([name is not None for name in case.ids]) & (place.members if place else True)
         examples = (case.ids[row] or "" for row in pick_examples(change, case.divisions, among).tolist())
         return causes, list(dict.fromkeys(examples))
+
+    def _only_shows_a_skew(self, place: Slice, case: _Case, measure: Measure | None, lane: Lane) -> bool:
+        """Whether the same change to every row's output would have made this slice stand out as it does."""
+        rows, since = case.rows, case.since
+        if measure is None or feature_of(measure) in rows.features:
+            return False
+        strength, members = strengths(rows, measure), place.members_among(rows.features)
+        scored = ~np.isnan(strength)
+        if not ((scored & since).any() and (scored & ~since).any()):
+            return False
+        if holds_change(Change(since[scored], strength[scored], "mean"), members[scored]):
+            return False
+        values, usable = self._parts(evenly_skewed(rows, since, strength), measure, lane, since)
+        if not (usable & ~since).any():
+            return False
+        return not still_differs(case.change, place, Change.of(since, values, usable), members[usable])
 
     def _weight(self, lane: Lane, feature: str) -> str:
         surrogate = self.learner.studying.fit_of(lane, Surrogate)
@@ -133,12 +157,20 @@ class Explainer:
                 change, usable = Change(since, np.zeros(len(rows)), "count", thinned / thinned_before), since | True
             else:
                 values, usable = self._parts(rows, measure, lane, since)
-                change = Change(since[usable], values[usable], "share" if np.isin(values, (0, 1)).all() else "mean")
+                usable = usable & ~self._left_the_pool(rows, since & usable)
+                change = Change.of(since, values, usable)
             if (~change.after).sum() >= _FEWEST_BEFORE and change.after.sum() >= _FEWEST_AFTER:
                 table = table.filter(usable)
                 versions = divide_words("version", Words.of(table["version"].to_pylist()))
-                return _Case(change, self._divisions(rows[usable], lane, change), versions, table["id"].to_pylist())
+                divisions = self._divisions(rows[usable], lane, change)
+                return _Case(change, divisions, versions, table["id"].to_pylist(), rows, since)
         return None
+
+    def _left_the_pool(self, rows: Rows, since: Flags) -> Flags:
+        """The figures of a long alert are of its newest windows, and those of its causes must agree with them."""
+        windows = rows.times // (self.window / SECOND)
+        oldest = np.unique(windows[since])[-POOL:].min(initial=np.inf)
+        return np.asarray(since & (windows < oldest))
 
     def _baselines(self, span: Span, lane: Lane, counted: bool, labels: bool) -> Iterator[tuple[pa.Table | None, int]]:
         """What to compare with, best first: for volume the same hours of an earlier day, or else the reference."""
@@ -180,9 +212,10 @@ def _slice(change: Change, divisions: list[Division]) -> Slice | None:
     return find_slice(change, steady) or (find_slice(change, divisions) if len(steady) < len(divisions) else None)
 
 
-def _concentrated(kind: str, found: Slice, change: Change, episode: Episode) -> Cause:
+def _concentrated(kind: str, found: Slice, change: Change, episode: Episode, as_of: str) -> Cause:
     inside = f"in this {percent(found.share)} of rows, {name_of(episode.finding.measure)} {change.went(*found.inside)}"
-    return {"kind": kind, "name": found.name, "detail": f"{inside}; in the rest it {change.went(*found.outside)}"}
+    detail = f"{inside}; in the rest it {change.went(*found.outside)} (as of {as_of})"
+    return {"kind": kind, "name": found.name, "detail": detail}
 
 
 def _rollout(case: _Case, events: list[dict[str, Any]], lane: Lane, zone: tzinfo) -> list[Cause]:
