@@ -200,6 +200,18 @@ class Happening(BaseModel):
     alert: str | None
     text: str
     by: str | None = None
+    comment: str | None = None
+
+
+class Silence(BaseModel):
+    id: str
+    matcher: Matcher
+    state: Literal["active", "ended"]
+    created_at: Time
+    until: Time
+    by: str | None
+    comment: str | None
+    ended_by: str | None
 
 
 class Incident(BaseModel):
@@ -219,18 +231,12 @@ class Incident(BaseModel):
     timeline: list[Happening]
     acknowledged: Signature | None = Field(description="Null again if it turns critical, or comes back after its end.")
     silenced: bool = Field(description="Whether every alert that fires is.")
+    gravest: str | None = Field(None, description="The alert that gives the incident its title and `summary`.")
+    acknowledgements: list[Signature] = Field([], description="All that stand; `acknowledged` is the first.")
+    accepted: Signature | None = Field(None, description="Set while its change is accepted as the new normal.")
+    silenced_until: Time | None = Field(None, description="While it is `silenced`: when it is next heard of.")
+    silences: list[Silence] = Field([], description="Those in force over its alerts, as far as the token sees them.")
     url: str | None
-
-
-class Silence(BaseModel):
-    id: str
-    matcher: Matcher
-    state: Literal["active", "ended"]
-    created_at: Time
-    until: Time
-    by: str | None
-    comment: str | None
-    ended_by: str | None
 
 
 class Action(Signature):
