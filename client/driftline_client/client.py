@@ -182,7 +182,7 @@ class Client:
 @lru_cache(maxsize=4096)
 def _route(model: str, ending: str) -> str:
     if "/" in model or not model.strip(". "):
-        raise ValueError(f"{model!r} cannot be a model's name, which is part of a URL")
+        raise ValueError(f"{model!r} cannot be a model's name: it is part of a URL, and may not hold a slash")
     return f"/v1/models/{quote(model)}/{ending}"
 
 
@@ -195,7 +195,8 @@ def _rows(timestamp: Any, **given: Any) -> Iterator[dict[str, Any]]:
     if isinstance(timestamp, list | tuple) or getattr(timestamp, "shape", None):
         columns["timestamp"] = values.each(timestamp)
     if len(set(map(len, columns.values()))) != 1:
-        raise ValueError(f"the numbers of rows differ: { ({name: len(rows) for name, rows in columns.items()}) }")
+        counts = ", ".join(f"{name} has {len(rows)}" for name, rows in columns.items())
+        raise ValueError(f"the numbers of rows differ: {counts}")
     for row in zip(*columns.values(), strict=True):
         yield {"timestamp": timestamp} | dict(zip(columns, row, strict=True))
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from driftline.ingest import BadInput, Dialect, read_body
+from driftline.ingest import BadInput, Dialect, file_parts, read_body, read_file
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 CLEAN = """id,timestamp,prediction,score,income,region
@@ -63,6 +63,37 @@ def test_debts_are_read_as_accounts_write_them(text):
     table = read(text).table
     assert table["number:debt"].to_pylist() == [-35.25, -1200.5, None]
     assert table["text:debt"].to_pylist() == [None, None, "(1)"]
+
+
+@pytest.mark.parametrize("way", ["posted", "read", "sent"])
+@pytest.mark.parametrize(
+    ("loan", "amount", "number"), [("1.234", "41,5", 41.5), ("1.234", "7", 7), ("1.2", "1,250", 1.25)]
+)
+def test_a_mapped_id_or_version_is_no_number(tmp_path, way, loan, amount, number):
+    dialect = Dialect(columns={"id": "Loan", "version": "build"})
+    (path := tmp_path / "rows.csv").write_text(f"loan;build;prediction;amount\n{loan};2.100;1;{amount}\n")
+    if way == "read":
+        [(_, batch)] = read_file(path, "predictions", lambda _: dialect, NOW)
+    else:
+        [part] = file_parts(path, "predictions")
+        body, form = (part.body, part.content_type) if way == "sent" else (path.read_bytes(), "text/csv")
+        batch = read_body(body, form, None, "predictions", dialect, NOW)
+    [row] = batch.table.to_pylist()
+    assert (row["id"], row["version"], row["number:amount"]) == (loan, "2.100", number)
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+@pytest.mark.parametrize("marker", ["\\N", "NULL"])
+def test_a_databases_null_is_missing_in_every_field(marker, rows):
+    header = "score,id,timestamp,version,prediction,label,proba,embedding,features,spend,note\n"
+
+    def saved(null):
+        return header + "".join(
+            f"0.5{f',{null}' * 10}\n0.5,{row}{f',{null}' * 7},{row},n{row}\n" for row in range(rows)
+        )
+
+    assert read(saved(marker)) == read(saved(""))
+    assert len(read(saved(marker)).table) == 2 * rows
 
 
 def test_a_title_is_skipped_above_a_header_with_none_of_our_names():

@@ -28,6 +28,7 @@ from driftline.ingest import (
     read_body,
     read_file,
 )
+from driftline.ingest.files import files_in
 from driftline.rows import MAX_CLASSES, MAX_FEATURES, SCHEMAS
 from driftline.times import rfc3339
 
@@ -152,6 +153,11 @@ def test_a_broken_json_line_costs_no_other_row():
     assert [(error.row, error.field) for error in batch.errors] == [(2, None), (3, None), (5, "score")]
 
 
+def test_a_refusal_shows_a_value_as_it_was_sent():
+    [error] = read([{"prediction": ["a", None, True]}]).errors
+    assert error.detail.endswith('["a",null,true]')
+
+
 def test_all_refusals_are_counted_and_the_first_hundred_told():
     batch = read([{"score": 50}] * 25_000)
     assert (batch.rejected, batch.refused_fields) == (25_000, {"score": 25_000})
@@ -179,10 +185,11 @@ def test_types_that_another_site_could_post_are_refused(content_type):
         (b"", "csv", "empty"),
         (b'{"score": ', "json", "not valid JSON"),
         (b'[{"score": 1},', "json", "not valid JSON"),
+        (b'{"score" 1}', "json", r"a syntax error, at line 1, column 10\)"),
         (b"7", "json", "send an object"),
         (b"[" * 1000, "json", "nested too deeply"),
         ('{"score": 1}'.encode("utf-16"), "json", "UTF-8"),
-        (b"id,label", "parquet", "Parquet"),
+        (b"id,label", "parquet", "as Parquet; check"),
         (b"id,label", "arrow", "Arrow"),
         (gzip.compress(b"[]", mtime=0)[:-4], "json", "gzip"),
     ],
@@ -254,6 +261,53 @@ def test_a_file_gives_the_same_rows_read_or_sent(tmp_path, monkeypatch, form, su
         assert (part.model, sent.table) == (model, batch.table)
         assert [part.rows[error.row - 1] for error in sent.errors] == [error.row for error in batch.errors]
         assert all(a < b for a, b in pairwise(part.rows))
+
+
+def both_ways(path, kind="predictions", dialect=BERLIN):
+    """The rows of a folder with their models, which `replay` and `send` must agree on."""
+    read, sent = [], []
+    for file in files_in([path]):
+        for model, batch in read_file(file, kind, lambda _: dialect, NOW):
+            read += [(model, row) for row in batch.table.to_pylist()]
+        for part in file_parts(file, kind):
+            batch = read_body(part.body, part.content_type, None, kind, dialect, NOW)
+            sent += [(part.model, row) for row in batch.table.to_pylist()]
+    assert read == sent
+    return [(model, {name: cell for name, cell in row.items() if cell is not None}) for model, row in read]
+
+
+def saved_under(folder, rows, form):
+    folder.mkdir(parents=True)
+    (folder / f"part-0.{form}").write_bytes(encode(rows, form))
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_partition_folders_are_columns(tmp_path, form):
+    saved_under(tmp_path / "model=a/version=1.10/city=New%20York/store=7", [{"score": 1}], form)
+    saved_under(tmp_path / "model=b/city=__HIVE_DEFAULT_PARTITION__/store=8", [{"score": 1, "Store": 9}], form)
+    assert both_ways(tmp_path) == [
+        ("a", {"version": "1.10", "score": 1, "text:city": "New York", "number:store": 7}),
+        ("b", {"score": 1, "number:Store": 9}),
+    ]
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+@pytest.mark.parametrize(
+    "folders",
+    ["dt=2025-03-17/hour=9", "year=2025/month=3/day=17/hour=09", "ds=2025031709", "at=2025-03-17 09%3A00%3A00"],
+)
+def test_a_folders_date_is_no_feature_but_dates_rows_that_have_no_time(tmp_path, folders, form):
+    saved_under(tmp_path / "a" / folders, [{"score": 1}], form)
+    saved_under(tmp_path / "b" / folders, [{"score": 1, "timestamp": "2025-03-17T08:30:00Z"}], form)
+    found = [row | {"timestamp": rfc3339(row["timestamp"])} for _, row in both_ways(tmp_path)]
+    assert found == [{"score": 1, "timestamp": f"2025-03-17T08:{minute}:00Z"} for minute in ("00", "30")]
+
+
+def test_a_folders_date_dates_labels_only_if_it_is_mapped(tmp_path):
+    saved_under(tmp_path / "dt=2025-03-17", [{"id": "a", "label": 1}], "csv")
+    [(_, plain)] = both_ways(tmp_path, "labels")
+    [(_, mapped)] = both_ways(tmp_path, "labels", Dialect(columns={"timestamp": "dt"}))
+    assert ("timestamp" in plain, rfc3339(mapped["timestamp"])) == (False, "2025-03-17T00:00:00Z")
 
 
 def test_rows_too_broken_to_send_are_reported_with_the_files_numbers(tmp_path):

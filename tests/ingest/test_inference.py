@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from driftline.ingest import BadInput, Dialect, read_body, read_file
+from driftline.ingest import BadInput, Dialect, file_parts, read_body, read_file
 from driftline.ingest.files import files_in
 from driftline.ingest.inference import input_rows, joined, output_rows
 from driftline.times import rfc3339
@@ -26,6 +26,11 @@ INPUTS = {
     "V1 objects": ({"instances": PEOPLE}, {}),
     "V1 objects keep their names": ({"instances": PEOPLE}, {"inputs": ["income", "age"]}),
     "V1 columns": ({"inputs": {"age": [41, 29], "income": [[0.1], [2.5]]}}, {}),
+    "V1 frame as lists": ({"inputs": [{"age": [41, 29], "income": [0.1, 2.5]}]}, {}),
+    "V1 frame as lists, with names": ({"inputs": [{"age": [41, 29], "income": [0.1, 2.5]}]}, NAMES),
+    "V1 frame as records": ({"instances": [PEOPLE]}, {}),
+    "V1 frames of one record": ({"instances": [[person] for person in PEOPLE]}, {}),
+    "V1 frame with its index": ({"instances": [{"age": {"17": 41, "3": 29}, "income": {"3": 2.5, "17": 0.1}}]}, {}),
     "V2 flat": ({"inputs": [tensor("input-0", [2, 2], [41, 0.1, 29, 2.5])]}, NAMES),
     "V2 nested": ({"inputs": [tensor("input-0", [2, 2], [[41, 0.1], [29, 2.5]])]}, NAMES),
     "V2 32-bit": ({"inputs": [tensor("x", [2, 2], [41, 0.10000000149011612, 29, 2.5], "FP32")]}, NAMES),
@@ -44,6 +49,8 @@ def test_every_form_of_request_gives_the_same_features(payload, settings):
     ("payload", "features"),
     [
         ({"instances": [[41, "east"]]}, {"x0": 41, "x1": "east"}),
+        ({"a": {"17": 5.1}}, {"a": 5.1}),
+        ({"instances": [{"address": {"region": "east"}}]}, {"address": {"region": "east"}}),
         ({"instances": ["some text"]}, {"x0": "some text"}),
         ({"inputs": [tensor("a", [1, 2], [1, 2]), tensor("b", [1], [3])]}, {"a.0": 1, "a.1": 2, "b": 3}),
         ({"instances": [{"score": 710, "tags": ["a", "b"]}]}, {"score": 710, "tags": ["a", "b"]}),
@@ -129,7 +136,18 @@ def read(*lines, kind="predictions"):
     return read_body(body, "application/x-ndjson", None, kind, Dialect(**NAMES, outputs=["score"]), NOW)
 
 
+def built_in(*features):
+    return side(json.dumps({"instances": [{"data": {"features": each}} for each in features]}), encoding="JSON")
+
+
+SCORES = side(json.dumps({"scores": [{"score": 0.75}, {"score": 0.25}]}), encoding="JSON")
 CAPTURES = {
+    "built-in, dense": (built_in({"values": [41, 0.1]}, [29, 2.5]), SCORES),
+    "built-in, sparse": (built_in({"keys": [1, 0], "shape": [2], "values": [0.1, 41]}, {"values": [29, 2.5]}), SCORES),
+    "an id that the server made up": (
+        side("41,0.1\n29,2.5"),
+        side(json.dumps({"id": "made-up", "predictions": [0.75, 0.25]}), encoding="JSON"),
+    ),
     "CSV": (side("41,0.1\n29,2.5\n"), side("0.75\n0.25\n", "text/csv; charset=utf-8")),
     "scores on one line": (side("41,0.1\r\n29,2.5"), side("0.75,0.25")),
     "base64": (side("41,0.1\n29,2.5", encoding="BASE64"), side("[0.75, 0.25]", "application/json", "BASE64")),
@@ -146,6 +164,39 @@ def test_a_capture_gives_what_our_own_rows_would(question, answer):
     time = {"timestamp": "2025-03-17T15:00:00Z"}
     same = [{"id": "mine:0", "score": 0.75} | time | PEOPLE[0], {"id": "mine:1", "score": 0.25} | time | PEOPLE[1]]
     assert read(captured(question, answer, inferenceId="mine")) == read(*same)
+
+
+def test_an_anomaly_score_of_one_vector_needs_no_settings():
+    question, answer = {"data": {"features": {"values": [41, 0.1]}}}, {"scores": [{"score": 2.4}]}
+    body = json.dumps(captured(*(side(json.dumps(data), encoding="JSON") for data in (question, answer)))).encode()
+    [row] = read_body(body, "application/json", None, "predictions", Dialect(), NOW).table.to_pylist()
+    assert (row["prediction"], row["number:x0"], row["number:x1"]) == ("2.4", 41, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("data", "labels"),
+    [
+        ('{"label": 1}', ["1"]),
+        ({"Label": 1, "by": "ann"}, ["1"]),
+        ('{"churned": true}', ["true"]),
+        ('[{"label": 1}, {"label": 0}]', ["1", "0"]),
+        ('{"a": 1, "b": 0}', []),
+    ],
+)
+def test_ground_truth_may_be_json(data, labels):
+    batch = read(
+        {"groundTruthData": {"data": data, "encoding": "JSON"}, "eventMetadata": {"eventId": "e"}}, kind="labels"
+    )
+    assert batch.table["label"].to_pylist() == labels
+    assert ["columns:" in error.detail for error in batch.errors] == ([] if labels else [True])
+
+
+def test_a_batch_transforms_manifest_is_refused_by_name(tmp_path):
+    (path := tmp_path / "job.json").write_text('[{"prefix": "s3://bucket/loans/"}, "part-0.csv.out"]')
+    with pytest.raises(BadInput, match="manifest of a SageMaker batch transform"):
+        read_body(path.read_bytes(), "application/json", None, "predictions", Dialect(), NOW)
+    with pytest.raises(BadInput, match="manifest of a SageMaker batch transform"):
+        list(file_parts(path, "predictions"))
 
 
 def test_a_capture_that_cannot_be_read_costs_only_its_line():

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from driftline.ingest.arrow_types import LISTS, interval_seconds, map_entries, map_leaves, plain, register_pandas_types
 from driftline.ingest.batch import BadInput, Chunk, TooLarge
-from driftline.ingest.columns import given
+from driftline.ingest.csv_numbers import from_metadata
 from driftline.ingest.expansion import arrow_sizes, parquet_pages, parquet_stripes
 from driftline.ingest.fields import bounded
 from driftline.ingest.limits import (
@@ -31,8 +32,6 @@ _MOST_FOOTER_BYTES = 8 * MIB
 _LEAST_PAGE_BYTES = 2048  # which bounds the time that countless empty pages can take
 _TEXT = pa.string().id
 _AS_THEY_ARE = {_TEXT, pa.float64().id, pa.int64().id}
-_LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
-_YEARS_2_TO_9998 = (-62 * 10**15, 253 * 10**15)  # in microseconds; what a datetime can hold
 
 
 def parquet_chunks(stream: IO[bytes], *, limited: bool) -> Iterator[Chunk]:
@@ -56,11 +55,46 @@ def _parquet_batches(stream: IO[bytes], limited: bool) -> Iterator[pa.RecordBatc
     deltas = text & {column.path for column, stripes in columns if any(stripe.delta for stripe in stripes)}
     most_rows = min(CHUNK_ROWS, _weigh_pages(body, columns, deltas)) if limited else CHUNK_ROWS
     file = pq.ParquetFile(
-        stream, metadata=metadata, read_dictionary=text - deltas, pre_buffer=False, buffer_size=MIB // 8
+        stream,
+        metadata=metadata,
+        read_dictionary=text - deltas,
+        pre_buffer=False,
+        buffer_size=MIB // 8,
+        coerce_int96_timestamp_unit="us",
     )
     for number, group in enumerate(groups):
         rows = min(most_rows, 1 + 4 * CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1))
-        yield from file.iter_batches(rows, [number], use_threads=False)
+        for batch in file.iter_batches(rows, [number], use_threads=False):
+            yield _with_parquet_types(batch, metadata)
+
+
+def _with_parquet_types(batch: pa.RecordBatch, metadata: Any) -> pa.RecordBatch:
+    """Arrow reads an INTERVAL as bytes, and an INT96, which Spark and Hive write in UTC, as a time without a zone."""
+    by_arrow = b"ARROW:schema" in (metadata.metadata or {})  # That schema says whether a time had a zone.
+    repairs = [
+        _interval
+        if leaf.converted_type == "INTERVAL"
+        else _utc
+        if leaf.physical_type == "INT96" and not by_arrow
+        else None
+        for leaf in metadata.schema
+    ]
+    if not any(repairs):
+        return batch
+    remaining = iter(repairs)
+    arrays = [
+        map_leaves(array, lambda leaf: fix(leaf) if (fix := next(remaining)) else leaf) for array in batch.columns
+    ]
+    return pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+
+
+def _interval(array: pa.Array) -> pa.Array:
+    parts = (stored and struct.unpack("<3i", stored) for stored in array.to_pylist())  # months, days, milliseconds
+    return pa.array([part and interval_seconds(part[0], part[1], part[2] * 10**6) for part in parts], pa.float64())
+
+
+def _utc(array: pa.Array) -> pa.Array:
+    return array.cast(pa.timestamp("us", "UTC"))
 
 
 def _weigh_pages(body: bytes, columns: list[tuple[Any, Any]], deltas: set[str]) -> int:
@@ -97,6 +131,7 @@ def _check_decoded(size: int) -> None:
 
 
 def _chunks(batches: Iterable[pa.RecordBatch], format_name: str, limited: bool) -> Iterator[Chunk]:
+    register_pandas_types()
     first = 1
     try:
         for batch in _evened(batches, limited):
@@ -105,12 +140,12 @@ def _chunks(batches: Iterable[pa.RecordBatch], format_name: str, limited: bool) 
             if not columns:
                 raise BadInput(f"the {format_name} table has no columns")
             table = pa.Table.from_arrays([array for _, array in columns], [name for name, _ in columns])
-            yield Chunk(table, range(first, first + len(table)))
+            yield Chunk(table, range(first, first + len(table)), numbers=from_metadata(batch.schema.metadata))
             first += len(table)
     except BadInput:
         raise
     except (pa.ArrowException, OSError, EOFError, ValueError, TypeError, LookupError, struct.error) as error:
-        raise BadInput(f"the input is not readable as {format_name} ({error}); check that it is whole") from None
+        raise BadInput(f"the input is not readable as {format_name}; check its format, and that it is whole") from error
 
 
 def _evened(batches: Iterable[pa.RecordBatch], limited: bool) -> Iterator[pa.RecordBatch]:
@@ -120,7 +155,7 @@ def _evened(batches: Iterable[pa.RecordBatch], limited: bool) -> Iterator[pa.Rec
     for batch in batches:
         check_shape(len(batch) if limited else 1, max(batch.num_columns, 1))
         batch.validate(full=True)
-        for piece, size in _pieces(batch):
+        for piece, size in _pieces(batch, CHUNK_ROWS):
             total += size
             _check_decoded(total if limited else 0)
             if held and (held_rows + len(piece) > CHUNK_ROWS or held_bytes + size > 2 * CHUNK_BYTES):
@@ -132,7 +167,7 @@ def _evened(batches: Iterable[pa.RecordBatch], limited: bool) -> Iterator[pa.Rec
         yield held[0] if len(held) == 1 else pa.concat_batches(held)
 
 
-def _pieces(batch: pa.RecordBatch, rows: int = CHUNK_ROWS) -> Iterator[tuple[pa.RecordBatch, int]]:
+def _pieces(batch: pa.RecordBatch, rows: int) -> Iterator[tuple[pa.RecordBatch, int]]:
     for start in range(0, len(batch), rows):
         piece = batch.slice(start, rows)
         size = sum(map(_weight, piece.columns))
@@ -156,9 +191,12 @@ def _weight(array: pa.Array) -> int:
         return len(array) * int(pc.max(_sizes(array.values)).as_py() or 8)
     if pa.types.is_struct(kind):
         return sum(map(_weight, array.flatten()))
+    if pa.types.is_union(kind):  # Every row may point to the longest value.
+        longest = (int(pc.max(_sizes(array.field(at))).as_py() or 8) for at in range(kind.num_fields))
+        return len(array) * max(longest, default=8)
     if pa.types.is_map(kind):
-        return sum(map(_weight, _entries(array)))
-    if isinstance(kind, _LISTS):
+        return sum(map(_weight, map_entries(array)))
+    if isinstance(kind, LISTS):
         count = int(pc.sum(pc.list_value_length(array)).as_py() or 0)
         return 4 * count if count > CHUNK_BYTES else 4 * len(array) + _weight(array.flatten())
     if kind in (pa.string_view(), pa.binary_view()):
@@ -173,13 +211,8 @@ def _sizes(array: pa.Array) -> pa.Array:
     return pa.repeat(_weight(array) // max(len(array), 1), len(array))
 
 
-def _entries(array: pa.Array) -> tuple[pa.Array, pa.Array]:
-    start, end = array.offsets[0].as_py(), array.offsets[-1].as_py()
-    return array.keys[start:end], array.items[start:end]
-
-
 def _flat(name: str, array: pa.Array, depth: int = 1) -> Iterator[tuple[str, Any]]:
-    array = _plain(array)
+    array = array if array.type.id in _AS_THEY_ARE else plain(array)
     if not (pa.types.is_struct(array.type) or pa.types.is_map(array.type)):
         yield name, array
     elif depth >= MAX_DEPTH:
@@ -188,40 +221,11 @@ def _flat(name: str, array: pa.Array, depth: int = 1) -> Iterator[tuple[str, Any
         for field, child in zip(array.type, array.flatten(), strict=True):
             yield from _flat(f"{name}.{field.name}", child, depth + 1)
     else:
-        keys, items = _entries(array)
-        keys, items = _plain(keys).cast(pa.string()).dictionary_encode(), _plain(items)
+        keys, items = map_entries(array)
+        keys, items = plain(keys).cast(pa.string()).dictionary_encode(), plain(items)
         check_shape(len(array), len(keys.dictionary))
         rows, codes = np.repeat(np.arange(len(array)), np.diff(array.offsets)), keys.indices.to_numpy()
         for code, key in enumerate(keys.dictionary.to_pylist()):
             entries, index = np.flatnonzero(codes == code), np.full(len(array), -1)
             index[rows[entries]] = entries
             yield from _flat(f"{name}.{key}", items.take(pa.array(index, mask=index < 0)), depth + 1)
-
-
-def _plain(array: pa.Array) -> pa.Array:
-    """The same values as booleans, integers, float64, text, microsecond times, or nests of anything."""
-    kind = array.type
-    if kind.id in _AS_THEY_ARE:
-        return array
-    if isinstance(kind, pa.UuidType):
-        return pa.array([value and str(value) for value in array.to_pylist()], pa.string())
-    if isinstance(kind, pa.BaseExtensionType):
-        return _plain(array.storage)
-    if pa.types.is_dictionary(kind):
-        views = kind.value_type in (pa.string_view(), pa.binary_view())  # which `take` does not support
-        return _plain((_plain(array.dictionary) if views else array.dictionary).take(array.indices))
-    if pa.types.is_run_end_encoded(kind):
-        return _plain(pc.run_end_decode(array))
-    if kind in (pa.float16(), pa.float32()):
-        # By way of its shortest spelling, so that 0.1 is the 0.1 of the same table saved as CSV.
-        return array.cast(pa.string()).cast(pa.float64())
-    if pa.types.is_timestamp(kind):
-        times = array.cast(options=pc.CastOptions(pa.timestamp("us", kind.tz and "UTC"), allow_time_truncate=True))
-        clipped = np.clip(times.cast(pa.int64()).fill_null(0).to_numpy(), *_YEARS_2_TO_9998)
-        return pa.array(clipped, times.type, mask=~given(times))
-    if kind in (pa.float64(), pa.bool_()) or pa.types.is_integer(kind) or pa.types.is_nested(kind):
-        return array
-    try:
-        return array.cast(pa.string())
-    except pa.ArrowInvalid:  # bytes that are not text
-        return pa.array([None if value is None else value.hex() for value in array.to_pylist()], pa.string())

@@ -47,6 +47,24 @@ class Batch:
     rejected: int
     errors: list[RowError]  # the first MAX_ERRORS
     refused_fields: dict[str, int]  # all refused rows by field; "" when no one field is at fault
+    rows: Sequence[int] = field(default=(), compare=False)  # the row number that each good row came from
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What the first cells of a CSV column show of the file's decimal mark."""
+
+    points: int = 0  # cells that can only have a decimal point
+    commas: int = 0
+    either: tuple[str, ...] = ()  # examples of cells that read both ways, such as 1.234
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """What settles whether a CSV writes `1.234,5` or `1,234.5`."""
+
+    separator: str
+    columns: list[Marks]
 
 
 @dataclass(frozen=True)
@@ -56,3 +74,4 @@ class Chunk:
     data: list[dict[str, Any]] | pa.Table  # JSON objects, or a table without nested objects
     rows: Sequence[int]  # each one's row number
     errors: list[RowError] = field(default_factory=list)  # rows too broken to parse
+    numbers: NumberStyle | None = None  # of a CSV, whose numbers are still as the file wrote them

@@ -25,12 +25,14 @@ Mask = NDArray[np.bool_]
 
 FEW = 32  # Up to this many values, calling kernels costs more than it saves.
 
+FLOAT32_LIST = pa.list_(pa.float32())
+
 _GLANCE = 128  # If so many values all differ, as ids do, the rest are not worth hashing.
 _STRING, _FLOAT = pa.string(), pa.float64()
 _ARROW_TYPES = {str: _STRING, float: _FLOAT, int: pa.int64(), bool: pa.bool_()}
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d\d?)?$"
 _TRIMMED_ASCII = r"^[!-Z\\-~]([ -~]*[!-~])?$"  # and no JSON list
-_MAY_MEAN_MORE = r"(?i)^([-+.\de]+|[+-]?(nan|inf|infinity)|null|true|false)$"
+_MAY_MEAN_MORE = r"(?i)^([-+.\de]+|[+-]?(nan|inf|infinity)|null|\\N|true|false)$"
 
 
 @dataclass(frozen=True)
@@ -110,9 +112,11 @@ def listed(column: Column) -> list[Any]:
     if isinstance(column, list):
         return column
     try:
-        return list(column.to_pylist())
-    except (OverflowError, ValueError) as error:  # such as a list of dates past the year 9999
-        raise BadInput(f"a column of type {column.type} cannot be read ({error}); send it as text") from None
+        if column.type == FLOAT32_LIST:  # by way of the shortest spelling, as a float32 outside a list is read
+            column = column.cast(pa.list_(_STRING)).cast(pa.list_(_FLOAT))
+        return list(column.to_pylist(maps_as_pydicts="strict"))
+    except (OverflowError, ValueError, KeyError):  # such as a list of maps, one of which has a key twice
+        raise BadInput(f"a column of type {column.type} holds a value that cannot be read; send it as text") from None
 
 
 def take(column: Column, positions: NDArray[np.intp]) -> Column:
@@ -204,7 +208,7 @@ def _plain_ids(array: pa.Array) -> pa.Array:
         return array.cast(_STRING)
     if array.type == _STRING and _are_tokens(array):
         return array
-    return _plain_text(array, unless=r"(?i)^(null|nan|-?\d+\.0+)$")
+    return _plain_text(array, unless=r"(?i)^(null|\\N|nan|-?\d+\.0+)$")
 
 
 def _are_tokens(array: pa.Array) -> bool:
@@ -252,4 +256,4 @@ TARGET = Reading(_STRING, values.target, _plain_targets)
 NUMERIC_TARGET = Reading(_STRING, values.numeric_target, _spelled_numbers)
 PROBABILITY = Reading(_FLOAT, values.probability, lambda array: _between(plain_numbers(array), 0.0, 1.0))
 FINITE = Reading(_FLOAT, values.finite, lambda array: _between(plain_numbers(array), -1e308, 1e308))
-EMBEDDING = Reading(pa.list_(pa.float32()), values.embedding, _plain_embeddings)
+EMBEDDING = Reading(FLOAT32_LIST, values.embedding, _plain_embeddings)

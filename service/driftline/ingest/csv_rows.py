@@ -9,6 +9,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import IO
 
@@ -17,7 +18,7 @@ import pyarrow.csv as arrow_csv
 
 from driftline.ingest.batch import BadInput, Chunk, RowError
 from driftline.ingest.csv_layout import Layout, find_layout
-from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size, check_shape
+from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size
 from driftline.rows import Kind
 
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]')
@@ -41,7 +42,6 @@ class _Reader:
         self._layout: Layout = find_layout(lines, kind)
         self._returned.extend(lines[self._layout.header_lines :])
         self._padding = f' \t\r\n"{self._layout.separator}'
-        check_shape(1, len(self._layout.names))
 
     def chunks(self) -> Iterator[Chunk]:
         while lines := self._block():
@@ -50,7 +50,7 @@ class _Reader:
             if total:
                 self._row += 1
                 chunk.errors.append(RowError(self._row, None, "the last row is a total, not data; remove it"))
-            yield Chunk(self._layout.table(chunk.data), chunk.rows, chunk.errors)
+            yield replace(chunk, numbers=self._layout.numbers)
 
     def _line(self) -> str:
         return self._returned.popleft() if self._returned else next(self._source, "")
@@ -95,7 +95,7 @@ class _Reader:
         if len(table) != len(lines):
             return None
         self._row += len(table)
-        return Chunk(table, range(self._row - len(table) + 1, self._row + 1))
+        return Chunk(table.rename_columns(self._layout.names), range(self._row - len(table) + 1, self._row + 1))
 
     def _irregular(self, lines: list[str]) -> Chunk:
         following = len(self._returned)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from driftline.ingest import values
+from driftline.ingest import partitions, values
 from driftline.ingest.batch import Chunk
 from driftline.ingest.columns import Column, Faults, Reading, each, listed, packed, read
 from driftline.ingest.limits import MAX_DEPTH, check_shape
@@ -33,10 +33,10 @@ class Sheet:
         self.others: dict[str, Column] = {}  # features, or a wide table's KPIs
         self.refusals: Refusals = {}
 
-        found = named_columns(chunk)
-        self.headers = [name for name, _ in found]
+        found, dates = partitions.split_dates(named_columns(chunk))
+        self.headers = [name for name, _ in (*found, *dates)]
         self._groups = ("proba", "features") if SCHEMAS[kind] is PREDICTION else ()
-        keys = {key(header) for header in self.headers}
+        keys = {key(name) for name, _ in found}
         if kind in ("kpis", "events") and "timestamp" not in keys and len(keys & _TIMES) == 1:
             renamed = {"timestamp": min(keys & _TIMES)}  # These come from exports, and have no `columns:` setting.
         ours = [*SCHEMAS[kind].names, "model", *self._groups]
@@ -45,8 +45,10 @@ class Sheet:
         used = {name for name in theirs if any(f"{key(header)}.".startswith(f"{name}.") for header in self.headers)}
         self._roles = {field: field for field in ours if key(renamed.get(field, "")) not in used} | theirs
         self._prefixes = [(f"{name}.", role) for name, role in self._roles.items() if role in self._groups]
-        for name, column in found:
+        for name, column in found + [(name, column) for name, column in dates if key(name) in self._roles]:
             self._place(name.strip(), column)
+        if dates and kind != "labels":  # A label's folder may be that of its prediction, and not of when it was known.
+            self.fields.setdefault("timestamp", dates[-1][1])
 
     def read(self, field: str, reading: Reading) -> pa.Array:
         if field not in self.fields:
@@ -87,7 +89,7 @@ class Sheet:
         try:
             name = _name(written, is_class) if len(written) <= MAX_NAME_LENGTH else _name.__wrapped__(written, is_class)
         except values.BadValue as error:
-            having = [position for position, cell in enumerate(listed(column)) if cell not in (None, "")]
+            having = [position for position, cell in enumerate(listed(column)) if not values.is_missing(cell)]
             fault = f"has a name, {values.shown(written)}, that {error}"
             self.refuse("proba" if is_class else "features", dict.fromkeys(having, fault))
         else:

@@ -16,10 +16,12 @@ from pydantic_core import to_json
 
 from driftline.ingest import columns
 from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
+from driftline.ingest.csv_numbers import as_metadata
 from driftline.ingest.fields import key, merge, named_columns
-from driftline.ingest.formats import ARROW, GZIP_MARK, JSON, chunks, file_format, gunzipped, named_format
+from driftline.ingest.formats import ARROW, GZIP_MARK, JSON_LINES, chunks, file_format, gunzipped, named_format
 from driftline.ingest.limits import MAX_BODY_BYTES
-from driftline.ingest.sagemaker import dated
+from driftline.ingest.partitions import partition_values, with_partitions
+from driftline.ingest.sagemaker import dated, refuse_manifest
 from driftline.ingest.tables import interpret
 from driftline.rows import Kind
 
@@ -74,10 +76,10 @@ def file_parts(path: Path, kind: Kind, *, model: str | None = None, progress: Pr
 
 def _parts(model: str | None, chunk: Chunk) -> Iterator[Part]:
     if isinstance(chunk.data, list):
-        body, content_type = to_json(chunk.data, inf_nan_mode="constants"), JSON
+        body, content_type = b"\n".join(to_json(row, inf_nan_mode="constants") for row in chunk.data), JSON_LINES
     else:
         sink = io.BytesIO()
-        with pa.ipc.new_stream(sink, chunk.data.schema) as writer:
+        with pa.ipc.new_stream(sink, chunk.data.schema.with_metadata(as_metadata(chunk.numbers))) as writer:
             writer.write_table(chunk.data)
         body, content_type = sink.getvalue(), ARROW
     if len(body) > MAX_BODY_BYTES // 2 and len(chunk.rows) > 1:
@@ -118,7 +120,10 @@ def _owned_chunks(
                 plain, stream = stream, stack.enter_context(TemporaryFile())
                 shutil.copyfileobj(plain, stream)
                 stream.seek(0)
-        for chunk in chunks(stream, form, kind, limited=False):
+        partitions = partition_values(path)
+        for read in chunks(stream, form, kind, limited=False):
+            refuse_manifest(read)
+            chunk = with_partitions(read, partitions)
             yield from [(None, chunk)] if kind in ("kpis", "events") else _by_model(dated(chunk, path), model)
             done = min(file.count, size)
             report(done - reported)
@@ -160,4 +165,5 @@ def _model_columns(chunk: Chunk) -> list[columns.Column]:
 
 
 def _subset(chunk: Chunk, positions: Any, errors: list[RowError]) -> Chunk:
-    return Chunk(columns.take(chunk.data, positions), [chunk.rows[at] for at in positions.tolist()], errors)
+    rows = [chunk.rows[at] for at in positions.tolist()]
+    return Chunk(columns.take(chunk.data, positions), rows, errors, chunk.numbers)

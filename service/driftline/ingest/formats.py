@@ -17,8 +17,10 @@ from driftline.rows import Kind
 Format = Literal["json", "lines", "csv", "parquet", "arrow"]
 
 JSON = "application/json"
+JSON_LINES = "application/x-ndjson"
 ARROW = "application/vnd.apache.arrow.stream"
 GZIP_MARK = b"\x1f\x8b"
+UNDATED_HEADER = "Driftline-Undated-Rows"  # in the answer to a body: how many of its good rows have no timestamp
 
 # Subtypes of application/ or text/, with or without "x-". Forms, text/plain and no type at all must stay out:
 # another site's page can post those without the browser asking first.
@@ -46,7 +48,7 @@ def body_format(content_type: str | None) -> Format:
             return name
     problem = f"Content-Type {shown(media_type)} is not accepted" if media_type else "Content-Type is missing"
     raise UnknownFormat(
-        f"{problem}; send the header `Content-Type: {JSON}`, or application/x-ndjson, text/csv, "
+        f"{problem}; send the header `Content-Type: {JSON}`, or {JSON_LINES}, text/csv, "
         f"application/vnd.apache.parquet or {ARROW}"
     )
 
@@ -81,5 +83,5 @@ def gunzipped(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     try:
         with gzip.open(stream) as plain:
             yield cast(IO[bytes], plain)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInput(f"the gzip data is damaged or cut short ({error})") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise BadInput("the gzip data is damaged or cut short; compress it again") from None

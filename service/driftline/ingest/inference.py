@@ -5,19 +5,20 @@ names in `columns:`, make fields of them.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Dialect, TooLarge
+from driftline.ingest.frames import Row, column_length, column_rows, frame_rows
 from driftline.ingest.limits import MAX_CALL_ROWS, MAX_CALL_VALUES, MAX_TEXT_LENGTH
 from driftline.rows import MAX_FEATURES, MAX_NAME_LENGTH
 
-Row = dict[str, Any]
-
 _UNNAMED = ""
+_INSTANCE = "instance"  # On a row that may be only a part of one: the number of the instance that it came from.
 _INPUT_KEYS = ("instances", "inputs", "dataframe_records", "dataframe_split")
 _OUTPUT_KEYS = ("predictions", "outputs")
 _OUTPUT_FIELDS = ("id", "version", "prediction", "score", "proba", "embedding")
@@ -33,7 +34,7 @@ def input_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
     [{'id': 'c', 'features': {'age': 41, 'region': 'east'}}]
     """
     found = _instances(payload, _INPUT_KEYS, len(dialect.inputs))
-    return _identified((_input(_cells(instance), dialect) for instance in found), payload, call)
+    return _identified(_inputs(found, payload, dialect), payload, call)
 
 
 def output_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
@@ -49,6 +50,8 @@ def output_rows(payload: Any, call: str, dialect: Dialect) -> list[Row]:
 
 def joined(inputs: Sequence[Row | None], outputs: Sequence[Row | None], call: str) -> list[Row]:
     """Row by row. An id that the caller gave wins over one that the server made up."""
+    if len(inputs) > len(outputs):
+        inputs = _by_instance(inputs, len(outputs)) or inputs
     if len(inputs) != len(outputs):
         raise BadInput(
             f"the request has {len(inputs):,} rows and the response {len(outputs):,}, so they cannot be matched"
@@ -59,17 +62,63 @@ def joined(inputs: Sequence[Row | None], outputs: Sequence[Row | None], call: st
             features = asked["features"] | answered.get("features", {})
             id = answered["id"] if asked["id"] == plain else asked["id"]
             rows.append(asked | answered | {"id": id, "features": features})
+            rows[-1].pop(_INSTANCE, None)
     return rows
+
+
+def without_id(response: Any) -> Any:
+    """For a call that its caller named. A V2 server makes up an id for its response if the request's body has none."""
+    return {name: cell for name, cell in response.items() if name != "id"} if isinstance(response, dict) else response
 
 
 def row_ids(call: str, count: int) -> list[str]:
     return [call] if count == 1 else [f"{call}:{at}" for at in range(count)]
 
 
+def _inputs(instances: list[Any], payload: Any, dialect: Dialect) -> Iterator[Row]:
+    """An instance may be a whole data frame. TensorFlow Serving's `inputs` is never a list, as KServe's is."""
+    sent = _under(payload, _INPUT_KEYS)
+    untouched = isinstance(sent, list) and not _are_tensors(sent)
+    surely_columns = isinstance(payload, dict) and payload.get("inputs") is sent
+    for number, instance in enumerate(instances):
+        if untouched and _are_columns(instance, surely_columns, dialect):
+            mark = {} if surely_columns else {_INSTANCE: number}
+            yield from (_input(_cells(row), dialect) | mark for row in column_rows(instance))
+        else:
+            yield from (_input(_cells(row), dialect) for row in frame_rows(instance) or [instance])
+
+
+def _are_columns(instance: Any, surely: bool, dialect: Dialect) -> bool:
+    """`{"a": [1, 2], "b": [3, 4]}` is two rows to a scikit-learn server, and one row to TensorFlow Serving."""
+    if not 1 < (length := column_length(instance)) <= MAX_CALL_ROWS:
+        return False
+    if length * len(instance) == len(dialect.inputs) and instance.keys().isdisjoint(dialect.inputs):
+        return False  # The config names the values of one row.
+    embedding = dialect.columns.get("embedding", "embedding").lower() in map(str.lower, instance)
+    return not embedding and (surely or len(instance) > 1)
+
+
+def _by_instance(inputs: Sequence[Row | None], answers: int) -> list[Row] | None:
+    """What was read as columns, as one row for each instance, if that is how many rows the server answered."""
+    instances: defaultdict[int, list[Row]] = defaultdict(list)
+    for row in inputs:
+        if not row or _INSTANCE not in row:
+            return None
+        instances[row[_INSTANCE]].append(row)
+    if len(instances) != answers:
+        return None
+    ids, rows = row_ids(instances[0][0]["id"].removesuffix(":0"), answers), []
+    for id, parts in zip(ids, instances.values(), strict=True):
+        cells = {name: [part["features"].get(name) for part in parts] for name in parts[0]["features"]}
+        rows.append({"id": id} | _input(cells, Dialect()))
+    return rows
+
+
 def _identified(made: Iterable[Row], payload: Any, call: str) -> list[Row]:
     rows, size = [], 0
     for row in made:  # Counted as they are made, since a value with its name takes far more room than one without.
         rows.append(row)
+        _check_count(len(rows))
         if (size := size + sum(len(cell) for cell in row.values() if isinstance(cell, dict))) > MAX_CALL_VALUES:
             raise TooLarge(f"one call is past the limit of {MAX_CALL_VALUES:,} values; use `driftline send`")
     if isinstance(payload, dict):
@@ -87,9 +136,7 @@ def _id(value: Any) -> str | None:
 
 def _instances(payload: Any, keys: Sequence[str], names: int) -> list[Any]:
     """One entry for each row of the call."""
-    found = payload
-    if isinstance(payload, dict):
-        found = next((payload[key] for key in keys if key in payload), [payload])
+    found = _under(payload, keys)
     if isinstance(found, dict) and found.keys() >= {"columns", "data"}:  # a pandas frame, as MLflow takes it
         try:
             found = [dict(zip(map(str, found["columns"]), row, strict=True)) for row in found["data"]]
@@ -99,7 +146,7 @@ def _instances(payload: Any, keys: Sequence[str], names: int) -> list[Any]:
         found = _transposed(found) if all(isinstance(cell, list) for cell in found.values()) else [found]
     elif not isinstance(found, list):
         found = [found]
-    elif found and all(isinstance(each, dict) and each.keys() >= {"name", "datatype"} for each in found):
+    elif _are_tensors(found):
         found = _transposed({str(tensor["name"]): _tensor(tensor, names * (len(found) == 1)) for tensor in found})
     elif len(found) == names > 1 and not any(isinstance(cell, list | dict) for cell in found):
         found = [found]  # one row, without the list around it
@@ -109,9 +156,17 @@ def _instances(payload: Any, keys: Sequence[str], names: int) -> list[Any]:
     return list(found)
 
 
+def _under(payload: Any, keys: Sequence[str]) -> Any:
+    return next((payload[key] for key in keys if key in payload), [payload]) if isinstance(payload, dict) else payload
+
+
+def _are_tensors(found: list[Any]) -> bool:
+    return bool(found) and all(isinstance(each, dict) and each.keys() >= {"name", "datatype"} for each in found)
+
+
 def _check_count(rows: int) -> None:
     if rows > MAX_CALL_ROWS:
-        raise TooLarge(f"one call of {rows:,} rows is past the limit of {MAX_CALL_ROWS:,}; use `driftline send`")
+        raise TooLarge(f"one call is past the limit of {MAX_CALL_ROWS:,} rows; use `driftline send`")
 
 
 def _tensor(tensor: dict[str, Any], names: int) -> list[Any]:
@@ -142,7 +197,7 @@ def _single(value: Any) -> Any:
 def _transposed(columns: dict[str, list[Any]]) -> list[Row]:
     if len(set(map(len, columns.values()))) > 1:
         raise BadInput(f"the tensors {values.shown(', '.join(columns))} differ in their number of rows")
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return column_rows(columns)
 
 
 def _flat(value: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, check_row_size
 
 _SCALAR = str | int | float | bool | None
 _ARRAY_OF_ROWS = re.compile(rb"\s*\[\s*[{\]]")
+_PLACE = re.compile(r"line (\d+) column (\d+)")
 _PUNCTUATION = np.isin(np.arange(256), list(b'"[]{},'))
 _DEPTH = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arange(256), list(b"]}"))
 
@@ -81,7 +82,25 @@ def _parse(text: bytes) -> Any:
             text.decode()
         except UnicodeDecodeError:
             return BadInput("not UTF-8 text, which JSON must be")
-        return BadInput(f"not valid JSON ({str(error).replace('recursion limit exceeded', 'nested too deeply')})")
+        return BadInput(not_json(error))
+
+
+def not_json(error: ValueError) -> str:
+    """What is wrong and where, from the parser's message.
+
+    >>> not_json(ValueError("EOF while parsing a value at line 1 column 10"))
+    'not valid JSON (it ends too early, at line 1, column 10)'
+    """
+    message = str(error)
+    cause = (
+        "it ends too early"
+        if "EOF" in message
+        else "it is nested too deeply"
+        if "recursion" in message
+        else "a syntax error"
+    )
+    place = _PLACE.search(message)
+    return f"not valid JSON ({cause}{f', at line {place[1]}, column {place[2]}' if place else ''})"
 
 
 def _lines(blocks: Iterable[bytes]) -> Iterator[list[Any]]:

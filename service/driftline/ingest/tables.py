@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from driftline.ingest import columns
 from driftline.ingest.batch import Batch, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.columns import Mask, given
+from driftline.ingest.csv_numbers import standard_numbers
 from driftline.ingest.fields import Refusals, Sheet
 from driftline.ingest.limits import MAX_ERRORS, check_shape
 from driftline.ingest.sagemaker import unwrapped
 from driftline.ingest.timestamps import timestamps
-from driftline.ingest.values import shown
+from driftline.ingest.values import is_missing, shown
 from driftline.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
 
 Arrays = dict[str, pa.Array]
@@ -26,8 +27,8 @@ Arrays = dict[str, pa.Array]
 def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batch:
     chunk, dialect = unwrapped(chunk, kind, dialect)
     if not len(chunk.rows):
-        return _batch(SCHEMAS[kind].empty_table(), chunk.errors)
-    sheet, rows = Sheet(chunk, kind, dialect.columns), chunk.rows
+        return _batch(SCHEMAS[kind].empty_table(), (), chunk.errors)
+    sheet, rows = Sheet(standard_numbers(chunk, dialect.columns), kind, dialect.columns), chunk.rows
     if kind == "kpis":
         arrays, positions, refusals = _kpi_points(sheet, dialect, now)
         rows = [rows[position] for position in positions]
@@ -42,7 +43,8 @@ def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batc
         arrays = {name: array.filter(keep) for name, array in arrays.items()}
     names = _ordered([name for name, array in arrays.items() if array.null_count < len(array)], kind)
     errors = [RowError(rows[position], field, detail) for position, (field, detail) in sorted(refusals.items())]
-    return _batch(pa.Table.from_arrays([arrays[name] for name in names], names), chunk.errors + errors)
+    kept = [row for position, row in enumerate(rows) if position not in refusals] if refusals else rows
+    return _batch(pa.Table.from_arrays([arrays[name] for name in names], names), kept, chunk.errors + errors)
 
 
 def combine(batches: Sequence[Batch], kind: Kind) -> Batch:
@@ -56,12 +58,13 @@ def combine(batches: Sequence[Batch], kind: Kind) -> Batch:
         sum(batch.rejected for batch in batches),
         [error for batch in batches for error in batch.errors][:MAX_ERRORS],
         dict(sum((Counter(batch.refused_fields) for batch in batches), Counter[str]())),
+        [row for batch in batches for row in batch.rows],
     )
 
 
-def _batch(table: pa.Table, errors: list[RowError]) -> Batch:
+def _batch(table: pa.Table, rows: Sequence[int], errors: list[RowError]) -> Batch:
     by_field = dict(Counter(error.field or "" for error in errors))
-    return Batch(table, len(errors), nsmallest(MAX_ERRORS, errors, key=attrgetter("row")), by_field)
+    return Batch(table, len(errors), nsmallest(MAX_ERRORS, errors, key=attrgetter("row")), by_field, rows)
 
 
 def _ordered(names: list[str], kind: Kind) -> list[str]:
@@ -148,7 +151,7 @@ def _kpi_points(sheet: Sheet, dialect: Dialect, now: datetime) -> tuple[Arrays, 
     ids, times = sheet.read("id", columns.ID), sheet.fields.get("timestamp", [None] * sheet.size)
     wide = ~(given(names) | given(numbers)) & bool(sheet.others)
     if wide.any():
-        wide &= [time not in (None, "") for time in columns.listed(times)]
+        wide &= [not is_missing(time) for time in columns.listed(times)]
     wide[list(sheet.refusals)] = False
     _require(sheet, "name", wide | given(names), ", or else a timestamp and one column per KPI")
     _require(sheet, "value", wide | given(numbers))

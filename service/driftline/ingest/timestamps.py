@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
 from driftline.ingest.columns import Reading, characters, plain_numbers, where
-from driftline.ingest.values import BadValue, meaning, shown
+from driftline.ingest.values import BadValue, canonical, meaning, shown
 from driftline.times import DAY, SECOND, micros, rfc3339
 
 _EARLIEST = -DAY  # the first of January 1970 in any zone
@@ -61,7 +61,7 @@ def _moment(meant: float | str, day_first: bool | None) -> int | datetime:
     if isinstance(meant, float):
         if 40_000 < meant < 50_000:  # as Unix time, a few hours of 1970; as a count of days from 1900, 2009 to 2036
             raise BadValue(
-                f"{meant:g} looks like a spreadsheet's day number; format the column as dates and save again"
+                f"{canonical(meant)} looks like a spreadsheet's day number; format the column as dates and save again"
             )
         if meant.is_integer() and (compact := _COMPACT.fullmatch(str(int(meant)))):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")

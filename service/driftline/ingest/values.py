@@ -34,7 +34,12 @@ class BadValue(BadInput):
 
 
 def shown(value: object) -> str:
-    written = repr(value)
+    """For a message: text in quotes, and any other value as JSON.
+
+    >>> print(shown("a"), shown(["a", None, True]))
+    'a' ["a",null,true]
+    """
+    written = repr(value) if isinstance(value, str) else _json(value)
     return written if len(written) <= 60 else written[:57] + "..."
 
 
@@ -47,7 +52,7 @@ def text(value: Any, limit: int = MAX_TEXT_LENGTH) -> str | None:
     elif isinstance(value, bool):
         written = "true" if value else "false"
     elif isinstance(value, list):
-        written = to_json(value, inf_nan_mode="constants", bytes_mode="hex", serialize_unknown=True).decode()
+        written = _json(value)
     elif isinstance(value, dict):
         raise BadValue(f"is nested past the limit of {MAX_DEPTH} levels")
     elif isinstance(value, datetime):
@@ -56,7 +61,14 @@ def text(value: Any, limit: int = MAX_TEXT_LENGTH) -> str | None:
         written = str(value)
     if len(written) > limit:
         raise BadValue(f"has {len(written):,} characters, and the limit is {limit:,}")
-    return None if written.lower() in ("", "null") else written
+    return None if is_missing(written) else written
+
+
+def is_missing(value: Any) -> bool:
+    r"""MySQL, PostgreSQL, ClickHouse and Hive all export a null as `\N`."""
+    return value is None or (
+        isinstance(value, str) and ((bare := value.strip()).lower() in ("", "null") or bare == r"\N")
+    )
 
 
 def meaning(value: Any) -> float | str | None:
@@ -172,7 +184,11 @@ def parsed(value: Any) -> Any:
     try:
         return from_json(value)
     except ValueError:
-        return value.strip() or None
+        return None if is_missing(value) else value.strip()
+
+
+def _json(value: Any) -> str:
+    return to_json(value, inf_nan_mode="constants", bytes_mode="hex", serialize_unknown=True).decode()
 
 
 def _short_text(value: Any, limit: int) -> str | None:
