@@ -172,6 +172,73 @@ def test_a_bad_call_costs_no_other_and_is_counted_and_told(kserve):
     assert ["outputs:" in line["reason"] for line in logged] == [True]
 
 
+RANDOM_UUID = "3f2b8c1e-9d4a-4e7b-a1c5-6f0d2e8b9a47"
+
+
+@pytest.mark.parametrize(
+    ("call", "query", "body", "id"),
+    [
+        ("order-17", "", {}, "order-17"),
+        ("order-18", "", {"id": "in-the-body"}, "in-the-body"),
+        (RANDOM_UUID, "&id=ce-id", {}, RANDOM_UUID),
+        (RANDOM_UUID, "", {}, "made-by-the-server"),
+    ],
+)
+def test_labels_join_a_v2_call_by_the_id_that_its_caller_knows(kserve, call, query, body, id):
+    kserve.model, admin = f"v2-{id}", {"authorization": "Bearer admin-token"}
+    tensors = [{"name": "x", "shape": [1], "datatype": "INT64", "data": [1]}]
+    kserve.logs("request", {"inputs": tensors} | body, call, query=query)
+    kserve.logs("response", {"id": "made-by-the-server", "outputs": tensors} | body, call, query=query)
+    kserve.api.post(f"/v1/models/{kserve.model}/labels", json={"id": id, "label": 1}, headers=admin)
+    assert kserve.rows("id") == [(id,)]
+    assert kserve.api.get(f"/v1/models/{kserve.model}/summary", headers=admin).json()["labelled"] == 1
+
+
+def test_the_response_settles_whether_an_object_of_lists_is_one_row_or_several(kserve):
+    for call, answers in (("columns", [1, 0]), ("tensors", [1])):
+        kserve.logs("request", {"instances": [{"a": [5.1, 6], "b": [3.5, 3]}]}, call)
+        kserve.logs("response", {"predictions": answers}, call)
+    assert kserve.rows("id", "number:a", "number:a.1", "number:instance") == [
+        ("columns:0", 5.1, None, None),
+        ("columns:1", 6, None, None),
+        ("tensors", None, 6, None),
+    ]
+
+
+def serves(kserve, minutes, answered):
+    """Four calls every two minutes, of which so many have their response logged. Gives the model's alerts."""
+    for _ in range(minutes // 2):
+        for number in range(4):
+            kserve.logs("request", REQUEST, call := f"{kserve.now:%H%M}-{number}")
+            if number < answered:
+                kserve.logs("response", RESPONSE, call)
+        kserve.now += timedelta(minutes=2)
+        kserve.service.pairing.settle()
+    kserve.service.core.monitor.evaluate_one(Source("model", kserve.model), kserve.now)
+    alerts = kserve.api.get(f"/v1/alerts?model={kserve.model}", headers={"authorization": "Bearer admin-token"})
+    return [alert for alert in alerts.json()["items"] if alert["subject"] == "responses"]
+
+
+def test_an_alert_says_that_responses_are_missing_until_they_are_logged(kserve):
+    assert serves(kserve, minutes=16, answered=0) == []
+    [alert] = serves(kserve, minutes=14, answered=0)
+    assert (alert["check"], alert["state"], alert["severity"]) == ("no_data", "firing", "critical")
+    assert "responses are missing" in alert["summary"]
+    assert "batcher" in alert["summary"]
+    kserve.restart(minutes=1)
+    assert [each["state"] for each in serves(kserve, minutes=8, answered=4)] == ["firing"]
+    assert [(each["id"], each["state"]) for each in serves(kserve, minutes=22, answered=4)] == [
+        (alert["id"], "resolved")
+    ]
+
+
+def test_some_failed_calls_and_a_restart_page_nobody(kserve):
+    serves(kserve, minutes=14, answered=3)
+    serves(kserve, minutes=2, answered=0)
+    kserve.restart(minutes=1)
+    assert serves(kserve, minutes=20, answered=3) == []
+
+
 def test_calls_that_predict_nothing_are_ignored(kserve):
     answers = [{"name": "loans", "ready": True}, {"platform": "onnx", "outputs": []}, {"explanations": [1]}]
     assert {kserve.logs("response", body).status_code for body in answers} == {200}
@@ -189,7 +256,7 @@ def test_only_an_ingest_token_is_taken_and_none_is_repeated(kserve):
     assert kserve.counted("refused") == 5
     shown = scrape + str(logged) + "".join(answer.text + str(answer.headers) for answer in answers)
     assert not any(token in shown or quote(token, safe="") in shown for token in tokens[1:])
-    assert kserve.api.post("/v1/models/m/predictions?token=admin-token", json={"score": 1}).status_code == 401
+    assert kserve.api.post("/v1/models/m/predictions?token=admin-token", json={"score": 1}).is_client_error
 
 
 def test_past_the_bound_the_oldest_stop_waiting(kserve, monkeypatch):

@@ -1,7 +1,8 @@
 """The route for KServe's inference logger, which sends no token in a header and never retries."""
 
 import asyncio
-from typing import Annotated, Any
+import re
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel
@@ -14,7 +15,8 @@ from driftline.api.pairing import EVENTS
 from driftline.api.service import Running, Service
 from driftline.ingest import MAX_BODY_BYTES, BadInput, check_name, values
 from driftline.ingest.bodies import decoded
-from driftline.ingest.inference import input_rows, output_rows
+from driftline.ingest.inference import input_rows, output_rows, without_id
+from driftline.ingest.json_rows import not_json
 from driftline.ingest.limits import MAX_ID_LENGTH
 from driftline.ingest.timestamps import timestamps
 from driftline.sources import Source
@@ -29,6 +31,8 @@ _SIDES: dict[str, Side] = {
 }
 # The logger also reports calls for a model's health, metadata and explanations.
 _OTHER_ANSWERS = {"ready", "live", "platform", "extensions", "models", "explanations"}
+# What the logger makes up for a call without a `Ce-Id` header: a random UUID, which the caller never sees.
+_LOGGERS_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 _HEADERS = [
     {"name": "ce-id", "in": "header", "required": True, "schema": {"type": "string"}},
     {"name": "ce-type", "in": "header", "required": True, "schema": {"type": "string", "enum": list(_SIDES)}},
@@ -48,6 +52,7 @@ async def log_inference(
     model: str,
     token: Annotated[str | None, Query(description="A token with the role `ingest`, where tokens are set.")] = None,
     version: Annotated[str | None, Query(description="For responses that name no `model_version`.")] = None,
+    id: Annotated[Literal["ce-id"] | None, Query(description="Says that callers set `Ce-Id`, even to a UUID.")] = None,
 ) -> Logged:
     """One CloudEvent: a V1 or V2 request or response. The two become predictions within seconds of both being in."""
     try:
@@ -55,7 +60,8 @@ async def log_inference(
         check_name(model, "model")
         # Any Content-Type will do: KServe passes on its caller's, and another site's page cannot send `ce-type`.
         body = await bounded_body(request, MAX_BODY_BYTES)
-        half = await asyncio.wrap_future(service.parsers.submit(_half, service, model, version, request.headers, body))
+        reading = service.parsers.submit(_half, service, model, version, bool(id), request.headers, body)
+        half = await asyncio.wrap_future(reading)
         if half:
             await asyncio.wrap_future(service.pairing.hold(half))
     except Exception as error:
@@ -83,7 +89,9 @@ def _authorise(request: Request, token: str | None, model: str) -> None:
     caller.require(model)
 
 
-def _half(service: Service, model: str, version: str | None, headers: Headers, body: bytes) -> Half | None:
+def _half(
+    service: Service, model: str, version: str | None, callers_id: bool, headers: Headers, body: bytes
+) -> Half | None:
     side, call = _SIDES.get(headers.get("ce-type", "")), _header(headers, "ce-id", values.identifier)
     if not side or not call:
         raise BadInput(f"send a CloudEvent in binary mode, with `ce-id` and a `ce-type` of {' or '.join(_SIDES)}")
@@ -96,9 +104,11 @@ def _half(service: Service, model: str, version: str | None, headers: Headers, b
     try:
         payload = from_json(plain)
     except ValueError as error:
-        raise BadInput(f"the {side} is not JSON ({error}); binary tensors cannot be read") from None
+        raise BadInput(f"the {side} is {not_json(error)}; binary tensors cannot be read") from None
     if side == "response" and _is_other_answer(payload):
         return None
+    if side == "response" and (callers_id or not _LOGGERS_ID.fullmatch(call)):
+        payload = without_id(payload)
     dialect, now = service.core.settings(model).dialect, service.core.clock()
     time = _header(headers, "ce-time", timestamps(dialect.zone, None, now).one) or micros(now)
     rows = (input_rows if side == "request" else output_rows)(payload, call, dialect)

@@ -8,17 +8,20 @@ import queue
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import structlog
 
+from driftline.api.unanswered import judge_responses, newest_calls
 from driftline.core import Driftline
 from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
-from driftline.ingest.inference import Row, joined
+from driftline.ingest.frames import Row
+from driftline.ingest.inference import joined
 from driftline.ingest.tables import interpret
 from driftline.monitor.engine import PAIRING
-from driftline.store.errors import StoreUnavailable
+from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import Write
 from driftline.store.state.halves import Half
 from driftline.times import MINUTE, micros, rfc3339
@@ -40,6 +43,7 @@ class Pairing:
         self._incoming: queue.SimpleQueue[tuple[Half, Future[None]]] = queue.SimpleQueue()
         self._writer = ThreadPoolExecutor(1, "halves")
         self._weight = 0
+        self._judged_until = 0
         self._told: dict[str | None, int] = {}
 
     def hold(self, half: Half) -> Future[None]:
@@ -62,6 +66,7 @@ class Pairing:
                 self._weigh()
             else:
                 self._settle(now, responses, requests)
+                self._report_unanswered(requests // MINUTE * MINUTE)
         except StoreUnavailable as error:
             if self._weight:
                 log.warning("KServe's events are left waiting", reason=str(error))
@@ -121,6 +126,20 @@ class Pairing:
         for source, count in dropped.items():
             self._count(source.name, EVENTS, no_response=count)
 
+    def _report_unanswered(self, until: int) -> None:
+        """Judges the minutes before `until`, in which no request is waiting any more."""
+        if until <= self._judged_until:
+            return
+        with self._core.state.read() as state:
+            counts = state.halves.call_counts(until)
+        for source, minutes in counts.items():
+            if minutes[-1].minute >= self._judged_until and (newest := newest_calls(minutes)):
+                with suppress(LimitReached):  # There is no room for one more model, and so none for its alert.
+                    self._core.report(source, "no_data", "responses", EVENTS, judge_responses(newest))
+                with self._core.state.write() as state:
+                    state.halves.forget_counts(source, newest[0].minute)
+        self._judged_until = until
+
     def _ready(self, now: int, responses_by: int) -> list[list[Half]]:
         with self._core.state.read() as state:
             return state.halves.ready(now, responses_by)
@@ -140,6 +159,7 @@ class Pairing:
             self._write(model, some)
         with self._core.state.write() as state:
             state.halves.remove(used)
+            state.halves.count_answered([half for half in used if half.side == "response"])
 
     def _write(self, model: str, pairs: list[tuple[Half | None, Half]]) -> None:
         rows: list[list[Row]] = []

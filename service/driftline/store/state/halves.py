@@ -1,10 +1,10 @@
 """A model server's requests and responses, each until its other half comes."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
@@ -19,13 +19,16 @@ from sqlalchemy import (
     delete,
     exists,
     func,
+    insert,
     select,
     tuple_,
+    update,
 )
 
 from driftline.sources import Source
-from driftline.store.state.tables import metadata
+from driftline.store.state.tables import kserve_calls, metadata
 from driftline.store.state.types import upsert
+from driftline.times import MINUTE
 
 Side = Literal["request", "response"]
 
@@ -60,6 +63,14 @@ class Half:
     @property
     def key(self) -> dict[str, Any]:
         return {"source": self.source.key, "call": self.call, "side": self.side, "time": self.time}
+
+
+class CallCount(NamedTuple):
+    """How many of the calls in one minute had a response logged, and how many never did."""
+
+    minute: int
+    answered: int
+    unanswered: int
 
 
 @dataclass(frozen=True)
@@ -113,11 +124,33 @@ class Halves:
             response.c.source == halves.c.source, response.c.call == halves.c.call, response.c.side == "response"
         )
         old = and_(halves.c.side == "request", halves.c.arrived <= arrived_by, ~answered)
-        counts = self._connection.execute(select(halves.c.source, func.count()).where(old).group_by(halves.c.source))
-        dropped = {Source.from_key(key): count for key, count in counts}
-        if dropped:
-            self._connection.execute(delete(halves).where(old))
-        return dropped
+        gone = self._connection.execute(delete(halves).where(old).returning(halves.c.source, halves.c.arrived))
+        calls = [(Source.from_key(key), arrived) for key, arrived in gone]
+        self._count("unanswered", calls)
+        return Counter(source for source, _ in calls)
+
+    def count_answered(self, responses: Sequence[Half]) -> None:
+        self._count("answered", [(half.source, half.arrived) for half in responses])
+
+    def call_counts(self, before: int) -> dict[Source, list[CallCount]]:
+        """Each model's minutes, oldest first."""
+        found: defaultdict[Source, list[CallCount]] = defaultdict(list)
+        query = select(kserve_calls).where(kserve_calls.c.minute < before).order_by(kserve_calls.c.minute)
+        for row in self._connection.execute(query):
+            found[Source.from_key(row.source)].append(CallCount(row.minute, row.answered, row.unanswered))
+        return found
+
+    def forget_counts(self, source: Source, before: int) -> None:
+        old = and_(kserve_calls.c.source == source.key, kserve_calls.c.minute < before)
+        self._connection.execute(delete(kserve_calls).where(old))
+
+    def _count(self, outcome: str, calls: Sequence[tuple[Source, int]]) -> None:
+        """Only one replica pairs at a time, so no other adds the same minute meanwhile."""
+        for (source, minute), count in Counter((source, at // MINUTE * MINUTE) for source, at in calls).items():
+            key = {"source": source.key, "minute": minute}
+            more = update(kserve_calls).filter_by(**key).values({outcome: kserve_calls.c[outcome] + count})
+            if not self._connection.execute(more).rowcount:
+                self._connection.execute(insert(kserve_calls), key | {"answered": 0, "unanswered": 0, outcome: count})
 
     def weight(self) -> int:
         """About how many bytes are waiting."""
