@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from driftline.cli.console import fail, printable, tell_refusals
+from driftline.cli.console import fail, printable, tell, tell_refusals
 from driftline.cli.serve import DEFAULT_PORT
 
 
@@ -19,6 +19,7 @@ def send(
     url: Annotated[str, typer.Option(envvar="DRIFTLINE_URL", help="The service.")] = f"http://127.0.0.1:{DEFAULT_PORT}",
     token: Annotated[str | None, typer.Option(envvar="DRIFTLINE_TOKEN", help="If the service has tokens.")] = None,
     version: Annotated[str | None, typer.Option(help="The model version whose own reference this is.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Take a reference that looks like another model's.")] = False,
 ) -> None:
     """Upload files of any size to a running service. Sending a file again is safe."""
     from rich.console import Console
@@ -30,6 +31,8 @@ def send(
 
     if version and kind != "reference":
         fail("--version is for a reference; other rows name their version in a column")
+    if force and kind != "reference":
+        fail("--force is for a reference")
     for path in files:
         if not path.is_file() and not path.is_dir():
             fail(f"{path}: no such file")
@@ -38,7 +41,7 @@ def send(
     except BadInput as error:
         fail(error)
     console, failure = Console(stderr=True), None
-    upload = Upload(url, token, kind, version)
+    upload = Upload(url, token, kind, version, force)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(f"Sending {kind}", total=sum(path.stat().st_size for path in files))
         try:
@@ -47,6 +50,8 @@ def send(
             failure = error
     for path, count in upload.rejected.items():
         tell_refusals(path, count, upload.errors[path])
+    for path, count in (+upload.undated).items() if kind in ("predictions", "kpis") else ():
+        tell(f"warning: {path}: rows without a timestamp ({count:,}) all count as of now; `columns:` maps another name")
     if upload.accepted or upload.duplicates or not failure:
         counts = f"{upload.accepted:,} accepted, {upload.duplicates:,} duplicates, {upload.rejected.total():,} rejected"
         print(printable(f"{kind}{' of ' if upload.models else ''}{', '.join(sorted(upload.models))}: {counts}"))

@@ -13,11 +13,13 @@ import httpx
 
 from driftline.ingest import BadInput, Part, RowError, file_parts
 from driftline.ingest.files import Progress
+from driftline.ingest.formats import UNDATED_HEADER
 from driftline.ingest.limits import MAX_ERRORS
 from driftline.rows import Kind
 
 _WAITS = (0.5, 1, 2, 4, 8, 15, 30)  # Seconds; together, long enough for a restart.
 _PASSING = frozenset({408, 429, 502, 503, 504})
+_HINTS = {401: " (--token or DRIFTLINE_TOKEN)", 409: " (--force takes it)"}
 _FIRST_CONTACT_TRIES = 3  # A service that never answered is more likely absent than restarting.
 
 
@@ -44,14 +46,18 @@ def connect(address: str, token: str | None) -> httpx.Client:
 
 
 class Upload:
-    def __init__(self, url: str, token: str | None, kind: Kind, version: str | None = None) -> None:
-        self._url, self._token, self._kind, self._version = url, token, kind, version
+    def __init__(
+        self, url: str, token: str | None, kind: Kind, version: str | None = None, force: bool = False
+    ) -> None:
+        self._url, self._token, self._kind = url, token, kind
+        self._reference_options = ({"version": version} if version else {}) | ({"force": "true"} if force else {})
         self._id = uuid.uuid4().hex
         self._parts_sent: Counter[str | None] = Counter()
         self._reached = False
         self.accepted = self.duplicates = 0
         self.models: set[str] = set()
         self.rejected: Counter[Path] = Counter()
+        self.undated: Counter[Path] = Counter()
         self.errors: defaultdict[Path, list[RowError]] = defaultdict(list)
 
     def send(self, files: Sequence[Path], model: str, progress: Progress) -> None:
@@ -91,18 +97,19 @@ class Upload:
         if self._kind == "reference":
             self._parts_sent[part.model] += 1
             place = {"upload": self._id, "part": str(self._parts_sent[part.model]), "last": str(last).lower()}
-            method, params = "PUT", place | ({"version": self._version} if self._version else {})
+            method, params = "PUT", place | self._reference_options
         headers = {"content-type": part.content_type, "idempotency-key": key}
         response = self._retried(
             client, client.build_request(method, route, params=params, headers=headers, content=part.body)
         )
         answer = _json(response)
         if response.status_code not in (200, 422) or "rejected" not in answer:
-            hint = " (--token or DRIFTLINE_TOKEN)" if response.status_code == 401 else ""
+            hint = _HINTS.get(response.status_code, "")
             detail = answer.get("detail", "is --url a Driftline?")
             raise UploadFailed(f"{path}: the service answered {response.status_code}: {detail}{hint}")
         self.accepted += answer["accepted"]
         self.duplicates += answer["duplicates"]
+        self.undated[path] += int(response.headers.get(UNDATED_HEADER, 0))
         errors = [RowError(part.rows[error["row"] - 1], error["field"], error["detail"]) for error in answer["errors"]]
         self._refused(path, answer["rejected"], errors)
 
