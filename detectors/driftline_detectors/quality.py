@@ -56,7 +56,7 @@ class QualitySums:
 
     def __init__(self, target: Target) -> None:
         self._target, self._area = target, RocAuc(target)
-        self._book = Book.of(np.zeros(1), {("labelled",): np.zeros(1)})
+        self.book = Book.of(np.zeros(1), {("labelled",): np.zeros(1)})
         self._confusion = np.zeros((0, 0), np.int64)
         """By label and then by prediction, in the order of the book's classes."""
         self._calibration = np.zeros((3, _BINS))
@@ -64,10 +64,10 @@ class QualitySums:
     def add(self, rows: Rows) -> None:
         rows, target = rows[rows.labelled], self._target
         # Once there are very many classes, as when they have turned into ids, a batch may add only a few more.
-        known = self._book.named("label")
+        known = self.book.named("label")
         layout = Layout(known if len(known) > MAX_CLASSES else [])
         sums = summarise_labels(rows, Groups.one(len(rows)), target, layout)
-        self._book = Book.total([self._book, Book.of(np.zeros(1), sums)])
+        self.book = Book.total([self.book, Book.of(np.zeros(1), sums)])
         if target.task != "regression":
             self._area.add(rows)
             self._calibration += _calibration_sums(rows, target)
@@ -75,7 +75,7 @@ class QualitySums:
 
     def figures(self, read_again: Callable[[], Iterable[Rows]]) -> dict[str, Any]:
         """`read_again` gives all that was added. ROC AUC calls it if there were too many probabilities to keep."""
-        book, target = self._book, self._target
+        book, target = self.book, self._target
         figures = Figures(book, target, Layout(), Book())
         if target.task == "regression":
             found = {name: figures.get(name) for name in ("mae", "rmse", "prediction_bias")}
@@ -102,7 +102,7 @@ class QualitySums:
     def _add_confusion(self, rows: Rows) -> None:
         assert isinstance(rows.label, Words)
         assert isinstance(rows.prediction, Words)
-        classes = self._book.named("label")[: 2 * MAX_CLASSES]
+        classes = self.book.named("label")[: 2 * MAX_CLASSES]
         if more := len(classes) - len(self._confusion):
             self._confusion = np.pad(self._confusion, (0, more))
         label, guess = rows.label.coded_as(classes), rows.prediction.coded_as(classes)
@@ -111,10 +111,10 @@ class QualitySums:
 
     def _commonest_confusion(self) -> dict[str, dict[str, int]]:
         """Counts by label, and then by prediction, for the commonest classes."""
-        classes = self._book.named("label")[: len(self._confusion)]
+        classes = self.book.named("label")[: len(self._confusion)]
 
         def commonest(kind: str) -> list[int]:
-            counts = self._book.take([(kind, name) for name in classes])[0]
+            counts = self.book.take([(kind, name) for name in classes])[0]
             places = np.argsort(-counts, kind="stable")[:_CONFUSED_CLASSES].tolist()
             return sorted((at for at in places if counts[at]), key=lambda at: classes[at])
 

@@ -13,6 +13,7 @@ from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from driftline.api.access import Reader
+from driftline.store.events.embedded.memory import release_freed
 
 LONGEST_WAIT_SECONDS = 300
 """After this long in a queue a request is refused, as when a stalled download holds the place ahead of it."""
@@ -68,7 +69,7 @@ def read_queues() -> dict[str, ReadQueue]:
     return {name: ReadQueue(name, capacity) for name, capacity in CAPACITIES.items()}
 
 
-def _queued_with(name: str) -> Any:
+def _queued_with(name: str, reads_rows: bool = True) -> Any:
     # It depends on the caller, so that a request without a token takes no place.
     async def wait_for_turn(request: Request, _: Reader) -> AsyncIterator[None]:
         queue: ReadQueue = request.app.state.queues[name]
@@ -76,12 +77,16 @@ def _queued_with(name: str) -> Any:
             # Only for a GET, because looking would use up a part of a body.
             if request.method == "GET" and await request.is_disconnected():
                 raise ClientDisconnect
-            yield
+            try:
+                yield
+            finally:
+                if reads_rows:  # Or the next read's memory would come on top of what this one has freed.
+                    await asyncio.to_thread(release_freed)
 
     return Depends(wait_for_turn)
 
 
 SUMMARIES = _queued_with("summaries")
 SAMPLES = _queued_with("samples")
-CHARTS = _queued_with("charts")
+CHARTS = _queued_with("charts", reads_rows=False)
 EXPORTS = _queued_with("exports")

@@ -76,6 +76,10 @@ class Estimate(BaseModel):
     reason: str
 
 
+class LabelProblem(BaseModel):
+    reason: str
+
+
 class ModelConfigWithoutKpis(ModelConfig):
     """The settings as a token for some models sees them."""
 
@@ -91,6 +95,7 @@ class Model(Watched):
     labels_mature_after_seconds: float | None
     versions: VersionVerdict | None = Field(description="The verdict on the newest version, if two served lately.")
     estimate: Estimate | None = Field(None, description="Whether quality estimated without labels can be trusted.")
+    label_problem: LabelProblem | None = Field(description="Why its labels cannot measure quality.")
     settings: ModelConfigWithoutKpis | ModelConfig
 
 
@@ -130,6 +135,7 @@ class Summary(BaseModel):
     calibration: Any = None
     fairness: Any = Field(None, description="By protected column, group and rate: how it compares with the best.")
     features: dict[str, dict[str, Any]] = Field(description="By feature: `kind`, `missing`, `mean` or `top`, `drift`.")
+    unknown: str | None = Field(None, description="Why the labels cannot measure quality, and what to send or set.")
     withheld: str | None = Field(None, description="Why figures are left out for a caller who may not see rows.")
 
 

@@ -92,7 +92,7 @@ def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
             shown[part] = {name: None if name in OF_PROBABILITIES else value for name, value in summary[part].items()}
     if 0 < labels < fewest:
         lacking, unknown = "labels", dict.fromkeys(("labelled", "precision", "recall"))
-        shown |= _without_quality(summary) | ({"confusion": {}} if "confusion" in summary else {})
+        shown |= _without_quality(summary) | {"unknown": None} | ({"confusion": {}} if "confusion" in summary else {})
         shown["classes"] = {
             name: {"predicted": counts["predicted"]} | unknown
             for name, counts in summary["classes"].items()

@@ -19,8 +19,9 @@ from driftline.rows import NUMBER, TEXT
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span
 from driftline.store.events.queries import OUTPUTS
-from driftline_detectors.book import Book, Groups
+from driftline_detectors.book import Book, Column, Groups
 from driftline_detectors.fairness import MOST_GROUPS, RATES, SELECTION, count_groups, measure_fairness
+from driftline_detectors.label_problems import label_problem
 from driftline_detectors.profile import FeatureProfile, drift_figures
 from driftline_detectors.quality import QualitySums
 from driftline_detectors.rows import Feature, Rows, Words, present
@@ -69,7 +70,8 @@ def summarise(
     look = Look.at(events, model, settings, choice, status)
     selection = Selection(look.reader, span, settings.slices[slice_name] if slice_name else None)
     total, predicted, features, selected = _of_predictions(selection, look.kinds, fewest)
-    known, quality, outcomes = _of_labels(selection)
+    known, sums, outcomes = _of_labels(selection)
+    quality = sums.figures(selection.labelled)
     unlabelled = {"labelled": 0, "precision": None, "recall": None}
     classes = {
         name: {"predicted": predicted[name]} | quality["classes"].get(name, unlabelled)
@@ -80,7 +82,15 @@ def summarise(
         features[name]["drift"] = figures
     fairness = measure_fairness(_largest_groups(Book.total([selected, outcomes])), settings.protected)
     counts = {"predictions": total, "labelled": known, "label_coverage": known / total if total else None}
-    return shown_summary(counts | quality | {"fairness": fairness, "classes": classes, "features": features}, fewest)
+    summary = counts | quality | {"fairness": fairness, "classes": classes, "features": features, "unknown": None}
+    problem = label_problem(Book.total([sums.book, _counts(total, predicted)]), status.usual_labels)
+    return shown_summary(problem.blank(summary) if problem else summary, fewest)
+
+
+def _counts(total: int, predicted: Counter[str]) -> Book:
+    counts: dict[Column, int] = {("rows",): total, ("classified",): predicted.total()}
+    counts |= {("predicted", name): rows for name, rows in predicted.items()}
+    return Book.of(np.zeros(1), {column: np.array([rows], float) for column, rows in counts.items()})
 
 
 def _of_predictions(
@@ -103,15 +113,15 @@ def _of_predictions(
     return total, predicted, features, groups
 
 
-def _of_labels(selection: Selection) -> tuple[int, dict[str, Any], Book]:
-    """Their number, the figures of quality, and the counts of protected groups."""
+def _of_labels(selection: Selection) -> tuple[int, QualitySums, Book]:
+    """Their number, the sums behind the figures of quality, and the counts of protected groups."""
     reader = selection.reader
     known, sums, groups = 0, QualitySums(reader.target), Book()
     for rows in selection.labelled():
         known += int(present(rows.label).sum())
         sums.add(rows)
         groups = Book.total([groups, _groups(reader, rows).only(_BY_LABEL)])
-    return known, sums.figures(selection.labelled), groups
+    return known, sums, groups
 
 
 def _groups(reader: Reader, rows: Rows) -> Book:

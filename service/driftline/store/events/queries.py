@@ -101,6 +101,8 @@ def table_of(columns: Sequence[str], rows: Sequence[Sequence[Any]] = ()) -> pa.T
 def _type_of(name: str) -> pa.DataType:
     if name in ("id", "version", "prediction", "label", "field", "model", "kind", "text") or name.startswith(TEXT):
         return pa.string()
+    if name == "rival_open":
+        return pa.bool_()
     if name in ("id_hash", "content"):
         return pa.uint64()
     return pa.float64() if name == "score" or ":" in name else pa.int64()

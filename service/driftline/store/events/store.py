@@ -6,6 +6,7 @@ Reads take `upto`, a row number from `newest()`, so that one evaluation sees one
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ from driftline.store.events.writing import Writer
 from driftline.times import FOREVER, SECOND
 
 _BATCH_CELLS = 4_000_000
-_JOINED_AT_ONCE = 500_000
+_JOINED_AT_ONCE = 250_000
 """Predictions whose labels are looked up together. Each takes about 60 bytes meanwhile."""
 _EXTENT = {"first": "min(timestamp)", "last": "max(timestamp)", "rows": "count(*)"}
 
@@ -143,7 +144,7 @@ class EventStore:
         sample, columns = tables.predictions.where(one_in(every)), output_columns(tables, also)
         history = labelling.history(labelling.ids(spans, (sample, "timestamp")), sample.during(*spans), upto, columns)
         if not (parts := [only(standing(part, known_by), "timestamp", spans) for part in history]):
-            return table_of(users_names(tables, ["seq", *columns, "label", "known"]))
+            return table_of(users_names(tables, ["seq", *columns, "label", "known", "rival_age", "rival_open"]))
         return renamed(tables, pa.concat_tables(parts).sort_by("seq"))
 
     def labelled_batches(self, model: str, span: Span, upto: int, also: Sequence[str] = ()) -> Iterator[pa.Table]:
@@ -257,14 +258,18 @@ class EventStore:
         unit = f"coalesce(id_hash, {db.digest('seq')})"
         columns = {"seq": "seq", "id_hash": "id_hash", "unit": unit} | {name: name for name in output_columns(tables)}
         scan = tables.predictions.during(span).upto(upto).where(f"version = {db.text(version)}")
-        first = f"ORDER BY {unit}, seq LIMIT {most}"
+        first = f"ORDER BY {unit}, seq LIMIT "
         if known_by is None:
-            return renamed(tables, db.select(scan, columns, first))
-        labelling = Labelling(db, tables)
-        ids = labelling.labelled_ids(labelling.ids([span], (tables.predictions, "timestamp")))
-        _, followed = db.find(tables.predictions, ids, span)
-        scan = scan.where(f"(label IS NOT NULL OR {in_set('seq', 'followed')})", followed=followed)
-        taken = labelling.relabelled(db.select(scan, columns | {"label": "label"}, first), upto, known_by)
+            return renamed(tables, db.select(scan, columns, f"{first}{most}"))
+        labelling, parts = Labelling(db, tables), list[pa.Table]()
+        for part in _by_hash(scan, unit, db.count(scan) // _JOINED_AT_ONCE + 1):
+            ids = labelling.labelled_ids(labelling.ids([span], (part, "timestamp")))
+            _, followed = db.find(tables.predictions, ids, span)
+            labelled = part.where(f"(label IS NOT NULL OR {in_set('seq', 'followed')})", followed=followed)
+            parts.append(db.select(labelled, columns | {"label": "label"}, f"{first}{most - sum(map(len, parts))}"))
+            if sum(map(len, parts)) == most:
+                break
+        taken = labelling.relabelled(pa.concat_tables(parts), upto, known_by)
         return renamed(tables, taken.filter(taken["label"].is_valid()))
 
     def _thinned(self, scan: Scan, every: int) -> digests.Numbers:
@@ -274,6 +279,15 @@ class EventStore:
             places = np.arange(place, place := place + len(batch), dtype=np.uint64)
             chosen.append(batch["seq"].to_numpy()[digests.mixed(places) % every == 0])
         return np.concatenate(chosen)
+
+
+def _by_hash(scan: Scan, hashed: str, parts: int) -> Iterator[Scan]:
+    """Equal parts of a scan, in the order of a 64-bit hash."""
+    if parts == 1:
+        yield scan
+        return
+    for start, end in pairwise(2**64 * part // parts for part in range(parts + 1)):
+        yield scan.where(f"{hashed} >= {start} AND {hashed} <= {end - 1}")
 
 
 def _by_grain(counts: pa.Table, grain: int) -> pa.Table:
