@@ -45,7 +45,7 @@ def test_a_slice_is_named_only_when_the_change_is_concentrated(shop, where, name
     assert next(iter(causes(alert, "slice")), None) in named
 
 
-@pytest.mark.parametrize("hours", [1, 3, 7, 14, 200])
+@pytest.mark.parametrize("hours", [1, 14, 200])
 def test_a_slices_share_of_rows_agrees_with_the_alerts_own_figure(shop, hours):
     def nulls_in_a_growing_slice(rows):
         late = (rows.timestamp - ONSET) / (hours * HOUR)

@@ -51,7 +51,7 @@ function options(model, classes, item, given, label) {
         // The second click of a double click lands on the next row, which nobody has read yet.
         onclick: (event) => event.detail < 2 && label(name),
       },
-      h(keys.has(name) ? "kbd" : "span", keys.get(name)),
+      h("kbd", keys.get(name)),
       h("span.line", h("b", name), name === item.prediction && h("span.tag", "Predicted")),
       chances.has(name) && h("span.gauge", meter(chances.get(name)), percent(chances.get(name))),
     );
