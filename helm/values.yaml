@@ -83,6 +83,7 @@ serviceMonitor:
 prometheusRule:
   enabled: false  # The rules cover every installation that a Prometheus scrapes, so enable them in one.
   labels: {}
+  alertLabels: {}  # Added to every alert, for routing: {team: ml}
 
 # ConfigMaps for Grafana's sidecar.
 dashboards:

@@ -34,7 +34,8 @@ def _models() -> Json:
         return f"{count(metric, _MODELS, matcher, of=of, by='model')} or 0 * {none}"
 
     critical, warnings = (
-        counted("alert_firing", f'severity="{severity}"', "check, subject") for severity in ("critical", "warning")
+        counted("alert_firing", f'severity="{severity}"', "check, subject, labels")
+        for severity in ("critical", "warning")
     )
     judged = stored("judged_until_timestamp_seconds", _MODELS, by="model")
     owned = stored("source_info", _MODELS, by="model, owner")

@@ -3,7 +3,7 @@
 from dashboards.generate.grafana import DATASOURCE, HIGH, LOW, OBSERVED, Json, Steps, column, named, stat, table
 from dashboards.generate.queries import count, or_zero, select, stored
 
-ALERT = "model, check, subject, severity"
+ALERT = "model, check, subject, labels, severity"
 RED: Steps = [(None, "green"), (1, "red")]
 ORANGE: Steps = [(None, "green"), (1, "orange")]
 _SEVERITIES = {"critical": ("critical", "red"), "warning": ("warning", "orange")}
@@ -51,6 +51,7 @@ def alerts(*matchers: str) -> Json:
         "model": column("Model", width=150, link=link_to("model", "model")),
         "check": column("Check", width=170),
         "subject": column("Subject", width=150),
+        "labels": column("Labels", width=150),
         "summary": column("What happened", link="${__data.fields.url:raw}") | {"custom.inspect": True},
         "cause": column("Likeliest cause") | {"custom.inspect": True},
         "owner": column("Owner", width=120),

@@ -9,6 +9,10 @@ route:
     - {matchers: ['severity="critical"'], receiver: pager}
 
 inhibit_rules:
+  # A critical alert mutes only warnings about the very same figure.
+  - source_matchers: ['alertname="DriftlineAlert"']
+    target_matchers: ['alertname="DriftlineWarning"']
+    equal: [namespace, model, check, subject]
   - source_matchers: ['alertname="DriftlineDiskFull"']
     target_matchers: ['alertname="DriftlineDiskFilling"']
     equal: [job]

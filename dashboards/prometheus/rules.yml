@@ -1,19 +1,20 @@
 # Forwards Driftline's alerts, and watches Driftline itself. Needs Prometheus 2.42 or later.
 # One job is one installation, whatever its name and however many replicas it has.
+# Every alert keeps `namespace`, where the scrape has one, since an AlertmanagerConfig routes only its own namespace.
 groups:
   - name: driftline
     rules:
       # When a replica last answered, and its address for links. Remembered for a day.
       - record: job:driftline_scraped:time
         expr: |
-          topk by (job) (1, max by (job, url) (timestamp(driftline_build_info)))
+          topk by (job) (1, max by (namespace, job, url) (timestamp(driftline_build_info)))
           or on (job) (job:driftline_scraped:time > time() - 86400)
 
       # A failed scrape ends every series at once, which would look like recovery. So while no replica answers, this
       # repeats its own last result.
       - record: job:driftline_alert_info:held
         expr: |
-          group by (job, model, check, subject, severity, owner, summary, cause, url) (
+          group by (namespace, job, model, check, subject, labels, severity, owner, summary, cause, url) (
             driftline_alert_info{silenced="false"}
           )
           or (
@@ -25,8 +26,23 @@ groups:
       # No `for`: Driftline has already weighed the evidence.
       - alert: DriftlineAlert
         # One of each, since replicas are scraped at different moments and may differ in their wording.
-        expr: topk by (model, check, subject, severity, owner) (1, job:driftline_alert_info:held)
+        expr: |
+          topk by (namespace, model, check, subject, labels, owner) (
+            1, job:driftline_alert_info:held{severity="critical"}
+          )
         # An empty label is dropped. Left in, each new wording would be a new alert.
+        labels: {job: "", summary: "", cause: "", url: ""}
+        annotations:
+          summary: "{{ with $labels.model }}{{ . }}: {{ end }}{{ $labels.summary }}"
+          description: "{{ with $labels.cause }}Likeliest cause: {{ . }}\n{{ end }}{{ $labels.url }}"
+          runbook_url: '{{ reReplaceAll "/alerts/[^/]*$" "" $labels.url }}/runbook#{{ $labels.check }}'
+
+      # Under a name of its own: common inhibit rules let a critical alert mute every warning that has the same name.
+      - alert: DriftlineWarning
+        expr: |
+          topk by (namespace, model, check, subject, labels, owner) (
+            1, job:driftline_alert_info:held{severity="warning"}
+          )
         labels: {job: "", summary: "", cause: "", url: ""}
         annotations:
           summary: "{{ with $labels.model }}{{ . }}: {{ end }}{{ $labels.summary }}"
@@ -36,7 +52,7 @@ groups:
       # Not by `up`, which vanishes with its target, and is 1 for anything else that answers at that address.
       - alert: DriftlineDown
         expr: |
-          group by (job) (job:driftline_scraped:time unless on (job) driftline_build_info)
+          group by (namespace, job) (job:driftline_scraped:time unless on (job) driftline_build_info)
           or on () absent(driftline_build_info)
         for: 5m
         labels: {severity: critical}
@@ -51,7 +67,7 @@ groups:
 
       # A crash loop resets the clocks of both its neighbours here.
       - alert: DriftlineRestarting
-        expr: max by (job) (changes(driftline_start_timestamp_seconds[30m])) >= 4
+        expr: max by (namespace, job) (changes(driftline_start_timestamp_seconds[30m])) >= 4
         labels: {severity: critical}
         annotations:
           summary: Driftline has restarted {{ $value }} times in half an hour
@@ -59,7 +75,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineRestarting'
 
       - alert: DriftlineEvaluationStalled
-        expr: min by (job) (driftline_evaluation_lag_seconds) > 900
+        expr: min by (namespace, job) (driftline_evaluation_lag_seconds) > 900
         keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
@@ -68,7 +84,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineEvaluationStalled'
 
       - alert: DriftlineEvaluationFailing
-        expr: max by (job, model, kpi) (driftline_evaluation_failing) == 1
+        expr: max by (namespace, job, model, kpi) (driftline_evaluation_failing) == 1
         for: 15m
         keep_firing_for: 5m
         labels: {severity: warning}
@@ -78,7 +94,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineEvaluationFailing'
 
       - alert: DriftlineOutboxStuck
-        expr: time() - min by (job, destination) (driftline_outbox_oldest_timestamp_seconds) > 900
+        expr: time() - min by (namespace, job, destination) (driftline_outbox_oldest_timestamp_seconds) > 900
         keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
@@ -87,7 +103,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineOutboxStuck'
 
       - alert: DriftlineMessageLost
-        expr: sum by (job, destination) (increase(driftline_delivery_attempts_total{outcome="given_up"}[1h])) > 0
+        expr: sum by (namespace, job, destination) (increase(driftline_delivery_attempts_total{outcome="given_up"}[1h])) > 0
         labels: {severity: warning}
         annotations:
           summary: Driftline gave up on a message to {{ $labels.destination }}
@@ -96,8 +112,8 @@ groups:
 
       - alert: DriftlineRowsRefused
         expr: |
-          sum by (job, model, kind) (increase(driftline_rows_total{outcome="refused"}[1h]))
-          / sum by (job, model, kind) (increase(driftline_rows_total[1h]))
+          sum by (namespace, job, model, kind) (increase(driftline_rows_total{outcome="refused"}[1h]))
+          / sum by (namespace, job, model, kind) (increase(driftline_rows_total[1h]))
           > 0.01
         for: 5m
         labels: {severity: warning}
@@ -109,7 +125,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineRowsRefused'
 
       - alert: DriftlineRequestsRefused
-        expr: sum by (job, status) (rate(driftline_requests_refused_total[5m])) > 0
+        expr: sum by (namespace, job, status) (rate(driftline_requests_refused_total[5m])) > 0
         for: 15m
         keep_firing_for: 5m
         labels: {severity: warning}
@@ -120,7 +136,7 @@ groups:
 
       - alert: DriftlineDiskFilling
         expr: |
-          min by (job) (
+          min by (namespace, job) (
             driftline_disk_free_bytes < 0.25 * driftline_disk_size_bytes
             and predict_linear(driftline_disk_free_bytes[6h], 2 * 86400) < 0
           )
@@ -133,7 +149,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineDiskFilling'
 
       - alert: DriftlineDiskFull
-        expr: min by (job) (driftline_disk_free_bytes < 0.05 * driftline_disk_size_bytes) < 2e9
+        expr: min by (namespace, job) (driftline_disk_free_bytes < 0.05 * driftline_disk_size_bytes) < 2e9
         for: 5m
         keep_firing_for: 5m
         labels: {severity: critical}
@@ -143,7 +159,7 @@ groups:
           runbook_url: '{{ printf "job:driftline_scraped:time{job=%q}" $labels.job | query | first | label "url" }}/runbook#DriftlineDiskFull'
 
       - alert: DriftlineConfigRejected
-        expr: min by (job) (driftline_config_last_reload_successful) == 0
+        expr: min by (namespace, job) (driftline_config_last_reload_successful) == 0
         for: 5m
         labels: {severity: warning}
         annotations:

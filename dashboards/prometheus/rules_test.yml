@@ -1,5 +1,5 @@
 # promtool test rules rules_test.yml
-# Replicas `a` and `b` share their state, and count their own work.
+# Replicas `a` and `b` share their state, and count their own work. Their job is in a namespace, which alerts keep.
 rule_files: [rules.yml]
 evaluation_interval: 1m
 
@@ -7,19 +7,19 @@ tests:
   - name: an alert is forwarded once, keeps its identity when its wording changes, and resolves at once
     interval: 1m
     input_series:
-      - &a {series: 'driftline_build_info{job="ml", instance="a", url="https://dl.example"}', values: 1x200}
-      - &b {series: 'driftline_build_info{job="ml", instance="b", url="https://dl.example"}', values: 1x200}
-      - series: &loans driftline_alert_info{job="ml", instance="a", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk", silenced="false", summary="accuracy fell to 71%", cause="v7 was deployed", url="https://dl.example/alerts/al_1"}
+      - &a {series: 'driftline_build_info{namespace="prod", job="ml", instance="a", url="https://dl.example"}', values: 1x200}
+      - &b {series: 'driftline_build_info{namespace="prod", job="ml", instance="b", url="https://dl.example"}', values: 1x200}
+      - series: &loans driftline_alert_info{namespace="prod", job="ml", instance="a", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk", silenced="false", summary="accuracy fell to 71%", cause="v7 was deployed", url="https://dl.example/alerts/al_1"}
         values: 1x4 stale
-      - series: driftline_alert_info{job="ml", instance="b", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk", silenced="false", summary="accuracy fell to 71%", cause="v7 was deployed", url="https://dl.example/alerts/al_1"}
+      - series: driftline_alert_info{namespace="prod", job="ml", instance="b", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk", silenced="false", summary="accuracy fell to 71%", cause="v7 was deployed", url="https://dl.example/alerts/al_1"}
         values: 1x5 stale
-      - series: driftline_alert_info{job="ml", instance="a", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk", silenced="false", summary="accuracy fell to 65%", url="https://dl.example/alerts/al_1"}
+      - series: driftline_alert_info{namespace="prod", job="ml", instance="a", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk", silenced="false", summary="accuracy fell to 65%", url="https://dl.example/alerts/al_1"}
         values: _x5 1x4 stale
     alert_rule_test:
       - eval_time: 0m
         alertname: DriftlineAlert
         exp_alerts: &forwarded
-          - exp_labels: &identity {model: loans, check: performance, subject: accuracy, severity: critical, owner: risk}
+          - exp_labels: &identity {namespace: prod, model: loans, check: performance, subject: accuracy, severity: critical, owner: risk}
             exp_annotations:
               summary: "loans: accuracy fell to 71%"
               description: "Likeliest cause: v7 was deployed\nhttps://dl.example/alerts/al_1"
@@ -37,23 +37,42 @@ tests:
       - expr: count_over_time(ALERTS{alertname="DriftlineAlert"}[1h])
         eval_time: 10m
         exp_samples:
-          - labels: '{alertname="DriftlineAlert", alertstate="firing", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk"}'
+          - labels: '{alertname="DriftlineAlert", alertstate="firing", namespace="prod", model="loans", check="performance", subject="accuracy", severity="critical", owner="risk"}'
             value: 10
+
+  - name: warnings have a name of their own, and two that differ only in their labels are two
+    interval: 1m
+    input_series:
+      - *a
+      - series: driftline_alert_info{job="ml", model="churn", check="limit", subject="f1", labels="limit=\"min 0.8\"", severity="warning", silenced="false", summary="under 0.8", url="https://dl.example/alerts/al_3"}
+        values: 1 stale
+      - series: driftline_alert_info{job="ml", model="churn", check="limit", subject="f1", labels="limit=\"min 0.6\"", severity="warning", silenced="false", summary="under 0.6", url="https://dl.example/alerts/al_4"}
+        values: 1 stale
+    alert_rule_test:
+      - {eval_time: 0m, alertname: DriftlineAlert}
+      - eval_time: 0m
+        alertname: DriftlineWarning
+        exp_alerts:
+          - exp_labels: {model: churn, check: limit, subject: f1, labels: limit="min 0.8", severity: warning}
+            exp_annotations: {summary: "churn: under 0.8", description: https://dl.example/alerts/al_3, runbook_url: https://dl.example/runbook#limit}
+          - exp_labels: {model: churn, check: limit, subject: f1, labels: limit="min 0.6", severity: warning}
+            exp_annotations: {summary: "churn: under 0.6", description: https://dl.example/alerts/al_4, runbook_url: https://dl.example/runbook#limit}
+      - {eval_time: 1m, alertname: DriftlineWarning}
 
   - name: a silenced alert is not forwarded until its silence ends
     interval: 1m
     input_series:
       - *a
-      - series: driftline_alert_info{job="ml", check="no_data", subject="orders", severity="critical", silenced="true", summary="no orders since 09:00", url="https://dl.example/alerts/al_2"}
+      - series: driftline_alert_info{namespace="prod", job="ml", check="no_data", subject="orders", severity="critical", silenced="true", summary="no orders since 09:00", url="https://dl.example/alerts/al_2"}
         values: 1x4 stale
-      - series: driftline_alert_info{job="ml", check="no_data", subject="orders", severity="critical", silenced="false", summary="no orders since 09:00", url="https://dl.example/alerts/al_2"}
+      - series: driftline_alert_info{namespace="prod", job="ml", check="no_data", subject="orders", severity="critical", silenced="false", summary="no orders since 09:00", url="https://dl.example/alerts/al_2"}
         values: _x5 1
     alert_rule_test:
       - {eval_time: 4m, alertname: DriftlineAlert}
       - eval_time: 5m
         alertname: DriftlineAlert
         exp_alerts:
-          - exp_labels: {check: no_data, subject: orders, severity: critical}
+          - exp_labels: {namespace: prod, check: no_data, subject: orders, severity: critical}
             exp_annotations:
               summary: no orders since 09:00
               description: https://dl.example/alerts/al_2
@@ -63,7 +82,7 @@ tests:
     interval: 1m
     external_url: https://prometheus.example
     input_series:
-      - {series: 'driftline_build_info{job="ml", instance="a", url="https://dl.example"}', values: 1 stale _x58 1x5}
+      - {series: 'driftline_build_info{namespace="prod", job="ml", instance="a", url="https://dl.example"}', values: 1 stale _x58 1x5}
       - {series: 'driftline_build_info{job="staging", url="https://staging.example"}', values: 1x70}
       - {series: *loans, values: 1 stale}
     alert_rule_test:
@@ -71,7 +90,7 @@ tests:
       - eval_time: 6m
         alertname: DriftlineDown
         exp_alerts:
-          - exp_labels: {job: ml, severity: critical}
+          - exp_labels: {namespace: prod, job: ml, severity: critical}
             exp_annotations: &down
               summary: Driftline is down, so models are not being watched
               description: >-
@@ -87,11 +106,11 @@ tests:
     interval: 1m
     external_url: https://prometheus.example
     input_series:
-      - {series: 'driftline_build_info{job="ml", instance="a", url="https://dl.example"}', values: 1 stale}
+      - {series: 'driftline_build_info{namespace="prod", job="ml", instance="a", url="https://dl.example"}', values: 1 stale}
       - {series: *loans, values: 1 stale}
     alert_rule_test:
       - {eval_time: 23h, alertname: DriftlineAlert, exp_alerts: *forwarded}
-      - {eval_time: 23h, alertname: DriftlineDown, exp_alerts: [{exp_labels: {job: ml, severity: critical}, exp_annotations: *down}]}
+      - {eval_time: 23h, alertname: DriftlineDown, exp_alerts: [{exp_labels: {namespace: prod, job: ml, severity: critical}, exp_annotations: *down}]}
       - {eval_time: 24h10m, alertname: DriftlineAlert}
       - {eval_time: 24h10m, alertname: DriftlineDown, exp_alerts: &nameless [{exp_labels: {severity: critical}, exp_annotations: *down}]}
 
@@ -105,7 +124,7 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_build_info{job="ml", instance="b", url="https://dl.example"}', values: 1 stale}
+      - {series: 'driftline_build_info{namespace="prod", job="ml", instance="b", url="https://dl.example"}', values: 1 stale}
     alert_rule_test:
       - {eval_time: 10m, alertname: DriftlineDown}
 
@@ -113,14 +132,14 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_start_timestamp_seconds{job="ml", instance="a"}', values: 0x4 1x4 2x4 3x4 4x4}
-      - {series: 'driftline_start_timestamp_seconds{job="ml", instance="b"}', values: 0x4 1x19}
+      - {series: 'driftline_start_timestamp_seconds{namespace="prod", job="ml", instance="a"}', values: 0x4 1x4 2x4 3x4 4x4}
+      - {series: 'driftline_start_timestamp_seconds{namespace="prod", job="ml", instance="b"}', values: 0x4 1x19}
     alert_rule_test:
       - {eval_time: 19m, alertname: DriftlineRestarting}
       - eval_time: 20m
         alertname: DriftlineRestarting
         exp_alerts:
-          - exp_labels: {job: ml, severity: critical}
+          - exp_labels: {namespace: prod, job: ml, severity: critical}
             exp_annotations:
               summary: Driftline has restarted 4 times in half an hour
               description: Read the end of its last log, and see whether it was killed for memory or by a probe.
@@ -131,14 +150,14 @@ tests:
     input_series:
       - *a
       - *b
-      - {series: 'driftline_evaluation_lag_seconds{job="ml", instance="a"}', values: 0+60x40}
-      - {series: 'driftline_evaluation_lag_seconds{job="ml", instance="b"}', values: 0x19 0+60x20}
+      - {series: 'driftline_evaluation_lag_seconds{namespace="prod", job="ml", instance="a"}', values: 0+60x40}
+      - {series: 'driftline_evaluation_lag_seconds{namespace="prod", job="ml", instance="b"}', values: 0x19 0+60x20}
     alert_rule_test:
       - {eval_time: 35m, alertname: DriftlineEvaluationStalled}
       - eval_time: 36m
         alertname: DriftlineEvaluationStalled
         exp_alerts:
-          - exp_labels: {job: ml, severity: critical}
+          - exp_labels: {namespace: prod, job: ml, severity: critical}
             exp_annotations:
               summary: Driftline has finished no evaluation for 16m 0s
               description: No alert can fire or resolve. Unless it is working through history, restart it.
@@ -148,15 +167,15 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_evaluation_failing{job="ml", instance="a", model="loans"}', values: 1x20}
-      - {series: 'driftline_evaluation_failing{job="ml", instance="b", model="loans"}', values: 1x20}
-      - {series: 'driftline_evaluation_failing{job="ml", instance="a", kpi="orders"}', values: 1 0x20}
+      - {series: 'driftline_evaluation_failing{namespace="prod", job="ml", instance="a", model="loans"}', values: 1x20}
+      - {series: 'driftline_evaluation_failing{namespace="prod", job="ml", instance="b", model="loans"}', values: 1x20}
+      - {series: 'driftline_evaluation_failing{namespace="prod", job="ml", instance="a", kpi="orders"}', values: 1 0x20}
     alert_rule_test:
       - {eval_time: 14m, alertname: DriftlineEvaluationFailing}
       - eval_time: 15m
         alertname: DriftlineEvaluationFailing
         exp_alerts:
-          - exp_labels: {job: ml, model: loans, severity: warning}
+          - exp_labels: {namespace: prod, job: ml, model: loans, severity: warning}
             exp_annotations:
               summary: Driftline cannot evaluate loans
               description: Some or all of its checks are not running. Driftline's log has the traceback.
@@ -166,14 +185,14 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_outbox_oldest_timestamp_seconds{job="ml", instance="a", destination="pager"}', values: 0x16 stale _ 0x5 stale}
-      - {series: 'driftline_outbox_oldest_timestamp_seconds{job="ml", instance="a", destination="busy"}', values: 0+60x40}
+      - {series: 'driftline_outbox_oldest_timestamp_seconds{namespace="prod", job="ml", instance="a", destination="pager"}', values: 0x16 stale _ 0x5 stale}
+      - {series: 'driftline_outbox_oldest_timestamp_seconds{namespace="prod", job="ml", instance="a", destination="busy"}', values: 0+60x40}
     alert_rule_test:
       - {eval_time: 15m, alertname: DriftlineOutboxStuck}
       - eval_time: 18m
         alertname: DriftlineOutboxStuck
         exp_alerts:
-          - exp_labels: {job: ml, destination: pager, severity: critical}
+          - exp_labels: {namespace: prod, job: ml, destination: pager, severity: critical}
             exp_annotations:
               summary: A message to pager has waited 16m 0s
               description: People there are not hearing of alerts. GET /v1/deliveries has the last error.
@@ -184,14 +203,14 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_delivery_attempts_total{job="ml", destination="chat", outcome="given_up"}', values: 0x4 1x70}
-      - {series: 'driftline_delivery_attempts_total{job="ml", destination="chat", outcome="retried"}', values: 0+1x75}
+      - {series: 'driftline_delivery_attempts_total{namespace="prod", job="ml", destination="chat", outcome="given_up"}', values: 0x4 1x70}
+      - {series: 'driftline_delivery_attempts_total{namespace="prod", job="ml", destination="chat", outcome="retried"}', values: 0+1x75}
     alert_rule_test:
       - {eval_time: 4m, alertname: DriftlineMessageLost}
       - eval_time: 5m
         alertname: DriftlineMessageLost
         exp_alerts:
-          - exp_labels: {job: ml, destination: chat, severity: warning}
+          - exp_labels: {namespace: prod, job: ml, destination: chat, severity: warning}
             exp_annotations:
               summary: Driftline gave up on a message to chat
               description: Someone may have missed an alert. GET /v1/deliveries has the message and the error.
@@ -202,17 +221,17 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_rows_total{job="ml", instance="a", model="loans", kind="labels", outcome="refused"}', values: 0+10x20}
-      - {series: 'driftline_rows_total{job="ml", instance="b", model="loans", kind="labels", outcome="accepted"}', values: 0+90x20}
-      - {series: 'driftline_rows_total{job="ml", instance="a", model="loans", kind="predictions", outcome="refused"}', values: 0+1x20}
-      - {series: 'driftline_rows_total{job="ml", instance="a", model="loans", kind="predictions", outcome="accepted"}', values: 0+200x20}
-      - {series: 'driftline_rows_total{job="ml", instance="a", kind="kpis", outcome="refused"}', values: 0x20}
+      - {series: 'driftline_rows_total{namespace="prod", job="ml", instance="a", model="loans", kind="labels", outcome="refused"}', values: 0+10x20}
+      - {series: 'driftline_rows_total{namespace="prod", job="ml", instance="b", model="loans", kind="labels", outcome="accepted"}', values: 0+90x20}
+      - {series: 'driftline_rows_total{namespace="prod", job="ml", instance="a", model="loans", kind="predictions", outcome="refused"}', values: 0+1x20}
+      - {series: 'driftline_rows_total{namespace="prod", job="ml", instance="a", model="loans", kind="predictions", outcome="accepted"}', values: 0+200x20}
+      - {series: 'driftline_rows_total{namespace="prod", job="ml", instance="a", kind="kpis", outcome="refused"}', values: 0x20}
     alert_rule_test:
       - {eval_time: 4m, alertname: DriftlineRowsRefused}
       - eval_time: 10m
         alertname: DriftlineRowsRefused
         exp_alerts:
-          - exp_labels: {job: ml, model: loans, kind: labels, severity: warning}
+          - exp_labels: {namespace: prod, job: ml, model: loans, kind: labels, severity: warning}
             exp_annotations:
               summary: Driftline refused 10% of the last hour's labels for loans
               description: The answer that the sender gets names each row, field and reason.
@@ -222,14 +241,14 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_requests_refused_total{job="ml", status="401"}', values: 0+1x20}
-      - {series: 'driftline_requests_refused_total{job="ml", status="429"}', values: 0+100x3 300x17}
+      - {series: 'driftline_requests_refused_total{namespace="prod", job="ml", status="401"}', values: 0+1x20}
+      - {series: 'driftline_requests_refused_total{namespace="prod", job="ml", status="429"}', values: 0+100x3 300x17}
     alert_rule_test:
       - {eval_time: 14m, alertname: DriftlineRequestsRefused}
       - eval_time: 20m
         alertname: DriftlineRequestsRefused
         exp_alerts:
-          - exp_labels: {job: ml, status: "401", severity: warning}
+          - exp_labels: {namespace: prod, job: ml, status: "401", severity: warning}
             exp_annotations:
               summary: Driftline keeps answering 401 to requests that carry rows
               description: A sender that does not retry is losing them. The answer that it gets says why.
@@ -239,8 +258,8 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_disk_free_bytes{job="ml"}', values: 20000000000-10000000x100}
-      - {series: 'driftline_disk_size_bytes{job="ml"}', values: 100000000000x100}
+      - {series: 'driftline_disk_free_bytes{namespace="prod", job="ml"}', values: 20000000000-10000000x100}
+      - {series: 'driftline_disk_size_bytes{namespace="prod", job="ml"}', values: 100000000000x100}
       - {series: 'driftline_disk_free_bytes{job="steady"}', values: 20000000000x100}
       - {series: 'driftline_disk_size_bytes{job="steady"}', values: 100000000000x100}
       - {series: 'driftline_disk_free_bytes{job="roomy"}', values: 90000000000-100000000x100}
@@ -250,7 +269,7 @@ tests:
       - eval_time: 100m
         alertname: DriftlineDiskFilling
         exp_alerts:
-          - exp_labels: {job: ml, severity: warning}
+          - exp_labels: {namespace: prod, job: ml, severity: warning}
             exp_annotations:
               summary: Driftline's disk will be full within two days; 19GB is free
               description: Enlarge the disk, or set retention.
@@ -260,8 +279,8 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_disk_free_bytes{job="ml"}', values: 500000000x10}
-      - {series: 'driftline_disk_size_bytes{job="ml"}', values: 100000000000x10}
+      - {series: 'driftline_disk_free_bytes{namespace="prod", job="ml"}', values: 500000000x10}
+      - {series: 'driftline_disk_size_bytes{namespace="prod", job="ml"}', values: 100000000000x10}
       - {series: 'driftline_disk_free_bytes{job="small"}', values: 500000000x10}
       - {series: 'driftline_disk_size_bytes{job="small"}', values: 1000000000x10}
       - {series: 'driftline_disk_free_bytes{job="huge"}', values: 100000000000x10}
@@ -271,7 +290,7 @@ tests:
       - eval_time: 5m
         alertname: DriftlineDiskFull
         exp_alerts:
-          - exp_labels: {job: ml, severity: critical}
+          - exp_labels: {namespace: prod, job: ml, severity: critical}
             exp_annotations:
               summary: Driftline's disk has only 500MB free
               description: Once it is full, rows are refused. Free some space or enlarge the disk.
@@ -281,14 +300,14 @@ tests:
     interval: 1m
     input_series:
       - *a
-      - {series: 'driftline_config_last_reload_successful{job="ml", instance="a"}', values: 1x20}
-      - {series: 'driftline_config_last_reload_successful{job="ml", instance="b"}', values: 1 0x9 1x9}
+      - {series: 'driftline_config_last_reload_successful{namespace="prod", job="ml", instance="a"}', values: 1x20}
+      - {series: 'driftline_config_last_reload_successful{namespace="prod", job="ml", instance="b"}', values: 1 0x9 1x9}
     alert_rule_test:
       - {eval_time: 5m, alertname: DriftlineConfigRejected}
       - eval_time: 6m
         alertname: DriftlineConfigRejected
         exp_alerts:
-          - exp_labels: {job: ml, severity: warning}
+          - exp_labels: {namespace: prod, job: ml, severity: warning}
             exp_annotations:
               summary: Driftline cannot use its changed config file
               description: The old config is still running, but a restart would fail. Run driftline check-config on it.

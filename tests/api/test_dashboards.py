@@ -53,14 +53,14 @@ def test_a_rule_is_tested_both_firing_and_quiet(name):
     assert {bool(case.get("exp_alerts")) for case in cases if case["alertname"] == name} == {True, False}
 
 
-@pytest.mark.parametrize("name", sorted(set(ALERTS) - {"DriftlineAlert", "DriftlineDown"}))
+@pytest.mark.parametrize("name", sorted(set(ALERTS) - {"DriftlineAlert", "DriftlineWarning", "DriftlineDown"}))
 def test_a_rule_links_to_its_own_runbook_entry(name):
-    """The first exception links to its check's entry, and the second cannot link to Driftline."""
+    """The first two exceptions link to their check's entry, and the third cannot link to Driftline."""
     assert ALERTS[name]["annotations"]["runbook_url"].endswith(f"/runbook#{name}")
 
 
 def test_the_runbook_has_a_whole_entry_for_each_check_and_rule():
     _, *entries = (files("driftline.web") / "runbook.md").read_text().split("\n## ")
-    assert {entry.split("\n")[0] for entry in entries} == {*CHECKS, *ALERTS}
+    assert {entry.split("\n")[0] for entry in entries} == {*CHECKS, *ALERTS} - {"DriftlineWarning"}
     for entry in entries:
         assert re.findall(r"^\*\*(.+?)\*\*", entry, re.MULTILINE) == ["Means", "Look at", "Do"], entry

@@ -2,14 +2,11 @@
 
 import contextlib
 import itertools
-import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from string import Template
@@ -18,7 +15,9 @@ import httpx
 import pytest
 
 from boards import BOARDS, PROMETHEUS, loaded, queries, variables
+from driftline.channels.notice import labels_text
 from driftline.times import wall_clock
+from programs.daemons import daemon, point_at, prometheus, running
 from serving import CSV, Served, eventually, loans, program, receiver
 
 MODEL = '<b>lo"ans\\n {{ $x }} é'
@@ -38,56 +37,12 @@ main()
 """
 
 
-@contextlib.contextmanager
-def running(words: list[str], **how) -> Iterator[subprocess.Popen]:
-    with subprocess.Popen(words, **how) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextlib.contextmanager
-def daemon(name: str, folder: Path, config: dict, *flags: str) -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    (folder / f"{name}.yml").write_text(json.dumps(config))
-    words = [program(name), f"--config.file={name}.yml", f"--web.listen-address={address}", *flags]
-    with running(words, cwd=folder) as process, httpx.Client(base_url=f"http://{address}", trust_env=False) as client:
-
-        def ready() -> bool:
-            assert process.poll() is None, f"{name} has stopped"
-            with contextlib.suppress(httpx.TransportError):
-                return client.get("/-/ready").is_success
-            return False
-
-        eventually(ready)
-        yield client
-
-
 def alertmanager(folder: Path, hook: str):
     config = loaded("alertmanager.yml")
     config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
     for each in config["receivers"]:
         each["webhook_configs"] = [{"url": hook}]
     return daemon("prometheus-alertmanager", folder, config, "--storage.path=alerts", "--cluster.listen-address=")
-
-
-def prometheus(folder: Path, alertmanagers: list[str], **job):
-    """Scrapes whatever `point_at` names."""
-    config = loaded("prometheus.yml")
-    config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
-    config["rule_files"] = [str(PROMETHEUS / name) for name in config["rule_files"]]
-    config["scrape_configs"][0] |= {"static_configs": [], "file_sd_configs": [{"files": ["targets.json"]}], **job}
-    config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": alertmanagers}]
-    return daemon("prometheus", folder, config, "--storage.tsdb.path=samples")
-
-
-def point_at(folder: Path, url: str) -> None:
-    """Twice, since replicas that share their state look to Prometheus like one process under two names."""
-    replicas = [{"targets": [url.removeprefix("http://")], "labels": {"instance": name}} for name in "ab"]
-    (folder / "targets.new").write_text(json.dumps(replicas))
-    (folder / "targets.new").replace(folder / "targets.json")
 
 
 def ask(client: httpx.Client, query: str, at: float | None = None) -> list[tuple[dict, float]]:
@@ -143,7 +98,8 @@ def test_a_fault_reaches_a_receiver_once_outlasts_a_restart_honours_a_silence_an
         hears("firing")
         [alert], [page] = call("GET", "/v1/alerts?check=novel_class").json()["items"], heard()
         assert page["labels"] == {
-            **{"alertname": "DriftlineAlert", "model": MODEL, "check": "novel_class"},
+            **{"alertname": "DriftlineWarning", "model": MODEL, "check": "novel_class"},
+            "labels": labels_text(alert["labels"]),
             **{"subject": CLASS, "severity": "warning", "owner": OWNER},
         }
         assert page["annotations"]["summary"] == f"{MODEL}: {alert['summary']}"
@@ -222,8 +178,8 @@ def test_every_query_finds_data_in_the_demo(watched_demo, board):
     for panel, target in queries(board):
         asked = {filled(target["expr"], setting) for setting in settings}
         found = [labels for query in asked for labels, _ in ask(watched_demo, query)]
-        # A KPI's alerts have no model.
-        wanted = shown_labels(panel, target) - ({"model"} if 'model=""' in target["expr"] else set())
+        # A KPI's alerts have no model, and the demo's have no labels.
+        wanted = shown_labels(panel, target) - ({"model", "labels"} if 'model=""' in target["expr"] else set())
         if not found or wanted - {name for labels in found for name in labels}:
             empty.append(target["expr"])
     assert empty == []
@@ -243,10 +199,10 @@ def test_two_replicas_show_no_more_than_one(watched_demo, board):
 
 def test_the_rules_forward_the_demos_alerts_and_find_nothing_wrong_with_driftline(watched_demo):
     eventually(lambda: not ask(watched_demo, 'ALERTS{alertname="DriftlineDown"}'))
-    [(_, forwarded)] = ask(watched_demo, 'count(ALERTS{alertname="DriftlineAlert", owner!=""})')
+    [(_, forwarded)] = ask(watched_demo, 'count(ALERTS{alertname=~"Driftline(Alert|Warning)", owner!=""})')
     [(_, firing)] = ask(watched_demo, 'count(driftline_alert_firing{instance="a"})')
     assert forwarded == firing
     # The disk is this machine's, and may be as full as it likes.
-    assert ask(watched_demo, 'ALERTS{alertname!~"DriftlineAlert|DriftlineDisk.*"}') == []
+    assert ask(watched_demo, 'ALERTS{alertname!~"Driftline(Alert|Warning|Disk.*)"}') == []
     [group] = watched_demo.get("/api/v1/rules").json()["data"]["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}

@@ -213,7 +213,7 @@ def test_prometheus_is_led_to_the_service_with_a_token_that_only_reads(config_of
     assert [each.role for each in config_of(chart).tokens if each.token.get_secret_value() == token] == ["read"]
 
 
-def test_the_packaged_chart_carries_the_rules_and_dashboards_unchanged(tmp_path):
+def test_the_packaged_chart_carries_the_rules_and_dashboards(tmp_path):
     assert helm("package", CHART, "--destination", str(tmp_path)).returncode == 0
     [package] = tmp_path.glob("*.tgz")
     chart = Rendered(OPTIONS | OPERATOR, chart=str(package))
@@ -223,9 +223,31 @@ def test_the_packaged_chart_carries_the_rules_and_dashboards_unchanged(tmp_path)
     assert {each["metadata"]["labels"]["grafana_dashboard"] for each in chart.all("ConfigMap")} == {"1"}
 
     rules = chart.one("PrometheusRule")["spec"]
+    for rule in rules["groups"][0]["rules"]:
+        rule.get("labels", {}).pop("namespace", None)
     assert rules == loaded("rules.yml")
-    (tmp_path / "rules.yml").write_text(yaml.safe_dump(rules))
-    subprocess.run([program("promtool"), "check", "rules", tmp_path / "rules.yml"], check=True)
+
+
+def test_every_alert_has_a_namespace_and_the_labels_that_were_asked_for(tmp_path):
+    rules = Rendered({"prometheusRule": {"enabled": True, "alertLabels": {"team": "risk"}}}).one("PrometheusRule")
+    alerts = [rule for rule in rules["spec"]["groups"][0]["rules"] if "alert" in rule]
+    assert {rule["labels"]["team"] for rule in alerts} == {"risk"}
+
+    def down(series: list[dict], **labels: str) -> dict:
+        [words] = [rule["annotations"] for rule in alerts if rule["alert"] == "DriftlineDown"]
+        expected = {"exp_labels": labels | {"severity": "critical", "team": "risk"}}
+        expected["exp_annotations"] = words | {"runbook_url": "/targets"}
+        case = {"eval_time": "10m", "alertname": "DriftlineDown", "exp_alerts": [expected]}
+        return {"interval": "1m", "input_series": series, "alert_rule_test": [case]}
+
+    elsewhere = {"series": 'driftline_build_info{job="other", namespace="elsewhere"}', "values": "1 stale"}
+    tests = [down([], namespace="ml"), down([elsewhere], namespace="elsewhere", job="other")]
+    (tmp_path / "rules.yml").write_text(yaml.safe_dump(rules["spec"]))
+    (tmp_path / "test.yml").write_text(yaml.safe_dump({"rule_files": ["rules.yml"], "tests": tests}))
+    subprocess.run([program("promtool"), "test", "rules", "test.yml"], cwd=tmp_path, check=True)
+
+    taken = {"prometheusRule": {"enabled": True, "alertLabels": {"severity": "page"}}}
+    assert "severity" in helm("template", CHART, values=taken).stderr
 
 
 @pytest.mark.parametrize("part", ["prometheusRule", "dashboards"])
