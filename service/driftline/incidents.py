@@ -39,8 +39,12 @@ class Incident:
 
     @property
     def lead(self) -> Alert:
-        """The alert nearest to the cause. It must be able to explain the gravest: a drift causes no outage."""
-        return min(_nearest_to_cause(self._current), self.gravest, key=_from_cause)
+        """The alert nearest to the cause."""
+        return self.lead_for(self.gravest)
+
+    def lead_for(self, alert: Alert) -> Alert:
+        """Nothing downstream of an alert can explain it: a drift causes no outage."""
+        return min(_nearest_to_cause(self._current), alert, key=_from_cause)
 
     @property
     def _current(self) -> list[Alert]:

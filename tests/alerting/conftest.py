@@ -14,11 +14,15 @@ from driftline.core import Driftline
 from driftline.episodes import Episode
 from driftline.sources import Source
 from driftline.times import HOUR, micros
-from driftline_detectors.finding import Finding
+from driftline_detectors.finding import Finding, labels_of
 from serving import receiver
 from standins import ROUTING_KEY, PagerDuty, Slack
 
 LOANS = Source("model", "loans")
+
+
+def _key(check, subject, labels) -> tuple:
+    return check, subject, labels_of(labels or {})
 
 
 class Night:
@@ -60,20 +64,26 @@ class Night:
         self.core = Driftline(self.config, self.folder, self.clock, durable=False)
         self.dispatcher = Dispatcher(self.core.state, self.core.crew, lambda: self.core.config.notify, self.clock)
 
-    def fires(self, check, subject=None, source=LOANS, summary=None, causes=(), over=False) -> None:
-        now, episodes = micros(self.now), self._open.setdefault(source, {})
-        episode = Episode(check, subject, now - HOUR, now, Finding("breach", summary or f"{check} is wrong"))
-        episodes[check, subject] = replace(episodes.get((check, subject), episode), causes=list(causes))
-        self._reconcile(source, [self._ended(episodes.pop((check, subject)))] if over else [])
+    def fires(self, check, subject=None, source=LOANS, summary=None, causes=(), over=False, labels=None) -> None:
+        now, episodes, key = micros(self.now), self._open.setdefault(source, {}), _key(check, subject, labels)
+        finding = Finding("breach", summary or f"{check} is wrong")
+        episode = Episode(check, subject, now - HOUR, now, finding, labels=key[2])
+        episodes[key] = replace(episodes.get(key, episode), causes=list(causes))
+        self._reconcile(source, [self._ended(episodes.pop(key))] if over else [])
 
-    def recovers(self, check, subject=None, source=LOANS, resolution="recovered") -> None:
-        self._reconcile(source, [self._ended(self._open[source].pop((check, subject)), resolution)])
+    def gains_labels(self, check, subject, labels) -> None:
+        episodes, key = self._open[LOANS], _key(check, subject, labels)
+        episodes[key] = replace(episodes.pop(_key(check, subject, None)), labels=key[2])
+        self._reconcile(LOANS, [])
+
+    def recovers(self, check, subject=None, source=LOANS, resolution="recovered", labels=None) -> None:
+        self._reconcile(source, [self._ended(self._open[source].pop(_key(check, subject, labels)), resolution)])
 
     def silence(self, hours: int, **matcher):
         return self.core.handling.silence(Matcher(**matcher), micros(self.now) + hours * HOUR, "on-call")
 
-    def acknowledge(self) -> None:
-        self.core.handling.acknowledge(self.core.incidents()[0], "on-call")
+    def acknowledge(self, by: str = "on-call") -> None:
+        self.core.handling.acknowledge(self.core.incidents()[0], by)
 
     def passes(self, seconds: float = 3, step: float = 1) -> None:
         for _ in range(round(seconds / step)):

@@ -1,7 +1,8 @@
 """Each channel against its service's limits and errors."""
 
+import asyncio
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import httpx
 import pytest
@@ -114,8 +115,61 @@ def test_alertmanager_is_sent_what_fires_every_minute_and_the_end_under_the_same
     night.configure(alertmanager={}, owner="new-team")
     night.passes(1)
     night.recovers("feature_drift", "age")
-    night.passes(130, step=10)
+    night.passes(1)
     assert pushed() == [("risk-team", False), ("new-team", True), ("new-team", False)]
+
+
+def test_an_ending_is_repeated_to_alertmanager_for_five_minutes_across_a_restart(night):
+    heard = night.heard["alertmanager"]
+    night.configure(alertmanager={})
+    night.fires("feature_drift", "age")
+    night.recovers("feature_drift", "age")
+    night.passes(1)
+    heard.accepted.clear()
+    night.restart()
+    night.passes(900, step=60)
+    assert [[alert["annotations"]["resolution"] for alert in batch] for batch in heard.accepted] == [["it is over"]] * 5
+
+
+def test_alertmanager_gets_the_destinations_labels_and_a_change_of_them_ends_the_old_alert(night):
+    night.configure(alertmanager={"labels": {"namespace": "ml"}})
+    night.fires("feature_drift", "age")
+    night.configure(alertmanager={"labels": {"namespace": "risk"}})
+    night.passes(1)
+    first = [batch[0] for batch in night.heard["alertmanager"].accepted[:3]]
+    told = [(alert["labels"]["namespace"], "resolution" in alert["annotations"]) for alert in first]
+    assert told == [("ml", False), ("ml", True), ("risk", False)]
+
+
+@pytest.mark.parametrize(("name", "reason"), [("severity", "sets the label"), ("a-b", "not a label name")])
+def test_a_label_that_alertmanager_would_refuse_or_that_is_taken_is_refused(night, name, reason):
+    with pytest.raises(ValueError, match=reason):
+        night.configure(alertmanager={"labels": {name: "x"}})
+
+
+def test_a_webhook_that_is_gone_is_not_called_again_until_its_url_changes(night):
+    gone = night.heard["webhook"]
+    gone.status = 410
+    night.fires("performance", "accuracy")
+    night.passes()
+    night.restart()
+    night.recovers("performance", "accuracy")
+    night.passes(600, step=60)
+    assert (len(gone.requests), [each.state for each in night.deliveries("webhook")]) == (1, ["failed", "pending"])
+
+    with receiver() as moved:
+        night.configure(webhook={"url": moved.url})
+        night.passes()
+    assert [each["type"] for each in moved.accepted] == ["alert.resolved"]
+
+
+def test_messages_for_a_webhook_that_is_gone_are_given_up_after_a_week(night):
+    night.heard["webhook"].status = 410
+    night.fires("performance", "accuracy", over=True)
+    night.passes()
+    night.now += timedelta(days=8)
+    asyncio.run(night.dispatcher.abandon_orphans())
+    assert [each.state for each in night.deliveries("webhook")] == ["failed", "failed"]
 
 
 def test_alertmanager_may_be_behind_a_password(night):

@@ -119,7 +119,7 @@ def test_a_redirect_is_not_followed(post, hook):
     assert (elsewhere.requests, post.states()) == ([], ["pending"])
 
 
-@pytest.mark.parametrize("status", [400, 410, 413, 422])
+@pytest.mark.parametrize("status", [400, 413, 422])
 def test_a_message_that_is_refused_for_good_makes_way(post, hook, status):
     hook.answers = [(status, {})] * 5
     post.queue("unwelcome", "next")

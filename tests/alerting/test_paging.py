@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftline.alerting.actions import acknowledgement
+from driftline.alerting.actions import acknowledgements
 from driftline.alerts import Action
 from driftline.sources import Source
 
@@ -121,7 +121,7 @@ class TestAcknowledging:
         night.recovers("performance", "accuracy")
         assert (night.headings(), list(night.pagerduty.open.values())) == (["Critical"], ["acknowledged"])
         assert len(night.deliveries("pagerduty")) == 2
-        assert acknowledgement(night.core.incidents()[0]).by == "on-call"
+        assert acknowledgements(night.core.incidents()[0])[0].by == "on-call"
 
     def test_it_does_not_muffle_a_turn_to_critical(self, night):
         night.configure(pagerduty={"severity": "warning"})
@@ -129,7 +129,7 @@ class TestAcknowledging:
         night.acknowledge()
         night.fires("performance", "accuracy")
         night.passes(5)
-        assert acknowledgement(night.core.incidents()[0]) is None
+        assert acknowledgements(night.core.incidents()[0]) == []
         assert list(night.pagerduty.open.values()) == ["triggered"]
         assert night.pagerduty.pages[-1]["payload"]["severity"] == "critical"
 
@@ -141,7 +141,7 @@ class TestAcknowledging:
         night.fires("performance", "accuracy")
         night.passes()
         [incident] = night.core.incidents()
-        assert (acknowledgement(incident), list(night.pagerduty.open.values())) == (None, ["triggered"])
+        assert (acknowledgements(incident), list(night.pagerduty.open.values())) == ([], ["triggered"])
 
 
 class TestSilences:
@@ -164,6 +164,7 @@ class TestSilences:
 
     def test_whoever_heard_of_a_firing_hears_of_its_end(self, night):
         night.fires("performance", "accuracy")
+        night.passes()
         night.silence(2, check="performance")
         assert night.headings() == ["Critical"]
         night.recovers("performance", "accuracy")
@@ -172,12 +173,23 @@ class TestSilences:
 
     def test_people_are_reminded_when_the_last_silence_ends(self, night):
         night.fires("performance", "accuracy")
+        night.passes()
         first, second = night.silence(2, model="loans"), night.silence(2, subject="accuracy")
         night.core.handling.end_silence(first)
         assert night.headings() == ["Critical"]
         night.core.handling.end_silence(second)
-        assert (night.headings(), night.webhooks()) == (["Critical", "Still firing"], ["performance firing"])
-        assert (len(night.pagerduty.pages), list(night.pagerduty.open.values())) == (1, ["triggered"])
+        assert (night.headings(), night.webhooks()) == (["Critical", "Still firing"], ["performance firing"] * 2)
+        assert (len(night.pagerduty.pages), list(night.pagerduty.open.values())) == (2, ["triggered"])
+
+    def test_a_silence_without_labels_covers_every_part_and_one_with_labels_only_its_own(self, night):
+        night.silence(2, model="loans", subject="accuracy", labels={"limit": "min 0.8"})
+        night.silence(2, model="loans", subject="f1")
+        for subject in ("accuracy", "f1"):
+            for limit in ("min 0.8", "min 0.6"):
+                night.fires("limit", subject, labels={"limit": limit})
+        night.passes()
+        sent = [each["data"] for each in night.heard["webhook"].accepted]
+        assert [(each["subject"], each["labels"]) for each in sent] == [("accuracy", {"limit": "min 0.6"})]
 
     def test_the_rest_of_an_incident_still_pages(self, night):
         night.silence(2, model="loans", check="feature_drift")

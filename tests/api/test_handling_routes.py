@@ -85,6 +85,8 @@ def test_a_token_for_some_models_handles_only_those(api, alert, now):
         return api.post("/v1/silences", json={"matcher": matcher, "until": until}, headers=headers)
 
     assert [silencing(**m).status_code for m in ({"model": "loans"}, {"kpi": "k"}, {"check": "limit"})] == [403] * 3
+    for model in ("ours", "theirs"):
+        api.put(f"/v1/models/{model}", json={}).raise_for_status()
     ours, theirs = silencing(model="ours").json(), silencing(None, model="theirs").json()
     assert items(api, "/v1/silences", TEAM) == [ours]
     assert items(api, "/v1/actions", TEAM) == items(api, "/v1/actions", TEAM, model="loans") == []

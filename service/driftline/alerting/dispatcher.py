@@ -6,16 +6,14 @@ import random
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
-from typing import Any
 
 import structlog
 
-from driftline.alerting.channels import CHANNELS, alertmanager, attempt
-from driftline.alerting.exchange import LONGEST_RETRY_AFTER, Failure, exchange
-from driftline.config import Channel
-from driftline.config.channels import Alertmanager
+from driftline.channels.base import AlertMirror, Channel, Message
+from driftline.channels.exchange import LONGEST_RETRY_AFTER, Failure, exchange
+from driftline.channels.notice import Notice
 from driftline.store.errors import StoreUnavailable
-from driftline.store.state import Crew, Delivery, StateStore
+from driftline.store.state import Crew, Delivery, State, StateStore
 from driftline.store.state.outbox import DeliveryState
 from driftline.times import DAY, MINUTE, SECOND, Clock, micros
 
@@ -31,6 +29,11 @@ FEWEST_ATTEMPTS = 5
 ORPHANS_KEPT = DAY
 
 
+def is_disabled(state: State, channel: Channel) -> bool:
+    """It asked not to be called again. Its messages wait until it has another URL, or someone retries one."""
+    return (channel.destination, channel.address_digest) in state.outbox.disabled()
+
+
 class Dispatcher:
     def __init__(
         self,
@@ -43,7 +46,7 @@ class Dispatcher:
         self._state, self._crew, self._channels, self._clock, self._timeout = state, crew, channels, clock, timeout
         self._stopping = asyncio.Event()
         self._sent_at: dict[str, int] = {}
-        self._resent_at: dict[str, int] = {}
+        self._refreshed_at: dict[str, int] = {}
         self.attempts: Counter[tuple[str, DeliveryState]] = Counter()
         """By destination, and by the state in which the attempt left its message."""
 
@@ -83,37 +86,36 @@ class Dispatcher:
             await asyncio.to_thread(self._crew.give_back, lease)
 
     async def abandon_orphans(self) -> None:
-        """Give up on old messages for destinations that have left the config."""
+        """Give up on old messages for destinations that have left the config, or are disabled."""
         if self._crew.is_mine("orphans"):
             await asyncio.to_thread(self._abandon_orphans, micros(self._clock()))
 
     async def _next(self, destination: str) -> Callable[[], Awaitable[None]] | None:
         if self._stopping.is_set() or not (channel := self._channel(destination)):
             return None
-        head = await asyncio.to_thread(self._head, destination)
+        head = await asyncio.to_thread(self._head, channel)
         if head is None:
-            if channel.type != "alertmanager" or self._within(
-                alertmanager.RESEND_EVERY, self._resent_at.get(destination)
-            ):
-                return None
-            return partial(self._resend, channel)
+            if isinstance(channel, AlertMirror):
+                fresh = self._within(channel.refresh_every, self._refreshed_at.get(destination))
+                return None if fresh else partial(self._refresh, channel)
+            return None
         # No wait is ever longer than this, unless the clock has since been put back.
         if 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER:
             return None
-        if self._within(CHANNELS[channel.type].pause, self._sent_at.get(destination)):
+        if self._within(channel.pause, self._sent_at.get(destination)):
             return None
         return partial(self._send, channel, head)
 
     async def _send(self, channel: Channel, delivery: Delivery) -> None:
-        failure = await attempt(channel, delivery, self._clock(), self._timeout)
+        failure = await channel.send(Message(delivery.id, delivery.message), self._clock(), self._timeout)
         self._sent_at[channel.destination] = micros(self._clock())
-        await asyncio.to_thread(self._record, delivery, failure)
+        await asyncio.to_thread(self._record, channel, delivery, failure)
 
-    async def _resend(self, channel: Alertmanager) -> None:
-        """Alertmanager forgets its alerts when it restarts. This follows the outbox, so it never undoes an ending."""
-        self._resent_at[channel.destination] = micros(now := self._clock())
-        firing = await asyncio.to_thread(self._firing, channel.destination)
-        if firing and (failure := await exchange(alertmanager.push(channel, firing, now), now, self._timeout)):
+    async def _refresh(self, channel: AlertMirror) -> None:
+        """Only while its outbox is empty, so that this never overtakes a message."""
+        self._refreshed_at[channel.destination] = micros(now := self._clock())
+        firing, ended = await asyncio.to_thread(self._mirrored, channel, micros(now))
+        if (firing or ended) and (failure := await exchange(channel.refresh(firing, ended, now), now, self._timeout)):
             self.attempts[channel.destination, "pending"] += 1
             log.warning("firing alerts not sent again", destination=channel.destination, reason=failure.reason)
 
@@ -134,15 +136,20 @@ class Dispatcher:
     def _within(self, span: int, since: int | None) -> bool:
         return since is not None and 0 <= micros(self._clock()) - since < span
 
-    def _head(self, destination: str) -> Delivery | None:
+    def _head(self, channel: Channel) -> Delivery | None:
         with self._state.read() as state:
-            return state.outbox.head(destination)
+            head = state.outbox.head(channel.destination)
+            return None if head and is_disabled(state, channel) else head
 
-    def _firing(self, destination: str) -> list[dict[str, Any]]:
+    def _mirrored(self, channel: AlertMirror, now: int) -> tuple[list[Notice], list[Notice]]:
         with self._state.read() as state:
-            return [row.data for row in state.told.to(destination) if row.channel == "alertmanager"]
+            firing = [row.data for row in state.told.to(channel.destination) if row.channel == channel.type]
+            endings = state.outbox.endings_since(channel.destination, now - channel.repeat_endings_for)
+        # The name may have been another type of destination's a moment ago.
+        ended = [each.message["data"] for each in endings if each.message["data"].get("key") == each.alert]
+        return [Notice(**data) for data in firing], [Notice(**data) for data in ended]
 
-    def _record(self, delivery: Delivery, failure: Failure | None) -> None:
+    def _record(self, channel: Channel, delivery: Delivery, failure: Failure | None) -> None:
         now, tries = micros(self._clock()), delivery.attempts + 1
         outcome: DeliveryState = "delivered"
         wait = 0
@@ -154,6 +161,9 @@ class Dispatcher:
             outcome, wait = "pending", max(int(backoff), failure.retry_after)
         with self._state.write() as state:
             state.outbox.attempted(delivery, outcome, now + wait, failure.reason if failure else None)
+            if failure and failure.status in channel.disabling_statuses:
+                state.outbox.disable(channel.destination, channel.address_digest)
+                log.error("destination disabled", destination=channel.destination, reason=failure.reason)
         self.attempts[delivery.destination, outcome] += 1
         about = log.bind(destination=delivery.destination, alert=delivery.alert, attempt=tries)
         if failure is None:
@@ -165,7 +175,13 @@ class Dispatcher:
 
     def _abandon_orphans(self, now: int) -> None:
         with self._state.write() as state:
-            for destination in state.outbox.backlog().keys() - {channel.destination for channel in self._channels()}:
-                while (head := state.outbox.head(destination)) and now - head.created_at > ORPHANS_KEPT:
-                    state.outbox.attempted(head, "failed", now, "the destination is no longer configured")
-                    log.warning("message given up", destination=destination, alert=head.alert, reason="not configured")
+            for destination in state.outbox.backlog():
+                if (channel := self._channel(destination)) is None:
+                    kept, reason = ORPHANS_KEPT, "the destination is no longer configured"
+                elif is_disabled(state, channel):
+                    kept, reason = KEEP_TRYING, "the destination asked not to be called"
+                else:
+                    continue
+                while (head := state.outbox.head(destination)) and now - head.created_at > kept:
+                    state.outbox.attempted(head, "failed", now, reason)
+                    log.warning("message given up", destination=destination, alert=head.alert, reason=reason)

@@ -56,8 +56,9 @@ def _silent_too(state: State, alert: Alert, window: int) -> Alert | None:
     return next((other for other in nearby if other.check == "no_data"), None)
 
 
-def _topic(alert: Alert) -> tuple[str, str | None]:
-    return ("traffic" if alert.check in _TRAFFIC else alert.check), alert.subject
+def _topic(alert: Alert) -> tuple[str, str | None, dict[str, str]]:
+    """With its labels, since a second limit on one series is news, and must page as an incident of its own."""
+    return ("traffic" if alert.check in _TRAFFIC else alert.check), alert.subject, alert.labels
 
 
 def _reasons(alert: Alert) -> set[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Acknowledging and silencing. Each is stored in one transaction with the messages that follow from it."""
+"""Acknowledging, silencing and retrying. Each is stored in one transaction with the messages that follow from it."""
 
 import uuid
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from driftline.alerting.notifier import Notifier
 from driftline.alerts import Action, Matcher, Silence
 from driftline.incidents import Incident
-from driftline.store.state import StateStore
+from driftline.store.state import Delivery, State, StateStore
 from driftline.times import Clock, micros
 
 
@@ -41,6 +41,11 @@ class Handling:
                 if alert.silenced and silence.matcher.matches(alert) and not any(m.matches(alert) for m in covering):
                     state.actions.add(alert.source, alert, Action("unsilenced", now, by))
             self._notifier.catch_up(state, now)
+
+    def retry(self, state: State, delivery: Delivery) -> None:
+        now = micros(self._clock())
+        state.outbox.retry(delivery, now)
+        self._notifier.catch_up(state, now)  # A silence holds it like any other.
 
     def catch_up(self) -> None:
         """Sends what is due without any alert having changed: a silence ran out, or the config has a new route."""

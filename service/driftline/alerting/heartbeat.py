@@ -7,7 +7,7 @@ import httpx
 import structlog
 from pydantic import SecretStr
 
-from driftline.alerting.exchange import exchange
+from driftline.channels.exchange import exchange
 
 log = structlog.get_logger()
 

@@ -1,26 +1,23 @@
-"""Routes for whoever was paged: alerts, the messages sent about them, and the events around them."""
+"""Routes for whoever was paged: alerts, and the events around them."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from functools import partial
 from itertools import groupby
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 
-from driftline.api import schemas
+from driftline.api import deliveries, schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
 from driftline.config.watched import CheckName
-from driftline.store.state import Delivery
-from driftline.store.state.outbox import DeliveryState
-from driftline.times import micros
 
 router = APIRouter(tags=["Alerts"])
+router.include_router(deliveries.router)
 
 
 @router.get("/v1/alerts", response_model=schemas.Page[schemas.Alert])
@@ -59,51 +56,6 @@ def get_examples(
     """The rows that show the change, most typical first, with their labels."""
     alert = service.alert(caller, id)
     return export(service.core.examples(alert), form, f"{alert.id}-examples")
-
-
-@router.get("/v1/deliveries", response_model=schemas.Page[schemas.Delivery])
-def list_deliveries(
-    caller: Reader,
-    service: Running,
-    state: DeliveryState | Literal[""] = "",
-    destination: str = "",
-    alert: str = "",
-    incident: Annotated[str, Query(description="Finds the messages about an incident as a whole.")] = "",
-    limit: Limit = 100,
-    cursor: Cursor = None,
-) -> Any:
-    """The outbox, newest first: messages that wait, that were delivered, and that were given up."""
-    filters = {"state": state, "destination": destination, "alert": alert, "incident": incident}
-
-    def visible(before: int | None) -> Iterator[Delivery]:
-        while found := stored.outbox.find(before, max(limit + 1, 100), **{k: v for k, v in filters.items() if v}):
-            yield from (delivery for delivery in found if caller.sees(delivery.message["data"]["model"]))
-            before = found[-1].number
-
-    with service.core.state.read() as stored:
-        return page(visible(place(cursor, Position)), limit, lambda delivery: delivery.number, _delivery)
-
-
-@router.post("/v1/deliveries/{id}/retry", response_model=schemas.Delivery)
-def retry_delivery(caller: Operator, service: Running, id: str) -> Any:
-    """Tries a message that waits, or that was given up, again now."""
-    with service.core.state.write() as stored:
-        delivery = next(iter(stored.outbox.find(id=id)), None)
-        if delivery is None or not caller.sees(delivery.message["data"]["model"]):
-            raise HTTPException(404, "there is no such delivery")
-        if delivery.state == "delivered":
-            raise HTTPException(409, "this message was delivered")
-        if stored.outbox.overtaken(delivery):
-            raise HTTPException(409, "a later message about the same thing was delivered, and this one would undo it")
-        if delivery.destination not in {channel.destination for channel in service.core.config.notify}:
-            raise HTTPException(409, f"the destination {delivery.destination} is no longer configured")
-        stored.outbox.retry(delivery, micros(service.core.clock()))
-        return _delivery(stored.outbox.find(id=id)[0])
-
-
-def _delivery(delivery: Delivery) -> dict[str, Any]:
-    due = delivery.due_at if delivery.state == "pending" else None
-    return asdict(delivery) | {"type": delivery.message["type"], "next_attempt_at": due}
 
 
 @router.get("/v1/events", response_model=schemas.Page[schemas.Event])

@@ -1,7 +1,7 @@
 """Routes by which people handle alerts."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -10,19 +10,29 @@ from pydantic import Field, field_validator, model_validator
 
 from driftline.alerts import Action, Matcher, Silence, Verdict
 from driftline.api import schemas
-from driftline.api.access import Anyone, Operator, Reader
+from driftline.api.access import Anyone, Caller, Operator, Reader
+from driftline.api.incident_view import action_viewer, silence_json
 from driftline.api.inputs import Cursor, JsonObject, Limit, Moment, Position, instant, json_body, page, place
 from driftline.api.service import Running
 from driftline.config.block import Block
-from driftline.config.values import Duration
+from driftline.config.values import Duration, suggestion
 from driftline.config.watched import CheckName
+from driftline.config.wording import listed
+from driftline.core import Driftline
 from driftline.ingest import canonical
+from driftline.sources import Source
 from driftline.store.state.actions import Entry
 from driftline.times import DAY, micros
 
 router = APIRouter(prefix="/v1", tags=["Handling"])
 
 _LONGEST_SILENCE = 366 * DAY
+# It names no model, so that every installation accepts it.
+_EXAMPLE_SILENCE = {
+    "matcher": {"check": "feature_drift", "subject": "age"},
+    "duration": "2h",
+    "comment": "a new survey",
+}
 _WHO = "Who is acting. Where tokens are set, the token's name is recorded instead."
 _By = Annotated[str | None, Query(max_length=200, description=_WHO)]
 _Name = Annotated[str, Field(min_length=1, max_length=1000)]
@@ -42,6 +52,7 @@ class Matching(Block):
     kpi: _Name | None = None
     check: CheckName | None = None
     subject: _Name | None = None
+    labels: dict[_Name, _Name] | None = Field(None, max_length=20, description="An alert must have each of these.")
 
     @field_validator("subject", mode="before")
     @classmethod
@@ -50,7 +61,7 @@ class Matching(Block):
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
-        if not self.model_fields_set:
+        if not self.model_fields_set - {"labels"}:
             raise ValueError("name a model, kpi, check or subject")
         if self.model and self.kpi:
             raise ValueError("an alert is a model's or a KPI's, so name only one of them")
@@ -72,7 +83,21 @@ class Silencing(Signed):
 def _silencing_body() -> dict[str, Any]:
     schema = Silencing.model_json_schema()
     schema["properties"]["matcher"] = schema.pop("$defs")["Matching"]
-    return json_body(schema)
+    return json_body(schema | {"example": _EXAMPLE_SILENCE})
+
+
+def _refuse_unmatchable(core: Driftline, caller: Caller, matcher: Matching) -> None:
+    """A silence with a misspelt name would leave its maker believing that nobody will be paged."""
+    if not (name := matcher.model or matcher.kpi):
+        return
+    source = Source("model" if matcher.model else "kpi", name)
+    known = [each.name for each in core.sources() if each.kind == source.kind and caller.sees_source(each)]
+    if name not in known:
+        raise HTTPException(422, f"there is no {'model' if matcher.model else 'KPI'} '{name}'{suggestion(name, known)}")
+    if matcher.kpi and matcher.subject not in (None, name):
+        raise HTTPException(422, "the subject of a KPI's alerts is its name, so leave `subject` out")
+    if matcher.kpi and matcher.check and matcher.check not in (checks := list(core.status(source).checks)):
+        raise HTTPException(422, f"a KPI has no check '{matcher.check}'; it has {listed(checks)}")
 
 
 @router.get("/me", response_model=schemas.Me)
@@ -88,7 +113,7 @@ def get_me(caller: Anyone) -> Any:
     openapi_extra=json_body(Signed.model_json_schema(), required=False),
 )
 def acknowledge_incident(caller: Operator, service: Running, id: str, body: JsonObject) -> Any:
-    """Says that someone is on it, here and in PagerDuty."""
+    """Says that someone is on it, here and in the on-call services that were paged. Several people may."""
     incident, given = service.incident(caller, id), Signed.model_validate(body)
     service.core.handling.acknowledge(incident, caller.signature(given.by), given.comment)
     return service.shown_incident(caller, service.incident(caller, id))
@@ -110,11 +135,13 @@ def list_silences(
 
     def visible(before: tuple[int, str] | None) -> Iterator[Silence]:
         while found := stored.silences.find(before, max(limit + 1, 100)):
-            yield from (s for s in found if caller.sees(s.matcher.model) and state in ("", _state(s, now)))
+            yield from (
+                s for s in found if caller.sees(s.matcher.model) and state in ("", silence_json(s, now)["state"])
+            )
             before = key(found[-1])
 
     with service.core.state.read() as stored:
-        return page(visible(place(cursor, tuple[Position, str])), limit, key, lambda each: _silence(each, now))
+        return page(visible(place(cursor, tuple[Position, str])), limit, key, lambda each: silence_json(each, now))
 
 
 @router.post("/silences", response_model=schemas.Silence, openapi_extra=_silencing_body())
@@ -127,8 +154,9 @@ def add_silence(caller: Operator, service: Running, body: JsonObject) -> Any:
     until += micros(given.duration) if given.duration else 0
     if not now < until <= now + _LONGEST_SILENCE:
         raise HTTPException(422, "a silence must end in the future, and within a year")
+    _refuse_unmatchable(core, caller, given.matcher)
     matcher = Matcher(**given.matcher.model_dump())
-    return _silence(core.handling.silence(matcher, until, caller.signature(given.by), given.comment), now)
+    return silence_json(core.handling.silence(matcher, until, caller.signature(given.by), given.comment), now)
 
 
 @router.delete("/silences/{id}", status_code=204)
@@ -184,17 +212,11 @@ def list_actions(
     """Who acknowledged, silenced, marked or accepted what, newest first."""
     with service.core.state.read() as stored:
         found = stored.actions.find(caller.sources_among(model, kpi), place(cursor, Position), limit + 1)
-    return page(found, limit, lambda entry: entry.number, _entry)
+    seen = action_viewer(service.core, caller)
+    shown = (replace(entry, action=seen(entry.source.name, entry.action)) for entry in found)
+    return page(shown, limit, lambda entry: entry.number, _entry)
 
 
 def _entry(entry: Entry) -> dict[str, Any]:
     source = {"model": None, "kpi": None, entry.source.kind: entry.source.name}
     return asdict(entry.action) | source | {"alert": entry.alert, "check": entry.check}
-
-
-def _state(silence: Silence, now: int) -> str:
-    return "active" if silence.until > now else "ended"
-
-
-def _silence(silence: Silence, now: int) -> dict[str, Any]:
-    return asdict(silence) | {"state": _state(silence, now)}

@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 from driftline.alerts import Alert
 from driftline.api.access import Caller
 from driftline.api.service import Service
+from driftline.channels.notice import labels_text
 from driftline.config.watched import FEATURE_SERIES
 from driftline.core import Driftline
 from driftline.monitor.disclosure import shown_latest
@@ -68,8 +69,8 @@ class Scrape(Collector):
 
 
 def _alerts(core: Driftline, firing: list[Alert]) -> Iterator[Metric]:
-    labels, silenced = "model check subject severity", core.silenced(firing)
-    named = [((a.model, a.check, a.kpi or a.subject, a.severity), a) for a in firing]
+    labels, silenced = "model check subject severity labels", core.silenced(firing)
+    named = [((a.model, a.check, a.kpi or a.subject, a.severity, labels_text(a.labels)), a) for a in firing]
 
     def told(alert: Alert) -> tuple[str | None, ...]:
         owner, url = core.settings_of(alert.source).owner, alert.as_json(core.base_url)["url"]

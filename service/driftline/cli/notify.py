@@ -8,8 +8,7 @@ import typer
 from driftline.cli.console import fail, read_config
 
 if TYPE_CHECKING:
-    from driftline.config import Channel
-    from driftline.store.state import Delivery
+    from driftline.channels.base import Channel, Message
 
 
 def notify(
@@ -18,7 +17,6 @@ def notify(
     resolve: Annotated[bool, typer.Option("--resolve", help="Send the end of the test alert.")] = False,
 ) -> None:
     """Send a test alert to the destinations. It pages whoever a real one would."""
-    from driftline.alerting.channels import attempt
     from driftline.times import wall_clock
 
     settings = read_config(config)
@@ -30,7 +28,7 @@ def notify(
     failed = False
     for name in destinations or channels:
         message = _message(channels[name], settings.external_url, resolve)
-        failure = asyncio.run(attempt(channels[name], message, wall_clock(), timeout=20))
+        failure = asyncio.run(channels[name].send(message, wall_clock(), timeout=20))
         print(f"{name}: {failure.reason if failure else 'delivered'}")
         failed |= failure is not None
     if not resolve:
@@ -38,16 +36,15 @@ def notify(
     raise typer.Exit(int(failed))
 
 
-def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Delivery":
+def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Message":
     from dataclasses import replace
     from datetime import UTC
 
     from driftline.alerting.notice import notice_of
-    from driftline.alerting.notifier import PROGRAMS
     from driftline.alerts import Alert
+    from driftline.channels.base import AlertFeed, AlertMirror, IncidentChannel, Message
     from driftline.incidents import Incident
     from driftline.sources import Source
-    from driftline.store.state import Delivery
     from driftline.times import micros, rfc3339, wall_clock
 
     now, summary = micros(wall_clock()), "This is a test from `driftline notify`. Nothing is wrong."
@@ -55,8 +52,12 @@ def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Delive
     alert = Alert("al_test", source, "no_data", "test", "critical", now, now, None, summary, None, None, incident=key)
     if resolve:
         alert = replace(alert, resolved_at=now, resolution="recovered", resolution_summary="The test is over.")
-    data = notice_of(key, alert, Incident(key, [alert]), None, UTC, base_url)
-    data = (alert.as_json(base_url) if channel.type == "webhook" else data) | {"url": base_url}
-    type_ = f"alert.{alert.state}" if channel.type in PROGRAMS else f"incident.{'resolved' if resolve else 'opened'}"
-    message = {"type": type_, "timestamp": rfc3339(now), "data": data}
-    return Delivery(0, f"msg_{uuid.uuid4().hex}", channel.destination, alert.id, message, "pending", 0, now, now, None)
+    notice = notice_of(key, alert, Incident(key, [alert]), None, UTC, base_url)
+    if isinstance(channel, AlertMirror):
+        notice = replace(notice, added_labels=channel.labels)
+    data = alert.as_json(base_url) if isinstance(channel, AlertFeed) else vars(notice)
+    type_ = f"alert.{alert.state}"
+    if isinstance(channel, IncidentChannel):
+        type_ = "incident.resolved" if resolve else "incident.opened"
+    body = {"type": type_, "timestamp": rfc3339(now), "data": data | {"url": base_url}}
+    return Message(f"msg_{uuid.uuid4().hex}", body)

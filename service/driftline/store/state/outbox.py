@@ -6,12 +6,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, func, insert, select, update
+from sqlalchemy import Connection, Select, delete, func, insert, select, update
 
 from driftline.sources import Source
-from driftline.store.state.tables import alerts, outbox
+from driftline.store.state.tables import alerts, disabled_destinations, outbox
+from driftline.store.state.types import upsert
 
-DeliveryState = Literal["pending", "delivered", "failed"]
+DeliveryState = Literal["pending", "delivered", "failed", "held", "dropped"]
+"""A `held` message waits for the end of a silence. It is `dropped` if what it is about ends first."""
 _FORGOTTEN = "forgotten"
 
 
@@ -30,6 +32,19 @@ class Delivery:
     last_error: str | None
     incident: str | None = None
     """For a message about a whole incident, the key under which its destination knows it."""
+
+    @property
+    def is_ending(self) -> bool:
+        return str(self.message["type"]).endswith(".resolved")
+
+    @property
+    def is_acknowledgement(self) -> bool:
+        return str(self.message["type"]).endswith(".acknowledged")
+
+    @property
+    def repeat(self) -> int:
+        """Which raising of its incident it belongs to."""
+        return int(self.message["data"].get("repeat", 0))
 
 
 @dataclass(frozen=True)
@@ -51,26 +66,58 @@ class Outbox:
         waiting = select(outbox).where(outbox.c.state == "pending", outbox.c.destination == destination)
         return next(iter(self._read(waiting.order_by(outbox.c.number).limit(1))), None)
 
+    def waiting(self, destination: str, alert: str, incident: str | None) -> list[Delivery]:
+        """The pending and held messages about this incident or, without one, this alert. Oldest first."""
+        query = _about(destination, alert, incident).where(outbox.c.state.in_(("pending", "held")))
+        return self._read(query.order_by(outbox.c.number))
+
+    def delivered_after(self, delivery: Delivery) -> list[Delivery]:
+        """The later word that its destination has had of the same alert or incident."""
+        query = _about(delivery.destination, delivery.alert, delivery.incident)
+        return self._read(query.where(outbox.c.state == "delivered", outbox.c.number > delivery.number))
+
+    def endings_since(self, destination: str, time: int) -> list[Delivery]:
+        """Those whose last attempt was made since then."""
+        finished = select(outbox).where(outbox.c.state.in_(("delivered", "failed")), outbox.c.due_at >= time)
+        return [each for each in self._read(finished.filter_by(destination=destination)) if each.is_ending]
+
+    def count_about(self, destination: str, incident: str) -> int:
+        """With those that were forgotten, so that deleting a model does not start the count again."""
+        query = select(func.count()).select_from(outbox).filter_by(destination=destination, incident=incident)
+        return self._connection.scalar(query) or 0
+
     def attempted(self, delivery: Delivery, state: DeliveryState, due_at: int, error: str | None) -> None:
-        outcome = {"state": state, "attempts": delivery.attempts + 1, "due_at": due_at, "last_error": error}
-        self._connection.execute(update(outbox).where(outbox.c.number == delivery.number).values(outcome))
+        # One that is to be tried again keeps its state: a silence may have begun during the attempt.
+        outcome = {} if state == "pending" else {"state": state}
+        self._set(delivery, attempts=delivery.attempts + 1, due_at=due_at, last_error=error, **outcome)
 
     def retry(self, delivery: Delivery, now: int) -> None:
-        self._connection.execute(
-            update(outbox).where(outbox.c.number == delivery.number).values(state="pending", due_at=now)
-        )
+        """Also wakes its destination's queue, since the oldest message must go first."""
+        for each in filter(None, (delivery, self.head(delivery.destination))):
+            self._set(each, state="pending", due_at=now)
+        self._connection.execute(delete(disabled_destinations).filter_by(destination=delivery.destination))
+
+    def set_aside(self, delivery: Delivery, state: Literal["held", "dropped"]) -> None:
+        if delivery.state != state:
+            self._set(delivery, state=state)
+
+    def release(self, delivery: Delivery, now: int) -> None:
+        """It counts as written now, or a long silence would look like a destination that is stuck."""
+        self._set(delivery, state="pending", created_at=now, due_at=now)
+
+    def disable(self, destination: str, address: str) -> None:
+        row = {"destination": destination, "address": address}
+        self._connection.execute(upsert(self._connection, disabled_destinations), row)
+
+    def disabled(self) -> set[tuple[str, str]]:
+        """The destinations that asked not to be called, each with the digest of the address that said so."""
+        return {(row.destination, row.address) for row in self._connection.execute(select(disabled_destinations))}
 
     def forget(self, source: Source) -> None:
         """Blanks the finished messages about a deleted source. Their ids stay taken: receivers drop a repeat."""
         own = select(alerts.c.id).where(alerts.c.source == source.key)
         finished = update(outbox).where(outbox.c.alert.in_(own), outbox.c.state != "pending")
         self._connection.execute(finished.values(state=_FORGOTTEN, message={}, last_error=None))
-
-    def overtaken(self, delivery: Delivery) -> bool:
-        """Whether its destination has had later word of the same alert or incident."""
-        same = {"incident": delivery.incident} if delivery.incident else {"alert": delivery.alert}
-        newest = self.find(None, 1, destination=delivery.destination, state="delivered", **same)
-        return any(other.number > delivery.number for other in newest)
 
     def find(self, before: int | None = None, limit: int | None = None, **equal: str) -> list[Delivery]:
         """Newest first."""
@@ -89,5 +136,13 @@ class Outbox:
         ids = ("msg_" + hashlib.sha256(repr((about, n)).encode()).hexdigest()[:32] for n in itertools.count())
         return next(id_ for id_ in ids if not self._connection.scalar(select(outbox.c.id).where(outbox.c.id == id_)))
 
+    def _set(self, delivery: Delivery, **values: Any) -> None:
+        self._connection.execute(update(outbox).where(outbox.c.number == delivery.number).values(values))
+
     def _read(self, query: Select[Any]) -> list[Delivery]:
         return [Delivery(**row) for row in self._connection.execute(query).mappings()]
+
+
+def _about(destination: str, alert: str, incident: str | None) -> Select[Any]:
+    topic = outbox.c.incident == incident if incident else outbox.c.alert == alert
+    return select(outbox).where(outbox.c.destination == destination, topic)

@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -21,6 +22,11 @@ class Silences:
         """Newest first. `before` is the `created_at` and id of the last silence of the previous page."""
         query = select(silences).order_by(silences.c.created_at.desc(), silences.c.id.desc()).limit(limit)
         return self._read(query.where(tuple_(silences.c.created_at, silences.c.id) < before) if before else query)
+
+    def signatures(self, models: Collection[str]) -> set[tuple[str | None, str | None, str | None]]:
+        """For the silences of these models: the model, who made or ended each, and the comment."""
+        own = [silence for silence in self._read(select(silences)) if silence.matcher.model in models]
+        return {(s.matcher.model, *signed) for s in own for signed in ((s.by, s.comment), (s.ended_by, None))}
 
     def add(self, silence: Silence) -> None:
         self._connection.execute(insert(silences), asdict(silence))

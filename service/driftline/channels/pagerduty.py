@@ -1,0 +1,66 @@
+"""An incident as PagerDuty's Events API v2 takes it: triggered, acknowledged and resolved under one key."""
+
+from datetime import datetime
+from typing import Any
+
+import httpx
+from pydantic import SecretStr, field_validator
+
+from driftline.alerts import Severity
+from driftline.channels.base import IncidentChannel, Message, SecretUrl
+from driftline.channels.notice import Notice, clipped
+from driftline.times import SECOND
+
+_ACTIONS = {"incident.acknowledged": "acknowledge", "incident.resolved": "resolve"}
+_LONGEST_TEXT = 1024
+
+
+class PagerDuty(IncidentChannel):
+    final_statuses = (400,)
+    pause = SECOND // 2
+    pause_after_429 = 30 * SECOND
+
+    url: SecretUrl = SecretStr("https://events.pagerduty.com/v2/enqueue")
+    routing_key: SecretStr
+    severity: Severity = "critical"
+
+    @field_validator("routing_key")
+    @classmethod
+    def _is_key(cls, key: SecretStr) -> SecretStr:
+        if len(key.get_secret_value()) != 32:
+            raise ValueError("must be the 32 characters of an Events API v2 integration key")
+        return key
+
+    @property
+    def address(self) -> str:
+        return self.routing_key.get_secret_value()
+
+    @property
+    def deduplicates(self) -> bool:
+        return True
+
+    @property
+    def acknowledges(self) -> bool:
+        return True
+
+    def request(self, message: Message, now: datetime) -> httpx.Request:
+        action = _ACTIONS.get(message.type, "trigger")
+        event = {"routing_key": self.address, "event_action": action, "dedup_key": message.notice.dedup_key}
+        details = _trigger(message.notice) if action == "trigger" else {}
+        return httpx.Request("POST", self.url.get_secret_value(), json=event | details)
+
+
+def _trigger(notice: Notice) -> dict[str, Any]:
+    fields = {"summary": f"{notice.source}: {notice.summary}", "source": notice.source, "class": notice.check}
+    payload: dict[str, Any] = {
+        name: clipped(text, _LONGEST_TEXT)
+        for name, text in (fields | {"component": notice.subject, "group": notice.owner}).items()
+        if text
+    }
+    payload |= {
+        "severity": notice.severity,
+        "timestamp": notice.fired_at,
+        "custom_details": notice.facts(_LONGEST_TEXT),
+    }
+    links = [{"href": url, "text": text} for text, url in notice.links.items()]
+    return {"payload": payload, "client": "Driftline"} | ({"client_url": notice.url, "links": links} if links else {})

@@ -1,0 +1,51 @@
+"""An incident as a message to a Slack incoming webhook. Users' words go only where Slack reads no markup."""
+
+import html
+import re
+from datetime import datetime
+from typing import Any
+
+import httpx
+
+from driftline.channels.base import IncidentChannel, Message
+from driftline.times import SECOND
+
+_SIGNS = {"critical": "🔴", "warning": "🟠"}
+
+
+class Slack(IncidentChannel):
+    final_statuses = (400, 403, 404, 410)
+    pause = SECOND
+
+    def request(self, message: Message, now: datetime) -> httpx.Request:
+        notice = message.notice
+        sign = "🟢" if notice.resolution == "recovered" else "⚪" if notice.resolution else _SIGNS[notice.severity]
+        title = f"{sign} {notice.title(message.type)}"
+        blocks: list[dict[str, Any]] = [
+            {"type": "header", "text": _plain(title, 150)},
+            {"type": "section", "text": _plain(notice.text, 3000)},
+            {"type": "section", "text": _plain("\n".join(f"{k}: {v}" for k, v in notice.facts(900).items()), 3000)},
+        ]
+        if notice.url:
+            links = " · ".join(f"<{_escaped(url, 1400)}|{text}>" for text, url in notice.links.items())
+            blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": links, "verbatim": True}})
+        body = {
+            "text": _escaped(f"{title}\n{notice.text}", 3000),
+            "mrkdwn": False,
+            "unfurl_links": False,
+            "blocks": blocks,
+        }
+        return httpx.Request("POST", self.address, json=body)
+
+
+def _plain(text: str, most: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _escaped(text, most), "emoji": False}
+
+
+def _escaped(text: str, most: int) -> str:
+    """
+    >>> _escaped("<!channel> & co", 100), _escaped("a <b> c", 9)
+    ('&lt;!channel&gt; &amp; co', 'a &lt;b…')
+    """
+    text = html.escape(text, quote=False)
+    return text if len(text) <= most else re.sub(r"&\w*$", "", text[: most - 1]) + "…"
