@@ -116,6 +116,12 @@ def test_a_broken_row_costs_no_other(broken, after):
     assert ([error.row for error in batch.errors], batch.refused_fields) == ([2, 4], {"": 1, "label": 1})
 
 
+@pytest.mark.parametrize("rows", [1, 200])
+def test_a_spreadsheets_error_is_no_class(rows):
+    batch = read("id,label\na,#N/A\nb,#DIV/0!\n" + "".join(f"{row},#{row}\n" for row in range(rows)), "labels")
+    assert (len(batch.table), ["spreadsheet error" in error.detail for error in batch.errors]) == (rows, [True, True])
+
+
 def test_a_totals_row_is_not_a_prediction():
     batch = read(CLEAN + "Total,,1,1.00,3041.5,\n")
     assert batch.table == read(CLEAN).table

@@ -32,7 +32,7 @@ _STRING, _FLOAT = pa.string(), pa.float64()
 _ARROW_TYPES = {str: _STRING, float: _FLOAT, int: pa.int64(), bool: pa.bool_()}
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d\d?)?$"
 _TRIMMED_ASCII = r"^[!-Z\\-~]([ -~]*[!-~])?$"  # and no JSON list
-_MAY_MEAN_MORE = r"(?i)^([-+.\de]+|[+-]?(nan|inf|infinity)|null|\\N|true|false)$"
+_MAY_MEAN_MORE = r"(?i)^([-+.\de]+|[+-]?(nan|inf|infinity)|null|\\N|true|false|#.*)$"
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _NON_FINITE = {sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # The typographic minus, and the full-width digits and signs of East Asian keyboards.
 _ASCII_DIGITS = {0x2212: ord("-")} | {0xFEE0 + ord(char): ord(char) for char in "0123456789+-."}
@@ -110,6 +111,8 @@ def target(value: Any) -> str | None:
     spelled = canonical(value)
     if spelled.startswith("[") and isinstance(parsed(spelled), list):
         raise BadValue(f"must be one class or number, not the list {shown(value)}")
+    if _SPREADSHEET_ERROR.fullmatch(spelled):
+        raise BadValue(f"is the spreadsheet error {spelled}; fix the formula, or leave the cell empty")
     return None if spelled == "nan" else text(spelled, MAX_NAME_LENGTH)
 
 
