@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 from datetime import timedelta
@@ -150,6 +151,7 @@ def test_sagemakers_folders_are_sent_and_replayed_as_they_are(driftline, send, s
     [
         ("timestamp,score\n03/04/2025,0.1\n", "1 accepted, 0 duplicates"),
         ("id,timestamp,score\na,03/04/2025,0.1\nb,23/04/2025,0.2\n", "1 accepted, 1 duplicates"),
+        ("timestamp,score\n03/04/2025,0.1\n23/04/2025,0.2\n23/04/2025,0.2\n", "1 accepted, 2 duplicates"),
     ],
 )
 def test_refused_rows_get_in_once_the_setting_is_mended(send, served, rows, outcome):
@@ -158,3 +160,60 @@ def test_refused_rows_get_in_once_the_setting_is_mended(send, served, rows, outc
     assert "date_order" in send("predictions", "rows.csv", "--model", model).stderr
     served.client.put(f"/v1/models/{model}", json={"date_order": "day_first"}).raise_for_status()
     assert outcome in send("predictions", "rows.csv", "--model", model).stdout
+    assert " 0 accepted" in send("predictions", "rows.csv", "--model", model).stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [("rows.csv", "when,score\n2025-03-17,0.1\n"), ("rows.json", '[{"when": "2025-03-17", "score": 0.1}]')],
+)
+def test_rows_without_a_timestamp_are_warned_of(send, served, name, rows):
+    Path(name).write_text(rows)
+    assert f"{name}: rows without a timestamp (1)" in send("predictions", name, "--model", "undated").stderr
+    served.client.put("/v1/models/dated", json={"columns": {"timestamp": "when"}}).raise_for_status()
+    assert send("predictions", name, "--model", "dated").stderr == ""
+
+
+def test_a_long_number_comes_back_as_it_was_sent(send, served):
+    Path("rows.csv").write_text("id,timestamp,prediction\na,2025-03-17,7654321.198\n")
+    Path("labels.csv").write_text("id,label\na,1234567.891\n")
+    send("predictions", "rows.csv", "--model", "long")
+    send("labels", "labels.csv", "--model", "long")
+    [row] = pd.read_parquet(io.BytesIO(served.client.get("/v1/models/long/export").content)).itertuples()
+    assert (str(row.prediction), str(row.label)) == ("7654321.198", "1234567.891")
+
+
+@pytest.mark.parametrize("name", ["team%2Floans", "team/loans"])
+def test_a_model_name_with_a_slash_is_refused_with_the_reason(send, served, name):
+    answer = served.client.post(f"/v1/models/{name}/predictions", json={"score": 0.5})
+    assert (answer.status_code, "slash" in answer.json()["detail"]) == (422, True)
+    Path("rows.csv").write_text("score\n0.5\n")
+    assert "slash" in send("predictions", "rows.csv", "--model", "team/loans").stderr
+
+
+def test_another_models_reference_needs_force(send):
+    rows = loans(wall_clock() - timedelta(days=3), hours=24)
+    rows.to_csv("loans.csv", index=False)
+    pd.DataFrame({"prediction": [row * 1.7 for row in range(500)], "humidity": range(500)}).to_csv("other.csv")
+    for kind in ("reference", "predictions"):
+        assert send(kind, "loans.csv", "--model", "forced").exit_code == 0
+    assert "--force" in send("reference", "other.csv", "--model", "forced").stderr
+    assert "500 accepted" in send("reference", "other.csv", "--model", "forced", "--force").stdout
+
+
+@pytest.mark.parametrize(("form", "padding"), [("json", 0), ("json", 100_000), ("x-ndjson", 0)])
+def test_a_body_posted_again_under_its_key_adds_only_the_rows_that_were_refused(served, form, padding):
+    route, headers = (
+        f"/v1/models/keyed-{form}-{padding}",
+        {"content-type": f"application/{form}", "idempotency-key": "k"},
+    )
+    body = json.dumps([{"timestamp": f"{day}/04/2025", "score": 0.5} for day in ("23", "03", "24")]) + " " * padding
+
+    def post():
+        answer = served.client.post(f"{route}/predictions", content=body, headers=headers).json()
+        return answer["accepted"], answer["duplicates"], answer["rejected"]
+
+    assert [post(), post()] == [(2, 0, 1), (0, 2, 1)]
+    served.client.put(route, json={"date_order": "day_first"}).raise_for_status()
+    assert [post(), post()] == [(1, 2, 0), (0, 3, 0)]
+    assert served.client.get(f"{route}/summary").json()["predictions"] == 3

@@ -15,7 +15,7 @@ from driftline.api.gathering import Gatherer
 from driftline.api.problems import problem
 from driftline.api.service import Service
 from driftline.ingest import Batch, read_body
-from driftline.ingest.formats import GZIP_MARK, JSON, body_format
+from driftline.ingest.formats import GZIP_MARK, JSON, UNDATED_HEADER, body_format
 from driftline.rows import Kind
 from driftline.store.events import Receipt, ReferencePart, Write
 from driftline.times import micros
@@ -53,9 +53,9 @@ class Intake:
         if kind == "events":
             for named in batch.table["model"].unique().to_pylist():
                 caller.require(named)
-        key = _retry_key(upload, batch.rejected if _finds_own_duplicates(batch, kind) else 0)
+        now, key = micros(core.clock()), _retry_key(upload)
         # Written even when no row is usable, so that the refusals are on record.
-        write = Write(kind, model, batch.table, micros(core.clock()), key, batch.refused_fields, upload.part)
+        write = Write(kind, model, batch.table, now, key, batch.refused_fields, upload.part, row_numbers=batch.rows)
         commit = core.events.write(write)
         # Admission counted the body. Rows that take far more room than that must not pile up behind the writer.
         if batch.table.get_total_buffer_size() > 2 * max(len(upload.body), SMALL_BYTES):
@@ -73,19 +73,13 @@ def _is_json(content_type: str | None) -> bool:
     return body_format(content_type) == "json"
 
 
-def _finds_own_duplicates(batch: Batch, kind: Kind) -> bool:
-    """If so, a body whose refused rows have become usable, after a change of settings, can safely be taken again."""
-    return kind != "reference" and not batch.table["timestamp" if kind == "events" else "id"].null_count
-
-
-def _retry_key(upload: Upload, rejected: int = 0) -> str | None:
+def _retry_key(upload: Upload) -> str | None:
     """The body is part of it, so that a key used twice by mistake never drops new rows."""
     if not upload.idempotency_key:
         return None
     # A gzip header holds the time of compression, which differs when a retry compresses again.
     content = memoryview(upload.body)[8:] if upload.body.startswith(GZIP_MARK) else upload.body
-    key = hashlib.sha256(upload.idempotency_key.encode() + hashlib.sha256(content).digest()).hexdigest()[:32]
-    return f"{key}/{rejected}" if rejected else key
+    return hashlib.sha256(upload.idempotency_key.encode() + hashlib.sha256(content).digest()).hexdigest()[:32]
 
 
 def _faultless(accepted: int, duplicates: int) -> bytes:
@@ -96,6 +90,7 @@ def _answer(batch: Batch, receipt: Receipt) -> Response:
     counts: dict[str, object] = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
     counts |= {"rejected": batch.rejected, "errors": [asdict(error) for error in batch.errors]}
     if batch.table.num_rows:
-        return JSONResponse(counts)
+        undated = batch.table["timestamp"].null_count
+        return JSONResponse(counts, headers={UNDATED_HEADER: str(undated)} if undated else None)
     why = f"row {batch.errors[0].row}: {batch.errors[0].detail}" if batch.errors else "the body has none"
     return problem(422, f"no row is usable; {why}", None, **counts)

@@ -100,7 +100,7 @@ class Changes(Reading, Transaction):
     def shred(self) -> None:
         self.urgent = True
 
-    def known_keys(self, keys: list[str], now: int) -> set[str]:
+    def known_keys(self, keys: list[str], now: int) -> list[tuple[str, str | None]]:
         return self._ledger.known_keys(keys, now - KEYS_KEPT)
 
     def note(self, model: int, facts: Sequence[Fact] = ()) -> None:

@@ -69,12 +69,12 @@ class Ledger:
         if rows:
             self.connection.execute(insert(table(name, *map(column, rows.column_names))), rows.to_pylist())
 
-    def known_keys(self, keys: list[str], since: int) -> set[str]:
-        whole, known = {_short(key): key for key in keys}, set()
+    def known_keys(self, keys: list[str], since: int) -> list[tuple[str, str | None]]:
+        whole, known = {_short(key): key for key in keys}, []
         for start in range(0, len(whole), _KEYS_AT_ONCE):
             part = list(whole)[start : start + _KEYS_AT_ONCE]
-            query = f"SELECT key FROM requests WHERE arrived >= ? AND key IN ({', '.join('?' * len(part))})"
-            known |= {whole[key] for (key,) in self.ask(query, since, *part)}
+            query = f"SELECT key, taken FROM requests WHERE arrived >= ? AND key IN ({', '.join('?' * len(part))})"
+            known += [(whole[key], taken) for key, taken in self.ask(query, since, *part)]
         return known
 
     def tables(self, model: str) -> ModelTables:

@@ -81,8 +81,8 @@ class Transaction(Reader):
         """What this transaction removes should leave the disk soon, if the database would put that off."""
 
     @abstractmethod
-    def known_keys(self, keys: list[str], now: int) -> set[str]:
-        """Those of them that `requests` has held since `KEYS_KEPT` ago."""
+    def known_keys(self, keys: list[str], now: int) -> list[tuple[str, str | None]]:
+        """Those of them that `requests` has held since `KEYS_KEPT` ago: each record's `key` and `taken`."""
 
     @abstractmethod
     def note(self, model: int, facts: Sequence[Fact] = ()) -> None:

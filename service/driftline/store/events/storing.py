@@ -13,7 +13,7 @@ from driftline.store.errors import LimitReached
 from driftline.store.events import references
 from driftline.store.events.database import Database, Fact, Needs, Transaction
 from driftline.store.events.inserting import insert
-from driftline.store.events.keys import first_times
+from driftline.store.events.keys import unseen_rows
 from driftline.store.events.queries import ModelTables
 from driftline.store.events.retries import Mask
 from driftline.store.events.writes import Receipt, Write
@@ -32,11 +32,11 @@ def store(database: Database, writes: list[Write]) -> list[Receipt]:
     with database.writing(_needs(writes), kpis=any(write.model is None for write in writes)) as db:
         _check_kpis(database, writes)
         batches: dict[tuple[Kind, str | None, str | None], dict[int, Write]] = defaultdict(dict)
-        for index, firsts in enumerate(first_times(db, writes)):
+        for index, unseen in enumerate(unseen_rows(db, writes)):
             write = writes[index]
-            if any(firsts):
-                kept[index] = np.repeat(firsts, [share.rows for share in write.each_share()])
-                fresh = write if all(firsts) else replace(write, table=write.table.filter(kept[index]))
+            if unseen is not None:
+                kept[index] = unseen
+                fresh = write if unseen.all() else replace(write, table=write.table.filter(kept[index]))
                 batches[write.kind, write.model, write.part.upload if write.part else None][index] = fresh
         for (kind, model, upload), members in batches.items():
             tables = db.models.get(model or "")

@@ -40,6 +40,8 @@ class Write:
     part: ReferencePart | None = None
     shares: Sequence[Share] = ()
     """Where the table holds the rows of several senders, one after the other, each with a key of their own."""
+    row_numbers: Sequence[int] = ()
+    """Each row's number in the body that it came from. By default, 1, 2, 3 and so on in each share."""
 
     def each_share(self) -> Sequence[Share]:
         key = f"{self.part.upload}/{self.part.number}" if self.part else self.key

@@ -58,16 +58,16 @@ class Changes(Reading, Transaction):
         self._run(f"DELETE FROM {name_of(scan)} WHERE {scan.condition}", relations_for(scan))
         self._once_committed.append(partial(self.file.lookups.forget_index, name_of(scan)))
 
-    def known_keys(self, keys: list[str], now: int) -> set[str]:
+    def known_keys(self, keys: list[str], now: int) -> list[tuple[str, str | None]]:
         if now - self.file.keys_swept_at > HOUR:
             self.file.keys_swept_at = now
             if self.ask("DELETE FROM requests WHERE arrived < ?", now - KEYS_KEPT) != [(0,)]:
                 self._once_committed.append(partial(self.file.lookups.forget_index, "requests"))
         times = self.file.lookups.index("requests").find(digests.of_keys(keys)).seqs
         if not len(times):
-            return set()
-        query = "SELECT key FROM requests WHERE arrived BETWEEN ? AND ? AND key IN (SELECT unnest(?))"
-        return {key for (key,) in self.ask(query, max(int(times.min()), now - KEYS_KEPT), int(times.max()), keys)}
+            return []
+        query = "SELECT key, taken FROM requests WHERE arrived BETWEEN ? AND ? AND key IN (SELECT unnest(?))"
+        return self.ask(query, max(int(times.min()), now - KEYS_KEPT), int(times.max()), keys)
 
     def note(self, model: int, facts: Sequence[Fact] = ()) -> None:
         lookups = self.file.lookups

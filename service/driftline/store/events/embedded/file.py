@@ -34,7 +34,8 @@ MIGRATIONS = [
     CREATE TABLE events (seq BIGINT, arrived BIGINT, model VARCHAR, timestamp BIGINT, kind VARCHAR, text VARCHAR);
     CREATE TABLE refusals (model INTEGER, arrived BIGINT, field VARCHAR, rows BIGINT);
     CREATE TABLE requests (key VARCHAR, model INTEGER, arrived BIGINT);
-    """
+    """,
+    "ALTER TABLE requests ADD COLUMN taken VARCHAR",
 ]
 
 STORAGE_ERRORS = (
