@@ -67,9 +67,14 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, now):
+def time_zone():
+    return "America/New_York"
+
+
+@pytest.fixture
+def page(browser, now, time_zone):
     """Fails its test on anything in `page.complaints`: the console's errors and warnings, and uncaught exceptions."""
-    with browser.new_context(timezone_id="America/New_York", reduced_motion="reduce") as context:
+    with browser.new_context(timezone_id=time_zone, reduced_motion="reduce") as context:
         context.set_default_timeout(PATIENCE)
         tab = context.new_page()
         tab.clock.install(time=now)

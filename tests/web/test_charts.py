@@ -6,12 +6,15 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 
+from driftline.config.watched import SERIES
 from serving import CSV, loans, raise_alert
 
 TOKENS = [
     {"name": "admin", "token": "admin-token", "role": "admin"},
     {"name": "team", "token": "team-token", "role": "read", "models": ["other"]},
+    {"name": "reader", "token": "read-token", "role": "read"},
 ]
 
 
@@ -67,6 +70,102 @@ def test_distributions_count_what_is_out_of_range_or_missing_and_name_no_rare_va
     assert age["unusable"] == [0, 0.5]
     assert (town["bins"], town["shares"]) == (["Leeds", None], [[1, 0], [0.905, 0.095]])
     assert "Ann" not in answer.text
+
+
+@pytest.fixture(scope="module")
+def thin(site, now):
+    """Two models with five rows an hour for a week. Of their last day, one row an hour is labelled."""
+    random, size = np.random.default_rng(0), 5 * 168
+    times = pd.date_range(end=now.replace(minute=0), periods=size + 1, freq="12min")[:-1]
+    sex, known = random.choice(["f", "m"], size), (np.arange(size) < size - 120) | (np.arange(size) % 5 == 0)
+    score = random.random(size) * np.where(sex == "f", 0.75, 1)
+    rows = pd.DataFrame({"id": range(size), "timestamp": times, "sex": sex, "age": random.normal(40, 9, size)})
+    label = pd.Series(1 * (random.random(size) < score), dtype="Int64").where(known)
+    tables = {
+        "binary": rows.assign(prediction=1 * (score > 0.5), score=score, label=label),
+        "regression": rows.assign(prediction=score, label=np.where(known, random.normal(score, 1), np.nan)),
+    }
+    for task, table in tables.items():
+        site.put(f"/v1/models/{task}", json={"task": task, "protected": ["sex"]}).raise_for_status()
+        send(site, f"models/{task}/predictions", table)
+    return tables
+
+
+def lines(site, model, **query):
+    return site.get(f"/v1/charts/models/{model}", params=query).raise_for_status().json()["series"]
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_no_point_of_any_share_or_mean_rests_on_a_handful_of_rows(site, thin, task):
+    found = [line for line in lines(site, task) if line["name"] != "volume"]
+    assert len({line["name"] for line in found} & set(SERIES)) >= {"binary": 13, "regression": 7}[task]
+    for line in found:
+        pools = [pool for pool, value in zip(line["pooled"], line["value"], strict=True) if value is not None]
+        assert min(rows for _, _, rows in pools) >= 20, line["name"]
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "subject", "measure"),
+    [
+        ("binary", "accuracy", None, metrics.accuracy_score),
+        ("binary", "f1", None, metrics.f1_score),
+        ("binary", "precision", "1", metrics.precision_score),
+        ("binary", "recall", "1", metrics.recall_score),
+        ("binary", "label_share", "1", lambda label, _: label.mean()),
+        ("regression", "mae", None, metrics.mean_absolute_error),
+        ("regression", "rmse", None, metrics.root_mean_squared_error),
+    ],
+)
+def test_a_pooled_point_is_the_figure_of_its_rows(site, thin, task, name, subject, measure):
+    [line] = [line for line in lines(site, task, name=name) if line["subject"] == subject]
+    rows = thin[task].dropna().astype({"label": float})
+    starts = rows["timestamp"].dt.floor("h").map(pd.Timestamp.timestamp) * 1000
+    assert len(line["value"]) >= 5
+    for value, (first, last, _) in zip(line["value"], line["pooled"], strict=True):
+        own = rows[starts.between(first, last)]
+        assert value == pytest.approx(measure(own["label"], own["prediction"]))
+
+
+def test_the_chart_of_disparate_impact_covers_its_range_and_agrees_with_the_table(site, thin):
+    table = site.get("/v1/models/binary/summary").json()["fairness"]["sex"]
+    women, men = lines(site, "binary", name="disparate_impact")
+    assert (women["subject"], set(men["value"])) == ("sex=f", {1})
+    assert women["pooled"][-1][1] - women["pooled"][0][0] > 140 * 3_600_000
+    assert np.mean(women["value"]) == pytest.approx(table["f"]["selection"]["ratio"], abs=0.03)
+
+
+def test_a_reader_gets_a_quiet_models_chart_but_no_figure_of_a_few_rows(site, thin):
+    reader, hour = (
+        {"authorization": "Bearer read-token"},
+        {"from": "2025-03-15T00:00:00Z", "to": "2025-03-15T01:00:00Z"},
+    )
+    whole = site.get("/v1/charts/models/regression?name=mae", headers=reader).json()
+    assert len(whole["series"][0]["value"]) > 20
+    chart = site.get("/v1/charts/models/regression", params=hour, headers=reader).json()
+    assert [line["name"] for line in chart["series"]] == ["volume"]
+    assert ["mae", None] in chart["too_few_rows"]
+    spread = site.get("/v1/charts/models/regression/distributions", params=hour, headers=reader).json()
+    assert [each["shares"][1] for part in ("outputs", "features") for each in spread[part].values()] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("query", "status"), [("slice=east", 404), ("name=acuracy", 422), ("last=7d&to=2025-03-15", 422)]
+)
+def test_a_chart_ignores_no_parameter(site, thin, query, status):
+    assert site.get(f"/v1/charts/models/binary?{query}").status_code == status
+
+
+def test_sources_that_count_in_days_are_told_from_those_whose_last_hour_is_midnight(open_site, now):
+    site = open_site(timezone="Asia/Tokyo", models={"weekly": {"window": "7d"}})
+    days, hours = pd.date_range("2025-03-01", "2025-03-18"), pd.date_range("2025-03-17", "2025-03-18", freq="h")
+    for name, times in {"dates": days.date, "exported": days.tz_localize("UTC"), "hourly": hours}.items():
+        send(site, "kpis", pd.DataFrame({"name": name, "timestamp": times, "value": 0}))
+    send(site, "models/nightly/predictions", pd.DataFrame({"timestamp": days.date[-4:], "prediction": 1}))
+    send(site, "models/hourly/predictions", pd.DataFrame({"timestamp": hours, "prediction": 1}))
+    assert site.get("/v1/charts/dates").json() == {
+        "models": {"nightly": "Asia/Tokyo", "weekly": "Asia/Tokyo"},
+        "kpis": {"dates": "Asia/Tokyo", "exported": "UTC"},
+    }
 
 
 def test_pages_need_no_token_run_no_inline_script_and_their_files_are_kept_for_good(site):

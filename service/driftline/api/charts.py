@@ -11,6 +11,7 @@ from driftline.api import schemas
 from driftline.api.access import Reader
 from driftline.api.inputs import From, To, span_of
 from driftline.api.insight import look_at
+from driftline.api.queues import CHARTS, SAMPLES
 from driftline.api.service import Running
 from driftline.config.values import parse_duration, suggestion
 from driftline.config.watched import SERIES
@@ -75,6 +76,7 @@ class Spread(BaseModel):
 
 class FeatureSpread(Spread):
     kind: str
+    in_reference: bool = Field(description="False if there is a reference, and none of its rows has this feature.")
     unusable: list[float | None] = Field(description="The share of rows that are missing, broken or of another kind.")
     drift: dict[str, float | None]
 
@@ -115,6 +117,8 @@ class _Range:
 
     def of(self, core: Driftline, source: Source, extent: Extent, usual: Span) -> Span:
         if self.start or self.to:
+            if self.last:
+                raise HTTPException(422, "give `last`, or `from` and `to`, not both")
             start, end = span_of(self.start, self.to, core.settings_of(source).zone)
             if any(abs(edge) != FOREVER and not _EARLIEST < edge < _LATEST for edge in (start, end)):
                 raise HTTPException(422, "a chart's range lies between the years 1000 and 9000")
@@ -128,14 +132,14 @@ class _Range:
 Range = Annotated[_Range, Depends()]
 
 
-@router.get("/dates", response_model=DateZones)
+@router.get("/dates", response_model=DateZones, dependencies=[CHARTS])
 def list_date_zones(caller: Reader, service: Running) -> Any:
     """The models and KPIs whose times are dates, each with the time zone that they are dates in."""
     zones = date_zones(service.core, filter(caller.sees_source, service.core.sources()))
     return {f"{kind}s": {s.name: zone for s, zone in zones.items() if s.kind == kind} for kind in ("model", "kpi")}
 
 
-@router.get("/models/{model}", response_model=ModelChart)
+@router.get("/models/{model}", response_model=ModelChart, dependencies=[CHARTS])
 def chart_model(
     _: Reader,
     service: Running,
@@ -153,31 +157,34 @@ def chart_model(
     source = service.existing(Source("model", model))
     for unknown in set(name or ()) - set(SERIES):
         raise HTTPException(422, f"there is no series {unknown!r}{suggestion(unknown, list(SERIES))}")
-    if slice_name is not None and slice_name not in (watched := service.core.settings(model).slices):
-        raise HTTPException(404, f"there is no slice {slice_name!r}{suggestion(slice_name, list(watched))}")
+    slice_name = service.watched_slice(model, slice_name)
     chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name)
     return chart | {"explainable": service.core.status(source).surrogate is not None}
 
 
-@router.get("/kpis/{kpi:path}", response_model=Chart)
+@router.get("/kpis/{kpi:path}", response_model=Chart, dependencies=[CHARTS])
 def chart_kpi(_: Reader, service: Running, kpi: str, chosen: Range, points: Points = 600) -> Any:
     return _chart(service.core, service.existing(Source("kpi", kpi)), chosen, points, ["value"])
 
 
-@router.get("/models/{model}/distributions", response_model=Distributions)
-def chart_distributions(_: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
+@router.get("/models/{model}/distributions", response_model=Distributions, dependencies=[SAMPLES])
+def chart_distributions(caller: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Its outputs and features beside the reference's, from samples of 20,000 rows at most."""
-    return distributions(look_at(service, model), span_of(start, to, service.core.settings(model).zone))
+    look, span = look_at(service, model), span_of(start, to, service.core.settings(model).zone)
+    with service.core.state.read() as state:
+        firing = state.alerts.find(sources=[Source("model", model)], firing=True)
+    classes = {alert.labels["class"] for alert in firing if "class" in alert.labels}
+    return distributions(look, span, fewest=caller.fewest_rows, classes=classes)
 
 
-@router.get("/incidents/{id}", response_model=Evidence)
+@router.get("/incidents/{id}", response_model=Evidence, dependencies=[SAMPLES])
 def chart_incident(caller: Reader, service: Running, id: str, chosen: Range, points: Points = 600) -> Any:
     """The series that shows each of its alerts best, and the values of the feature likeliest to be the cause."""
     core, incident = service.core, service.incident(caller, id)
     extent = Extent.of(core, source := incident.lead.source)
     span = chosen.of(core, source, extent, extent.around(incident.started_at, incident.resolved_at))
     look = look_at(service, source.name) if source.kind == "model" else None
-    charts, suspect = charts_of(core, incident, span, points), suspect_of(look, incident.lead)
+    charts, suspect = charts_of(core, incident, span, points), suspect_of(look, incident.lead, caller.fewest_rows)
     return {"from": span[0], "to": span[1], "zone": extent.zone, "charts": charts, "suspect": suspect}
 
 

@@ -21,7 +21,8 @@ def record_answers(core: Driftline) -> list[dict[str, Any]]:
 
 async def _record(core: Driftline) -> list[dict[str, Any]]:
     answers = []
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(Service(core))), base_url="http://localhost")
+    app = create_app(Service(core), open_role="read")
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
 
     async def get(path: tuple[str, ...], query: dict[str, Any]) -> Any:
         # Dots are encoded too, or a name such as `..` would be tidied out of the path.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import tzinfo
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ from driftline.api.handling import Signed
 from driftline.api.inputs import Moment, Position, instant, json_body, page, place
 from driftline.api.service import Service
 from driftline.core import Driftline
+from driftline.monitor.disclosure import ANY_ROWS, shown_series
 from driftline.monitor.series import Point
 from driftline.monitor.status import SourceStatus
 from driftline.sources import Source
@@ -53,6 +55,7 @@ def points_page(
     name: str | None = None,
     subject: str | None = None,
     slice_name: str | None = None,
+    fewest: int = ANY_ROWS,
 ) -> dict[str, Any]:
     """Oldest first; within one time, by name and subject."""
     after = place(cursor, tuple[Position, str, str])
@@ -60,9 +63,10 @@ def points_page(
 
     def points() -> Iterator[_Keyed]:
         for part in _growing_parts(core, source, span):
+            stored = core.series(source, part, name, subject, slice_name)
             found = [
                 ((point.time, series.name, series.subject or ""), series.subject, point)
-                for series in core.series(source, part, name, subject, slice_name)
+                for series in shown_series(stored, partial(core.series, source, part, slice=slice_name), fewest)
                 for point in series.points
             ]
             yield from sorted((each for each in found if not after or each[0] > after), key=lambda each: each[0])

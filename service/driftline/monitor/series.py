@@ -17,7 +17,13 @@ from driftline_detectors.book import Book
 from driftline_detectors.figures import ROW_SERIES
 from driftline_detectors.finding import Floats, Ints
 
-_COUNTS = ("labelled", "label", "guess", "hit", "group", "favoured")
+_PARTS: dict[str, set[str]] = {
+    "pulse": {"volume", "value"},
+    "rows": {*ROW_SERIES, "label_coverage"},
+    "estimates": {*ESTIMATED_SERIES},
+    "labels": set(SERIES) - {"volume", *ROW_SERIES, *ESTIMATED_SERIES},
+}
+_COUNTS = ("label", "guess", "hit", "group", "favoured")
 """What is stored beside the series, so that a chart can join windows that have too few rows."""
 _COUNT = "#"
 """Begins the key of a count, and of no series."""
@@ -93,14 +99,8 @@ def read_series(
     slice_name: str | None = None,
 ) -> list[Series]:
     """Those with these names, or all of them."""
-    parts = {
-        "pulse": ("volume", "value"),
-        "rows": (*ROW_SERIES, "label_coverage"),
-        "estimates": ESTIMATED_SERIES,
-        "labels": set(SERIES) - {"volume", *ROW_SERIES, *ESTIMATED_SERIES},
-    }
     found: dict[str, dict[int, list[float | None]]] = defaultdict(dict)
-    for part in (part for part, held in parts.items() if not names or set(names) & set(held)):
+    for part in (part for part, held in _PARTS.items() if not names or set(names) & held):
         for time, figures in state.points.between(source, part_of(part, slice_name), span):
             for key, point in without_counts(figures).items():
                 own_name, _, own_subject = key.partition("/")
@@ -112,15 +112,24 @@ def read_series(
     ]
 
 
-def read_counts(state: State, source: Source, span: Span, slice_name: str | None = None) -> Book:
-    """Each window's `rows`, and the counts that were stored with its series."""
+def read_counts(state: State, source: Source, span: Span, names: Collection[str], slice_name: str | None) -> Book:
+    """Each window's `rows` and, as far as the series with these names rest on them, its labels and its groups."""
+    needed = {
+        "pulse": True,
+        "rows": "disparate_impact" in names,
+        "labels": bool(set(names) & _PARTS["labels"]),
+    }
     found: dict[str, dict[int, float | None]] = defaultdict(dict)
-    for part in ("pulse", "rows", "labels"):
+    for part in filter(needed.get, needed):
         for time, figures in state.points.between(source, part_of(part, slice_name), span):
             for key, point in figures.items():
-                if key == "volume" or key.startswith(_COUNT):
+                if key in ("volume", "label_coverage") or key.startswith(_COUNT):
                     found[key][time] = point[0]
     times = sorted({time for counts in found.values() for time in counts})
-    columns = {key: ("rows",) if key == "volume" else tuple(json.loads(key[1:])) for key in found}
-    sums = {columns[key]: np.array([counts.get(time, 0) for time in times], float) for key, counts in found.items()}
+
+    def line(key: str) -> Floats:
+        return np.array([found.get(key, {}).get(time, 0) for time in times], float)
+
+    sums = {tuple(json.loads(key.removeprefix(_COUNT))): line(key) for key in found if key.startswith(_COUNT)}
+    sums |= {("rows",): line("volume"), ("labelled",): np.round(line("volume") * line("label_coverage"))}
     return Book.of(np.array(times) / SECOND, sums)

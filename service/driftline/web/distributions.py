@@ -18,8 +18,13 @@ _MOST_BARS = 16
 _NOTHING = Feature(np.zeros(0))
 
 
-def distributions(look: Look | None, span: Span, only: Collection[str] | None = None) -> dict[str, Any]:
-    """From bounded samples. Each figure is a pair: the reference's, and then the range's."""
+def distributions(
+    look: Look | None, span: Span, only: Collection[str] | None = None, fewest: int = 0, classes: Collection[str] = ()
+) -> dict[str, Any]:
+    """From bounded samples. Each figure is a pair: the reference's, and then the range's.
+
+    None rests on under `fewest` rows. The `classes` come first, however rare they are.
+    """
     if look is None:
         return {"rows": [0, 0], "outputs": {}, "features": {}}
     reader = look.reader
@@ -31,42 +36,60 @@ def distributions(look: Look | None, span: Span, only: Collection[str] | None = 
     for name in ("prediction", "score"):
         values = [getattr(rows, name) for rows in sides if rows is not None]
         columns = [_NOTHING if rows is None else _as_feature(getattr(rows, name)) for rows in sides]
-        if values and (spread := _spread(columns, not isinstance(values[0], Words), fewest=1)):
+        numeric = bool(values) and not isinstance(values[0], Words)
+        if spread := _spread(columns, numeric, max(fewest, 1) if numeric else 1, fewest, classes):
             outputs[name] = spread
 
     features = {}
-    for name, kind in look.kinds.items():
+    sent = {} if sides[1] is None else sides[1].features
+    for name, kind in ({name: _kind_of(feature) for name, feature in sent.items()} | look.kinds).items():
         if kind in ("number", "category") and (only is None or name in only):
             usual, seen = columns = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
-            features[name] = (_spread(columns, kind == "number", SHARED_BY) or {"bins": [], "shares": [None, None]}) | {
+            numeric = kind == "number"
+            features[name] = (_spread(columns, numeric, SHARED_BY, fewest) or {"bins": [], "shares": [None, None]}) | {
                 "kind": kind,
-                "unusable": [_unusable(*side, kind == "number") for side in zip(columns, sizes, strict=True)],
-                "drift": drift_figures(seen, usual, kind == "number"),
+                "in_reference": not sizes[0] or usual is not _NOTHING,
+                "unusable": [_unusable(*side, numeric, fewest) for side in zip(columns, sizes, strict=True)],
+                "drift": drift_figures(seen, usual, numeric, fewest),
             }
     return {"rows": sizes, "outputs": outputs, "features": features}
+
+
+def _kind_of(feature: Feature) -> str:
+    """For one that the reference lacks, so that no kind was inferred."""
+    words = 0 if feature.words is None else feature.words.counts().sum()
+    return "number" if len(feature.finite()) > words else "category"
 
 
 def _as_feature(values: Words | Floats) -> Feature:
     return Feature(words=values) if isinstance(values, Words) else Feature(values)
 
 
-def _unusable(column: Feature, rows: int, numeric: bool) -> float | None:
+def _unusable(column: Feature, rows: int, numeric: bool, fewest: int) -> float | None:
     usable = len(column.finite()) if numeric else int(column.categories.counts().sum())
-    return 1 - usable / rows if rows else None
+    return 1 - usable / rows if rows >= max(fewest, 1) else None
 
 
-def _spread(columns: list[Feature], numeric: bool, fewest: int) -> dict[str, Any] | None:
-    bins, counts = _histogram([c.finite() for c in columns], fewest) if numeric else _tally(columns, fewest)
-    shares = [(np.array(side) / sum(side)).round(5).tolist() if sum(side) else None for side in counts]
+def _spread(
+    columns: list[Feature], numeric: bool, shared_by: int, fewest: int, first: Collection[str] = ()
+) -> dict[str, Any] | None:
+    bins, counts = (
+        _histogram([c.finite() for c in columns], shared_by) if numeric else _tally(columns, shared_by, first)
+    )
+    shares = [
+        (np.array(side) / sum(side)).round(5).tolist() if sum(side) >= max(fewest, 1) else None for side in counts
+    ]
     return {"bins": bins, "shares": shares} if bins else None
 
 
-def _tally(columns: list[Feature], fewest: int) -> tuple[list[str | None], list[list[int]]]:
+def _tally(columns: list[Feature], fewest: int, first: Collection[str]) -> tuple[list[str | None], list[list[int]]]:
     """The commonest values, and then None for the rest. A value that few rows share may be personal, and has no bar."""
     sides = [Counter(dict(zip(c.categories.names, c.categories.counts().tolist(), strict=True))) for c in columns]
     named = {name for side in sides for name, rows in side.most_common(_MOST_BARS) if rows >= fewest}
-    ranked = sorted(named, key=lambda name: (-max(side[name] / max(side.total(), 1) for side in sides), name))
-    names = sorted(ranked[:_MOST_BARS], key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
+    named |= {name for name in first for side in sides if side[name] >= fewest}
+    largest = {name: max(side[name] / max(side.total(), 1) for side in sides) for name in named}
+    ranked = sorted(named, key=lambda name: (name not in first, -largest[name], name))[:_MOST_BARS]
+    names = sorted(ranked, key=lambda name: (name not in first, len(name) if name.isdecimal() else np.inf, name))
     counts = [[side[name] for name in names] for side in sides]
     rest = [side.total() - sum(named_rows) for side, named_rows in zip(sides, counts, strict=True)]
     if any(rest):
@@ -84,7 +107,8 @@ def _histogram(sides: list[Floats], fewest: int) -> tuple[list[list[float | None
     scale = next((values for values in sides if len(values) >= fewest), None)
     if scale is None:
         return [], []
-    low, high = np.quantile(scale.clip(-1e300, 1e300), [0.01, 0.99])
+    tail = min(max(0.01, fewest / len(scale)), 0.25)  # An edge that followed one outlier would give its value away.
+    low, high = np.quantile(scale.clip(-1e300, 1e300), [tail, 1 - tail])
     rough = max((high - low or abs(high) or 1) / _MOST_BARS, abs(high) * 1e-9, 1e-300)
     width = next(w for w in 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10, 20]) if w >= rough)
     if (scale == scale.round()).all():

@@ -34,8 +34,7 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     extents = {source: Extent.of(core, source) for source in {alert.source for alert in alerts}}
     charts = {}
     for alert in alerts:
-        subject, slice_name = _without_slice(core, alert)
-        names, subject = _candidates(alert, subject)
+        (names, subject), slice_name = _candidates(alert), alert.labels.get("slice")
         found = series_to_draw(core, alert.source, span, names, subject, slice_name)
         otherwise = ["volume"] if alert.check == "data_quality" else _OUTPUTS
         if found := [each for each in found or series_to_draw(core, alert.source, span, otherwise) if each.points]:
@@ -50,32 +49,29 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     return charts
 
 
-def suspect_of(look: Look | None, lead: Alert) -> dict[str, Any] | None:
+def suspect_of(look: Look | None, lead: Alert, fewest: int) -> dict[str, Any] | None:
     """The values of the likeliest feature while the lead alert fired, beside the reference's."""
     name = next((cause["name"] for cause in lead.causes if cause["kind"] == "feature"), None)
     if look is None or name is None:
         return None
-    found = distributions(look, (lead.started_at, lead.resolved_at or FOREVER), [name])["features"]
+    found = distributions(look, (lead.started_at, lead.resolved_at or FOREVER), [name], fewest)["features"]
     return {"model": lead.model, "feature": name} | found[name] if name in found else None
 
 
-def _without_slice(core: Driftline, alert: Alert) -> tuple[str | None, str | None]:
-    for name in core.settings(alert.model).slices if alert.model else ():
-        if alert.subject and alert.subject.endswith(f" in {name}"):
-            subject = alert.subject.removesuffix(f" in {name}")
-            return None if subject == "predictions" else subject, name
-    return alert.subject, None
-
-
-def _candidates(alert: Alert, subject: str | None) -> tuple[tuple[str, ...], str | None]:
+def _candidates(alert: Alert) -> tuple[tuple[str, ...], str | None]:
+    """The names of the series that might show it, and their subject."""
     if alert.model is None:
         return ("value",), None
+    part = next((alert.labels[key] for key in ("class", "feature", "group") if key in alert.labels), None)
+    subject = alert.subject
+    if subject and "slice" in alert.labels:
+        subject = subject.removesuffix(f" in {alert.labels['slice']}")
+        subject = None if subject == "predictions" else subject
     if alert.check in _OF_SUBJECT and (subject or alert.check == "prediction_bias"):
-        return _OF_SUBJECT[alert.check], subject
+        return _OF_SUBJECT[alert.check], part or subject
     if subject is None:
         return _OUTPUTS, None
-    name, _, own_subject = subject.partition("/")
-    return (f"estimated_{name}" if alert.check == "estimated_performance" else name,), own_subject or None
+    return (f"estimated_{subject}" if alert.check == "estimated_performance" else subject,), part
 
 
 def _shift(series: Series, alert: Alert) -> float:

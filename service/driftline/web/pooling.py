@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftline.config.watched import ESTIMATED_SERIES
+from driftline.config.watched import ESTIMATED_SERIES, SERIES
 from driftline.monitor.series import Point, Series, read_counts, read_series, times_of
 from driftline.sources import Source
 from driftline.store.events import Span
@@ -16,7 +16,7 @@ from driftline.store.state import State
 from driftline_detectors import fairness
 from driftline_detectors.book import Book
 from driftline_detectors.figures import ROW_SERIES, Figures
-from driftline_detectors.finding import Floats
+from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.signals import ratio
 from driftline_detectors.summaries import Layout
 from driftline_detectors.target import Target
@@ -29,7 +29,7 @@ FEWEST_ROWS = SHARED_BY
 _ENOUGH_IN_GROUP = 200
 """A ratio of two shares is several times as noisy as one share."""
 
-_NOT_MEANS = ("volume", "value", "drift")
+_NOT_MEANS = ("volume", "value")
 _OF_ALL_ROWS = (*ROW_SERIES, *ESTIMATED_SERIES, "label_coverage")
 _COUNTED_BY_CLASS = {"recall": "label", "precision": "guess"}
 _ZERO_WHEN_ABSENT = ("predicted_share", "label_share")
@@ -60,11 +60,12 @@ def read_pooled(
 ) -> list[PooledSeries]:
     """As `read_series`. A series with too few rows for a single point is there, and has no points."""
     stored = read_series(state, source, span, names, subject, slice_name)
-    counts = read_counts(state, source, span, slice_name) if set(names or ["all"]) - set(_NOT_MEANS) else Book()
+    means = set(names or SERIES).difference(_NOT_MEANS)
+    counts = read_counts(state, source, span, means, slice_name) if means else Book()
     found = [_pooled(each, counts, positive_class) for each in stored if each.name != "disparate_impact"]
-    if not names or "disparate_impact" in names:
+    if "disparate_impact" in means:
         impacts = [each for column in _protected(counts) for each in _disparate_impact(counts, column)]
-        # The counts of expired rows are gone if their series were stored without them.
+        # A series may have been stored without its counts, and have outlived the rows that would give them.
         impacts = impacts or [_as_it_is(each) for each in stored if each.name == "disparate_impact"]
         found += [each for each in impacts if subject in (None, each.subject)]
     return found
@@ -91,14 +92,14 @@ def _as_it_is(series: Series) -> PooledSeries:
 
 
 def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledSeries:
-    if series.name in _NOT_MEANS or not len(counts):
+    if series.name in _NOT_MEANS:
         return _as_it_is(series)
     times = times_of(counts).tolist()
     rows_at = dict(zip(times, _rows_behind(series, counts, positive_class).tolist(), strict=True))
     absent = [Point(time, 0.0) for time, rows in rows_at.items() if rows and series.name in _ZERO_WHEN_ABSENT]
     points = sorted({point.time: point for point in absent + series.points}.values(), key=lambda point: point.time)
-    # A point whose counts were not kept cannot be weighed, and stands alone.
-    rows = np.array([rows_at.get(point.time) or ENOUGH_ROWS for point in points], float)
+    points = [point for point in points if rows_at.get(point.time)]
+    rows = np.array([rows_at[point.time] for point in points], float)
 
     def joined(part: slice) -> Point:
         some, weights = points[part], rows[part]
@@ -108,9 +109,10 @@ def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledS
         value, *band = np.average(lines, axis=0, weights=weights).tolist()
         if series.name == "rmse":
             value = float(np.sqrt(np.average(lines[:, 0] ** 2, weights=weights)))
-        if series.name == "f1" and all(rows_at.get(point.time) for point in some):
-            lines_in_it = np.searchsorted(times, [point.time for point in some])
-            value = float(_figures(_total(counts.lines(lines_in_it)), positive_class).get("f1").value[0])
+        if series.name == "f1":
+            own = counts.lines(np.searchsorted(times, [point.time for point in some]))
+            if _has_classes(own).all():
+                value = float(_figures(_total(own), positive_class).get("f1").value[0])
         # A mean can leave the mean of its windows' bands only if one of them left its own.
         return Point(some[0].time, value, *(band if np.isfinite(band).all() else ()))
 
@@ -123,14 +125,23 @@ def _rows_behind(series: Series, counts: Book, positive_class: str | None) -> Fl
     if series.name in _OF_ALL_ROWS:
         return counts["rows"]
     if series.name in _COUNTED_BY_CLASS:
-        return counts[_COUNTED_BY_CLASS[series.name], series.subject or ""]
-    if series.name == "f1":
-        return _figures(counts, positive_class).get("f1").rows
-    if series.name == "roc_auc":  # The commonest class is never the one that is short of rows.
-        by_class = counts.take([("label", name) for name in counts.named("label")])
-        outside: Floats = counts["labelled"] - by_class.max(axis=1, initial=0)
-        return outside
-    return counts["labelled"]
+        rows = counts[_COUNTED_BY_CLASS[series.name], series.subject or ""]
+    elif series.name == "f1":
+        rows = _figures(counts, positive_class).get("f1").rows
+    elif series.name == "roc_auc":  # The commonest class is never the one that is short of rows.
+        rows = counts["labelled"] - _by_class(counts).max(axis=1, initial=0)
+    else:
+        rows = counts["labelled"]
+    return np.where(_has_classes(counts), rows, counts["labelled"])
+
+
+def _by_class(counts: Book) -> Floats:
+    return counts.take([("label", name) for name in counts.named("label")])
+
+
+def _has_classes(counts: Book) -> Flags:
+    """Which windows were stored with their labels counted by class."""
+    return _by_class(counts).sum(axis=1) > 0
 
 
 def _protected(counts: Book) -> list[str]:

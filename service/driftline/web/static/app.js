@@ -31,6 +31,7 @@ const ROUTES = [
   [/^runbook$/, runbook],
 ];
 const FOCUSABLE = "a, button, summary, select, input";
+const BAR_HEIGHT = 52;
 
 let [shown, shownAt, turn, timer] = [null, null, 0, null];
 
@@ -60,7 +61,7 @@ function failed(error) {
     return signIn(error.message);
   }
   if (error.status === undefined) reportError(error);
-  const lasting = error.status >= 400 && error.status < 500;
+  const lasting = error.status >= 400 && error.status < 500 && error.status !== 429;
   const title = { 403: "Not allowed", 404: "Not found" }[error.status] ?? "This page could not be loaded";
   const onward = lasting
     ? h("a.button", { href: link("") }, "Go to the overview")
@@ -109,13 +110,21 @@ function put(page, stay, unasked) {
   if (stay && same && (same.ariaLabel ?? same.textContent) === (was.ariaLabel ?? was.textContent))
     same.focus({ preventScroll: true });
   else if (!unasked) (main.querySelector("[autofocus]") ?? (first ? null : main))?.focus({ preventScroll: true });
-  if (!unasked)
-    document
-      .getElementById(here().anchor)
-      ?.scrollIntoView({ block: stay && !main.querySelector(".manual") ? "nearest" : "start" });
+  if (!unasked) reveal(page);
   main
     .querySelector(".tabs [aria-current]")
     ?.parentNode.scrollTo(main.querySelector(".tabs [aria-current]").offsetLeft - 100, 0);
+}
+
+/** Scrolls to the anchor, which may be in a part that has yet to load. A part beside the list is in view already. */
+async function reveal(page) {
+  const { anchor } = here();
+  while (anchor && !document.getElementById(anchor) && loading.size) await Promise.all(loading);
+  const target = page === shown && document.getElementById(anchor);
+  if (!target) return;
+  const { top } = target.getBoundingClientRect();
+  const inView = top > BAR_HEIGHT && top < innerHeight / 2;
+  if (!inView || main.querySelector(".manual")) target.scrollIntoView({ block: "start" });
 }
 
 /** A refresh would take away what someone has opened, typed or selected. */

@@ -92,7 +92,7 @@ export function wallClock(time, timeZone) {
 /** The other way round. The second pass is for a clock that changed in between. */
 export function fromWallClock(wall, timeZone) {
   if (!timeZone) return instant(wall);
-  const asUtc = Date.parse(`${wall.slice(0, 19)}Z`);
+  const asUtc = Date.parse(`${wall}Z`);
   const corrected = (guess) => guess + asUtc - Date.parse(`${wallClock(guess, timeZone)}Z`);
   return instant(corrected(corrected(asUtc)));
 }

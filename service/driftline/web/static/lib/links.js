@@ -3,7 +3,6 @@
 import { report } from "./report.js";
 
 export const root = report ? "#/" : new URL("../../../", import.meta.url).pathname;
-const RANGE = ["from", "to", "last"];
 
 export function search(query) {
   const pairs = Object.entries(query).flatMap(([key, value]) => [value ?? []].flat().map((each) => [key, each]));
@@ -17,7 +16,12 @@ export function here() {
   return { path: url.pathname.slice(report ? 1 : root.length), query, anchor: url.hash.slice(1) };
 }
 
-export const range = () => Object.fromEntries(Object.entries(here().query).filter(([key]) => RANGE.includes(key)));
+/** Of an address that has both, the dates count. */
+export function range() {
+  const { from, to, last } = here().query;
+  return Object.fromEntries(Object.entries(from || to ? { from, to } : { last }).filter(([, value]) => value));
+}
+
 export const link = (path, query = {}) => root + path + search(query);
 export const changed = (query) => link(here().path, { ...here().query, ...query });
 export const withRange = (chosen) => changed({ from: null, to: null, last: null, ...chosen });

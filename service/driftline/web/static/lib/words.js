@@ -48,24 +48,48 @@ export const sourceOf = (alert) => alert.model ?? alert.subject;
 
 /** What happened, in a few words and with no figures. The alert's summary has those. */
 export function headline(alert) {
-  const { check, subject, model, observed, expected } = alert;
+  const { slice, version } = alert.labels;
+  return [happened(alert), slice != null && `in slice ${slice}`, version != null && `in version ${version}`]
+    .filter(Boolean)
+    .join(" ");
+}
+
+/** An alert in a slice has the slice's name after its subject, and "predictions" where it would have none. */
+export function bareSubject({ subject, labels: { slice } }) {
+  const bare = slice == null ? subject : subject?.slice(0, -` in ${slice}`.length);
+  return slice != null && bare === "predictions" ? null : bare;
+}
+
+function happened(alert) {
+  const { check, model, labels, observed, expected } = alert;
+  const subject = bareSubject(alert);
   const below = observed != null && expected?.[0] != null && observed < expected[0];
   const above = observed != null && expected?.[1] != null && observed > expected[1];
   const what = model && subject ? seriesName(subject) : subject;
+  const part =
+    labels.class != null
+      ? ` of class ${labels.class}`
+      : (labels.feature ?? labels.group)
+        ? ` of ${labels.feature ?? labels.group}`
+        : "";
   const phrases = {
     seasonal_anomaly: `${model && subject === "volume" ? "Volume" : what} is ${below ? "below normal" : above ? "above normal" : "unusual"}`,
-    no_data: model ? "Predictions stopped arriving" : `${subject} stopped arriving`,
+    no_data: labels.connector
+      ? `${sentence(subject)} are not being logged`
+      : model
+        ? "Predictions stopped arriving"
+        : `${subject} stopped arriving`,
     class_imbalance: "The class mix shifted",
     novel_class: subject == null ? "Unfamiliar inputs appeared" : `New class “${subject}” appeared`,
     class_fusion: `Class ${subject} vanished`,
     prediction_bias: subject == null ? "Predictions are biased" : `Predictions of class ${subject} are biased`,
-    performance: `${what} got worse`,
+    performance: `${what}${part} got worse`,
     estimated_performance: `Estimated ${lower(what ?? "quality")} got worse`,
     model_change: "The model behaves differently",
     feature_drift: `${subject ?? "Many features"} drifted`,
     data_quality: `Bad values in ${subject ?? "many fields"}`,
     fairness: `${subject ?? "A group"} is treated worse`,
-    limit: `${what} crossed a limit`,
+    limit: `${what}${part} crossed a limit`,
   };
   const ofMany = subject == null && ["class_fusion", "performance", "limit", "seasonal_anomaly"].includes(check);
   return (!ofMany && phrases[check]) || checkName(check);

@@ -1,4 +1,4 @@
-import { get } from "../lib/api.js";
+import { get, seesPart } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { changed, here } from "../lib/links.js";
 import { actButton } from "../parts/dialog.js";
@@ -25,7 +25,7 @@ export async function incidents() {
 
   const first = await fetched();
   const nothing = empty(
-    state === "firing" ? "Nothing is firing" : "No incidents",
+    `${{ firing: "Nothing is firing", resolved: "No resolved incidents" }[state] ?? "No incidents"}${seesPart() ? " in your models" : ""}`,
     "Alerts that have one cause are gathered into an incident, and listed here.",
   );
   return {

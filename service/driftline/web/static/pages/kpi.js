@@ -1,13 +1,23 @@
 import { get } from "../lib/api.js";
-import { h, joined } from "../lib/dom.js";
-import { ago, duration, moment, number, percent, sentence, signed } from "../lib/format.js";
+import { h, joined, prose } from "../lib/dom.js";
+import { ago, duration, exact, moment, number, percent, precise, sentence, signed } from "../lib/format.js";
 import { link, modelLink, range } from "../lib/links.js";
 import { report } from "../lib/report.js";
 import { seriesName } from "../lib/words.js";
-import { checksCard, failure, healthOf, incidentsCard, incidentsOf, sourceMenu } from "../parts/health.js";
+import {
+  checksCard,
+  healthOf,
+  incidentsCard,
+  incidentsOf,
+  notices,
+  sourceMenu,
+  whileJudging,
+  whyNoPoint,
+} from "../parts/health.js";
 import { rangePicker } from "../parts/range.js";
 import { isOutside, pick, timeChart } from "../parts/time-chart.js";
 import { badge, card, crumbs, empty, heading, later, meter, table, tile, tiles } from "../parts/ui.js";
+import { impactKind, impactOf } from "./incident/facts.js";
 
 export async function kpi(name) {
   const [found, chart, incidents] = await Promise.all([
@@ -33,7 +43,7 @@ export async function kpi(name) {
   ];
   return {
     title: name,
-    every: 60,
+    every: whileJudging([found], 60),
     body: [
       heading({
         above: crumbs(link("", range()), "Overview", "KPI"),
@@ -42,11 +52,20 @@ export async function kpi(name) {
         below: joined(below),
         aside: [rangePicker(chart), sourceMenu("kpi", name)],
       }),
-      failure(found),
-      series && latest(series, firing),
+      notices(found),
+      series && latest(found, series, firing),
       card(
-        { title: "Against its usual pattern", note: "The band is what is normal for that hour and weekday." },
-        timeChart(chart, [{ series, label: name, centre: true }], { alerts, events, limits, height: 320 }),
+        {
+          title: "Against its usual pattern",
+          note: `The band is what is normal for that ${chart.zone ? "day" : "hour and weekday"}.`,
+        },
+        timeChart(chart, [{ series, label: name, centre: true }], {
+          alerts,
+          events,
+          limits,
+          height: 320,
+          nothing: whyNoPoint(found, chart) ?? "No point was sent for this range.",
+        }),
       ),
       incidentsCard("Incidents", incidents),
       h(
@@ -65,30 +84,41 @@ export async function kpi(name) {
   };
 }
 
-function latest(series, firing) {
-  const [value, low, high] = [series.value.at(-1), series.low.at(-1), series.high.at(-1)];
-  const [usual, outside, cost] = [
-    series.expected.at(-1),
-    isOutside(series, series.value.length - 1),
-    firing.find((alert) => alert.impact != null),
-  ];
+function latest(source, series, firing) {
+  const [value, low, high, usual] = ["value", "low", "high", "expected"].map((column) => series[column].at(-1));
+  const [of, format] = [{ kpi: source.name }, precise(number, [value, low, high, usual])];
+  const outside = isOutside(series, series.value.length - 1);
+  const cost = firing.find((alert) => alert.impact != null);
+  // A mean has more digits than anyone sent.
+  const shown = source.settings.aggregate === "mean" ? format(value) : exact(value);
+  const check = source.checks.seasonal_anomaly;
   return tiles(
-    tile("Latest in this range", number(value), moment(series.time.at(-1)), outside ? "critical" : ""),
+    tile("Latest in this range", shown, moment(series.time.at(-1), of), outside ? "critical" : ""),
     low == null
-      ? tile("Expected", "Not known yet", "It needs more history")
+      ? tile(
+          "Expected",
+          "Not known",
+          check?.status === "unknown" ? prose(sentence(check.reason)) : "This point was not judged",
+        )
       : tile(
           "Expected",
-          `${number(low)} to ${number(high)}`,
+          `${format(low)} to ${format(high)}`,
           outside ? `The value is ${value < low ? "below" : "above"} this` : "The value is within this",
         ),
-    usual > 0 && tile("Against the usual", signed(value / usual - 1, percent), `${number(usual)} is usual then`),
-    cost && tile("Impact so far", signed(+cost.impact.toPrecision(2)), `Since ${moment(cost.started_at)}`, "critical"),
+    usual > 0 && tile("Against the usual", signed(value / usual - 1, percent), `${format(usual)} is usual then`),
+    cost &&
+      tile(
+        "Impact so far",
+        impactOf(cost),
+        sentence(`${impactKind(cost)} since ${moment(cost.started_at, of)}`),
+        "critical",
+      ),
   );
 }
 
 function links(page) {
   if (!page.items.length)
-    return empty("No model moves with it", "A link shows once both have enough history, and move together.");
+    return empty("No link was found", "No model's series has moved clearly with this KPI in the time that they share.");
   return table(
     ["Model", "Series", "Correlation", ["The KPI follows", "optional"]],
     page.items.map((each) => [

@@ -1,14 +1,16 @@
 // One model. Its heading stays, and each tab asks only for what it shows.
 
+import { CLASS, FEATURE, GROUP } from "../lib/alerted.js";
 import { get } from "../lib/api.js";
 import { here, range } from "../lib/links.js";
-import { incidentsOf } from "../parts/health.js";
+import { incidentsOf, whileJudging } from "../parts/health.js";
 import { timeChart } from "../parts/time-chart.js";
 import { features } from "./model/features.js";
 import { groups } from "./model/groups.js";
 import { health } from "./model/health.js";
 import { modelHeading } from "./model/heading.js";
 import { quality } from "./model/quality.js";
+import { whyNoSeries } from "./model/reasons.js";
 import { versions } from "./model/versions.js";
 
 const TABS = { health, quality, features, groups, versions };
@@ -26,30 +28,41 @@ export async function model(name) {
   const firing = alerts.filter((alert) => alert.state === "firing");
 
   /** A chart of this model, marked with its events, its limits and the alerts of these checks. */
-  function draw(chart, lines, checks, options) {
+  function draw(chart, lines, checks, { name: wanted, slice, ...options } = {}) {
     const series = lines.find((line) => line.series)?.series;
     const limits = found.settings.limits.filter(
-      (limit) => limit.series === series?.name && [null, series.subject].includes(limit.subject),
+      (limit) => !slice && limit.series === series?.name && [null, series.subject].includes(limit.subject),
     );
     const about = (alert) => (typeof checks === "function" ? checks(alert) : checks.includes(alert.check));
+    const limited = (alert) =>
+      alert.check === "limit" &&
+      alert.subject === series?.name &&
+      [undefined, series.subject].includes(CLASS(alert) ?? FEATURE(alert) ?? GROUP(alert));
     return timeChart(chart, lines, {
       events,
       limits,
-      alerts: alerts.filter((alert) => about(alert) || (alert.check === "limit" && alert.subject === series?.name)),
+      alerts: alerts.filter((alert) => about(alert) || (!slice && limited(alert))),
+      nothing: whyNoSeries(wanted, chart, found),
       ...options,
     });
   }
 
+  let summary;
   const view = {
     model: found,
     span,
     explainable: shown.explainable,
+    alerts,
     firing,
     incidents,
     draw,
     charts: (query) => get(["charts", "models", name], { ...span, ...query }),
-    summary: () => get(["models", name, "summary"], span),
+    summary: () => (summary ??= get(["models", name, "summary"], span)),
     distributions: () => get(["charts", "models", name, "distributions"], span),
   };
-  return { title: name, every: 300, body: [modelHeading(found, firing, tab, shown), TABS[tab](view)] };
+  return {
+    title: name,
+    every: whileJudging([found], 300),
+    body: [modelHeading(found, firing, tab, shown), TABS[tab](view)],
+  };
 }

@@ -1,12 +1,12 @@
 // Everything that is watched, worst first.
 
-import { all, get, session } from "../lib/api.js";
-import { fill, h, joined } from "../lib/dom.js";
-import { counted, moment, zoned } from "../lib/format.js";
+import { all, get, seesPart, session } from "../lib/api.js";
+import { fill, h, joined, prose } from "../lib/dom.js";
+import { counted, moment, precise, zoned } from "../lib/format.js";
 import { kpiLink, link, modelLink, range, root } from "../lib/links.js";
 import { report } from "../lib/report.js";
 import { formatOf, seriesName } from "../lib/words.js";
-import { healthOf } from "../parts/health.js";
+import { healthOf, whileJudging } from "../parts/health.js";
 import { gravestFirst, incidentList } from "../parts/incident-list.js";
 import { rangePicker } from "../parts/range.js";
 import { sparkline } from "../parts/sparkline.js";
@@ -18,7 +18,7 @@ const QUALITY = ["accuracy", "mae", "estimated_accuracy", "estimated_mae", "mean
 export async function overview() {
   const wanted = report ? {} : { state: "firing" };
   const [models, kpis, incidents] = await Promise.all([all(["models"]), all(["kpis"]), all(["incidents"], wanted)]);
-  if (!models.length && !kpis.length) return { title: "Welcome", body: welcome(), every: 5 };
+  if (!models.length && !kpis.length) return { title: "Welcome", body: seesPart() ? noneYet() : welcome(), every: 5 };
 
   const firing = Map.groupBy(
     incidents.flatMap((each) => each.alerts).filter((alert) => alert.state === "firing"),
@@ -65,12 +65,12 @@ export async function overview() {
   const state = incidents.length ? `${counted(incidents.length, "incident")} firing` : "Nothing is firing";
   return {
     title: report ? "Replay" : "Overview",
-    every: 30,
+    every: whileJudging([...models, ...kpis], 30),
     body: [
       heading({
         title: report
           ? `This replay raised ${incidents.length ? counted(incidents.length, "incident") : "no alerts"}`
-          : state,
+          : `${state}${seesPart() ? " in your models" : ""}`,
         below: report
           ? `${report.read}, from ${moment(report.start)} to ${zoned(report.end)}. States are as of its end.`
           : h(
@@ -110,7 +110,7 @@ function row(entry) {
       h("a.whole", { href: (isModel ? modelLink : kpiLink)(source.name) }, source.name),
       h("p.note", joined([about, source.settings.owner])),
     ),
-    h(".state", badge(tone, word), h("p.note", { title: detail }, detail)),
+    h(".state", badge(tone, word), h("p.note", { title: detail.replaceAll("`", "") }, prose(detail))),
     h(".trends", later(entry.chart, trends, 40)),
   );
 }
@@ -118,7 +118,7 @@ function row(entry) {
 function trend(chart, series, { source, alerts, tone }) {
   if (!series) return h(".trend");
   const onsets = alerts
-    .filter((alert) => series.name === "value" || alert.subject === series.name)
+    .filter((alert) => series.name === "value" || (alert.subject === series.name && !alert.labels.slice))
     .map((alert) => Date.parse(alert.started_at));
   const name =
     {
@@ -129,10 +129,26 @@ function trend(chart, series, { source, alerts, tone }) {
     }[series.name] ?? seriesName(series.name);
   return h(
     `.trend.${tone}`,
-    h("div", h("span.note", name), h("b", formatOf(series.name)(series.value.at(-1)))),
+    h(
+      "div",
+      h("span.note", name),
+      h(
+        "b",
+        precise(
+          formatOf(series.name),
+          ["value", "low", "high"].map((line) => series[line].at(-1)),
+        )(series.value.at(-1)),
+      ),
+    ),
     sparkline(chart, series, Math.min(...onsets)),
   );
 }
+
+const noneYet = () =>
+  card(
+    { kind: "alone" },
+    empty("Your models have sent no rows yet", "Your token is for ", session.me.models.join(", "), "."),
+  );
 
 function welcome() {
   const token = session.me.tokens_required ? `  -H "Authorization: Bearer $DRIFTLINE_TOKEN" \\\n` : "";

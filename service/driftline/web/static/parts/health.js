@@ -1,15 +1,15 @@
 // How a model or a KPI stands.
 
 import { all, get, mayOperate } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { counted, sentence } from "../lib/format.js";
+import { h, prose } from "../lib/dom.js";
+import { counted, percent, sentence } from "../lib/format.js";
 import { alertLink, runbookLink } from "../lib/links.js";
 import { checkName } from "../lib/words.js";
 import { accept, silence } from "./actions.js";
 import { icon } from "./icons.js";
 import { incidentList } from "./incident-list.js";
 import { menu } from "./menu.js";
-import { card, notice, sign, some } from "./ui.js";
+import { card, meter, notice, sign, some } from "./ui.js";
 
 const ORDER = ["critical", "warning", "ok", "unknown"];
 
@@ -26,6 +26,7 @@ export async function incidentsOf(source) {
 export function healthOf(source, firing) {
   const checks = Object.entries(source.checks);
   const passing = checks.filter(([, check]) => check.status === "ok").length;
+  const breached = checks.filter(([, check]) => check.status === "breach");
   const learning = checks.find(([, check]) => check.status === "unknown" && check.reason.startsWith("learning"));
   const state = (rank, tone, word, detail) => ({ rank, tone, word, detail });
   if (source.settings.archived) return state(5, "unknown", "Archived", "Its checks are stopped");
@@ -33,6 +34,9 @@ export function healthOf(source, firing) {
     return state(0, "critical", "Critical", `${counted(firing.length, "alert")} firing`);
   if (source.error) return state(1, "warning", "Not evaluated", sentence(source.error));
   if (firing.length) return state(2, "warning", "Warning", `${counted(firing.length, "alert")} firing`);
+  // Alerts wait for the end of a history, since only that tells which faults are long over.
+  if (isJudging(source)) return state(3, "unknown", "Judging history", `${percent(doneOf(source))} done`);
+  if (breached.length) return state(2, "warning", "Warning", `${counted(breached.length, "check")} breached`);
   // That data arrives says nothing of whether it is right.
   if (checks.some(([name, check]) => name !== "no_data" && name !== "limit" && check.status === "ok")) {
     return state(
@@ -55,7 +59,7 @@ export function checksCard(source, firing) {
     const words = h(
       "div",
       h("a", { href }, checkName(name)),
-      h("p.note", status === "breach" ? reason : sentence(reason)),
+      h("p.note", status === "breach" ? reason : prose(sentence(reason))),
     );
     return [ORDER.indexOf(tone), h("li", sign(tone, status), words)];
   });
@@ -70,7 +74,30 @@ export function incidentsCard(title, incidents) {
   return incidents.length > 0 && card({ title, kind: "flush" }, some(incidents, 5, incidentList));
 }
 
-export const failure = (source) => source.error && notice("warning", `The last evaluation failed: ${source.error}`);
+export const isJudging = (source) => source.progress != null;
+const doneOf = (source) => Math.floor(100 * source.progress) / 100;
+
+/** What must be known before anything else on its page is believed. */
+export const notices = (source) => [
+  source.error && notice("warning", `The last evaluation failed: ${source.error}`),
+  isJudging(source) &&
+    notice(
+      "unknown",
+      h("span.gauge", meter(doneOf(source)), `${percent(doneOf(source))} of its history is judged.`),
+      " Charts and checks show only that part, and its alerts come when the rest is done.",
+    ),
+];
+
+/** The seconds between refreshes: few while there is progress to see. */
+export const whileJudging = (sources, otherwise) => (sources.some(isJudging) ? 5 : otherwise);
+
+/** Why a range has no point, if that is because it has not been judged. */
+export function whyNoPoint(source, { from }) {
+  if (isJudging(source)) return "Its history is still being judged.";
+  if (source.settings.archived) return "It is archived, so no new points are made.";
+  if (!source.judged_until || Date.parse(source.judged_until) <= Date.parse(from))
+    return "A point appears when its window has closed.";
+}
 
 /** `kind` is `model` or `kpi`. */
 export function sourceMenu(kind, name) {

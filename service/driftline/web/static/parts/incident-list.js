@@ -1,10 +1,12 @@
 import { h, joined } from "../lib/dom.js";
-import { counted, duration, moment, since } from "../lib/format.js";
+import { counted, duration, since, zoned } from "../lib/format.js";
 import { incidentLink } from "../lib/links.js";
 import { ENDINGS, headline, sourceOf } from "../lib/words.js";
 import { badge, sign } from "./ui.js";
 
 export const leadOf = (incident) => incident.alerts.find((alert) => alert.id === incident.lead);
+export const gravestOf = (incident) =>
+  incident.alerts.find((alert) => alert.id === (incident.gravest ?? incident.lead));
 export const toneOf = ({ state, severity }) => (state === "firing" ? severity : "ok");
 
 export function gravestFirst(incidents) {
@@ -13,15 +15,16 @@ export function gravestFirst(incidents) {
 }
 
 export function titleOf(incident) {
-  const lead = leadOf(incident);
-  return lead.model == null ? headline(lead) : `${lead.model}: ${headline(lead)}`;
+  const gravest = gravestOf(incident);
+  return gravest.model == null ? headline(gravest) : `${gravest.model}: ${headline(gravest)}`;
 }
 
-export function handledBadges({ state, acknowledged, silenced }) {
+export function handledBadges({ state, acknowledged, acknowledgements = [acknowledged], silenced, silenced_until }) {
+  const names = [...new Set(acknowledgements.map((each) => each?.by).filter(Boolean))].join(", ");
   return (
     state === "firing" && [
-      acknowledged && badge("plain", `Acknowledged${acknowledged.by ? ` by ${acknowledged.by}` : ""}`, "check"),
-      silenced && badge("plain", "Silenced", "silence"),
+      acknowledged && badge("plain", `Acknowledged${names && ` by ${names}`}`, "check"),
+      silenced && badge("plain", `Silenced${silenced_until ? ` until ${zoned(silenced_until)}` : ""}`, "silence"),
     ]
   );
 }
@@ -30,8 +33,8 @@ export function incidentList(incidents) {
   return h(
     "ul.rows",
     incidents.map((incident) => {
-      const [lead, firing] = [leadOf(incident), incident.state === "firing"];
-      const others = [...incident.models, ...incident.kpis].filter((name) => name !== sourceOf(lead));
+      const [gravest, firing] = [gravestOf(incident), incident.state === "firing"];
+      const others = [...incident.models, ...incident.kpis].filter((name) => name !== sourceOf(gravest));
       const facts = [
         incident.causes[0] && ["Likeliest cause: ", h("b", incident.causes[0].name)],
         others.length > 0 && [
@@ -45,7 +48,7 @@ export function incidentList(incidents) {
       const length = duration(Date.parse(incident.resolved_at) - Date.parse(incident.fired_at));
       const state = firing
         ? `Firing for ${since(incident.fired_at)}`
-        : `${ENDINGS[lead.resolution] ?? "Resolved"} after ${length}`;
+        : `${ENDINGS[gravest.resolution] ?? "Resolved"} after ${length}`;
       return h(
         "li.incident",
         sign(toneOf(incident), firing ? incident.severity : "resolved"),
@@ -55,7 +58,11 @@ export function incidentList(incidents) {
           h("p", incident.summary),
           h("p.note", joined(facts)),
         ),
-        h(".when", h(`b.${firing ? incident.severity : ""}`, state), h("span.note", moment(incident.fired_at))),
+        h(
+          ".when",
+          h(`b.${firing ? incident.severity : ""}`, state),
+          h("span.note", zoned(incident.fired_at, incident)),
+        ),
       );
     }),
   );

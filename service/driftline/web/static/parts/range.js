@@ -1,7 +1,7 @@
 // The choice of a time range, which lives in the address so that it can be shared.
 
 import { h } from "../lib/dom.js";
-import { day, instant, moment, wallClock, zone } from "../lib/format.js";
+import { day, fromWallClock, moment, wallClock, zone } from "../lib/format.js";
 import { go, range, withRange } from "../lib/links.js";
 import { now, report } from "../lib/report.js";
 import { icon } from "./icons.js";
@@ -18,7 +18,10 @@ const PRESETS = {
 /** `shown` is the range that the page came to have, if it has just one. */
 export function rangePicker(shown, usual = "Automatic range") {
   const chosen = range();
-  const dates = shown && `${moment(shown.from)} – ${moment(shown.to)} ${zone(shown.to)}`;
+  const timeZone = shown?.zone;
+  const days = shown && `${day(shown.from, timeZone)} – ${day(Date.parse(shown.to) - 1, timeZone)}`;
+  const inZone = (text) => `${text} ${zone(shown?.to ?? now(), timeZone)}`;
+  const dates = shown && inZone(timeZone ? days : `${moment(shown.from)} – ${moment(shown.to)}`);
   if (report) return dates && h("span.note", dates);
   const fixed = chosen.from || chosen.to;
   const option = (text, last) =>
@@ -28,25 +31,25 @@ export function rangePicker(shown, usual = "Automatic range") {
     return h(
       "label.field",
       text,
-      h("input", { type: "datetime-local", name, required: true, value: wallClock(time).slice(0, 16) }),
+      h("input", { type: "datetime-local", name, required: true, value: wallClock(time, timeZone).slice(0, 16) }),
     );
   };
 
   function onsubmit(event) {
     event.preventDefault();
-    const [from, to] = ["from", "to"].map((name) => instant(event.target.elements[name].value)).sort();
+    const [from, to] = ["from", "to"].map((name) => fromWallClock(event.target.elements[name].value, timeZone)).sort();
     go(withRange({ from, to }), { stay: true });
   }
 
   const long = shown && Date.parse(shown.to) - Date.parse(shown.from) > 4 * 864e5;
-  const short = long ? `${day(shown.from)} – ${day(shown.to)}` : dates;
+  const short = long ? inZone(days) : dates;
   const preset = !fixed && chosen.last && (PRESETS[chosen.last] ?? `Last ${chosen.last}`);
   return menu(
     h(
       "summary.button",
       { "aria-label": "Time range", title: dates },
       icon("clock"),
-      preset || short || (fixed ? "Chosen range" : usual),
+      (preset && `${preset}, ${zone(shown?.to ?? now(), timeZone)}`) || short || (fixed ? "Chosen range" : usual),
       icon("down"),
     ),
     option(usual, undefined),

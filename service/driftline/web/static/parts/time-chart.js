@@ -1,7 +1,19 @@
 // Series over time, with their expected band, the owner's limits, alerts and deploys.
 
 import { h } from "../lib/dom.js";
-import { hour, instant, moment, percent, points, wallClock, zoned } from "../lib/format.js";
+import {
+  counted,
+  day,
+  exact,
+  fromWallClock,
+  hour,
+  moment,
+  percent,
+  points,
+  precise,
+  wallClock,
+  zoned,
+} from "../lib/format.js";
 import { go, withRange } from "../lib/links.js";
 import { report } from "../lib/report.js";
 import { formatOf, seriesName } from "../lib/words.js";
@@ -9,6 +21,7 @@ import { inert, key, plot, told } from "./plot.js";
 import { empty } from "./ui.js";
 
 const MOST_EVENTS = 40;
+const DAY = 864e5;
 const FROM_ZERO = ["volume", "drift", "missing_share", "label_coverage", "disparate_impact"];
 const TICKS = [
   { dtickrange: [null, 59_999], value: "%H:%M:%S" },
@@ -24,9 +37,10 @@ export const pick = (chart, name, subject) =>
 /**
  * Each line is `{ series, label, colour, band, centre }`. `band` says what its low and high are, or is false to leave
  * them out. `centre` adds what is usual, against which a small, lasting change shows while still inside the band.
+ * `nothing` says why there is no line. A chart with a `zone` is one of dates, and is drawn in that zone.
  */
 export function timeChart(
-  { from, to, window },
+  { from, to, window, zone },
   lines,
   { alerts = [], events = [], limits = [], height = 200, nothing } = {},
 ) {
@@ -34,13 +48,10 @@ export function timeChart(
     .filter((line) => line.series)
     .map((line) => ({ colour: "series", band: "Expected", label: seriesName(line.series.name), ...line }));
   if (!shown.length)
-    return h(
-      ".blank",
-      { style: { height: `${height + 28}px` } },
-      empty("Nothing in this range", nothing ?? "A point appears when its window has closed."),
-    );
+    return h(".blank", { style: { height: `${height + 28}px` } }, empty("Nothing in this range", nothing));
   const [start, end] = [Date.parse(from), Date.parse(to)];
   const format = formatOf(shown[0].series.name, shown[0].series.subject != null);
+  const asSent = shown[0].series.name === "value" && !window ? exact : null;
   const banded = shown.filter((line) => line.band && line.series.low.some((low) => low != null));
   const centred = banded.filter((line) => line.centre);
   const troubles = merged(alerts, start, end);
@@ -48,8 +59,10 @@ export function timeChart(
     .filter((event) => start <= Date.parse(event.timestamp) && Date.parse(event.timestamp) <= end)
     .slice(0, MOST_EVENTS);
   const bounds = limits.flatMap((limit) => [limit.min, limit.max]).filter((bound) => bound != null);
+  const wall = (time) => wallClock(time, zone);
   // A window's figure is drawn at its middle, so that a change does not seem to come before the deploy that caused it.
-  const middles = (series) => series.time.map((time) => wallClock(Math.min(time + window / 2, end)));
+  // A date's is drawn over that date's tick.
+  const middles = (series) => series.time.map((time) => wall(zone ? time : Math.min(time + window / 2, end)));
 
   function figure(colour, width) {
     const traces = [
@@ -83,7 +96,7 @@ export function timeChart(
           dots(middles(line.series), line.series, (at) => isOutside(line.series, at), colour("critical-mark")),
         ),
     ];
-    const across = (x0, x1) => ({ x0: wallClock(x0), x1: wallClock(x1), yref: "paper", y0: 0, y1: 1 });
+    const across = (x0, x1) => ({ x0: wall(x0), x1: wall(x1), yref: "paper", y0: 0, y1: 1 });
     const shapes = [
       ...troubles.map((each) => ({
         type: "rect",
@@ -113,7 +126,7 @@ export function timeChart(
         line: { color: colour("critical-mark"), width: 1, dash: "6px,4px" },
       })),
     ];
-    const tickformat = format === percent || format === points ? ".1~%" : undefined;
+    const tickformat = format === percent || format === points ? ".6~%" : undefined;
     const spike = {
       showspikes: true,
       spikemode: "across",
@@ -125,16 +138,17 @@ export function timeChart(
       traces,
       layout: {
         shapes,
-        annotations: eventLabels(marked, start, end, width, colour("event")),
+        annotations: eventLabels(marked, start, end, width, colour("event"), wall),
         margin: { l: 44, r: 8, t: marked.length ? 20 : 8, b: 24 },
         dragmode: matchMedia("(pointer: fine)").matches && "zoom",
         xaxis: {
           type: "date",
-          range: [wallClock(start), wallClock(end)],
+          range: [wall(start), wall(end)],
           fixedrange: false,
           nticks: Math.max(4, Math.round(width / 95)),
           tickangle: 0,
           tickformatstops: TICKS,
+          ...(zone && end - start < 14 * DAY && { dtick: DAY * Math.ceil((end - start) / DAY / (width / 95)) }),
           ...spike,
         },
         yaxis: {
@@ -154,14 +168,19 @@ export function timeChart(
     const near = marked.filter(
       (event) => Math.abs(Date.parse(event.timestamp) - time) <= Math.max(window, (end - start) / 100),
     );
+    const [first, last] = found[0][0].series.pooled[found[0][1]] ?? [time, time];
     return [
-      h("strong", window && window < 864e5 ? `${moment(time)} to ${hour(time + window)}` : zoned(time)),
-      found.map(([{ series, label, colour, band }, at]) => [
-        told(key("line", colour, label), format(series.value[at])),
-        band &&
-          series.low[at] != null &&
-          told(key("area", `${colour}-band`, band), `${format(series.low[at])} to ${format(series.high[at])}`),
-      ]),
+      h("strong", period(first, last, window, zone)),
+      found.map(([{ series, label, colour, band }, at]) => {
+        const [value, low, high, pool] = ["value", "low", "high", "pooled"].map((column) => series[column][at]);
+        const fine = precise(format, [value, low, high]);
+        const ownPeriod = pool && (pool[0] !== first || pool[1] !== last) && period(pool[0], pool[1], window, zone);
+        return [
+          told(key("line", colour, label), (asSent ?? fine)(value)),
+          pool && h("span.note", `${counted(pool[2], "row")} pooled${ownPeriod ? `, ${ownPeriod}` : ""}`),
+          band && low != null && told(key("area", `${colour}-band`, band), `${fine(low)} to ${fine(high)}`),
+        ];
+      }),
       near.slice(0, 3).map((event) => key("dashes", "event", event.text)),
     ];
   }
@@ -173,14 +192,29 @@ export function timeChart(
     troubles.length > 0 && key("span", `${troubles[0].severity}-mark`, "Alert"),
     marked.length > 0 && key("dashes", "event", "Event"),
     bounds.length > 0 && key("dashes", "critical-mark", "Limit"),
+    shown.some((line) => line.series.pooled.some(Boolean)) && h("span", "Windows with few rows are pooled"),
   ];
   const local = (text) =>
-    instant(`${text.replace(" ", "T")}${text.length === 10 ? "T00:00" : text.length === 13 ? ":00" : ""}`);
+    fromWallClock(
+      `${text.replace(" ", "T")}${text.length === 10 ? "T00:00" : text.length === 13 ? ":00" : ""}`.slice(0, 19),
+      zone,
+    );
   const zoom = report
     ? undefined
     : (left, right) => go(withRange({ from: local(left), to: local(right) }), { stay: true });
-  const label = `${shown[0].label} from ${moment(start)} to ${moment(end)}; the last value is ${format(shown[0].series.value.at(-1))}`;
+  const label = `${shown[0].label} from ${zone ? day(start, zone) : moment(start)} to ${zone ? day(end - 1, zone) : moment(end)}; the last value is ${format(shown[0].series.value.at(-1))}`;
   return plot({ label, height, legend, figure, tell, zoom });
+}
+
+/** What a point covers, from the start of its first window to the end of its last. */
+function period(first, last, window, zone) {
+  if (zone) {
+    // Half a day back from the end is the last date, however the clocks changed.
+    const dates = [first, last + Math.max(window - DAY / 2, 0)].map((time) => day(time, zone));
+    return [...new Set(dates)].join(" to ");
+  }
+  if (!window) return zoned(first);
+  return `${moment(first)} to ${last + window - first < DAY ? hour(last + window) : moment(last + window)}`;
 }
 
 export const isOutside = ({ value, low, high }, at) => low[at] != null && (value[at] < low[at] || value[at] > high[at]);
@@ -238,7 +272,7 @@ function merged(alerts, start, end) {
 }
 
 /** Newest first, as many as fit side by side. */
-function eventLabels(events, start, end, width, color) {
+function eventLabels(events, start, end, width, color, wall) {
   const labels = [];
   let free = Infinity;
   for (const event of events) {
@@ -249,7 +283,7 @@ function eventLabels(events, start, end, width, color) {
     free = at - (leftward ? length : 0) - 12;
     labels.push({
       text,
-      x: wallClock(event.timestamp),
+      x: wall(event.timestamp),
       xanchor: leftward ? "right" : "left",
       yref: "paper",
       y: 1,

@@ -12,8 +12,9 @@ import { timeChart } from "../../parts/time-chart.js";
 import { card, empty, later, some, table } from "../../parts/ui.js";
 
 const MOST_COLUMNS = 30;
+const MOST_KPIS = 3;
 
-/** The chosen alert's series; then the feature that is blamed, and the gravest effect. */
+/** The chosen alert's series; then the feature that is blamed, and the KPIs or else the gravest effect. */
 export function evidence(incident, chosen, fetched) {
   async function withEvents(found) {
     const events = await get(["events"], { model: incident.models[0], from: found.from, to: found.to });
@@ -26,7 +27,7 @@ export function evidence(incident, chosen, fetched) {
       if (!chart)
         return card(
           { title: headline(alert), aside },
-          empty("No series to draw", "None shows this alert in this range."),
+          empty("No series to draw", "None shows this alert, or this range has too few rows for a point."),
         );
       const { name, subject } = chart.series;
       const limits =
@@ -36,18 +37,26 @@ export function evidence(incident, chosen, fetched) {
       const note = `${alert.model == null ? "KPI" : sourceOf(alert)}${chart.slice ? `, in ${chart.slice}` : ""}`;
       return card(
         { title, note, aside },
-        timeChart({ ...found, window: chart.window }, [{ series: chart.series, label, centre: true }], {
-          alerts: [alert],
-          events,
-          limits,
-          height,
-        }),
+        timeChart(
+          { ...found, window: chart.window, zone: chart.zone },
+          [{ series: chart.series, label, centre: true }],
+          {
+            alerts: [alert],
+            events,
+            limits,
+            height,
+          },
+        ),
       );
     }
 
     const others = incident.alerts.filter((alert) => alert.id !== chosen.id && found.charts[alert.id]);
-    const effect = others.find((alert) => alert.model == null) ?? others.find((alert) => alert.severity === "critical");
-    const below = [found.suspect && suspectCard(found.suspect), effect && chartCard(effect, 170)].filter(Boolean);
+    const kpis = others.filter((alert) => alert.model == null).slice(0, MOST_KPIS);
+    const effects = kpis.length ? kpis : others.filter((alert) => alert.severity === "critical").slice(0, 1);
+    const below = [
+      found.suspect && suspectCard(found.suspect),
+      ...effects.map((alert) => chartCard(alert, 170)),
+    ].filter(Boolean);
     return [
       chartCard(chosen, 220, rangePicker(found, "Around the incident")),
       below.length > 0 && h(".grid.tight", below),
@@ -91,9 +100,10 @@ export function examplesCard(alert) {
   );
 }
 
-function rows(items, { causes, subject }) {
+function rows(items, alert) {
+  const { causes, labels } = alert;
   const blamed = (name) =>
-    name === subject ||
+    name === labels.feature ||
     causes.some(
       (cause) => cause.name === name || (cause.kind === "slice" && cause.name.split(/[ =<>≤≥]+/).includes(name)),
     );
@@ -108,7 +118,7 @@ function rows(items, { causes, subject }) {
   return some(items, 6, (first) =>
     table(
       columns,
-      first.map((row) => names.map((name) => (name === "timestamp" ? moment(row[name]) : cell(row[name])))),
+      first.map((row) => names.map((name) => (name === "timestamp" ? moment(row[name], alert) : cell(row[name])))),
     ),
   );
 }

@@ -1,62 +1,61 @@
 // A classifier's quality, class by class.
 
+import { alertAbout, alertedFirst, CLASS } from "../../lib/alerted.js";
 import { h } from "../../lib/dom.js";
 import { counted, naturally, NONE, number, percent } from "../../lib/format.js";
+import { flagged } from "../../parts/flagged.js";
 import { key, plot, told } from "../../parts/plot.js";
-import { empty, meter, some, table } from "../../parts/ui.js";
+import { meter, some, table } from "../../parts/ui.js";
 
-const MOST_CLASSES = 16;
+const MOST_CLASSES = 30;
+/** Up to so many classes fit beside another chart, with their names written across. */
+const FEW_CLASSES = 4;
 
-export function confusion(counts) {
-  const sum = (values) => values.reduce((a, b) => a + b, 0);
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const classesIn = (counts) => [...new Set([...Object.keys(counts), ...Object.values(counts).flatMap(Object.keys)])];
+export const isLarge = (counts) => classesIn(counts).length > 2 * FEW_CLASSES;
+
+export function confusion(counts, firing) {
   const total = (name) => sum(Object.values(counts[name] ?? {}));
-  const every = [...new Set([...Object.keys(counts), ...Object.values(counts).flatMap(Object.keys)])];
-  const names = every
-    .sort((a, b) => total(b) - total(a))
-    .slice(0, MOST_CLASSES)
-    .sort(naturally);
-  const box = (label, guess) => {
-    const count = counts[label]?.[guess] ?? 0;
+  const every = classesIn(counts);
+  const alerted = every.filter((name) => alertAbout(firing, CLASS, name));
+  // What a class under alert is taken for is half of its story.
+  const mistakenFor = (name) => sum(alerted.map((label) => counts[label]?.[name] ?? 0));
+  const ranked = every.toSorted((a, b) => mistakenFor(b) - mistakenFor(a) || total(b) - total(a));
+  const names = alertedFirst(firing, CLASS, alertedFirst(firing, CLASS, ranked).slice(0, MOST_CLASSES).sort(naturally));
+  const [few, cut] = [names.length <= FEW_CLASSES, every.length > names.length];
+
+  function box(label, guess, count = counts[label]?.[guess] ?? 0) {
     const share = count && count / total(label);
-    const title = `Labelled ${label}, predicted ${guess}: ${counted(count, "row")}, ${percent(share)}`;
+    const title = `Labelled ${label}, predicted ${guess ?? "another class"}: ${counted(count, "row")}, ${percent(share)}`;
     return h(
       `td.${label === guess ? "right" : "wrong"}`,
       { title, style: { "--share": Math.sqrt(share) } },
-      count > 0 && [number(count), names.length < 5 && h("span", percent(share))],
+      count > 0 && [number(count), few && h("span", percent(share))],
     );
-  };
+  }
+
+  const row = (label) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, flagged(label, alertAbout(firing, CLASS, label))),
+      names.map((guess) => box(label, guess)),
+      cut && box(label, null, total(label) - sum(names.map((guess) => counts[label]?.[guess] ?? 0))),
+    );
+  const heads = [...names, ...(cut ? ["(others)"] : [])].map((name) =>
+    h("th", { scope: "col", title: name }, h("span", name)),
+  );
+  const shown = cut ? ` ${names.length} of ${every.length} classes: those under alert, and the commonest.` : "";
   return [
     h(
       ".scroll",
-      h(
-        `table.confusion.${names.length < 5 ? "few" : ""}`,
-        h("caption", "Predicted across, labelled down"),
-        h(
-          "thead",
-          h(
-            "tr",
-            h("td"),
-            names.map((name) => h("th", { scope: "col", title: name }, name)),
-          ),
-        ),
-        h(
-          "tbody",
-          names.map((label) =>
-            h(
-              "tr",
-              h("th", { scope: "row", title: label }, label),
-              names.map((guess) => box(label, guess)),
-            ),
-          ),
-        ),
-      ),
+      h(`table.confusion.${few ? "few" : "many"}`, h("thead", h("tr", h("td"), heads)), h("tbody", names.map(row))),
     ),
-    every.length > names.length && h("p.note", `The ${names.length} commonest of ${every.length} classes.`),
+    h("p.note.under", `Predicted across, labelled down.${shown}`),
   ];
 }
 
 export function calibration(bins) {
-  if (!bins?.length) return empty("No probabilities", "It needs a score or proba with each prediction.");
   const most = Math.max(...bins.map((bin) => bin.rows));
   const axis = (text) => ({
     range: [-0.02, 1.04],
@@ -97,15 +96,18 @@ export function calibration(bins) {
   });
 }
 
-export function classes(summary) {
+export function classes(summary, firing) {
   const gauge = (share) => (share == null ? NONE : h("span.gauge", meter(share), percent(share)));
-  const rows = Object.entries(summary.classes).map(([name, each]) => [
-    h("b", name),
-    number(each.predicted),
-    number(each.labelled),
-    gauge(each.precision),
-    gauge(each.recall),
-  ]);
+  const rows = alertedFirst(firing, CLASS, Object.keys(summary.classes).sort(naturally)).map((name) => {
+    const { predicted, labelled, precision, recall } = summary.classes[name];
+    return [
+      flagged(h("b", name), alertAbout(firing, CLASS, name)),
+      number(predicted),
+      number(labelled),
+      gauge(precision),
+      gauge(recall),
+    ];
+  });
   return some(rows, 12, (first) =>
     table(["Class", ["Predicted", "number"], ["Labelled", "number"], "Precision", "Recall"], first),
   );

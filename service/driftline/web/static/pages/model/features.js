@@ -1,42 +1,53 @@
 // Every feature against the reference, the most changed first, and one of them in detail.
 
+import { alertAbout, alertedFirst, FEATURE } from "../../lib/alerted.js";
 import { maybe } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { NONE, number, percent } from "../../lib/format.js";
-import { changed, here } from "../../lib/links.js";
-import { FAITHFUL } from "../../lib/words.js";
+import { moment, NONE, number, percent, zoned } from "../../lib/format.js";
+import { alertLink, changed, here } from "../../lib/links.js";
+import { FAITHFUL, headline } from "../../lib/words.js";
+import { toneOf } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
 import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, meter, sign, some, table, tile, tiles } from "../../parts/ui.js";
+import { card, empty, later, meter, notice, sign, some, table, tile, tiles } from "../../parts/ui.js";
+import { NO_ROWS } from "./reasons.js";
 
-const CHECKS = ["feature_drift", "data_quality"];
+const MOST_ALERTS = 5;
 
 export function features(view) {
   const { model, firing } = view;
-  const alertOf = (name) => firing.find((alert) => CHECKS.includes(alert.check) && alert.subject === name);
+  const alertOf = (name) => alertAbout(firing, FEATURE, name);
 
   function draw([{ features: found, rows }, weights]) {
     const distance = (name) => found[name].drift.jensen_shannon ?? -1;
-    const names = Object.keys(found).sort((a, b) => !!alertOf(b) - !!alertOf(a) || distance(b) - distance(a));
+    const names = alertedFirst(
+      firing,
+      FEATURE,
+      Object.keys(found).sort((a, b) => found[a].in_reference - found[b].in_reference || distance(b) - distance(a)),
+    );
     if (!names.length)
       return card(
         {},
-        empty(
-          "No features yet",
-          "Send features with each prediction. They show here once there is enough data to tell their kinds. Embeddings are watched, but have no chart.",
-        ),
+        rows[1]
+          ? empty(
+              "No features to show",
+              "Send numbers or categories as features with each prediction. Embeddings, ids and free text have no chart.",
+            )
+          : empty("No features to show", NO_ROWS),
       );
-    const chosen = names.includes(here().query.feature) ? here().query.feature : names[0];
+    const asked = here().query.feature;
+    const chosen = names.includes(asked) ? asked : names[0];
     const importance = new Map(weights?.items.map((each) => [each.feature, each.importance]));
     const greatest = Math.max(...importance.values());
     const row = (name) => [
-      h(
-        "span.line",
-        h("a.whole", { href: changed({ feature: name }), "aria-current": name === chosen }, name),
-        alertOf(name) && sign(alertOf(name).severity, "An alert fires"),
-      ),
+      [
+        h("a.whole", { href: `${changed({ feature: name })}#feature`, "aria-current": name === chosen }, name),
+        alertOf(name) && onset(alertOf(name)),
+      ],
       distance(name) < 0
-        ? NONE
+        ? found[name].in_reference
+          ? NONE
+          : h("span.note", "Not in the reference")
         : h("span.gauge", meter(distance(name) / 0.5, alertOf(name)?.severity), distance(name).toFixed(2)),
       ...(weights
         ? [
@@ -55,15 +66,20 @@ export function features(view) {
         "p.note.foot",
         `Importance comes from a surrogate of the model, whose fidelity is ${percent(weights.fidelity)}${weights.fidelity < FAITHFUL ? ", too low to rely on" : ""}.`,
       );
-    return h(
-      ".split.even",
-      card(
-        { title: "Features", note, kind: "flush" },
-        some(names, 20, (first) => table(columns, first.map(row))),
-        footnote,
+    const unknown =
+      asked && asked !== chosen && notice("warning", `There is no chart of a feature “${asked}” in this range.`);
+    return [
+      unknown,
+      h(
+        ".split.even",
+        card(
+          { title: "Features", note, kind: "flush" },
+          some(names, 20, (first) => table(columns, first.map(row))),
+          footnote,
+        ),
+        detail(view, chosen, found[chosen]),
       ),
-      detail(view, chosen, found[chosen]),
-    );
+    ];
   }
 
   return later(
@@ -73,25 +89,68 @@ export function features(view) {
   );
 }
 
+const onset = (alert) =>
+  h(
+    "a.onset",
+    { href: alertLink(alert.id) },
+    sign(alert.severity, "An alert fires"),
+    `Since ${moment(alert.started_at, alert)}`,
+  );
+
+/** Those that fire, and then those that ended in this range. */
+function alertList({ alerts, span }, name) {
+  const inRange = (alert) =>
+    Date.parse(alert.started_at) < Date.parse(span.to) && Date.parse(alert.resolved_at) > Date.parse(span.from);
+  const own = alerts.filter((alert) => FEATURE(alert) === name);
+  const shown = [...own.filter((alert) => alert.state === "firing"), ...own.filter(inRange)];
+  const row = (alert) =>
+    h(
+      "li.alert",
+      sign(toneOf(alert), alert.state === "firing" ? alert.severity : "resolved"),
+      h(
+        ".what",
+        h("a.whole", { href: alertLink(alert.id) }, headline(alert)),
+        h("p", alert.summary),
+        h(
+          "p.note",
+          `Began ${zoned(alert.started_at, alert)}`,
+          alert.resolved_at && `, ended ${moment(alert.resolved_at, alert)}`,
+        ),
+      ),
+    );
+  return (
+    shown.length > 0 &&
+    card(
+      { kind: "flush" },
+      some(shown, MOST_ALERTS, (first) => h("ul.rows", first.map(row))),
+    )
+  );
+}
+
 function detail(view, name, feature) {
   const charts = view.charts({ name: ["drift", "missing_share"], subject: name });
-  const over = (series, checks, height) =>
+  const over = (series, about, height) =>
     later(
       charts,
       (chart) =>
-        view.draw(
-          chart,
-          [{ series: pick(chart, series, name) }],
-          (alert) => checks.includes(alert.check) && alert.subject === name,
-          { height },
-        ),
+        view.draw(chart, [{ series: pick(chart, series, name) }], (alert) => FEATURE(alert) === name && about(alert), {
+          name: series,
+          height,
+        }),
       height + 28,
     );
   const { psi, ks, wasserstein } = feature.drift;
   return h(
     ".stack",
+    { id: "feature" },
+    alertList(view, name),
     card(
-      { title: name, note: `A ${feature.kind}, beside the reference` },
+      {
+        title: name,
+        note: feature.in_reference
+          ? `A ${feature.kind}, beside the reference`
+          : `A ${feature.kind} that the reference lacks. Upload a reference that has it, and its drift is watched.`,
+      },
       spreadChart(feature, name),
       psi != null &&
         tiles(
@@ -100,10 +159,14 @@ function detail(view, name, feature) {
           wasserstein != null && tile("Wasserstein", number(wasserstein)),
         ),
     ),
+    feature.in_reference &&
+      card(
+        { title: "Drift over time", note: "A small window is always some way off by chance." },
+        over("drift", (alert) => alert.check !== "limit", 160),
+      ),
     card(
-      { title: "Drift over time", note: "A small window is always some way off by chance." },
-      over("drift", CHECKS, 160),
+      { title: "Missing values" },
+      over("missing_share", (alert) => alert.check === "data_quality", 120),
     ),
-    card({ title: "Missing values" }, over("missing_share", [], 120)),
   );
 }

@@ -1,20 +1,27 @@
 // Parts of a model's traffic: the slices that its owner named, and protected groups.
 
-import { h } from "../../lib/dom.js";
+import { alertAbout, alertedFirst, alertedOptions, GROUP, SLICE } from "../../lib/alerted.js";
+import { h, prose } from "../../lib/dom.js";
 import { NONE, number, percent, points, sentence } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
 import { seriesName } from "../../lib/words.js";
+import { flagged } from "../../parts/flagged.js";
+import { isJudging, whyNoPoint } from "../../parts/health.js";
 import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, meter, select, table } from "../../parts/ui.js";
+import { card, empty, later, meter, notice, select, table } from "../../parts/ui.js";
+import { NO_ROWS, whyNoFairness } from "./reasons.js";
 
 const COLOURS = ["series", "second", "third", "fourth", "reference"];
 
-export const groups = (view) => [slices(view), fairness(view)];
+export function groups(view) {
+  const onlyGroups = view.firing.some(GROUP) && !view.firing.some(SLICE) && !here().query.slice;
+  return onlyGroups ? [fairness(view), slices(view)] : [slices(view), fairness(view)];
+}
 
 const section = (title, note, aside) => h("header.section", h("div", h("h2", title), h("p.note", note)), aside);
 
-function slices({ model, charts, draw }) {
-  const names = Object.keys(model.settings.slices);
+function slices({ model, firing, charts, draw }) {
+  const names = alertedFirst(firing, SLICE, Object.keys(model.settings.slices));
   if (!names.length)
     return card(
       { title: "Slices" },
@@ -25,59 +32,86 @@ function slices({ model, charts, draw }) {
         ". Causes are searched for in every slice even so.",
       ),
     );
-  const slice = names.includes(here().query.slice) ? here().query.slice : names[0];
+  const asked = here().query.slice;
+  const slice = names.includes(asked) ? asked : names[0];
   const wanted = ["volume", "mean_score", "mean_prediction", "accuracy", "mae"];
-  const inSlice = (alert) => alert.subject?.endsWith(` in ${slice}`);
-  const both = ([part, whole]) =>
-    wanted
-      .filter((name) => name === "volume" || pick(whole, name))
+  const inSlice = (alert) => SLICE(alert) === slice;
+
+  function both([part, whole]) {
+    if (!pick(part, "volume")) {
+      const unmet = [
+        "No prediction in this range meets ",
+        h("code", model.settings.slices[slice]),
+        ". Check how the column and the value are spelled.",
+      ];
+      const why =
+        pick(whole, "volume")?.value.some(Boolean) && !isJudging(model) ? unmet : [whyNoPoint(model, whole) ?? NO_ROWS];
+      return card({}, empty("No rows in this slice", ...why));
+    }
+    return wanted
+      .filter((name) => pick(whole, name))
       .map((name) => {
         const lines = [
           name !== "volume" && { series: pick(whole, name), label: "All rows", colour: "second", band: false },
           { series: pick(part, name), label: slice },
         ];
-        return card({ title: seriesName(name) }, draw(part, lines.filter(Boolean), inSlice, { height: 180 }));
+        return card(
+          { title: seriesName(name) },
+          draw(part, lines.filter(Boolean), inSlice, { name, slice, height: 180 }),
+        );
       });
+  }
+
   const aside =
     names.length > 1 &&
-    select(
-      "Slice",
-      names.map((name) => [name, name]),
-      slice,
-      (name) => go(changed({ slice: name }), { stay: true }),
+    select("Slice", alertedOptions(firing, SLICE, names), slice, (name) =>
+      go(changed({ slice: name }), { stay: true }),
     );
   return [
+    asked &&
+      asked !== slice &&
+      notice("warning", `This model has no slice “${asked}”. Its slices are ${names.join(", ")}.`),
     section(`Slice: ${slice}`, ["Rows where ", h("code", model.settings.slices[slice])], aside),
     h(".grid.tight", later(Promise.all([charts({ name: wanted, slice }), charts({ name: wanted })]), both, 280)),
   ];
 }
 
-function fairness({ model, charts, summary, draw }) {
-  const columns = model.settings.protected;
+function fairness({ model, firing, charts, summary, draw }) {
+  const alerted = (column) => firing.some((alert) => GROUP(alert)?.startsWith(`${column}=`));
+  const columns = model.settings.protected.toSorted((a, b) => alerted(b) - alerted(a));
   if (!columns.length)
     return card(
       { title: "Fairness" },
       empty("No column is protected", "Name one in the model's settings, such as ", h("code", "protected: [sex]"), "."),
     );
   const favoured = model.settings.favorable_class ?? model.positive_class;
-  const [figures, impact] = [summary(), charts({ name: "disparate_impact" })];
+  const impact = charts({ name: "disparate_impact" });
 
-  function rates(found, column) {
+  /** Those under alert, and then from the worst treated to the best. */
+  function groupsOf(found, column) {
+    const rated = Object.entries(found.fairness?.[column] ?? {}).filter(([, each]) => each.selection);
+    const byName = new Map(
+      rated
+        .sort(([, a], [, b]) => a.selection.ratio - b.selection.ratio)
+        .map(([name, each]) => [`${column}=${name}`, { name, ...each }]),
+    );
+    return alertedFirst(firing, GROUP, [...byName.keys()]).map((subject) => ({ subject, ...byName.get(subject) }));
+  }
+
+  function rates(rated, column) {
     const gap = (rate) =>
       rate ? [percent(rate.rate), rate.gap !== 0 && h("span.note.beside", points(rate.gap))] : NONE;
-    const rows = Object.entries(found.fairness?.[column] ?? {})
-      .filter(([, each]) => each.selection)
-      .map(([group, { selection, true_positive, false_positive }]) => [
-        h("b", group),
-        number(selection.rows),
-        h("span.gauge", meter(selection.rate), percent(selection.rate)),
-        [
-          selection.ratio.toFixed(2),
-          h("span.note.beside", selection.interval.map((edge) => edge?.toFixed(2) ?? NONE).join(" to ")),
-        ],
-        gap(true_positive),
-        gap(false_positive),
-      ]);
+    const rows = rated.map(({ name, subject, selection, true_positive, false_positive }) => [
+      flagged(h("b", name), alertAbout(firing, GROUP, subject)),
+      number(selection.rows),
+      h("span.gauge", meter(selection.rate), percent(selection.rate)),
+      [
+        selection.ratio.toFixed(2),
+        h("span.note.beside", selection.interval.map((edge) => edge?.toFixed(2) ?? NONE).join(" to ")),
+      ],
+      gap(true_positive),
+      gap(false_positive),
+    ]);
     const heads = [
       column,
       ["Rows", "number"],
@@ -86,36 +120,39 @@ function fairness({ model, charts, summary, draw }) {
       "True positive rate",
       "False positive rate",
     ];
-    return rows.length ? table(heads, rows) : empty("No group is large enough in this range");
+    return table(heads, rows);
   }
 
-  function lines(chart, column) {
-    const mean = ({ value }) => value.reduce((a, b) => a + b, 0) / value.filter((each) => each != null).length;
-    const found = chart.series
-      .filter((each) => each.name === "disparate_impact" && each.subject.startsWith(`${column}=`))
-      .sort((a, b) => mean(a) - mean(b));
-    return found
-      .slice(0, COLOURS.length)
-      .map((series, at) => ({ series, label: series.subject, colour: COLOURS[at], band: false }));
-  }
-
-  return [
-    section(
-      "Fairness",
-      `${favoured == null ? "" : `The favourable outcome is class ${favoured}. `}${sentence(model.checks.fairness.reason)}.`,
-    ),
-    columns.map((column) => [
-      card(
-        { kind: "flush" },
-        later(figures, (found) => rates(found, column)),
-      ),
+  function ofColumn(found, column) {
+    const rated = groupsOf(found, column);
+    if (!rated.length)
+      return card({ title: column }, empty("No groups to compare", whyNoFairness(column, found, model)));
+    const lines = (chart) =>
+      rated.slice(0, COLOURS.length).map(({ subject }, at) => ({
+        series: pick(chart, "disparate_impact", subject),
+        label: subject,
+        colour: COLOURS[at],
+        band: false,
+      }));
+    const about = (alert) => GROUP(alert)?.startsWith(`${column}=`);
+    return [
+      card({ kind: "flush" }, rates(rated, column)),
       card(
         {
           title: `Disparate impact: ${column}`,
-          note: "Each group's rate of the favourable outcome, over that of the best treated",
+          note: "Each group's rate of the favourable outcome, over that of the group treated best in this range",
         },
-        later(impact, (chart) => draw(chart, lines(chart, column), ["fairness"]), 228),
+        later(impact, (chart) => draw(chart, lines(chart), about, { name: "disparate_impact" }), 228),
       ),
+    ];
+  }
+
+  const { status, reason } = model.checks.fairness;
+  return [
+    section("Fairness", [
+      favoured != null && `The favourable outcome is class ${favoured}. `,
+      status === "breach" ? `${reason}.` : prose(`${sentence(reason)}.`),
     ]),
+    later(summary(), (found) => columns.map((column) => ofColumn(found, column)), 360),
   ];
 }

@@ -3,7 +3,7 @@ import { joined } from "../../lib/dom.js";
 import { ago, counted } from "../../lib/format.js";
 import { link, modelLink, range, reviewLink } from "../../lib/links.js";
 import { report } from "../../lib/report.js";
-import { failure, healthOf, sourceMenu } from "../../parts/health.js";
+import { healthOf, notices, sourceMenu } from "../../parts/health.js";
 import { rangePicker } from "../../parts/range.js";
 import { badge, choices, crumbs, heading } from "../../parts/ui.js";
 
@@ -43,6 +43,6 @@ export function modelHeading(model, firing, tab, shown) {
       ...tabs,
       ...(mayOperate() ? [["Review queue", reviewLink(model.name), tab === "review"]] : []),
     ]),
-    failure(model),
+    notices(model),
   ];
 }

@@ -1,3 +1,4 @@
+import { alertedFirst, alertedOptions, CLASS } from "../../lib/alerted.js";
 import { h } from "../../lib/dom.js";
 import { naturally, number, percent } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
@@ -39,7 +40,7 @@ export function health(view) {
     return [
       card(
         { title: "Volume", note: `Predictions per ${model.settings.window}` },
-        draw(chart, [{ series: pick(chart, "volume") }], of("volume")),
+        draw(chart, [{ series: pick(chart, "volume") }], of("volume"), { name: "volume" }),
       ),
       card(
         { title: seriesName(metrics[0]), note: "Measured on labels, and estimated without them" },
@@ -56,7 +57,7 @@ export function health(view) {
 
   function spreads({ outputs }) {
     const spread = (name, title, note) =>
-      card({ title, note }, outputs[name] ? spreadChart(outputs[name], title) : empty("No rows in this range"));
+      card({ title, note }, outputs[name] ? spreadChart(outputs[name], title) : empty("Too few rows in this range"));
     return [
       spread("prediction", regression ? "Predicted values" : "Class mix", "Predictions, beside the reference's"),
       outputs.score && spread("score", "Scores", "Beside the reference's"),
@@ -80,10 +81,9 @@ export function health(view) {
 
 /** Of the class that was asked for, or is in trouble, or is the positive one. */
 function classShare({ model, firing, draw }, chart) {
-  const classes = [
-    ...new Set(chart.series.filter((each) => each.name.endsWith("_share")).map((each) => each.subject)),
-  ].sort(naturally);
-  const troubled = firing.filter((alert) => MIX.includes(alert.check)).map((alert) => alert.subject);
+  const shares = chart.series.filter((each) => ["predicted_share", "label_share"].includes(each.name));
+  const classes = alertedFirst(firing, CLASS, [...new Set(shares.map((each) => each.subject))].sort(naturally));
+  const troubled = classes.filter((name) => firing.some((alert) => CLASS(alert) === name));
   const chosen = [here().query.class, ...troubled, model.positive_class, classes[0]].find((name) =>
     classes.includes(name),
   );
@@ -91,7 +91,7 @@ function classShare({ model, firing, draw }, chart) {
     classes.length > 1 &&
     select(
       "Class",
-      classes.map((name) => [name, `Class ${name}`]),
+      alertedOptions(firing, CLASS, classes, (name) => `Class ${name}`),
       chosen,
       (name) => go(changed({ class: name }), { stay: true }),
     );
@@ -99,5 +99,8 @@ function classShare({ model, firing, draw }, chart) {
     { series: pick(chart, "predicted_share", chosen), label: "Predicted" },
     { series: pick(chart, "label_share", chosen), label: "Labelled", colour: "second", band: false },
   ];
-  return card({ title: "Class share", note: "Predicted, and as the labels have it", aside }, draw(chart, lines, MIX));
+  return card(
+    { title: "Class share", note: "Predicted, and as the labels have it", aside },
+    draw(chart, lines, MIX, { name: "predicted_share" }),
+  );
 }

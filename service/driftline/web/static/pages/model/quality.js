@@ -1,26 +1,31 @@
+import { alertedFirst, alertedOptions, CLASS, SERIES } from "../../lib/alerted.js";
 import { get } from "../../lib/api.js";
-import { h } from "../../lib/dom.js";
-import { number, percent, sentence } from "../../lib/format.js";
+import { h, prose } from "../../lib/dom.js";
+import { number, percent, precise, sentence } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
 import { formatOf, seriesName } from "../../lib/words.js";
 import { pick } from "../../parts/time-chart.js";
-import { card, later, meter, notice, select, tile, tiles } from "../../parts/ui.js";
-import { calibration, classes, confusion } from "./classes.js";
+import { card, empty, later, meter, notice, select, tile, tiles } from "../../parts/ui.js";
+import { calibration, classes, confusion, isLarge } from "./classes.js";
+import { whyNoFigure, whyNoQuality } from "./reasons.js";
 
-const NO_LABELS = "It needs labels for these predictions.";
+export function metricTile(summary, name, model) {
+  const [value, interval] = [summary.metrics[name], summary.intervals?.[name]];
+  const format = precise(formatOf(name, model.task !== "regression"), [value, ...(interval ?? [])]);
+  const range = interval && `95%: ${format(interval[0])} to ${format(interval[1])}`;
+  return tile(seriesName(name), format(value), value == null ? prose(whyNoFigure(name, summary, model)) : range);
+}
 
-export function metricTile({ metrics, intervals, labelled }, name, model) {
-  const [format, interval] = [formatOf(name, model.task !== "regression"), intervals?.[name]];
-  const note = interval
-    ? `95%: ${format(interval[0])} to ${format(interval[1])}`
-    : labelled
-      ? "Not defined for these rows"
-      : "Needs labels";
-  return tile(seriesName(name), format(metrics[name]), note);
+/** Only the summary tells why a chart of quality is empty, so only an empty one waits for it. */
+function drawQuality({ model, draw, summary }, chart, name, lines, checks, options) {
+  const explained = (found) =>
+    draw(chart, lines, checks, { ...options, nothing: whyNoQuality(name, chart, found, model) });
+  return lines.some((line) => line.series) ? draw(chart, lines, checks, options) : later(summary(), explained, 228);
 }
 
 /** Two bands would muddy each other, so only the `large` chart trades the expected band for the estimate's interval. */
-export function qualityChart({ model, draw }, chart, metric, large) {
+export function qualityChart(view, chart, metric, large) {
+  const { model } = view;
   const estimate = pick(chart, `estimated_${metric}`);
   const doubted = model.estimate?.trusted === false;
   const lines = [
@@ -38,23 +43,24 @@ export function qualityChart({ model, draw }, chart, metric, large) {
     doubted &&
     notice("warning", `The estimate is not to be trusted now: ${model.estimate.reason}`);
   return [
-    draw(chart, lines, ["performance", "estimated_performance"], { height: large ? 280 : 200, nothing: NO_LABELS }),
+    drawQuality(view, chart, metric, lines, ["performance", "estimated_performance"], { height: large ? 280 : 200 }),
     doubt,
   ];
 }
 
 export function quality(view) {
-  const { model, draw } = view;
+  const { model, firing, draw } = view;
   const regression = model.task === "regression";
   const metrics = regression ? ["mae", "rmse"] : ["accuracy", "f1", "roc_auc", "log_loss"];
-  const metric = metrics.includes(here().query.metric) ? here().query.metric : metrics[0];
+  const offered = alertedFirst(firing, SERIES, metrics);
+  const metric = offered.includes(here().query.metric) ? here().query.metric : offered[0];
   const [charts, summary] = [
     view.charts({ name: [metric, `estimated_${metric}`, "prediction_bias", "label_coverage"] }),
     view.summary(),
   ];
   const aside = select(
     "Metric",
-    metrics.map((name) => [name, seriesName(name)]),
+    alertedOptions(firing, SERIES, offered, (name) => seriesName(name)),
     metric,
     (name) => go(changed({ metric: name }), { stay: true }),
   );
@@ -64,29 +70,56 @@ export function quality(view) {
   ];
 
   function labelSeries(chart) {
-    const troubled = view.firing.find((alert) => alert.check === "prediction_bias");
-    const bias = pick(chart, "prediction_bias", troubled?.subject) ?? pick(chart, "prediction_bias");
+    const biased = firing.filter((alert) => alert.check === "prediction_bias");
+    const subjects = chart.series.filter((each) => each.name === "prediction_bias").map((each) => each.subject);
+    const names = alertedFirst(biased, CLASS, alertedFirst(firing, CLASS, subjects));
+    const bias = pick(chart, "prediction_bias", names.includes(here().query.class) ? here().query.class : names[0]);
+    const aside =
+      names.length > 1 &&
+      select(
+        "Class",
+        alertedOptions(firing, CLASS, names, (name) => `Class ${name}`),
+        bias.subject,
+        (name) => go(changed({ class: name }), { stay: true }),
+      );
+    const ofClass = (alert) => alert.check === "prediction_bias" && (names.length < 2 || CLASS(alert) === bias.subject);
     return [
       card(
-        { title: seriesName("prediction_bias", bias?.subject), note: "What was predicted, less what was observed" },
-        draw(chart, [{ series: bias }], ["prediction_bias"], { nothing: NO_LABELS }),
+        {
+          title: seriesName("prediction_bias", aside ? null : bias?.subject),
+          note: "What was predicted, less what was observed",
+          aside,
+        },
+        drawQuality(view, chart, "prediction_bias", [{ series: bias }], ofClass),
       ),
       card(
         { title: "Label coverage", note: "The share of predictions that have a label so far" },
-        draw(chart, [{ series: pick(chart, "label_coverage") }], []),
+        draw(chart, [{ series: pick(chart, "label_coverage") }], [], { name: "label_coverage" }),
       ),
     ];
   }
 
-  const byClass = (found) =>
-    !regression &&
-    found.labelled > 0 && [
+  function byClass(found) {
+    if (regression || !found.labelled) return null;
+    const [counts, bins] = [found.confusion ?? {}, found.calibration ?? []];
+    const note = "How the rows of each label were predicted";
+    return [
       card(
-        { title: "Confusion matrix", note: "How the rows of each label were predicted" },
-        confusion(found.confusion),
+        { title: "Confusion matrix", note, kind: isLarge(counts) ? "wide" : "" },
+        Object.keys(counts).length
+          ? confusion(counts, firing)
+          : empty("Not shown", whyNoFigure("confusion", found, model)),
       ),
-      card({ title: "Calibration", note: "Whether a probability means what it says" }, calibration(found.calibration)),
+      card(
+        {
+          title: "Calibration",
+          note: "Whether a probability means what it says",
+          kind: isLarge(counts) && !bins.length ? "wide" : "",
+        },
+        bins.length ? calibration(bins) : empty("Not shown", whyNoFigure("log_loss", found, model)),
+      ),
     ];
+  }
 
   return [
     later(summary, (found) => tiles(shown.map((name) => metricTile(found, name, model))), 96),
@@ -97,7 +130,8 @@ export function quality(view) {
     h(".grid", later(summary, byClass, 320), later(charts, labelSeries, 320)),
     later(
       summary,
-      (found) => !regression && found.predictions > 0 && card({ title: "Classes", kind: "flush" }, classes(found)),
+      (found) =>
+        !regression && found.predictions > 0 && card({ title: "Classes", kind: "flush" }, classes(found, firing)),
       0,
     ),
     later(get(["models", model.name, "diagnosis"]), (found) => diagnosis(found, regression ? number : percent), 0),
@@ -113,15 +147,23 @@ function diagnosis(found, format) {
     measured: "Measured now",
   };
   const errors = Object.entries(names).filter(([name]) => found.errors[name] != null);
+  const fine = precise(
+    format,
+    errors.map(([name]) => found.errors[name]),
+  );
   const most = Math.max(...errors.map(([name]) => found.errors[name]));
   const bars = errors.map(([name, text]) =>
-    h(".bar", h("span", text), meter(found.errors[name] / most), h("b", format(found.errors[name]))),
+    h(".bar", h("span", text), meter(found.errors[name] / most), h("b", fine(found.errors[name]))),
   );
   return card(
     { title: "Diagnosis", note: "Where the error comes from, whatever the range" },
     h(
       ".grid.tight",
-      h(".prose", h("p", h("b", sentence(found.summary))), found.advice && h("p", sentence(found.advice))),
+      h(
+        ".prose",
+        h("p", h("b", prose(sentence(found.summary)))),
+        found.advice && h("p", prose(sentence(found.advice))),
+      ),
       bars.length > 0 && h(".bars", h("p.note", "Error"), bars),
     ),
   );
