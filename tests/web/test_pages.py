@@ -188,7 +188,7 @@ def test_names_stay_text_in_every_view_and_each_fits_a_phone(site, page):
         assert [each for each in expected if each not in text] == [], link
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, link
         if link == MODEL:
-            assert "</script><u>a…" in page.locator("x-plot .xtick").all_text_contents()
+            assert CLASSES[0] in page.locator("x-plot .ytick").all_text_contents()
     assert {anchor.get_attribute("id") for anchor in page.locator("article h2").all()} >= set(CHECKS)
     assert [url for url in asked if not url.startswith(str(site.base_url))] == []
 

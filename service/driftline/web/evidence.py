@@ -28,9 +28,9 @@ _OUTPUTS = ("mean_score", "mean_prediction", "predicted_share")
 
 
 def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dict[str, Any]:
-    """By alert: the lead, and then the gravest. One that no series shows is left out."""
-    lead = incident.lead
-    alerts = sorted(incident.alerts, key=lambda a: (a.id != lead.id, a.severity != "critical"))[:_MOST_CHARTS]
+    """By alert: the gravest, the lead, and then the critical ones. One that no series shows is left out."""
+    first = (incident.gravest.id, incident.lead.id)
+    alerts = sorted(incident.alerts, key=lambda a: (a.id not in first, a.severity != "critical"))[:_MOST_CHARTS]
     extents = {source: Extent.of(core, source) for source in {alert.source for alert in alerts}}
     charts = {}
     for alert in alerts:

@@ -96,7 +96,8 @@ def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledS
         return _as_it_is(series)
     times = times_of(counts).tolist()
     rows_at = dict(zip(times, _rows_behind(series, counts, positive_class).tolist(), strict=True))
-    absent = [Point(time, 0.0) for time, rows in rows_at.items() if rows and series.name in _ZERO_WHEN_ABSENT]
+    # Only up to its last point, because a figure that labels can no longer measure is absent too.
+    absent = [Point(time, 0.0) for time in times if series.name in _ZERO_WHEN_ABSENT and time < series.points[-1].time]
     points = sorted({point.time: point for point in absent + series.points}.values(), key=lambda point: point.time)
     points = [point for point in points if rows_at.get(point.time)]
     rows = np.array([rows_at[point.time] for point in points], float)

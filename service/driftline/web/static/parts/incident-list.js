@@ -5,8 +5,7 @@ import { ENDINGS, headline, sourceOf } from "../lib/words.js";
 import { badge, sign } from "./ui.js";
 
 export const leadOf = (incident) => incident.alerts.find((alert) => alert.id === incident.lead);
-export const gravestOf = (incident) =>
-  incident.alerts.find((alert) => alert.id === (incident.gravest ?? incident.lead));
+export const gravestOf = (incident) => incident.alerts.find((alert) => alert.id === incident.gravest);
 export const toneOf = ({ state, severity }) => (state === "firing" ? severity : "ok");
 
 export function gravestFirst(incidents) {
@@ -19,8 +18,8 @@ export function titleOf(incident) {
   return gravest.model == null ? headline(gravest) : `${gravest.model}: ${headline(gravest)}`;
 }
 
-export function handledBadges({ state, acknowledged, acknowledgements = [acknowledged], silenced, silenced_until }) {
-  const names = [...new Set(acknowledgements.map((each) => each?.by).filter(Boolean))].join(", ");
+export function handledBadges({ state, acknowledged, acknowledgements, silenced, silenced_until }) {
+  const names = [...new Set(acknowledgements.map((each) => each.by).filter(Boolean))].join(", ");
   return (
     state === "firing" && [
       acknowledged && badge("plain", `Acknowledged${names && ` by ${names}`}`, "check"),

@@ -5,6 +5,11 @@ import { cell, number, percent } from "../lib/format.js";
 import { inert, key, plot, told } from "./plot.js";
 import { empty } from "./ui.js";
 
+/** Categories whose names have more letters than this between them are listed downwards, where each has a line. */
+const MOST_LETTERS_ACROSS = 40;
+const LINE_HEIGHT = 17;
+const LETTER_WIDTH = 6.5;
+
 function nameOf(bin, short) {
   if (!Array.isArray(bin)) return bin ?? "(others)";
   const [low, high] = bin.map((edge) => (Math.abs(edge) >= 1e6 && short ? number(edge) : cell(edge)));
@@ -28,26 +33,29 @@ export function spreadChart(spread, title, { now = "This range", height = 200 } 
   if (!sides.length) return empty("No values to show", "There are too few rows in this range.");
   const places = bins.map((_, at) => at);
 
+  const numeric = Array.isArray(bins[0]);
+  const longest = Math.max(...bins.map((bin) => nameOf(bin, true).length));
+  const down = !numeric && longest * bins.length > MOST_LETTERS_ACROSS;
+
   function figure(colour, width) {
-    const numeric = Array.isArray(bins[0]);
-    const room = (width - 52) / bins.length / 6.5;
-    const longest = Math.max(...bins.map((bin) => nameOf(bin, true).length));
-    const every = numeric ? Math.ceil((longest + 1) / room) : 1;
+    const every = numeric ? Math.ceil((longest + 1) / ((width - 52) / bins.length / LETTER_WIDTH)) : 1;
     // Counted from the right, so that the open bin, where a broken value lands, always has its label.
     const tickvals = places.filter((at) => (bins.length - 1 - at) % every === 0);
-    const ticktext = tickvals.map((at) => inert(nameOf(bins[at], true), numeric ? 20 : Math.max(14, Math.floor(room))));
+    const room = down ? Math.floor((0.55 * width) / LETTER_WIDTH) : MOST_LETTERS_ACROSS;
+    const names = { tickvals, ticktext: tickvals.map((at) => inert(nameOf(bins[at], true), room)), tickangle: 0 };
+    const shares = { tickformat: ".6~%" };
     return {
       traces: sides.map((side) => ({
         type: "bar",
-        x: places,
-        y: side.shares,
+        ...(down ? { orientation: "h", x: side.shares, y: places } : { x: places, y: side.shares }),
         marker: { color: colour(side.colour), cornerradius: 2 },
       })),
       layout: {
         bargap: bins.length < 5 ? 0.55 : 0.25,
         bargroupgap: 0.08,
-        xaxis: { tickvals, ticktext, tickangle: !numeric && longest > room ? -35 : 0 },
-        yaxis: { tickformat: ".1~%" },
+        hovermode: down ? "y" : "x",
+        xaxis: down ? { ...shares, showgrid: true, nticks: 5 } : names,
+        yaxis: down ? { ...names, autorange: "reversed", showgrid: false } : shares,
       },
     };
   }
@@ -58,7 +66,7 @@ export function spreadChart(spread, title, { now = "This range", height = 200 } 
   ];
   return plot({
     label: `${title}, beside the reference`,
-    height,
+    height: down ? Math.max(height, LINE_HEIGHT * bins.length + 32) : height,
     legend: sides.map((side) => key("area", side.colour, side.label)),
     figure,
     tell,

@@ -115,6 +115,12 @@ function alertList({ alerts, span }, name) {
           "p.note",
           `Began ${zoned(alert.started_at, alert)}`,
           alert.resolved_at && `, ended ${moment(alert.resolved_at, alert)}`,
+          " · ",
+          h(
+            "a",
+            { href: changed({ feature: name, last: null, from: alert.started_at, to: alert.resolved_at }) },
+            "Chart only that time",
+          ),
         ),
       ),
     );

@@ -4,6 +4,7 @@ import { naturally, number, percent } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
 import { seriesName } from "../../lib/words.js";
 import { checksCard, incidentsCard } from "../../parts/health.js";
+import { gravestFirst } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
 import { pick } from "../../parts/time-chart.js";
 import { card, empty, later, select, tile, tiles } from "../../parts/ui.js";
@@ -65,10 +66,7 @@ export function health(view) {
   }
 
   return [
-    incidentsCard(
-      "Firing",
-      incidents.filter((each) => each.state === "firing"),
-    ),
+    incidentsCard("Firing", gravestFirst(incidents.filter((each) => each.state === "firing"))),
     later(view.summary(), figures, 96),
     h(".grid", later(charts, series, 320), later(view.distributions(), spreads, 320)),
     checksCard(model, firing),

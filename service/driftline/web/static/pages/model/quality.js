@@ -24,12 +24,16 @@ function drawQuality({ model, draw, summary }, chart, name, lines, checks, optio
 }
 
 /** Two bands would muddy each other, so only the `large` chart trades the expected band for the estimate's interval. */
-export function qualityChart(view, chart, metric, large) {
+export function qualityChart(view, chart, metric, large, ofClass) {
   const { model } = view;
   const estimate = pick(chart, `estimated_${metric}`);
   const doubted = model.estimate?.trusted === false;
   const lines = [
-    { series: pick(chart, metric), label: "Measured", band: !(large && estimate) && "Expected" },
+    {
+      series: pick(chart, metric, ofClass),
+      label: ofClass == null ? "Measured" : `Class ${ofClass}`,
+      band: !(large && estimate) && "Expected",
+    },
     {
       series: estimate,
       label: doubted ? "Estimated (in doubt)" : "Estimated",
@@ -52,7 +56,14 @@ export function quality(view) {
   const { model, firing, draw } = view;
   const regression = model.task === "regression";
   const metrics = regression ? ["mae", "rmse"] : ["accuracy", "f1", "roc_auc", "log_loss"];
-  const offered = alertedFirst(firing, SERIES, metrics);
+  // Precision and recall are of one class: the one under alert, or else the positive one.
+  const classOf = (name) =>
+    firing
+      .filter((alert) => SERIES(alert) === name)
+      .map(CLASS)
+      .find(Boolean) ?? model.positive_class;
+  const ofOneClass = regression ? [] : ["precision", "recall"].filter((name) => classOf(name) != null);
+  const offered = alertedFirst(firing, SERIES, [...metrics, ...ofOneClass]);
   const metric = offered.includes(here().query.metric) ? here().query.metric : offered[0];
   const [charts, summary] = [
     view.charts({ name: [metric, `estimated_${metric}`, "prediction_bias", "label_coverage"] }),
@@ -125,7 +136,11 @@ export function quality(view) {
     later(summary, (found) => tiles(shown.map((name) => metricTile(found, name, model))), 96),
     card(
       { title: "Measured and estimated", note: "The estimate needs no labels, so it is there before they are.", aside },
-      later(charts, (chart) => qualityChart(view, chart, metric, true), 308),
+      later(
+        charts,
+        (chart) => qualityChart(view, chart, metric, true, ofOneClass.includes(metric) ? classOf(metric) : undefined),
+        308,
+      ),
     ),
     h(".grid", later(summary, byClass, 320), later(charts, labelSeries, 320)),
     later(

@@ -34,7 +34,7 @@ export function whyNoQuality(name, chart, summary, model) {
     return `A point needs 20 labelled rows that bear on it, and this range has ${counted(summary.labelled, "label")} in all.`;
   if (summary.metrics[name] == null && (name in summary.metrics || !summary.labelled))
     return whyNoFigure(name, summary, model);
-  return whyNoSeries(name, chart, model);
+  return model.label_problem ? `${sentence(model.label_problem.reason)}.` : whyNoSeries(name, chart, model);
 }
 
 /** For a protected column that has no rates. */
