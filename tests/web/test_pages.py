@@ -139,7 +139,7 @@ def test_from_the_list_to_an_incident_that_is_acknowledged_silenced_and_marked(s
     page.get_by_role("button", name="End now").first.click()
     expect(page.get_by_text("Ended", exact=True)).to_be_visible()
     assert len(site.get("/v1/silences?state=ended").json()["items"]) == 1
-    page.get_by_role("button", name="Retry").first.click()
+    page.get_by_role("row", name="Waiting").get_by_role("button", name="Retry").first.click()
     expect(page.locator(".toast")).to_contain_text("tried again")
 
     page.goto(f"{site.base_url}kpis/{quote(KPI)}")
