@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Response
 
-from driftline.api import deliveries, schemas
+from driftline.api import schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
@@ -17,7 +17,6 @@ from driftline.api.service import Running
 from driftline.config.watched import CheckName
 
 router = APIRouter(tags=["Alerts"])
-router.include_router(deliveries.router)
 
 
 @router.get("/v1/alerts", response_model=schemas.Page[schemas.Alert])

@@ -10,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 from driftline.api import (
     acceptance,
     alerts,
+    deliveries,
     handling,
     incidents,
     ingest,
@@ -56,6 +57,7 @@ _ROUTES = [
     keeping,  # Before the KPIs' routes, whose names may hold slashes.
     kpis,
     alerts,
+    deliveries,
     incidents,
     acceptance,
     handling,

@@ -15,8 +15,6 @@ from starlette.requests import ClientDisconnect
 from driftline.api.access import Reader
 from driftline.store.events.embedded.memory import release_freed
 
-LONGEST_WAIT_SECONDS = 300
-"""After this long in a queue a request is refused, as when a stalled download holds the place ahead of it."""
 _RETRY_AFTER = {"Retry-After": "5"}
 
 
@@ -24,13 +22,15 @@ _RETRY_AFTER = {"Retry-After": "5"}
 class Capacity:
     running: int
     waiting: int
+    longest_wait: float | None = None
+    """In seconds. It is needed where a caller decides how long a turn lasts, as a stalled download does."""
 
 
 CAPACITIES = {
     "summaries": Capacity(running=1, waiting=32),  # Each reads every row in its range.
     "samples": Capacity(running=1, waiting=64),  # Each reads a bounded number of rows.
     "charts": Capacity(running=2, waiting=256),  # Each reads stored series. An overview asks for many at once.
-    "exports": Capacity(running=2, waiting=8),  # Each holds a page of rows for as long as its download takes.
+    "exports": Capacity(running=2, waiting=8, longest_wait=120),  # Each holds a page of rows while it downloads.
 }
 """A queue for each kind, so that a quick read never waits behind a slow one."""
 
@@ -49,10 +49,10 @@ class ReadQueue:
             raise self._busy(f"{self.waiting} requests for {self._name} are already waiting")
         self.waiting += 1
         try:
-            async with asyncio.timeout(LONGEST_WAIT_SECONDS):
+            async with asyncio.timeout(patience := self._capacity.longest_wait):
                 await self._places.acquire()
         except TimeoutError:
-            raise self._busy(f"this request waited {LONGEST_WAIT_SECONDS} seconds behind other {self._name}") from None
+            raise self._busy(f"this request waited {patience} seconds behind other {self._name}") from None
         finally:
             self.waiting -= 1
         try:

@@ -7,7 +7,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from driftline.alerts import ActionKind, Matcher, Severity, Verdict
 from driftline.config import KpiConfig, ModelConfig, Role
 from driftline.monitor.status import VersionVerdict
-from driftline.store.state.outbox import DeliveryState
 from driftline.times import rfc3339
 from driftline_detectors.finding import Status
 
@@ -196,6 +195,7 @@ class Alert(BaseModel):
     causes: list[Cause] = Field(description="Likeliest first.")
     examples: list[str] = Field(description="Ids of predictions that show the change, most typical first.")
     silenced: bool
+    acceptable: bool = Field(description="Whether accepting its incident can make it normal.")
     feedback: Feedback | None
     url: str | None
 
@@ -278,19 +278,6 @@ class Event(BaseModel):
     model: str | None
     kind: str | None
     text: str
-
-
-class Delivery(BaseModel):
-    id: str = Field(description="The `webhook-id`.")
-    destination: str
-    type: str
-    alert: str
-    incident: str | None = Field(description="For a message about a whole incident.")
-    state: DeliveryState
-    attempts: int
-    created_at: Time
-    next_attempt_at: Time | None = Field(description="Not before this, nor before earlier messages have gone.")
-    last_error: str | None
 
 
 class SourceName(BaseModel):

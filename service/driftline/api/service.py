@@ -13,11 +13,11 @@ from typing import Annotated, Any
 import structlog
 from fastapi import Depends, HTTPException, Request
 
-from driftline.alerting.actions import incident_json
 from driftline.alerting.dispatcher import Dispatcher
 from driftline.alerting.heartbeat import Heartbeat
 from driftline.alerts import Alert
 from driftline.api.access import Caller
+from driftline.api.incident_view import incident_view
 from driftline.api.pairing import EVENTS, Pairing
 from driftline.config.wording import choices
 from driftline.core import Driftline
@@ -160,7 +160,7 @@ class Service:
 
     def shown_incident(self, caller: Caller, incident: Incident) -> dict[str, Any]:
         seen = replace(incident, alerts=[self.seen_by(caller, alert) for alert in incident.alerts])
-        return incident_json(seen, self.core.base_url, self.core.owner_of(seen))
+        return incident_view(self.core, caller, seen)
 
     def shown(self, caller: Caller, alert: Alert) -> dict[str, Any]:
         return self.seen_by(caller, alert).as_json(self.core.base_url)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.rows import PROBA, TEXT
+from driftline.store.events.rare_features import RARE, unfold
 
 Span = tuple[int, int]
 """From its start up to, but not including, its end."""
@@ -77,6 +78,7 @@ def named(columns: Columns) -> Mapping[str, str]:
 
 
 def output_columns(tables: ModelTables, also: Sequence[str] = ()) -> list[str]:
+    also = [*also, RARE] if also else also
     return [
         *OUTPUTS,
         *(physical for name, physical in tables.columns.items() if name.startswith(PROBA) or name in also),
@@ -84,12 +86,14 @@ def output_columns(tables: ModelTables, also: Sequence[str] = ()) -> list[str]:
 
 
 def users_names(tables: ModelTables, columns: Sequence[str]) -> list[str]:
+    """The names of the columns that `renamed` gives."""
     names = {physical: name for name, physical in tables.columns.items()}
-    return [names.get(name, name) for name in columns]
+    return [names.get(name, name) for name in columns if names.get(name) != RARE]
 
 
 def renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
-    return table.rename_columns(users_names(tables, table.column_names))
+    names = {physical: name for name, physical in tables.columns.items()}
+    return unfold(table.rename_columns([names.get(name, name) for name in table.column_names]))
 
 
 def table_of(columns: Sequence[str], rows: Sequence[Sequence[Any]] = ()) -> pa.Table:

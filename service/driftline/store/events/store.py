@@ -34,6 +34,7 @@ from driftline.store.events.queries import (
     users_names,
     within,
 )
+from driftline.store.events.rare_features import RARE
 from driftline.store.events.references import DEFAULT, active
 from driftline.store.events.writes import Receipt, Write
 from driftline.store.events.writing import Writer
@@ -82,7 +83,7 @@ class EventStore:
 
     def columns(self, model: str) -> list[str]:
         """The model's probability and feature columns, in the order in which they first came."""
-        return list(self.database.tables(model).columns)
+        return [name for name in self.database.tables(model).columns if name != RARE]
 
     def arrivals(self, source: Source, after: int, upto: int, grain: int) -> pa.Table:
         """New predictions or KPI points, counted by when they `arrived` and by their `first` and `last` timestamp."""
