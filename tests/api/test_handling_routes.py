@@ -137,3 +137,68 @@ def test_accepting_a_new_normal_records_who_and_a_late_retry_cannot_undo_its_mes
     leave(firing, "failed")
     leave(resolved, "delivered")
     assert [api.post(f"/v1/deliveries/{each['id']}/retry").status_code for each in (firing, resolved)] == [409, 409]
+
+
+def test_two_acknowledgements_both_stand(open_api, now):
+    api = open_api()
+    route = f"/v1/incidents/{raise_alert(api, now)['incident']}/acknowledge"
+    api.post(route, json={"by": "ana", "comment": "rolling back"})
+    incident = api.post(route, json={"by": "ben", "comment": "telling support"}).json()
+    signed = [(each["by"], each["comment"]) for each in incident["acknowledgements"]]
+    assert signed == [("ana", "rolling back"), ("ben", "telling support")]
+    assert incident["acknowledged"]["by"] == "ana"
+
+
+@pytest.mark.parametrize(
+    ("matcher", "detail"),
+    [
+        ({"model": "laons"}, "there is no model 'laons'; did you mean 'loans'?"),
+        ({"kpi": "oders"}, "there is no KPI 'oders'; did you mean 'orders'?"),
+        ({"kpi": "loans"}, "there is no KPI 'loans'"),
+        ({"kpi": "orders", "check": "feature_drift"}, "a KPI has no check 'feature_drift'"),
+        ({"kpi": "orders", "subject": "volume"}, "leave `subject` out"),
+    ],
+)
+def test_a_silence_that_could_match_nothing_is_refused(api, alert, matcher, detail):
+    api.post("/v1/kpis", json={"name": "orders", "value": 1}).raise_for_status()
+    answer = api.post("/v1/silences", json={"matcher": matcher, "duration": "1h"})
+    assert answer.status_code == 422
+    assert detail in answer.json()["detail"]
+
+
+def test_a_kpi_may_be_silenced_for_each_check_that_it_can_have(api):
+    api.post("/v1/kpis", json={"name": "orders", "value": 1}).raise_for_status()
+    api.post("/v1/evaluate")
+    for check in ("seasonal_anomaly", "no_data", "limit"):
+        made = api.post("/v1/silences", json={"matcher": {"kpi": "orders", "check": check}, "duration": "1h"})
+        api.delete(f"/v1/silences/{made.raise_for_status().json()['id']}")
+
+
+def test_the_example_silence_is_accepted_by_an_empty_installation(open_api):
+    api = open_api()
+    body = api.get("/openapi.json").json()["paths"]["/v1/silences"]["post"]["requestBody"]
+    assert api.post("/v1/silences", json=body["content"]["application/json"]["schema"]["example"]).status_code == 200
+
+
+def test_a_token_for_one_model_sees_until_when_it_is_silenced_but_only_its_own_silences(api, now):
+    route = f"/v1/incidents/{raise_alert(api, now, 'ours')['incident']}"
+
+    def silence(matcher: dict, duration: str, comment: str) -> str:
+        body = {"matcher": matcher, "duration": duration, "comment": comment}
+        return api.post("/v1/silences", json=body).json()["id"]
+
+    def told(headers) -> str:
+        return "".join(api.get(each, headers=headers).text for each in (route, "/v1/incidents", "/v1/actions"))
+
+    everyones = silence({"check": "novel_class"}, "3h", "the secret merger")
+    ours = silence({"model": "ours"}, "1h", "our launch")
+    seen = api.get(route, headers=TEAM).json()
+    assert ([each["id"] for each in seen["silences"]], seen["silenced"]) == ([ours], True)
+    others = [each for each in seen["alerts"] if each["check"] != "novel_class"]
+    assert seen["silenced_until"] == ("2025-03-19T13:30:00Z" if others else "2025-03-19T15:30:00Z")
+    assert "secret merger" in told(None)
+    assert "secret merger" not in told(TEAM)
+    assert "our launch" in told(TEAM)
+    for each in (everyones, ours):
+        api.delete(f"/v1/silences/{each}")
+    assert api.get(route).json()["silenced_until"] is None

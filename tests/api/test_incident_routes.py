@@ -9,7 +9,7 @@ import pytest
 
 from driftline.alerts import Alert
 from driftline.sources import Source
-from driftline.times import HOUR, micros, rfc3339
+from driftline.times import HOUR, MINUTE, micros, rfc3339
 
 TEAM = {"authorization": "Bearer team-token"}
 NOTES = ["=1+1", "@SUM(A1)", "\t+cmd", "-2+3", "plain, with a comma"]
@@ -111,10 +111,24 @@ def test_an_alert_without_examples(api, form, status):
 def test_a_watched_slice_has_its_own_series(api):
     points = api.get("/v1/models/loans/series?name=volume&slice=old").json()["items"]
     assert points[0]["value"] == 2
-    assert "['old']" in api.get("/v1/models/loans/series?slice=young").json()["detail"]
+    assert "its slices are 'old'" in api.get("/v1/models/loans/series?slice=young").json()["detail"]
 
 
 def test_a_kpi_with_a_slash_in_its_name_and_nothing_to_link_to(api):
     api.post("/v1/kpis", json={"name": "eu/orders", "value": 1})
     assert api.get("/v1/kpis/eu/orders/links").json() == {"items": [], "next": None}
     assert api.get("/v1/kpis/none/links").status_code == 404
+
+
+def test_an_outage_after_a_drift_titles_the_incident_and_is_not_blamed_on_the_drift(open_api, now):
+    api, start = open_api(), micros(now) - HOUR
+    income = [{"kind": "feature", "name": "income", "detail": ""}]
+    with api.service.core.state.write() as state:
+        for id_, check, severity, time, causes in (
+            ("al_1", "feature_drift", "warning", start, income),
+            ("al_2", "no_data", "critical", start + 3 * MINUTE, []),
+        ):
+            alert = Alert(id_, Source("model", "loans"), check, None, severity, time, time, None, check, 0, None)
+            state.alerts.save(replace(alert, incident="in_1", causes=causes))
+    incident = api.get("/v1/incidents/in_1").json()
+    assert (incident["summary"], incident["gravest"], incident["causes"]) == ("no_data", "al_2", [])

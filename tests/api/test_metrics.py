@@ -68,6 +68,15 @@ def test_two_kpis_past_their_limits_are_two_series(api):
     assert value(api, "kpi_value", kpi="queue") == 50
 
 
+def test_two_limits_on_one_figure_are_two_series_that_the_released_labels_still_select(open_api):
+    api = open_api(kpis={"queue": {"limits": [{"max": 10}, {"max": 20}]}})
+    api.post("/v1/kpis", json=[{"timestamp": f"2025-03-19T0{hour}:00:00Z", "queue": 50} for hour in range(9)])
+    api.post("/v1/evaluate")
+    for name in ("alert_firing", "alert_info", "alert_fired_timestamp_seconds"):
+        found = scraped(api, name, model="", check="limit", subject="queue", severity="critical")
+        assert {each.labels["labels"] for each in found} == {'limit="max 10"', 'limit="max 20"'}
+
+
 def test_cardinality_is_bounded_whatever_is_sent(api, monkeypatch):
     latest = {f"{name}/{'x' * 250}{n}": [n] for name in "abcdefgh" for n in range(500)}
     statuses = {Source("model", "wide"): SourceStatus(latest=latest | {"volume": [7], "mae": [float("nan")]})}

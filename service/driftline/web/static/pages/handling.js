@@ -2,26 +2,21 @@
 
 import { all, get, mayOperate, send } from "../lib/api.js";
 import { h, joined } from "../lib/dom.js";
-import { duration, moment, sentence } from "../lib/format.js";
-import { alertLink, incidentLink } from "../lib/links.js";
+import { duration, moment, sentence, zoned } from "../lib/format.js";
+import { alertLink } from "../lib/links.js";
 import { now } from "../lib/report.js";
 import { ACTIONS, checkName } from "../lib/words.js";
-import { unmarkButton } from "../parts/actions.js";
+import { scopeOf, unmarkButton } from "../parts/actions.js";
 import { actButton, signature } from "../parts/dialog.js";
-import { badge, card, empty, heading, some, table } from "../parts/ui.js";
-
-const DELIVERIES = {
-  delivered: ["ok", "Delivered"],
-  pending: ["warning", "Waiting"],
-  failed: ["critical", "Given up"],
-};
+import { card, empty, heading, some, table } from "../parts/ui.js";
+import { deliveriesCard } from "./handling/deliveries.js";
 
 export async function handling() {
   const [silences, ended, marks, deliveries] = await Promise.all([
     all(["silences"], { state: "active" }),
     get(["silences"], { state: "ended", limit: 20 }),
     all(["feedback"]),
-    get(["deliveries"], { limit: 200 }),
+    deliveriesCard(),
   ]);
   const listed = (title, note, columns, rows, nothing) =>
     card(
@@ -47,27 +42,19 @@ export async function handling() {
         marks.map(mark),
         empty("No alert is marked", "Mark an alert false or expected from its incident."),
       ),
-      listed(
-        "Deliveries",
-        "The newest messages to each channel.",
-        ["Message", "State", ["Created", "optional"]],
-        deliveries.items.map(delivery),
-        empty("Nothing has been sent", "Channels are listed under ", h("code", "notify"), " in the config file."),
-      ),
+      deliveries,
     ],
   };
 }
 
 const signed = (by, time, comment) => [joined([by, moment(time)]), comment && h("p.note", comment)];
 
-function silence({ id, matcher: { model, kpi, check, subject }, state, until, by, created_at, comment }) {
+function silence({ id, matcher, state, until, by, created_at, comment }) {
   const end = () => send("DELETE", ["silences", id], undefined, { by: signature() });
+  const [source, narrowed] = scopeOf(matcher);
   return [
-    [
-      h("b", model ?? kpi ?? "Every model and KPI"),
-      h("p.note", joined([check ? checkName(check) : "Every check", subject])),
-    ],
-    [moment(until), h("p.note", state === "active" ? `${duration(Date.parse(until) - now())} left` : "Ended")],
+    [h("b", source), h("p.note", narrowed)],
+    [zoned(until), h("p.note", state === "active" ? `${duration(Date.parse(until) - now())} left` : "Ended")],
     signed(by, created_at, comment),
     state === "active" && mayOperate() && actButton("button", "End now", end, "The silence has ended"),
   ];
@@ -79,31 +66,5 @@ function mark({ alert, model, kpi, check, verdict, effect, by, at, comment }) {
     sentence(effect),
     signed(by, at, comment),
     mayOperate() && unmarkButton("button", "Undo", alert),
-  ];
-}
-
-function delivery({
-  id,
-  destination,
-  type,
-  alert,
-  incident,
-  state,
-  attempts,
-  created_at,
-  next_attempt_at,
-  last_error,
-}) {
-  const [tone, word] = DELIVERIES[state] ?? ["unknown", sentence(state)];
-  const trouble =
-    state !== "delivered" &&
-    joined([last_error, attempts > 0 && `tried ${attempts}×`, next_attempt_at && `next at ${moment(next_attempt_at)}`]);
-  return [
-    [h("a", { href: incident ? incidentLink(incident) : alertLink(alert) }, type), h("p.note", `to ${destination}`)],
-    [badge(tone, word), h("p.note", trouble)],
-    moment(created_at),
-    state !== "delivered" &&
-      mayOperate() &&
-      actButton("button", "Retry", () => send("POST", ["deliveries", id, "retry"]), "It will be tried again now"),
   ];
 }

@@ -1,19 +1,20 @@
 // One incident. Whoever was woken reads from the top: what, how bad, why, since when, and then the evidence.
 
 import { get, mayOperate, session } from "../lib/api.js";
-import { h, joined } from "../lib/dom.js";
-import { ago, duration, moment, signed, since, zoned } from "../lib/format.js";
-import { go, here, incidentLink, kpiLink, link, modelLink, range, runbookLink } from "../lib/links.js";
+import { h } from "../lib/dom.js";
+import { duration, since } from "../lib/format.js";
+import { go, here, incidentLink, link, range, runbookLink } from "../lib/links.js";
 import { report } from "../lib/report.js";
-import { CAUSES, ENDINGS, headline } from "../lib/words.js";
-import { accept, acknowledgeButton, mark, matcherOf, silence } from "../parts/actions.js";
+import { ENDINGS } from "../lib/words.js";
+import { acceptIncident, acknowledge, mark, matcherOf, nameOf, silence } from "../parts/actions.js";
 import { icon } from "../parts/icons.js";
 import { handledBadges, leadOf, titleOf, toneOf } from "../parts/incident-list.js";
 import { menu } from "../parts/menu.js";
-import { badge, crumbs, heading, tile, tiles } from "../parts/ui.js";
+import { badge, crumbs, heading } from "../parts/ui.js";
 import { alertsCard } from "./incident/alerts.js";
 import { evidence, examplesCard } from "./incident/evidence.js";
 import { facts } from "./incident/facts.js";
+import { handledCard } from "./incident/handled.js";
 import { causesCard, timelineCard } from "./incident/story.js";
 
 export async function alert(id) {
@@ -24,11 +25,12 @@ export async function alert(id) {
 export async function incident(id) {
   const found = await get(["incidents", id]);
   const [lead, firing] = [leadOf(found), found.state === "firing"];
+  const gravest = found.alerts.find((each) => each.id === found.gravest);
   const chosen = found.alerts.find((each) => each.id === here().query.alert) ?? lead;
   const length = duration(Date.parse(found.resolved_at) - Date.parse(found.fired_at));
   const state = firing
     ? `${found.severity === "critical" ? "Critical" : "Warning"}, firing for ${since(found.fired_at)}`
-    : `${ENDINGS[lead.resolution] ?? "Resolved"} after ${length}`;
+    : `${ENDINGS[gravest.resolution] ?? "Resolved"} after ${length}`;
   return {
     title: titleOf(found),
     every: 30,
@@ -40,8 +42,9 @@ export async function incident(id) {
         ],
         title: titleOf(found),
         below: h("span.lede", found.summary),
-        aside: buttons(found, lead),
+        aside: buttons(found, gravest),
       }),
+      handledCard(found),
       facts(found),
       h(
         ".split.story",
@@ -53,8 +56,8 @@ export async function incident(id) {
   };
 }
 
-function buttons(found, lead) {
-  const runbook = h("a.button", { href: runbookLink(lead.check) }, icon("book"), "Runbook");
+function buttons(found, gravest) {
+  const runbook = h("a.button", { href: runbookLink(gravest.check) }, icon("book"), "Runbook");
   if (!mayOperate())
     return [!report && h("span.note", `The role “${session.me.role}” may not handle incidents`), runbook];
   const firing = found.alerts.filter((each) => each.state === "firing");
@@ -66,24 +69,21 @@ function buttons(found, lead) {
     ],
     ...sources.map(([kind, name]) => [`Every alert of ${name}`, [{ [kind]: name }]]),
   ];
-  const what = found.alerts.length > 1 ? `“${headline(lead)}”` : "it";
+  const what = found.alerts.length > 1 ? `“${nameOf(gravest)}”` : "it";
+  const more = [
+    ...(gravest.feedback ? [] : ["false", "expected"]).map((verdict) =>
+      h("button.item", { onclick: () => mark(gravest, verdict) }, `Mark ${what} ${verdict}…`),
+    ),
+    firing.some((each) => each.acceptable) &&
+      h("button.item", { onclick: () => acceptIncident(found) }, "Accept as the new normal…"),
+  ].filter(Boolean);
+  const emphasis = found.acknowledged ? "" : "primary";
   return [
-    firing.length > 0 && !found.acknowledged && acknowledgeButton(found),
-    firing.length > 0 && h("button.button", { onclick: () => silence(scopes) }, icon("silence"), "Silence"),
+    firing.length > 0 && [
+      h(`button.button.${emphasis}`, { onclick: () => acknowledge(found) }, icon("check"), "Acknowledge"),
+      h("button.button", { onclick: () => silence(scopes) }, icon("silence"), "Silence"),
+    ],
     runbook,
-    (firing.length > 0 || !lead.feedback) &&
-      menu(
-        h("summary.button", "More", icon("down")),
-        !lead.feedback &&
-          ["false", "expected"].map((verdict) =>
-            h("button.item", { onclick: () => mark(lead, verdict) }, `Mark ${what} ${verdict}…`),
-          ),
-        firing.length > 0 &&
-          sources
-            .slice(0, 5)
-            .map(([kind, name]) =>
-              h("button.item", { onclick: () => accept(`${kind}s`, name) }, `Accept a new normal for ${name}…`),
-            ),
-      ),
+    more.length > 0 && menu(h("summary.button", "More", icon("down")), more),
   ];
 }

@@ -2,47 +2,127 @@
 
 import { send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { counted, zoned } from "../lib/format.js";
+import { counted, instant, zone, zoned } from "../lib/format.js";
 import { checkName, headline, sourceOf } from "../lib/words.js";
 import { actButton, ask, field, signature } from "./dialog.js";
-import { icon } from "./icons.js";
+import { notice } from "./ui.js";
 
-const DURATIONS = { "1h": "1 hour", "4h": "4 hours", "12h": "12 hours", "1d": "1 day", "7d": "1 week" };
-const choice = (name, options, chosen) =>
+const LENGTHS = [
+  ["1h", "1 hour"],
+  ["4h", "4 hours"],
+  ["12h", "12 hours"],
+  ["1d", "1 day"],
+  ["7d", "1 week"],
+  ["length", "Another length…"],
+  ["until", "Until a time…"],
+];
+const UNITS = [
+  ["m", "minutes"],
+  ["h", "hours"],
+  ["d", "days"],
+];
+const MOST_LISTED = 6;
+const LEARNING = "for about a week, while the new normal is learned";
+
+const choice = (attributes, options, chosen) =>
   h(
     "select",
-    { name },
+    attributes,
     options.map(([value, text], at) => h("option", { value, selected: chosen ? value === chosen : !at }, text)),
   );
-export const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
-export const matcherOf = (alert) => ({ ...ownerOf(alert), check: alert.check, subject: alert.subject ?? undefined });
 
-/** One press, since whoever was woken should not have to fill in a form. */
-export function acknowledgeButton(incident) {
-  const act = () => send("POST", ["incidents", incident.id, "acknowledge"], { by: signature() });
-  return actButton("button.primary", [icon("check"), "Acknowledge"], act, "Acknowledged");
+function list(items) {
+  const others = items.length - MOST_LISTED;
+  const shown = [...items.slice(0, MOST_LISTED), others > 0 && `and ${others} more`];
+  return h(
+    "ul.listed",
+    shown.map((item) => item && h("li", item)),
+  );
+}
+
+export const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
+export const matcherOf = (alert) => ({
+  ...ownerOf(alert),
+  check: alert.check,
+  subject: alert.subject ?? undefined,
+  labels: Object.keys(alert.labels).length ? alert.labels : undefined,
+});
+
+/** The labels of an alert or a matcher that its subject does not already give. */
+export const labelsOf = ({ labels, subject }) =>
+  Object.entries(labels ?? {})
+    .filter(([, value]) => !` ${subject} `.includes(` ${value} `))
+    .map(([name, value]) => `${name} ${value}`);
+
+/** Tells apart two alerts that have one headline. */
+export const nameOf = (alert) => [headline(alert), ...labelsOf(alert)].join(", ");
+
+/** What a silence's matcher covers. */
+export function scopeOf(matcher) {
+  const { model, kpi, check, subject } = matcher;
+  const narrowed = [check ? checkName(check) : "Every check", subject !== kpi && subject, ...labelsOf(matcher)];
+  return [model ?? kpi ?? "Every model and KPI", narrowed.filter(Boolean).join(" · ")];
+}
+
+export function acknowledge(incident) {
+  ask({
+    title: "Acknowledge",
+    text: "Says that you are working on it, here and in the on-call service that paged you.",
+    comment: "Note",
+    confirm: "Acknowledge",
+    async act(_, signed) {
+      await send("POST", ["incidents", incident.id, "acknowledge"], signed);
+      return "Acknowledged";
+    },
+  });
 }
 
 /** Each scope is `[text, matchers]`. */
 export function silence(scopes) {
+  const [count, until] = [
+    h("input", { type: "number", name: "count", min: 1, value: 30, required: true }),
+    h("input", { type: "datetime-local", name: "until", required: true }),
+  ];
+  const extras = {
+    length: h("fieldset.pair", field("Length", count), field("Unit", choice({ name: "unit" }, UNITS))),
+    until: h("fieldset", field(`Ends at (${zone(Date.now())})`, until)),
+  };
+  const reveal = (chosen) => {
+    for (const [name, extra] of Object.entries(extras)) extra.hidden = extra.disabled = name !== chosen;
+  };
+  reveal();
+  const texts = scopes.map(([text], at) => [at, text]);
   ask({
     title: "Silence",
     text: "Messages are held back, and the checks go on. Whatever still fires when the silence ends is sent then.",
     fields: [
-      field(
-        "What",
-        choice(
-          "scope",
-          scopes.map(([text], at) => [at, text]),
-        ),
-      ),
-      field("For how long", choice("duration", Object.entries(DURATIONS), "4h")),
+      field("What", choice({ name: "scope" }, texts)),
+      field("For how long", choice({ name: "length", onchange: ({ target }) => reveal(target.value) }, LENGTHS, "4h")),
+      Object.values(extras),
     ],
     confirm: "Silence",
-    async act({ scope, duration }, signed) {
+    async act(form, signed) {
+      const duration = form.count ? form.count + form.unit : form.length;
+      const end = form.until ? { until: instant(form.until) } : { duration };
       let made;
-      for (const matcher of scopes[scope][1]) made = await send("POST", ["silences"], { matcher, duration, ...signed });
+      for (const matcher of scopes[form.scope][1])
+        made = await send("POST", ["silences"], { matcher, ...end, ...signed });
       return `Silenced until ${zoned(made.until)}`;
+    },
+  });
+}
+
+/** Asks first, since a silence may cover more than the incident from which it is ended. */
+export function endSilences(silences) {
+  ask({
+    title: silences.length > 1 ? `End ${silences.length} silences` : "End the silence",
+    text: "Whatever still fires is sent now, for all of this:",
+    fields: list(silences.map(({ matcher }) => scopeOf(matcher).join(": "))),
+    comment: false,
+    confirm: "End now",
+    async act(_, { by }) {
+      for (const { id } of silences) await send("DELETE", ["silences", id], undefined, { by });
+      return "The silence has ended";
     },
   });
 }
@@ -50,7 +130,7 @@ export function silence(scopes) {
 export function mark(alert, verdict) {
   ask({
     title: verdict === "false" ? "Mark as a false alarm" : "Mark as expected",
-    text: `“${headline(alert)}”. The check “${checkName(alert.check)}” becomes less eager for ${sourceOf(alert)}. You can see by how much, and undo it, under Handling.`,
+    text: `“${nameOf(alert)}”. The check “${checkName(alert.check)}” becomes less eager for ${sourceOf(alert)}. You can see by how much, and undo it, under Handling.`,
     confirm: `Mark ${verdict}`,
     async act(_, signed) {
       await send("POST", ["alerts", alert.id, "feedback"], { verdict, ...signed });
@@ -71,7 +151,7 @@ export const unmarkButton = (kind, text, id) =>
 export function accept(kind, name) {
   ask({
     title: "Accept a new normal",
-    text: `What ${name} does now becomes what is expected of it, and its alerts about the change are resolved. Do this only if the change is intended and will stay.`,
+    text: `What ${name} does now becomes what is expected of it, and its alerts about the change are resolved, in every incident. What changed goes unwatched ${LEARNING}. To accept one change only, or to be able to undo it, do it from its incident.`,
     confirm: "Accept",
     async act(_, signed) {
       const { resolved } = await send("POST", [kind, name, "accept"], signed);
@@ -79,3 +159,32 @@ export function accept(kind, name) {
     },
   });
 }
+
+export function acceptIncident(incident) {
+  const firing = incident.alerts.filter((alert) => alert.state === "firing");
+  const watched = (alert) =>
+    `${sourceOf(alert)}: ${[checkName(alert.check), alert.model && alert.subject].filter(Boolean).join(", ")}`;
+  const staying = firing.filter((alert) => !alert.acceptable);
+  ask({
+    title: "Accept as the new normal",
+    text: "Do this only if the change is intended and will stay. Other incidents go on, and you can undo it here.",
+    fields: [
+      notice("warning", `These go unwatched ${LEARNING}:`),
+      list([...new Set(firing.filter((alert) => alert.acceptable).map(watched))]),
+      staying.length > 0 && [h("p.note", "These cannot become normal, and go on firing:"), list(staying.map(nameOf))],
+    ],
+    confirm: "Accept",
+    async act(_, signed) {
+      await send("POST", ["incidents", incident.id, "accept"], signed);
+      return "Accepted as the new normal";
+    },
+  });
+}
+
+export const undoAcceptanceButton = (incident) =>
+  actButton(
+    "button",
+    "Undo",
+    () => send("DELETE", ["incidents", incident.id, "accept"], undefined, { by: signature() }),
+    "The old normal holds again",
+  );

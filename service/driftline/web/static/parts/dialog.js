@@ -11,8 +11,11 @@ export const signature = () => (session.me.tokens_required ? undefined : localSt
 
 export const field = (text, control) => h("label.field", text, control);
 
-/** Asks before acting. `act(form, signed)` does it and says what was done; a refusal is shown, and keeps what was typed. */
-export function ask({ title, text, fields, confirm, act }) {
+/**
+ * Asks before acting. `act(form, signed)` does it and says what was done; a refusal is shown, and keeps what was typed.
+ * `comment` is the label of the field for one, or false where none is kept.
+ */
+export function ask({ title, text, fields, comment = "Comment", confirm, act }) {
   const [refusal, button] = [h("div", { role: "alert" }), h("button.button.primary", confirm)];
 
   async function onsubmit(event) {
@@ -21,7 +24,7 @@ export function ask({ title, text, fields, confirm, act }) {
     if (form.by !== undefined) localStorage.setItem(NAME, form.by.trim());
     button.disabled = true;
     try {
-      toast(await act(form, { by: signature(), comment: form.comment.trim() || undefined }));
+      toast(await act(form, { by: signature(), comment: form.comment?.trim() || undefined }));
       dialog.close();
       refresh();
     } catch (error) {
@@ -36,7 +39,8 @@ export function ask({ title, text, fields, confirm, act }) {
     h("h2", title),
     h("p.note", text),
     fields,
-    field("Comment", h("input", { name: "comment", maxlength: 2000, placeholder: "Optional", autocomplete: "off" })),
+    comment &&
+      field(comment, h("input", { name: "comment", maxlength: 2000, placeholder: "Optional", autocomplete: "off" })),
     !session.me.tokens_required &&
       field("Your name", h("input", { name: "by", maxlength: 200, placeholder: "Optional", value: signature() })),
     refusal,

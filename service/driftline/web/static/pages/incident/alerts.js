@@ -3,7 +3,7 @@ import { h, joined } from "../../lib/dom.js";
 import { counted, moment } from "../../lib/format.js";
 import { changed, runbookLink } from "../../lib/links.js";
 import { ACTIONS, ENDINGS, headline, sourceOf } from "../../lib/words.js";
-import { mark, matcherOf, silence, unmarkButton } from "../../parts/actions.js";
+import { labelsOf, mark, matcherOf, nameOf, silence, unmarkButton } from "../../parts/actions.js";
 import { icon } from "../../parts/icons.js";
 import { toneOf } from "../../parts/incident-list.js";
 import { menu } from "../../parts/menu.js";
@@ -20,6 +20,7 @@ export function alertsCard({ alerts }, chosen) {
         h(
           ".line",
           h("a.whole", { href: `${changed({ alert: alert.id })}#evidence` }, headline(alert)),
+          labelsOf(alert).map((label) => h("span.tag.label", label)),
           alert.silenced && badge("plain", "Silenced", "silence"),
           alert.feedback && badge("plain", ACTIONS[alert.feedback.verdict], "person"),
         ),
@@ -30,8 +31,8 @@ export function alertsCard({ alerts }, chosen) {
           joined([
             sourceOf(alert),
             h("a", { href: runbookLink(alert.check) }, alert.check),
-            `fired ${moment(alert.fired_at)}`,
-            alert.resolved_at && `ended ${moment(alert.resolved_at)}`,
+            `fired ${moment(alert.fired_at, alert)}`,
+            alert.resolved_at && `ended ${moment(alert.resolved_at, alert)}`,
           ]),
         ),
       ),
@@ -46,9 +47,9 @@ export function alertsCard({ alerts }, chosen) {
 
 function handling(alert) {
   return menu(
-    h("summary.button.quiet", { "aria-label": `Handle: ${headline(alert)}` }, icon("down")),
+    h("summary.button.quiet", { "aria-label": `Handle: ${nameOf(alert)}` }, icon("down")),
     alert.state === "firing" &&
-      h("button.item", { onclick: () => silence([[headline(alert), [matcherOf(alert)]]]) }, "Silence this alert…"),
+      h("button.item", { onclick: () => silence([[nameOf(alert), [matcherOf(alert)]]]) }, "Silence this alert…"),
     alert.feedback
       ? unmarkButton("item", "Undo the mark", alert.id)
       : [

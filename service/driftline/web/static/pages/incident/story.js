@@ -1,9 +1,11 @@
 // Why an incident happened, and in what order.
 
+import { seesPart } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { moment, sentence, zone } from "../../lib/format.js";
 import { modelLink } from "../../lib/links.js";
-import { ACTIONS, CAUSES, ENDINGS, headline } from "../../lib/words.js";
+import { ACTIONS, CAUSES, ENDINGS } from "../../lib/words.js";
+import { nameOf } from "../../parts/actions.js";
 import { icon } from "../../parts/icons.js";
 import { card, empty, some } from "../../parts/ui.js";
 
@@ -28,20 +30,23 @@ export function causesCard({ causes, started_at, resolved_at }, { model }) {
       ),
     ),
   );
-  const nothing = empty("No cause stands out", "No slice, feature, version or event accounts for the change.");
+  const suspects = seesPart() ? "None that your token may see" : "No slice, feature, version or event";
+  const nothing = empty("No cause stands out", `${suspects} accounts for the change.`);
   return card(
     { title: "Why", note: causes.length > 1 && "Likeliest first" },
     causes.length ? h("ol.causes", each) : nothing,
   );
 }
 
-export function timelineCard({ timeline, alerts, fired_at }) {
-  function told({ kind, alert: id, text, by }) {
+export function timelineCard(incident) {
+  const { timeline, alerts, fired_at } = incident;
+
+  function told({ kind, alert: id, text, by, comment }) {
     const alert = alerts.find((each) => each.id === id);
     if (kind === "event") return ["event", "event", text];
-    if (kind === "firing") return [alert.severity, alert.severity, headline(alert)];
-    if (kind === "resolved") return ["ok", "ok", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${headline(alert)}`];
-    return ["unknown", "person", [ACTIONS[kind] ?? kind, by && ` by ${by}`, text && h("span.note", text)]];
+    if (kind === "firing") return [alert.severity, alert.severity, nameOf(alert)];
+    if (kind === "resolved") return ["ok", "ok", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${nameOf(alert)}`];
+    return ["unknown", "person", [ACTIONS[kind] ?? kind, by && ` by ${by}`, comment && h("span.note", comment)]];
   }
 
   const step = ([time, entries]) =>
@@ -50,7 +55,7 @@ export function timelineCard({ timeline, alerts, fired_at }) {
       h("time.note", time),
       entries.map(told).map(([tone, shape, text]) => h("p", h(`span.sign.${tone}`, icon(shape)), h("span", text))),
     );
-  const steps = [...Map.groupBy(timeline, (entry) => moment(entry.time))];
+  const steps = [...Map.groupBy(timeline, (entry) => moment(entry.time, incident))];
   return card(
     { title: "Timeline", note: `Times in ${zone(fired_at)}` },
     some(steps, 12, (first) => h("ol.timeline", first.map(step))),

@@ -1,0 +1,87 @@
+// The messages to each destination, with those that did not arrive on top.
+
+import { get, mayOperate, send } from "../../lib/api.js";
+import { fill, h, joined, prose } from "../../lib/dom.js";
+import { moment, sentence } from "../../lib/format.js";
+import { alertLink, changed, go, here, incidentLink } from "../../lib/links.js";
+import { checkName } from "../../lib/words.js";
+import { actButton } from "../../parts/dialog.js";
+import { badge, card, empty, select, table } from "../../parts/ui.js";
+
+const PAGE = 25;
+const COLUMNS = ["About", "State", ["Created", "optional"], ["", "number"]];
+const STATES = {
+  failed: ["critical", "Given up"],
+  pending: ["warning", "Waiting"],
+  held: ["unknown", "Held by a silence"],
+  delivered: ["ok", "Delivered"],
+  dropped: ["unknown", "Ended in a silence"],
+};
+
+export async function deliveriesCard() {
+  const { state, source, destination } = here().query;
+  const query = { state, model: source, kpi: source, destination, order: "failures_first", limit: PAGE };
+  const [first, box] = [await get(["deliveries"], query), h("div")];
+
+  function show(items, cursor) {
+    async function more() {
+      const page = await get(["deliveries"], { ...query, cursor });
+      show([...items, ...page.items], page.next).classList.add("opened");
+    }
+    return fill(box, table(COLUMNS, items.map(row)), cursor && actButton("more", "Show more", more));
+  }
+
+  const nothing =
+    state || source || destination
+      ? empty("No message matches", "Names must be given in full.")
+      : empty("Nothing has been sent", "Destinations are listed under `notify` in the config file.");
+  return card(
+    { title: "Deliveries", note: "Failures first, then the newest.", aside: filters(), kind: "flush.deliveries" },
+    first.items.length ? show(first.items, first.next) : nothing,
+  );
+}
+
+function filters() {
+  const { query } = here();
+  const narrow = (name) => (value) => go(changed({ [name]: value.trim() || null }), { stay: true });
+  const box = (name, label) =>
+    h("input", {
+      "aria-label": label,
+      placeholder: label,
+      value: query[name],
+      oninput: ({ target }) => target.classList.add("opened"), // So that no refresh takes away what is being typed.
+      onchange: ({ target }) => narrow(name)(target.value),
+    });
+  const states = [["", "Every state"], ...Object.entries(STATES).map(([value, [, text]]) => [value, text])];
+  return h(
+    ".filters",
+    select("State", states, query.state ?? "", narrow("state")),
+    box("source", "Model or KPI"),
+    box("destination", "Destination"),
+  );
+}
+
+function row(delivery) {
+  const { id, model, kpi, check, subject, alert, incident, state, attempts, next_attempt_at } = delivery;
+  const [tone, word] = STATES[state];
+  const about = `${model ?? kpi}: ${checkName(check)}${model && subject ? `, ${subject}` : ""}`;
+  const stuck = state === "failed" || state === "pending";
+  const trouble = [
+    delivery.last_error && prose(sentence(delivery.last_error)),
+    attempts > 0 && `tried ${attempts}×`,
+    next_attempt_at && (attempts ? `next at ${moment(next_attempt_at)}` : "In the queue"),
+    delivery.destination_disabled && "this destination asked not to be called, and only Retry or a new URL calls it",
+  ];
+  const retry = () => send("POST", ["deliveries", id, "retry"]);
+  return [
+    [
+      h("a", { href: incident ? incidentLink(incident) : alertLink(alert) }, about),
+      h("p.note", `${delivery.type} to ${delivery.destination}`),
+    ],
+    [badge(tone, word), stuck && h("p.note", joined(trouble))],
+    moment(delivery.created_at),
+    stuck &&
+      mayOperate() &&
+      actButton("button", "Retry", retry, `Messages to ${delivery.destination} will be tried again now, oldest first`),
+  ];
+}
