@@ -94,13 +94,13 @@ def test_one_of_two_limits_is_told_apart_silenced_alone_and_cannot_be_accepted(s
     site.post("/v1/evaluate")
     [incident] = [each for each in site.get("/v1/incidents?kpi=queue").json()["items"] if len(each["alerts"]) > 1]
     page.goto(f"{site.base_url}incidents/{incident['id']}")
-    page.get_by_label("Handle: queue crossed a limit, limit max 20").click()
+    page.get_by_label("Handle: queue crossed a limit (limit: max 20)").click()
     page.locator(".menu[open]").get_by_text("Silence this alert…").click()
     button(page, "Silence").click()
     expect(page.locator(".handled")).to_contain_text("1 alert silenced until")
     alerts = site.get("/v1/alerts?kpi=queue&check=limit").json()["items"]
     assert {each["labels"]["limit"]: each["silenced"] for each in alerts} == {"max 10": False, "max 20": True}
-    assert sorted(page.locator(".alerts .tag").all_text_contents()) == ["limit max 10", "limit max 20"]
+    assert sorted(page.locator(".alerts .tag").all_text_contents()) == ["limit: max 10", "limit: max 20"]
     assert page.get_by_text("Accept as the new normal…").count() == 0
 
 
@@ -142,3 +142,22 @@ def test_failed_deliveries_come_first_with_their_model_and_can_be_filtered_paged
     button(page, "Retry").first.click()
     expect(page.locator(".toast")).to_contain_text("Messages to hook will be tried again now")
     expect(rows).to_have_count(1)
+
+
+def test_a_token_for_one_model_learns_of_a_wider_silence_but_not_its_comment(open_site, page, now):
+    tokens = [
+        {"name": "admin", "token": "admin-token", "role": "admin"},
+        {"name": "team", "token": "team-token", "role": "operator", "models": ["loans"]},
+    ]
+    site = open_site(tokens=tokens)
+    site.headers["authorization"] = "Bearer admin-token"
+    alert = raise_alert(site, now)
+    site.post("/v1/silences", json={"matcher": {"check": "novel_class"}, "duration": "1h", "comment": "the merger"})
+    page.goto(alert["url"])
+    page.get_by_label("Token").fill("team-token")
+    page.keyboard.press("Enter")
+    expect(page.locator(".handled")).to_contain_text("Silenced until 19 Mar, 09:30 EDT")
+    assert "merger" not in page.locator("main").text_content()
+    assert button(page, "End silence").count() == 0
+    page.get_by_role("link", name="Handling").click()
+    expect(page.get_by_text("No silence names your models")).to_be_visible()

@@ -60,7 +60,7 @@ class Notice:
         ending = self.resolution and _ENDINGS.get(self.resolution, "Ended")
         heading = ending or _HEADINGS.get(type_, self.severity.capitalize())
         parts = [self.subject] if self.subject and self.subject != self.kpi else []
-        parts += [f"{name} {value}" for name, value in self.labels.items() if f" {value} " not in f" {self.subject} "]
+        parts += [f"{name}={value}" for name, value in self.labels.items() if f" {value} " not in f" {self.subject} "]
         title = f"{heading}: {self.source}, {self.check.replace('_', ' ')}"
         return f"{title} ({', '.join(parts)})" if parts else title
 

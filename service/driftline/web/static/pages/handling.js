@@ -1,6 +1,6 @@
 // What people have done about alerts, and what was sent to them.
 
-import { all, get, mayOperate, send } from "../lib/api.js";
+import { all, get, mayOperate, seesPart, send } from "../lib/api.js";
 import { h, joined } from "../lib/dom.js";
 import { duration, moment, sentence, zoned } from "../lib/format.js";
 import { alertLink } from "../lib/links.js";
@@ -33,14 +33,16 @@ export async function handling() {
         "They hold messages back. The checks go on.",
         ["Alerts of", "Until", ["By", "optional"]],
         [...silences, ...ended.items].map(silence),
-        empty("Nothing is silenced", "Silence an incident, a model or a KPI from its own page."),
+        seesPart()
+          ? empty("No silence names your models", "Your token may not see silences that cover every model.")
+          : empty("Nothing is silenced", "Silence an incident, a model or a KPI from its own page."),
       ),
       listed(
         "Feedback",
         "Each mark makes one check less eager, until it is undone.",
         ["Alert", "Effect", ["By", "optional"]],
         marks.map(mark),
-        empty("No alert is marked", "Mark an alert false or expected from its incident."),
+        empty(`No alert${seesPart() ? " of your models" : ""} is marked`, "Mark an alert false or expected from its incident."),
       ),
       deliveries,
     ],

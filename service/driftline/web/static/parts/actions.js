@@ -52,10 +52,10 @@ export const matcherOf = (alert) => ({
 export const labelsOf = ({ labels, subject }) =>
   Object.entries(labels ?? {})
     .filter(([, value]) => !` ${subject} `.includes(` ${value} `))
-    .map(([name, value]) => `${name} ${value}`);
+    .map(([name, value]) => `${name}: ${value}`);
 
 /** Tells apart two alerts that have one headline. */
-export const nameOf = (alert) => [headline(alert), ...labelsOf(alert)].join(", ");
+export const nameOf = (alert) => [headline(alert), ...labelsOf(alert).map((label) => `(${label})`)].join(" ");
 
 /** What a silence's matcher covers. */
 export function scopeOf(matcher) {

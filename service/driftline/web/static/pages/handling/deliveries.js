@@ -1,6 +1,6 @@
 // The messages to each destination, with those that did not arrive on top.
 
-import { get, mayOperate, send } from "../../lib/api.js";
+import { get, mayOperate, seesPart, send } from "../../lib/api.js";
 import { fill, h, joined, prose } from "../../lib/dom.js";
 import { moment, sentence } from "../../lib/format.js";
 import { alertLink, changed, go, here, incidentLink } from "../../lib/links.js";
@@ -34,7 +34,10 @@ export async function deliveriesCard() {
   const nothing =
     state || source || destination
       ? empty("No message matches", "Names must be given in full.")
-      : empty("Nothing has been sent", "Destinations are listed under `notify` in the config file.");
+      : empty(
+          `Nothing has been sent${seesPart() ? " about your models" : ""}`,
+          "Destinations are listed under `notify` in the config file.",
+        );
   return card(
     { title: "Deliveries", note: "Failures first, then the newest.", aside: filters(), kind: "flush.deliveries" },
     first.items.length ? show(first.items, first.next) : nothing,
