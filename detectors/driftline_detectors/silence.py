@@ -4,6 +4,7 @@ import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import cached_property
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -17,6 +18,10 @@ GAPS_KEPT = 20
 YOUNG = 100  # Gaps on record, before their tail can be trusted alone.
 BUSY = 60.0  # Rows past this make an empty window no more surprising.
 HABIT = 3  # An hour that was missed this many weeks running is no longer expected.
+STRAY = 0.05  # A lone window with less than this share of the usual rows does not end an outage.
+CLOSING_HOURS = range(16, 27)  # The local hours, up to 02:00, at which a first working day may end.
+SHORTEST_DAY = 3 * HOUR  # A source that stops sooner than this after its first rows has not had a working day.
+LONG_REST = 5 * HOUR  # After this long, a source may start an hour late, as it does when its own clocks change.
 
 Spans = Sequence[tuple[float, float]]
 
@@ -39,6 +44,8 @@ class SilenceSettings:
 class SilenceState:
     last: float | None = None
     breach: tuple[float, Finding] | None = None
+    stray: float | None = None
+    """The last window whose few rows did not end the breach."""
     recent: list[tuple[float, float]] = field(default_factory=list)
     """The latest ordinary gaps: each one's length, and the rows that ended it."""
     step: float = HOUR
@@ -69,7 +76,7 @@ def judge_silence(
 
     A silence is measured in what usually arrives in those hours of the week, so a closed night weighs nothing. It is
     overdue past an exponential tail fitted to the source's largest earlier gaps (peaks over threshold). `blind` spans
-    are no evidence and teach nothing. Cannot know that a source which never paused will pause on its first weekend.
+    are no evidence and teach nothing. A source that stops just as its first night or weekend begins is taken to rest.
 
     >>> import numpy as np
     >>> ends, settings = HOUR * np.arange(1, 25), SilenceSettings("predictions", window=HOUR)
@@ -90,6 +97,9 @@ def judge_silence(
             if due is not None and not state.breach and not learn_only:
                 state.breach = gap.breach(due)
                 changes.append(state.breach)
+            if state.breach and gap.is_stray(time, count):
+                state.stray = time
+                continue
             if state.breach:
                 summary = f"{settings.name} resumed after {duration(max(gap.end(time) - state.last, gap.step))}"
                 changes.append((max(time, state.breach[0]), Finding("ok", summary)))
@@ -128,6 +138,18 @@ class _Gap:
         self.blind = sorted(span for span in blind if span[1] > start and span[1] > span[0])
         self.guessed = False
 
+    @cached_property
+    def _first_rest(self) -> Container[int]:
+        """Hours of the week that have never been seen, and that this silence began just in time for."""
+        local, state = datetime.fromtimestamp(self.start, self.settings.zone), self.state
+        hour = 24 * local.weekday() + local.hour
+        if hour == 5 * 24 or (hour == 5 * 24 - 1 and self.start % HOUR + self.step >= HOUR and not self.window):
+            return () if any(state.visits[5 * 24 + 1 :]) else range(5 * 24, 7 * 24)
+        closing = (local.hour in CLOSING_HOURS or local.hour + 24 in CLOSING_HOURS) and not 5 < local.minute % 30 < 25
+        if closing and SHORTEST_DAY <= state.age < DAY and not any(state.visits[3::24]):
+            return [each for each in range(7 * 24) if not any(state.visits[each % 24 :: 24])]
+        return ()
+
     def end(self, time: float) -> float:
         return time - self.window
 
@@ -137,10 +159,10 @@ class _Gap:
             return None
         if until < self.start + (self.window * 0.9 if self.window else self.step * 1.25):
             return None
-        left = self._allowance() + (not self.window)
+        left, early = self._allowance() + (not self.window), self._early_close()
         for first, last in self._watched(until):
             for begin, end, hour, holiday in self._hours(first, min(last, first + HORIZON)):
-                rate = self._rate(hour, holiday)
+                rate = 0.0 if end <= early else self._rate(hour, holiday)
                 if rate * (end - begin) > left:
                     due = self._round_up(begin + left / rate)
                     due = max(due, self.start + self.step * 1.25) if not self.window else due
@@ -149,6 +171,20 @@ class _Gap:
                 left = max(left - rate * (end - begin), 0)
             left += not self.window  # The point that was due may have come while nobody watched.
         return None
+
+    def _early_close(self) -> float:
+        """A source that keeps another zone's time ends its day an hour early after the clocks go forward there."""
+        if not self.window or self.window > HOUR or str(self.settings.zone) != "UTC":
+            return self.start
+        *_, (_, _, next_hour, _) = self._hours(self.start, self.start + HOUR + 1)
+        rests = self.state.visits[next_hour] or self._peers(next_hour)
+        return self.start + HOUR if rests and not self._rate(next_hour, False) else self.start
+
+    def is_stray(self, time: float, count: float) -> bool:
+        """A test row is no evidence that traffic is back. Rows in two windows running are, however few."""
+        stray = self.state.stray
+        alone = stray is None or time - stray > 1.5 * self.window
+        return bool(self.window) and alone and count < STRAY * median(rows for _, rows in self.state.recent)
 
     def breach(self, due: float) -> tuple[float, Finding]:
         since, waited = moment(self.start, self.settings.zone), due - self.start
@@ -252,6 +288,8 @@ class _Gap:
         if peers := self._peers(hour):
             return min(fmean(peers), self.state.usual[hour] if self.state.visits[hour] else math.inf) / HOUR
         self.guessed = True
+        if hour in self._first_rest:
+            return 0.0
         # A source that rests at night may well rest at the weekend.
         known = [usual for usual, visits in zip(self.state.usual, self.state.visits, strict=True) if visits]
         if hour >= 5 * 24 and known.count(0) > 0.2 * len(known):
@@ -298,7 +336,8 @@ class _Gap:
     def _slack(self, time: float) -> float:
         """After a long rest a source may start late: a nightly batch, or a schedule kept in another zone."""
         start = max([self.start, *(end for _, end in self.blind if end <= time)])
-        slack = min(max(time - start - self.step, 0) / 10, 2 * HOUR)
+        rest = max(time - start - self.step, 0)
+        slack = min(max(rest / 10, HOUR * (rest >= LONG_REST)), 2 * HOUR)
         return slack // self.window * self.window if self.window else slack
 
     def _round_up(self, time: float) -> float:

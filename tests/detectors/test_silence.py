@@ -61,6 +61,13 @@ def test_a_busy_model_is_missed_after_one_window(record):
     assert (ok.status, ok.summary) == ("ok", "predictions resumed after 3 hours")
 
 
+def test_a_stray_row_does_not_end_an_outage_and_a_trickle_does():
+    counts = rows(100)[:60]
+    counts[30:] = 0
+    counts[[35, 50, 51]] = 1
+    assert [(when, found.status) for when, found in watch(counts[:52])] == [(ENDS[30], "breach"), (ENDS[51], "ok")]
+
+
 def test_an_office_is_missed_in_office_hours():
     counts = rows(80 * OFFICE)
     counts[NOON:] = 0
@@ -82,8 +89,33 @@ def test_earlier_outages_cause_no_deafness(hours):
     assert breaches(watch(counts)) == ENDS[starts].tolist()
 
 
-def test_a_source_that_rests_only_at_weekends_is_missed_once():
-    assert len(breaches(watch(rows(100 * WORKDAY)))) == 1
+def test_a_source_that_rests_only_at_weekends_is_missed_on_monday_and_not_before():
+    assert watch(rows(100 * WORKDAY)) == []
+    assert judge_silence(SilenceState(), ENDS[WORKDAY] - HOUR, None, ENDS[WORKDAY][-1], POINTS) == []
+    [raised] = breaches(watch(rows(100) * (np.arange(len(ENDS)) < 5 * 24)))
+    assert 7 * DAY < raised - MONDAY <= 7 * DAY + 3 * HOUR
+
+
+@pytest.mark.parametrize(("opens", "closes"), [(8, 20), (6, 22), (7, 24)])
+def test_a_long_first_day_is_missed_the_next_morning_and_not_at_night(opens, closes):
+    counts = rows(100 * ((opens <= HOURS) & (closes > HOURS)))
+    assert watch(counts) == []
+    counts[24:] = 0
+    [raised] = breaches(watch(counts))
+    assert opens < (raised - MONDAY - DAY) / HOUR <= opens + 3
+
+
+@pytest.mark.parametrize("hour", [4 * 24 + 15, 5 * 24 + 9])
+def test_an_outage_near_the_first_weekend_is_still_missed_at_once(hour):
+    assert breaches(watch(rows(100) * (np.arange(len(ENDS)) < hour))) == [ENDS[hour]]
+
+
+@pytest.mark.parametrize(("opens", "closes"), [(9, 17), (7, 22)])
+def test_opening_hours_that_move_in_utc_with_the_clocks_are_no_outage(opens, closes):
+    starts = MONDAY + HOUR * np.arange(280 * 24)
+    ends = np.array([start + HOUR for start in starts if opens <= datetime.fromtimestamp(start, BERLIN).hour < closes])
+    settings = SilenceSettings("predictions", window=HOUR)
+    assert judge_silence(SilenceState(), ends, np.full(len(ends), 100.0), ends[-1], settings) == []
 
 
 def test_a_few_test_rows_establish_nothing():
