@@ -19,6 +19,7 @@ from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
 from driftline.ingest.files import files_in
 from driftline.monitor.series import Series
 from driftline.monitor.status import SourceStatus
+from driftline.monitor.walk import Progress
 from driftline.rows import SCHEMAS, Kind
 from driftline.sources import Source
 from driftline.store.errors import LimitReached
@@ -40,6 +41,8 @@ class Replayed:
     rejected: dict[Path, int] = field(default_factory=dict)
     undated: Counter[Path] = field(default_factory=Counter)
     errors: list[tuple[Path, RowError]] = field(default_factory=list)
+    unjudged: list[str] = field(default_factory=list)
+    """Each limit or check that may have hidden an alert, and why."""
     start: int | None = None
     end: int | None = None
 
@@ -128,7 +131,24 @@ def _run(core: Driftline, result: Replayed) -> None:
         result.alerts = state.alerts.find()[::-1]
     result.owners = {incident.id: core.owner_of(incident) for incident in incidents_of(result.alerts)}
     result.statuses = {source: status for source, status in core.statuses().items() if source in core.events.newest()}
+    result.unjudged = list(_unjudged(core, result.statuses))
     for source in result.statuses:
-        result.zones[source] = core.settings_of(source).zone
+        with core.state.read() as state:
+            dated = Progress.of(state.sources.get(source).progress).utc_dates
+        result.zones[source] = ZoneInfo("UTC") if dated else core.settings_of(source).zone
         if source.kind == "model":
             result.series += [(source.name, series) for series in core.series(source, (-FOREVER, FOREVER))]
+
+
+def _unjudged(core: Driftline, statuses: Mapping[Source, SourceStatus]) -> Iterator[str]:
+    configured = [Source("model", name) for name in core.config.models] + [Source("kpi", n) for n in core.config.kpis]
+    for source in sorted({*statuses, *configured}):
+        settings, status = core.settings_of(source), statuses.get(source)
+        if status and status.error:
+            yield f"{source.name} was not fully judged: {status.error}"
+        elif settings.limits and settings.check("limit").enabled and not settings.archived:
+            if status is None or "limit" not in status.checks:
+                hint = "; --model names the model of rows that have no model column" * (source.kind == "model")
+                yield f"the limits of {source.name} could not be judged: the files have no rows for it{hint}"
+            elif status.checks["limit"].status == "unknown":
+                yield f"a limit of {source.name} could not be judged: {status.checks['limit'].reason}"

@@ -48,6 +48,67 @@ def test_fail_on(driftline, severity, status):
     assert driftline("replay", *FILES, "--fail-on", severity).exit_code == status
 
 
+@pytest.mark.parametrize(
+    ("config", "why"),
+    [
+        ("models: {model: {limits: [{series: accuracy, min: 0.8}]}}", "a limit of model could not be judged: accuracy"),
+        ("models: {model: {limits: [{series: missing_share, subject: agee, max: 0.1}]}}", "agee"),
+        ("models: {model: {window: 7d, limits: [{series: volume, min: 5}]}}", "volume has had no whole window"),
+        ("models: {loans: {limits: [{series: volume, min: 5}]}}", "the limits of loans could not be judged"),
+        ("kpis: {orders: {limits: [{min: 5}]}}", "the limits of orders could not be judged"),
+    ],
+)
+def test_the_gate_fails_on_a_limit_that_could_not_be_judged(driftline, config, why):
+    Path("c.yaml").write_text(config)
+    result = driftline("replay", *FILES, "--config", "c.yaml", "--fail-on", "critical")
+    assert result.exit_code == 1
+    assert why in result.stderr
+
+
+def test_the_gate_passes_limits_that_held_or_are_not_in_force(driftline):
+    limits = {"limits": [{"series": "volume", "min": 5}]}
+    Path("c.yaml").write_text(json.dumps({"models": {"model": limits, "old": limits | {"archived": True}}}))
+    assert driftline("replay", *FILES, "--config", "c.yaml", "--fail-on", "critical").exit_code == 0
+
+
+def test_the_gate_fails_on_a_check_that_crashed(driftline, monkeypatch):
+    monkeypatch.setattr("driftline.monitor.pulse.judge_silence", lambda *_, **__: 1 / 0)
+    result = driftline("replay", *FILES, "--fail-on", "critical")
+    assert result.exit_code == 1
+    assert "no_data failed with ZeroDivisionError" in result.stderr
+
+
+@pytest.mark.parametrize(("hours", "least", "kept"), [(8, 250, 61), (0.5, 4750, 20 * 48 + 47)])
+def test_nothing_is_missing_after_the_newest_row(driftline, hours, least, kept):
+    times = [END.replace(month=2, hour=0) + timedelta(hours=hours * n) for n in range(kept)]
+    Path("k.csv").write_text("timestamp,sales\n" + "".join(f"{time.isoformat()},100\n" for time in times))
+    Path("c.yaml").write_text(
+        json.dumps({"kpis": {"sales": {"window": "1d", "aggregate": "sum", "limits": [{"min": least}]}}})
+    )
+    result = driftline("replay", "--kpis", "k.csv", "--config", "c.yaml", "--fail-on", "critical", "--format", "json")
+    assert (result.exit_code, json.loads(result.stdout)["alerts"]) == (0, [])
+
+
+def test_the_last_day_of_a_daily_total_is_held_to_its_limit(driftline):
+    Path("k.csv").write_text("timestamp,sales\n2025-03-01,100\n2025-03-02,100\n2025-03-03,7\n")
+    Path("c.yaml").write_text("kpis: {sales: {window: 1d, aggregate: sum, limits: [{min: 50}]}}")
+    assert "sales is 7, below its limit" in driftline("replay", "--kpis", "k.csv", "--config", "c.yaml").stdout
+
+
+@pytest.mark.parametrize("written", ["%Y-%m-%d", "%Y-%m-%dT00:00:00Z"])
+@pytest.mark.parametrize("kpi", [{}, {"window": "1d", "aggregate": "sum"}])
+def test_a_date_stays_that_date_in_any_time_zone(driftline, written, kpi):
+    days = [END - timedelta(days=back) for back in range(70, -1, -1)]
+    values = [40 if day.weekday() > 4 else 10 if f"{day:%d %b}" == "17 Mar" else 100 + day.day % 3 for day in days]
+    lines = [f"{day:{written}},{value}\n" for day, value in zip(days, values, strict=True)]
+    Path("k.csv").write_text("timestamp,sales\n" + "".join(lines))
+    Path("c.yaml").write_text(json.dumps({"timezone": "America/Los_Angeles", "kpis": {"sales": kpi}}))
+    text = driftline("replay", "--kpis", "k.csv", "--config", "c.yaml").stdout
+    assert "is usual for a Monday" in text
+    assert "Sun " not in text
+    assert "16 Mar" not in text
+
+
 def test_a_file_that_is_refused_whole_does_not_pass_for_healthy(driftline):
     Path("rows.csv").write_text("score\n83\n")
     result = driftline("replay", *FILES)

@@ -28,7 +28,8 @@ def replay(
     events: Files = None,
     form: Annotated[Form, typer.Option("--format", help="A timeline, JSON, or the web pages in one file.")] = "text",
     fail_on: Annotated[
-        Literal["warning", "critical"] | None, typer.Option(help="Exit with 1 if an alert is at least this severe.")
+        Literal["warning", "critical"] | None,
+        typer.Option(help="Exit with 1 if an alert is at least this severe, or a limit could not be judged."),
     ] = None,
 ) -> None:
     """Run files through the engine on their own clock, and print the alerts. Sends nothing, keeps nothing."""
@@ -66,7 +67,7 @@ def replay(
     for path, count in (+result.undated).items():
         tell(f"warning: {path}: rows without a timestamp ({count:,}) all count as of now; `columns:` maps another name")
     for source, status in result.statuses.items():
-        if status.error:
+        if status.error and not fail_on:
             tell(f"warning: the evaluation of {source.name} failed: {status.error}")
     if form == "json":
         sys.stdout.buffer.write(msgspec.json.encode(_as_json(result)) + b"\n")
@@ -74,7 +75,9 @@ def replay(
         sys.stdout.buffer.write(_as_html(result, answers).encode())
     else:
         print_timeline(result)
-    if fail_on and any(fail_on in ("warning", alert.severity) for alert in result.alerts):
+    for reason in result.unjudged if fail_on else ():
+        tell(f"failed: {reason}")
+    if fail_on and (result.unjudged or any(fail_on in ("warning", alert.severity) for alert in result.alerts)):
         raise typer.Exit(1)
 
 

@@ -15,17 +15,18 @@ from driftline.alerting.lifecycle import Lifecycle
 from driftline.config import ModelConfig
 from driftline.monitor.evaluation import Evaluation
 from driftline.monitor.kpi import KpiWalk
+from driftline.monitor.live import judge_live_windows
 from driftline.monitor.model.walk import ModelWalk
 from driftline.monitor.rota import Rota, Visit, is_resting
 from driftline.monitor.settings import SettingsBook
 from driftline.monitor.status import CheckStatus, SourceStatus
-from driftline.monitor.uptime import Uptime
-from driftline.monitor.walk import Choice, Context, Progress, Walk
+from driftline.monitor.uptime import Uptime, refusals_of
+from driftline.monitor.walk import HISTORY_AGE, Choice, Context, Progress, Walk
 from driftline.sources import Source
 from driftline.store.events import EventStore, Span
 from driftline.store.state import Crew, StateStore
 from driftline.store.state.leases import LeaseLost
-from driftline.times import DAY, FOREVER, MINUTE, SECOND, micros
+from driftline.times import FOREVER, MINUTE, SECOND, micros
 from driftline_detectors.finding import Finding
 
 log = structlog.get_logger()
@@ -36,6 +37,7 @@ _RETRY_AFTER = 15 * SECOND
 _UPLOAD_PAUSE = 20 * SECOND
 _LONGEST_UPLOAD = 15 * MINUTE
 _STRETCHES_A_TURN = 8
+_STRETCHES_BESIDE_LIVE = 2  # Live windows are judged between turns, so a source that has them takes shorter turns.
 _ARCHIVED = Finding("ok", "archived by its owner", resolution="archived")
 
 
@@ -62,7 +64,7 @@ class Monitor:
         """Judges every window that has closed, and gives the sources for which that failed.
 
         When `patient`, it waits for an upload of history to end, takes a long backlog a turn at a time so that other
-        sources are not kept waiting, and leaves other replicas their share.
+        sources are not kept waiting, and leaves other replicas their share. Live windows wait for neither.
         """
         downtime, newest = self.uptime.note(micros(now)), self._events.newest()
         sources = sorted(newest, key=lambda source: (source.kind == "kpi", source))  # KPIs ask about models.
@@ -155,37 +157,49 @@ class Monitor:
 
     def _context(self, source: Source, seq: int, now: int, downtime: list[Span], replay_end: int | None) -> Context:
         with self._state.read() as state:
-            record = state.sources.get(source)
+            record, refused = state.sources.get(source), refusals_of(state, source)
         progress, choice = Progress.of(record.progress), Choice.of(record.choice)
         upto = max(seq, progress.cursor)
-        return Context(source, self._events, self._state, progress, choice, upto, now, downtime, replay_end)
+        return Context(source, self._events, self._state, progress, choice, upto, now, downtime, replay_end, refused)
 
     def _evaluate(self, context: Context, patient: bool) -> int:
-        source, settings = context.source, self._settings(context.source)
-        walk: Walk[Any]
-        if isinstance(settings, ModelConfig):
-            walk = ModelWalk(context, settings)
-        else:
-            walk = KpiWalk(context, settings, lambda name: cast(ModelConfig, self._settings(Source("model", name))))
+        source, progress, walk = context.source, context.progress, self._walk(context)
         with self._state.read() as state:
             before = SourceStatus.of(state.sources.get(source).status)
-        if settings.archived:
+        if walk.settings.archived:
             return self._archive(context, before)
         new = self._events.arrivals(source, context.progress.cursor, context.upto, walk.grain)
-        if patient and _history_is_arriving(new, context.now):
+        waiting = patient and _history_is_arriving(new, context.now)
+        if waiting and before.progress is None:
+            before = replace(before, progress=0.0)
+            with self._state.write() as state:
+                state.sources.set(source, status=before.stored())
+        if waiting or (patient and progress.backlog):
+            own = replace(context, progress=Progress.of(progress.stored()), failures={}, untrained={})
+            with own.guard("live windows"):  # If this fails, the walk through history must still go on.
+                before = judge_live_windows(self._walk(own), progress, new, self._lifecycle, before)
+        if waiting:
             return context.now
         turns = itertools.count()
+        most = _STRETCHES_BESIDE_LIVE if progress.live_position else _STRETCHES_A_TURN
 
         def keep_going() -> bool:
-            return not self._stopping.is_set() and not (patient and next(turns) >= _STRETCHES_A_TURN)
+            return not self._stopping.is_set() and not (patient and next(turns) >= most)
 
         return Evaluation(walk, self._lifecycle, before).run(new, keep_going, patient)
+
+    def _walk(self, context: Context) -> Walk[Any]:
+        settings = self._settings(context.source)
+        if isinstance(settings, ModelConfig):
+            return ModelWalk(context, settings)
+        return KpiWalk(context, settings, lambda name: cast(ModelConfig, self._settings(Source("model", name))))
 
     def _archive(self, context: Context, before: SourceStatus) -> int:
         # When it comes back, it is judged afresh, and nobody hears of what happened meanwhile.
         progress = replace(context.progress, fingerprint="archived", judged_until=FOREVER, backlog=None)
+        progress = replace(progress, basis="", live_position=None, retry=None, standing=None)
         checks = {check: CheckStatus("unknown", "archived") for check in before.checks}
-        status = replace(before, checks=checks, live=False, latest={}, evaluated_at=context.now)
+        status = replace(before, checks=checks, live=False, latest={}, progress=None, evaluated_at=context.now)
         with self._state.write() as state:
             self._lifecycle.close_all(state, context.source, _ARCHIVED, context.now)
             state.sources.set(context.source, progress=progress.stored(), status=status.stored())
@@ -205,7 +219,7 @@ class Monitor:
 def _history_is_arriving(new: pa.Table, now: int) -> bool:
     """A fault at the end of one part of an upload may be long over in the next, and should then page nobody."""
     arrived, last, rows = (new[name].to_numpy() for name in ("arrived", "last", "rows"))
-    old = last < arrived - 2 * DAY
+    old = last < arrived - HISTORY_AGE
     if rows[old].sum() <= rows.sum() / 2:
         return False
     return bool(now - arrived[old].max() < _UPLOAD_PAUSE and now - arrived.min() < _LONGEST_UPLOAD)

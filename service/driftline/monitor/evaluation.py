@@ -1,25 +1,24 @@
 """One evaluation of one source: take in what is new, go back if some of it is late, walk on, and save."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import pyarrow as pa
 
-from driftline.alerting.lifecycle import Lifecycle
-from driftline.episodes import Episode, Episodes
-from driftline.monitor import packing
+from driftline.alerting.lifecycle import CONNECTOR, Lifecycle
+from driftline.monitor import checkpoints, packing
+from driftline.monitor.expired import Standing
+from driftline.monitor.results import episodes_of, stamped, status_of
 from driftline.monitor.status import SourceStatus
-from driftline.monitor.walk import Backlog, Walk
-from driftline.store.state import State
-from driftline.times import DAY, FOREVER
+from driftline.monitor.walk import Backlog, Retry, Walk
+from driftline.times import DAY, FOREVER, MINUTE
 
 # Going back costs a walk from there to now. Past this reach, it takes more than a few stray rows to be worth it.
 _CHEAP_REACH = 3 * DAY
 _WORTH_A_WALK = 0.01
-_CHECKPOINT_AGES = (4 * DAY, 16 * DAY, 64 * DAY)
+# Training that failed is tried again after the first wait, and each further failure doubles it up to the longest.
+_FIRST_WAIT, _LONGEST_WAIT = MINUTE, DAY
 
 
 class Evaluation:
@@ -30,9 +29,9 @@ class Evaluation:
     def run(self, new: pa.Table, keep_going: Callable[[], bool], patient: bool) -> int:
         """Gives the time at which the source next needs evaluating, if no new data comes."""
         walk, context, progress = self._walk, self._context, self._progress
-        reference = progress.reference
+        reference, head = progress.reference, progress.position
         progress.arrivals.note(new, walk.window)
-        fingerprint = self._fingerprint()
+        fingerprint = walk.digest()
         late, rebuilt = walk.late(new), fingerprint != progress.fingerprint
         gaps = progress.gaps
         late = [(time, rows) for time, rows in late if time >= gaps.sealed]
@@ -42,41 +41,53 @@ class Evaluation:
         if (
             patient
             and walk.windowed
-            and until <= progress.position
-            and not (late or rebuilt or progress.backlog or self._before.error)
+            and until <= head
+            and not (late or rebuilt or progress.backlog or progress.live_position or self._before.error)
         ):
             progress.cursor = context.upto  # Rows for a window that is still open need only be noted.
             with context.state.write() as state:
-                state.sources.set(self._source, progress=progress.stored(), status=self._status(self._before))
+                status = replace(stamped(walk, self._before), progress=None)
+                state.sources.set(self._source, progress=progress.stored(), status=status.stored())
             return due
-        until = until if rebuilt else max(until, progress.position)
+        if walk.basis() != progress.basis:
+            progress.live_position = None
+        until = max(until, progress.live_position or (-FOREVER if rebuilt else head))
+        back = -FOREVER if rebuilt else self._worth_going_back(late)
+        if progress.retry and progress.retry.at <= context.now and not progress.backlog:
+            back = min(back, progress.retry.position)
+        live = self._live_save() if patient and back < head else None
         backlog = progress.backlog = progress.backlog or self._new_backlog()
         backlog.rebuilt |= rebuilt and bool(progress.fingerprint)
         # What the past looks like against another reference is no record of what happened.
         backlog.keep_past &= reference in ("", progress.reference)
 
-        resumed = self._resume(-FOREVER if rebuilt else self._worth_going_back(late))
-        backlog.keep_past &= resumed >= gaps.sealed  # Nor is what it looks like without its rows.
+        resumed = self._resume(back)
+        if resumed < gaps.sealed:
+            backlog.keep_past = False  # Nor is what it looks like without its rows.
+            progress.standing = self._standing() or progress.standing
         position, saves = self._walk_on(resumed, until, backlog, keep_going)
         judged = (
             walk.finish(position, [time for time, _ in late if time < resumed]) if position > -FOREVER else position
         )
-        backlog.closed += self._take_closed()
+        backlog.closed += walk.take_closed()
         progress.cursor, progress.fingerprint, progress.position = context.upto, fingerprint, position
+        self._plan_retry(resumed, position >= until)
         if caught_up := position >= until:
-            progress.backlog, progress.judged_until = None, judged
+            progress.backlog, progress.judged_until, progress.basis = None, judged, walk.basis()
             gaps.learned_from = walk.learned_from(position)
-            still_open = walk.memory.episodes.open
-            still_open |= {key: self._explained(episode, judged) for key, episode in still_open.items()}
-            episodes = [*(self._explained(episode, judged) for episode in backlog.closed), *still_open.values()]
-        status = self._status(self._findings(rebuilt))
+            episodes = episodes_of(walk, backlog.closed)
+            progress.live_position = None
+        elif live and position < head:
+            progress.live_position, saves[checkpoints.LIVE] = head, live
+        status = self._status(rebuilt, until)
         with context.state.write() as state:
             if context.replay_end is None:
-                self._save(state, resumed, saves | {position: packing.pack(walk.memory)})
-            state.sources.set(self._source, progress=progress.stored(), status=status)
+                checkpoints.save(state, self._source, resumed, saves | {position: packing.pack(walk.memory)})
+                state.checkpoints.remove(self._source, [] if progress.live_position else [checkpoints.LIVE])
+            state.sources.set(self._source, progress=progress.stored(), status=status.stored())
             if caught_up:  # Last, since from here to the commit other replicas wait to change any alert.
                 self._lifecycle.reconcile(state, self._source, walk.settings, episodes, backlog, context.now)
-        return due if caught_up else context.now
+        return min(due, progress.retry.at if progress.retry else due) if caught_up else context.now
 
     def _new_backlog(self) -> Backlog:
         context, progress = self._context, self._progress
@@ -84,6 +95,19 @@ class Evaluation:
             context.events.first_arrival(self._source, progress.cursor) if context.upto > progress.cursor else None
         )
         return Backlog(arrived or context.now, min(progress.judged_until, context.now + DAY))
+
+    def _live_save(self) -> bytes | None:
+        """The save that has caught up, for live windows to be judged from if going back takes more than one turn."""
+        context, progress = self._context, self._progress
+        if progress.backlog or progress.live_position or not progress.is_current(context.now):
+            return None
+        with context.state.read() as state:
+            return checkpoints.load(state, self._source, progress.position)
+
+    def _standing(self) -> Standing | None:
+        with self._context.state.read() as state:
+            firing = [a for a in state.alerts.find(sources=[self._source], firing=True) if CONNECTOR not in a.labels]
+        return Standing.of(firing, self._progress.arrivals.last, self._progress.gaps.sealed)
 
     def _walk_on(
         self, position: int, until: int, backlog: Backlog, keep_going: Callable[[], bool]
@@ -95,7 +119,7 @@ class Evaluation:
             for episode in backlog.closed
             if (episode.resolved_at or 0) <= position or position >= self._progress.position
         ]
-        ages = (walk.window, DAY, *_CHECKPOINT_AGES) if until > position and context.replay_end is None else ()
+        ages = (walk.window, DAY, *checkpoints.AGES) if until > position and context.replay_end is None else ()
         pauses = [walk.edge(until - age) for age in ages]
         stops = [*pauses, *(walk.edge(given.position) for given in context.choice.accepted), until]
         saves: dict[int, bytes | None] = {}
@@ -103,32 +127,10 @@ class Evaluation:
         while position < until and keep_going():
             position = walk.advance(position, min(stop for stop in stops if stop > position))
             self._accept(position)
-            backlog.closed += self._take_closed()
+            backlog.closed += walk.take_closed()
             if position in pauses:
                 saves[position] = packing.pack(walk.memory)
         return position, saves
-
-    def _explained(self, episode: Episode, judged: int) -> Episode:
-        """An alert goes out with or without its causes."""
-        with self._context.guard("causes"):
-            return self._walk.explain(episode, judged)
-        return episode
-
-    def _fingerprint(self) -> str:
-        unjudged = {
-            "owner",
-            "grace",
-            "columns",
-            "inputs",
-            "outputs",
-            "date_order",
-            "kpis",
-            "archived",
-            "training_error",
-        }
-        settings = self._walk.settings.model_dump(mode="json", exclude=unjudged)
-        parts = [packing.FORMAT, settings, *self._walk.fingerprint()]
-        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
 
     def _worth_going_back(self, late: list[tuple[int, int]]) -> int:
         context, position = self._context, self._progress.position
@@ -143,14 +145,14 @@ class Evaluation:
     def _resume(self, back: int) -> int:
         walk, context = self._walk, self._context
         with context.state.read() as state:
-            time = max((time for time in state.checkpoints.times(self._source) if time <= back), default=-FOREVER)
-            saved = state.checkpoints.at(self._source, [time]) if time > -FOREVER else {}
+            time = checkpoints.latest(state, self._source, back)
+            saved = checkpoints.load(state, self._source, time) if time > -FOREVER else None
         if saved:
-            walk.memory = packing.unpack(saved[time], walk.memory_type)
+            walk.memory = packing.unpack(saved, walk.memory_type)
             return time
         # Summaries are overwritten as the walk goes, so until it is saved no older save may be trusted.
         with context.state.write() as state:
-            state.checkpoints.clear(self._source)
+            state.checkpoints.clear(self._source, (-FOREVER, checkpoints.LIVE))
         walk.memory = walk.begin()
         return -FOREVER
 
@@ -161,38 +163,29 @@ class Evaluation:
                 self._walk.accept(acceptance)
                 memory.acceptances += 1
 
-    def _take_closed(self) -> list[Episode]:
-        episodes: Episodes = self._walk.memory.episodes
-        closed, episodes.closed = episodes.closed, []
-        return closed
+    def _plan_retry(self, resumed: int, caught_up: bool) -> None:
+        """Training is retried by going back to before it, so the results are those of a walk in which it worked."""
+        context, progress = self._context, self._progress
+        retry = progress.retry
+        if retry and resumed <= retry.position:
+            retry.failures, retry.at = {}, FOREVER
+        if context.untrained and context.replay_end is None:
+            retry = retry or Retry(max(resumed - 1, -FOREVER))
+            if not retry.failures:
+                retry.wait = min(max(2 * retry.wait, _FIRST_WAIT), _LONGEST_WAIT)
+                retry.at = context.now + retry.wait
+            retry.failures |= {check: f"{why}; it will be tried again" for check, why in context.untrained.items()}
+        progress.retry = None if caught_up and retry and not retry.failures else retry
 
-    def _save(self, state: State, resumed_at: int, saves: dict[int, bytes | None]) -> None:
-        """Keeps the last three saves, and ever fewer of the older ones."""
-        state.checkpoints.clear(self._source, (resumed_at + 1, FOREVER))
-        state.checkpoints.put(self._source, saves)
-        times = state.checkpoints.times(self._source)
-        kept: dict[tuple[int, int], int] = {}
-        for time in times:
-            reach = next((age for age in _CHECKPOINT_AGES if times[-1] - time <= age), 0)
-            if reach:
-                kept.setdefault((reach, time // (reach // 4)), time)
-        state.checkpoints.remove(self._source, set(times[:-3]) - set(kept.values()))
-
-    def _findings(self, rebuilt: bool) -> SourceStatus:
-        status, failures = self._walk.status(), self._context.failures
-        return replace(
-            status,
-            latest=self._walk.newest_figures({} if rebuilt else self._before.latest),
-            error="; ".join(f"{check} {reason}" for check, reason in failures.items()) or None,
-            failures=self._before.failures + bool(failures),
+    def _status(self, rebuilt: bool, until: int) -> SourceStatus:
+        walk, context, progress = self._walk, self._context, self._progress
+        if progress.live_position:  # The live windows tell how the source stands now, and history does not.
+            status = stamped(walk, self._before)
+        else:
+            status = status_of(walk, replace(self._before, latest={}) if rebuilt else self._before)
+        if not progress.backlog:
+            return status
+        done, rows = (
+            context.events.count(self._source, (-FOREVER, end), context.upto) for end in (progress.position, until)
         )
-
-    def _status(self, findings: SourceStatus) -> dict[str, Any]:
-        progress = self._progress
-        return replace(
-            findings,
-            evaluated_at=self._context.now,
-            judged_until=progress.judged_until if progress.judged_until > -FOREVER else None,
-            grace=self._walk.grace(),
-            live=progress.arrivals.live_since is not None,
-        ).stored()
+        return replace(status, progress=done / max(rows, 1))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -18,12 +19,16 @@ from driftline.monitor.series import amend, figures_of
 from driftline.monitor.status import SourceStatus
 from driftline.monitor.walk import Acceptance, Context, Memory, Walk
 from driftline.store.events import Span
-from driftline.times import FOREVER, HOUR, MINUTE, SECOND, micros
+from driftline.times import DAY, FOREVER, HOUR, MINUTE, SECOND, micros
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.seasonal import SeasonalSettings
 from driftline_detectors.silence import SilenceSettings
 
 _STRETCH_ROWS = 200_000
+# One missing point may be a silence, so a point that is ahead of the rest waits unless nearly all before it have come.
+_DENSE_POINTS = 0.75
+# A KPI counts in dates if this share of its days have one timestamp, at midnight.
+_DATED_DAYS = 0.9
 
 
 @dataclass
@@ -37,6 +42,8 @@ class KpiWalk(Walk[KpiMemory]):
 
     def __init__(self, context: Context, settings: KpiConfig, models: Callable[[str], ModelConfig]) -> None:
         self.models = models
+        context.progress.utc_dates = _has_utc_dates(context, settings.zone)
+        settings = settings.model_copy(update={"timezone": "UTC"}) if context.progress.utc_dates else settings
         self.context, self.settings, self.latest = context, settings, {}
         self.window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
         self.grid = Grid(self.window, settings.zone) if settings.aggregate else None
@@ -74,7 +81,11 @@ class KpiWalk(Walk[KpiMemory]):
         if context.replay_end is not None:
             return arrivals.last + 1, FOREVER
         waiting = arrivals.live_since is not None or arrivals.last > context.now
-        return min(arrivals.last, context.now) + 1, context.now + MINUTE // 2 if waiting else FOREVER
+        last = min(arrivals.last, context.now)
+        if arrivals.live_since is not None and self.settings.grace is None:
+            complete = context.now - self.grace()
+            last = min(last, max(complete, self.watermark(complete, _DENSE_POINTS)))
+        return last + 1, context.now + MINUTE // 2 if waiting else FOREVER
 
     def edge(self, time: int) -> int:
         return self.grid.start(time) if self.grid else time
@@ -134,6 +145,9 @@ class KpiWalk(Walk[KpiMemory]):
         deploy = event_cause(events, episode, self.settings.zone, [cause["name"] for cause in causes])
         return replace(episode, causes=causes + deploy, explained_until=until)
 
+    def caveat(self, episode: Episode) -> str | None:
+        return self.pulse.caveat(episode)
+
     def status(self) -> SourceStatus:
         return SourceStatus(self.checks(self.pulse.quiet(self.memory.pulse)))
 
@@ -150,3 +164,16 @@ class KpiWalk(Walk[KpiMemory]):
         windows = pd.Series(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))
         totals = windows.agg(self.settings.aggregate)
         return totals.index.to_numpy(np.int64), windows.size().to_numpy(float), totals.to_numpy(float)
+
+
+def _has_utc_dates(context: Context, zone: ZoneInfo) -> bool:
+    """Exports often write a date as midnight in UTC. Read in the KPI's own `zone`, Monday would become Sunday."""
+    progress = context.progress
+    if zone.key == "UTC" or (progress.arrivals.rows and progress.arrivals.last % DAY and not progress.utc_dates):
+        return False
+    if progress.utc_dates and context.upto == progress.cursor:
+        return True
+    days = context.events.activity(context.source, (-FOREVER, FOREVER), context.upto, DAY)
+    first, last = days["first"].to_numpy(), days["last"].to_numpy()
+    dates = first[(first == last) & (first % DAY == 0)]
+    return len(dates) > _DATED_DAYS * len(days) and bool((Grid(DAY, zone).starts(dates) != dates).any())

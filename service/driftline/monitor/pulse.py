@@ -5,23 +5,29 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from driftline.config import Limit, SourceConfig
-from driftline.episodes import Episodes, Key
+from driftline.episodes import Episode, Episodes, Key
+from driftline.monitor.gaps import joined
 from driftline.monitor.grid import Grid
 from driftline.monitor.series import figures_of
 from driftline.monitor.walk import ACCEPTED, Acceptance, Context
 from driftline.store.events import Span
 from driftline.store.state.timelines import Points
-from driftline.times import SECOND
+from driftline.times import MINUTE, SECOND
 from driftline_detectors.finding import Finding, Flags, Floats, Ints
 from driftline_detectors.limit import Bounds, LimitState, judge_exact_limit
 from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, accept_level, judge_series, series_status
 from driftline_detectors.silence import SilenceSettings, SilenceState, judge_silence, silence_status
+from driftline_detectors.words import duration
 
 # Empty windows are zeros, but a stray timestamp from 1970 must not make half a million of them.
 _MOST_ZEROS = 5000
 _MOST_EARLY_ZEROS = 24
 _ESTABLISHED_ROWS = 50
 _ESTABLISHED_WINDOWS = 4
+# A window's total is judged if no more than this share of the window went unwatched.
+_MOST_UNWATCHED = 0.05
+# Or if it has as many rows as usual, and no more than this many would fit in the unwatched part.
+_MOST_UNWATCHED_ROWS = 3
 
 
 @dataclass
@@ -30,6 +36,7 @@ class PulseMemory:
     silence: SilenceState = field(default_factory=SilenceState)
     limits: dict[int, LimitState] = field(default_factory=dict)
     """By each limit's place in the settings."""
+    limits_judged: bool = False
     rows: float = 0
     windows: int = 0
     last: int | None = None
@@ -52,7 +59,7 @@ class Pulse:
 
     def judge_points(self, memory: PulseMemory, episodes: Episodes, times: Ints, values: Floats) -> dict[int, Points]:
         self.judge_silence(memory, episodes, times, None, int(times[-1]))
-        return self._judge_values(memory, episodes, times, times, values, np.ones(len(times), bool))
+        return self._judge_exact(memory, episodes, times, times, values)
 
     def judge_windows(
         self, memory: PulseMemory, episodes: Episodes, span: Span, starts: Ints, counts: Floats, values: Floats
@@ -61,17 +68,20 @@ class Pulse:
         assert self.grid
         silent = self.judge_silence(memory, episodes, self.grid.ends(starts), counts, span[1])
         if not self.additive:
-            return self._judge_values(memory, episodes, starts, self.grid.ends(starts), values, counts > 0)
+            return self._judge_exact(memory, episodes, starts, self.grid.ends(starts), values)
+        filled = starts
         starts, values, judged, usual = self._with_zeros(memory, span, starts, counts, values)
-        ends = self.grid.ends(starts)
-        for first, last in silent:  # One outage is one alert.
-            judged &= (ends < first) | (ends >= last)
-        blind = np.zeros(len(starts))
-        for first, last in self.context.blind:
-            blind += np.clip(np.minimum(ends, last) - np.maximum(starts, first), 0, None) / (ends - starts)
-        heard = (blind < 1) & (blind <= np.maximum(0.05, 3 / usual))
-        shown = heard | (values != 0)
-        return self._judge_values(memory, episodes, *(a[shown] for a in (starts, ends, values, judged & heard, heard)))
+        ends, rows, overdue = self.grid.ends(starts), np.zeros(len(starts)), np.zeros(len(starts), bool)
+        rows[np.searchsorted(starts, filled)] = counts
+        for first, last in silent:
+            overdue |= (ends >= first) & (ends < last)
+        unwatched = _covered(self.context.blind, starts, ends)
+        unwatched[(rows >= usual) & (unwatched * usual <= _MOST_UNWATCHED_ROWS)] = 0
+        heard = (unwatched <= _MOST_UNWATCHED) & (_covered(self._refused(), starts, ends) == 0)
+        whole = values / (1 - np.minimum(unwatched, _MOST_UNWATCHED))
+        self._judge_limits(memory, episodes, *(a[heard] for a in (starts, ends, values, whole, overdue)))
+        shown, judged = heard | (values != 0), judged & heard & ~overdue  # One outage is one alert.
+        return self._judge_values(memory, episodes, *(a[shown] for a in (starts, ends, values, whole, judged)))
 
     def judge_silence(
         self, memory: PulseMemory, episodes: Episodes, times: Ints, counts: Floats | None, until: int
@@ -80,7 +90,7 @@ class Pulse:
         key, closed = Key("no_data", self.subject), len(episodes.closed)
         if self.config.check("no_data").enabled:
             with self.context.guard("no_data"):
-                blind = [(first / SECOND, last / SECOND) for first, last in self.context.blind]
+                blind = [(first / SECOND, last / SECOND) for first, last in self.context.blind + self._refused()]
                 for at, found in judge_silence(
                     memory.silence, times / SECOND, counts, until / SECOND, self.silence, blind
                 ):
@@ -92,6 +102,7 @@ class Pulse:
         """Starts again from a longer record of traffic: its silences, and perhaps its `volume`."""
         assert self.grid
         primed, span = PulseMemory(limits=memory.limits), (int(starts[0]), self.grid.end(int(starts[-1])))
+        primed.limits_judged = memory.limits_judged
         ends = self.grid.ends(starts) / SECOND
         judge_silence(primed.silence, ends, counts, span[1] / SECOND, self.silence, learn_only=True)
         if not volume:
@@ -113,7 +124,29 @@ class Pulse:
         if self.context.progress.arrivals.live_since is None and self.context.replay_end is None:
             silence = Finding("unknown", "rows have not been arriving live, so their stopping would be no outage")
         limit = Finding("ok", "within its limits") if self.limits else Finding("unknown", "no limits are set")
+        if self.limits and not memory.limits_judged:
+            limit = Finding("unknown", f"{self.subject} has had no {'whole window' if self.grid else 'point'} to judge")
         return {"seasonal_anomaly": series_status(memory.seasonal, self.seasonal), "no_data": silence, "limit": limit}
+
+    def caveat(self, episode: Episode) -> str | None:
+        """Rows that are late, or stamped by a fast clock, look just like rows that were never made."""
+        found, clock = episode.finding, self.context.progress.arrivals.fast_clock
+        low = found.observed is not None and found.expected is not None and found.observed < found.expected[0]
+        fell = self.additive and low
+        if episode.subject != self.subject or not (fell or episode.check == "no_data"):
+            return None
+        if clock and episode.started_at <= clock.until and clock.since <= (episode.resolved_at or clock.since):
+            return f"a sender's clock is fast: rows are stamped up to {duration(clock.ahead_by / SECOND)} ahead"
+        return "rows may be late" if fell and episode.resolved_at is None else None
+
+    def _refused(self) -> list[Span]:
+        """The whole windows that refused rows belonged to, going by how late this source's rows usually are."""
+        if not self.context.refused:
+            return []
+        grid = self.grid or Grid(MINUTE, self.config.zone)
+        first, last = np.array(self.context.refused, np.int64).T
+        first = grid.starts(first - self.context.progress.arrivals.delay.usual())
+        return joined(zip(first.tolist(), grid.ends(last - 1).tolist(), strict=True))
 
     def _with_zeros(
         self, memory: PulseMemory, span: Span, starts: Ints, counts: Floats, values: Floats
@@ -142,6 +175,14 @@ class Pulse:
             np.array(columns[3], float),
         )
 
+    def _judge_exact(
+        self, memory: PulseMemory, episodes: Episodes, times: Ints, known: Ints, values: Floats
+    ) -> dict[int, Points]:
+        """For values that missing rows do not make smaller."""
+        every = np.ones(len(times), bool)
+        self._judge_limits(memory, episodes, times, known, values, values, ~every)
+        return self._judge_values(memory, episodes, times, known, values, values, every)
+
     def _judge_values(
         self,
         memory: PulseMemory,
@@ -149,8 +190,8 @@ class Pulse:
         times: Ints,
         known: Ints,
         values: Floats,
+        whole: Floats,
         judged: Flags,
-        whole: Flags | None = None,
     ) -> dict[int, Points]:
         """Each value is of its time in `times`, and could first be judged at its time in `known`."""
         bands = np.full((4, len(times)), np.nan)
@@ -159,7 +200,8 @@ class Pulse:
         if judged.any() and self.config.check("seasonal_anomaly").enabled:
             with self.context.guard("seasonal_anomaly"):
                 seen = (values / scale)[judged]
-                noise = _counting_noise(seen) if self.counted else None
+                doubt = np.abs(whole - values)[judged] / 2  # What went unwatched must not count as missing.
+                noise = np.maximum(doubt, _counting_noise(seen)) if self.counted else doubt
                 verdict = judge_series(memory.seasonal, times[judged] / SECOND, seen, self.seasonal, noise)
                 bands[:, judged] = (
                     np.array([verdict.low, verdict.high, verdict.expected, verdict.level]) * scale[judged]
@@ -167,20 +209,44 @@ class Pulse:
                 moments = known[judged]
                 for index, found in verdict.changes:
                     episodes.observe(int(moments[index]), Key("seasonal_anomaly", self.subject), found)
-        if self.limits and self.config.check("limit").enabled:
-            with self.context.guard("limit"):
-                which = judged if whole is None else whole
-                self._judge_limits(memory, episodes, times[which], known[which], values[which])
         return figures_of(times, {self.series: np.vstack([values, bands])})
 
-    def _judge_limits(self, memory: PulseMemory, episodes: Episodes, times: Ints, known: Ints, values: Floats) -> None:
+    def _judge_limits(
+        self,
+        memory: PulseMemory,
+        episodes: Episodes,
+        times: Ints,
+        known: Ints,
+        values: Floats,
+        whole: Floats,
+        overdue: Flags,
+    ) -> None:
+        """`whole` is what each value would be with the unwatched part of its window. Both must be on one side.
+
+        While data is `overdue`, a zero can cross a limit, but is no evidence that a breach is over.
+        """
+        if not self.limits or not self.config.check("limit").enabled:
+            return
         every = list(dict.fromkeys(Bounds(self.subject, limit.min, limit.max) for limit in self.limits))
-        for place, bounds in enumerate(every):
-            key = Key("limit", self.subject, bounds.labels if len(every) > 1 else ())
-            state = memory.limits.setdefault(place, LimitState())
-            for time, moment, value in zip(times.tolist(), known.tolist(), values.tolist(), strict=True):
-                if found := judge_exact_limit(state, time / SECOND, value, bounds, self.seasonal.zone):
-                    episodes.observe(moment, key, found)
+        lines = list(zip(*(column.tolist() for column in (times, known, values, whole, overdue)), strict=True))
+        with self.context.guard("limit"):
+            for place, bounds in enumerate(every):
+                key = Key("limit", self.subject, bounds.labels if len(every) > 1 else ())
+                state = memory.limits.setdefault(place, LimitState())
+                for time, moment, value, scaled, silent in lines:
+                    if bounds.crossed(value) != bounds.crossed(scaled) or (silent and not bounds.crossed(value)):
+                        continue
+                    memory.limits_judged = True
+                    if found := judge_exact_limit(state, time / SECOND, value, bounds, self.seasonal.zone):
+                        episodes.observe(moment, key, found)
+
+
+def _covered(spans: list[Span], starts: Ints, ends: Ints) -> Floats:
+    """The share of each window that lies within the spans."""
+    shares = np.zeros(len(starts))
+    for first, last in joined(spans):
+        shares += np.clip(np.minimum(ends, last) - np.maximum(starts, first), 0, None) / (ends - starts)
+    return shares
 
 
 def _counting_noise(counts: Floats) -> Floats:

@@ -5,7 +5,7 @@ import time
 
 from driftline.sources import MAX_KPIS, MAX_MODELS, Source
 from driftline.store.events import EventStore, Span
-from driftline.store.state import StateStore
+from driftline.store.state import State, StateStore
 from driftline.times import FOREVER, MINUTE, SECOND
 
 ANY_KPI = Source("kpi", "")
@@ -47,9 +47,18 @@ class Uptime:
                 now += round((time.monotonic() - asked) * SECOND)  # A frozen store answers once it has thawed.
             start, end = self._span
             span = (start, max(start, now)) if unbroken and now - end <= self.longest_lapse else (now, now)
+            with self._refusing:
+                refused = dict(self._refused)
+            known = {None, ANY_KPI, *self._events.newest()} if refused else set()
             with self._state.write() as state:
                 state.uptime.extend(*span)
+                for key, when in sorted((_key(source), when) for source, when in refused.items() if source in known):
+                    state.uptime.refuse(key, *when)
                 gaps = state.uptime.gaps()
+            with self._refusing:
+                for source, when in refused.items():  # One that may still grow is stored again, under the same start.
+                    if source not in known or (self._refused[source] == when and when[1] < now):
+                        del self._refused[source]
             self._span, self._unbroken = span, True
             return gaps
 
@@ -57,3 +66,12 @@ class Uptime:
         """The time since the last note was downtime."""
         with self._noting:
             self._unbroken = False
+
+
+def refusals_of(state: State, source: Source) -> list[Span]:
+    """When rows that may have been this source's were refused, by any replica."""
+    return state.uptime.refused([_key(each) for each in (None, Source(source.kind, ""), source)])
+
+
+def _key(source: Source | None) -> str:
+    return source.key if source else ""

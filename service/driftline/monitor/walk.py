@@ -5,19 +5,23 @@ the settings, and its whole memory can be saved. So late data is met by going ba
 """
 
 import contextlib
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import structlog
 
 from driftline.config import SourceConfig
 from driftline.episodes import Episode, Episodes, Key
+from driftline.monitor import packing
 from driftline.monitor.arrivals import Arrivals, least_grace
+from driftline.monitor.expired import Standing
 from driftline.monitor.gaps import Gaps
 from driftline.monitor.grid import Grid
 from driftline.monitor.status import CheckStatus, SourceStatus
@@ -26,13 +30,25 @@ from driftline.store.errors import StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import StateStore
 from driftline.store.state.timelines import Points
-from driftline.times import FOREVER, micros
+from driftline.times import DAY, FOREVER, micros
 from driftline_detectors.finding import Finding
 from driftline_detectors.target import Target
 
 log = structlog.get_logger()
 
 ACCEPTED = Finding("ok", "accepted as the new normal", resolution="accepted")
+
+HISTORY_AGE = 2 * DAY
+"""Rows that are older than this when they arrive are an upload of history."""
+
+# Settings that no finding depends on.
+_UNJUDGED = {"owner", "grace", "columns", "inputs", "outputs", "date_order", "kpis", "archived", "training_error"}
+# Settings that change what alerts, but not how rows are read or what they are compared with.
+_THRESHOLDS = {"checks", "limits", "false_alarm_budget", "direction", "holidays", "labels_mature_after"}
+# Rows move the watermark only across a stretch that holds this share of the source's usual rows.
+_DENSE_ROWS = 0.1
+# That stretch is looked at in so many parts.
+_PARTS = 1000
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,18 @@ class Backlog:
 
 
 @dataclass
+class Retry:
+    """Training that failed, and is to be tried again."""
+
+    position: int
+    """A time before the failure, to go back to."""
+    at: int = FOREVER
+    wait: int = 0
+    failures: dict[str, str] = field(default_factory=dict)
+    """By check. Empty while the walk that tries again is under way."""
+
+
+@dataclass
 class Progress:
     """The engine's bookmark. It moves in the same transaction as the results, so a crash loses no new row."""
 
@@ -91,6 +119,18 @@ class Progress:
     newest_label: int = -FOREVER
     label_lateness: dict[int, int] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=Gaps)
+    basis: str = ""
+    """That of the last walk to catch up."""
+    live_position: int | None = None
+    """How far live windows have been judged ahead of a walk through history."""
+    retry: Retry | None = None
+    standing: Standing | None = None
+    utc_dates: bool = False
+    """Whether its timestamps are dates that were written as midnight in UTC."""
+
+    def is_current(self, now: int) -> bool:
+        """Whether the rows that come after `position` are live traffic, and not more history."""
+        return self.arrivals.live_since is not None or self.position > now - HISTORY_AGE
 
     def stored(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self, str_keys=True, enc_hook=float))
@@ -112,7 +152,11 @@ class Context:
     downtime: list[Span]
     replay_end: int | None = None
     """In a replay, the last timestamp in any file. Every source is taken to have been live until then."""
+    refused: list[Span] = field(default_factory=list)
+    """When Driftline turned away rows that may have been this source's."""
     failures: dict[str, str] = field(default_factory=dict)
+    untrained: dict[str, str] = field(default_factory=dict)
+    """The failures that last until training is tried again."""
 
     @property
     def blind(self) -> list[Span]:
@@ -123,7 +167,7 @@ class Context:
         return sorted([*arrivals.unheard(), *self.downtime, *self.progress.gaps.blind])
 
     @contextlib.contextmanager
-    def guard(self, *checks: str) -> Iterator[None]:
+    def guard(self, *checks: str, training: bool = False) -> Iterator[None]:
         """One check's failure is reported, and the others go on."""
         try:
             yield
@@ -132,7 +176,9 @@ class Context:
         except Exception as error:
             if set(checks) - set(self.failures):
                 log.exception("check failed", source=self.source.key, checks=checks)
-            self.failures.update(dict.fromkeys(checks, f"failed with {type(error).__name__}; see the log"))
+            reason = f"{'training ' * training}failed with {type(error).__name__}; see the log"
+            self.failures.update(dict.fromkeys(checks, reason))
+            self.untrained.update(dict.fromkeys(checks if training else (), reason))
 
 
 @dataclass
@@ -197,6 +243,24 @@ class Walk(ABC, Generic[M]):
         """The stored rows that its references are made of, or are about to be."""
         return []
 
+    def caveat(self, episode: Episode) -> str | None:
+        """What the way that rows arrive may have to do with it."""
+        return None
+
+    def digest(self, without: Collection[str] = ()) -> str:
+        """Of everything besides the rows that the findings depend on. When it changes, history is judged again."""
+        settings = self.settings.model_dump(mode="json", exclude={*_UNJUDGED, *without})
+        parts = [packing.FORMAT, settings, *self.fingerprint()]
+        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+    def basis(self) -> str:
+        """While this stays the same, a save can judge new windows even if it was made under other settings."""
+        return self.digest(without=_THRESHOLDS)
+
+    def take_closed(self) -> list[Episode]:
+        closed, self.memory.episodes.closed = self.memory.episodes.closed, []
+        return closed
+
     def grace(self) -> int:
         configured = self.settings.grace
         return self.context.progress.arrivals.grace(self.window) if configured is None else micros(configured)
@@ -209,14 +273,30 @@ class Walk(ABC, Generic[M]):
         grace = self.grace()
         if arrivals.live_since is None and self.settings.grace is None:
             grace = least_grace(self.window)
-        complete = context.now - grace
+        complete, overtaken, least = context.now - grace, -FOREVER, least_grace(self.window)
         if self.settings.grace is None:
-            complete = max(complete, arrivals.overtaken(context.now, self.window))
+            overtaken = arrivals.overtaken(arrivals.newest, self.window)
+            if grace > least and overtaken >= grid.end(max(complete, context.progress.position)):
+                overtaken = arrivals.overtaken(self.watermark(complete, _DENSE_ROWS), self.window)
+            complete = max(complete, min(overtaken, context.now - least))
         if arrivals.live_since is None and grid.end(last) <= complete:
             return grid.end(last), FOREVER
         closing = grid.end(complete)
-        overtaken = self.settings.grace is None and arrivals.overtaken(FOREVER, self.window) >= closing
-        return grid.start(complete), closing + (least_grace(self.window) if overtaken else grace)
+        return grid.start(complete), closing + (least if overtaken >= closing else grace)
+
+    def watermark(self, since: int, density: float) -> int:
+        """The newest timestamp, leaving out stray rows that are ahead of the rest.
+
+        Up to it from `since`, there are at least `density` times as many rows as the source usually has.
+        """
+        context, arrivals = self.context, self.context.progress.arrivals
+        least_pace, length = density * arrivals.pace(), arrivals.newest - since
+        if least_pace * length < 1:
+            return arrivals.newest
+        span = (since, arrivals.newest + 1)
+        parts = context.events.activity(context.source, span, context.upto, max(length // _PARTS, 1))
+        ends, rows = np.append(since, parts["last"].to_numpy()), np.append(0, parts["rows"].to_numpy())
+        return int(ends[np.argmax(rows.cumsum() - least_pace * (ends - since))])
 
     def newest_figures(self, before: Points) -> Points:
         """A series that the newest window lacks keeps its last value, up to a bound on how many there are."""

@@ -66,7 +66,7 @@ class Studying:
         """Where there is too little to learn from, the lane keeps what it has."""
         if lane.slice or not any(self.reader.settings.check(check).enabled for check in _SERVES[kind]):
             return
-        with self.context.guard(*_SERVES[kind]):
+        with self.context.guard(*_SERVES[kind], training=True):
             rows = self._for(kind, material)
             if not (fit := kind.fit(rows, lane.layout, self.choices.target)):
                 return
@@ -80,7 +80,7 @@ class Studying:
 
     def rebase(self, lane: Lane, material: Material, troubles: Troubles) -> Study | None:
         """Makes these rows' estimate the usual one, for until there are labels to train on again."""
-        with self.context.guard(*_SERVES[Estimator]):
+        with self.context.guard(*_SERVES[Estimator], training=True):
             if fit := self.fit_of(lane, Estimator):
                 key = lane.studies[Estimator.__name__].key
                 lane.studies[Estimator.__name__] = self._study(fit, key, material.rows, None, troubles)
@@ -93,7 +93,7 @@ class Studying:
             # An estimator that was trained on live labels has their rhythm already.
             from_live = isinstance(fit, Estimator) and reference.rows.labelled.sum() < fit.rows
             if study and fit and _topics(study) and not from_live:
-                with self.context.guard(*_SERVES[kind]):
+                with self.context.guard(*_SERVES[kind], training=True):
                     seen = self._for(kind, live)
                     book = by_window(fit.summarise, seen[shuffled(seen, _BASELINE_ROWS)], self.choices)
                     lane.studies[kind.__name__] = self._study(

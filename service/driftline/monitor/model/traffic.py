@@ -8,7 +8,6 @@ from driftline.config import ModelConfig
 from driftline.episodes import Episodes, Key
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.lane import RETIRED, Lane
-from driftline.monitor.model.new_normal import is_accepted_output
 from driftline.monitor.pulse import Pulse, PulseMemory
 from driftline.monitor.series import times_of
 from driftline.monitor.walk import ACCEPTED, Acceptance, Context
@@ -84,12 +83,16 @@ class Traffic:
             for index, found in verdict.changes:
                 assert episodes is not None
                 found = replace(found, measure=measure, scope=lane.name)
-                if self._key(lane) in episodes.open or not is_accepted_output(lane, found):
-                    episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key(lane), found)
+                episodes.observe(self.grid.end(round(times[index] * SECOND)), self._key(lane), found)
         return bands
 
     def _key(self, lane: Lane) -> Key:
         return Key("seasonal_anomaly", f"mean_{self.output}", labels_of(lane.alert_labels))
+
+    def relearn_output(self, lane: Lane, episodes: Episodes) -> None:
+        """A new normal has a weekly pattern of its own. An alert that was not accepted goes on by the old one."""
+        if self._key(lane) not in episodes.open:
+            lane.output, lane.output_noise, lane.output_since = SeasonalState(), (0, 0), np.inf
 
     def retire(self, lane: Lane, episodes: Episodes, time: int) -> None:
         if self._key(lane) in episodes.open:

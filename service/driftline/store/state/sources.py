@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, select, update
 
 from driftline.sources import Source
-from driftline.store.state.tables import revision, sources, uptime
+from driftline.store.state.tables import refused_spans, revision, sources, uptime
 from driftline.store.state.types import upsert
 
 
@@ -58,6 +58,14 @@ class Uptime:
 
     def extend(self, start: int, now: int) -> None:
         self._connection.execute(upsert(self._connection, uptime), {"start": start, "end": now})
+
+    def refuse(self, key: str, start: int, end: int) -> None:
+        self._connection.execute(upsert(self._connection, refused_spans), {"source": key, "start": start, "end": end})
+
+    def refused(self, keys: list[str]) -> list[tuple[int, int]]:
+        """When any replica refused rows under one of these keys."""
+        query = select(refused_spans.c.start, refused_spans.c.end).where(refused_spans.c.source.in_(keys))
+        return [(start, end) for start, end in self._connection.execute(query)]
 
     def gaps(self) -> list[tuple[int, int]]:
         """When no replica was up."""

@@ -44,7 +44,7 @@ class Timeline:
         for some in self._among(times):
             self._connection.execute(delete(self._table).where(*self._of(source), some))
 
-    def clear(self, source: Source, span: tuple[int, int] = ALL_TIME) -> None:
+    def clear(self, source: Source, span: tuple[int, int] | None = None) -> None:
         self._connection.execute(delete(self._table).where(*self._of(source, span)))
 
     def _of(self, source: Source, span: tuple[int, int] | None = None) -> list[ColumnElement[bool]]:

@@ -1,0 +1,54 @@
+"""Judges a source's newest windows while its history is being uploaded, or judged again.
+
+It walks on from the last save that had caught up, by what that save had learned. When the walk through history has
+caught up too, that one takes over, and the lifecycle matches what it found with the alerts that were raised here.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from driftline.alerting.lifecycle import Lifecycle
+from driftline.monitor import checkpoints, packing
+from driftline.monitor.results import episodes_of, status_of
+from driftline.monitor.status import SourceStatus
+from driftline.monitor.walk import Backlog, Progress, Walk
+
+
+def judge_live_windows(
+    walk: Walk[Any], progress: Progress, new: pa.Table, lifecycle: Lifecycle, before: SourceStatus
+) -> SourceStatus:
+    """Gives the source's status. `walk` has its own copy of `progress`, which it may change as it likes."""
+    context, own = walk.context, walk.context.progress
+    start, source = progress.live_position or progress.position, context.source
+    if not progress.live_position and (progress.backlog or not progress.is_current(context.now)):
+        return before
+    if walk.basis() != progress.basis:
+        return before
+    own.arrivals.note(new, walk.window)
+    until, _ = walk.horizon()
+    if walk.windowed and until <= start:
+        return before
+    with context.state.read() as state:
+        saved = checkpoints.load(state, source, checkpoints.LIVE if progress.live_position else start)
+    if not saved:
+        return before
+
+    walk.memory = packing.unpack(saved, walk.memory_type)
+    own.position = own.summarised_until = start
+    while own.position < until:
+        own.position = walk.advance(own.position, until)
+    own.judged_until = walk.finish(own.position, [])
+    episodes = episodes_of(walk, walk.take_closed())
+    status = replace(status_of(walk, before), progress=before.progress)
+
+    seen = Backlog(context.now, progress.judged_until)
+    progress.live_position, progress.judged_until, progress.standing = own.position, own.judged_until, own.standing
+    if progress.backlog:
+        progress.backlog.seen_until = own.judged_until
+    with context.state.write() as state:
+        state.checkpoints.put(source, {checkpoints.LIVE: packing.pack(walk.memory)})
+        state.sources.set(source, progress=progress.stored(), status=status.stored())
+        lifecycle.reconcile(state, source, walk.settings, episodes, seen, context.now)
+    return status
