@@ -1,8 +1,10 @@
 """Each stated limit: the last that fits is taken, and the first that does not is refused in words that name it."""
 
+import io
 import json
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from driftline import rows, sources
@@ -118,3 +120,16 @@ def test_a_model_servers_call_is_limited(monkeypatch):
     for instances, limit in (([1] * (limits.MAX_CALL_ROWS + 1), "100,000"), ([[1, 2, 3]] * 2, "5 values")):
         with pytest.raises(TooLarge, match=limit):
             input_rows({"instances": instances}, "call", Dialect())
+
+
+def test_one_off_feature_names_do_not_fill_a_models_limit_and_are_exported(api):
+    url = "/v1/models/one-offs/predictions"
+    for start in (0, 1500):
+        sent = [{"prediction": 1, "age": 3, f"seen_{n}": n} for n in range(start, start + 1500)]
+        assert api.post(url, json=sent).json()["accepted"] == 1500
+    assert api.post(url, json=[{"prediction": 1, "age": 3, "income": 7}] * 20).json()["accepted"] == 20
+    assert list(api.get("/v1/models/one-offs/summary").json()["features"]) == ["age", "income"]
+
+    export = api.get("/v1/models/one-offs/export").content
+    cells = pq.read_table(io.BytesIO(export))["features"].drop_null().to_pylist()
+    assert list(map(json.loads, cells)) == [{f"seen_{n}": n} for n in range(3000)]

@@ -1,6 +1,7 @@
 """Stored rows as a stream of Parquet, in the shape that `send` takes back."""
 
 import io
+import json
 from collections.abc import Iterator
 from typing import Literal
 
@@ -12,6 +13,7 @@ from driftline.core import Driftline
 from driftline.rows import KPI_POINT, LABEL, NUMBER, PREDICTION, PROBA, TEXT
 from driftline.sources import Source
 from driftline.store.events import Span
+from driftline.store.events.rare_features import RARE, each_row
 from driftline.store.state.timelines import ALL_TIME
 
 Exported = Literal["predictions", "labels"]
@@ -25,7 +27,7 @@ def parquet(core: Driftline, source: Source, kind: Exported, span: Span) -> Iter
     tables, sink = _tables(core, source, kind, span), io.BytesIO()
     with pq.ParquetWriter(sink, schema := _dated(next(tables)).schema, compression="zstd") as writer:
         for table in tables:
-            writer.write_table(_dated(table).cast(schema))
+            writer.write_table(_dated(table).select(schema.names).cast(schema))
             yield _drained(sink)
     yield _drained(sink)
 
@@ -59,6 +61,9 @@ def _as_sent(table: pa.Table, reviews: pa.Table) -> pa.Table:
         name = column.partition(":")[2]
         if column.startswith(PROBA):
             columns[f"proba.{name}"] = table[column]
+        elif column == RARE:
+            cells = ({key.partition(":")[2]: value for key, value in row.items()} for row in each_row(table[RARE]))
+            columns["features"] = pa.array([json.dumps(cell) if cell else None for cell in cells], pa.string())
         elif column.startswith((NUMBER, TEXT)):
             header = f"features.{name}" if name.lower().partition(".")[0] in _OURS else name
             mixed = {NUMBER + name, TEXT + name} <= stored

@@ -17,6 +17,7 @@ from driftline.sources import MAX_MODELS, Source
 from driftline.store.errors import LimitReached
 from driftline.store.events.digests import Digests, Numbers
 from driftline.store.events.queries import Columns, ModelTables, Scan, Span
+from driftline.store.events.rare_features import RARE
 from driftline.times import DAY, FOREVER
 
 T = TypeVar("T")
@@ -170,7 +171,7 @@ def check_room(models: int) -> None:
 
 def check_width(columns: list[str]) -> None:
     classes = sum(column.startswith(PROBA) for column in columns)
-    features = len({column.partition(":")[2] for column in columns if not column.startswith(PROBA)})
+    features = len({column.partition(":")[2] for column in columns if not column.startswith(PROBA) and column != RARE})
     for count, limit, what in ((features, MAX_FEATURES, "features"), (classes, MAX_CLASSES, "classes in proba")):
         if count > limit:
             raise LimitReached(f"these rows would give the model {count:,} {what}; the limit is {limit:,}")

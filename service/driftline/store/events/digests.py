@@ -44,6 +44,18 @@ def of_rows(table: pa.Table) -> Digests:
     return total
 
 
+def of_records(records: list[dict[str, float | str]]) -> Digests:
+    """What `of_rows` gives for a table of these rows, without making a column for each name."""
+    total = np.zeros(len(records), np.uint64)
+    for kind in (float, str):
+        cells = [(row, *cell) for row, record in enumerate(records) for cell in record.items() if type(cell[1]) is kind]
+        if cells:
+            rows, names, values = zip(*cells, strict=True)
+            salts = of_bytes(name.encode() for name in names)
+            np.add.at(total, list(rows), mixed(_bits(pa.chunked_array([values])) ^ salts))
+    return total
+
+
 def of_identities(hashes: Digests, predictions: pa.Table) -> Digests:
     """What identifies each one: its id, timestamp and version, or its whole `content` if it came undated."""
     content = predictions["content"]

@@ -11,6 +11,7 @@ from driftline.sources import Source
 from driftline.store.events.database import Database, Reader, Transaction
 from driftline.store.events.digests import Numbers
 from driftline.store.events.queries import ModelTables, Scan, Span, in_set, within
+from driftline.store.events.rare_features import RARE
 from driftline.store.events.storing import VERSION_EVENT, record_firsts
 from driftline.times import FOREVER
 
@@ -82,7 +83,7 @@ def erase(database: Database, db: Transaction, source: Source, selection: Select
     if tables and touched:
         among = tables.without(set(tables.columns) - touched)
         filled = (filled_columns(db, among, scan) for scan in (tables.predictions, tables.reference))
-        db.forget_columns(source.name, touched.difference(*filled))
+        db.forget_columns(source.name, touched.difference(*filled, [RARE]))
     return erased
 
 

@@ -4,11 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftline.rows import PROBA
 from driftline.sources import Source
 from driftline.store.events.database import Database, Transaction
 from driftline.store.events.digests import Numbers
+from driftline.store.events.erasing import filled_columns
 from driftline.store.events.history import owners
 from driftline.store.events.queries import ModelTables
+from driftline.store.events.rare_features import RARE
 from driftline.times import FOREVER
 
 _BATCH_ROWS = 200_000
@@ -38,8 +41,13 @@ def _their_labels(db: Transaction, tables: ModelTables, expiring: pa.Table) -> N
 
 
 def expire_leftovers(database: Database, db: Transaction, source: Source, before: int) -> None:
-    """The record of refusals, and labels whose prediction never came."""
+    """The record of refusals, labels whose prediction never came, and features that no row has any more."""
     tables = db.models[source.name]
+    if RARE in tables.columns:  # Only a model whose features come and go is worth this scan.
+        features = tables.without({name for name in tables.columns if name == RARE or name.startswith(PROBA)})
+        filled = (filled_columns(db, features, scan) for scan in (tables.predictions, tables.reference))
+        if unused := set(features.columns).difference(*filled):
+            db.forget_columns(source.name, unused)
     db.ask(f"DELETE FROM refusals WHERE model = {tables.id} AND arrived < {before}")
     old = tables.labels.during((-FOREVER, before)).where(f"arrived < {before}")
     for labels in database.batches(_BATCH_ROWS, (old, ["seq", "id_hash"])) if database.has(tables, "labels") else ():

@@ -14,7 +14,9 @@ from driftline.rows import Kind
 from driftline.store.events import digests, retries
 from driftline.store.events.database import Transaction
 from driftline.store.events.queries import ModelTables, Scan, Span, table_of, within
+from driftline.store.events.rare_features import RARE, each_row
 from driftline.store.events.retries import Mask
+from driftline.store.events.widening import later_columns
 from driftline.times import FOREVER
 
 _BOOKKEEPING = ["seq", "arrived", "id"]
@@ -29,7 +31,7 @@ def insert(db: Transaction, kind: Kind, tables: ModelTables | None, batch: pa.Ta
     if kind == "reference":
         batch = batch.append_column("upload", pa.repeat(upload, batch.num_rows))
         return _append(db, tables.reference, batch, np.ones(batch.num_rows, bool))
-    return _labels(db, tables.labels, batch) if kind == "labels" else _predictions(db, tables.predictions, batch)
+    return _labels(db, tables.labels, batch) if kind == "labels" else _predictions(db, tables, batch)
 
 
 def _kpi_points(db: Transaction, batch: pa.Table) -> Mask:
@@ -61,11 +63,12 @@ def _labels(db: Transaction, scan: Scan, batch: pa.Table) -> Mask:
     return _append(db, scan, batch.append_column("id_hash", pa.array(hashes)), kept)
 
 
-def _predictions(db: Transaction, scan: Scan, batch: pa.Table) -> Mask:
+def _predictions(db: Transaction, tables: ModelTables, batch: pa.Table) -> Mask:
+    scan = tables.predictions
     hashes, named = digests.of_texts(batch["id"]), batch["id"].is_valid().to_numpy()
     content = pa.nulls(batch.num_rows, pa.uint64())
     if batch["timestamp"].null_count and named.any():
-        whole = hashes + digests.of_rows(batch.drop_columns(_BOOKKEEPING))
+        whole = hashes + _contents(tables, batch.drop_columns(_BOOKKEEPING))
         content = pa.array(whole, mask=batch["timestamp"].is_valid().to_numpy() | ~named)
     batch = _stamped(batch).append_column("id_hash", pa.array(hashes, mask=~named)).append_column("content", content)
     kept, marks = np.ones(batch.num_rows, bool), digests.of_identities(hashes, batch)
@@ -73,6 +76,16 @@ def _predictions(db: Transaction, scan: Scan, batch: pa.Table) -> Mask:
     if (stored := db.matching(scan, columns, hashes[named], _reach(batch), marks)) or _repeats(marks[named]):
         kept = retries.new_rows(batch, stored or table_of(columns), retries.PREDICTIONS, named)
     return _append(db, scan, batch.drop_columns("stamped").append_column("mark", pa.array(marks)), kept)
+
+
+def _contents(tables: ModelTables, rows: pa.Table) -> digests.Digests:
+    """A row's digest stays the same when one of its rare features gets a column, so that a retry is still known."""
+    movable = {RARE, *later_columns(list(tables.columns))}
+    names = {physical: name for name, physical in tables.columns.items() if name in movable}
+    rows = rows.rename_columns([names.get(name, name) for name in rows.column_names])
+    if RARE not in rows.column_names:
+        return digests.of_rows(rows)
+    return digests.of_rows(rows.drop_columns(RARE)) + digests.of_records(each_row(rows[RARE]))
 
 
 def _append(db: Transaction, scan: Scan, batch: pa.Table, kept: Mask) -> Mask:

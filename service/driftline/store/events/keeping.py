@@ -18,7 +18,8 @@ from driftline.store.events.digests import Numbers
 from driftline.store.events.erasing import Rows, Selection
 from driftline.store.events.labelling import Labelling
 from driftline.store.events.paging import pages
-from driftline.store.events.queries import OUTPUTS, Columns, Scan, Span, renamed, within
+from driftline.store.events.queries import OUTPUTS, Columns, Scan, Span, within
+from driftline.store.events.rare_features import unfold
 from driftline.store.events.writing import Writer
 from driftline.times import FOREVER, HOUR
 
@@ -86,10 +87,12 @@ class Keeping:
         """Whole rows in bounded pages, in the order of their arrival, each with its newest label."""
         tables = self._database.tables(model)
         scan = tables.predictions.during(span).upto(upto)
-        wanted = ["id", *OUTPUTS, "label", "embedding", *(tables.columns[name] for name in columns)]
+        fields = ["id", *OUTPUTS, "label", "embedding"]
+        wanted = [*fields, *(tables.columns[name] for name in columns)]
         [length] = self._database.one(scan, "max(length(embedding))")
         for rows in self._pages(scan, ["seq", "id_hash", *wanted], len(columns) + (length or 0)):
-            yield renamed(tables, Labelling(self._database, tables).relabelled(rows, upto).select(wanted))
+            rows = Labelling(self._database, tables).relabelled(rows, upto).select(wanted)
+            yield unfold(rows.rename_columns([*fields, *columns]), keep_rest=True)
 
     def plain_rows(self, source: Source, span: Span, upto: int) -> Iterator[pa.Table]:
         """A model's labels, or a KPI's points, in the same way. An undated label has the time of its arrival."""

@@ -16,6 +16,7 @@ from driftline.store.events.inserting import insert
 from driftline.store.events.keys import unseen_rows
 from driftline.store.events.queries import ModelTables
 from driftline.store.events.retries import Mask
+from driftline.store.events.widening import Widening
 from driftline.store.events.writes import Receipt, Write
 
 VERSION_EVENT = ["text", "seq", "arrived", "timestamp"]
@@ -24,10 +25,11 @@ _REFUSAL = pa.schema({"model": pa.int64(), "arrived": pa.int64(), "field": pa.st
 _OWN_FACTS: list[Fact] = ["label", "version"]
 
 
-def store(database: Database, writes: list[Write]) -> list[Receipt]:
+def store(database: Database, widening: Widening, writes: list[Write]) -> list[Receipt]:
     for write in writes:
         if write.model and write.part:
             references.check_part(database, write.model, write.part, write.table)
+    writes = widening.narrowed(writes)
     kept = [np.zeros(write.table.num_rows, bool) for write in writes]
     with database.writing(_needs(writes), kpis=any(write.model is None for write in writes)) as db:
         _check_kpis(database, writes)

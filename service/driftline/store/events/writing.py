@@ -12,6 +12,7 @@ from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import Database, Transaction
 from driftline.store.events.storing import store
+from driftline.store.events.widening import Widening
 from driftline.store.events.writes import Write
 
 T = TypeVar("T")
@@ -59,7 +60,7 @@ class Writer:
 
     def _run(self, jobs: queue.SimpleQueue[_Job | None]) -> None:
         group: list[tuple[Write, Future[Any]]] = []
-        rows = 0
+        rows, widening = 0, Widening(self._database)
         while job := self._next(jobs):
             work, future = job
             if isinstance(work, Write):
@@ -67,7 +68,7 @@ class Writer:
                 rows += work.table.num_rows
                 if rows < _GROUP_ROWS and not jobs.empty():
                     continue
-            self._commit(group)
+            self._commit(group, widening)
             group, rows = [], 0
             if not isinstance(work, Write):
                 try:
@@ -76,7 +77,7 @@ class Writer:
                     future.set_exception(error)
             del job, work, future
             self._rest(idle=False)
-        self._commit(group)
+        self._commit(group, widening)
 
     def _next(self, jobs: queue.SimpleQueue[_Job | None]) -> _Job | None:
         while True:
@@ -91,13 +92,13 @@ class Writer:
         except Exception:  # If the thread ended, every later write would wait for ever.
             log.exception("the event store's upkeep failed")
 
-    def _commit(self, group: list[tuple[Write, Future[Any]]]) -> None:
+    def _commit(self, group: list[tuple[Write, Future[Any]]], widening: Widening) -> None:
         try:
-            receipts = store(self._database, [write for write, _ in group]) if group else []
+            receipts = store(self._database, widening, [write for write, _ in group]) if group else []
         except Exception as error:
             if len(group) > 1 and not isinstance(error, StoreUnavailable):
                 for job in group:  # One sender's fault must not fail the others.
-                    self._commit([job])
+                    self._commit([job], widening)
             else:
                 for _, future in group:
                     future.set_exception(error)

@@ -81,6 +81,7 @@ class File:
         self._width = 0
         self._users, self._turnstile = 0, threading.RLock()
         self.open()
+        self._drop_unused_columns()
 
     def open(self) -> None:
         self._root = duckdb.connect(config=_SETTINGS)
@@ -223,6 +224,18 @@ class File:
             for step in MIGRATIONS[version:]:
                 db.execute(step)
                 db.execute("UPDATE format SET version = version + 1")
+
+    def _drop_unused_columns(self) -> None:
+        """Those of forgotten features are empty, yet slow every write. They can go only while no query is running."""
+        unused = """SELECT table_name, column_name FROM duckdb_columns() JOIN model_columns ON name IS NULL
+            AND column_name = 'c' || position AND table_name IN ('predictions_' || model, 'reference_' || model)"""
+        with contextlib.suppress(StoreUnavailable):  # A full disk must not keep the service from starting.
+            with self.transaction() as db:
+                found = db.execute(unused).fetchall()
+                for table, column in found:
+                    db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+            if found:
+                self.checkpoint()
 
     def _load(self) -> None:
         with self.cursor() as db:
