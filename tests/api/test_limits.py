@@ -12,6 +12,7 @@ from driftline.api import admission, pairing
 from driftline.ingest import Dialect, TooLarge, limits, read_body
 from driftline.ingest.inference import input_rows
 from driftline.ingest.limits import MIB
+from driftline.store.events import widening
 
 STATED = {
     "Body, before": f"{limits.MAX_BODY_BYTES // MIB} MiB",
@@ -31,6 +32,7 @@ STATED = {
     "`embedding`": limits.MAX_EMBEDDING,
     "nested objects": limits.MAX_DEPTH,
     "Bodies of rows": f"{admission.MOST_BYTES // MIB} MiB",
+    "Features that get": widening.FREE_FEATURES,
     "other half": f"{pairing.MAX_WAITING_BYTES // MIB} MiB",
 }
 

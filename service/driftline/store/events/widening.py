@@ -9,11 +9,11 @@ from driftline.store.events.database import Database, check_width
 from driftline.store.events.rare_features import RARE, fold
 from driftline.store.events.writes import Write
 
-FREE_FEATURES = 64
+FREE_FEATURES = 32
 """Up to so many, a model's features get columns with their first value. They add little to the cost of a write."""
 RECURRING_ROWS = 20
 """After that, a feature needs so many rows. No check can say anything of fewer."""
-_ONE_WRITE_COLUMNS = 32
+_ONE_WRITE_COLUMNS = 16
 """Once so many have been added in that way, the rows must come in several writes: a name may hold a batch's id."""
 _NAMES_COUNTED = 20_000
 
@@ -51,8 +51,10 @@ class Widening:
         rows = {name: len(table) - table[name].null_count for name in offered if name.partition(":")[2] not in known}
         usual = [name for name, count in rows.items() if 2 * count >= len(table)]
         check_width([*columns, *usual])
-        # What a model starts with, and what its owner calls normal, needs no further proof.
-        chosen = usual if not known or write.kind == "reference" else []
+        chosen: list[str] = []
+        if not known or write.kind == "reference":
+            # These show what is normal, so they need no further proof, unless most of their names are one-off.
+            chosen = list(rows) if len(rows) - len(usual) <= max(len(usual), FREE_FEATURES) else usual
         one_write_will_do = len(later_columns(columns)) < _ONE_WRITE_COLUMNS or write.kind == "reference"
         recurring = [name for name, count in rows.items() if self._recurs(model, name, count, one_write_will_do)]
         taken = _names([*chosen, *recurring])
