@@ -23,7 +23,7 @@ from driftline.store.events.rare_features import unfold
 from driftline.store.events.writing import Writer
 from driftline.times import FOREVER, HOUR
 
-_PAGE_CELLS = 4_000_000
+_PAGE_CELLS = 1_500_000
 
 
 class Extent(NamedTuple):

@@ -30,11 +30,10 @@ class Widening:
         columns: dict[str, list[str]] = {}
         result = []
         for write in writes:
-            if write.model and write.kind in ("predictions", "reference"):
-                if write.model not in columns:
-                    columns[write.model] = self._columns(write.model)
-                write = self._narrowed(write.model, write, columns[write.model])
-                columns[write.model] = [*dict.fromkeys([*columns[write.model], *_features(write.table.column_names)])]
+            if (model := write.model) and write.kind in ("predictions", "reference"):
+                before = columns[model] if model in columns else self._columns(model)
+                write = self._narrowed(model, write, before)
+                columns[model] = list(dict.fromkeys([*before, *_features(write.table.column_names)]))
             result.append(write)
         return result
 

@@ -89,8 +89,8 @@ class Embedded(Reading, Database):
             failure = StoreUnavailable(f"the event store could not be written: {error}")
             raise self.file.diagnosed(error) or failure from error
         except duckdb.Error as error:
-            if known := self.file.diagnosed(error):
-                raise known from error
+            if corrupt := self.file.diagnosed(error):
+                raise corrupt from error
             raise
         changes.committed()
 
