@@ -46,6 +46,8 @@ def _holiday_notes(config: "Config") -> Iterator[str]:
 
 def warnings(config: "Config") -> Iterator[str]:
     """What is valid, but may not do what its writer expects."""
+    from driftline.config import Webhook
+
     rows = config.retention.rows
     for name, model in config.models.items():
         if rows and model.labels_mature_after and model.labels_mature_after >= rows:
@@ -53,7 +55,7 @@ def warnings(config: "Config") -> Iterator[str]:
     if config.storage.state and not config.external_url:
         yield "without `external_url`, links lead to whichever replica wrote them"
     for channel in config.notify:
-        if channel.type == "webhook" and not channel.secret:
+        if isinstance(channel, Webhook) and not channel.secret:
             yield f"the webhook {channel.destination} is unsigned; give it a `secret` from `driftline secret webhook`"
     for entry in config.tokens:
         if len(entry.token.get_secret_value()) < _SHORTEST_TOKEN:
