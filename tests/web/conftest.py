@@ -53,7 +53,9 @@ def open_site(tmp_path_factory, now):
             stack.callback(thread.join)
             stack.callback(setattr, server, "should_exit", True)
             eventually(lambda: server.started)
-            return stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+            client = stack.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+            client.core = core
+            return client
 
         yield opened
 

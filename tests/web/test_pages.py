@@ -117,6 +117,7 @@ def test_from_the_list_to_an_incident_that_is_acknowledged_silenced_and_marked(s
         return site.get(f"/v1/incidents/{site.alert['incident']}").json()
 
     page.get_by_role("button", name="Acknowledge").click()
+    page.keyboard.press("Enter")
     expect(page.locator(".heading")).to_contain_text("Acknowledged by admin-name")
     assert incident()["acknowledged"]["by"] == "admin-name"
 
