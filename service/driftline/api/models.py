@@ -84,7 +84,7 @@ def summarise_model(
 
 @router.get("/{model}/series", response_model=schemas.Page[schemas.Point], dependencies=[CHARTS])
 def list_points(
-    _: Reader,
+    caller: Reader,
     service: Running,
     model: str,
     name: Annotated[str | None, Query(description="Such as `volume` or `accuracy`; by default, all.")] = None,
@@ -103,7 +103,9 @@ def list_points(
     if subject and canonical(subject) in core.status(source).classes:
         subject = canonical(subject)
     span = span_of(start, to, core.settings(model).zone)
-    return watched.points_page(core, source, span, limit, cursor, name or None, subject or None, slice_name)
+    return watched.points_page(
+        core, source, span, limit, cursor, name or None, subject or None, slice_name, caller.fewest_rows
+    )
 
 
 @router.post("/{model}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import Annotated, Any
 
 import structlog
@@ -23,11 +22,8 @@ from driftline.config.wording import choices
 from driftline.core import Driftline
 from driftline.incidents import Incident
 from driftline.keeping import upkeep
-from driftline.monitor.disclosure import shown_series
-from driftline.monitor.series import Series
 from driftline.sources import Source
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events import Span
 from driftline.times import micros
 
 log = structlog.get_logger()
@@ -132,19 +128,6 @@ class Service:
         if name and name not in (slices := self.core.settings(model).slices):
             raise HTTPException(404, f"the model has no slice '{name}'; {choices(name, sorted(slices), 'slices')}")
         return name or None
-
-    def series(
-        self,
-        caller: Caller,
-        source: Source,
-        span: Span,
-        names: str | Collection[str] | None = None,
-        subject: str | None = None,
-        slice_name: str | None = None,
-    ) -> list[Series]:
-        """Without the points that rest on too few rows for this caller."""
-        found = self.core.series(source, span, names, subject, slice_name)
-        return shown_series(found, partial(self.core.series, source, span, slice=slice_name), caller.fewest_rows)
 
     def alert(self, caller: Caller, id: str) -> Alert:
         with self.core.state.read() as stored:

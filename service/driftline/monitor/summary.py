@@ -148,7 +148,7 @@ def drift_of(
         return {}
     if not (batches := list(selection.predictions(every=-(-rows // reader.most_rows)))):
         return {}
-    tables, found = (pa.concat_tables(batches, promote_options="default"), selection.narrowed(reference)), {}
+    tables, found = (pa.concat_tables(batches), selection.narrowed(reference)), {}
     for name in (name for name, kind in kinds.items() if kind in ("number", "category")):
         seen, usual = (_feature(reader, table, name) for table in tables)  # One at a time, to spare memory.
         if usual is not None:
