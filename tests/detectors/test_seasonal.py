@@ -95,6 +95,38 @@ def test_half_the_volume_is_one_alert_that_the_night_does_not_resolve(rate):
     assert endings(verdict) == ["new_level"]
 
 
+@pytest.mark.parametrize(("factor", "hours"), [(0, 3), (0, 30), (0.3, 30), (0.3, 200), (3, 3), (3, 30), (3, 200)])
+def test_a_closed_night_is_no_recovery(factor, hours):
+    rate = 500.0 * OFFICE
+    rate[NOON + 2 : NOON + 2 + hours] *= factor
+    changes = volume(np.random.default_rng(0).poisson(rate)).changes
+    recoveries = [at for at, found in changes if (found.status, found.resolution) == ("ok", "recovered")]
+    assert changes
+    assert all(OFFICE[at] and at >= NOON + 2 + hours for at in recoveries)
+
+
+def test_a_fall_is_not_over_because_a_holiday_accepts_it():
+    values, thursday = orders(), np.flatnonzero(HOLIDAY)[0] - 12
+    values[thursday:] *= 0.4
+    verdict = judge(values, holidays={GOOD_FRIDAY})
+    assert (opened(verdict), endings(verdict)) == ([thursday], ["new_level"])
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "UTC"])
+def test_a_series_that_is_judged_in_utc_follows_its_own_clock_change_and_stays_watched(zone):
+    hours = np.array([datetime.fromtimestamp(time, ZoneInfo(zone)).hour for time in TIMES])
+    values = np.random.default_rng(2).normal(50 + 400 * np.exp(-(((hours - 13) / 4) ** 2)), 4)
+    slope = np.flatnonzero(hours == 10)[51]
+    values[slope] -= 50
+    assert opened(judge_series(SeasonalState(), TIMES, values, SeasonalSettings("orders"))) == [slope]
+
+
+def test_figures_have_enough_digits_to_differ():
+    values = np.random.default_rng(0).normal(0.9992, 0.00004, 600)
+    values[500] = 0.9986
+    assert judge(values).changes[0][1].summary.startswith("orders fell to 0.9986, where 0.999 to 0.9994 is usual")
+
+
 def test_given_noise_keeps_a_too_even_series_quiet():
     counts = np.full(600, 100)
     counts[500] = 85

@@ -13,6 +13,9 @@ from driftline_detectors.seasonal.robust import median
 POINTS_KEPT = 288
 EVIDENCE = 5.0  # Log odds for "back to normal" over "still faulty".
 PLAIN = 5.0  # In units of noise: a fault whose absence shows in a single point.
+FAINT = 0.1  # A point in which the fault would have less than this share of its size cannot end the event.
+STILL_THERE = 0.75  # Nor can a point that still has this share of the fault.
+CLEAR = 2.0  # In units of noise: an expected value above this is clearly not zero.
 MISFIT = 3.0  # In units of noise: past this, the old pattern does not describe the new level.
 
 
@@ -41,6 +44,8 @@ class Event:
     calm: int = 0
     calm_for: float = 0.0
     evidence: float = 0.0
+    shown: bool = False
+    """Whether the latest point is itself evidence that the fault is over."""
     height: float = 0.0
     """The recent score of the points that were out of line."""
     sums: list[float] = field(default_factory=lambda: [0.0, 0.0])
@@ -52,22 +57,36 @@ class Event:
         self.count += 1
         self.age += elapsed
 
-    def follow(self, point: Point, score: float, strained: bool, elapsed: float) -> None:
+    def follow(self, point: Point, likeliest: float, score: float, strained: bool, elapsed: float) -> None:
+        """`likeliest` differs from the point's expected value on a day for which a whole range is expected."""
         self.add(point, elapsed)
         got, due = self.sums
-        fell = 0 <= got < due
-        fault = (got / due - 1) * point.expected / point.noise if fell else self.height
+        fault = self._fault_at(point)
         # After a gross fault the longer spans stay high for a while, though the points are plainly back.
         if strained and not (abs(fault) > PLAIN and abs(score) < PLAIN / 2):
             self.episode.end = point.clock
-            self.calm, self.calm_for, self.evidence = 0, 0.0, 0.0
+            self.calm, self.calm_for, self.evidence, self.shown = 0, 0.0, 0.0, False
             self.sums = [got + point.value, due + point.expected]
             self.height += (score - self.height) / min(self.count, 4)
             return
         self.calm += 1
         self.calm_for += elapsed
-        # Half of a quiet night looks like a quiet night, so it is no evidence that a fall is over.
+        # A holiday or a first weekend accepts so much that the fault itself may pass for normal.
+        if fault * (point.expected - likeliest) / point.noise > fault**2 / 2:
+            fault = 0.0
         self.evidence = max(self.evidence + fault * (fault / 2 - score), 0.0)
+        self.shown = fault * score < STILL_THERE * fault**2 and abs(fault) >= min(FAINT * abs(self.height), 1)
+
+    def _fault_at(self, point: Point) -> float:
+        """The score that the fault would give this point. Traffic that has halved or doubled is still zero at night."""
+        got, due = self.sums
+        if got < 0 or due <= 0:
+            return self.height
+        scaled = (got / due - 1) * point.expected / point.noise
+        if got < due:
+            return scaled
+        # A spike where next to nothing was expected is no multiple of anything.
+        return min(max(scaled, 0), self.height) if self.height > CLEAR * (got / due - 1) else self.height
 
     def recovered(self) -> bool:
         enough = self.calm >= self.hold or self.calm_for >= 2 * DAY

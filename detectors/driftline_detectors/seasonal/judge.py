@@ -15,6 +15,7 @@ from driftline_detectors.seasonal.event import Event, Point
 from driftline_detectors.seasonal.history import DAY, Episode, History
 from driftline_detectors.seasonal.outlook import CONSTANT_POINTS_NEEDED, WILDEST, Outlook, days_to_learn, look_ahead
 from driftline_detectors.seasonal.settings import SeasonalSettings
+from driftline_detectors.seasonal.summer_time import SummerTime
 from driftline_detectors.words import counted
 
 LARGEST = 1e100  # Values stop here, so that no sum or ratio overflows.
@@ -40,6 +41,7 @@ class SeasonalState:
     """An accepted level is still measured for a while. Until then, the band takes in each way of getting to it."""
     latest: tuple[float, float, float] | None = None
     """The last value and its band, if it was judged."""
+    summer_time: SummerTime = field(default_factory=SummerTime)
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,12 @@ def judge_series(
     bands: list[tuple[float, ...]] = []
     changes: list[tuple[int, Finding]] = []
     points = zip(times.tolist(), np.clip(values, -LARGEST, LARGEST).tolist(), errors.tolist(), strict=True)
+    summer, in_utc = state.summer_time, str(settings.zone) == "UTC"
     for index, (time, value, error) in enumerate(points):
         offset = datetime.fromtimestamp(time, settings.zone).utcoffset()
-        clock = time + (offset.total_seconds() if offset else 0)
+        clock = time + (offset.total_seconds() if offset else 0) + summer.best()
+        if in_utc and clock // DAY != state.day and _has_hours(state.outlook):
+            summer.begin_day(time)
         outlook = _outlook(state, int(clock // DAY), settings)
         state.history.add(clock, value, error)
         state.seen += 1
@@ -97,6 +102,8 @@ def judge_series(
             state.latest = None
             bands.append(UNJUDGED)
             continue
+        if summer.change and time < summer.until:
+            least, most = summer.either(time, value, outlook)
         spread = max(spread, error)
         elapsed = min(time - state.recent[-1].time, 3 * outlook.step) if state.recent else outlook.step
         if state.accepted:
@@ -117,7 +124,7 @@ def judge_series(
         state.latest = (value, low, high)
         bands.append((expected, low, high, outlook.level))
         point = Point(time, clock, value, min(max(value, least), most), spread)
-        if finding := _advance(state, point, elapsed, (low, high), bars, outlook, settings, learn_only):
+        if finding := _advance(state, point, expected, elapsed, (low, high), bars, outlook, settings, learn_only):
             changes.append((index, finding))
         if state.accepted and state.accepted.settled() and not state.event:
             _settle(state, state.accepted)
@@ -146,6 +153,10 @@ def accept_level(state: SeasonalState) -> None:
         _close(state)
 
 
+def _has_hours(outlook: Outlook | None) -> bool:
+    return outlook is not None and outlook.pattern != "none" and len(outlook.slots) >= 24
+
+
 def _settle(state: SeasonalState, event: Event) -> None:
     event.move_level(state.history, state.outlook is not None and state.outlook.pattern != "none")
     state.accepted, state.moves, state.day = None, [], None
@@ -166,6 +177,7 @@ def _outlook(state: SeasonalState, today: int, settings: SeasonalSettings) -> Ou
 def _advance(
     state: SeasonalState,
     point: Point,
+    likeliest: float,
     elapsed: float,
     band: wording.Band,
     bars: list[float],
@@ -189,12 +201,14 @@ def _advance(
     if event is None:
         return None
 
-    event.follow(point, score, strain > CALM, elapsed)
+    event.follow(point, likeliest, score, strain > CALM, elapsed)
     event.episode.reach = [
         max(reach, each * bar) if each > 0 else reach
         for reach, each, bar in zip(event.episode.reach, strains, bars, strict=True)
     ]
     if event.recovered() or (event.settled() and event.faded()):
+        if not event.shown:
+            return None
         state.history.episodes.append(event.episode)
         _close(state)
         return wording.recovery(point.value, band, settings) if event.finding else None

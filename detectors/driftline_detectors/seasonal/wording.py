@@ -9,7 +9,7 @@ from driftline_detectors.seasonal.event import Event, Point
 from driftline_detectors.seasonal.history import DAY
 from driftline_detectors.seasonal.outlook import Outlook
 from driftline_detectors.seasonal.settings import SeasonalSettings
-from driftline_detectors.words import duration, moment, number
+from driftline_detectors.words import duration, figures, moment
 
 Band = tuple[float, float]
 
@@ -18,7 +18,7 @@ def departure(
     points: Sequence[Point], band: Band, event: Event, outlook: Outlook, settings: SeasonalSettings
 ) -> Finding:
     observed = fmean(point.value for point in points)
-    value, low, high = _told_apart(observed, *band)
+    value, low, high = figures(observed, *band)
     verb = "rose" if observed > band[1] else "fell"
     if len(points) == 1:
         summary = f"{settings.name} {verb} to {value}, where {low} to {high} is usual"
@@ -34,18 +34,18 @@ def departure(
 
 
 def as_usual(value: float, band: Band, settings: SeasonalSettings) -> Finding:
-    shown, low, high = _told_apart(value, *band)
+    shown, low, high = figures(value, *band)
     return Finding("ok", f"{settings.name} at {shown}, where {low} to {high} is usual", value, band)
 
 
 def recovery(value: float, band: Band, settings: SeasonalSettings) -> Finding:
-    shown, low, high = _told_apart(value, *band)
+    shown, low, high = figures(value, *band)
     return Finding("ok", f"{settings.name} recovered to {shown}, where {low} to {high} is usual", value, band)
 
 
 def new_level(event: Event, settings: SeasonalSettings) -> Finding:
     observed, usual, _ = event.latest().mean(axis=1).tolist()
-    now, before = _told_apart(observed, usual)
+    now, before = figures(observed, usual)
     summary = (
         f"{settings.name} settled at a new level: about {now} where {before} was usual, "
         f"since {moment(event.since, settings.zone)}"
@@ -59,17 +59,3 @@ def _occasion(time: float, outlook: Outlook, settings: SeasonalSettings) -> str:
     if local.date() in settings.holidays:
         return f" for a holiday{hour}"
     return "" if outlook.pattern == "none" else f" for a {local:%A}{hour}"
-
-
-def _told_apart(*values: float) -> list[str]:
-    """Figures with as many digits as it takes to differ.
-
-    >>> _told_apart(99.91, 99.94, 99.99)
-    ['99.91', '99.94', '99.99']
-    """
-    texts = [number(value) for value in values]
-    for digits in range(4, 13):
-        if len(set(texts)) == len(set(values)):
-            break
-        texts = [f"{value:,.{digits}g}" for value in values]
-    return texts
