@@ -171,6 +171,7 @@ export function acceptIncident(incident) {
     fields: [
       notice("warning", `These go unwatched ${LEARNING}:`),
       list([...new Set(firing.filter((alert) => alert.acceptable).map(watched))]),
+      incident.kpis.length > 0 && h("p.note", "A KPI still alerts outside both its old level and its new one."),
       staying.length > 0 && [h("p.note", "These cannot become normal, and go on firing:"), list(staying.map(nameOf))],
     ],
     confirm: "Accept",
