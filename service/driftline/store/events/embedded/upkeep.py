@@ -17,6 +17,9 @@ _PAUSE_SECONDS = 60
 
 
 class Upkeep:
+    _collected_at = 0.0
+    """Shared by every open store, since collecting garbage and giving memory back cover the whole process."""
+
     def __init__(self, file: File) -> None:
         self._file = file
         self._not_before = self._released_at = 0.0
@@ -38,8 +41,11 @@ class Upkeep:
         """A store that is not ready is sent no rows, so it cannot wait for a write to mend it."""
         if self._file.mend():
             self._file.release_cache()
-        gc.collect()  # Nothing else would set it off while nothing is allocated.
-        self._release()
+        self._file.lookups.release()
+        if time.monotonic() >= Upkeep._collected_at + _RELEASE_SECONDS:
+            Upkeep._collected_at = time.monotonic()
+            gc.collect()  # Nothing else would set it off while nothing is allocated.
+            self._release()
 
     def _release(self) -> None:
         self._released_at = time.monotonic()
