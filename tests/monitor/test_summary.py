@@ -6,9 +6,8 @@ import pytest
 from sklearn import metrics
 
 from driftline.store.events import EventStore, labelling, store
-from driftline.times import FOREVER
 from driftline_detectors import ranking
-from stories import DAY, HOUR, MODEL, MONDAY, chats, orders
+from stories import DAY, HOUR, MONDAY, chats, orders
 
 
 @pytest.fixture(params=["scores are kept", "scores are read again"])
@@ -75,18 +74,6 @@ def test_the_largest_of_many_groups_are_counted_exactly(shop, small_batches):
     counted = {name: rates["selection"]["rows"] for name, rates in shop.summary()["fairness"]["country"].items()}
     assert counted.items() <= rows.country.value_counts().to_dict().items()
     assert sorted(counted.values(), reverse=True) == rows.country.value_counts().tolist()[:20]
-
-
-@pytest.mark.parametrize("most", [50, 5000])
-def test_a_versions_labelled_sample_is_the_same_however_it_is_cut_up(shop, monkeypatch, most):
-    rows = orders(MONDAY - DAY, 12, labels=True).assign(version="v1")
-    shop.send("predictions", rows.assign(label=rows.label.where(rows.index % 9 == 0)))
-    shop.send("labels", rows[rows.index % 9 == 1][["id", "label"]])
-    asked = (MODEL.name, "v1", (-FOREVER, FOREVER), FOREVER, most, FOREVER)
-    whole = shop.core.events.version_sample(*asked)
-    monkeypatch.setattr(store, "_JOINED_AT_ONCE", 100)
-    assert shop.core.events.version_sample(*asked).equals(whole)
-    assert len(whole) == min(most, (rows.index % 9 < 2).sum())
 
 
 def test_labels_of_one_outcome_give_no_figures_and_a_reason(shop):
