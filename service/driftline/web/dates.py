@@ -23,9 +23,10 @@ def date_zones(core: Driftline, sources: Iterable[Source]) -> dict[Source, str]:
 
 
 def _zone_of(state: State, source: Source, settings: SourceConfig) -> ZoneInfo | None:
+    progress = Progress.of(state.sources.get(source).progress)
     if settings.step % DAY == 0:
-        return settings.zone
-    last = Progress.of(state.sources.get(source).progress).arrivals.last
+        return ZoneInfo("UTC") if progress.utc_dates else settings.zone
+    last = progress.arrivals.last
     # Exports often write a date as midnight in UTC, whatever zone the business is in.
     zone = next((zone for zone in (settings.zone, ZoneInfo("UTC")) if last > -FOREVER and _is_date(last, zone)), None)
     if zone is None:

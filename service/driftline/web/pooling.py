@@ -26,7 +26,7 @@ ENOUGH_ROWS = 30
 """A point is complete at so many rows: one more or less then moves a share by about three points."""
 FEWEST_ROWS = SHARED_BY
 """The windows that are left over at the end make a point from so many rows, and wait for more until then."""
-_ENOUGH_IN_GROUP = 200
+_ENOUGH_IN_GROUP = 100
 """A ratio of two shares is several times as noisy as one share."""
 
 _NOT_MEANS = ("volume", "value")

@@ -42,7 +42,12 @@ export function spreadChart(spread, title, { now = "This range", height = 200 } 
     // Counted from the right, so that the open bin, where a broken value lands, always has its label.
     const tickvals = places.filter((at) => (bins.length - 1 - at) % every === 0);
     const room = down ? Math.floor((0.55 * width) / LETTER_WIDTH) : MOST_LETTERS_ACROSS;
-    const names = { tickvals, ticktext: tickvals.map((at) => inert(nameOf(bins[at], true), room)), tickangle: 0 };
+    const names = {
+      tickvals,
+      ticktext: tickvals.map((at) => inert(nameOf(bins[at], true), room)),
+      tickangle: 0,
+      ticklabeloverflow: "allow",
+    };
     const shares = { tickformat: ".6~%" };
     return {
       traces: sides.map((side) => ({
@@ -51,6 +56,7 @@ export function spreadChart(spread, title, { now = "This range", height = 200 } 
         marker: { color: colour(side.colour), cornerradius: 2 },
       })),
       layout: {
+        margin: { l: 44, r: 20, t: 8, b: 24 },
         bargap: bins.length < 5 ? 0.55 : 0.25,
         bargroupgap: 0.08,
         hovermode: down ? "y" : "x",

@@ -46,7 +46,8 @@ export function timeChart(
 ) {
   const shown = lines
     .filter((line) => line.series)
-    .map((line) => ({ colour: "series", band: "Expected", label: seriesName(line.series.name), ...line }));
+    .map((line) => ({ colour: "series", band: "Expected", label: seriesName(line.series.name), ...line }))
+    .map((line) => ({ ...line, series: placed(line.series, window, zone) }));
   if (!shown.length)
     return h(".blank", { style: { height: `${height + 28}px` } }, empty("Nothing in this range", nothing));
   const [start, end] = [Date.parse(from), Date.parse(to)];
@@ -60,21 +61,20 @@ export function timeChart(
     .slice(0, MOST_EVENTS);
   const bounds = limits.flatMap((limit) => [limit.min, limit.max]).filter((bound) => bound != null);
   const wall = (time) => wallClock(time, zone);
-  // A window's figure is drawn at its middle, so that a change does not seem to come before the deploy that caused it.
-  // A date's is drawn over that date's tick.
-  const middles = (series) => series.time.map((time) => wall(zone ? time : Math.min(time + window / 2, end)));
+  const xOf = (series) => series.x.map((time) => wall(Math.min(time, end)));
+  const margin = zone ? DAY / 2 : 0; // Or the first date and the last would lie on the frame.
 
   function figure(colour, width) {
     const traces = [
       ...banded.map((line) => ({
-        ...outline(middles(line.series), line.series),
+        ...outline(xOf(line.series), line.series),
         mode: "none",
         fill: "toself",
         fillcolor: colour(`${line.colour}-band`),
         hoverinfo: "skip",
       })),
       ...centred.map(({ series }) => ({
-        x: middles(series),
+        x: xOf(series),
         y: series.expected,
         mode: "lines",
         line: { color: colour("faint"), width: 1, dash: "3px,2px" },
@@ -82,19 +82,21 @@ export function timeChart(
       })),
       ...shown.map((line, meta) => ({
         meta,
-        x: middles(line.series),
+        x: xOf(line.series),
         y: line.series.value,
         mode: "lines",
         line: { color: colour(line.colour), width: line.series.time.length > width / 2.5 ? 1.1 : 1.7 },
       })),
       ...shown.map((line) =>
-        dots(middles(line.series), line.series, (at) => isAlone(line.series, at), colour(line.colour)),
+        dots(xOf(line.series), line.series, (at) => isAlone(line.series, at), colour(line.colour)),
       ),
       ...banded
         .filter(({ band, series }) => band === "Expected" && outsiders(series) < width / 10)
         .map((line) =>
-          dots(middles(line.series), line.series, (at) => isOutside(line.series, at), colour("critical-mark")),
+          dots(xOf(line.series), line.series, (at) => isOutside(line.series, at), colour("critical-mark")),
         ),
+      // Unseen, and there so that the axis reaches the limits.
+      { x: bounds.map(() => wall(start)), y: bounds, mode: "markers", opacity: 0, hoverinfo: "skip" },
     ];
     const across = (x0, x1) => ({ x0: wall(x0), x1: wall(x1), yref: "paper", y0: 0, y1: 1 });
     const shapes = [
@@ -140,10 +142,11 @@ export function timeChart(
         shapes,
         annotations: eventLabels(marked, start, end, width, colour("event"), wall),
         margin: { l: 44, r: 8, t: marked.length ? 20 : 8, b: 24 },
+        hoverdistance: width / 4,
         dragmode: matchMedia("(pointer: fine)").matches && "zoom",
         xaxis: {
           type: "date",
-          range: [wall(start), wall(end)],
+          range: [wall(start - margin), wall(end + margin)],
           fixedrange: false,
           nticks: Math.max(4, Math.round(width / 95)),
           tickangle: 0,
@@ -206,6 +209,22 @@ export function timeChart(
   return plot({ label, height, legend, figure, tell, zoom });
 }
 
+/**
+ * With `x`, where each point is drawn. A window's is its middle, so that a change does not seem to come before the deploy
+ * that caused it. A date's is its tick. A pooled point is there twice, at each end of the time that it covers.
+ */
+function placed(series, window, zone) {
+  const middle = (time) => (zone ? time : time + window / 2);
+  const places = series.time.flatMap((time, at) =>
+    (series.pooled[at]?.slice(0, 2) ?? [time]).map((each) => [middle(each), at]),
+  );
+  const columns = ["time", "value", "low", "high", "expected", "pooled"].map((name) => [
+    name,
+    places.map(([, at]) => series[name][at]),
+  ]);
+  return { ...series, ...Object.fromEntries(columns), x: places.map(([x]) => x) };
+}
+
 /** What a point covers, from the start of its first window to the end of its last. */
 function period(first, last, window, zone) {
   if (zone) {
@@ -219,7 +238,8 @@ function period(first, last, window, zone) {
 
 export const isOutside = ({ value, low, high }, at) => low[at] != null && (value[at] < low[at] || value[at] > high[at]);
 const outsiders = (series) => series.value.filter((_, at) => isOutside(series, at)).length;
-const isAlone = ({ value }, at) => value.length <= 12 || (value[at - 1] == null && value[at + 1] == null);
+const isAlone = ({ value, pooled }, at) =>
+  !pooled[at] && (value.length <= 12 || (value[at - 1] == null && value[at + 1] == null));
 
 function dots(x, series, chosen, color) {
   const only = (values) => values.filter((_, at) => chosen(at));

@@ -30,8 +30,10 @@ export function evidence(incident, chosen, fetched) {
           empty("No series to draw", "None shows this alert, or this range has too few rows for a point."),
         );
       const { name, subject } = chart.series;
-      const limits =
-        alert.check === "limit" && alert.expected ? [{ min: alert.expected[0], max: alert.expected[1] }] : [];
+      const limits = bySeries
+        .get(seriesOf(alert))
+        .filter((each) => each.check === "limit" && each.expected)
+        .map(({ expected: [min, max] }) => ({ min, max }));
       const label = alert.model == null ? alert.subject : seriesName(name);
       const title = alert.model == null ? alert.subject : seriesName(name, subject);
       const note = `${alert.model == null ? "KPI" : sourceOf(alert)}${chart.slice ? `, in ${chart.slice}` : ""}`;
@@ -50,7 +52,18 @@ export function evidence(incident, chosen, fetched) {
       );
     }
 
-    const others = incident.alerts.filter((alert) => alert.id !== chosen.id && found.charts[alert.id]);
+    // Two alerts may be about one series, which is drawn once.
+    const seriesOf = (alert) => {
+      const { slice, series } = found.charts[alert.id] ?? {};
+      return JSON.stringify([alert.model, sourceOf(alert), slice, series?.name, series?.subject]);
+    };
+    const bySeries = Map.groupBy(
+      incident.alerts.filter((alert) => found.charts[alert.id]),
+      seriesOf,
+    );
+    const others = [...bySeries]
+      .filter(([series]) => series !== seriesOf(chosen))
+      .map(([, same]) => same.find((alert) => alert.severity === "critical") ?? same[0]);
     const kpis = others.filter((alert) => alert.model == null).slice(0, MOST_KPIS);
     const effects = kpis.length ? kpis : others.filter((alert) => alert.severity === "critical").slice(0, 1);
     const below = [

@@ -107,7 +107,8 @@ function fairness({ model, firing, charts, summary, draw }) {
       h("span.gauge", meter(selection.rate), percent(selection.rate)),
       [
         selection.ratio.toFixed(2),
-        h("span.note.beside", selection.interval.map((edge) => edge?.toFixed(2) ?? NONE).join(" to ")),
+        selection.ratio !== 1 &&
+          h("span.note.beside", selection.interval.map((edge) => edge?.toFixed(2) ?? NONE).join(" to ")),
       ],
       gap(true_positive),
       gap(false_positive),
@@ -136,7 +137,7 @@ function fairness({ model, firing, charts, summary, draw }) {
       }));
     const about = (alert) => GROUP(alert)?.startsWith(`${column}=`);
     return [
-      card({ kind: "flush" }, rates(rated, column)),
+      card({ title: `Groups by ${column}`, note: "Over the whole of this range", kind: "flush" }, rates(rated, column)),
       card(
         {
           title: `Disparate impact: ${column}`,
