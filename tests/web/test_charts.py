@@ -9,6 +9,10 @@ import pytest
 from sklearn import metrics
 
 from driftline.config.watched import SERIES
+from driftline.monitor.series import each_series
+from driftline.sources import Source
+from driftline.store.errors import LimitReached
+from driftline.times import FOREVER
 from serving import CSV, loans, raise_alert
 
 TOKENS = [
@@ -143,7 +147,7 @@ def test_a_reader_gets_a_quiet_models_chart_but_no_figure_of_a_few_rows(site, th
     assert len(whole["series"][0]["value"]) > 20
     chart = site.get("/v1/charts/models/regression", params=hour, headers=reader).json()
     assert [line["name"] for line in chart["series"]] == ["volume"]
-    assert ["mae", None] in chart["too_few_rows"]
+    assert "mae" in chart["too_few_rows"]
     spread = site.get("/v1/charts/models/regression/distributions", params=hour, headers=reader).json()
     assert [each["shares"][1] for part in ("outputs", "features") for each in spread[part].values()] == [None] * 3
 
@@ -153,6 +157,11 @@ def test_a_reader_gets_a_quiet_models_chart_but_no_figure_of_a_few_rows(site, th
 )
 def test_a_chart_ignores_no_parameter(site, thin, query, status):
     assert site.get(f"/v1/charts/models/binary?{query}").status_code == status
+
+
+def test_a_chart_of_too_many_points_is_refused_with_what_to_ask_for(site, thin):
+    with site.core.state.read() as state, pytest.raises(LimitReached, match="over 500 points; give a `name`"):
+        each_series(state, Source("model", "binary"), (-FOREVER, FOREVER), (), None, None, most_points=500)
 
 
 def test_sources_that_count_in_days_are_told_from_those_whose_last_hour_is_midnight(open_site, now):

@@ -115,7 +115,7 @@ def altered(page, pattern, **changes):
 
     def answer(route):
         found = route.fetch().json()
-        for source in found.get("items", [found]):
+        for source in [found] if "checks" in found else found["items"]:
             source.update(changes)
         route.fulfill(json=found)
 
@@ -149,7 +149,7 @@ def test_an_empty_state_gives_the_true_reason(visit, page):
     assert "This model has no slice “tpyo”" in visit("models/tickets?tab=groups&slice=tpyo")
 
     visit("kpis/unwatched")
-    assert "more history" not in page.locator("main").inner_text()
+    assert "Switched off" in tile(page, "Expected").inner_text()
     visit("models/daily?tab=quality")
     assert "No prediction in this range has a label yet" in tile(page, "Accuracy").inner_text()
 
@@ -199,7 +199,7 @@ def test_a_date_stays_that_date(site, visit, page):
     assert tile(page, "Latest in this range").locator(".note").inner_text() == "18 Mar"
     dip = "plot => plot.data.filter(line => line.meta === 0).map(line => line.x[line.y.indexOf(600000)])"
     assert page.locator(".js-plotly-plot").evaluate(dip) == ["2025-03-17T00:00:00"]
-    dot = page.locator("x-plot .point").first.bounding_box()
+    dot = page.locator("x-plot .point").last.bounding_box()
     page.mouse.move(dot["x"], dot["y"])
     expect(page.locator(".tooltip strong")).to_have_text("17 Mar")
     assert page.locator(".incident .when .note").inner_text() == "17 Mar"

@@ -1,5 +1,6 @@
 """What the web pages draw. Each route gives a whole range in one answer, however long the range is."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -14,7 +15,7 @@ from driftline.api.insight import look_at
 from driftline.api.queues import CHARTS, SAMPLES
 from driftline.api.service import Running
 from driftline.config.values import parse_duration, suggestion
-from driftline.config.watched import SERIES
+from driftline.config.watched import SERIES, Limit
 from driftline.core import Driftline
 from driftline.sources import Source
 from driftline.store.events import Span
@@ -60,7 +61,7 @@ class Ranged(BaseModel):
 class Chart(Ranged):
     window: int = Field(description="The milliseconds that a point covers.")
     series: list[Line]
-    too_few_rows: list[tuple[str, str | None]] = Field(description="Name and subject of series with no point yet.")
+    too_few_rows: list[str] = Field(description="The names of series that have too few rows for a point.")
 
 
 class ModelChart(Chart):
@@ -92,6 +93,7 @@ class AlertChart(BaseModel):
     zone: Zone
     slice: str | None
     series: Line
+    limits: list[Limit]
 
 
 class Suspect(FeatureSpread):
@@ -132,6 +134,11 @@ class _Range:
 Range = Annotated[_Range, Depends()]
 
 
+async def most_points_read() -> float:
+    """What one chart may read of a model's stored series: about 100 MB."""
+    return 2_000_000
+
+
 @router.get("/dates", response_model=DateZones, dependencies=[CHARTS])
 def list_date_zones(caller: Reader, service: Running) -> Any:
     """The models and KPIs whose times are dates, each with the time zone that they are dates in."""
@@ -145,6 +152,7 @@ def chart_model(
     service: Running,
     model: str,
     chosen: Range,
+    most_read: Annotated[float, Depends(most_points_read)],
     name: Annotated[list[str] | None, Query(description="A series; may be repeated. By default, all.")] = None,
     subject: str | None = None,
     slice_name: Annotated[str | None, Query(alias="slice")] = None,
@@ -158,7 +166,7 @@ def chart_model(
     for unknown in set(name or ()) - set(SERIES):
         raise HTTPException(422, f"there is no series {unknown!r}{suggestion(unknown, list(SERIES))}")
     slice_name = service.watched_slice(model, slice_name)
-    chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name)
+    chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name, most_read)
     return chart | {"explainable": service.core.status(source).surrogate is not None}
 
 
@@ -196,17 +204,17 @@ def _chart(
     names: list[str],
     subject: str | None = None,
     slice_name: str | None = None,
+    most_read: float = math.inf,
 ) -> dict[str, Any]:
     with core.state.read() as state:
         onsets = [alert.started_at for alert in state.alerts.find(sources=[source], firing=True)]
     extent = Extent.of(core, source)
     span = chosen.of(core, source, extent, extent.usual(onsets, micros(core.clock())))
-    found = series_to_draw(core, source, span, names, subject, slice_name)
-    return {
-        "from": span[0],
-        "to": span[1],
-        "zone": extent.zone,
-        "window": extent.window // 1000,
-        "series": [drawn(each, extent.window, points) for each in found if each.points],
-        "too_few_rows": [(each.name, each.subject) for each in found if not each.points],
-    }
+    series, too_few_rows = [], set()
+    for each in series_to_draw(core, source, span, names, subject, slice_name, most_read):
+        if each.points:
+            series.append(drawn(each, extent.window, points))
+        else:
+            too_few_rows.add(each.name)  # Without its subject, which may be one row's label.
+    chart = {"from": span[0], "to": span[1], "zone": extent.zone, "window": extent.window // 1000}
+    return chart | {"series": series, "too_few_rows": sorted(too_few_rows)}

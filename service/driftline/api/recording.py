@@ -4,12 +4,14 @@ It asks for nothing that needs more than the role `read`. A report gets passed a
 """
 
 import asyncio
+import math
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from driftline.api.app import create_app
+from driftline.api.charts import most_points_read
 from driftline.api.service import Service
 from driftline.core import Driftline
 
@@ -22,6 +24,7 @@ def record_answers(core: Driftline) -> list[dict[str, Any]]:
 async def _record(core: Driftline) -> list[dict[str, Any]]:
     answers = []
     app = create_app(Service(core), open_role="read")
+    app.dependency_overrides[most_points_read] = lambda: math.inf  # A report holds every series, however long.
     client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
 
     async def get(path: tuple[str, ...], query: dict[str, Any]) -> Any:

@@ -1,14 +1,17 @@
 """Series, as they are stored window by window and as users read them."""
 
 import json
+import math
+from array import array
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftline.config.watched import ESTIMATED_SERIES, SERIES
 from driftline.sources import Source
+from driftline.store.errors import LimitReached
 from driftline.store.events import Span
 from driftline.store.state import State
 from driftline.store.state.timelines import Points
@@ -99,17 +102,46 @@ def read_series(
     slice_name: str | None = None,
 ) -> list[Series]:
     """Those with these names, or all of them."""
-    found: dict[str, dict[int, list[float | None]]] = defaultdict(dict)
-    for part in (part for part, held in _PARTS.items() if not names or set(names) & held):
+    return list(each_series(state, source, span, names, subject, slice_name))
+
+
+def each_series(
+    state: State,
+    source: Source,
+    span: Span,
+    names: Collection[str],
+    subject: str | None,
+    slice_name: str | None,
+    most_points: float = math.inf,
+) -> Iterator[Series]:
+    """Reads at once, and keeps the points packed, at 48 bytes each, until their series is asked for."""
+    times: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    lines: dict[str, array[float]] = defaultdict(lambda: array("d"))
+    held = 0
+    for part in (part for part, own in _PARTS.items() if not names or set(names) & own):
         for time, figures in state.points.between(source, part_of(part, slice_name), span):
             for key, point in without_counts(figures).items():
                 own_name, _, own_subject = key.partition("/")
                 if (not names or own_name in names) and subject in (None, own_subject):
-                    found[key][time] = point
-    return [
-        Series(key.partition("/")[0], key.partition("/")[2] or None, [Point(t, *points[t]) for t in sorted(points)])  # type: ignore[arg-type]
-        for key, points in sorted(found.items())
-    ]
+                    times[key].append(time)
+                    lines[key].extend([math.nan if x is None else x for x in point] + [math.nan] * (5 - len(point)))
+                    held += 1
+            if held > most_points:
+                raise LimitReached(
+                    f"this is over {most_points:,} points; give a `name`, a `subject` or a shorter range"
+                )
+
+    def unpacked(key: str) -> Series:
+        name, _, own_subject = key.partition("/")
+        # Where two parts hold a point, the later one's counts.
+        by_time = dict(zip(times.pop(key), np.reshape(lines.pop(key), (-1, 5)).tolist(), strict=True))
+        points = [
+            Point(time, value, *(None if math.isnan(x) else x for x in band))
+            for time, (value, *band) in sorted(by_time.items())
+        ]
+        return Series(name, own_subject or None, points)
+
+    return map(unpacked, sorted(times))
 
 
 def read_counts(state: State, source: Source, span: Span, names: Collection[str], slice_name: str | None) -> Book:

@@ -1,7 +1,7 @@
 """Series in the shape that a chart takes, over a range that follows the data, and few enough points to draw."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -75,10 +75,11 @@ def series_to_draw(
     names: Collection[str],
     subject: str | None = None,
     slice_name: str | None = None,
-) -> list[PooledSeries]:
+    most_points: float = math.inf,
+) -> Iterator[PooledSeries]:
     positive_class = core.status(source).positive_class
     with core.state.read() as state:
-        return read_pooled(state, source, span, positive_class, names, subject, slice_name)
+        return read_pooled(state, source, span, positive_class, names, subject, slice_name, most_points)
 
 
 def drawn(series: PooledSeries, window: int, most: int) -> dict[str, Any]:

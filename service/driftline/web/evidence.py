@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from driftline.alerts import Alert
+from driftline.config.watched import Limit
 from driftline.core import Driftline
 from driftline.incidents import Incident
 from driftline.monitor.looking import Look
@@ -35,7 +36,7 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     charts = {}
     for alert in alerts:
         (names, subject), slice_name = _candidates(alert), alert.labels.get("slice")
-        found = series_to_draw(core, alert.source, span, names, subject, slice_name)
+        found = list(series_to_draw(core, alert.source, span, names, subject, slice_name))
         otherwise = ["volume"] if alert.check == "data_quality" else _OUTPUTS
         if found := [each for each in found or series_to_draw(core, alert.source, span, otherwise) if each.points]:
             best, extent = max(found, key=lambda series: _shift(series, alert)), extents[alert.source]
@@ -45,6 +46,7 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
                 "zone": extent.zone,
                 "slice": slice_name,
                 "series": line,
+                "limits": [] if slice_name else _limits_on(best, core.settings_of(alert.source).limits),
             }
     return charts
 
@@ -56,6 +58,10 @@ def suspect_of(look: Look | None, lead: Alert, fewest: int) -> dict[str, Any] | 
         return None
     found = distributions(look, (lead.started_at, lead.resolved_at or FOREVER), [name], fewest)["features"]
     return {"model": lead.model, "feature": name} | found[name] if name in found else None
+
+
+def _limits_on(series: Series, limits: list[Limit]) -> list[Limit]:
+    return [limit for limit in limits if limit.series == series.name and limit.subject in (None, series.subject)]
 
 
 def _candidates(alert: Alert) -> tuple[tuple[str, ...], str | None]:

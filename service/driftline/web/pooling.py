@@ -3,13 +3,14 @@
 A window with one label has an accuracy of 0% or 100%. Drawn as it is, that looks like an outage.
 """
 
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from driftline.config.watched import ESTIMATED_SERIES, SERIES
-from driftline.monitor.series import Point, Series, read_counts, read_series, times_of
+from driftline.monitor.series import Point, Series, each_series, read_counts, times_of
 from driftline.sources import Source
 from driftline.store.events import Span
 from driftline.store.state import State
@@ -57,18 +58,24 @@ def read_pooled(
     names: Collection[str] = (),
     subject: str | None = None,
     slice_name: str | None = None,
-) -> list[PooledSeries]:
-    """As `read_series`. A series with too few rows for a single point is there, and has no points."""
-    stored = read_series(state, source, span, names, subject, slice_name)
+    most_points: float = math.inf,
+) -> Iterator[PooledSeries]:
+    """As `each_series`. A series with too few rows for a single point is there, and has no points."""
+    stored = each_series(state, source, span, names, subject, slice_name, most_points)
     means = set(names or SERIES).difference(_NOT_MEANS)
     counts = read_counts(state, source, span, means, slice_name) if means else Book()
-    found = [_pooled(each, counts, positive_class) for each in stored if each.name != "disparate_impact"]
-    if "disparate_impact" in means:
-        impacts = [each for column in _protected(counts) for each in _disparate_impact(counts, column)]
-        # A series may have been stored without its counts, and have outlived the rows that would give them.
-        impacts = impacts or [_as_it_is(each) for each in stored if each.name == "disparate_impact"]
-        found += [each for each in impacts if subject in (None, each.subject)]
-    return found
+    columns = _protected(counts) if "disparate_impact" in means else []
+
+    def pooled() -> Iterator[PooledSeries]:
+        for series in stored:
+            if series.name != "disparate_impact":
+                yield _pooled(series, counts, positive_class)
+            elif not columns:  # It was stored without its counts, and has outlived the rows that would give them.
+                yield _as_it_is(series)
+        for column in columns:
+            yield from (each for each in _disparate_impact(counts, column) if subject in (None, each.subject))
+
+    return pooled()
 
 
 def stretches(rows: Floats, enough: float, fewest: float) -> list[slice]:

@@ -30,10 +30,6 @@ export function evidence(incident, chosen, fetched) {
           empty("No series to draw", "None shows this alert, or this range has too few rows for a point."),
         );
       const { name, subject } = chart.series;
-      const limits = bySeries
-        .get(seriesOf(alert))
-        .filter((each) => each.check === "limit" && each.expected)
-        .map(({ expected: [min, max] }) => ({ min, max }));
       const label = alert.model == null ? alert.subject : seriesName(name);
       const title = alert.model == null ? alert.subject : seriesName(name, subject);
       const note = `${alert.model == null ? "KPI" : sourceOf(alert)}${chart.slice ? `, in ${chart.slice}` : ""}`;
@@ -45,7 +41,7 @@ export function evidence(incident, chosen, fetched) {
           {
             alerts: [alert],
             events,
-            limits,
+            limits: chart.limits,
             height,
           },
         ),

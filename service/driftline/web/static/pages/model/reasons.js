@@ -23,14 +23,13 @@ export function whyNoFigure(name, summary, model) {
 
 /** For a series of all rows that has no point. */
 export function whyNoSeries(name, chart, model) {
-  if (chart.too_few_rows.some(([each]) => each === name))
-    return "This range has too few rows for a point, which needs 20.";
+  if (chart.too_few_rows.includes(name)) return "This range has too few rows for a point, which needs 20.";
   return whyNoPoint(model, chart) ?? "No window in this range has a value for it.";
 }
 
 /** For a series of quality that has no point. */
 export function whyNoQuality(name, chart, summary, model) {
-  if (summary.labelled && chart.too_few_rows.some(([each]) => each === name))
+  if (summary.labelled && chart.too_few_rows.includes(name))
     return `A point needs 20 labelled rows that bear on it, and this range has ${counted(summary.labelled, "label")} in all.`;
   if (summary.metrics[name] == null && (name in summary.metrics || !summary.labelled))
     return whyNoFigure(name, summary, model);
