@@ -4,6 +4,7 @@ import pytest
 
 from driftline.alerting.actions import acknowledgements
 from driftline.alerts import Action
+from driftline.monitor.walk import Progress
 from driftline.sources import Source
 
 LOANS, CHURN, ORDERS = Source("model", "loans"), Source("model", "churn"), Source("kpi", "orders")
@@ -71,6 +72,16 @@ def test_a_new_level_is_not_told_as_a_recovery(night):
     night.recovers("seasonal_anomaly", "volume", resolution="new_level")
     night.recovers("feature_drift", "age")
     assert night.headings() == ["Warning", "Settled at a new level"]
+
+
+@pytest.mark.parametrize(("utc_dates", "began"), [(False, "18 Mar 19:00 PDT"), (True, "19 Mar 02:00 UTC")])
+def test_a_message_gives_the_onset_in_the_zone_that_the_kpi_is_judged_in(night, utc_dates, began):
+    night.core.reconfigure(night.config.model_copy(update={"timezone": "America/Los_Angeles"}))
+    with night.core.state.write() as state:
+        state.sources.set(ORDERS, progress=Progress(utc_dates=utc_dates).stored())
+    night.fires("seasonal_anomaly", "orders", ORDERS)
+    night.passes()
+    assert f"Began: {began}" in night.slack.shown[0][2]
 
 
 def test_deleting_a_model_ends_its_pages(night):

@@ -1,6 +1,7 @@
 """The two sides that the notifier compares: what is so, and what one destination has been told."""
 
 from dataclasses import dataclass, field, replace
+from datetime import UTC, tzinfo
 from functools import cache
 from typing import Any, Protocol
 
@@ -42,8 +43,13 @@ class Snapshot:
         return next((silence for silence in self._silences if silence.matcher.matches(alert)), None)
 
     def notice(self, key: str, alert: Alert, incident: Incident) -> Notice:
-        settings = self.settings(alert.source)
-        return notice_of(key, alert, incident, settings.owner, settings.zone, self.base_url)
+        owner = self.settings(alert.source).owner
+        return notice_of(key, alert, incident, owner, self._zone(alert.source), self.base_url)
+
+    def _zone(self, source: Source) -> tzinfo:
+        """A KPI whose dates are written as midnight UTC is worded in UTC, so that a Monday stays a Monday."""
+        progress = self.state.sources.get(source).progress if source.kind == "kpi" else None
+        return UTC if progress and progress.get("utc_dates") else self.settings(source).zone
 
     def _with_silence(self, alert: Alert) -> Alert:
         silence = self.silence(alert) if alert.state == "firing" else None
