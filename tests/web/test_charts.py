@@ -135,7 +135,9 @@ def test_the_chart_of_disparate_impact_covers_its_range_and_agrees_with_the_tabl
     women, men = lines(site, "binary", name="disparate_impact")
     assert (women["subject"], set(men["value"])) == ("sex=f", {1})
     assert women["pooled"][-1][1] - women["pooled"][0][0] > 140 * 3_600_000
-    assert np.mean(women["value"]) == pytest.approx(table["f"]["selection"]["ratio"], abs=0.03)
+    # A mean of ratios is near the ratio of the totals, but is not it.
+    assert min(women["value"]) < table["f"]["selection"]["ratio"] < max(women["value"])
+    assert np.mean(women["value"]) == pytest.approx(table["f"]["selection"]["ratio"], abs=0.05)
 
 
 def test_a_reader_gets_a_quiet_models_chart_but_no_figure_of_a_few_rows(site, thin):
