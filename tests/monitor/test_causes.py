@@ -88,6 +88,17 @@ def test_rows_near_the_threshold_are_not_blamed_for_a_skew_of_all(shop, fault, n
         assert [(alert.check, name) for alert in shop.alerts() for name in causes(alert, "slice")] == []
 
 
+@pytest.mark.parametrize(("since", "named"), [(MONDAY, []), (ONSET, ["channel"])])
+def test_a_feature_that_the_reference_lacks_is_a_cause_only_if_it_came_with_the_change(shop, since, named):
+    shop.has_reference()
+    rows = history(
+        lambda rows: rows.assign(label=rows.label.mask(rows.index % 5 > 0, 1 - rows.prediction)), labels=True
+    )
+    channel = pd.Series(np.random.default_rng(0).choice(["web", "app"], len(rows)), rows.index)
+    shop.uploads_history(rows.assign(channel=channel.where(rows.timestamp >= since)))
+    assert causes(shop.alerts("performance")[0]) == named
+
+
 def test_examples_show_the_change(shop):
     shop.has_reference()
     shop.uploads_history(history(cents_in(lambda rows: rows.country == "uk"), labels=True))

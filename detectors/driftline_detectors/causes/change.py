@@ -45,12 +45,13 @@ class Division:
         angles = 2 * np.arcsin(np.sqrt(np.minimum(below, 1)))
         return self.cuts is not None and bool(np.abs(angles[1] - angles[0]).max() > 0.3 + 3 / np.sqrt(after.sum()))
 
-    def over(self, feature: Feature) -> "Division":
-        """The same bins, for other rows."""
-        if self.cuts is None:
-            return _by_category(self.name, feature.categories, self.categories or [])
-        assert feature.numbers is not None
-        return _by_range(self.name, feature.numbers, self.cuts)
+    def bins_of(self, feature: Feature | None, rows: int) -> Ints:
+        """For other rows than those that it was made from, which may lack the feature."""
+        if feature and self.cuts is None:
+            return _by_category(self.name, feature.categories, self.categories or []).codes
+        if feature and self.cuts is not None and feature.numbers is not None:
+            return _by_range(self.name, feature.numbers, self.cuts).codes
+        return np.full(rows, self.size - 1)
 
     def holds(self, bins: slice) -> Flags:
         chosen = np.zeros(self.size, bool)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftline_detectors.causes.change import Change, Division
+from driftline_detectors.finding import Flags
 from driftline_detectors.signals import ratio
 
 _FEWEST_BEFORE = 10
@@ -25,6 +26,11 @@ class Contribution:
     after: float
 
 
+def new_bins(change: Change, division: Division) -> Flags:
+    """Those that had too few rows before the change to have a figure of their own."""
+    return np.bincount(division.codes[~change.after], minlength=division.size) < _FEWEST_BEFORE
+
+
 def contribution(change: Change, division: Division) -> Contribution | None:
     """
     >>> from driftline_detectors.causes.change import divide_words
@@ -39,7 +45,7 @@ def contribution(change: Change, division: Division) -> Contribution | None:
     rows = [np.bincount(division.codes[side], minlength=division.size).astype(float) for side in sides]
     sums = [np.bincount(division.codes[side], change.values[side], division.size).astype(float) for side in sides]
     # A kind of row that is new brings all of its own figure with it.
-    worth = np.where(rows[0] >= _FEWEST_BEFORE, ratio(sums[0], rows[0]), ratio(sums[1], rows[1], usual)) - usual
+    worth = np.where(new_bins(change, division), ratio(sums[1], rows[1], usual), ratio(sums[0], rows[0])) - usual
     before, after = (counts / counts.sum() for counts in rows)
     parts = (after - before) * worth
     # Chance moves the mix, and errors in each bin's own figure ride on whatever the mix did.

@@ -5,8 +5,7 @@ Hochberg, 1995). The other half must confirm it. Its figures are of all the rows
 slices that take three conditions, or several categories of one feature, to describe.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy.special import ndtr
 
 from driftline_detectors.causes.change import Change, Division
 from driftline_detectors.finding import Flags, Floats
-from driftline_detectors.rows import Feature
+from driftline_detectors.rows import Rows
 from driftline_detectors.signals import distance, ratio
 
 _FEWEST = 5  # Rows that a slice must have.
@@ -47,9 +46,12 @@ class Slice:
     def name(self) -> str:
         return " and ".join(condition.text for condition in self.conditions)
 
-    def members_among(self, features: Mapping[str, Feature]) -> Flags:
+    def members_among(self, rows: Rows) -> Flags:
         """Of other rows than those in which it was found."""
-        met = [division.over(features[division.name]).holds(bins) for _, division, bins in self.conditions]
+        met = [
+            replace(division, codes=division.bins_of(rows.features.get(division.name), len(rows))).holds(bins)
+            for _, division, bins in self.conditions
+        ]
         return np.asarray(np.all(met, axis=0))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.episodes import Episode
-from driftline.monitor.explaining import Cause, event_cause, events_before
+from driftline.monitor.explaining import Cause, event_cause, events_before, lead_time
 from driftline.monitor.model.lane import Lane, rows_of
 from driftline.monitor.model.learning import Learner
 from driftline.monitor.model.reading import Reader
@@ -18,7 +18,7 @@ from driftline.times import DAY, SECOND
 from driftline_detectors.book import Groups
 from driftline_detectors.causes.change import Change, Division, divide, divide_words
 from driftline_detectors.causes.examples import MOST_EXAMPLES, pick_examples
-from driftline_detectors.causes.features import contribution
+from driftline_detectors.causes.features import contribution, new_bins
 from driftline_detectors.causes.parts import feature_of, name_of, needs_labels, parts_of
 from driftline_detectors.causes.skew import evenly_skewed, strengths
 from driftline_detectors.causes.slices import Slice, find_slice, find_version, holds_change, still_differs
@@ -36,6 +36,8 @@ _FEWEST_BEFORE = 50
 _FEWEST_AFTER = 3
 _WORTH_NAMING = 0.2
 _ROLLED_OUT = 0.7
+_LEADS_BEFORE = 4  # How many lead times of rows show what was usual well before an onset: a day, by default.
+_AS_COMMON = 0.8  # New values did not come with a change if they already had this much of their present share.
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ class Explainer:
             others = [division for division in others if surrogate.importance.get(division.name, 0) < MATTERS]
         counted = change.kind == "count"  # Neither a version nor a mix explains how many rows there are.
         version = None if counted else find_version(change, case.versions)
-        features = [] if counted else _features(change, others, 0.5 if own else _WORTH_NAMING)
+        suspects = [] if counted else [d for d in others if not self._was_new_already(d, change, episode, lane)]
+        features = _features(change, suspects, 0.5 if own else _WORTH_NAMING)
         # Any range of a feature whose own mix has moved would seem to hold the change.
         moved = {cause["name"] for cause in features}
         if episode.check == "estimated_performance":
@@ -95,12 +98,26 @@ class Explainer:
         examples = (case.ids[row] or "" for row in pick_examples(change, case.divisions, among).tolist())
         return causes, list(dict.fromkeys(examples))
 
+    def _was_new_already(self, division: Division, change: Change, episode: Episode, lane: Lane) -> bool:
+        """Values that the reference lacks get the blame for any change, which is wrong if they came long before it."""
+        new = new_bins(change, division)
+        if (share := new[division.codes[change.after]].mean()) < _WORTH_NAMING:
+            return False
+        lead = lead_time(self.window)
+        span = (episode.started_at - (1 + _LEADS_BEFORE) * lead, episode.started_at - lead)
+        table = lane.sliced(self._sample(span, None)[0])
+        if table is None or table.num_rows < _FEWEST_BEFORE:
+            return False
+        columns = [name for name in table.column_names if name.partition(":")[2] in ("", division.name)]
+        feature = self.reader.rows(table.select(columns)).features.get(division.name)
+        return bool(new[division.bins_of(feature, table.num_rows)].mean() >= _AS_COMMON * share)
+
     def _only_shows_a_skew(self, place: Slice, case: _Case, measure: Measure | None, lane: Lane) -> bool:
         """Whether the same change to every row's output would have made this slice stand out as it does."""
         rows, since = case.rows, case.since
         if measure is None or feature_of(measure) in rows.features:
             return False
-        strength, members = strengths(rows, measure), place.members_among(rows.features)
+        strength, members = strengths(rows, measure), place.members_among(rows)
         scored = ~np.isnan(strength)
         if not ((scored & since).any() and (scored & ~since).any()):
             return False
