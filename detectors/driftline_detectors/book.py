@@ -1,8 +1,10 @@
 """Window summaries: named sums, which add up across rows, batches and windows."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from driftline_detectors.rows import Words
 
 Column = tuple[str, ...]
 """What is summed, such as `("rows",)`, `("predicted", "fraud")` or `("missing", "income")`."""
+
+_SPARE_COLUMNS = 100  # Looking for unused columns takes time, so this many may stay.
+_MOST_NEW_VALUES = 20  # Of a feature's values that the reference lacks, only the commonest are ever named.
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,20 @@ class Book:
         """Without its empty columns."""
         used = np.flatnonzero(self.values.any(axis=0))
         return Book(self.times, [self.columns[place] for place in used.tolist()], self.values[:, used])
+
+    def followed_by(self, later: "Book") -> "Book":
+        """Their total, without columns that have gone out of use, so that names which come and go do not pile up."""
+        total = Book.total([self, later])
+        if len(total.columns) <= 2 * len(later.columns) + _SPARE_COLUMNS:
+            return total
+        sizes, siblings = np.abs(total.values).sum(axis=0), Counter[Column]()
+        kept = np.zeros(len(sizes), bool)
+        for place in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
+            column = total.columns[place]
+            siblings[column[:-1]] += 1
+            kept[place] = column[0] != "new" or len(column) < 3 or siblings[column[:-1]] <= _MOST_NEW_VALUES
+        kept[[total.places[column] for column in later.columns]] = True
+        return Book(total.times, list(compress(total.columns, kept)), total.values[:, kept])
 
     def pooled(self, spans: Ints) -> "Book":
         """One line for each span: the sum of that many of the newest windows, at the time of the oldest of them."""

@@ -13,15 +13,15 @@ import numpy as np
 from driftline_detectors.book import Book, Column, Groups, commonest
 from driftline_detectors.finding import Finding, Floats, Ints
 from driftline_detectors.pooling import POOL, Trouble, Watch, spans_of
+from driftline_detectors.recovery import least_excess, recovered
 from driftline_detectors.rows import Rows, Words
 from driftline_detectors.signals import ratio
-from driftline_detectors.words import category, counted, moment, percent
+from driftline_detectors.words import category, extent, percent
 
 FOUR_FIFTHS = 0.8
 FEWEST_ROWS = 50
 MOST_GROUPS = 20
 _SURE = 4.0
-_CALM = 3.5
 
 
 @dataclass(frozen=True)
@@ -137,16 +137,20 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
         topic = f"fairness/{name}/{column}={group}"
         trouble, error = watch.troubles.get(topic), found.error[:, at]
         excess = np.where(pooled.times >= watch.floors.get(topic, -np.inf), found.excess[:, at], np.nan)
-        # The shortest span that is sure of its side decides. Fair is well within the bar, or far from the gap it had.
+        # The shortest span that is sure of its side decides. One that lacks the best-treated group shows no recovery.
         worst = trouble.size if trouble else 0
-        fair = (spans >= 3) & (excess <= 0) & ((excess <= worst - _CALM * error) | (spans == POOL))
+        fair = recovered(excess, error, spans, POOL, worst) & (found.rows[:, found.best[-1]] >= FEWEST_ROWS)
         if not (sure := np.flatnonzero((excess >= standard.tolerance * _SURE * error) | fair)).size:
             continue
         line = int(sure[0])
         start = float(pooled.times[line])
         if not fair[line] and excess[line] >= worst / 2:  # Otherwise healthy windows are watering it down.
-            finding = _breach(found, line, at, column, standard, start, trouble.finding.since if trouble else start)
-            seen, size = trouble.seen if trouble else float(book.times[-1]), max(worst, min(float(excess[line]), 1))
+            onset = (trouble and trouble.finding.since) or float(pooled.times[np.nanargmax(excess / error)])
+            finding = _breach(found, line, at, column, standard, start, min(onset, start))
+            seen, size = (
+                trouble.seen if trouble else float(book.times[-1]),
+                max(worst, min(least_excess(excess[line], error[line]), 1)),
+            )
             subject = f"{column}={category(group)}"
             watch.troubles[topic] = Trouble(
                 "fairness", subject, finding, size=size, seen=seen, labels=(("group", subject),)
@@ -158,7 +162,7 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
 
 
 def _breach(
-    found: Comparison, line: int, at: int, column: str, standard: Standard, start: float, since: float | None
+    found: Comparison, line: int, at: int, column: str, standard: Standard, start: float, since: float
 ) -> Finding:
     kind, group, best = found.kind, found.names[at], int(found.best[line])
     standing, low, high = (float(values[line, at]) for values in (found.standing, *found.interval()))
@@ -169,8 +173,8 @@ def _breach(
     own = kind.words.format(favourable=standard.favourable, rate=percent(found.rate[line, at]))
     other = f"against {percent(found.rate[line, best])} for {category(found.names[best])}"
     size = f"{'a gap' if kind.gap else 'a ratio'} of {spell(standing)} (95% interval {spell(low)} to {spell(high)}"
-    extent = f"{counted(found.rows[line, at], 'row')} since {moment(start, standard.zone)})"
-    summary = f"{column} = {category(group)} {own}, {other}: {size}; {extent}"
+    rows = extent(found.rows[line, at], "row", start, since, standard.zone)
+    summary = f"{column} = {category(group)} {own}, {other}: {size}; {rows})"
     before = compare(standard.reference, column, kind)
     if (
         len(standard.reference)

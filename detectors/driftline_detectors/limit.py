@@ -3,20 +3,22 @@
 Blind to a figure that sits just past its limit on little traffic.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
 
 from driftline_detectors.figures import Figure
-from driftline_detectors.finding import Finding, Floats, Labels
+from driftline_detectors.finding import Finding, Floats, Ints, Labels
 from driftline_detectors.norm import MIN_ROWS
+from driftline_detectors.pooling import POOL, Trouble
+from driftline_detectors.recovery import least_excess, recovered
 from driftline_detectors.signals import distance
-from driftline_detectors.words import counted, figures, moment, number
+from driftline_detectors.words import extent, figures, moment, number
 
-_SURE = 3.0
-_CALM_POINTS = 3
+_SURE = 3.0  # Standard errors past its limit at which a sample is a breach.
+_GROSS = 1.0  # However far past its limit a figure was, recovery takes as many rows as if it had been this far.
+_CALM_POINTS = 3  # Of an exact figure, so many in a row within its limit end a breach.
 
 
 @dataclass(frozen=True)
@@ -36,42 +38,48 @@ class Bounds:
     def crossed(self, value: float) -> bool:
         return (self.low is not None and value < self.low) or (self.high is not None and value > self.high)
 
-    def breach(self, value: float, since: float, extent: str) -> Finding:
+    def breach(self, value: float, since: float, rows: str) -> Finding:
         under = self.low is not None and value < self.low
         bound = (self.low if under else self.high) or 0
         limit = f"{'below' if under else 'above'} its limit of {bound:,.15g}"
         band = (self.low, self.high) if self.low is not None and self.high is not None else None
-        return Finding("breach", f"{self.name} is {figures(value, bound)[0]}, {limit} ({extent})", value, band, since)
+        return Finding("breach", f"{self.name} is {figures(value, bound)[0]}, {limit} ({rows})", value, band, since)
 
 
-def judge_pooled_limit(figure: Figure, starts: Floats, windows: Sequence[int], bounds: Bounds, zone: tzinfo) -> Finding:
-    """From a figure pooled over ever more `windows`, which begin at `starts`.
+def judge_pooled_limit(
+    figure: Figure, starts: Floats, spans: Ints, bounds: Bounds, zone: tzinfo, old: Trouble | None = None
+) -> tuple[Finding, float]:
+    """From a figure pooled over ever longer `spans`, which begin at `starts`, and the breach so far, if there is one.
 
-    The shortest span that is sure of its side decides, so `unknown` means too close to call.
+    The shortest span that is sure of its side decides. Also gives how far past its limit the figure surely is.
 
     >>> from datetime import UTC
-    >>> accuracy = Figure(np.array([0.5, 0.7]), np.array([4.0, 400.0]))
-    >>> judge_pooled_limit(accuracy, np.array([3600.0, 0]), [1, 2], Bounds("accuracy", 0.8, None), UTC).summary
+    >>> accuracy, bounds = Figure(np.array([0.5, 0.7]), np.array([4.0, 400.0])), Bounds("accuracy", 0.8, None)
+    >>> judge_pooled_limit(accuracy, np.array([3600.0, 0]), np.array([1, 2]), bounds, UTC)[0].summary
     'accuracy is 0.7, below its limit of 0.8 (400 rows since 1 Jan 00:00 UTC)'
     """
     shares = np.array(figure.spread is None)
     spread = np.maximum(1.0 if figure.spread is None else figure.spread, 1e-12)
-    past = np.full(len(starts), -np.inf)
+    excess, error = np.full(len(starts), -np.inf), 1 / np.sqrt(np.maximum(figure.rows, 1))
     for limit, side in ((bounds.low, -1), (bounds.high, 1)):
         if limit is not None:
             gap = distance(figure.value, np.full(len(starts), limit), shares, spread, cautious=True)
-            past = np.maximum(past, side * gap * np.sqrt(figure.rows))
-    for value, rows, start, count, z in zip(figure.value.tolist(), figure.rows, starts, windows, past, strict=True):
-        if rows >= MIN_ROWS and z >= bounds.tolerance * _SURE:
-            found = bounds.breach(value, float(start), f"{counted(rows, 'row')} since {moment(start, zone)}")
-            return replace(found, measure=figure.measure)
-        sure = z <= -_SURE or (z <= 0 and count == windows[-1])
-        if rows >= MIN_ROWS and sure and count >= min(_CALM_POINTS, windows[-1]):
-            return Finding("ok", f"{bounds.name} is {number(value)}, within its limit", value, since=float(start))
-    enough = figure.rows[-1] >= MIN_ROWS
-    return Finding(
-        "unknown", f"{bounds.name} " + ("is too close to its limit to tell" if enough else "has too few rows")
-    )
+            excess = np.maximum(excess, side * gap)
+    enough = (figure.rows >= MIN_ROWS) & ~np.isnan(excess)
+    if not enough.any():
+        return Finding("unknown", f"{bounds.name} has too few rows"), 0
+    past = enough & (excess >= bounds.tolerance * _SURE * error)
+    # With no breach to end, a span that is surely within the limit only keeps older windows from raising one.
+    within = recovered(excess, error, spans, POOL, old.size) if old else (spans >= 3) & (excess <= -_SURE * error)
+    line = next(iter(np.flatnonzero(past | (enough & within))), len(spans) - 1)
+    value, start = float(figure.value[line]), float(starts[line])
+    if past[line]:
+        onset = (old and old.finding.since) or float(starts[np.argmax(np.where(past, excess / error, 0))])
+        found = bounds.breach(value, min(onset, start), extent(figure.rows[line], "row", start, onset, zone))
+        return replace(found, measure=figure.measure), min(least_excess(excess[line], error[line]), _GROSS)
+    if enough[line] and (within[line] or (not old and excess[line] <= 0)):
+        return Finding("ok", f"{bounds.name} is {number(value)}, within its limit", value, since=start), 0
+    return Finding("unknown", f"{bounds.name} is {number(value)}, too close to its limit to tell"), 0
 
 
 @dataclass

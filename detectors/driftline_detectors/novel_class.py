@@ -11,7 +11,7 @@ from driftline_detectors.book import Book
 from driftline_detectors.finding import Finding
 from driftline_detectors.pooling import Trouble, Watch
 from driftline_detectors.signals import class_labels
-from driftline_detectors.words import counted, moment, percent
+from driftline_detectors.words import extent, percent
 
 _AMONG = {
     "predicted": ("classified", "predictions"),
@@ -59,9 +59,10 @@ def judge_novelty(
         unlikely = count >= tolerance * _FEWEST and (total / (total + reference_rows)) ** count <= chance
         if trouble or unlikely or count >= tolerance * plenty:
             first, share = float(times[found[0]]), float(count / total)
-            extent = f"({count:,.0f} of {counted(total, 'row')} since {moment(first, zone)})"
-            summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} {extent}"
-            since = trouble.finding.since if trouble else first
+            since = (trouble and trouble.finding.since) or first
+            rows_seen = extent(total, "row", first, since, zone)
+            rows_seen = f"{count:,.0f} of {rows_seen}" if since >= first else rows_seen
+            summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} ({rows_seen})"
             measure = None if kind == "reviewed" else ((kind, name), (among,))
             finding = Finding("breach", summary, share, (0.0, 0.0), since, measure=measure)
             watch.troubles[topic] = Trouble(

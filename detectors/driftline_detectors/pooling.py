@@ -24,6 +24,7 @@ _CALM_WINDOWS = (3, 16)
 _CALM = 0.6
 _NARROW = 1.4
 _WARY_FOR = 30 * 86400
+_MANY_FLOORS = 200
 _ONSET_DOUBT = 10  # An onset is plausible if twice its log-likelihood is within this of the best one's: about 99%.
 
 Guard = Callable[[str], AbstractContextManager[object]]
@@ -73,6 +74,11 @@ class Watch:
     def end(self, topic: str, floor: float, finding: Finding) -> None:
         self.floors[topic] = floor
         self.recoveries[topic] = (self.troubles.pop(topic), finding)
+
+    def forget_before(self, time: float) -> None:
+        """Drops the floors that no window is under any more, once there are many: each new class leaves one."""
+        if len(self.floors) > _MANY_FLOORS:
+            self.floors = {topic: floor for topic, floor in self.floors.items() if floor > time}
 
 
 @dataclass(frozen=True)
@@ -207,6 +213,7 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
         expected,
         rows,
         first,
+        since,
         sums,
         setting.reference,
         setting.norm.rows[place],

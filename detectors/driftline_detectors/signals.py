@@ -13,7 +13,7 @@ from driftline_detectors.book import Book, Column
 from driftline_detectors.finding import Flags, Floats, Labels
 from driftline_detectors.summaries import Layout
 from driftline_detectors.target import Target
-from driftline_detectors.words import counted, moment
+from driftline_detectors.words import extent
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Evidence:
     observed: float
     expected: float
     rows: float
-    since: float
+    first: float
+    """The start of the oldest of those windows that is still at hand."""
+    onset: float
     sums: Book
     """One line: everything summed over those windows."""
     reference: Book
@@ -67,7 +69,7 @@ class Evidence:
         return float(self.sums[column][0])
 
     def extent(self, noun: str = "row", rows: float | None = None) -> str:
-        return f"({counted(self.rows if rows is None else rows, noun)} since {moment(self.since, self.zone)})"
+        return f"({extent(self.rows if rows is None else rows, noun, self.first, self.onset, self.zone)})"
 
 
 @dataclass(frozen=True)

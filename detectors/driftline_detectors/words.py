@@ -85,6 +85,18 @@ def moment(time: float, zone: tzinfo) -> str:
     return f"{local.day} {local:%b %H:%M %Z}"
 
 
+def extent(count: float, noun: str, first: float, onset: float, zone: tzinfo) -> str:
+    """The rows behind a figure, from the time `first`, and the change's `onset` if that was earlier.
+
+    >>> from datetime import UTC
+    >>> extent(400, "row", 0, 0, UTC), extent(400, "row", 86400, 0, UTC)
+    ('400 rows since 1 Jan 00:00 UTC', 'since 1 Jan 00:00 UTC, measured on the last 400 rows')
+    """
+    if onset < first:
+        return f"since {moment(onset, zone)}, measured on the last {counted(count, noun)}"
+    return f"{counted(count, noun)} since {moment(first, zone)}"
+
+
 def category(name: str) -> str:
     """
     >>> category("137.31889999999999"), category("1.10"), category("east")

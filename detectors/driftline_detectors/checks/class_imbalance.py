@@ -4,7 +4,7 @@ Blind to errors that cancel out: a model that swaps two equally common classes k
 """
 
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import percent
+from driftline_detectors.words import percents
 
 MIN_EFFECT = 0.1  # 20% becoming 24%
 
@@ -20,7 +20,7 @@ def _signals(known: Known, kind: str, among: str) -> list[Signal]:
 
 def describe(seen: Evidence) -> str:
     what, noun = ("predictions", "row") if seen.signal.topic == "predicted" else ("labels", "labelled row")
-    change = f"{seen.verb} from {percent(seen.expected)} to {percent(seen.observed)}"
+    change = "{} from {} to {}".format(seen.verb, *percents(seen.expected, seen.observed))
     return f"class {seen.signal.subject} {change} of {what} {seen.extent(noun)}"
 
 

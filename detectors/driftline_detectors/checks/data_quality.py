@@ -5,7 +5,7 @@ Blind to breakage that the reference already had, and to wrong values that look 
 
 from driftline_detectors.book import Column
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
-from driftline_detectors.words import number, percent
+from driftline_detectors.words import figures, percent
 
 MIN_EFFECT = 0.1
 """From none to 0.25% of rows. It is doubled where gaps are routine, as they then follow who arrives: 10% to 17%."""
@@ -38,7 +38,7 @@ def describe(seen: Evidence) -> str:
     before, after = seen.expected, seen.observed
     if kind == "outside":
         low, high = seen.layout.shapes[name].bounds or (0, 0)
-        fault = f"is far out of range (below {number(low)} or above {number(high)})"
+        fault = "is far out of range (below {} or above {})".format(*figures(low, high))
     else:
         fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")
     usual = percent(before) if before * seen.reference_rows >= 1 else "none"

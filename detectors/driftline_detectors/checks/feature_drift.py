@@ -6,7 +6,7 @@ Blind to changes in how features go together, and to a shift spread thinly over 
 from driftline_detectors.book import Column
 from driftline_detectors.features import Shape
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
-from driftline_detectors.words import SHARED_BY, category, percent
+from driftline_detectors.words import SHARED_BY, category, percent, percents
 
 MIN_EFFECT = 0.12  # 50% becoming 56%, or 1% becoming 2.5%
 
@@ -57,7 +57,8 @@ def describe(seen: Evidence) -> str:
     else:
         what, before, after = f"{name} above {float(value[0]):,.10g}", 1 - before, 1 - after
     verb = "rose" if after > before else "fell"
-    return f"{what} {verb} from {percent(before)} to {percent(after)} of predictions {seen.extent()}"
+    usual, now = percents(before, after)
+    return f"{what} {verb} from {usual} to {now} of predictions {seen.extent()}"
 
 
 CHECK = PooledCheck(0.17, describe, of_rows=signals, needs="needs features that are numbers or categories")

@@ -6,7 +6,7 @@ own bias, and uses mean probability where there is one. Blind to slices whose bi
 
 from driftline_detectors.book import Column
 from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import number, percent
+from driftline_detectors.words import figures, percents
 
 MIN_EFFECT = 0.08
 MIN_REGRESSION_EFFECT = 0.2
@@ -37,12 +37,16 @@ def describe(seen: Evidence) -> str:
     name, extent = seen.signal.subject, seen.extent("labelled row")
     if name is None:
         actual = seen.total("outcome", "sum") / seen.rows
-        figures = f"predictions average {number(actual + seen.observed)} but outcomes {number(actual)}"
-        return f"{figures}: the gap is {number(seen.observed)}, where {number(seen.expected)} is usual {extent}"
+        means = "predictions average {} but outcomes {}".format(*figures(actual + seen.observed, actual))
+        gap, usual = figures(seen.observed, seen.expected)
+        return f"{means}: the gap is {gap}, where {usual} is usual {extent}"
     predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
-    figures = f"the model expects class {name} in {percent(predicted)} of cases"
-    gaps = f"the gap is {100 * seen.observed:+z.1f} points, where {100 * seen.expected:+z.1f} is usual"
-    return f"{figures} and it turns out in {percent(predicted - seen.observed)}: {gaps} {extent}"
+    due, actual = percents(predicted, predicted - seen.observed)
+    decimals = 1 if abs(seen.observed - seen.expected) >= 0.002 else 3
+    gaps = (
+        f"the gap is {100 * seen.observed:+z.{decimals}f} points, where {100 * seen.expected:+z.{decimals}f} is usual"
+    )
+    return f"the model expects class {name} in {due} of cases and it turns out in {actual}: {gaps} {extent}"
 
 
 CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs five labels of a class in the reference")

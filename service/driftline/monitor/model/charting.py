@@ -108,7 +108,12 @@ class Charter:
     def _of_rows(self, book: Book, lane: Lane) -> dict[str, Floats]:
         reader = self.summariser.reader
         figures = Figures(book, reader.target, lane.layout, lane.rows.sums if lane.rows else Book())
-        series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(reader.features)}
+        known = [name for name in reader.features if name in lane.layout.shapes or not lane.layout.shapes]
+        series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(known)}
+        # A feature that the reference lacks has a point only where it occurs, or each one-off name would have all.
+        for name in set(book.named("present")).difference(known):
+            share = figures.get("missing_share", name).value
+            series[series_key("missing_share", name)] = np.where(share < 1, share, np.nan)
         return self._banded(series, book, lane, lane.rows) | {"label_coverage": np.zeros(len(book))} | counts_of(book)
 
     def _of_labels(self, table: pa.Table, volume: dict[int, Points], lane: Lane) -> dict[int, Points]:

@@ -47,7 +47,8 @@ class Judge:
 
     def rows(self, lane: Lane, window: Book) -> None:
         lane.idle_windows = 0
-        lane.recent = Book.total([lane.recent.lines(slice(1 - POOL, None)), window])
+        lane.recent = lane.recent.lines(slice(1 - POOL, None)).followed_by(window)
+        lane.watch.forget_before(min(book.times[0] for book in (lane.recent, lane.labelled) if len(book)))
         if lane.rows:
             self.compare(lane, lane.rows, lane.recent, "rows", _following_the_clock(lane, lane.rows))
             self._novelty(lane, lane.recent, "predicted")
@@ -55,7 +56,7 @@ class Judge:
 
     def labels(self, lane: Lane, changes: Book, frontier: float) -> None:
         """`frontier` is the start of the newest window whose labels are a fair sample."""
-        lane.labelled = Book.total([lane.labelled, changes])
+        lane.labelled = lane.labelled.followed_by(changes) if len(changes) else lane.labelled
         ripe = lane.mature_labels(frontier)
         oldest = ripe.times[0] if len(ripe) >= POOL else -np.inf
         lane.labelled = lane.labelled.lines(lane.labelled.times >= oldest).lines(slice(-_MOST_AWAITING_LABELS, None))

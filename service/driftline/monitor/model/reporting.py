@@ -35,7 +35,9 @@ def report(
     quiet["estimated_performance"] = _estimate(lane)
     quiet["model_change"] = _agreement(lane, studying.fit_of(lane, Surrogate))
     quiet["fairness"] = memory.fairness or Finding("unknown", "needs rows, and `protected` columns in the settings")
-    quiet["limit"] = memory.limits or quiet["limit"]
+    volume_limited = any(limit.series == "volume" for limit in studying.reader.settings.limits)
+    if memory.limits and not (volume_limited and quiet["limit"].status == "unknown"):
+        quiet["limit"] = memory.limits
     if target.task == "binary" and target.positive is None:
         unclear = Finding("unknown", "it is unclear which class is the positive one; set positive_class")
         only_scores = not lane.recent["classified"].any()

@@ -84,7 +84,7 @@ class Standards:
         """A limit that names no subject holds for the positive class, or else for every class or feature."""
         target = self.choices.target
         if limit.subject is None and limit.series in FEATURE_SERIES:
-            return [*sorted(self.features)]
+            return [*sorted(lane.layout.shapes.keys() & self.features or self.features)]
         if limit.subject is None and limit.series == "disparate_impact":
             return [*("=".join(column[1:]) for column in book.columns if column[0] == "group")]
         by_class = limit.series in (*CLASS_SERIES, "prediction_bias") and target.task != "regression"
@@ -105,13 +105,11 @@ class Standards:
         spans = spans_of(len(book))
         pooled = book.pooled(spans)
         figures = Figures(pooled, self.choices.target, lane.layout, lane.rows.sums if lane.rows else Book())
-        found = judge_pooled_limit(
-            figures.get(series, subject), pooled.times, spans.tolist(), bounds, self.settings.zone
-        )
-        trouble = watch.troubles.get(topic)
+        figure, trouble = figures.get(series, subject), watch.troubles.get(topic)
+        found, size = judge_pooled_limit(figure, pooled.times, spans, bounds, self.settings.zone, trouble)
         if found.status == "breach":
-            seen = trouble.seen if trouble else float(book.times[-1])
-            watch.troubles[topic] = Trouble("limit", series, found, seen=seen, labels=labels)
+            seen, size = (trouble.seen, max(size, trouble.size)) if trouble else (float(book.times[-1]), size)
+            watch.troubles[topic] = Trouble("limit", series, found, size=size, seen=seen, labels=labels)
         elif found.status == "ok" and trouble and found.since is not None and found.since > trouble.seen:
             watch.end(topic, found.since, found)
         return found
