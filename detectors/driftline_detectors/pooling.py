@@ -25,6 +25,7 @@ _CALM = 0.6
 _NARROW = 1.4
 _WARY_FOR = 30 * 86400
 _MANY_FLOORS = 200
+_LONGEST_HOLD = 48  # In windows. A fault that stays away for longer than this was over.
 _ONSET_DOUBT = 10  # An onset is plausible if twice its log-likelihood is within this of the best one's: about 99%.
 
 Guard = Callable[[str], AbstractContextManager[object]]
@@ -47,6 +48,10 @@ class Trouble:
     height: float = np.inf
     """The furthest that it has gone, as a multiple of the bar."""
     labels: Labels = ()
+    variance: float = 0.0
+    """Of one of its rows, as a multiple of the reference's."""
+    hold: int = 0
+    """The calm windows that it takes to end, if it has come back before."""
     not_before: float | None = None
     """The earliest time at which it may have begun, where that is not sure to be the finding's `since`."""
 
@@ -68,6 +73,8 @@ class Watch:
     """Windows before these times belong to an event that is over, and must not raise it again."""
     wary_until: dict[str, float] = field(default_factory=dict)
     """A topic that only just crossed its bar, and came back, will do so again. For a while it has to do more."""
+    holds: dict[str, int] = field(default_factory=dict)
+    """The `hold` with which each topic last ended."""
     recoveries: dict[str, tuple[Trouble, Finding]] = field(default_factory=dict)
     """How topics ended, until the caller has read it."""
 
@@ -101,6 +108,8 @@ class _Measures:
     expected: Floats
     gap: Floats
     error: Floats
+    variance: Floats
+    """Of one row, as a multiple of the reference's."""
     z: Floats
     material: Flags
 
@@ -138,7 +147,7 @@ class _Pool:
         large = np.abs(gap) - SPARE * error >= least
         large |= self.arrays.doubling[places] & ((observed >= 2.5 * expected) | (observed <= expected / 2.5))
         material = large & (side * gap >= 0) & ~(side * (observed - beyond) < 0) & (rows >= MIN_ROWS)
-        return _Measures(rows, observed, expected, gap, error, z, material)
+        return _Measures(rows, observed, expected, gap, error, variance, z, material)
 
 
 def judge_pool(
@@ -178,8 +187,17 @@ def judge_pool(
                 likeliest, longest = _onset(windows, lead)
                 if new := _describe(windows, places, likeliest):
                     not_before = -np.inf if longest == POOL else float(book.times[-longest])
-                    watch.troubles[key] = replace(new, height=highest[lead], not_before=not_before)
+                    hold = _hold(watch, key, book.times[: len(book) - likeliest])
+                    watch.troubles[key] = replace(new, height=highest[lead], not_before=not_before, hold=hold)
     return rows
+
+
+def _hold(watch: Watch, key: str, before: Floats) -> int:
+    """A fault that soon came back had only paused, as when it is in one store's rows. `before` are earlier windows."""
+    pause = int((before >= watch.floors.get(key, -np.inf)).sum())
+    if key not in watch.holds or pause > _LONGEST_HOLD + watch.holds[key]:
+        return 0
+    return min(max(watch.holds[key], 2 * pause), _LONGEST_HOLD)
 
 
 def _onset(windows: _Pool, place: int) -> tuple[int, int]:
@@ -229,7 +247,14 @@ def _describe(windows: _Pool, places: list[int], span: int, old: Trouble | None 
     finding = Finding("breach", summary, observed, band, since, measure=(column, signal.count))
     subject, labels = (old.subject, old.labels) if old else (signal.subject, signal.labels)
     return Trouble(
-        signal.check, subject, finding, signal.sum, float(gap[lead]), float(windows.book.times[-1]), labels=labels
+        signal.check,
+        subject,
+        finding,
+        signal.sum,
+        float(gap[lead]),
+        float(windows.book.times[-1]),
+        labels=labels,
+        variance=float(found.variance[0, lead]),
     )
 
 
@@ -247,6 +272,11 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     )
     span = max(1, int((times >= (trouble.finding.since or 0)).sum()))
     telling &= spans >= np.clip(span // 8, *_CALM_WINDOWS)  # A long fault is not over because of one good weekend.
+    telling &= spans >= trouble.hold
+    if trouble.hold and heights[0, places].max() >= 1:  # It is back, so the calm windows count from here.
+        watch.troubles[key] = trouble = replace(trouble, seen=float(times[-1]))
+    # A short span of a mean may have missed the few wild rows that carry the fault, and then looks too precise.
+    telling &= (found.rows[:, place] * (size / 5) ** 2 >= trouble.variance) | (spans == spans[-1])
     if not telling.any():
         return
     at = int(np.argmax(telling))
@@ -254,10 +284,11 @@ def _follow(watch: Watch, key: str, windows: _Pool, places: list[int], found: _M
     normal = gap[at] <= min(size / 3, max(1.5 * error[at], signals[place].min_effect / 2))
     if normal and times[-spans[at]] > trouble.seen and highest < _CALM:
         watch.end(key, float(times[-spans[at]]), Finding("ok", "back within its usual range"))
+        watch.holds[key] = trouble.hold
         if trouble.narrow:
             watch.wary_until[key] = float(times[-1]) + _WARY_FOR
     elif highest >= 1 and (found.gap[0, place] * trouble.size > size**2 / 2 or not named):
         fresh = _describe(windows, places, span, trouble)
         low, high = (fresh and fresh.finding.expected) or (0, 0)
         if fresh and not low <= (fresh.finding.observed or 0) <= high:  # It must still describe a fault.
-            watch.troubles[key] = replace(fresh, seen=trouble.seen, height=trouble.height)
+            watch.troubles[key] = replace(fresh, seen=trouble.seen, height=trouble.height, hold=trouble.hold)
