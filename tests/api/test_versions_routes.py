@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 
 from driftline.monitor.model.reading import Reader
+from driftline.monitor.status import SourceStatus
 from driftline.monitor.versions import newest_verdict
 from driftline.sources import Source
 from driftline.times import DAY, FOREVER, HOUR, micros
+from driftline_detectors.label_problems import LabelProblem
 from driftline_detectors.target import Target
 from serving import CSV
 
@@ -130,8 +132,8 @@ def test_the_standing_verdict_lapses_after_two_weeks(api, serve, now):
     serve("v2", (12, 0), 0.7)
     core = api.service.core
     reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
-    assert newest_verdict(reader, micros(now)).verdict == "worse"
-    assert newest_verdict(reader, micros(now) + 15 * DAY) is None
+    assert newest_verdict(reader, micros(now), SourceStatus()).verdict == "worse"
+    assert newest_verdict(reader, micros(now) + 15 * DAY, SourceStatus()) is None
 
 
 def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve, now):
@@ -149,7 +151,7 @@ def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve,
     core = api.service.core
     reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
     for hours in range(4):  # The status and /metrics look at the last 14 days, in which either may have the first row.
-        standing = newest_verdict(reader, micros(now - timedelta(hours=hours)))
+        standing = newest_verdict(reader, micros(now - timedelta(hours=hours)), SourceStatus())
         assert (standing.candidate, standing.verdict) == ("v2", "worse")
     core.events.keeping.expire(Source("model", serve.model), (0, micros(now) - 9 * DAY - HOUR), FOREVER, FOREVER)
     found = serve.compare()
@@ -176,3 +178,12 @@ def test_labels_that_cannot_measure_quality_give_no_verdict(api, now, monkeypatc
     assert [found[side]["metrics"]["accuracy"] for side in ("baseline", "candidate")] == [None, None]
     api.post("/v1/evaluate")
     assert api.get(f"/v1/models/{model}").json()["versions"]["verdict"] == "too_early"
+
+
+def test_the_standing_verdict_heeds_what_the_status_knows_of_the_labels(api, serve, now):
+    serve("v1", (24, 0), 0.9)
+    serve("v2", (12, 0), 0.7)
+    core = api.service.core
+    reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
+    found = newest_verdict(reader, micros(now), SourceStatus(label_problem=LabelProblem("ids are reused", 0)))
+    assert (found.verdict, found.reason) == ("too_early", "ids are reused")

@@ -109,6 +109,19 @@ def test_an_estimate_clears_no_alert_when_a_unit_bug_makes_the_model_sure_of_its
     assert diagnosis(lender) == "input_shift"
 
 
+@pytest.mark.parametrize(
+    ("broken", "reason"),
+    [
+        ({"age": float("nan")}, "age is missing or unusable in 100% of rows"),
+        ({"age": 400}, "age is outside the range of the reference in 100% of rows"),
+        ({"country": "es"}, "country has a new or rare value in 100% of rows"),
+    ],
+)
+def test_an_untrusted_estimate_says_what_is_wrong_with_the_input(lender, broken, reason):
+    stretch(lender, 2, lambda rows: rows.assign(**broken))
+    assert lender.core.status(MODEL).estimate.reason == reason
+
+
 def test_without_a_reference_the_first_labelled_week_trains_it(shop):
     stretch(shop, 24 * 6, labels=True, per_hour=30)
     assert (shop.series("estimated_accuracy"), shop.checks()["model_change"].status) == ({}, "unknown")

@@ -130,11 +130,16 @@ def _unfamiliar(recent: Book, estimator: Estimator) -> str | None:
     sizes = read_cells(recent.lines(slice(-MIN_ROWS, None)), "foreseen")[0].sum(axis=1)[::-1].cumsum()
     span = min(int(np.searchsorted(sizes, MIN_ROWS)) + 1, len(sizes))
     names = [column.name for column in estimator.inputs]
-    outside = recent.lines(slice(-span, None)).take([("unfamiliar", name) for name in names]).sum(axis=0)
-    if outside.max(initial=0) >= max(UNFAMILIAR * sizes[span - 1], 5):
-        share = percent(outside.max() / sizes[span - 1])
-        return f"{names[outside.argmax()]} is outside the range of the reference in {share} of rows"
-    return None
+    newest, rows = recent.lines(slice(-span, None)), sizes[span - 1]
+    unfamiliar = newest.take([("unfamiliar", name) for name in names]).sum(axis=0)
+    if unfamiliar.max(initial=0) < max(UNFAMILIAR * rows, 5):
+        return None
+    column = estimator.inputs[unfamiliar.argmax()]
+    gaps = newest["unfamiliar_gap", column.name].sum()
+    strange = "is outside the range of the reference" if column.categories is None else "has a new or rare value"
+    faults = {"is missing or unusable": gaps, strange: unfamiliar.max() - gaps}
+    told = [f"{fault} in {percent(count / rows)} of rows" for fault, count in faults.items() if count]
+    return f"{column.name} {', and '.join(told)}"
 
 
 def trust(recent: Book, estimator: Estimator, calibration: Calibration) -> Trust:

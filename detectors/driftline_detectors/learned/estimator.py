@@ -79,6 +79,8 @@ class Estimator:
         for place, column in enumerate(self.inputs):
             if not column.clock and not (known := column.known.holds(matrix[:, place])).all():
                 sums["unfamiliar", column.name] = groups.count(~known)
+                if (gaps := ~known & np.isnan(matrix[:, place])).any():
+                    sums["unfamiliar_gap", column.name] = groups.count(gaps)
                 guessed |= sums["unfamiliar", column.name] >= np.maximum(UNFAMILIAR * counts, 2)
         # A guess is no evidence, of harm or of recovery.
         sums |= moments("expected", np.where(guessed[groups.codes], np.nan, foreseen), groups)

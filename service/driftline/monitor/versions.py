@@ -84,11 +84,9 @@ def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> 
     return sorted(found, key=lambda tenure: (-tenure.appeared, order.get(tenure.version, len(order))))
 
 
-def newest_verdict(
-    reader: Reader, now: int, mature_after: int | None = None, status: SourceStatus | None = None
-) -> VersionVerdict | None:
-    """`mature_after` is the age from which labels were learned to be a fair sample; the settings win over it."""
-    status, standing = status or SourceStatus(), _standing.setdefault(reader.events, {})
+def newest_verdict(reader: Reader, now: int, status: SourceStatus) -> VersionVerdict | None:
+    """`status` has what was learned about the model's labels; the settings win over it."""
+    mature_after, standing = status.labels_mature_after, _standing.setdefault(reader.events, {})
     question = (now, mature_after, reader.settings, reader.target, status.label_problem)
     last = standing.get(reader.model)
     if last and last.question == question and _arrived_since(reader, last.upto) < _NEWS * last.rows:

@@ -273,5 +273,5 @@ class ModelWalk(Walk[ModelMemory]):
         memory, position = self.memory, self.context.progress.position
         quiet, status = report(memory, self.studying, self.traffic.pulse.quiet(memory.pulse), position)
         with self.context.guard("versions"):
-            status = replace(status, versions=newest_verdict(self.reader, max(position, 0), status.labels_mature_after))
+            status = replace(status, versions=newest_verdict(self.reader, max(position, 0), status))
         return replace(status, checks=self.checks(quiet))
