@@ -27,6 +27,17 @@ FAULTS = {
     "estimated_performance": ("accuracy", borderline),
     "model_change": (None, lambda rows: scored(rows, weight=1.5)),
 }
+LABELS = {
+    **{
+        check: {"class": FAULTS[check][0]}
+        for check in ("class_imbalance", "novel_class", "class_fusion", "prediction_bias")
+    },
+    "fairness": {"group": "country=uk"},
+    "feature_drift": {"feature": "basket"},
+    "data_quality": {"feature": "age"},
+    "limit": {"feature": "age"},
+}
+ENDS_BY_ITSELF = {"seasonal_anomaly": "it closes as a new level", "no_data": "uploaded history is never missed"}
 NEED_A_REAL_MODEL = ("estimated_performance", "model_change")
 
 
@@ -44,7 +55,7 @@ def run(tmp_path_factory):
     shops = []
 
     @cache
-    def run(fault=None, off=None, hours=24 * 5, model=None):
+    def run(fault=None, off=None, hours=24 * 5, model=None, lasting=HOURS):
         def traffic(start, hours):
             return (model or model_for(fault))(orders(start, hours, 200, labels=True))
 
@@ -53,7 +64,7 @@ def run(tmp_path_factory):
         shop.configure(limits=LIMITS, protected=["country"], favorable_class=1, checks={off: "off"} if off else {})
         shop.send("reference", traffic(MONDAY - 14 * DAY, 24 * 14))
         rows = traffic(MONDAY, hours)
-        during = rows.timestamp.between(ONSET, ONSET + HOURS * HOUR, "left")
+        during = rows.timestamp.between(ONSET, ONSET + lasting * HOUR, "left")
         if fault:
             changed = FAULTS[fault][1](rows[during])
             rows = rows.drop(rows.index[during].difference(changed.index))
@@ -86,7 +97,7 @@ class TestEveryCheck:
 
     def test_notices_its_own_fault_once_and_soon(self, run, check):
         [alert] = run(check).alerts(check)
-        assert alert.subject == FAULTS[check][0]
+        assert (alert.subject, alert.labels) == (FAULTS[check][0], LABELS.get(check, {}))
         assert ONSET < when(alert.fired_at) <= ONSET + 4 * HOUR
         assert abs(when(alert.started_at) - ONSET) <= 2 * HOUR
 
@@ -104,3 +115,10 @@ class TestEveryCheck:
     def test_can_be_switched_off(self, run, check):
         shop = run(check, off=check)
         assert (shop.alerts(check), shop.checks()[check].reason) == ([], "switched off")
+
+
+@pytest.mark.parametrize("check", [check for check in CHECKS if check not in ENDS_BY_ITSELF])
+def test_a_fault_that_outlasts_the_windows_at_hand_is_one_alert_that_gives_its_onset(run, check):
+    [alert] = run(check, hours=24 * 11, lasting=24 * 11).alerts(check)
+    assert alert.state == "firing"
+    assert f"since {when(alert.started_at):%-d %b %H:%M}" in alert.summary
