@@ -1,7 +1,8 @@
 """Whether a model's labels can measure its quality at all.
 
-They cannot when they may have been joined to the wrong predictions, when only one outcome is ever reported, or when
-one decision hides its outcome, as a declined payment does. Blind to labels that depend on a feature.
+They cannot when they may have been joined to the wrong predictions, when they spell the classes differently, when only
+one outcome is ever reported, or when one decision hides its outcome, as a declined payment does. Blind to labels whose
+arrival depends on a feature.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from scipy.special import bdtr, bdtrc
 
 from driftline_detectors.book import Book
 from driftline_detectors.finding import Flags
+from driftline_detectors.norm import MIN_ROWS
 from driftline_detectors.pooling import spans_of
 from driftline_detectors.signals import ratio
 from driftline_detectors.words import counted, percent
@@ -88,7 +90,9 @@ def label_problem(book: Book, usual: UsualLabels = _NOTHING_KNOWN) -> LabelProbl
     if not book["labelled"].any():
         return None
     pooled = _pooled(book)
-    return _ambiguous(pooled, usual) or _one_outcome(pooled, usual) or _hidden_outcome(pooled)
+    return (
+        _ambiguous(pooled, usual) or _unmatched(pooled, usual) or _one_outcome(pooled, usual) or _hidden_outcome(pooled)
+    )
 
 
 def recall_is_skewed(book: Book) -> bool:
@@ -122,6 +126,16 @@ def _ambiguous(pooled: Book, usual: UsualLabels) -> LabelProblem | None:
         " before an id is used again, set labels_mature_after to less than the time between its uses"
     )
     return LabelProblem(reason, float(pooled.times[line]))
+
+
+def _unmatched(pooled: Book, usual: UsualLabels) -> LabelProblem | None:
+    """If they used to match, it is the model or the labels that broke, which is for the checks to say."""
+    labels, predicted = ({n for n in pooled.named(kind) if pooled[kind, n][-1]} for kind in ("label", "predicted"))
+    if usual.coverage or pooled["labelled"][-1] < MIN_ROWS or len(labels) < 2 or not predicted or labels & predicted:
+        return None
+    examples = f"predictions such as {min(predicted)[:40]} never match labels such as {min(labels)[:40]}"
+    advice = "send a probability as score, or match the classes with class_map"
+    return LabelProblem(f"{examples}; {advice}", float(pooled.times[-1]))
 
 
 def _one_outcome(pooled: Book, usual: UsualLabels) -> LabelProblem | None:

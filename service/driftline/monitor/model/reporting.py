@@ -47,7 +47,9 @@ def report(
             watched = problem.comparable and quiet[check].status == "ok"
             aside = "; the rows that have labels are as in the reference" if watched else ""
             quiet[check] = Finding("unknown", problem.reason + aside)
-    if mismatch := _mismatch(lane, target):
+        if not problem.comparable and quiet["estimated_performance"].status == "unknown":
+            quiet["estimated_performance"] = Finding("unknown", problem.reason)
+    elif mismatch := _mismatch(lane, target):
         quiet |= dict.fromkeys((*_NEED_LABELS, "estimated_performance"), Finding("unknown", mismatch))
     if empty := [
         other.slice_name for other in memory.lanes if other.slice and len(lane.recent) and not len(other.recent)
@@ -77,9 +79,6 @@ def _mismatch(lane: Lane, target: Target) -> str | None:
     if book["labelled"].sum() < MIN_ROWS or target.task == "regression":
         return None
     labels, guesses = ({name for name in book.named(kind) if book[kind, name].any()} for kind in ("label", "guess"))
-    if not labels & guesses:
-        examples = f"predictions such as {min(guesses)[:40]} never match labels such as {min(labels)[:40]}"
-        return f"{examples}; send a probability as score, or match the classes with class_map"
     if target.positive and len(labels) > 1 and target.positive not in labels | guesses:
         return f"the positive_class {target.positive} occurs in no prediction or label"
     return None

@@ -265,6 +265,9 @@ class ModelWalk(Walk[ModelMemory]):
         causes, examples = self.explainer.explain(episode, self.memory.lanes, until)
         return replace(episode, causes=causes, examples=examples, explained_until=until)
 
+    def caveat(self, episode: Episode) -> str | None:
+        return self.traffic.pulse.caveat(episode)
+
     def newest_figures(self, before: Points) -> Points:
         figures, problem = super().newest_figures(before), label_problem_of(self.memory.lanes)
         return measurable(figures, problem) if problem else figures
