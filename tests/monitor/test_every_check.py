@@ -55,9 +55,9 @@ def run(tmp_path_factory):
     shops = []
 
     @cache
-    def run(fault=None, off=None, hours=24 * 5, model=None, lasting=HOURS):
+    def run(fault=None, off=None, hours=24 * 5, model=None, lasting=HOURS, per_hour=200):
         def traffic(start, hours):
-            return (model or model_for(fault))(orders(start, hours, 200, labels=True))
+            return (model or model_for(fault))(orders(start, hours, per_hour, labels=True))
 
         shop = Shop(tmp_path_factory.mktemp("shop"))
         shops.append(shop)
@@ -119,6 +119,6 @@ class TestEveryCheck:
 
 @pytest.mark.parametrize("check", [check for check in CHECKS if check not in ENDS_BY_ITSELF])
 def test_a_fault_that_outlasts_the_windows_at_hand_is_one_alert_that_gives_its_onset(run, check):
-    [alert] = run(check, hours=24 * 11, lasting=24 * 11).alerts(check)
+    [alert] = run(check, hours=24 * 11, lasting=24 * 11, per_hour=60).alerts(check)
     assert alert.state == "firing"
     assert f"since {when(alert.started_at):%-d %b %H:%M}" in alert.summary
