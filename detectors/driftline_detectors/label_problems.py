@@ -182,4 +182,5 @@ def _short_of_labels(pooled: Book, share: float, chance: float) -> Flags:
     made, labelled = (pooled.take([(kind, name) for name in names]) for kind in ("predicted", "guess"))
     others = np.maximum(pooled["classified"][:, None] - made, 0)
     at_that_rate = ratio(share * made, share * made + others, 0)
-    return np.asarray(bdtr(labelled, pooled["labelled"][:, None].astype(int), at_that_rate) < chance) & (others > 0)
+    unlikely = bdtr(labelled, pooled["labelled"][:, None].astype(int), at_that_rate) < chance
+    return np.asarray(unlikely & (others > 0))

@@ -26,4 +26,4 @@ def recovered(excess: Floats, error: Floats, spans: Ints, longest: int, breach: 
     [False, True]
     """
     surely = (excess <= breach - _SURE * error) | ((spans == longest) & (excess <= -_SURE_OVER_ALL * error))
-    return (spans >= _FEWEST_WINDOWS) & (excess <= 0) & surely
+    return np.asarray((spans >= _FEWEST_WINDOWS) & (excess <= 0) & surely)

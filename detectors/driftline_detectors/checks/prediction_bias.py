@@ -41,12 +41,12 @@ def describe(seen: Evidence) -> str:
         gap, usual = figures(seen.observed, seen.expected)
         return f"{means}: the gap is {gap}, where {usual} is usual {extent}"
     predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
-    due, actual = percents(predicted, predicted - seen.observed)
+    due, seen_in = percents(predicted, predicted - seen.observed)
     decimals = 1 if abs(seen.observed - seen.expected) >= 0.002 else 3
     gaps = (
         f"the gap is {100 * seen.observed:+z.{decimals}f} points, where {100 * seen.expected:+z.{decimals}f} is usual"
     )
-    return f"the model expects class {name} in {due} of cases and it turns out in {actual}: {gaps} {extent}"
+    return f"the model expects class {name} in {due} of cases and it turns out in {seen_in}: {gaps} {extent}"
 
 
 CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs five labels of a class in the reference")

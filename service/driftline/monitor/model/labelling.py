@@ -88,5 +88,6 @@ class Labelling:
 
     def accept(self, memory: ModelMemory, others: Collection[Key]) -> None:
         """Labels that have stopped are no longer expected, unless their alert is among the `others` that go on."""
-        if Key("data_quality", "label") not in others and memory.watch.troubles.pop(_FLOW, None):
+        if Key("data_quality", "label") not in others and _FLOW in memory.watch.troubles:
+            del memory.watch.troubles[_FLOW]
             memory.labels.occasions = 0

@@ -31,7 +31,6 @@ class Accepted:
     at: float
     exempt: set[str]
     """The topics that it does not cover: those of other incidents, and those that have their new baseline."""
-    mean_output: float | None
 
 
 @dataclass

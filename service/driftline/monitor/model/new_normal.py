@@ -7,22 +7,19 @@ from driftline.monitor.model.lane import Accepted, Lane, Learning
 from driftline.monitor.status import ReferenceStatus
 from driftline.times import DAY, SECOND
 from driftline_detectors.baseline import Half
-from driftline_detectors.finding import Finding
 from driftline_detectors.norm import topic_key
 
 _LONGEST_LOOK_BACK = 28 * DAY  # Of an older change, only this much becomes the new normal.
 
 
-def relearn(lane: Lane, since: int, now: int, kept: Collection[str], output: str) -> None:
+def relearn(lane: Lane, since: int, now: int, kept: Collection[str]) -> None:
     """Learns the reference again from `since`. Meanwhile the old one watches all that the change left alone.
 
     `kept` are the topics in breach that belong to other incidents. They go on, against their old baseline.
     """
     for topic in [topic for topic in lane.watch.troubles if topic not in kept]:
         _mute(lane, topic)
-    changed = lane.recent.lines(lane.recent.times >= since / SECOND)
-    rows = changed[output, "count"].sum()
-    accepted = Accepted(now / SECOND, set(kept), float(changed[output, "sum"].sum() / rows) if rows else None)
+    accepted = Accepted(now / SECOND, set(kept))
     origin = max(since, now - _LONGEST_LOOK_BACK)
     lane.learning = Learning(reference=True, labels=True, origin=origin, due=now, accepted=accepted)
     lane.reference = ReferenceStatus(lane.version, "learning", 0, origin)
@@ -34,14 +31,6 @@ def mute_symptoms(lane: Lane) -> None:
         for topic, trouble in list(lane.watch.troubles.items()):
             if topic not in accepted.exempt and trouble.earliest_onset < accepted.at:
                 _mute(lane, topic)
-
-
-def is_accepted_output(lane: Lane, breach: Finding) -> bool:
-    """Whether the mean output's alert is about the level that it already had when a change was accepted."""
-    accepted = lane.learning.accepted
-    if not accepted or accepted.mean_output is None or breach.observed is None or breach.expected is None:
-        return False
-    return abs(breach.observed - accepted.mean_output) < abs(breach.observed - sum(breach.expected) / 2) / 2
 
 
 def unmute(lane: Lane, half: Half, since: int) -> None:

@@ -242,7 +242,8 @@ class ModelWalk(Walk[ModelMemory]):
             changed = len(lane.watch.troubles) > len(kept) or since < time
             # A reference that was chosen since is the owner's newer word.
             if changed and self.references.chosen_at(lane.version) <= acceptance.given_at:
-                relearn(lane, self.grid.start(since), self.grid.start(time), kept, self.traffic.output)
+                relearn(lane, self.grid.start(since), self.grid.start(time), kept)
+                self.traffic.relearn_output(lane, memory.episodes)
         publish(memory, acceptance.given_at, ACCEPTED)
         self._learn(self.grid.start(time))
 
