@@ -3,6 +3,8 @@
 A figure that stays a little past its bound dips within it by chance again and again. Such a dip is no evidence.
 """
 
+import numpy as np
+
 from driftline_detectors.finding import Flags, Floats, Ints
 
 _LUCK = 3.0  # A breach may have been caught on a sample that looked this many standard errors worse than it was.
