@@ -103,7 +103,8 @@ def test_labelling_only_some_decisions_is_not_a_shift(shop):
     shop.has_reference()
     rows = orders(MONDAY, 48, labels=True)
     shop.uploads_history(rows.assign(label=rows.label.where((rows.prediction == 1) | (rows.index % 10 == 0))))
-    assert (shop.alerts(), shop.checks()["performance"].status) == ([], "ok")
+    assert (shop.alerts(), shop.checks()["performance"].status) == ([], "unknown")
+    assert shop.checks()["performance"].reason.endswith("the rows that have labels are as in the reference")
 
 
 def test_a_reference_without_labels_takes_quality_from_the_first_ones(shop):

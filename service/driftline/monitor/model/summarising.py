@@ -12,6 +12,7 @@ from driftline.monitor import packing
 from driftline.monitor.grid import Grid
 from driftline.monitor.model.lane import Lane, rows_of, slice_columns
 from driftline.monitor.model.reading import Reader
+from driftline.monitor.model.shadows import ShadowCounter
 from driftline.monitor.model.studying import Studying
 from driftline.monitor.walk import Context
 from driftline.store.events import Span
@@ -84,7 +85,11 @@ class Summariser:
 
     def _rows(self, spans: list[Span], lanes: list[Lane]) -> Iterator[tuple[int, Book, Strangers | None]]:
         context = self.context
+        versions = context.events.versions(context.source.name, (spans[0][0], spans[-1][1]), context.upto)
+        shadows = ShadowCounter()
         for batch in context.events.predictions(context.source.name, spans, context.upto):
+            if len(versions) > 1:
+                shadows.add(batch, self.grid.starts(batch["timestamp"].to_numpy()))
             for place, lane in enumerate(lanes):
                 table = rows_of(batch, lane, lanes)
                 starts = self.grid.starts(table["timestamp"].to_numpy())
@@ -97,6 +102,7 @@ class Summariser:
                     yield place, Book.of(times / SECOND, self.sums_of(lane, rows, groups)), None
                     for book, strangers in self.studying.survey(lane, table, rows, groups, times / SECOND):
                         yield place, book, strangers
+        yield 0, shadows.counts(), None
 
     def sums_of(self, lane: Lane, rows: Rows, groups: Groups) -> dict[Column, Floats]:
         sums = summarise_rows(rows, groups, lane.layout, self.grid.zone) | self.reader.count_groups(rows, groups)
@@ -151,7 +157,7 @@ class Summariser:
         for review in given:
             start = self.grid.start(review.given_at)
             sums = dict.fromkeys([("reviews",), ("reviewed", self.reader.mapped(review.label))], np.ones(1))
-            for summary in [s for s in summaries.get(start, []) if len(s.rows)][:1]:
+            for summary in [s for s in summaries.get(start, []) if s.rows["rows"].any()][:1]:
                 summary.rows = Book.total([summary.rows, Book.of(np.array([start / SECOND]), sums)])
 
 

@@ -24,6 +24,7 @@ from driftline.monitor.model.new_normal import mute_symptoms, relearn
 from driftline.monitor.model.publishing import publish, topics_of
 from driftline.monitor.model.reading import Reader, find_target
 from driftline.monitor.model.reporting import report
+from driftline.monitor.model.shadows import with_shadows, without_shadows
 from driftline.monitor.model.shelf import Shelf
 from driftline.monitor.model.standards import Standards
 from driftline.monitor.model.studying import Studying
@@ -200,16 +201,21 @@ class ModelWalk(Walk[ModelMemory]):
         if span[0] < self.context.progress.gaps.sealed:
             return
         memory, books, outputs = self.memory, books_of(walked, self.memory.lanes), {}
-        book = Book.total(own.only(["rows"]) for own in books[: len(whole(memory.lanes))])
+        book = Book.total(own.only(["rows", "shadowed"]) for own in books[: len(whole(memory.lanes))])
         rows = book["rows"]
-        volume = self.traffic.pulse.judge_windows(memory.pulse, memory.episodes, span, times_of(book), rows, rows)
+        requests = without_shadows(book)["rows"]
+        volume = self.traffic.pulse.judge_windows(
+            memory.pulse, memory.episodes, span, times_of(book), requests, requests
+        )
         for own, lane in zip(books, whole(memory.lanes), strict=False):
             bands = self.traffic.judge_output(lane, own, memory.episodes)
             if lane.retired:
                 self.traffic.retire(lane, memory.episodes, span[1])
             if np.array_equal(own["rows"], rows):
                 outputs[f"mean_{self.traffic.output}"] = bands
-        self.charter.rows(span, memory.lanes, books, {"pulse": volume, "estimates": estimates}, outputs)
+        self.charter.rows(
+            span, memory.lanes, books, {"pulse": with_shadows(volume, book), "estimates": estimates}, outputs
+        )
 
     def _learn(self, time: int) -> None:
         memory = self.memory
@@ -229,7 +235,8 @@ class ModelWalk(Walk[ModelMemory]):
             return
         with self.context.state.read() as state:
             times = [start for start in state.summaries.times(self.context.source) if start < time]
-        live = books_of(self.summariser.at(times, memory.lanes), memory.lanes)[0].only(("rows", "score", "prediction"))
+        live = books_of(self.summariser.at(times, memory.lanes), memory.lanes)[0]
+        live = without_shadows(live.only(("rows", "shadowed", "score", "prediction")))
         with self.context.guard("seasonal_anomaly"):
             complete = found[1] == len(found[0]) and len(whole(memory.lanes)) == 1
             self.traffic.prime(memory.pulse, lane, found[0], live, first=first, complete=complete)

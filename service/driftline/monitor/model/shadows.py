@@ -1,0 +1,47 @@
+"""A shadow version repeats requests. Its rows are predictions, but no traffic, so its start and end are no anomaly."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from driftline.monitor.series import times_of
+from driftline.store.events.digests import of_texts
+from driftline.store.state.timelines import Points
+from driftline.times import SECOND
+from driftline_detectors.book import Book
+from driftline_detectors.finding import Ints
+
+
+@dataclass(frozen=True)
+class ShadowCounter:
+    """Counts, for each window, the rows whose id another version answered too."""
+
+    _parts: list[pa.Table] = field(default_factory=list)
+
+    def add(self, batch: pa.Table, starts: Ints) -> None:
+        keys = pa.table({"start": starts, "id": of_texts(batch["id"]), "version": of_texts(batch["version"])})
+        self._parts.append(keys.filter(batch["id"].is_valid()))
+
+    def counts(self) -> Book:
+        if not self._parts:
+            return Book()
+        ids = pa.concat_tables(self._parts).group_by(["start", "id"], use_threads=False)
+        answers = ids.aggregate([("version", "count_distinct")])
+        starts, window = np.unique(answers["start"].to_numpy(), return_inverse=True)
+        repeats = np.bincount(window, answers["version_count_distinct"].to_numpy() - 1, len(starts))
+        return Book.of(starts / SECOND, {("shadowed",): np.asarray(repeats, float)}).lines(repeats > 0)
+
+
+def without_shadows(book: Book) -> Book:
+    """With `rows` that count each request once."""
+    sums = {column: book[column] for column in book.columns}
+    return Book.of(book.times, sums | {("rows",): book["rows"] - book["shadowed"]})
+
+
+def with_shadows(volume: dict[int, Points], book: Book) -> dict[int, Points]:
+    """The volume series counts all rows, so the shadows' are added again to its values and to their bands."""
+    for time, rows in zip(times_of(book).tolist(), book["shadowed"].tolist(), strict=True):
+        if rows and "volume" in volume.get(time, {}):
+            volume[time]["volume"] = [None if figure is None else figure + rows for figure in volume[time]["volume"]]
+    return volume
