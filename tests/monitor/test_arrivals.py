@@ -140,9 +140,9 @@ def test_windows_in_which_we_refused_rows_are_not_judged(shop, source, refused):
     for lags in [[ON_TIME, None]] * 2 + [[None]] * 4:
         shop.core.monitor.uptime.refused(refused, micros(shop.now + HOUR / 2))
         feed.runs(0.5, lags)
+    assert "refused rows" in shop.checks(source)["no_data"].reason
     feed.runs(1, [ON_TIME])
     shop.restart()  # What is known of them is in the store, where every replica reads it.
-    shop.core.monitor.touch_all()
     feed.send_at([shop.now - 5 * HOUR])
     feed.runs(1, [ON_TIME])
     assert shop.alerts() == []

@@ -123,6 +123,10 @@ class Pulse:
         silence = silence_status(memory.silence, self.silence)
         if self.context.progress.arrivals.live_since is None and self.context.replay_end is None:
             silence = Finding("unknown", "rows have not been arriving live, so their stopping would be no outage")
+        elif any(first < self.context.progress.position <= last for first, last in self._refused()):
+            silence = Finding(
+                "unknown", "Driftline was busy and refused rows, so it cannot tell whether any are missing"
+            )
         limit = Finding("ok", "within its limits") if self.limits else Finding("unknown", "no limits are set")
         if self.limits and not memory.limits_judged:
             limit = Finding("unknown", f"{self.subject} has had no {'whole window' if self.grid else 'point'} to judge")
