@@ -15,7 +15,7 @@ from driftline_detectors.finding import Finding, Floats, Ints
 from driftline_detectors.pooling import POOL, Trouble, Watch, spans_of
 from driftline_detectors.recovery import least_excess, recovered
 from driftline_detectors.rows import Rows, Words
-from driftline_detectors.signals import ratio
+from driftline_detectors.signals import distance, ratio
 from driftline_detectors.words import category, extent, percent
 
 FOUR_FIFTHS = 0.8
@@ -84,6 +84,20 @@ class Comparison:
             -self.kind.gap - self.standing if self.kind.gap else np.log(FOUR_FIFTHS / np.maximum(self.standing, 0.01))
         )
 
+    @property
+    def excess_error(self) -> Floats:
+        """`error` of a ratio's logarithm stays large for a group that is never favoured, however many rows it has.
+
+        Past the bar, the likelihood of the group's rate says how sure that is.
+        """
+        if self.kind.gap:
+            return self.error
+        best = np.arange(len(self.best)), self.best
+        allowed = FOUR_FIFTHS * self.rate[best][:, None]
+        z = -distance(self.rate, allowed, np.array(True), np.ones(1), cautious=True) * np.sqrt(self.rows)
+        error = np.hypot(ratio(self.excess, z), self.error[best][:, None] / np.sqrt(2))
+        return np.fmin(self.error, error)
+
     def interval(self, z: float = 1.96) -> tuple[Floats, Floats]:
         low, high = (
             self.standing + s * z * self.error
@@ -133,9 +147,10 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
     spans = spans_of(len(book))
     pooled = book.only((RATES[name].among, RATES[name].hits)).pooled(spans)
     found = compare(pooled, column, RATES[name])
+    errors = found.excess_error
     for at, group in enumerate(found.names):
         topic = f"fairness/{name}/{column}={group}"
-        trouble, error = watch.troubles.get(topic), found.error[:, at]
+        trouble, error = watch.troubles.get(topic), errors[:, at]
         excess = np.where(pooled.times >= watch.floors.get(topic, -np.inf), found.excess[:, at], np.nan)
         # The shortest span that is sure of its side decides. One that lacks the best-treated group shows no recovery.
         worst = trouble.size if trouble else 0
@@ -146,7 +161,7 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
         start = float(pooled.times[line])
         if not fair[line] and excess[line] >= worst / 2:  # Otherwise healthy windows are watering it down.
             onset = (trouble and trouble.finding.since) or float(pooled.times[np.nanargmax(excess / error)])
-            finding = _breach(found, line, at, column, standard, start, min(onset, start))
+            finding = _breach(found, line, at, column, standard, start, onset)
             seen, size = (
                 trouble.seen if trouble else float(book.times[-1]),
                 max(worst, min(least_excess(excess[line], error[line]), 1)),

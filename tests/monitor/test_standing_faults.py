@@ -26,6 +26,13 @@ def test_a_steady_fairness_ratio_of_072_never_recovers(seed):
     assert (len(watch.troubles), watch.recoveries) == (1, {})
 
 
+def test_a_group_that_is_never_favoured_is_a_breach():
+    sums = {("group", "sex", "f"): 200, ("group", "sex", "m"): 200, ("favoured", "sex", "m"): 80}
+    book, watch = Book.of(np.zeros(1), {column: np.array([count]) for column, count in sums.items()}), Watch()
+    judge_fairness(watch, book, "sex", "selection", Standard("1", Book(), MONDAY.tz))
+    assert [trouble.subject for trouble in watch.troubles.values()] == ["sex=f"]
+
+
 def test_a_figure_just_past_its_limit_never_recovers(shop):
     shop.configure(limits=[{"series": "missing_share", "subject": "age", "max": 0.1}])
     rows = orders(MONDAY, 24 * 30, 20)
