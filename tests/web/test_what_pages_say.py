@@ -154,6 +154,23 @@ def test_an_empty_state_gives_the_true_reason(visit, page):
     assert "No prediction in this range has a label yet" in tile(page, "Accuracy").inner_text()
 
 
+@pytest.mark.parametrize(("task", "metrics"), [("binary", 6), ("regression", 2)])
+def test_every_metric_that_is_offered_is_drawn_with_its_thin_windows_pooled(open_site, page, now, task, metrics):
+    site, random = open_site(models={"quiet": {"task": task}}), np.random.default_rng(0)
+    times, score = pd.date_range(end=now.replace(minute=0), periods=101, freq="6min")[:-1], random.random(100)
+    rows = pd.DataFrame({"timestamp": times, "prediction": score.round(), "label": 1 * (random.random(100) < score)})
+    rows = rows.assign(score=score) if task == "binary" else rows
+    site.post("/v1/models/quiet/predictions", content=rows.to_csv(index=False), headers=CSV).raise_for_status()
+    site.post("/v1/evaluate")
+    page.goto(f"{site.base_url}models/quiet?tab=quality")
+    options = page.get_by_label("Metric").locator("option")
+    expect(options).to_have_count(metrics)
+    for name in options.evaluate_all("options => options.map(option => option.value)"):
+        page.get_by_label("Metric").select_option(name)
+        settled(page)
+        assert "Windows with few rows are pooled" in page.locator(".card:has([aria-label=Metric])").inner_text(), name
+
+
 def test_labels_that_cannot_measure_quality_say_why(open_site, page, now):
     site = open_site()
     times = pd.date_range(end=now.replace(minute=0), periods=601, freq="min")[:-1]

@@ -149,7 +149,7 @@ def _by_class(counts: Book) -> Floats:
 
 def _has_classes(counts: Book) -> Flags:
     """Which windows were stored with their labels counted by class."""
-    return _by_class(counts).sum(axis=1) > 0
+    return np.asarray(_by_class(counts).sum(axis=1) > 0)
 
 
 def _protected(counts: Book) -> list[str]:

@@ -9,6 +9,8 @@ import { card, empty, later, meter, notice, select, tile, tiles } from "../../pa
 import { calibration, classes, confusion, isLarge } from "./classes.js";
 import { whyNoFigure, whyNoQuality } from "./reasons.js";
 
+const ESTIMATED = ["accuracy", "f1", "roc_auc", "mae"];
+
 export function metricTile(summary, name, model) {
   const [value, interval] = [summary.metrics[name], summary.intervals?.[name]];
   const format = precise(formatOf(name, model.task !== "regression"), [value, ...(interval ?? [])]);
@@ -65,8 +67,9 @@ export function quality(view) {
   const ofOneClass = regression ? [] : ["precision", "recall"].filter((name) => classOf(name) != null);
   const offered = alertedFirst(firing, SERIES, [...metrics, ...ofOneClass]);
   const metric = offered.includes(here().query.metric) ? here().query.metric : offered[0];
+  const estimated = ESTIMATED.includes(metric);
   const [charts, summary] = [
-    view.charts({ name: [metric, `estimated_${metric}`, "prediction_bias", "label_coverage"] }),
+    view.charts({ name: [metric, ...(estimated ? [`estimated_${metric}`] : []), "prediction_bias", "label_coverage"] }),
     view.summary(),
   ];
   const aside = select(
@@ -135,7 +138,13 @@ export function quality(view) {
   return [
     later(summary, (found) => tiles(shown.map((name) => metricTile(found, name, model))), 96),
     card(
-      { title: "Measured and estimated", note: "The estimate needs no labels, so it is there before they are.", aside },
+      estimated
+        ? {
+            title: "Measured and estimated",
+            note: "The estimate needs no labels, so it is there before they are.",
+            aside,
+          }
+        : { title: "Measured", note: "This metric has no estimate without labels.", aside },
       later(
         charts,
         (chart) => qualityChart(view, chart, metric, true, ofOneClass.includes(metric) ? classOf(metric) : undefined),
