@@ -119,6 +119,12 @@ def test_a_reader_is_shown_no_distribution_or_side_of_one_row(planted):
     assert (side["version"], side["outputs"], side["classes"]) == ("v2", {}, {})
 
 
+def test_a_chart_of_one_row_does_not_name_its_class(planted):
+    chart = planted.get("/v1/charts/models/churn", params=AROUND, headers=bearer("read")).json()
+    assert [line["name"] for line in chart["series"]] == ["volume"]
+    assert "recall" in chart["too_few_rows"]
+
+
 def test_a_reader_still_gets_the_figures_of_enough_rows(planted):
     mine, whole = (planted.get("/v1/models/churn/summary", headers=bearer(role)).json() for role in ("read", "admin"))
     assert (mine["metrics"], mine["fairness"], mine["withheld"]) == (whole["metrics"], whole["fairness"], None)

@@ -34,6 +34,8 @@ WHO_MAY = {
     "POST /v1/kpis/{kpi}/accept": "operator admin",
     "GET /v1/me": "ingest read operator admin",
     "POST /v1/incidents/{id}/acknowledge": "operator admin",
+    "POST /v1/incidents/{id}/accept": "operator admin",
+    "DELETE /v1/incidents/{id}/accept": "operator admin",
     "POST /v1/silences": "operator admin",
     "DELETE /v1/silences/{id}": "operator admin",
     "POST /v1/alerts/{id}/feedback": "operator admin",
