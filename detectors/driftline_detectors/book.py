@@ -86,6 +86,9 @@ class Book:
         columns = [column for column in self.columns if column[0] in kinds]
         return Book(self.times, columns, self.take(columns))
 
+    def replaced(self, column: Column, values: Floats) -> "Book":
+        return Book.total([self, Book.of(self.times, {column: values - self[column]})])
+
     def trimmed(self) -> "Book":
         """Without its empty columns."""
         used = np.flatnonzero(self.values.any(axis=0))

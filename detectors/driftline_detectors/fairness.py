@@ -21,7 +21,8 @@ from driftline_detectors.words import category, extent, percent
 FOUR_FIFTHS = 0.8
 FEWEST_ROWS = 50
 MOST_GROUPS = 20
-_SURE = 4.0
+_SURE = 4.0  # Standard errors past the bar at which a gap is a breach.
+_HARDLY_EVER = 0.1  # Below this ratio, a group has too few favoured rows for the usual standard error.
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Comparison:
     def excess_error(self) -> Floats:
         """`error` of a ratio's logarithm stays large for a group that is never favoured, however many rows it has.
 
-        Past the bar, the likelihood of the group's rate says how sure that is.
+        For such a group, the likelihood of the group's rate says how sure that is.
         """
         if self.kind.gap:
             return self.error
@@ -96,7 +97,7 @@ class Comparison:
         allowed = FOUR_FIFTHS * self.rate[best][:, None]
         z = -distance(self.rate, allowed, np.array(True), np.ones(1), cautious=True) * np.sqrt(self.rows)
         error = np.hypot(ratio(self.excess, z), self.error[best][:, None] / np.sqrt(2))
-        return np.fmin(self.error, error)
+        return np.where(self.standing < _HARDLY_EVER, np.fmin(self.error, error), self.error)
 
     def interval(self, z: float = 1.96) -> tuple[Floats, Floats]:
         low, high = (

@@ -24,6 +24,7 @@ _AMBIGUOUS_SHARE = 0.1  # and so is a smaller share, which moves no figure far e
 _DOMINANT = 2 / 3  # A class with this share of the labels has taken them over,
 _MINORITY = 1 / 3  # if it usually has no more than this.
 _LEAST_USUAL_SHARE = 0.25  # However rare a class is, it takes ten of its labels in a row to say that no other comes.
+_FEWER_CHANCE = 0.01  # Labels are fewer than usual when chance would leave so few less often than this.
 _UNEVEN = 0.5  # A decision is short of labels when they come at less than this share of the others' rate.
 _SKEWED = 0.8  # Already at this share, recall is off by enough to alert.
 _SKEW_CHANCE = 1e-3  # That only holds an alert back, and has to be seen before the alert is.
@@ -148,8 +149,9 @@ def _one_outcome(pooled: Book, usual: UsualLabels) -> LabelProblem | None:
     taken_over = (count == labelled) | ((count >= _DOMINANT * labelled) & (due <= _MINORITY))
     unlikely = bdtrc(count - 1, labelled.astype(int), np.clip(due, _LEAST_USUAL_SHARE, 1)) < _CHANCE
     # If the outcomes had really changed, there would be as many labels as ever.
-    coverage = ratio(labelled, pooled["rows"], 1)
-    missing = coverage <= (usual.coverage or 1) * (1 + due) / 2
+    coverage, usual_coverage = ratio(labelled, pooled["rows"], 1), usual.coverage or 1
+    missing = coverage <= usual_coverage * (1 + due) / 2
+    missing &= bdtr(labelled, np.ceil(pooled["rows"]).astype(int), usual_coverage) < _FEWER_CHANCE
     if not (lines := np.flatnonzero(taken_over & unlikely & missing)).size:
         return None
     line = lines[-1]

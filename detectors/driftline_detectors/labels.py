@@ -56,6 +56,13 @@ def usual_delay(record: LabelRecord) -> float:
     return float(record.delays.times[np.argmax(groups.cumsum(axis=0) >= 0.95 * groups.sum(axis=0), axis=0)].max())
 
 
+def share_arrived(record: LabelRecord, ages: Floats) -> Floats:
+    """How much of its labels a window usually has at each of these ages."""
+    counts = np.r_[0, record.delays["labelled"].cumsum()]
+    steps = _AGES[np.searchsorted(_AGES[:-1], ages)]
+    return ratio(counts[np.searchsorted(record.delays.times, steps, "right")], np.full(len(ages), counts[-1]), 1)
+
+
 def maturity(record: LabelRecord, now: float, usual: dict[str, float]) -> float | None:
     """From what age a window's labels are a fair sample of its outcomes, or None while that cannot be told.
 

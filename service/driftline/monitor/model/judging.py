@@ -1,6 +1,6 @@
 """Runs the checks of one window against each lane's baseline."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from driftline_detectors.baseline import Choices, Half
 from driftline_detectors.book import Book
 from driftline_detectors.checks import POOLED_CHECKS
 from driftline_detectors.clocks import stillness
-from driftline_detectors.finding import Finding
+from driftline_detectors.finding import Finding, Floats
 from driftline_detectors.label_problems import label_problem, recall_is_skewed, updated
 from driftline_detectors.labels import shares_of
 from driftline_detectors.norm import topic_key
@@ -54,13 +54,16 @@ class Judge:
             self._novelty(lane, lane.recent, "predicted")
             self._novelty(lane, lane.recent, "reviewed")
 
-    def labels(self, lane: Lane, changes: Book, frontier: float) -> None:
-        """`frontier` is the start of the newest window whose labels are a fair sample."""
+    def labels(self, lane: Lane, changes: Book, frontier: float, arrived: Callable[[Floats], Floats]) -> None:
+        """`frontier` is the start of the newest window whose labels are a fair sample.
+
+        `arrived` gives, for windows' starts, the share of their labels that should have come by now.
+        """
         lane.labelled = lane.labelled.followed_by(changes) if len(changes) else lane.labelled
         ripe = lane.mature_labels(frontier)
         oldest = ripe.times[0] if len(ripe) >= POOL else -np.inf
         lane.labelled = lane.labelled.lines(lane.labelled.times >= oldest).lines(slice(-_MOST_AWAITING_LABELS, None))
-        _note_label_problem(lane, ripe, frontier)
+        _note_label_problem(lane, ripe, frontier, arrived)
         if lane.labels:
             usable = lane.usable_labels(frontier)
             # The baseline allows for which decisions get labels, except in shares of one outcome's rows.
@@ -110,9 +113,10 @@ def _following_the_clock(lane: Lane, half: Half) -> list[str]:
     return muted
 
 
-def _note_label_problem(lane: Lane, mature: Book, frontier: float) -> None:
+def _note_label_problem(lane: Lane, mature: Book, frontier: float, arrived: Callable[[Floats], Floats]) -> None:
     """Until it is known when labels mature, all of them are looked at, so that the first figures are not wrong."""
     book = lane.labelled if frontier == -np.inf or not len(mature) else mature
+    book = book.replaced(("rows",), book["rows"] * arrived(book.times))  # Labels on their way are not missing.
     usual = replace(lane.usual_labels, shares=shares_of(lane.labels.sums)) if lane.labels else lane.usual_labels
     problem, before = label_problem(book, usual), lane.label_problem
     if problem and before and problem.comparable == before.comparable:

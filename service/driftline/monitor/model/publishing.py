@@ -26,8 +26,10 @@ def publish(memory: ModelMemory, time: int, ending: Finding | None = None) -> No
         watch.recoveries.clear()
     everywhere = [trouble for lane, trouble in troubles if not (lane and lane.slice)]
     breaches: dict[Key, Finding] = {}
-    # Topics that share a check, a subject and labels share an alert, which tells of the one that came first.
-    for lane, trouble in sorted(troubles, key=lambda pair: pair[1].finding.since or 0):
+    # Topics that share a check, a subject and labels share an alert, which tells of the one that raised it.
+    onsets = {(key, episode.finding.since) for key, episode in memory.episodes.open.items()}
+    troubles.sort(key=lambda pair: ((_key(*pair), pair[1].finding.since) not in onsets, pair[1].finding.since or 0))
+    for lane, trouble in troubles:
         key = _key(lane, trouble)
         if key not in breaches and (key in memory.episodes.open or not _told_otherwise(lane, trouble, everywhere)):
             summary = (f"in {lane.slice_name}, " if lane and lane.slice else "") + trouble.finding.summary

@@ -35,8 +35,7 @@ class ShadowCounter:
 
 def without_shadows(book: Book) -> Book:
     """With `rows` that count each request once."""
-    sums = {column: book[column] for column in book.columns}
-    return Book.of(book.times, sums | {("rows",): book["rows"] - book["shadowed"]})
+    return book.replaced(("rows",), book["rows"] - book["shadowed"])
 
 
 def with_shadows(volume: dict[int, Points], book: Book) -> dict[int, Points]:

@@ -40,7 +40,7 @@ from driftline.times import DAY, FOREVER, SECOND, micros
 from driftline_detectors.baseline import Choices
 from driftline_detectors.book import Book
 from driftline_detectors.calendar import Calendar
-from driftline_detectors.labels import usual_delay
+from driftline_detectors.labels import share_arrived, usual_delay
 from driftline_detectors.target import Target
 
 _STRETCH_WINDOWS = 256
@@ -179,8 +179,9 @@ class ModelWalk(Walk[ModelMemory]):
                 self.judge.rows(lane, summary.rows)
             if len(summary.labels) or (memory.mature_after and len(lane.labelled)):
                 problem = lane.label_problem
+                changes = self.labelling.with_row_counts(memory, place, summary.labels, frontier)
                 self.judge.labels(
-                    lane, self.labelling.with_row_counts(memory, place, summary.labels, frontier), frontier
+                    lane, changes, frontier, lambda times: share_arrived(memory.labels, start / SECOND - times)
                 )
                 self.labelling.note_problem(lane, problem)
             self.foresight.step(lane, start, summary, frontier)
