@@ -56,6 +56,7 @@ _ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
 # DuckDB fills whatever it is allowed with its cache. A query holds a block or two of each column that it touches.
 _MEGABYTES, _MEGABYTES_A_COLUMN, _IDLE_MEGABYTES = 176, 0.6, 8
 _EMBEDDING_COLUMNS = 600  # A step of a query holds 2,048 rows, which is 32 MB of the longest embeddings.
+_ALTERS_AT_ONCE = 25  # A transaction holds every version of a table that it has altered.
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
     "threads": 1,
@@ -230,10 +231,12 @@ class File:
         unused = """SELECT table_name, column_name FROM duckdb_columns() JOIN model_columns ON name IS NULL
             AND column_name = 'c' || position AND table_name IN ('predictions_' || model, 'reference_' || model)"""
         with contextlib.suppress(StoreUnavailable):  # A full disk must not keep the service from starting.
-            with self.transaction() as db:
+            with self.cursor() as db:
                 found = db.execute(unused).fetchall()
-                for table, column in found:
-                    db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+            for start in range(0, len(found), _ALTERS_AT_ONCE):
+                with self.transaction() as db:
+                    for table, column in found[start : start + _ALTERS_AT_ONCE]:
+                        db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
             if found:
                 self.checkpoint()
 
@@ -269,12 +272,22 @@ class File:
         if known and not added:
             return
         check_width([*tables.columns, *added])
+        if not known:
+            return self._add_columns(name, tables, added)
+        for start in range(0, len(added), _ALTERS_AT_ONCE):
+            self._add_columns(name, self.models[name], added[start : start + _ALTERS_AT_ONCE])
+        # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
+        with contextlib.suppress(StoreUnavailable):
+            self.checkpoint()
+
+    def _add_columns(self, name: str, tables: ModelTables, added: list[str]) -> None:
+        """Makes the tables too, for a new model."""
         with self.cursor() as db:
             [(taken,)] = db.execute("SELECT count(*) FROM model_columns WHERE model = ?", [tables.id]).fetchall()
         positions = dict(enumerate(added, taken))
         definitions = [f"c{at} {'VARCHAR' if c.startswith(TEXT) else 'DOUBLE'}" for at, c in positions.items()]
         with self.transaction() as db:
-            if known:
+            if name in self.models:
                 for table in (f"predictions_{tables.id}", f"reference_{tables.id}"):
                     db.execute("".join(f"ALTER TABLE {table} ADD COLUMN {column};" for column in definitions))
             else:
@@ -288,10 +301,6 @@ class File:
         grown = tables.columns | {column: f"c{at}" for at, column in positions.items()}
         self.replace(name, ModelTables(tables.id, grown))
         self.newest = {Source("model", name): 0} | self.newest
-        if known:
-            # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
-            with contextlib.suppress(StoreUnavailable):
-                self.checkpoint()
 
     def replace(self, model: str, tables: ModelTables) -> None:
         self.models = self.models | {model: tables}
