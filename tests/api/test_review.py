@@ -218,3 +218,13 @@ def test_a_correction_wins_over_a_label_dated_just_before_the_next_prediction(ap
         "a",
         None,
     ]
+
+
+def test_reviewed_rows_measure_quality_although_their_ids_were_used_before(api):
+    nights = [orders(START - night * DAY, 1, 80, labels=True).head(30).assign(id=range(30)) for night in (1, 0)]
+    load(api, "nightly", None, pd.concat(nights))
+    truth = nights[-1].set_index(nights[-1].id.astype(str))
+    label(api, "nightly", queue(api, "nightly", strategy="random", limit=30), truth)
+    summary = api.get("/v1/models/nightly/summary").json()
+    assert summary["unknown"] is None
+    assert summary["metrics"]["accuracy"] == pytest.approx((truth.label == truth.prediction).mean())

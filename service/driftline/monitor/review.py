@@ -141,6 +141,10 @@ class ReviewQueue:
             if later := [each for each in made.get(review.id, ()) if each > review.timestamp]:
                 time = min(time, later[0] - max(_ROOM - len(given), 1))
                 last_chance[review.key] = {"id": review.id, "timestamp": later[0] - 1, "label": review.label}
+            if any(each < review.timestamp for each in made.get(review.id, ())):
+                # Its prediction's own time says which of the id's predictions is meant.
+                last_chance.setdefault(review.key, {"id": review.id, "timestamp": time, "label": review.label})
+                time = review.timestamp + len(given)
             labels.append({"id": review.id, "timestamp": max(time, review.timestamp), "label": review.label})
         self._write(labels)
         if last_chance:  # A stored label may be dated within that room, and would else outlast its correction.

@@ -11,6 +11,7 @@ from driftline.times import DAY
 
 LABEL_COLUMNS = ["seq", "id", "timestamp", "arrived", "label"]
 PREDICTION_COLUMNS = [*LABEL_COLUMNS, "version"]
+_SAME_TIME = 1000  # Microseconds. Clocks and formats round a timestamp by less than this.
 
 
 def label_history(labels: pa.Table, made: pa.Table, upto: int, columns: list[str]) -> pa.Table:
@@ -101,7 +102,11 @@ def _rivals(made: pa.Table, row: Numbers, given_at: Numbers) -> tuple[pa.Array, 
     place, first = np.argsort(order)[row], np.searchsorted(pairs[order], pairs[row])
     unlabelled = np.r_[0, np.cumsum(np.bincount(row, minlength=len(made))[order] == 0)]
     age = given_at - made_at[order[place - 1]]
-    settled = (place == first) | ((given_at == made_at[row]) & (age > 0)) | made["label"].is_valid().to_numpy()[row]
+    settled = (
+        (place == first)
+        | ((given_at - made_at[row] < _SAME_TIME) & (age >= _SAME_TIME))
+        | made["label"].is_valid().to_numpy()[row]
+    )
     return pa.array(age, mask=settled), pa.array(unlabelled[place] > unlabelled[first], mask=settled)
 
 
