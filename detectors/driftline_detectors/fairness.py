@@ -97,7 +97,7 @@ class Comparison:
         allowed = FOUR_FIFTHS * self.rate[best][:, None]
         z = -distance(self.rate, allowed, np.array(True), np.ones(1), cautious=True) * np.sqrt(self.rows)
         error = np.hypot(ratio(self.excess, z), self.error[best][:, None] / np.sqrt(2))
-        return np.where(self.standing < _HARDLY_EVER, np.fmin(self.error, error), self.error)
+        return np.asarray(np.where(self.standing < _HARDLY_EVER, np.fmin(self.error, error), self.error))
 
     def interval(self, z: float = 1.96) -> tuple[Floats, Floats]:
         low, high = (

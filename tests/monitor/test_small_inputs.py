@@ -202,3 +202,9 @@ def test_a_word_among_numbers_costs_only_that_value(shop):
     sent = after_an_hour(shop, [{"prediction": 1, "age": age} for age in (30, "forty", 50)])
     age = shop.summary()["features"]["age"]
     assert (sent.accepted, age["kind"], age["mean"], age["wrong_type"], age["missing"]) == (3, "number", 40, 1, 0)
+
+
+def test_the_one_score_of_a_busy_window_is_not_given_as_its_mean(shop):
+    rows = orders(MONDAY, 1)
+    shop.uploads_history(rows.assign(score=rows.score.where(rows.index == 0)))
+    assert (len(shop.series("volume")), shop.series("mean_score")) == (1, {})

@@ -24,6 +24,7 @@ from driftline_detectors.label_problems import LabelProblem
 from driftline_detectors.quality import roc_auc
 from driftline_detectors.signals import Signal
 from driftline_detectors.summaries import Layout, summarise_labels
+from driftline_detectors.words import SHARED_BY
 
 _SERIES_OF_SUM = {
     "predicted": "predicted_share",
@@ -110,6 +111,8 @@ class Charter:
         figures = Figures(book, reader.target, lane.layout, lane.rows.sums if lane.rows else Book())
         known = [name for name in reader.features if name in lane.layout.shapes or not lane.layout.shapes]
         series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(known)}
+        for output in ("score", "prediction"):  # A busy window is shown to anyone, so its mean must not be one row's.
+            series[f"mean_{output}"][(book[output, "count"] < SHARED_BY) & (book["rows"] >= SHARED_BY)] = np.nan
         # A feature that the reference lacks has a point only where it occurs, or each one-off name would have all.
         for name in set(book.named("present")).difference(known):
             share = figures.get("missing_share", name).value
