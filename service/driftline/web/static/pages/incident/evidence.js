@@ -14,7 +14,7 @@ import { card, empty, later, some, table } from "../../parts/ui.js";
 const MOST_COLUMNS = 30;
 const MOST_KPIS = 3;
 
-/** The chosen alert's series; then the feature that is blamed, and the KPIs or else the gravest effect. */
+/** The chosen alert's series; then the feature that is blamed, the KPIs, and the gravest effect on a model. */
 export function evidence(incident, chosen, fetched) {
   async function withEvents(found) {
     const events = await get(["events"], { model: incident.models[0], from: found.from, to: found.to });
@@ -61,7 +61,8 @@ export function evidence(incident, chosen, fetched) {
       .filter(([series]) => series !== seriesOf(chosen))
       .map(([, same]) => same.find((alert) => alert.severity === "critical") ?? same[0]);
     const kpis = others.filter((alert) => alert.model == null).slice(0, MOST_KPIS);
-    const effects = kpis.length ? kpis : others.filter((alert) => alert.severity === "critical").slice(0, 1);
+    const critical = others.filter((alert) => alert.model != null && alert.severity === "critical");
+    const effects = [...kpis, critical.find((alert) => alert.id === incident.gravest) ?? critical[0]].filter(Boolean);
     const below = [
       found.suspect && suspectCard(found.suspect),
       ...effects.map((alert) => chartCard(alert, 170)),
