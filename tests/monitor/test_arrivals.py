@@ -61,6 +61,7 @@ def test_a_stray_row_closes_no_window_of_a_source_that_is_usually_late(shop, sou
     feed, late = Feed(shop, source, MINUTE), [4 * MINUTE]
     feed.runs(20, late, steps=1)
     feed.send_at([shop.now + ahead])
+    feed.look()
     feed.runs(2, late, steps=1)
     assert shop.alerts() == []
     feed.runs(10, [None], steps=1)

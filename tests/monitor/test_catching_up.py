@@ -7,11 +7,9 @@ import pandas as pd
 import pytest
 
 from driftline.keeping import upkeep
-from driftline.sources import Source
+from driftline.store.state.timelines import ALL_TIME
 from driftline_detectors.learned.surrogate import Surrogate
 from stories import DAY, HOUR, MODEL, MONDAY, orders, scored
-
-SALES = Source("kpi", "sales")
 
 
 def no_age(rows):
@@ -93,12 +91,15 @@ class TestExpiredRows:
     def expire(self, shop, after):
         shop.now += after
         shop.evaluate()
+        [source] = shop.core.events.newest()
+        rows = shop.core.events.count(source, ALL_TIME)
         upkeep(shop.core, Event())
+        assert shop.core.events.count(source, ALL_TIME) < rows
 
     @pytest.fixture
     def dead(self, shop):
         shop.restart(retention={"rows": "7d"})
-        shop.has_reference(days=2)
+        shop.has_reference(per_hour=30)
         shop.uploads_history(orders(MONDAY, 18))
         shop.trades(4)
         shop.trades(5, no_age)
