@@ -1,7 +1,9 @@
 """Alerts have labels, and there is a record of rows that did not get in and of destinations that are gone.
 
-A firing alert that was stored without labels takes those of its fault at the next evaluation.
+A stored alert gets the labels that its subject shows. One that still fires takes the rest at the next evaluation.
 """
+
+import json
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,9 +11,21 @@ from alembic import op
 revision = "8"
 down_revision = "7"
 
+_SUBJECT_IS = {
+    **dict.fromkeys(("feature_drift", "data_quality"), "feature"),
+    **dict.fromkeys(("class_imbalance", "novel_class", "class_fusion", "prediction_bias"), "class"),
+    "fairness": "group",
+}
+_NO_PART = ("(others)", "predictions")
+_NO_FEATURE = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
+
 
 def upgrade() -> None:
     op.add_column("alerts", sa.Column("labels", sa.Text, nullable=False, server_default="{}"))
+    connection, update = op.get_bind(), sa.text("UPDATE alerts SET labels = :labels WHERE id = :id")
+    for id_, *alert in connection.execute(sa.text('SELECT id, "check", subject, summary FROM alerts')).all():
+        if labels := _labels(*alert):
+            connection.execute(update, {"id": id_, "labels": json.dumps(labels)})
     op.create_table(
         "refused_spans",
         sa.Column("source", sa.Text, primary_key=True),
@@ -31,3 +45,15 @@ def upgrade() -> None:
         sa.Column("address", sa.Text, nullable=False),
     )
     op.create_index("outbox_by_incident", "outbox", ["incident"])
+
+
+def _labels(check: str, subject: str | None, summary: str) -> dict[str, str]:
+    if subject is None:
+        return {}
+    labels, watched = {}, summary.partition(", ")[0]
+    if watched.startswith("in ") and subject.endswith(f" {watched}"):
+        labels["slice"], subject = watched.removeprefix("in "), subject.removesuffix(f" {watched}")
+    name = _SUBJECT_IS.get(check)
+    if name and subject not in _NO_PART and not (name == "feature" and subject in _NO_FEATURE):
+        labels[name] = subject
+    return labels

@@ -1,0 +1,56 @@
+"""What release 0.1.0 stored, in state format 7."""
+
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import create_engine, text
+
+from driftline.store.state import StateStore, store
+from driftline.store.state.reviews import Review
+from driftline.store.state.timelines import ALL_TIME
+from stories import MODEL
+
+
+@contextmanager
+def format_7(folder):
+    engine = create_engine(f"sqlite:///{folder}/state.sqlite")
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(store.__file__).with_name("migrations")))
+        command.upgrade(config, "7")
+        yield connection
+    engine.dispose()
+
+
+def test_alerts_get_the_labels_that_their_subjects_show(tmp_path):
+    old = {
+        ("feature_drift", "age in big-east", "in big-east, age rose"): {"feature": "age", "slice": "big-east"},
+        ("data_quality", "days in arrears", "days in arrears is missing"): {"feature": "days in arrears"},
+        ("data_quality", "label", "no label has come"): {},
+        ("prediction_bias", "predictions in east", "in east, predictions average 5"): {"slice": "east"},
+        ("novel_class", "review", "class review is not in the reference"): {"class": "review"},
+        ("novel_class", None, "about 5% of predictions"): {},
+        ("no_data", "volume", "no predictions"): {},
+    }
+    insert = text(
+        'INSERT INTO alerts (id, source, "check", subject, summary, severity, started_at, fired_at, notified, causes,'
+        " examples) VALUES (:id, 'model:shop', :check, :subject, :summary, 'warning', 0, 0, true, '[]', '[]')"
+    )
+    with format_7(tmp_path) as connection:
+        for number, (check, subject, summary) in enumerate(old):
+            connection.execute(insert, {"id": f"al_{number}", "check": check, "subject": subject, "summary": summary})
+    with closing(StateStore(tmp_path / "state.sqlite")) as opened, opened.read() as state:
+        assert {(alert.check, alert.subject, alert.summary): alert.labels for alert in state.alerts.find()} == old
+
+
+def test_review_labels_are_kept_and_can_be_corrected(tmp_path):
+    old = [Review("a", 1, "cat", "random", "team", 5), Review("a", 2, "1234567.891", "outlier", None, 5)]
+    with format_7(tmp_path) as connection:
+        insert = text("INSERT INTO reviews VALUES (:source, :id, :timestamp, :label, :reason, :given_by, :given_at)")
+        connection.execute(insert, [vars(review) | {"source": MODEL.key} for review in old])
+    with closing(StateStore(tmp_path / "state.sqlite")) as opened, opened.write() as state:
+        assert state.reviews.given(MODEL, ALL_TIME) == old
+        [answers] = state.reviews.add(MODEL, [Review("a", 1, "dog", "random", "team", 9)]).values()
+        assert [(answer.label, answer.status) for answer in answers] == [("cat", "replaced"), ("dog", "stands")]
