@@ -109,6 +109,16 @@ def test_a_sender_that_starts_to_lag_is_one_alert_that_says_so(shop, source):
     assert [alert.resolution for alert in shop.alerts()] == ["withdrawn"]
 
 
+def test_a_fall_in_uploaded_history_is_not_put_down_to_late_rows(shop):
+    feed = Feed(shop, SALES)
+    shop.now += 10 * DAY
+    feed.send(MONDAY, 3 * DAY)
+    feed.send(MONDAY + 3 * DAY, 4 * HOUR, per_window=30)
+    feed.look()
+    [alert] = shop.alerts()
+    assert (alert.state, "late" in alert.summary) == ("firing", False)
+
+
 def test_a_backlog_that_comes_once_delays_no_later_page(shop):
     feed = Feed(shop, SALES)
     feed.has_history(3 * DAY)

@@ -121,7 +121,7 @@ class Pulse:
 
     def quiet(self, memory: PulseMemory) -> dict[str, Finding]:
         silence = silence_status(memory.silence, self.silence)
-        if self.context.progress.arrivals.live_since is None and self.context.replay_end is None:
+        if not self._live:
             silence = Finding("unknown", "rows have not been arriving live, so their stopping would be no outage")
         elif any(first < self.context.progress.position <= last for first, last in self._refused()):
             silence = Finding(
@@ -141,7 +141,12 @@ class Pulse:
             return None
         if clock and episode.started_at <= clock.until and clock.since <= (episode.resolved_at or clock.since):
             return f"a sender's clock is fast: rows are stamped up to {duration(clock.ahead_by / SECOND)} ahead"
-        return "rows may be late" if fell and episode.resolved_at is None else None
+        return "rows may be late" if fell and self._live and episode.resolved_at is None else None
+
+    @property
+    def _live(self) -> bool:
+        """A replay gives what the service would have said of live rows."""
+        return self.context.progress.arrivals.live_since is not None or self.context.replay_end is not None
 
     def _refused(self) -> list[Span]:
         """The whole windows that refused rows belonged to, going by how late this source's rows usually are."""
