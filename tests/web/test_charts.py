@@ -125,6 +125,7 @@ def test_a_pooled_point_is_the_figure_of_its_rows(site, thin, task, name, subjec
     rows = thin[task].dropna().astype({"label": float})
     starts = rows["timestamp"].dt.floor("h").map(pd.Timestamp.timestamp) * 1000
     assert len(line["value"]) >= 5
+    assert (0, 1) not in zip(line["low"], line["high"], strict=True)
     for value, (first, last, _) in zip(line["value"], line["pooled"], strict=True):
         own = rows[starts.between(first, last)]
         assert value == pytest.approx(measure(own["label"], own["prediction"]))

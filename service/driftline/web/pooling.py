@@ -27,6 +27,8 @@ ENOUGH_ROWS = 30
 """A point is complete at so many rows: one more or less then moves a share by about three points."""
 FEWEST_ROWS = SHARED_BY
 """The windows that are left over at the end make a point from so many rows, and wait for more until then."""
+_FEWEST_FOR_A_BAND = 10
+"""The band of a window with fewer rows takes in nearly any value, and would call a collapse expected."""
 _ENOUGH_IN_GROUP = 100
 """A ratio of two shares is several times as noisy as one share."""
 
@@ -122,7 +124,8 @@ def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledS
             if _has_classes(own).all():
                 value = float(_figures(_total(own), positive_class).get("f1").value[0])
         # A mean can leave the mean of its windows' bands only if one of them left its own.
-        return Point(some[0].time, value, *(band if np.isfinite(band).all() else ()))
+        banded = np.isfinite(band).all() and weights.mean() >= _FEWEST_FOR_A_BAND
+        return Point(some[0].time, value, *(band if banded else ()))
 
     parts = stretches(rows, ENOUGH_ROWS, FEWEST_ROWS)
     return _series(series.name, series.subject, [point.time for point in points], rows, parts, joined)

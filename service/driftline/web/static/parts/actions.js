@@ -171,6 +171,8 @@ export function acceptIncident(incident) {
     fields: [
       notice("warning", `These go unwatched ${LEARNING}:`),
       list([...new Set(firing.filter((alert) => alert.acceptable).map(watched))]),
+      incident.models.length > 0 &&
+        h("p.note", "So do symptoms of this change that show later, a fall in quality included. Limits still hold."),
       incident.kpis.length > 0 && h("p.note", "A KPI still alerts outside both its old level and its new one."),
       staying.length > 0 && [h("p.note", "These cannot become normal, and go on firing:"), list(staying.map(nameOf))],
     ],
