@@ -165,7 +165,7 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
             finding = _breach(found, line, at, column, standard, start, onset)
             seen, size = (
                 trouble.seen if trouble else float(book.times[-1]),
-                max(worst, min(least_excess(excess[line], error[line]), 1)),
+                max(worst, min(least_excess(excess, error), 1)),
             )
             subject = f"{column}={category(group)}"
             watch.troubles[topic] = Trouble(

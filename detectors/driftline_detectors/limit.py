@@ -76,7 +76,7 @@ def judge_pooled_limit(
     if past[line]:
         onset = (old and old.finding.since) or float(starts[np.argmax(np.where(past, excess / error, 0))])
         found = bounds.breach(value, onset, extent(figure.rows[line], "row", start, onset, zone))
-        return replace(found, measure=figure.measure), min(least_excess(excess[line], error[line]), _GROSS)
+        return replace(found, measure=figure.measure), min(least_excess(excess[enough], error[enough]), _GROSS)
     if enough[line] and (within[line] or (not old and excess[line] <= 0)):
         return Finding("ok", f"{bounds.name} is {number(value)}, within its limit", value, since=start), 0
     return Finding("unknown", f"{bounds.name} is {number(value)}, too close to its limit to tell"), 0

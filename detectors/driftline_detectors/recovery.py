@@ -7,15 +7,15 @@ import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Ints
 
-_LUCK = 3.0  # A breach may have been caught on a sample that looked this many standard errors worse than it was.
+_LUCK = 4.5  # Of all the samples of a long breach, one may look this many standard errors worse than it was.
 _SURE = 4.5  # Standard errors below the breach. Every span is looked at in every window, so it takes this many.
 _SURE_OVER_ALL = 1.0  # The longest span is seldom new, so it only has to be this far within the bound.
 _FEWEST_WINDOWS = 3
 
 
-def least_excess(excess: float, error: float) -> float:
-    """How far past its bound a figure surely was, given how far it seemed to be."""
-    return max(excess - _LUCK * error, 0.0)
+def least_excess(excess: Floats, error: Floats) -> float:
+    """How far past its bound a figure surely is, given how far it seems to be over each span."""
+    return float(np.fmax.reduce(excess - _LUCK * error, initial=0))
 
 
 def recovered(excess: Floats, error: Floats, spans: Ints, longest: int, breach: float) -> Flags:
