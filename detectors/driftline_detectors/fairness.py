@@ -22,6 +22,7 @@ FOUR_FIFTHS = 0.8
 FEWEST_ROWS = 50
 MOST_GROUPS = 20
 _SURE = 4.0  # Standard errors past the bar at which a gap is a breach.
+_SURE_OVER_ALL = 3.5  # The longest span is seldom new, so it has fewer chances to get there by luck.
 _HARDLY_EVER = 0.1  # Below this ratio, a group has too few favoured rows for the usual standard error.
 
 
@@ -148,7 +149,7 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
     spans = spans_of(len(book))
     pooled = book.only((RATES[name].among, RATES[name].hits)).pooled(spans)
     found = compare(pooled, column, RATES[name])
-    errors = found.excess_error
+    errors, bars = found.excess_error, standard.tolerance * np.where(spans == POOL, _SURE_OVER_ALL, _SURE)
     for at, group in enumerate(found.names):
         topic = f"fairness/{name}/{column}={group}"
         trouble, error = watch.troubles.get(topic), errors[:, at]
@@ -156,7 +157,7 @@ def judge_fairness(watch: Watch, book: Book, column: str, name: str, standard: S
         # The shortest span that is sure of its side decides. One that lacks the best-treated group shows no recovery.
         worst = trouble.size if trouble else 0
         fair = recovered(excess, error, spans, POOL, worst) & (found.rows[:, found.best[-1]] >= FEWEST_ROWS)
-        if not (sure := np.flatnonzero((excess >= standard.tolerance * _SURE * error) | fair)).size:
+        if not (sure := np.flatnonzero((excess >= bars * error) | fair)).size:
             continue
         line = int(sure[0])
         start = float(pooled.times[line])
