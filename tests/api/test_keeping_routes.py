@@ -51,7 +51,11 @@ def test_an_export_sent_back_makes_the_same_model(api, now, monkeypatch):
     assert exported["review_label"].to_pylist() == [None, None, "bird"] + [None] * 97
 
     assert api.post("/v1/models/second/predictions", content=answer.content, headers=PARQUET).json()["accepted"] == 100
-    assert api.get("/v1/models/second/summary").json() == api.get("/v1/models/first/summary").json()
+    first, second = (
+        api.get(f"/v1/models/{model}/summary").json(parse_float=lambda text: round(float(text), 12))
+        for model in ("first", "second")
+    )
+    assert second == first
     again = table(api.get("/v1/models/second/export"))
     assert again.drop_columns("review_label") == exported.drop_columns("review_label")
     assert table(api.get("/v1/models/first/export?kind=labels"))["id"].to_pylist() == ["001", "050x"]

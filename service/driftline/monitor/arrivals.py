@@ -127,7 +127,8 @@ class Arrivals:
         """Rows a microsecond, over the last days on which any came."""
         if not self.delay.days:
             return 0.0
-        since = max(min(self.delay.days) * DAY, self.first_report or 0)
+        # The first of those days brought rows from before it: a whole week of them, if they are uploaded weekly.
+        since = max(min(self.delay.days) * DAY - self.delay.usual(), self.first_report or 0)
         rows = sum(sum(counts.values()) for counts in self.delay.days.values())
         return rows / max(self.last_arrival - since, self.delay.usual(), SECOND)
 

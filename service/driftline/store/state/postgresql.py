@@ -7,6 +7,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Engine, create_engine, event
+from sqlalchemy.engine import ExceptionContext
 
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state.leases import LEASE_SECONDS
@@ -31,7 +32,16 @@ def engines(url: str) -> tuple[Engine, Engine]:
     except psycopg.ProgrammingError:  # Its message may quote the password.
         raise StoreUnavailable("storage.state is not a URL that PostgreSQL's client can read") from None
     connector = Connector(_UNLESS_GIVEN | given | {"application_name": "driftline", "client_encoding": "utf8"})
-    return _engine(connector, "REPEATABLE READ", _READING), _engine(connector, "READ COMMITTED", _WRITING)
+    reader, writer = _engine(connector, "REPEATABLE READ", _READING), _engine(connector, "READ COMMITTED", _WRITING)
+
+    def drop_idle_connections(error: ExceptionContext) -> None:
+        """When the server has gone, so have the other engine's connections, and each would fail one more request."""
+        if error.is_disconnect:
+            (writer if error.engine is reader else reader).dispose()
+
+    for engine in (reader, writer):
+        event.listen(engine, "handle_error", drop_idle_connections)
+    return reader, writer
 
 
 def _engine(connector: Connector, isolation: str, timeouts: dict[str, int]) -> Engine:
