@@ -47,7 +47,7 @@ def report(
             watched = problem.comparable and quiet[check].status == "ok"
             aside = "; the rows that have labels are as in the reference" if watched else ""
             quiet[check] = Finding("unknown", problem.reason + aside)
-        if not problem.comparable and quiet["estimated_performance"].status == "unknown":
+        if not problem.comparable and estimator is None:
             quiet["estimated_performance"] = Finding("unknown", problem.reason)
     elif mismatch := _mismatch(lane, target):
         quiet |= dict.fromkeys((*_NEED_LABELS, "estimated_performance"), Finding("unknown", mismatch))
