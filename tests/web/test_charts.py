@@ -9,10 +9,12 @@ import pytest
 from sklearn import metrics
 
 from driftline.config.watched import SERIES
-from driftline.monitor.series import each_series
+from driftline.monitor.series import Point, Series, each_series
 from driftline.sources import Source
 from driftline.store.errors import LimitReached
-from driftline.times import FOREVER
+from driftline.times import FOREVER, HOUR
+from driftline.web.pooling import _pooled
+from driftline_detectors.book import Book
 from serving import CSV, loans, raise_alert
 
 TOKENS = [
@@ -129,6 +131,12 @@ def test_a_pooled_point_is_the_figure_of_its_rows(site, thin, task, name, subjec
     for value, (first, last, _) in zip(line["value"], line["pooled"], strict=True):
         own = rows[starts.between(first, last)]
         assert value == pytest.approx(measure(own["label"], own["prediction"]))
+
+
+def test_a_pooled_estimate_keeps_its_interval():
+    series = Series("estimated_accuracy", None, [Point(hour * HOUR, 0.8, 0.7, 0.9) for hour in range(4)])
+    pooled = _pooled(series, Book.of(3600.0 * np.arange(4), {("rows",): np.full(4, 15)}), None)
+    assert [(point.low, point.high) for point in pooled.points] == [pytest.approx((0.7, 0.9))] * 2
 
 
 def test_the_chart_of_disparate_impact_covers_its_range_and_agrees_with_the_table(site, thin):

@@ -181,6 +181,7 @@ def test_labels_that_cannot_measure_quality_say_why(open_site, page, now):
     page.goto(f"{site.base_url}models/fraud?tab=quality")
     for part in (tile(page, "Accuracy").first, card(page, "Measured and estimated")):
         expect(part).to_contain_text(reason.replace("`", ""), ignore_case=True)
+    expect(tile(page, "F1").first).to_contain_text("For the same reason")
 
 
 def test_a_source_is_not_healthy_while_its_history_is_judged_or_a_check_is_breached(visit, page):

@@ -124,8 +124,8 @@ def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledS
             if _has_classes(own).all():
                 value = float(_figures(_total(own), positive_class).get("f1").value[0])
         # A mean can leave the mean of its windows' bands only if one of them left its own.
-        banded = np.isfinite(band).all() and weights.mean() >= _FEWEST_FOR_A_BAND
-        return Point(some[0].time, value, *(band if banded else ()))
+        banded = np.isfinite(band[:2]).all() and weights.mean() >= _FEWEST_FOR_A_BAND
+        return Point(some[0].time, value, *(edge for edge in band if banded and math.isfinite(edge)))
 
     parts = stretches(rows, ENOUGH_ROWS, FEWEST_ROWS)
     return _series(series.name, series.subject, [point.time for point in points], rows, parts, joined)

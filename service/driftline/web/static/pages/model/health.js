@@ -8,7 +8,7 @@ import { gravestFirst } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
 import { pick } from "../../parts/time-chart.js";
 import { card, empty, later, select, tile, tiles } from "../../parts/ui.js";
-import { metricTile, qualityChart } from "./quality.js";
+import { metricTiles, qualityChart } from "./quality.js";
 
 const MIX = ["class_imbalance", "novel_class", "class_fusion"];
 
@@ -32,7 +32,7 @@ export function health(view) {
     tiles(
       tile("Predictions", number(summary.predictions), "In this range"),
       tile("Labelled", percent(summary.label_coverage), `${number(summary.labelled)} of them`),
-      metrics.map((name) => metricTile(summary, name, model)),
+      metricTiles(summary, metrics, model),
     );
 
   function series(chart) {

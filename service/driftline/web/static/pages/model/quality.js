@@ -11,11 +11,16 @@ import { whyNoFigure, whyNoQuality } from "./reasons.js";
 
 const ESTIMATED = ["accuracy", "f1", "roc_auc", "mae"];
 
-export function metricTile(summary, name, model) {
-  const [value, interval] = [summary.metrics[name], summary.intervals?.[name]];
-  const format = precise(formatOf(name, model.task !== "regression"), [value, ...(interval ?? [])]);
-  const range = interval && `95%: ${format(interval[0])} to ${format(interval[1])}`;
-  return tile(seriesName(name), format(value), value == null ? prose(whyNoFigure(name, summary, model)) : range);
+/** A tile for each metric. Neighbours that have no figure for the same reason give it once. */
+export function metricTiles(summary, names, model) {
+  const reasons = names.map((name) => (summary.metrics[name] == null ? whyNoFigure(name, summary, model) : null));
+  return names.map((name, at) => {
+    const [value, interval] = [summary.metrics[name], summary.intervals?.[name]];
+    const format = precise(formatOf(name, model.task !== "regression"), [value, ...(interval ?? [])]);
+    const range = interval && `95%: ${format(interval[0])} to ${format(interval[1])}`;
+    const reason = reasons[at] && (reasons[at] === reasons[at - 1] ? "For the same reason" : prose(reasons[at]));
+    return tile(seriesName(name), format(value), value == null ? reason : range);
+  });
 }
 
 /** Only the summary tells why a chart of quality is empty, so only an empty one waits for it. */
@@ -136,7 +141,7 @@ export function quality(view) {
   }
 
   return [
-    later(summary, (found) => tiles(shown.map((name) => metricTile(found, name, model))), 96),
+    later(summary, (found) => tiles(metricTiles(found, shown, model)), 96),
     card(
       estimated
         ? {
