@@ -26,7 +26,7 @@ from driftline.monitor.status import CheckStatus, SourceStatus
 from driftline.monitor.summary import summarise
 from driftline.monitor.walk import Choice
 from driftline.sources import MAX_MODELS, Source
-from driftline.store.errors import LimitReached, StoreUnavailable
+from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import Crew, StateStore
 from driftline.times import Clock, micros, wall_clock
@@ -234,7 +234,11 @@ def _open(
         raise StoreUnavailable(f"{data_dir}: {error.strerror}") from None
     # The event store's lock keeps a second process out of both.
     events = opened.enter_context(contextlib.closing(EventStore(data_dir / "events.duckdb")))
-    return events, opened.enter_context(contextlib.closing(StateStore(data_dir / "state.sqlite", durable)))
+    path = data_dir / "state.sqlite"
+    # SQLite takes an empty file for a new database, which would silently drop every setting, alert and silence.
+    if path.exists() and not path.stat().st_size and events.newest():
+        raise StoreCorrupt(str(path), "the file is empty")
+    return events, opened.enter_context(contextlib.closing(StateStore(path, durable)))
 
 
 def _status(source: Source, stored: dict[str, Any] | None) -> SourceStatus:
