@@ -46,6 +46,10 @@ class Half:
     """One line: the whole reference."""
     norm: Norm
 
+    @property
+    def topics(self) -> set[str]:
+        return {topic_key(*topic) for topic in self.norm.arrays.topics}
+
     def keeping(self, old: "Half", topics: Collection[str]) -> "Half":
         """This baseline, but with an older one's for these topics."""
         kept = [signal for signal in old.norm.signals if topic_key(signal.check, signal.topic) in topics]

@@ -66,7 +66,7 @@ class Judge:
         _note_label_problem(lane, ripe, frontier, arrived)
         if lane.labels:
             usable = lane.usable_labels(frontier)
-            # The baseline allows for which decisions get labels, except in shares of one outcome's rows.
+            # The baseline corrects for uneven labelling of decisions, but not in recall, which is then left out.
             self.compare(lane, lane.labels, usable, "labels", unmeasured=("label",) if recall_is_skewed(usable) else ())
         if lane.labels or (lane.rows and not lane.learning.reference):
             self._novelty(lane, lane.labelled, "label")

@@ -22,7 +22,7 @@ from driftline_detectors.learned.atlas import Atlas
 from driftline_detectors.learned.clusters import TOPIC as UNNAMED_CLASS
 from driftline_detectors.learned.estimator import Estimator
 from driftline_detectors.learned.surrogate import Surrogate
-from driftline_detectors.norm import MIN_ROWS, Troubles, topic_key
+from driftline_detectors.norm import MIN_ROWS, Troubles
 from driftline_detectors.rows import Rows
 from driftline_detectors.summaries import Layout, summarise_labels, summarise_rows
 
@@ -248,7 +248,7 @@ def _keeping_faults(lane: Lane, new: Half, old: Half | None) -> Half:
 def _watches_a_fault(lane: Lane, kind: type[Fit]) -> bool:
     """Whether training this secondary model again would teach it a fault that was not accepted."""
     study = lane.studies.get(kind.__name__)
-    topics = {topic_key(*topic) for topic in study.half.norm.arrays.topics} if study else set()
+    topics = study.half.topics if study else set()
     topics |= {UNNAMED_CLASS} if kind is Atlas else set()
     return bool(lane.learning.accepted and topics & lane.watch.troubles.keys())
 

@@ -7,7 +7,6 @@ from driftline.monitor.model.lane import Accepted, Lane, Learning
 from driftline.monitor.status import ReferenceStatus
 from driftline.times import DAY, SECOND
 from driftline_detectors.baseline import Half
-from driftline_detectors.norm import topic_key
 
 _LONGEST_LOOK_BACK = 28 * DAY  # Of an older change, only this much becomes the new normal.
 
@@ -26,7 +25,7 @@ def relearn(lane: Lane, since: int, now: int, kept: Collection[str]) -> None:
 
 
 def mute_symptoms(lane: Lane) -> None:
-    """A change shows in some figures sooner than in others. One that may date from before it was accepted is part."""
+    """Mutes new breaches that may have begun before the change was accepted: they are its late symptoms."""
     if accepted := lane.learning.accepted:
         for topic, trouble in list(lane.watch.troubles.items()):
             if topic not in accepted.exempt and trouble.earliest_onset < accepted.at:
@@ -35,7 +34,7 @@ def mute_symptoms(lane: Lane) -> None:
 
 def unmute(lane: Lane, half: Half, since: int) -> None:
     """Watches again what now has a new baseline."""
-    topics = {topic_key(*topic) for topic in half.norm.arrays.topics}
+    topics = half.topics
     for topic, floor in lane.watch.floors.items():
         if floor == math.inf and (topic in topics or topic.startswith("novel_class/")):
             lane.watch.floors[topic] = since / SECOND

@@ -21,7 +21,7 @@ from driftline_detectors.learned.estimates import Calibration
 from driftline_detectors.learned.estimator import Estimator
 from driftline_detectors.learned.sampling import shuffled, thinned
 from driftline_detectors.learned.surrogate import Surrogate
-from driftline_detectors.norm import Troubles, topic_key
+from driftline_detectors.norm import Troubles
 from driftline_detectors.rows import Rows
 from driftline_detectors.signals import PooledCheck
 
@@ -150,4 +150,4 @@ class Studying:
 
 
 def _topics(study: Study | None) -> set[str]:
-    return {topic_key(*topic) for topic in study.half.norm.arrays.topics} if study else set()
+    return study.half.topics if study else set()
