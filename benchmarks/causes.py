@@ -15,15 +15,15 @@ import numpy as np
 import pandas as pd
 from harness import print_table, use_one_thread
 
-from driftline.alerts import Alert
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.incidents import incidents_of
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import incidents_of
+from driftline.domain.times import micros
+from driftline.engine.root_cause.model import Explainer
 from driftline.ingest import read_file
-from driftline.monitor.model.causes import Explainer
 from driftline.replay import replay
 from driftline.store.events import ReferencePart, Write
-from driftline.times import micros
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 LIVE = pd.Timestamp("2025-05-05", tz="UTC")

@@ -17,8 +17,8 @@ from harness import ingested, print_table, use_one_thread
 
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.domain.times import micros
 from driftline.store.events import ReferencePart, Write
-from driftline.times import micros
 
 FEATURES, ROWS, HISTORY, ROUNDS, LABEL_DELAY = 50, 100, 180, 3, 6
 WINDOW, START = pd.Timedelta(minutes=5), pd.Timestamp("2025-03-05", tz="UTC")

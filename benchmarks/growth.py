@@ -15,7 +15,7 @@ import pyarrow as pa
 from feeding import ARROW, Server, body, driftline, ids, rows
 from harness import print_table, use_one_thread
 
-from driftline.times import DAY, HOUR
+from driftline.domain.times import DAY, HOUR
 
 ROUTE = "/v1/models/model"
 AN_HOUR, LABELLED, LATE = 2500, 0.1, 1000

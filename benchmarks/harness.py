@@ -12,15 +12,15 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 from traffic import COUNTRY, DAY, ZONE, Traffic
 
-from driftline.alerts import Alert
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.domain.alerts import Alert
+from driftline.domain.rows import Kind
+from driftline.domain.sources import Source
+from driftline.domain.times import micros
 from driftline.ingest import read_body
 from driftline.replay import replay
-from driftline.rows import Kind
-from driftline.sources import Source
 from driftline.store.events import ReferencePart, Write
-from driftline.times import micros
 
 MODEL = Source("model", "model")
 LOCAL = Config.model_validate({"timezone": ZONE, "holidays": COUNTRY})

@@ -16,7 +16,7 @@ import numpy as np
 from feeding import ARROW, JSON, Server, body, driftline, rows, serving
 from harness import print_table, use_one_thread
 
-from driftline.times import DAY, SECOND
+from driftline.domain.times import DAY, SECOND
 
 TARGETS = {"json": 0.75, "arrow": 0.6, "single": 0.4}
 ROUND_ROWS, IN_A_ROW, ROUND_SECONDS, CONNECTIONS = 100_000, 10, 3, 64

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from harness import print_table
 
+from driftline.domain.times import FOREVER, micros, wall_clock
 from driftline.ingest import Dialect, read_body
 from driftline.store.events import EventStore, Write
-from driftline.times import FOREVER, micros, wall_clock
 
 USUAL = {"prediction": 1} | {f"f{n}": n / 2 for n in range(20)}
 REPEATS = 100

@@ -19,7 +19,7 @@ import pyarrow as pa
 from feeding import ARROW, Server, body, driftline, ids, rows
 from harness import print_table, use_one_thread
 
-from driftline.times import DAY, HOUR, SECOND
+from driftline.domain.times import DAY, HOUR, SECOND
 
 ROUTE = "/v1/models/model"
 AN_HOUR, PART, POSTED = 2500, 50_000, 100

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from feeding import SCHEMA, rows
 from harness import print_table, use_one_thread
 
-from driftline.times import DAY, HOUR
+from driftline.domain.times import DAY, HOUR
 
 AN_HOUR, PART, MOST_MEGABYTES = 10_000, 100_000, 1500
 

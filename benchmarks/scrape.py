@@ -18,9 +18,9 @@ from driftline.api.app import create_app
 from driftline.api.service import Service
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import micros
 from driftline.store.events import Write
-from driftline.times import micros
 
 NOW = datetime(2025, 3, 19, 12, 30, tzinfo=UTC)
 BATCH, FEATURES = 100_000, 50

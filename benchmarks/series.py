@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, judge_series
+from driftline_detectors.stats.seasonal import SeasonalSettings, SeasonalState, judge_series
 
 DAY = 86400
 FALSE_ALARM = 0.11  # NAB's standard profile, where a hit earns up to 1 and a miss costs 1.

@@ -12,11 +12,12 @@ from harness import LOCAL, MODEL, ingested, send
 from traffic import HOUR
 
 from driftline.core import Driftline
-from driftline.monitor.model.summarising import Summary
-from driftline.monitor.model.walk import ModelWalk
-from driftline.monitor.walk import Choice, Context, Progress
-from driftline.times import FOREVER, SECOND, micros
-from driftline_detectors.book import Book, Groups
+from driftline.domain.times import FOREVER, SECOND, micros
+from driftline.engine.context import Context
+from driftline.engine.model.feed import ModelWalk
+from driftline.engine.model.summaries import Summary
+from driftline.engine.progress import Choice, Progress
+from driftline_detectors.summaries import Groups, WindowSummaries
 
 
 def one_window(reference: pd.DataFrame, before: pd.DataFrame, window: pd.DataFrame) -> tuple[float, float]:
@@ -54,10 +55,10 @@ def _in_memory(core: Driftline, window: pd.DataFrame, start: int) -> float:
     table, spent = ingested(window, "predictions", window.timestamp.max()), []
     memories = [copy.deepcopy(walk.memory) for _ in range(9)]
     for memory in memories:
-        walk.memory, lane, began = memory, memory.lanes[0], time.process_time()
+        walk.memory, segment, began = memory, memory.segments[0], time.process_time()
         times, codes = np.unique(walk.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
-        book = Book.of(
-            times / SECOND, walk.summariser.sums_of(lane, walk.reader.rows(table), Groups(codes, len(times)))
+        book = WindowSummaries.of(
+            times / SECOND, walk.summariser.sums_of(segment, walk.reader.rows(table), Groups(codes, len(times)))
         )
         # The walk's own steps, so that a check added to the engine is timed too.
         walk._step(start, step := [Summary(book)])

@@ -17,12 +17,12 @@ import pyarrow as pa
 from feeding import ARROW, body, ids, rows
 from harness import LOCAL, print_table, use_one_thread
 
+from driftline.domain.rows import LABEL
+from driftline.domain.times import DAY, SECOND, as_datetime
 from driftline.ingest import read_body
-from driftline.rows import LABEL
 from driftline.store.clickhouse import move_in, open_events
 from driftline.store.events import EventStore, Write
 from driftline.store.state import StateStore
-from driftline.times import DAY, SECOND, as_datetime
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers

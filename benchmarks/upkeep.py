@@ -19,13 +19,13 @@ import pyarrow as pa
 
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.keeping import backup, erasure, export, restore, upkeep
-from driftline.rows import LABEL, NUMBER, PREDICTION
-from driftline.sources import Source
+from driftline.domain.rows import LABEL, NUMBER, PREDICTION
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, as_datetime
+from driftline.maintenance import backup, erasure, export, restore, upkeep
 from driftline.store.events import Write
 from driftline.store.events.erasing import Selection
 from driftline.store.state.timelines import ALL_TIME
-from driftline.times import DAY, as_datetime
 
 MODEL = Source("model", "large")
 DAYS, FEATURES, START = 50, 20, 20_000 * DAY

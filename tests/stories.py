@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, as_datetime, micros
 from driftline.ingest import read_body
-from driftline.sources import Source
 from driftline.store.events import ReferencePart, Write
-from driftline.times import FOREVER, as_datetime, micros
 
 HOUR, DAY = pd.Timedelta(hours=1), pd.Timedelta(days=1)
 MONDAY = pd.Timestamp("2025-01-06", tz="UTC")

@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from driftline.rows import SCHEMAS
+from driftline.domain.rows import SCHEMAS
+from driftline.domain.times import DAY, FOREVER
 from driftline.store.events import Write
-from driftline.times import DAY, FOREVER
 
 ALWAYS = [(-FOREVER, FOREVER)]
 NOW = 20_000 * DAY

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from benchmarks.feeding import ARROW, JSON, body, rows
 from benchmarks.replicas.cluster import Cluster, cluster
-from driftline.times import DAY, HOUR, SECOND
+from driftline.domain.times import DAY, HOUR, SECOND
 
 # The format, the rows in a request, the requests, and how many are under way at once.
 WAYS = [(ARROW, 10_000, 40, 1), (ARROW, 1000, 100, 1), (JSON, 1000, 100, 1), (JSON, 1, 3000, 32)]

@@ -16,10 +16,10 @@ import pandas as pd
 from benchmarks.replicas.cluster import Cluster, cluster
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.domain.rows import Kind
+from driftline.domain.times import micros, wall_clock
 from driftline.ingest import read_body
-from driftline.rows import Kind
 from driftline.store.events import ReferencePart, Write
-from driftline.times import micros, wall_clock
 
 TARGET = 0.65
 HOUR, ROWS, REFERENCE_HOURS = timedelta(hours=1), 50, 10

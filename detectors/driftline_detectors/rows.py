@@ -11,19 +11,19 @@ from driftline_detectors.finding import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
-class Words:
+class Categorical:
     """Classes or categories. A code indexes `names`, and is -1 where there is no value."""
 
     codes: Ints
     names: list[str]
 
     @staticmethod
-    def of(values: list[str | None]) -> "Words":
+    def of(values: list[str | None]) -> "Categorical":
         codes, names = pd.factorize(np.array(values, object))
-        return Words(codes, list(names))
+        return Categorical(codes, list(names))
 
-    def __getitem__(self, which: Ints | Flags) -> "Words":
-        return Words(self.codes[which], self.names)
+    def __getitem__(self, which: Ints | Flags) -> "Categorical":
+        return Categorical(self.codes[which], self.names)
 
     def equals(self, name: str | None) -> Flags:
         found: Flags = self.codes == (self.names.index(name) if name in self.names else -2)
@@ -46,7 +46,7 @@ class Feature:
     """NaN where the value is not a number."""
     not_numbers: Flags | None = None
     """Tells those rows from a NaN that was sent as such. None when every row is a number."""
-    words: Words | None = None
+    words: Categorical | None = None
 
     def __getitem__(self, which: Ints | Flags) -> "Feature":
         return Feature(
@@ -65,16 +65,16 @@ class Feature:
         return broken if self.not_numbers is None else broken & ~self.not_numbers
 
     @cached_property
-    def categories(self) -> Words:
+    def categories(self) -> Categorical:
         """Every usable value as a category, numbers included."""
-        words = self.words or Words(np.zeros(0, np.int64), [])
+        words = self.words or Categorical(np.zeros(0, np.int64), [])
         if self.numbers is None:
             return words
         codes, values = pd.factorize(np.where(np.isfinite(self.numbers), self.numbers + 0.0, np.nan))
         names = [spelled(value) for value in values.tolist()]
         if self.words:
             codes = np.where(words.codes >= 0, words.codes + len(names), codes)
-        return Words(codes, names + words.names)
+        return Categorical(codes, names + words.names)
 
 
 def spelled(value: float) -> str:
@@ -87,8 +87,8 @@ class Rows:
 
     times: Floats
     """Unix seconds; NaN in a reference without timestamps."""
-    prediction: Words | Floats
-    label: Words | Floats
+    prediction: Categorical | Floats
+    label: Categorical | Floats
     score: Floats
     proba: dict[str, Floats] = field(default_factory=dict)
     features: dict[str, Feature] = field(default_factory=dict)
@@ -121,7 +121,9 @@ class Rows:
     @cached_property
     def outputs(self) -> dict[str, Feature]:
         """A classifier's score, or a regression model's prediction, which can break just as a feature can."""
-        name, values = ("score", self.score) if isinstance(self.prediction, Words) else ("prediction", self.prediction)
+        name, values = (
+            ("score", self.score) if isinstance(self.prediction, Categorical) else ("prediction", self.prediction)
+        )
         absent = np.isnan(values)
         return {} if absent.all() or name in self.features else {name: Feature(values, absent)}
 
@@ -130,5 +132,5 @@ class Rows:
         return present(self.label) & present(self.prediction)
 
 
-def present(values: Words | Floats) -> Flags:
-    return values.codes >= 0 if isinstance(values, Words) else np.isfinite(values)
+def present(values: Categorical | Floats) -> Flags:
+    return values.codes >= 0 if isinstance(values, Categorical) else np.isfinite(values)

@@ -1,118 +1,161 @@
-"""Reduces rows to sums. Nothing after this step reads a row."""
+"""Window summaries: named sums, which add up across rows, batches and windows."""
 
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from driftline_detectors.book import Column, Groups, commonest
-from driftline_detectors.clocks import tells_the_time
-from driftline_detectors.features import Shape, count_feature
-from driftline_detectors.finding import Floats
-from driftline_detectors.rows import Rows, Words
-from driftline_detectors.target import Target
+from driftline_detectors.finding import Flags, Floats, Ints
+from driftline_detectors.rows import Categorical
 
-MAX_CLASSES = 1000
-_STRANGERS = 20
-_HUGE = 1e100  # Larger values would overflow when squared.
-_RANK_EDGES = 1 / (1 + np.exp(-np.linspace(-8, 8, 257)))
+Column = tuple[str, ...]
+"""What is summed, such as `("rows",)`, `("predicted", "fraud")` or `("missing", "income")`."""
+
+_SPARE_COLUMNS = 100  # Looking for unused columns takes time, so this many may stay.
+_MOST_NEW_VALUES = 20  # Of a feature's values that the reference lacks, only the commonest are ever named.
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The classes and bins of one reference."""
+class WindowSummaries:
+    """One line per window, oldest first. A column that is not there is all zeros.
 
-    classes: list[str] = field(default_factory=list)
-    shapes: dict[str, Shape] = field(default_factory=dict)
+    >>> monday = WindowSummaries.of(np.array([0.0]), {("rows",): np.array([5.0])})
+    >>> late = WindowSummaries.of(np.array([0.0, 60.0]), {("rows",): np.array([1.0, 2.0])})
+    >>> WindowSummaries.total([monday, late])["rows"].tolist()
+    [6.0, 2.0]
+    """
+
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    columns: list[Column] = field(default_factory=list)
+    values: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @staticmethod
+    def of(times: Floats, sums: Mapping[Column, Floats]) -> "WindowSummaries":
+        return WindowSummaries(times, list(sums), np.array(list(sums.values()), float).reshape(len(sums), len(times)).T)
+
+    @staticmethod
+    def total(books: Iterable["WindowSummaries"]) -> "WindowSummaries":
+        books = [book for book in books if len(book)]
+        if len(books) <= 1:
+            return books[0] if books else WindowSummaries()
+        first = books[0]
+        added = {column: None for book in books[1:] for column in book.columns if column not in first.places}
+        times = np.unique(np.concatenate([book.times for book in books]))
+        total = WindowSummaries(
+            times, first.columns + list(added), np.zeros((len(times), len(first.columns) + len(added)))
+        )
+        if not added:
+            total.__dict__["places"] = first.places
+        total.values[np.searchsorted(times, first.times), : len(first.columns)] = first.values
+        for book in books[1:]:
+            places = np.array([total.places[column] for column in book.columns], np.int64)
+            total.values[np.ix_(np.searchsorted(times, book.times), places)] += book.values
+        return total
+
+    @cached_property
+    def places(self) -> dict[Column, int]:
+        return {column: place for place, column in enumerate(self.columns)}
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, column: Column | str) -> Floats:
+        place = self.places.get((column,) if isinstance(column, str) else column)
+        return np.zeros(len(self)) if place is None else self.values[:, place]
+
+    def take(self, columns: Sequence[Column]) -> Floats:
+        places = np.array([self.places.get(column, -1) for column in columns], np.int64)
+        if not self.columns:
+            return np.zeros((len(self), len(columns)))
+        taken: Floats = self.values.take(places, axis=1)
+        taken[:, places < 0] = 0
+        return taken
+
+    def named(self, *prefix: str) -> list[str]:
+        """What follows this prefix in column names: the classes under `predicted`, say."""
+        size = len(prefix)
+        return [column[size] for column in self.columns if len(column) == size + 1 and column[:size] == prefix]
+
+    def lines(self, which: slice | Flags | Ints) -> "WindowSummaries":
+        book = WindowSummaries(self.times[which], self.columns, self.values[which])
+        book.__dict__["places"] = self.places
+        return book
+
+    def only(self, kinds: Collection[str]) -> "WindowSummaries":
+        columns = [column for column in self.columns if column[0] in kinds]
+        return WindowSummaries(self.times, columns, self.take(columns))
+
+    def replaced(self, column: Column, values: Floats) -> "WindowSummaries":
+        return WindowSummaries.total([self, WindowSummaries.of(self.times, {column: values - self[column]})])
+
+    def trimmed(self) -> "WindowSummaries":
+        """Without its empty columns."""
+        used = np.flatnonzero(self.values.any(axis=0))
+        return WindowSummaries(self.times, [self.columns[place] for place in used.tolist()], self.values[:, used])
+
+    def followed_by(self, later: "WindowSummaries") -> "WindowSummaries":
+        """Their total, without columns that have gone out of use, so that names which come and go do not pile up."""
+        total = WindowSummaries.total([self, later])
+        if len(total.columns) <= 2 * len(later.columns) + _SPARE_COLUMNS:
+            return total
+        sizes, siblings = np.abs(total.values).sum(axis=0), Counter[Column]()
+        kept = np.zeros(len(sizes), bool)
+        for place in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
+            column = total.columns[place]
+            siblings[column[:-1]] += 1
+            kept[place] = column[0] != "new" or len(column) < 3 or siblings[column[:-1]] <= _MOST_NEW_VALUES
+        kept[[total.places[column] for column in later.columns]] = True
+        return WindowSummaries(total.times, list(compress(total.columns, kept)), total.values[:, kept])
+
+    def pooled(self, spans: Ints) -> "WindowSummaries":
+        """One line for each span: the sum of that many of the newest windows, at the time of the oldest of them."""
+        return WindowSummaries(self.times[-spans], self.columns, pool(self.values, spans))
 
 
-def summarise_rows(rows: Rows, groups: Groups, layout: Layout, zone: tzinfo) -> dict[Column, Floats]:
-    sums: dict[Column, Floats] = {("rows",): groups.count()} | moments("score", rows.score, groups)
-    if isinstance(rows.prediction, Words):
-        sums["classified",] = groups.count(rows.prediction.codes >= 0)
-        sums |= groups.words(("predicted",), rows.prediction, _classes(layout, rows.prediction))
-    else:
-        sums |= moments("prediction", rows.prediction, groups)
-    outputs = {name: output for name, output in rows.outputs.items() if name in layout.shapes}
-    for name, feature in (rows.features | outputs).items():
-        shape = layout.shapes.get(name)
-        counted = count_feature(name, feature, shape, groups)
-        if shape and shape.clocks:
-            told = tells_the_time(feature, shape.clocks, rows.times, zone, groups)
-            counted = {c: v if c[0] in ("present", "non_finite", "mistyped") else v * ~told for c, v in counted.items()}
-        sums |= counted
-    for name in layout.shapes:  # A column that vanished is missing too.
-        sums["missing", name] = sums["rows",] - sums.get(("present", name), 0)
-    return sums
+def pool(values: Floats, spans: Ints) -> Floats:
+    """Sums over the last `spans` lines, which must rise."""
+    steps = [values[len(values) - far : len(values) - near].sum(axis=0) for near, far in zip([0, *spans], spans)]  # noqa: B905
+    return np.cumsum(steps, axis=0)
 
 
-def summarise_labels(
-    rows: Rows, groups: Groups, target: Target, layout: Layout, ranks: bool = False
-) -> dict[Column, Floats]:
-    """Sums over the rows that have a label. With `ranks`, also the histograms from which ROC AUC can be pooled."""
-    labelled = rows.labelled
-    rows, groups = rows[labelled], Groups(groups.codes[labelled], groups.size)
-    sums: dict[Column, Floats] = {("labelled",): groups.count()}
-    if rows.reused is not None and rows.reused.any():
-        sums |= {("reused",): groups.count(rows.reused), ("ambiguous",): groups.count(rows.ambiguous)}
-    predicted, label = rows.prediction, rows.label
-    if not isinstance(predicted, Words) or not isinstance(label, Words):
-        error = np.clip(np.asarray(predicted), -_HUGE, _HUGE) - np.clip(np.asarray(label), -_HUGE, _HUGE)
-        sums |= moments("error", error, groups) | moments("miss", np.abs(error), groups)
-        sums["under",] = groups.count(error < 0)
-        return sums | moments("outcome", np.asarray(label), groups)
-    right = (predicted.coded_as(label.names) == label.codes) & (label.codes >= 0)
-    classes = list(dict.fromkeys(_classes(layout, label) + _classes(layout, predicted)))
-    sums["right",] = groups.count(right)
-    sums |= groups.words(("label",), label, classes) | groups.words(("guess",), predicted, classes)
-    sums |= groups.words(("hit",), Words(np.where(right, label.codes, -1), label.names), classes)
-    for name in classes:
-        guess, actual, hit = (sums[kind, name] for kind in ("guess", "label", "hit"))
-        sums["surplus", "sum", name], sums["surplus", "squares", name] = guess - actual, guess + actual - 2 * hit
-    chances = probabilities(rows, target)
-    for name, chance in chances.items():
-        sums |= moments("gap", chance - label.equals(name), groups, name) | {("chance", name): groups.sum(chance)}
-    sums |= moments("loss", losses(label, chances, target), groups)
-    if ranks and target.positive in chances:
-        chance, positive = chances[target.positive], label.equals(target.positive)
-        bins = np.where(np.isnan(chance), -1, np.searchsorted(_RANK_EDGES, chance))
-        for side, members in (("positives", positive), ("negatives", ~positive)):
-            table = groups.table(np.where(members, bins, -1), len(_RANK_EDGES) + 1)
-            sums |= {("rank", side, f"{place:03}"): counts for place, counts in enumerate(table) if counts.any()}
-    return sums
+@dataclass(frozen=True)
+class Groups:
+    """Which line of a book each row adds to."""
+
+    codes: Ints
+    size: int
+
+    @staticmethod
+    def one(rows: int) -> "Groups":
+        return Groups(np.zeros(rows, np.int64), 1)
+
+    @staticmethod
+    def by(keys: Ints) -> tuple[Ints, "Groups"]:
+        """The distinct keys in order, and a group for each."""
+        distinct, codes = np.unique(keys, return_inverse=True)
+        return distinct, Groups(codes, len(distinct))
+
+    def count(self, which: Flags | None = None) -> Floats:
+        return np.bincount(self.codes if which is None else self.codes[which], minlength=self.size).astype(float)
+
+    def sum(self, values: Floats) -> Floats:
+        """NaN adds nothing."""
+        return np.bincount(self.codes, np.where(np.isnan(values), 0, values), self.size).astype(float)
+
+    def table(self, codes: Ints, width: int) -> Floats:
+        """For each code from 0 to `width`, its count in each group. The code -1 is left out."""
+        cells = np.bincount(self.codes * (width + 1) + codes + 1, minlength=self.size * (width + 1))
+        return cells.reshape(self.size, width + 1)[:, 1:].T.astype(float)
+
+    def words(self, prefix: Column, words: Categorical, names: list[str]) -> dict[Column, Floats]:
+        table = self.table(words.coded_as(names), len(names))
+        return {(*prefix, name): counts for name, counts in zip(names, table, strict=True)}
 
 
-def probabilities(rows: Rows, target: Target) -> dict[str, Floats]:
-    """The probability that the model gave each class; for a binary model, only the positive one."""
-    if target.task != "binary" or target.positive is None:
-        # Senders often log only the likeliest few classes, which leaves the rest at zero rather than unknown.
-        given = np.any([~np.isnan(chance) for chance in rows.proba.values()], axis=0)
-        return {name: np.where(given, np.nan_to_num(chance), np.nan) for name, chance in rows.proba.items()}
-    return {} if np.isnan(rows.score).all() else {target.positive: rows.score}
-
-
-def losses(label: Words, chances: dict[str, Floats], target: Target) -> Floats:
-    """Each row's log loss. Probabilities are clipped as scikit-learn clips them."""
-    of_truth = np.full(len(label.codes), np.nan)
-    for name, chance in chances.items():
-        otherwise = 1 - chance if name == target.positive else np.where(np.isnan(of_truth), 0 * chance, of_truth)
-        of_truth = np.where(label.equals(name), chance, otherwise)
-    loss: Floats = -np.log(np.clip(of_truth, np.finfo(float).eps, 1))
-    return loss
-
-
-def _classes(layout: Layout, words: Words) -> list[str]:
-    """A model whose classes turn into ids must not get a column for each."""
-    return layout.classes + commonest(words, _STRANGERS if layout.classes else MAX_CLASSES, set(layout.classes))
-
-
-def moments(name: str, values: Floats, groups: Groups, *subject: str) -> dict[Column, Floats]:
-    known = ~np.isnan(values)
-    if not known.any():
-        return {}
-    values = np.clip(values, -_HUGE, _HUGE)
-    return {
-        (name, "count", *subject): groups.count(known),
-        (name, "sum", *subject): groups.sum(values),
-        (name, "squares", *subject): groups.sum(values**2),
-    }
+def commonest(words: Categorical, most: int, besides: Collection[str] = ()) -> list[str]:
+    counts = words.counts()
+    ranked = np.argsort(-counts, kind="stable")[: most + len(besides)].tolist()
+    return [words.names[code] for code in ranked if counts[code] and words.names[code] not in besides][:most]

@@ -10,26 +10,26 @@ import pyarrow as pa
 from driftline.alerting.handling import Handling
 from driftline.alerting.lifecycle import CONNECTOR, Lifecycle
 from driftline.alerting.notifier import Notifier
-from driftline.alerts import Action, Alert
+from driftline.analysis.examples import example_rows
+from driftline.analysis.summary import summarise
 from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
 from driftline.config.storage import Storage
-from driftline.episodes import Key
-from driftline.incidents import Incident, incidents_of
-from driftline.monitor.acceptance import Acceptances
-from driftline.monitor.blame import Blame
-from driftline.monitor.engine import Monitor
-from driftline.monitor.examples import example_rows
-from driftline.monitor.model.learning import FEWEST_ROWS
-from driftline.monitor.series import Series, read_series
-from driftline.monitor.settings import SettingsBook
-from driftline.monitor.status import CheckStatus, SourceStatus
-from driftline.monitor.summary import summarise
-from driftline.monitor.walk import Choice
-from driftline.sources import MAX_MODELS, Source
+from driftline.domain.alerts import Action, Alert
+from driftline.domain.episodes import Key
+from driftline.domain.incidents import Incident, incidents_of
+from driftline.domain.sources import MAX_MODELS, Source
+from driftline.domain.times import Clock, micros, wall_clock
+from driftline.engine.acceptance import Acceptances
+from driftline.engine.model.references import FEWEST_ROWS
+from driftline.engine.monitor import Monitor
+from driftline.engine.progress import Choice
+from driftline.engine.root_cause.kpi import Blame
+from driftline.engine.series import Series, read_series
+from driftline.engine.settings import SourceSettings
+from driftline.engine.status import CheckStatus, SourceStatus
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.events import EventStore, Span
-from driftline.store.state import Crew, StateStore
-from driftline.times import Clock, micros, wall_clock
+from driftline.store.state import Membership, StateStore
 from driftline_detectors.finding import Finding
 
 _DELETED = Finding("ok", "deleted by its owner", resolution="archived")
@@ -48,13 +48,13 @@ class Driftline:
         self._served_at = base_url
         with contextlib.ExitStack() as opened:
             self.events, self.state = _open(config.storage, data_dir, durable, opened)
-            self._book = SettingsBook(config, self.state)
-            self.crew = opened.enter_context(contextlib.closing(Crew(self.state)))
+            self._book = SourceSettings(config, self.state)
+            self.membership = opened.enter_context(contextlib.closing(Membership(self.state)))
             self._opened = opened.pop_all()
         self.notifier = Notifier(self)
         self.handling = Handling(self.state, self.notifier, clock)
         self._lifecycle = Lifecycle(self.notifier)
-        self.monitor = Monitor(self.events, self.state, self.crew, self._lifecycle, self._book, clock())
+        self.monitor = Monitor(self.events, self.state, self.membership, self._lifecycle, self._book, clock())
         self.acceptances = Acceptances(self.monitor, self.state, clock)
 
     @property

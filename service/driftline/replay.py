@@ -11,20 +11,20 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.alerts import Alert
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.incidents import incidents_of
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import incidents_of
+from driftline.domain.rows import SCHEMAS, Kind
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, as_datetime, micros
+from driftline.engine.progress import Progress
+from driftline.engine.series import Series
+from driftline.engine.status import SourceStatus
 from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
 from driftline.ingest.files import files_in
-from driftline.monitor.series import Series
-from driftline.monitor.status import SourceStatus
-from driftline.monitor.walk import Progress
-from driftline.rows import SCHEMAS, Kind
-from driftline.sources import Source
 from driftline.store.errors import LimitReached
 from driftline.store.events import ReferencePart, Write
-from driftline.times import FOREVER, as_datetime, micros
 
 _MOST_ERRORS = 100
 

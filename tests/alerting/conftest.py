@@ -8,12 +8,12 @@ import pytest
 
 from driftline.alerting.dispatcher import Dispatcher
 from driftline.alerting.lifecycle import Lifecycle
-from driftline.alerts import Matcher
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.episodes import Episode
-from driftline.sources import Source
-from driftline.times import HOUR, micros
+from driftline.domain.alerts import Matcher
+from driftline.domain.episodes import Episode
+from driftline.domain.sources import Source
+from driftline.domain.times import HOUR, micros
 from driftline_detectors.finding import Finding, labels_of
 from serving import receiver
 from standins import ROUTING_KEY, PagerDuty, Slack
@@ -62,7 +62,7 @@ class Night:
         if self.core:
             self.core.close()
         self.core = Driftline(self.config, self.folder, self.clock, durable=False)
-        self.dispatcher = Dispatcher(self.core.state, self.core.crew, lambda: self.core.config.notify, self.clock)
+        self.dispatcher = Dispatcher(self.core.state, self.core.membership, lambda: self.core.config.notify, self.clock)
 
     def fires(self, check, subject=None, source=LOANS, summary=None, causes=(), over=False, labels=None) -> None:
         now, episodes, key = micros(self.now), self._open.setdefault(source, {}), _key(check, subject, labels)

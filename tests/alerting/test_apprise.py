@@ -8,7 +8,7 @@ import requests
 from pydantic import ValidationError
 
 from driftline.config import Config
-from driftline.sources import Source
+from driftline.domain.sources import Source
 
 TOKEN = "a" * 32
 # For each URL, the word by which its service is told to close an alert.

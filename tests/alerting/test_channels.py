@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from driftline.alerting.heartbeat import Heartbeat
 from driftline.cli import app
-from driftline.sources import Source
-from driftline.times import wall_clock
+from driftline.domain.sources import Source
+from driftline.domain.times import wall_clock
 from serving import receiver
 from standins import ROUTING_KEY
 

@@ -7,8 +7,8 @@ import standardwebhooks
 
 from driftline.alerting.dispatcher import Dispatcher
 from driftline.config import Webhook
-from driftline.store.state import Crew, StateStore
-from driftline.times import micros, wall_clock
+from driftline.domain.times import micros, wall_clock
+from driftline.store.state import Membership, StateStore
 from serving import SECRET, eventually, receiver
 
 
@@ -18,7 +18,7 @@ class Post:
     def __init__(self, state: StateStore, timeout: float = 60, **urls: str) -> None:
         self.state, self.now = state, wall_clock()
         self.channels = [Webhook(type="webhook", name=name, url=url, secret=SECRET) for name, url in urls.items()]
-        self.dispatcher = Dispatcher(state, Crew(state), lambda: self.channels, lambda: self.now, timeout)
+        self.dispatcher = Dispatcher(state, Membership(state), lambda: self.channels, lambda: self.now, timeout)
 
     def queue(self, *texts: str, to: list[str] | None = None) -> None:
         with self.state.write() as state:

@@ -6,7 +6,7 @@ import pytest
 
 from alerting.listeners import LISTENERS, listening
 from driftline.channels import CHANNELS
-from driftline.sources import Source
+from driftline.domain.sources import Source
 
 LOANS, CHURN = Source("model", "loans"), Source("model", "churn")
 CASES = [(type_, listener) for type_ in CHANNELS for listener in LISTENERS[type_]]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from driftline.alerts import Action
+from driftline.domain.alerts import Action
 from stories import DAY
 
 

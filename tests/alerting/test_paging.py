@@ -3,9 +3,9 @@
 import pytest
 
 from driftline.alerting.actions import acknowledgements
-from driftline.alerts import Action
-from driftline.monitor.walk import Progress
-from driftline.sources import Source
+from driftline.domain.alerts import Action
+from driftline.domain.sources import Source
+from driftline.engine.progress import Progress
 
 LOANS, CHURN, ORDERS = Source("model", "loans"), Source("model", "churn"), Source("kpi", "orders")
 AGE = [{"kind": "feature", "name": "age", "detail": "it moved most"}]

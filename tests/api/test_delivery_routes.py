@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from driftline.alerts import Alert
-from driftline.sources import Source
-from driftline.times import HOUR, micros
+from driftline.domain.alerts import Alert
+from driftline.domain.sources import Source
+from driftline.domain.times import HOUR, micros
 from serving import receiver
 
 

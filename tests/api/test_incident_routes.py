@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from driftline.alerts import Alert
-from driftline.sources import Source
-from driftline.times import HOUR, MINUTE, micros, rfc3339
+from driftline.domain.alerts import Alert
+from driftline.domain.sources import Source
+from driftline.domain.times import HOUR, MINUTE, micros, rfc3339
 
 TEAM = {"authorization": "Bearer team-token"}
 NOTES = ["=1+1", "@SUM(A1)", "\t+cmd", "-2+3", "plain, with a comma"]

@@ -13,11 +13,11 @@ from driftline.api.app import create_app
 from driftline.api.service import Service
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.rows import MAX_FEATURES
-from driftline.sources import Source
+from driftline.domain.rows import MAX_FEATURES
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state.halves import Halves
-from driftline.times import FOREVER
 
 TOKENS = {"ingest": "ingest+t\u00f6ken/1", "admin": "admin-token"}
 CONFIG = {

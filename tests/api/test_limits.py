@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from driftline import rows, sources
 from driftline.api import admission, pairing
+from driftline.domain import rows, sources
 from driftline.ingest import Dialect, TooLarge, limits, read_body
 from driftline.ingest.inference import input_rows
 from driftline.ingest.limits import MIB

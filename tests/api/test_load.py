@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from driftline.rows import MAX_FEATURES
+from driftline.domain.rows import MAX_FEATURES
 
 JSON = {"content-type": "application/json"}
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from driftline.monitor.status import SourceStatus
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.engine.status import SourceStatus
 from driftline.store.errors import StoreUnavailable
 from serving import raise_alert
 

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from driftline.monitor.model.reading import Reader
-from driftline.monitor.status import SourceStatus
-from driftline.monitor.versions import newest_verdict
-from driftline.sources import Source
-from driftline.times import DAY, FOREVER, HOUR, micros
-from driftline_detectors.label_problems import LabelProblem
-from driftline_detectors.target import Target
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, FOREVER, HOUR, micros
+from driftline.engine.model.reader import RowReader
+from driftline.engine.model.versions import newest_verdict
+from driftline.engine.status import SourceStatus
+from driftline_detectors.labels.problems import LabelProblem
+from driftline_detectors.tasks.target import Target
 from serving import CSV
 
 
@@ -84,7 +84,7 @@ def test_labels_that_are_not_yet_a_fair_sample_decide_nothing(api, serve):
 
 
 def test_a_bounded_sample_keeps_the_pairs(serve, monkeypatch):
-    monkeypatch.setattr("driftline.monitor.versions.MOST_ROWS", 500)
+    monkeypatch.setattr("driftline.engine.model.versions.MOST_ROWS", 500)
     serve("v1", (24, 0), 0.7, ids="request")
     serve("v2", (24, 0), 0.9, ids="request")
     found = serve.compare()
@@ -131,7 +131,7 @@ def test_the_standing_verdict_lapses_after_two_weeks(api, serve, now):
     serve("v1", (24, 0), 0.9)
     serve("v2", (12, 0), 0.7)
     core = api.service.core
-    reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
+    reader = RowReader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
     assert newest_verdict(reader, micros(now), SourceStatus()).verdict == "worse"
     assert newest_verdict(reader, micros(now) + 15 * DAY, SourceStatus()) is None
 
@@ -149,11 +149,11 @@ def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve,
             ("v1", "2025-02-27"),
         ]
     core = api.service.core
-    reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
+    reader = RowReader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
     for hours in range(4):  # The status and /metrics look at the last 14 days, in which either may have the first row.
         standing = newest_verdict(reader, micros(now - timedelta(hours=hours)), SourceStatus())
         assert (standing.candidate, standing.verdict) == ("v2", "worse")
-    core.events.keeping.expire(Source("model", serve.model), (0, micros(now) - 9 * DAY - HOUR), FOREVER, FOREVER)
+    core.events.maintenance.expire(Source("model", serve.model), (0, micros(now) - 9 * DAY - HOUR), FOREVER, FOREVER)
     found = serve.compare()
     assert found["candidate"]["predictions"] < 5000
     assert (found["candidate"]["version"], found["verdict"]) == ("v2", "worse")
@@ -164,7 +164,7 @@ def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve,
     [("positives", "label == 1", "seem to go unreported"), ("approved", "decided == 0", "no fair sample")],
 )
 def test_labels_that_cannot_measure_quality_give_no_verdict(api, now, monkeypatch, model, labelled, words):
-    monkeypatch.setattr("driftline.monitor.versions.MOST_ROWS", 2000)
+    monkeypatch.setattr("driftline.engine.model.versions.MOST_ROWS", 2000)
     random, times = np.random.default_rng(0), pd.date_range(now - timedelta(days=1), now, 4000, unit="us")
     rows = pd.DataFrame({"id": range(4000), "timestamp": times, "label": 1 * (random.random(4000) < 0.2)})
     rows["decided"] = rows.label ^ (random.random(4000) < 0.2)
@@ -184,6 +184,6 @@ def test_the_standing_verdict_heeds_what_the_status_knows_of_the_labels(api, ser
     serve("v1", (24, 0), 0.9)
     serve("v2", (12, 0), 0.7)
     core = api.service.core
-    reader = Reader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
+    reader = RowReader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"))
     found = newest_verdict(reader, micros(now), SourceStatus(label_problem=LabelProblem("ids are reused", 0)))
     assert (found.verdict, found.reason) == ("too_early", "ids are reused")

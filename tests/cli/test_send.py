@@ -8,7 +8,7 @@ import httpx
 import pandas as pd
 import pytest
 
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 from serving import Served, loans
 
 TOKEN = "a-token-for-the-tests"

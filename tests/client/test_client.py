@@ -19,7 +19,7 @@ import pandas as pd
 import pytest
 
 import driftline_client
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 from driftline_client import Client, Counts, DriftlineError
 from serving import Served, eventually, raise_alert
 

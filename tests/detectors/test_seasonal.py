@@ -6,7 +6,13 @@ import msgspec
 import numpy as np
 import pytest
 
-from driftline_detectors.seasonal import SeasonalSettings, SeasonalState, accept_level, judge_series, series_status
+from driftline_detectors.stats.seasonal import (
+    SeasonalSettings,
+    SeasonalState,
+    accept_level,
+    judge_series,
+    series_status,
+)
 
 HOUR, DAY, WEEK = 3600.0, 86400.0, 168
 BERLIN = ZoneInfo("Europe/Berlin")

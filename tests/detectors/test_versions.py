@@ -5,9 +5,9 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import f1_score, roc_auc_score
 
-from driftline_detectors.rows import Rows, Words
-from driftline_detectors.target import Target
-from driftline_detectors.versions import Served, judge_versions, pair
+from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.tasks.target import Target
+from driftline_detectors.versions.verdict import Served, judge_versions, pair
 
 CLASSES = ["0", "1"]
 BINARY = Target("binary", "1", "0")
@@ -15,7 +15,9 @@ BINARY = Target("binary", "1", "0")
 
 def served(truth, right, units, times=None):
     times = np.arange(len(truth), dtype=float) if times is None else times
-    return Served(Rows(times, Words(truth ^ ~right, CLASSES), Words(truth, CLASSES), np.zeros(len(truth))), units)
+    return Served(
+        Rows(times, Categorical(truth ^ ~right, CLASSES), Categorical(truth, CLASSES), np.zeros(len(truth))), units
+    )
 
 
 def rollout(random, kind, rows, gain=0.0):
@@ -87,9 +89,9 @@ def payments(random, rows, kind="shadow", noise=(0.3, 0.3), offset=-8.5, thresho
     for at in (0, 1):
         if not at or kind != "shadow":
             risk = random.normal(size=rows)
-            truth = Words((random.random(rows) < expit(4 * risk + offset)).astype(int), CLASSES)
+            truth = Categorical((random.random(rows) < expit(4 * risk + offset)).astype(int), CLASSES)
         score = expit(4 * (risk + random.normal(0, noise[at], rows)) + offset)
-        found = Rows(np.arange(rows, dtype=float), Words((score > threshold).astype(int), CLASSES), truth, score)
+        found = Rows(np.arange(rows, dtype=float), Categorical((score > threshold).astype(int), CLASSES), truth, score)
         versions.append(Served(found, np.arange(rows) + at * rows * (kind != "shadow")))
     return versions
 
@@ -142,7 +144,9 @@ def test_one_small_class_of_forty_that_is_lost_is_named(kind):
     guess = np.where(random.random(20_000) < 0.85, truth, random.integers(39, size=20_000))
 
     def version(guesses, units):
-        return Served(Rows(np.arange(20_000.0), Words(guesses, names), Words(truth, names), np.zeros(20_000)), units)
+        return Served(
+            Rows(np.arange(20_000.0), Categorical(guesses, names), Categorical(truth, names), np.zeros(20_000)), units
+        )
 
     old, others = version(guess, units), units + 20_000 * (kind == "split")
     verdict, reason, _ = judge_versions(old, version(np.where(guess == 39, 0, guess), others), kind)

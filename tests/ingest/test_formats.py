@@ -18,6 +18,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, SCHEMAS
+from driftline.domain.times import rfc3339
 from driftline.ingest import (
     MAX_BODY_BYTES,
     BadInput,
@@ -29,8 +31,6 @@ from driftline.ingest import (
     read_file,
 )
 from driftline.ingest.files import files_in
-from driftline.rows import MAX_CLASSES, MAX_FEATURES, SCHEMAS
-from driftline.times import rfc3339
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 BERLIN = Dialect(zone=ZoneInfo("Europe/Berlin"))

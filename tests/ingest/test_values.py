@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from driftline.domain.times import rfc3339
 from driftline.ingest import BadInput, Dialect, canonical, check_name, read_body
-from driftline.times import rfc3339
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 BERLIN = ZoneInfo("Europe/Berlin")

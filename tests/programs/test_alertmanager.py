@@ -11,7 +11,7 @@ from datetime import timedelta
 import httpx
 import pytest
 
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 from serving import Served, eventually, program, receiver
 
 KPI = 'orders "<eu>"'

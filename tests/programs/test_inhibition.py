@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 from programs.daemons import daemon, point_at, prometheus
 from serving import Served, eventually, program, receiver
 

@@ -16,7 +16,7 @@ import pytest
 
 from boards import BOARDS, PROMETHEUS, loaded, queries, variables
 from driftline.channels.notice import labels_text
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 from programs.daemons import daemon, point_at, prometheus, running
 from serving import CSV, Served, eventually, loans, program, receiver
 

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import standardwebhooks
 
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 from serving import CSV, SECRET, Served, eventually, loans, raise_alert, receiver
 
 

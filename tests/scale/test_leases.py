@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.errors import LimitReached, StoreUnavailable
-from driftline.store.state import Crew, StateStore, crew, leases
+from driftline.store.state import Membership, StateStore, leases, membership
 from driftline.store.state import postgresql as connections
 from driftline.store.state.leases import LeaseLost
 from driftline.store.state.reviews import Review
@@ -30,17 +30,17 @@ def url(postgresql):
 def replica(url, monkeypatch):
     """Makes a store and its crew, whose leases last a second."""
     monkeypatch.setattr(leases, "LEASE_SECONDS", 1)
-    monkeypatch.setattr(crew, "_RENEW_EVERY", 0.05)
+    monkeypatch.setattr(membership, "_RENEW_EVERY", 0.05)
     with contextlib.ExitStack() as stack:
 
-        def opened() -> tuple[StateStore, Crew]:
+        def opened() -> tuple[StateStore, Membership]:
             store = stack.enter_context(contextlib.closing(StateStore(url)))
-            return store, stack.enter_context(contextlib.closing(Crew(store)))
+            return store, stack.enter_context(contextlib.closing(Membership(store)))
 
         yield opened
 
 
-def freeze(frozen: Crew) -> None:
+def freeze(frozen: Membership) -> None:
     frozen.look_around = lambda: None
 
 
@@ -111,7 +111,7 @@ def test_a_lease_cannot_be_taken_between_its_check_and_the_commit(replica):
 
 
 def test_work_that_hangs_in_a_living_replica_is_taken_over(replica, monkeypatch):
-    monkeypatch.setattr(crew, "_HUNG_AFTER", 0.2)
+    monkeypatch.setattr(membership, "_HUNG_AFTER", 0.2)
     (_, first), (_, second) = replica(), replica()
     with first.holding("work"):
         assert eventually(lambda: second.take("work"), patience=20)
@@ -149,7 +149,7 @@ def test_a_replica_frozen_in_a_batch_of_statements_loses_its_locks(replica, url)
 def test_shares_are_even_and_follow_those_who_come_leave_and_die(replica):
     crews, work = [replica()[1] for _ in range(3)], range(12)
 
-    def settle(among: list[Crew]) -> None:
+    def settle(among: list[Membership]) -> None:
         eventually(lambda: {len(each.share(work)) for each in among} == {12 // len(among)})
         assert sorted(item for each in among for item in each.share(work)) == list(work)
         assert all(sum(each.is_mine(str(duty)) for each in among) == 1 for duty in work)

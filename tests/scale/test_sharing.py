@@ -8,19 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import servers
-from driftline.alerts import Action
 from driftline.api.service import Service
 from driftline.config import Config
 from driftline.core import Driftline
-from driftline.keeping import erasure
-from driftline.monitor.model.walk import ModelWalk
-from driftline.sources import Source
+from driftline.domain.alerts import Action
+from driftline.domain.sources import Source
+from driftline.domain.times import SECOND, micros
+from driftline.engine.model.feed import ModelWalk
+from driftline.maintenance import erasure
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.erasing import Selection
 from driftline.store.state.halves import Half
 from driftline.store.state.leases import LeaseLost
 from driftline.store.state.timelines import ALL_TIME
-from driftline.times import SECOND, micros
 from serving import eventually, receiver
 from stories import HOUR, MODEL, MONDAY, Shop, orders
 
@@ -45,7 +45,7 @@ class Pair(Shop):
         self.core, self.other = self.cores
         self.services = [Service(stack.enter_context(contextlib.closing(core))) for core in self.cores]
         for core in self.cores * 2:
-            core.crew.join()
+            core.membership.join()
 
     def gauges(self, value):
         self.send("kpis", [{"name": name, "value": value, "timestamp": self.now} for name in NAMES])
@@ -94,7 +94,7 @@ def test_evaluating_on_demand_covers_every_share_and_waits_for_work_under_way(pa
 def test_a_replica_that_stops_hands_its_share_over_at_once(pair):
     pair.gauges(1)
     pair.other.close()
-    pair.core.crew.look_around()
+    pair.core.membership.look_around()
     pair.services[0].tick()
     assert pair.judged() == NAMES
 
@@ -107,7 +107,7 @@ def test_a_replica_that_thaws_after_another_took_over_stores_nothing_of_its_walk
 
     def freezes(walk, *span):
         monkeypatch.undo()
-        pair.core.crew.look_around = lambda: None
+        pair.core.membership.look_around = lambda: None
         pair.sql("UPDATE leases SET expires = 0")
         pair.send("predictions", orders(MONDAY, 3, seed=1))
         with ThreadPoolExecutor(1) as elsewhere:
@@ -202,7 +202,7 @@ def test_the_wait_for_a_frozen_store_is_downtime(pair, clickhouse):
 
 
 def test_embedded_mode_stores_no_lease(shop):
-    shop.core.crew.join()
+    shop.core.membership.join()
     shop.uploads_history(orders(MONDAY, 2))
     with shop.core.monitor.holding(MODEL), shop.core.state.read() as state:
         assert state.connection.exec_driver_sql("SELECT * FROM leases").all() == []

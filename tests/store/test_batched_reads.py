@@ -2,8 +2,8 @@
 
 import pytest
 
+from driftline.domain.times import FOREVER, HOUR
 from driftline.store.events import store as event_store
-from driftline.times import FOREVER, HOUR
 from writes import ALWAYS, add
 
 

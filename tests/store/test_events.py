@@ -7,11 +7,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from driftline.rows import MAX_FEATURES
-from driftline.sources import Source
+from driftline.domain.rows import MAX_FEATURES
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, HOUR
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import EventStore, ReferencePart
-from driftline.times import FOREVER, HOUR
 from writes import ALWAYS, NOW, add, write
 
 

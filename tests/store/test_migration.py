@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from driftline.cli import app
 from driftline.config import Config
-from driftline.keeping.migration import migrate
+from driftline.maintenance.migration import migrate
 from driftline.store.clickhouse import open_events
 from driftline.store.errors import CannotMove, StoreUnavailable
 from driftline.store.events import EventStore

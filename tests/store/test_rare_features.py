@@ -4,10 +4,10 @@ import math
 
 import pytest
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.events import ReferencePart
 from driftline.store.events.erasing import Selection
-from driftline.times import FOREVER
 from writes import ALWAYS, add
 
 MODEL = Source("model", "m")
@@ -71,10 +71,10 @@ def test_features_whose_rows_have_gone_give_up_their_columns(place):
     add(store, "predictions", one_offs())
     for day in (1, 2):
         add(store, "predictions", [row(n, timestamp=day, **{f"number:day_{day}": 1.0}) for n in range(20)])
-    store.keeping.expire(MODEL, (1, 2), FOREVER, FOREVER)
-    store.keeping.expire_leftovers("m", 2)
+    store.maintenance.expire(MODEL, (1, 2), FOREVER, FOREVER)
+    store.maintenance.expire_leftovers("m", 2)
     assert store.columns("m") == ["number:age", "number:day_2"]
-    store.keeping.erase(MODEL, Selection(span=(2, 3)))
+    store.maintenance.erase(MODEL, Selection(span=(2, 3)))
     store = place.reopen()
     add(store, "predictions", [row(n, **{"number:day_3": 3.0}) for n in range(20)])
     assert (store.columns("m"), values(store, "number:day_3")) == (["number:age", "number:day_3"], [3.0] * 20)

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from driftline.rows import MAX_FEATURES
-from driftline.sources import Source
+from driftline.domain.rows import MAX_FEATURES
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE
 from driftline.store.events import EventStore, ReferencePart
 from driftline.store.events.erasing import Selection
-from driftline.times import DAY, FOREVER, HOUR, MINUTE
 from writes import ALWAYS, NOW, add
 
 MODEL, KPI, ODD = Source("model", "m"), Source("kpi", "it's"), "'\\ \0 %s ? é"
@@ -60,7 +60,7 @@ def fill(store):
 
 
 def answers(store, earlier):
-    keeping, upto, ids = store.keeping, store.newest()[MODEL], ["p3", "p250", "p999", ODD]
+    keeping, upto, ids = store.maintenance, store.newest()[MODEL], ["p3", "p250", "p999", ODD]
     [*_, reference] = store.references("m")
     seqs = [seq for batch in store.predictions("m", ALWAYS, every=5) for seq in batch["seq"].to_pylist()]
     yield "catalogue", (store.newest(), store.columns("m"), store.references("m"))
@@ -105,7 +105,7 @@ def spelled(answer):
 
 
 def remove(store):
-    keeping, old = store.keeping, (-FOREVER, START + 2 * DAY)
+    keeping, old = store.maintenance, (-FOREVER, START + 2 * DAY)
     for source in (MODEL, KPI):
         yield keeping.erase(source, Selection(ids=["p0", "p1", "p250", "p251", "p252", "k30", "k31", "k32"]))
         yield keeping.erase(source, Selection(span=(START + 3 * DAY, START + 4 * DAY)))
@@ -154,7 +154,7 @@ def test_the_widest_model_is_stored_and_read(place):
     [first, second] = whole(store.predictions("m", ALWAYS)).to_pylist()
     assert (wide.items() <= first.items(), first["text:1999"]) == (True, "x")
     assert (second["number:7"], second["number:8"], second["proba:1999"]) == (1, None, None)
-    assert store.keeping.filled_columns("m", ALWAYS[0], second["seq"]) == [*wide, "text:1999"]
+    assert store.maintenance.filled_columns("m", ALWAYS[0], second["seq"]) == [*wide, "text:1999"]
 
 
 def test_a_sample_is_even_whether_ids_are_new_reused_or_missing(place):

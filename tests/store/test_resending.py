@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from driftline.rows import PREDICTION
+from driftline.domain.rows import PREDICTION
 from driftline.store.events import Write
 from writes import ALWAYS, NOW
 

@@ -9,16 +9,16 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from driftline.alerts import Action, Alert, Matcher, Silence
-from driftline.sources import Source
+from driftline.domain.alerts import Action, Alert, Matcher, Silence
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import StateStore
 from driftline.store.state.halves import Half
+from driftline.store.state.notification_log import Notification
 from driftline.store.state.reviews import Review
 from driftline.store.state.tables import metadata
 from driftline.store.state.timelines import ALL_TIME
-from driftline.store.state.told import Told
-from driftline.times import FOREVER
 
 MODEL, OTHER = Source("model", "m"), Source("kpi", "m")
 TEXTS = ["", "\0", "\0\1", "\1", "\1\1", "\1\2", "B", "_", "a", "a\0b", "a%", "é", "\uffff", "😀"]
@@ -156,13 +156,13 @@ def test_timelines_replace_and_clear_by_time(store):
         state.summaries.put(MODEL, {1: b"new"})
         state.summaries.clear(MODEL, (2, 3))
         state.points.put(MODEL, "pulse", {5: {"volume": [1.5, None]}})
-        state.fits.put(MODEL, "a", b"1")
-        state.fits.keep_only(MODEL, ())
+        state.artifacts.put(MODEL, "a", b"1")
+        state.artifacts.keep_only(MODEL, ())
     with store.read() as state:
         assert dict(state.summaries.between(MODEL, ALL_TIME)) == {-FOREVER: b"\0\xff", 1: b"new", FOREVER - 1: None}
         assert state.summaries.at(MODEL, range(6000)) == {1: b"new"}
         assert list(state.points.between(MODEL, "pulse", ALL_TIME)) == [(5, {"volume": [1.5, None]})]
-        assert state.fits.get(MODEL, "a") is None
+        assert state.artifacts.get(MODEL, "a") is None
 
 
 def test_halves_are_kept_once_and_wait_for_each_other(store):
@@ -195,10 +195,10 @@ def test_erasing_and_forgetting_reach_every_table_and_no_other_source(store):
             state.sources.set(source, progress={})
             state.alerts.save(alert(source.key, source=source, examples=["x", "y"]))
         state.outbox.add(["pager"], MODEL.key, message, 0)
-        state.told.put(Told("pager", MODEL.key, "slack", 0, message))
+        state.told.put(Notification("pager", MODEL.key, "slack", 0, message))
         state.silences.add(Silence("si_1", Matcher(model="m"), 0, 10, None, None))
-        state.keeping.erase(MODEL, ["x"])
-        state.keeping.expire_messages(FOREVER)
+        state.maintenance.erase(MODEL, ["x"])
+        state.maintenance.expire_messages(FOREVER)
         assert [each.examples for each in state.alerts.find()] == [["y"], ["x", "y"]]
         assert state.outbox.head("pager").message == state.told.all()[0].data != message
         state.forget(MODEL)

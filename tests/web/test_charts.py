@@ -9,12 +9,12 @@ import pytest
 from sklearn import metrics
 
 from driftline.config.watched import SERIES
-from driftline.monitor.series import Point, Series, each_series
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, HOUR
+from driftline.engine.series import Point, Series, each_series
 from driftline.store.errors import LimitReached
-from driftline.times import FOREVER, HOUR
 from driftline.web.pooling import _pooled
-from driftline_detectors.book import Book
+from driftline_detectors.summaries import WindowSummaries
 from serving import CSV, loans, raise_alert
 
 TOKENS = [
@@ -135,7 +135,7 @@ def test_a_pooled_point_is_the_figure_of_its_rows(site, thin, task, name, subjec
 
 def test_a_pooled_estimate_keeps_its_interval():
     series = Series("estimated_accuracy", None, [Point(hour * HOUR, 0.8, 0.7, 0.9) for hour in range(4)])
-    pooled = _pooled(series, Book.of(3600.0 * np.arange(4), {("rows",): np.full(4, 15)}), None)
+    pooled = _pooled(series, WindowSummaries.of(3600.0 * np.arange(4), {("rows",): np.full(4, 15)}), None)
     assert [(point.low, point.high) for point in pooled.points] == [pytest.approx((0.7, 0.9))] * 2
 
 

@@ -6,15 +6,15 @@ that is shared out among several, which is only `class_imbalance`.
 
 import json
 
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import percent
+from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.wording import percent
 
 MIN_EFFECT = 0.1
 _LEFT = 0.2
 _ABSORBED = 0.65
 
 
-def _signals(known: Known, kind: str, among: str) -> list[Signal]:
+def _signals(known: Reference, kind: str, among: str) -> list[Signal]:
     shares = {name: known.total(kind, name) / max(known.total(among), 1) for name in known.classes}
     return [
         Signal(

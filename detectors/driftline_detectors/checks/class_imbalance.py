@@ -3,13 +3,13 @@
 Blind to errors that cancel out: a model that swaps two equally common classes keeps its mix.
 """
 
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import percents
+from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.wording import percents
 
 MIN_EFFECT = 0.1  # 20% becoming 24%
 
 
-def _signals(known: Known, kind: str, among: str) -> list[Signal]:
+def _signals(known: Reference, kind: str, among: str) -> list[Signal]:
     return [
         Signal(
             "class_imbalance", kind, name, (kind, name), (among,), MIN_EFFECT, doubling=True, labels=class_labels(name)

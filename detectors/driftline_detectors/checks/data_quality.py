@@ -3,23 +3,23 @@
 Blind to breakage that the reference already had, and to wrong values that look plausible.
 """
 
-from driftline_detectors.book import Column
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
-from driftline_detectors.words import figures, percent
+from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal
+from driftline_detectors.summaries import Column
+from driftline_detectors.wording import figures, percent
 
 MIN_EFFECT = 0.1
 """From none to 0.25% of rows. It is doubled where gaps are routine, as they then follow who arrives: 10% to 17%."""
 ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
 
 
-def signals(known: Known) -> list[Signal]:
+def signals(known: Reference) -> list[Signal]:
     def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
         effect = MIN_EFFECT * (2 if known.total(*column) > 0.02 * known.total(*among) else 1)
         topic, labels = f"{name}/stuck" if beyond else name, known.feature_labels(name)
         return Signal("data_quality", topic, name, column, among, effect, side=1, beyond=beyond, labels=labels)
 
     chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
-    for name, shape in known.layout.shapes.items():
+    for name, shape in known.schema.specs.items():
         if shape.watched:
             chosen += [watch(name, ("missing", name), ("rows",)), watch(name, ("non_finite", name), ("rows",))]
             chosen += [watch(name, ("mistyped", name), ("rows",))] if shape.kind == "number" else []
@@ -37,7 +37,7 @@ def describe(seen: Evidence) -> str:
         return f"{name} is stuck: it no longer changes from row to row {seen.extent(rows=seen.total('valid', name))}"
     before, after = seen.expected, seen.observed
     if kind == "outside":
-        low, high = seen.layout.shapes[name].bounds or (0, 0)
+        low, high = seen.schema.specs[name].bounds or (0, 0)
         fault = "is far out of range (below {} or above {})".format(*figures(low, high))
     else:
         fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")

@@ -3,22 +3,22 @@
 Blind to changes in how features go together, and to a shift spread thinly over many small categories.
 """
 
-from driftline_detectors.book import Column
-from driftline_detectors.features import Shape
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal
-from driftline_detectors.words import SHARED_BY, category, percent, percents
+from driftline_detectors.features.spec import FeatureSpec
+from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal
+from driftline_detectors.summaries import Column
+from driftline_detectors.wording import MIN_ROWS_SHOWN, category, percent, percents
 
 MIN_EFFECT = 0.12  # 50% becoming 56%, or 1% becoming 2.5%
 
 
-def _columns(name: str, shape: Shape) -> list[Column]:
+def _columns(name: str, shape: FeatureSpec) -> list[Column]:
     cuts: list[Column] = [("upto", name, repr(cut)) for cut in shape.cuts]
     return cuts + [("is", name, value) for value in shape.categories] + ([("new", name)] if shape.known else [])
 
 
-def signals(known: Known) -> list[Signal]:
+def signals(known: Reference) -> list[Signal]:
     chosen = []
-    for name, shape in known.layout.shapes.items():
+    for name, shape in known.schema.specs.items():
         # A number that holds still within a window, like the temperature, has had too few chances to show its range.
         still = shape.cuts and known.total("repeats", name) > 0.9 * known.total("pairs", name)
         if not (known.young and still):
@@ -44,13 +44,13 @@ def describe(seen: Evidence) -> str:
     before, after = seen.expected, seen.observed
     if kind == "new":
         common = sorted(seen.sums.named("new", name), key=lambda word: -seen.total("new", name, word))[:3]
-        quoted = [category(word) for word in common if seen.total("new", name, word) >= SHARED_BY]
+        quoted = [category(word) for word in common if seen.total("new", name, word) >= MIN_ROWS_SHOWN]
         values = (
             f"values that the reference lacks ({', '.join(quoted)})" if quoted else "values that the reference lacks"
         )
         return f"{name} has {values} in {percent(after)} of predictions {seen.extent()}"
     if kind == "is":
-        shared = max(after * seen.rows, before * seen.reference_rows) >= SHARED_BY
+        shared = max(after * seen.rows, before * seen.reference_rows) >= MIN_ROWS_SHOWN
         what = f"{name} = {category(value[0])}" if shared else f"one rare value of {name}"
     elif after > before:
         what = f"{name} of at most {float(value[0]):,.10g}"

@@ -5,9 +5,9 @@ decisions, so each class's recall and precision, and log loss, are watched besid
 for accuracy when that fell too. Blind to harm among rows that never get a label.
 """
 
-from driftline_detectors.label_problems import label_problem
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import figures, percent, percents
+from driftline_detectors.labels.problems import label_problem
+from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.wording import figures, percent, percents
 
 MIN_EFFECT = 0.04  # 83% accuracy becoming 81.5%
 MIN_CLASS_EFFECT = 0.2  # 70% recall becoming 60%
@@ -18,7 +18,7 @@ def _mean(metric: str, kind: str) -> Signal:
     return Signal("performance", "", metric, (kind, "sum"), (kind, "count"), MIN_ERROR_EFFECT, (kind, "squares"), 1)
 
 
-def signals(known: Known) -> list[Signal]:
+def signals(known: Reference) -> list[Signal]:
     if known.target.task == "regression":
         return [_mean("mae", "miss")]
     accuracy = Signal("performance", "", "accuracy", ("right",), ("labelled",), MIN_EFFECT, side=-1, headline=True)

@@ -4,9 +4,9 @@ A thresholded classifier always under-predicts a rare class, so the alarm is on 
 own bias, and uses mean probability where there is one. Blind to slices whose biases cancel out.
 """
 
-from driftline_detectors.book import Column
-from driftline_detectors.signals import Evidence, Known, PooledCheck, Signal, class_labels
-from driftline_detectors.words import figures, percents
+from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.summaries import Column
+from driftline_detectors.wording import figures, percents
 
 MIN_EFFECT = 0.08
 MIN_REGRESSION_EFFECT = 0.2
@@ -19,7 +19,7 @@ def _signal(subject: str | None, kind: str, count: Column, min_effect: float) ->
     return Signal("prediction_bias", "", subject, total, count, min_effect, squares, labels=class_labels(subject))
 
 
-def signals(known: Known) -> list[Signal]:
+def signals(known: Reference) -> list[Signal]:
     if known.target.task == "regression":
         # A very accurate model's errors are so small that a share of them would be no harm to anyone.
         floor = MIN_SHARE_OF_OUTCOME * known.spread("outcome") / max(known.spread("error"), 1e-12)

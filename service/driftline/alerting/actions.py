@@ -4,9 +4,9 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from driftline.alerts import Action, ActionKind, Alert
-from driftline.incidents import Incident
-from driftline.times import FOREVER, MINUTE, rfc3339
+from driftline.domain.alerts import Action, ActionKind, Alert
+from driftline.domain.incidents import Incident
+from driftline.domain.times import FOREVER, MINUTE, rfc3339
 
 _WORDS: dict[ActionKind, str] = {
     "acknowledged": "acknowledged",

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from driftline.alerting.recipient import Recipient, Snapshot, as_firing, ending
-from driftline.alerts import Alert
 from driftline.channels.base import AlertMirror
 from driftline.channels.notice import Notice
-from driftline.incidents import Incident
-from driftline.store.state.told import Told
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import Incident
+from driftline.store.state.notification_log import Notification
 
 _SILENCED = "it still fires, but is silenced in Driftline"
 
@@ -61,7 +61,7 @@ def _changes(snapshot: Snapshot, to: Recipient) -> list[tuple[int, Alert]]:
     return sorted(changes, key=lambda change: change[0])
 
 
-def _still_firing(snapshot: Snapshot, to: Recipient) -> list[tuple[Told, Alert]]:
+def _still_firing(snapshot: Snapshot, to: Recipient) -> list[tuple[Notification, Alert]]:
     """Nothing for a destination that has left the config: it is owed endings only."""
     alerts = snapshot.alerts.values() if to.channel else ()
     return [(to.told[alert.id], alert) for alert in alerts if alert.id in to.told and alert.state == "firing"]

@@ -12,10 +12,10 @@ import structlog
 from driftline.channels.base import AlertMirror, Channel, Message
 from driftline.channels.exchange import LONGEST_RETRY_AFTER, Failure, exchange
 from driftline.channels.notice import Notice
+from driftline.domain.times import DAY, MINUTE, SECOND, Clock, micros
 from driftline.store.errors import StoreUnavailable
-from driftline.store.state import Crew, Delivery, State, StateStore
+from driftline.store.state import Delivery, Membership, State, StateStore
 from driftline.store.state.outbox import DeliveryState
-from driftline.times import DAY, MINUTE, SECOND, Clock, micros
 
 log = structlog.get_logger()
 
@@ -38,12 +38,18 @@ class Dispatcher:
     def __init__(
         self,
         state: StateStore,
-        crew: Crew,
+        membership: Membership,
         channels: Callable[[], Sequence[Channel]],
         clock: Clock,
         timeout: float = 20,
     ) -> None:
-        self._state, self._crew, self._channels, self._clock, self._timeout = state, crew, channels, clock, timeout
+        self._state, self._membership, self._channels, self._clock, self._timeout = (
+            state,
+            membership,
+            channels,
+            clock,
+            timeout,
+        )
         self._stopping = asyncio.Event()
         self._sent_at: dict[str, int] = {}
         self._refreshed_at: dict[str, int] = {}
@@ -73,21 +79,21 @@ class Dispatcher:
         """Send one destination's messages, oldest first, until none is left or one has to wait."""
         duty = f"destination:{destination}"
         try:
-            if not self._crew.is_mine(duty) or not await self._next(destination):
+            if not self._membership.is_mine(duty) or not await self._next(destination):
                 return
-            lease = await asyncio.to_thread(self._crew.take, duty)
+            lease = await asyncio.to_thread(self._membership.take, duty)
         except StoreUnavailable:  # Evaluation logs it. Nothing was sent, so this may be tried again at once.
             return
         try:
-            with self._crew.fenced(lease):
-                while lease and self._crew.is_mine(duty) and (step := await self._next(destination)):
+            with self._membership.fenced(lease):
+                while lease and self._membership.is_mine(duty) and (step := await self._next(destination)):
                     await step()
         finally:
-            await asyncio.to_thread(self._crew.give_back, lease)
+            await asyncio.to_thread(self._membership.give_back, lease)
 
     async def abandon_orphans(self) -> None:
         """Give up on old messages for destinations that have left the config, or are disabled."""
-        if self._crew.is_mine("orphans"):
+        if self._membership.is_mine("orphans"):
             await asyncio.to_thread(self._abandon_orphans, micros(self._clock()))
 
     async def _next(self, destination: str) -> Callable[[], Awaitable[None]] | None:

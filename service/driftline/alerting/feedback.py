@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from driftline.config import SourceConfig
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.state.actions import Entry
 
 Settings = TypeVar("Settings", bound=SourceConfig)

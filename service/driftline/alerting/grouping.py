@@ -1,8 +1,8 @@
 """Decides which incident an alert belongs to."""
 
-from driftline.alerts import Alert
+from driftline.domain.alerts import Alert
+from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE
 from driftline.store.state import State
-from driftline.times import DAY, FOREVER, HOUR, MINUTE
 
 _TOGETHER_WINDOWS = 7
 _RECURRING_WINDOWS = 30

@@ -4,10 +4,10 @@ import uuid
 from dataclasses import dataclass
 
 from driftline.alerting.notifier import Notifier
-from driftline.alerts import Action, Matcher, Silence
-from driftline.incidents import Incident
+from driftline.domain.alerts import Action, Matcher, Silence
+from driftline.domain.incidents import Incident
+from driftline.domain.times import Clock, micros
 from driftline.store.state import Delivery, State, StateStore
-from driftline.times import Clock, micros
 
 
 @dataclass(frozen=True)

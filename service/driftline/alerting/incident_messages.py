@@ -5,10 +5,10 @@ from typing import Any
 
 from driftline.alerting.actions import acknowledgements, incident_url
 from driftline.alerting.recipient import Recipient, Snapshot, as_firing, ending
-from driftline.alerts import Alert
 from driftline.channels.base import IncidentChannel
-from driftline.incidents import Incident
-from driftline.store.state.told import Told
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import Incident
+from driftline.store.state.notification_log import Notification
 
 
 def update_people(snapshot: Snapshot, to: Recipient) -> None:
@@ -23,7 +23,7 @@ def update_people(snapshot: Snapshot, to: Recipient) -> None:
         _update(snapshot, to, incident)
 
 
-def _follow(snapshot: Snapshot, to: Recipient, row: Told, alert: Alert | None) -> None:
+def _follow(snapshot: Snapshot, to: Recipient, row: Notification, alert: Alert | None) -> None:
     """Its alerts have joined another incident, which must not page a second time, or else they are gone."""
     if alert is None or alert.incident is None:
         to.end("incident.resolved", row, row.data | ending("archived", "its alerts were deleted"))
@@ -60,7 +60,7 @@ def _update(snapshot: Snapshot, to: Recipient, incident: Incident) -> None:
         to.hold(row)
 
 
-def _news(to: Recipient, row: Told | None, reason: Alert) -> str | None:
+def _news(to: Recipient, row: Notification | None, reason: Alert) -> str | None:
     if row is None:
         return "incident.opened"
     owed_reminder = row.silenced and not to.release(row)
@@ -83,7 +83,7 @@ def _announce(
         to.send("incident.resolved", old, old.data | ending("replaced", "it was raised again as a new alert"))
 
 
-def _farewell(snapshot: Snapshot, row: Told, incident: Incident) -> dict[str, Any]:
+def _farewell(snapshot: Snapshot, row: Notification, incident: Incident) -> dict[str, Any]:
     alert, gravest = snapshot.alerts.get(row.data["alert"]), incident.gravest
     if alert and alert.state == "firing" and alert.incident == incident.id:
         return row.data | ending("rerouted", "it still fires, but is no longer routed here")

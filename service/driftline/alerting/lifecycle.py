@@ -9,12 +9,12 @@ from typing import Protocol
 
 from driftline.alerting.grouping import incident_of, regrouped
 from driftline.alerting.notifier import Notifier
-from driftline.alerts import Alert, Severity, alert_id
 from driftline.config import KpiConfig, SourceConfig
-from driftline.episodes import Episode, Key
-from driftline.sources import Source
+from driftline.domain.alerts import Alert, Severity, alert_id
+from driftline.domain.episodes import Episode, Key
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, HOUR, SECOND
 from driftline.store.state import State
-from driftline.times import FOREVER, HOUR, SECOND
 from driftline_detectors.finding import Finding
 
 STALE_AFTER = 48 * HOUR

@@ -3,11 +3,11 @@
 from datetime import tzinfo
 
 from driftline.alerting.actions import incident_url
-from driftline.alerts import Alert
 from driftline.channels.notice import Notice
-from driftline.incidents import Incident
-from driftline.times import SECOND, rfc3339
-from driftline_detectors.words import counted, moment
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import Incident
+from driftline.domain.times import SECOND, rfc3339
+from driftline_detectors.wording import counted, moment
 
 
 def notice_of(

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from driftline.alerting.alert_messages import update_feed, update_mirror
 from driftline.alerting.incident_messages import update_people
 from driftline.alerting.recipient import Installation, Recipient, Snapshot
-from driftline.alerts import Alert
 from driftline.channels import CHANNELS
 from driftline.channels.base import AlertFeed, AlertMirror
+from driftline.domain.alerts import Alert
 from driftline.store.state import State
-from driftline.store.state.told import Told
+from driftline.store.state.notification_log import Notification
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Notifier:
             alerts = state.alerts.of_incidents(ids | {row.about for row in told}, None)
             self._update(Snapshot(self._installation, state, now, alerts, set()), told)
 
-    def _update(self, snapshot: Snapshot, told: list[Told]) -> None:
+    def _update(self, snapshot: Snapshot, told: list[Notification]) -> None:
         channels = {channel.destination: channel for channel in self._installation.config.notify}
         # A destination that left the config is still owed its endings, in case it comes back.
         types = {row.destination: row.channel for row in told} | {name: each.type for name, each in channels.items()}

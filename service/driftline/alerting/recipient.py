@@ -6,15 +6,15 @@ from functools import cache
 from typing import Any, Protocol
 
 from driftline.alerting.notice import notice_of
-from driftline.alerts import Action, Alert, Silence
 from driftline.channels.base import Channel
 from driftline.channels.notice import Notice
 from driftline.config import Config, SourceConfig
-from driftline.incidents import Incident, incidents_of
-from driftline.sources import Source
+from driftline.domain.alerts import Action, Alert, Silence
+from driftline.domain.incidents import Incident, incidents_of
+from driftline.domain.sources import Source
+from driftline.domain.times import rfc3339
 from driftline.store.state import Delivery, State
-from driftline.store.state.told import Told
-from driftline.times import rfc3339
+from driftline.store.state.notification_log import Notification
 
 
 class Installation(Protocol):
@@ -69,37 +69,37 @@ class Recipient:
     type: str
     channel: Channel | None
     """None once it has left the config."""
-    told: dict[str, Told] = field(default_factory=dict)
+    told: dict[str, Notification] = field(default_factory=dict)
     """What it takes to be firing, by the id of the alert or incident."""
 
     def wants(self, alert: Alert) -> bool:
         return bool(self.channel and self.channel.wants(alert, self._snapshot.settings(alert.source).owner))
 
-    def remember(self, about: str, data: dict[str, Any]) -> Told:
-        return self.update(Told(self.name, about, self.type, self._snapshot.now, data))
+    def remember(self, about: str, data: dict[str, Any]) -> Notification:
+        return self.update(Notification(self.name, about, self.type, self._snapshot.now, data))
 
-    def update(self, row: Told) -> Told:
+    def update(self, row: Notification) -> Notification:
         self._snapshot.state.told.put(row)
         self.told[row.about] = row
         return row
 
-    def forget(self, row: Told) -> None:
+    def forget(self, row: Notification) -> None:
         self._snapshot.state.told.remove(row)
         del self.told[row.about]
 
-    def send(self, type_: str, row: Told, data: dict[str, Any], time: int | None = None) -> None:
+    def send(self, type_: str, row: Notification, data: dict[str, Any], time: int | None = None) -> None:
         now = self._snapshot.now
         message = {"type": type_, "timestamp": rfc3339(now if time is None else time), "data": data}
         self._snapshot.state.outbox.add([self.name], data.get("alert", row.about), message, now, _incident(row))
 
-    def end(self, type_: str, row: Told, data: dict[str, Any], time: int | None = None) -> None:
+    def end(self, type_: str, row: Notification, data: dict[str, Any], time: int | None = None) -> None:
         """What a silence still holds would now page people for something that is over, so only the ending goes."""
         self.send(type_, row, data, time)
         if row.silenced:
             self.hold(row)
         self.forget(row)
 
-    def hold(self, row: Told) -> None:
+    def hold(self, row: Notification) -> None:
         """Keeps back the bad news that is still queued about something that is silenced."""
         outbox, waiting, holding = self._snapshot.state.outbox, self._waiting(row), False
         for place, delivery in enumerate(waiting):
@@ -113,7 +113,7 @@ class Recipient:
         if not row.silenced:
             self.update(replace(row, silenced=True))
 
-    def release(self, row: Told) -> bool:
+    def release(self, row: Notification) -> bool:
         """Lets go what a silence held, and says whether there was any. If so, it serves as the reminder."""
         held = [delivery for delivery in self._waiting(row) if delivery.state == "held"]
         for delivery in held:
@@ -121,11 +121,11 @@ class Recipient:
         self.update(replace(row, silenced=False))
         return bool(held)
 
-    def _waiting(self, row: Told) -> list[Delivery]:
+    def _waiting(self, row: Notification) -> list[Delivery]:
         return self._snapshot.state.outbox.waiting(self.name, row.about, _incident(row))
 
 
-def _incident(row: Told) -> str | None:
+def _incident(row: Notification) -> str | None:
     """The key of messages about a whole incident. A message about one alert has that alert as its key, or none."""
     key: str | None = row.data.get("key")
     return None if key == row.data.get("alert") else key

@@ -9,7 +9,7 @@ from driftline.api.access import Operator
 from driftline.api.handling import Signed
 from driftline.api.inputs import JsonObject, json_body
 from driftline.api.service import Running
-from driftline.monitor.acceptance import NothingToAccept
+from driftline.engine.acceptance import NothingToAccept
 
 router = APIRouter(prefix="/v1/incidents/{id}/accept", tags=["Handling"])
 

@@ -11,9 +11,9 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from driftline.config import Role, Token
 from driftline.config.wording import listed
-from driftline.monitor.disclosure import ANY_ROWS
-from driftline.sources import Source
-from driftline_detectors.words import SHARED_BY
+from driftline.domain.sources import Source
+from driftline.engine.disclosure import ANY_ROWS
+from driftline_detectors.wording import MIN_ROWS_SHOWN
 
 _SEE_ROWS: tuple[Role, ...] = ("operator", "admin")
 
@@ -29,7 +29,7 @@ class Caller:
     @property
     def fewest_rows(self) -> int:
         """How many rows a value, an extreme or a mean must rest on for this caller to be shown it."""
-        return ANY_ROWS if self.role in _SEE_ROWS else SHARED_BY
+        return ANY_ROWS if self.role in _SEE_ROWS else MIN_ROWS_SHOWN
 
     @property
     def sources(self) -> list[Source] | None:

@@ -9,10 +9,10 @@ from fastapi import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from driftline.core import Driftline
+from driftline.domain.sources import Source
+from driftline.domain.times import micros
+from driftline.engine.uptime import ANY_KPI
 from driftline.ingest.limits import MIB
-from driftline.monitor.uptime import ANY_KPI
-from driftline.sources import Source
-from driftline.times import micros
 
 MOST_BYTES = 128 * MIB
 SMALL_BYTES = 64 * 1024

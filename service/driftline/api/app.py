@@ -15,9 +15,9 @@ from driftline.api import (
     incidents,
     ingest,
     insight,
-    keeping,
     kpis,
     kserve,
+    maintenance,
     models,
     navigation,
     operations,
@@ -54,7 +54,7 @@ _ROUTES = [
     versions,
     insight,
     review,
-    keeping,  # Before the KPIs' routes, whose names may hold slashes.
+    maintenance,  # Before the KPIs' routes, whose names may hold slashes.
     kpis,
     alerts,
     deliveries,

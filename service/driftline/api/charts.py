@@ -17,9 +17,9 @@ from driftline.api.service import Running
 from driftline.config.values import parse_duration, suggestion
 from driftline.config.watched import SERIES, Limit
 from driftline.core import Driftline
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, micros
 from driftline.store.events import Span
-from driftline.times import FOREVER, micros
 from driftline.web.charts import Extent, drawn, series_to_draw
 from driftline.web.dates import date_zones
 from driftline.web.distributions import distributions

@@ -13,7 +13,7 @@ from driftline.api.access import Operator, Reader
 from driftline.api.inputs import Cursor, Limit, Position, page, place
 from driftline.api.service import Running, Service
 from driftline.channels.base import IncidentChannel
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.state import Delivery as Stored
 from driftline.store.state import State
 from driftline.store.state.outbox import DeliveryState

@@ -11,7 +11,7 @@ import pyarrow.parquet
 from fastapi import Response
 from fastapi.responses import JSONResponse
 
-from driftline.times import micros, rfc3339
+from driftline.domain.times import micros, rfc3339
 
 Format = Literal["json", "csv", "parquet"]
 FILE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import structlog
 
 from driftline.api.service import Service
+from driftline.domain.rows import Kind
+from driftline.domain.times import micros
 from driftline.ingest.together import read_together
-from driftline.rows import Kind
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import Receipt, Share, Write
-from driftline.times import micros
 
 log = structlog.get_logger()
 

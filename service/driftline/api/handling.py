@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import Field, field_validator, model_validator
 
-from driftline.alerts import Action, Matcher, Silence, Verdict
 from driftline.api import schemas
 from driftline.api.access import Anyone, Caller, Operator, Reader
 from driftline.api.incident_view import action_viewer, silence_json
@@ -19,10 +18,11 @@ from driftline.config.values import Duration, suggestion
 from driftline.config.watched import CheckName
 from driftline.config.wording import listed
 from driftline.core import Driftline
+from driftline.domain.alerts import Action, Matcher, Silence, Verdict
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, micros
 from driftline.ingest import canonical
-from driftline.sources import Source
 from driftline.store.state.actions import Entry
-from driftline.times import DAY, micros
 
 router = APIRouter(prefix="/v1", tags=["Handling"])
 

@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from driftline.alerting.actions import incident_json
-from driftline.alerts import Action, Silence
 from driftline.api.access import Caller
 from driftline.core import Driftline
-from driftline.incidents import Incident
-from driftline.times import micros
+from driftline.domain.alerts import Action, Silence
+from driftline.domain.incidents import Incident
+from driftline.domain.times import micros
 
 _SILENCING = ("silenced", "unsilenced")
 

@@ -10,8 +10,8 @@ from driftline.api import schemas
 from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, Limit, Position, page, place
 from driftline.api.service import Running
-from driftline.incidents import Incident
-from driftline.sources import Source
+from driftline.domain.incidents import Incident
+from driftline.domain.sources import Source
 
 router = APIRouter(prefix="/v1/incidents", tags=["Alerts"])
 

@@ -10,9 +10,9 @@ from driftline.api.access import Caller, Labeller, Sender
 from driftline.api.inputs import bounded_body
 from driftline.api.intake import Intake, Upload
 from driftline.api.service import Running
+from driftline.domain.rows import Kind
 from driftline.ingest import MAX_BODY_BYTES, check_name
 from driftline.ingest.formats import ARROW, JSON, body_format
-from driftline.rows import Kind
 from driftline.store.events import ReferencePart
 
 router = APIRouter(prefix="/v1", tags=["Ingest"])

@@ -11,8 +11,8 @@ import msgspec
 from fastapi import Depends, HTTPException, Query, Request
 from pydantic import BeforeValidator
 
+from driftline.domain.times import FOREVER, micros
 from driftline.ingest import TooLarge
-from driftline.times import FOREVER, micros
 
 T = TypeVar("T")
 

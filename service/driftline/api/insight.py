@@ -5,17 +5,17 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
+from driftline.analysis import explanations as insight
+from driftline.analysis.query import ModelQuery
 from driftline.api import schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.inputs import From, To, span_of
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running, Service
-from driftline.monitor import insight
-from driftline.monitor.looking import Look
-from driftline.monitor.model.shelf import Shelf
-from driftline.sources import Source
-from driftline_detectors.learned.diagnosis import Diagnosis, diagnose
-from driftline_detectors.learned.surrogate import Surrogate
+from driftline.domain.sources import Source
+from driftline.engine.model.artifacts import ArtifactStore
+from driftline_detectors.auxiliary.diagnosis import Diagnosis, diagnose
+from driftline_detectors.auxiliary.surrogate import Surrogate
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Models"])
 
@@ -60,18 +60,18 @@ class Explanations(Imitation):
     items: list[Explanation]
 
 
-def look_at(service: Service, model: str) -> Look | None:
+def look_at(service: Service, model: str) -> ModelQuery | None:
     """None for a model that has settings and no rows."""
     core, source = service.core, service.existing(Source("model", model))
     if source not in core.events.newest():
         return None
-    return Look.at(core.events, model, core.settings(model), core.choice(source), core.status(source))
+    return ModelQuery.at(core.events, model, core.settings(model), core.choice(source), core.status(source))
 
 
-def _with_surrogate(service: Service, model: str) -> tuple[Look, Surrogate]:
-    look = look_at(service, model)
-    if look and (surrogate := Shelf(service.core.state, look.source).get(Surrogate, look.status.surrogate)):
-        return look, surrogate
+def _with_surrogate(service: Service, model: str) -> tuple[ModelQuery, Surrogate]:
+    query = look_at(service, model)
+    if query and (surrogate := ArtifactStore(service.core.state, query.source).get(Surrogate, query.status.surrogate)):
+        return query, surrogate
     check = service.core.status(Source("model", model)).checks.get("model_change")
     raise HTTPException(404, "the model has no surrogate" + (f" (model_change: {check.reason})" if check else ""))
 
@@ -79,8 +79,8 @@ def _with_surrogate(service: Service, model: str) -> tuple[Look, Surrogate]:
 @router.get("/importance", response_model=Importance, dependencies=[SAMPLES])
 def rank_features(caller: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Each feature's importance, and its drift in a range: by default, the newest 5,000 rows or so."""
-    look, surrogate = _with_surrogate(service, model)
-    items = insight.importance(look, surrogate, span_of(start, to, look.reader.settings.zone), caller.fewest_rows)
+    query, surrogate = _with_surrogate(service, model)
+    items = insight.importance(query, surrogate, span_of(start, to, query.reader.settings.zone), caller.fewest_rows)
     return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}
 
 
@@ -95,12 +95,12 @@ def explain_decisions(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Any:
     """Shapley values of the surrogate, for the rows with these ids or for a sample that is the same every time."""
-    look, surrogate = _with_surrogate(service, model)
-    span = span_of(start, to, look.reader.settings.zone)
+    query, surrogate = _with_surrogate(service, model)
+    span = span_of(start, to, query.reader.settings.zone)
     table = (
-        service.core.events.rows_by_id(model, ids, span)[-limit:] if ids else insight.audit_sample(look, span, limit)
+        service.core.events.rows_by_id(model, ids, span)[-limit:] if ids else insight.audit_sample(query, span, limit)
     )
-    items = insight.explanations(look, surrogate, table)
+    items = insight.explanations(query, surrogate, table)
     if ids and not items:
         raise HTTPException(404, "there is no prediction with such an id")
     return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}

@@ -14,11 +14,11 @@ from driftline.api.admission import SMALL_BYTES
 from driftline.api.gathering import Gatherer
 from driftline.api.problems import problem
 from driftline.api.service import Service
+from driftline.domain.rows import Kind
+from driftline.domain.times import micros
 from driftline.ingest import Batch, read_body
 from driftline.ingest.formats import GZIP_MARK, JSON, UNDATED_HEADER, body_format
-from driftline.rows import Kind
 from driftline.store.events import Receipt, ReferencePart, Write
-from driftline.times import micros
 
 
 @dataclass(slots=True)

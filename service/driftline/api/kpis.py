@@ -10,8 +10,8 @@ from driftline.api.inputs import Cursor, From, JsonObject, Limit, Position, To, 
 from driftline.api.queues import CHARTS
 from driftline.api.service import Running
 from driftline.core import Driftline
-from driftline.monitor.status import SourceStatus
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.engine.status import SourceStatus
 
 router = APIRouter(prefix="/v1/kpis", tags=["KPIs"])
 

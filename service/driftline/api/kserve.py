@@ -13,15 +13,15 @@ from driftline.api.access import Tokens
 from driftline.api.inputs import bounded_body
 from driftline.api.pairing import EVENTS
 from driftline.api.service import Running, Service
+from driftline.domain.sources import Source
+from driftline.domain.times import micros
 from driftline.ingest import MAX_BODY_BYTES, BadInput, check_name, values
 from driftline.ingest.bodies import decoded
 from driftline.ingest.inference import input_rows, output_rows, without_id
 from driftline.ingest.json_rows import not_json
 from driftline.ingest.limits import MAX_ID_LENGTH
 from driftline.ingest.timestamps import timestamps
-from driftline.sources import Source
 from driftline.store.state.halves import Half, Side
-from driftline.times import micros
 
 router = APIRouter(tags=["Ingest"])
 

@@ -12,18 +12,18 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from driftline.alerts import Alert
 from driftline.api.access import Caller
 from driftline.api.service import Service
 from driftline.channels.notice import labels_text
 from driftline.config.watched import FEATURE_SERIES
 from driftline.core import Driftline
-from driftline.monitor.disclosure import shown_latest
-from driftline.monitor.status import SourceStatus
-from driftline.rows import MAX_NAME_LENGTH, SCHEMAS
-from driftline.sources import Source
+from driftline.domain.alerts import Alert
+from driftline.domain.rows import MAX_NAME_LENGTH, SCHEMAS
+from driftline.domain.sources import Source
+from driftline.domain.times import SECOND
+from driftline.engine.disclosure import shown_latest
+from driftline.engine.status import SourceStatus
 from driftline.store.state.timelines import Points
-from driftline.times import SECOND
 
 MAX_TEXT_LENGTH = 1000
 MAX_SUBJECTS = 20

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from driftline.analysis.summary import summarise
 from driftline.api import schemas, watched
 from driftline.api.access import Admin, Caller, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
@@ -13,10 +14,9 @@ from driftline.api.service import Running
 from driftline.config.values import suggestion
 from driftline.config.watched import SERIES
 from driftline.core import Driftline
+from driftline.domain.sources import Source
+from driftline.engine.status import SourceStatus
 from driftline.ingest import canonical, check_name
-from driftline.monitor.status import SourceStatus
-from driftline.monitor.summary import summarise
-from driftline.sources import Source
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 

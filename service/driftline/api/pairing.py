@@ -15,16 +15,16 @@ import structlog
 
 from driftline.api.unanswered import judge_responses, newest_calls
 from driftline.core import Driftline
+from driftline.domain.times import MINUTE, micros, rfc3339
+from driftline.engine.monitor import PAIRING
 from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
 from driftline.ingest.frames import Row
 from driftline.ingest.inference import joined
 from driftline.ingest.tables import interpret
-from driftline.monitor.engine import PAIRING
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import Write
 from driftline.store.state.halves import Half
-from driftline.times import MINUTE, micros, rfc3339
 
 log = structlog.get_logger()
 
@@ -62,7 +62,7 @@ class Pairing:
             now - wait if now - wait >= self._started else 0 for wait in (RESPONSE_WAITS, REQUEST_WAITS)
         )
         try:
-            if patient and not self._core.crew.is_mine(PAIRING):
+            if patient and not self._core.membership.is_mine(PAIRING):
                 self._weigh()
             else:
                 self._settle(now, responses, requests)

@@ -7,6 +7,8 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
+from driftline.analysis.examples import nested
+from driftline.analysis.review import Answer, ReviewQueue, UnknownRows
 from driftline.api import schemas
 from driftline.api.access import Operator
 from driftline.api.inputs import (
@@ -26,14 +28,12 @@ from driftline.api.inputs import (
 from driftline.api.insight import Row, look_at
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
+from driftline.domain.sources import Source
+from driftline.domain.times import micros
 from driftline.ingest import read_body
-from driftline.monitor.examples import nested
-from driftline.monitor.review import Answer, ReviewQueue, UnknownRows
-from driftline.sources import Source
 from driftline.store.state.reviews import Status
-from driftline.times import micros
-from driftline_detectors.learned.picking import CannotPick, Reason
-from driftline_detectors.target import Task
+from driftline_detectors.auxiliary.picking import CannotPick, Reason
+from driftline_detectors.tasks.target import Task
 
 router = APIRouter(prefix="/v1/models/{model}/review", tags=["Review"])
 

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from driftline.alerts import ActionKind, Matcher, Severity, Verdict
 from driftline.config import KpiConfig, ModelConfig, Role
-from driftline.monitor.status import VersionVerdict
-from driftline.times import rfc3339
+from driftline.domain.alerts import ActionKind, Matcher, Severity, Verdict
+from driftline.domain.times import rfc3339
+from driftline.engine.status import VersionVerdict
 from driftline_detectors.finding import Status
 
 T = TypeVar("T")

@@ -22,8 +22,8 @@ from driftline.api.reloading import Reloader
 from driftline.api.service import Service
 from driftline.config import Config
 from driftline.core import Driftline
+from driftline.domain.times import SECOND, wall_clock
 from driftline.store.errors import StoreUnavailable
-from driftline.times import SECOND, wall_clock
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class Server(uvicorn.Server):
             core = Driftline(config, data_dir, base_url=self.url)
             if not core.state.shared:
                 (data_dir / "url").write_text(self.url)  # How `driftline backup` finds the running service.
-            core.crew.join()
+            core.membership.join()
         except (StoreUnavailable, OSError) as error:
             self._socket.close()
             reason = f"{data_dir}: {error.strerror}" if isinstance(error, OSError) else error

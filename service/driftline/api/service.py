@@ -14,17 +14,17 @@ from fastapi import Depends, HTTPException, Request
 
 from driftline.alerting.dispatcher import Dispatcher
 from driftline.alerting.heartbeat import Heartbeat
-from driftline.alerts import Alert
 from driftline.api.access import Caller
 from driftline.api.incident_view import incident_view
 from driftline.api.pairing import EVENTS, Pairing
 from driftline.config.wording import choices
 from driftline.core import Driftline
-from driftline.incidents import Incident
-from driftline.keeping import upkeep
-from driftline.sources import Source
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import Incident
+from driftline.domain.sources import Source
+from driftline.domain.times import micros
+from driftline.maintenance import upkeep
 from driftline.store.errors import StoreUnavailable
-from driftline.times import micros
 
 log = structlog.get_logger()
 
@@ -32,7 +32,7 @@ log = structlog.get_logger()
 class Service:
     def __init__(self, core: Driftline) -> None:
         self.core = core
-        self.dispatcher = Dispatcher(core.state, core.crew, lambda: core.config.notify, core.clock)
+        self.dispatcher = Dispatcher(core.state, core.membership, lambda: core.config.notify, core.clock)
         self.dialect = core.config.dialect
         self.config_ok = True
         """False while the config file holds something that could not be applied, and the last good one runs."""
@@ -64,7 +64,7 @@ class Service:
         try:
             self.pairing.settle(patient)
             failed = self.core.monitor.evaluate(now, patient=patient)
-            if not patient or self.core.crew.is_mine("catching up"):
+            if not patient or self.core.membership.is_mine("catching up"):
                 self.core.handling.catch_up()
         except Exception:
             self.evaluation_errors += 1
@@ -87,14 +87,14 @@ class Service:
 
     def beat(self) -> None:
         core = self.core
-        if not core.config.heartbeat or not core.crew.is_mine("heartbeat"):
+        if not core.config.heartbeat or not core.membership.is_mine("heartbeat"):
             return
         with contextlib.suppress(StoreUnavailable):  # This replica speaks for the others' sources too.
             if not (core.state.shared and any(status.error for status in core.statuses().values())):
                 self._heartbeat.beat(core.config.heartbeat, self.succeeded_at, core.clock())
 
     def upkeep(self) -> None:
-        if self.core.crew.is_mine("upkeep"):
+        if self.core.membership.is_mine("upkeep"):
             upkeep(self.core, self.stopping)
 
     def watch_stores(self, turned_away: int) -> None:

@@ -15,9 +15,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from driftline.api import problems
 from driftline.api.access import Caller
 from driftline.api.intake import Upload
+from driftline.domain.rows import Kind
 from driftline.ingest import MAX_BODY_BYTES, BadInput, check_name
 from driftline.ingest.formats import JSON
-from driftline.rows import Kind
 
 _ROUTE = re.compile(r"/v1/models/([^/]+)/(predictions|labels)")
 _SENDERS = ("ingest", "admin")

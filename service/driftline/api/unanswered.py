@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from driftline.domain.times import MINUTE, SECOND
 from driftline.store.state.halves import CallCount
-from driftline.times import MINUTE, SECOND
 from driftline_detectors.finding import Finding
-from driftline_detectors.words import percent
+from driftline_detectors.wording import percent
 
 _FEWEST_CALLS = 20  # so that a few failed test calls page nobody
 _SHORTEST_SPAN = 10 * MINUTE  # nor does a minute of failures during a rollout

@@ -10,12 +10,12 @@ from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
-from driftline.monitor.disclosure import shown_comparison
-from driftline.monitor.versions import compare_versions, tenures
-from driftline.sources import Source
-from driftline.times import FOREVER, micros
-from driftline_detectors.version_tests import Difference
-from driftline_detectors.versions import Design, Verdict
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, micros
+from driftline.engine.disclosure import shown_comparison
+from driftline.engine.model.versions import compare_versions, tenures
+from driftline_detectors.versions.differences import Difference
+from driftline_detectors.versions.verdict import Design, Verdict
 
 router = APIRouter(prefix="/v1/models/{model}/versions", tags=["Versions"])
 

@@ -14,11 +14,11 @@ from driftline.api.handling import Signed
 from driftline.api.inputs import Moment, Position, instant, json_body, page, place
 from driftline.api.service import Service
 from driftline.core import Driftline
-from driftline.monitor.disclosure import ANY_ROWS, shown_series
-from driftline.monitor.series import Point
-from driftline.monitor.status import SourceStatus
-from driftline.sources import Source
-from driftline.times import DAY, FOREVER, SECOND
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, FOREVER, SECOND
+from driftline.engine.disclosure import ANY_ROWS, shown_series
+from driftline.engine.series import Point
+from driftline.engine.status import SourceStatus
 
 _Keyed = tuple[tuple[int, str, str], str | None, Point]
 

@@ -10,7 +10,7 @@ from pydantic import field_validator
 
 from driftline.channels.base import AlertMirror, Message
 from driftline.channels.notice import Notice, labels_text
-from driftline.times import MINUTE
+from driftline.domain.times import MINUTE
 
 # Alertmanager resolves an alert that is not sent again in time. A restart of Driftline must not look like recovery.
 _VALID_FOR = timedelta(hours=1)

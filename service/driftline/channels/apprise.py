@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic import SecretStr, field_validator
 
-from driftline.alerts import Severity
 from driftline.channels.base import IncidentChannel, Message
 from driftline.channels.exchange import Failure
 from driftline.channels.notice import clipped
+from driftline.domain.alerts import Severity
 
 # What the plugins call the setting under which their service keeps an alert open.
 _KEY_SETTINGS = ("dedup", "entity_id", "external_id", "thirdparty")

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
 
-from driftline.alerts import Alert, Severity
 from driftline.channels.exchange import Failure, exchange
 from driftline.channels.notice import Notice
+from driftline.domain.alerts import Alert, Severity
 
 
 def _is_http(url: SecretStr) -> SecretStr:

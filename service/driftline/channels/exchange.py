@@ -8,7 +8,7 @@ from functools import cache
 
 import httpx
 
-from driftline.times import HOUR, SECOND, micros
+from driftline.domain.times import HOUR, SECOND, micros
 
 LONGEST_RETRY_AFTER = HOUR
 

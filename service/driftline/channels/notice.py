@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from driftline.alerts import Severity
+from driftline.domain.alerts import Severity
 
 _HEADINGS = {"incident.worsened": "Now critical", "incident.unsilenced": "Still firing"}
 _ENDINGS = {

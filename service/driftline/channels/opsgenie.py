@@ -6,9 +6,9 @@ from typing import Any
 import httpx
 from pydantic import SecretStr
 
-from driftline.alerts import Severity
 from driftline.channels.base import IncidentChannel, Message, SecretUrl
 from driftline.channels.notice import clipped
+from driftline.domain.alerts import Severity
 
 _ACTIONS = {"incident.acknowledged": "acknowledge", "incident.resolved": "close"}
 _PRIORITIES = {"critical": "P1", "warning": "P3"}

@@ -6,10 +6,10 @@ from typing import Any
 import httpx
 from pydantic import SecretStr, field_validator
 
-from driftline.alerts import Severity
 from driftline.channels.base import IncidentChannel, Message, SecretUrl
 from driftline.channels.notice import Notice, clipped
-from driftline.times import SECOND
+from driftline.domain.alerts import Severity
+from driftline.domain.times import SECOND
 
 _ACTIONS = {"incident.acknowledged": "acknowledge", "incident.resolved": "resolve"}
 _LONGEST_TEXT = 1024

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from driftline.channels.base import IncidentChannel, Message
-from driftline.times import SECOND
+from driftline.domain.times import SECOND
 
 _SIGNS = {"critical": "🔴", "warning": "🟠"}
 

@@ -8,7 +8,7 @@ import typer
 
 from driftline.cli import remote
 from driftline.cli.console import fail, printable, read_config, tell
-from driftline.times import micros, wall_clock
+from driftline.domain.times import micros, wall_clock
 
 DataDir = Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")]
 ConfigFile = Annotated[Path | None, typer.Option(envvar="DRIFTLINE_CONFIG", help="The service's YAML file, if any.")]
@@ -58,7 +58,7 @@ def _served(url: str, token: str | None) -> Iterator[bytes]:
 
 
 def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
-    from driftline.keeping.backup import EVENTS, STATE, back_up, opened
+    from driftline.maintenance.backup import EVENTS, STATE, back_up, opened
     from driftline.store.errors import StoreInUse, StoreUnavailable
 
     if not all((data_dir / name).is_file() for name in (EVENTS, STATE)):
@@ -81,8 +81,8 @@ def restore(
     config: ConfigFile = None,
 ) -> None:
     """Make a data directory from a backup. It never overwrites data."""
-    from driftline.keeping import restore as restoring
-    from driftline_detectors.words import counted
+    from driftline.maintenance import restore as restoring
+    from driftline_detectors.wording import counted
 
     _refuse_scale_out(config)
     if src.is_dir():

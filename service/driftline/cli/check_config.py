@@ -14,7 +14,7 @@ _SHORTEST_TOKEN = 16
 
 def check_config(file: Annotated[Path, typer.Argument(help="The YAML config file.")]) -> None:
     """Check a config file without starting anything."""
-    from driftline_detectors.words import counted
+    from driftline_detectors.wording import counted
 
     config = read_config(file)
     for warning in warnings(config):
@@ -32,7 +32,7 @@ def check_config(file: Annotated[Path, typer.Argument(help="The YAML config file
 
 def _holiday_notes(config: "Config") -> Iterator[str]:
     from driftline.config.calendars import regions
-    from driftline.times import wall_clock
+    from driftline.domain.times import wall_clock
 
     entries = [config.holidays, *(source.holidays for source in (*config.models.values(), *config.kpis.values()))]
     for region in dict.fromkeys(region for each in entries for region in regions(each)):

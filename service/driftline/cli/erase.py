@@ -67,7 +67,7 @@ def _counts(rows: Counter[str]) -> str:
     >>> _counts(Counter(predictions=1200, labels=0, reference=1))
     '1,200 predictions, 1 reference row'
     """
-    from driftline_detectors.words import counted
+    from driftline_detectors.wording import counted
 
     nouns = {"predictions": "prediction", "labels": "label", "reference": "reference row", "points": "point"}
     return ", ".join(counted(count, nouns[kind]) for kind, count in rows.items() if count)

@@ -24,9 +24,9 @@ def migrate(
     data_dir: DataDir = DEFAULT_DIR,
 ) -> None:
     """Copy a stopped service's data directory to ClickHouse and PostgreSQL. If it is cut short, run it again."""
-    from driftline.keeping import migration
+    from driftline.maintenance import migration
     from driftline.store.errors import CannotMove, StoreUnavailable
-    from driftline_detectors.words import counted
+    from driftline_detectors.wording import counted
 
     told_at = time.monotonic()
 

@@ -17,7 +17,7 @@ def notify(
     resolve: Annotated[bool, typer.Option("--resolve", help="Send the end of the test alert.")] = False,
 ) -> None:
     """Send a test alert to the destinations. It pages whoever a real one would."""
-    from driftline.times import wall_clock
+    from driftline.domain.times import wall_clock
 
     settings = read_config(config)
     channels = {channel.destination: channel for channel in settings.notify}
@@ -41,11 +41,11 @@ def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Messag
     from datetime import UTC
 
     from driftline.alerting.notice import notice_of
-    from driftline.alerts import Alert
     from driftline.channels.base import AlertFeed, AlertMirror, IncidentChannel, Message
-    from driftline.incidents import Incident
-    from driftline.sources import Source
-    from driftline.times import micros, rfc3339, wall_clock
+    from driftline.domain.alerts import Alert
+    from driftline.domain.incidents import Incident
+    from driftline.domain.sources import Source
+    from driftline.domain.times import micros, rfc3339, wall_clock
 
     now, summary = micros(wall_clock()), "This is a test from `driftline notify`. Nothing is wrong."
     source, key = Source("model", "driftline-test"), "in_test"

@@ -10,8 +10,8 @@ from driftline.cli.console import fail, read_config, tell, tell_refusals
 
 if TYPE_CHECKING:
     from driftline.core import Driftline
+    from driftline.domain.rows import Kind
     from driftline.replay import Replayed
-    from driftline.rows import Kind
 
 Form = Literal["text", "json", "html"]
 Files = Annotated[list[Path] | None, typer.Option(help="A file of these rows; may be repeated.")]
@@ -40,10 +40,10 @@ def replay(
 
     from driftline import replay as engine
     from driftline.cli.timeline import print_timeline
+    from driftline.domain.times import wall_clock
     from driftline.ingest import BadInput
     from driftline.logs import configure_logs
     from driftline.store.errors import LimitReached, StoreUnavailable
-    from driftline.times import wall_clock
 
     settings = read_config(config)
     configure_logs(settings, "warning")
@@ -100,7 +100,7 @@ def _recorder(answers: list[dict[str, Any]]) -> Callable[["Driftline"], None]:
 
 def _as_html(result: "Replayed", answers: list[dict[str, Any]]) -> str:
     from driftline.cli.timeline import rows_read
-    from driftline.times import rfc3339
+    from driftline.domain.times import rfc3339
     from driftline.web.report import report
 
     end = max([result.end or 0, *(alert.fired_at for alert in result.alerts)])
@@ -111,8 +111,8 @@ def _as_html(result: "Replayed", answers: list[dict[str, Any]]) -> str:
 def _as_json(result: "Replayed") -> dict[str, Any]:
     from functools import cache
 
-    from driftline.incidents import incidents_of
-    from driftline.times import rfc3339
+    from driftline.domain.incidents import incidents_of
+    from driftline.domain.times import rfc3339
 
     stamp = cache(rfc3339)  # Every series has the same windows.
     return {

@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from driftline.alerts import Alert
 from driftline.cli.console import printable
-from driftline.incidents import Incident, incidents_of
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import Incident, incidents_of
+from driftline.domain.times import SECOND, as_datetime
 from driftline.replay import Replayed
-from driftline.times import SECOND, as_datetime
-from driftline_detectors.words import counted, duration
+from driftline_detectors.wording import counted, duration
 
 _NOUNS = {
     "predictions": "prediction",

@@ -11,11 +11,11 @@ from urllib.parse import quote
 
 import httpx
 
+from driftline.domain.rows import Kind
 from driftline.ingest import BadInput, Part, RowError, file_parts
 from driftline.ingest.files import Progress
 from driftline.ingest.formats import UNDATED_HEADER
 from driftline.ingest.limits import MAX_ERRORS
-from driftline.rows import Kind
 
 _WAITS = (0.5, 1, 2, 4, 8, 15, 30)  # Seconds; together, long enough for a restart.
 _PASSING = frozenset({408, 429, 502, 503, 504})

@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from driftline.conditions import parse_condition
 from driftline.config.block import Block, refuse_unknown
 from driftline.config.calendars import holiday_calendar
+from driftline.config.conditions import parse_condition
 from driftline.config.values import Class, Duration, Holidays, Window, Zone
+from driftline.domain.rows import MAX_FEATURES
+from driftline.domain.times import micros
 from driftline.ingest import Dialect, canonical
-from driftline.rows import MAX_FEATURES
-from driftline.times import micros
 
 CheckName = Literal[
     "seasonal_anomaly",

@@ -12,7 +12,7 @@ from driftline.config import Config
 from driftline.demo.insurer import FORECAST, PRICING, READER, Insurer, labels_of
 from driftline.demo.models import HELD_OUT_DIGIT
 from driftline.demo.telling import told
-from driftline.times import wall_clock
+from driftline.domain.times import wall_clock
 
 _OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
 _HEALTH = _OWNER | {"features": {"chronic_conditions": "number"}}  # It has so few values that it passes for a category.

@@ -3,13 +3,13 @@
 from datetime import datetime
 from io import BytesIO
 
+from driftline.domain.rows import Kind
 from driftline.ingest.batch import BadInput, Batch, Dialect, TooLarge, UnknownFormat
 from driftline.ingest.formats import GZIP_MARK, body_format, chunks, gunzipped
 from driftline.ingest.json_tables import json_table
 from driftline.ingest.limits import MAX_BODY_BYTES, MAX_BODY_ROWS, MIB, check_shape
 from driftline.ingest.tables import combine, interpret
 from driftline.ingest.values import shown
-from driftline.rows import Kind
 
 _ADVICE = "send fewer rows at a time, or use `driftline send`, which takes files of any size"
 

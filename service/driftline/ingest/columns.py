@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from driftline.domain.rows import MAX_NAME_LENGTH
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput
 from driftline.ingest.limits import MAX_EMBEDDING, MAX_TEXT_LENGTH
-from driftline.rows import MAX_NAME_LENGTH
 
 Column: TypeAlias = list[Any] | pa.Array
 Faults = dict[int, str]  # position -> what is wrong with the value there

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from statistics import median_high
 
+from driftline.domain.rows import SCHEMAS, Kind
 from driftline.ingest.batch import BadInput, NumberStyle
 from driftline.ingest.csv_numbers import number_style
 from driftline.ingest.fields import key
 from driftline.ingest.limits import check_shape
-from driftline.rows import SCHEMAS, Kind
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30  # rows

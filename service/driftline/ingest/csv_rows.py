@@ -16,10 +16,10 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
+from driftline.domain.rows import Kind
 from driftline.ingest.batch import BadInput, Chunk, RowError
 from driftline.ingest.csv_layout import Layout, find_layout
 from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size
-from driftline.rows import Kind
 
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]')
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from driftline.domain.rows import MAX_NAME_LENGTH, PREDICTION, SCHEMAS, Kind
 from driftline.ingest import partitions, values
 from driftline.ingest.batch import Chunk
 from driftline.ingest.columns import Column, Faults, Reading, each, listed, packed, read
 from driftline.ingest.limits import MAX_DEPTH, check_shape
-from driftline.rows import MAX_NAME_LENGTH, PREDICTION, SCHEMAS, Kind
 
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
 

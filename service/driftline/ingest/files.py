@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import to_json
 
+from driftline.domain.rows import Kind
 from driftline.ingest import columns
 from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
 from driftline.ingest.csv_numbers import as_metadata
@@ -23,7 +24,6 @@ from driftline.ingest.limits import MAX_BODY_BYTES
 from driftline.ingest.partitions import partition_values, with_partitions
 from driftline.ingest.sagemaker import dated, refuse_manifest
 from driftline.ingest.tables import interpret
-from driftline.rows import Kind
 
 Progress = Callable[[int], None]  # told how many of the file's bytes were read since the last call
 

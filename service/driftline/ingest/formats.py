@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal, cast
 
+from driftline.domain.rows import Kind
 from driftline.ingest.arrow_rows import arrow_chunks, parquet_chunks
 from driftline.ingest.batch import BadInput, Chunk, UnknownFormat
 from driftline.ingest.csv_rows import csv_chunks
 from driftline.ingest.json_rows import json_chunks
 from driftline.ingest.values import shown
-from driftline.rows import Kind
 
 Format = Literal["json", "lines", "csv", "parquet", "arrow"]
 

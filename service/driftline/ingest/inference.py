@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from driftline.domain.rows import MAX_FEATURES, MAX_NAME_LENGTH
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Dialect, TooLarge
 from driftline.ingest.frames import Row, column_length, column_rows, frame_rows
 from driftline.ingest.limits import MAX_CALL_ROWS, MAX_CALL_VALUES, MAX_TEXT_LENGTH
-from driftline.rows import MAX_FEATURES, MAX_NAME_LENGTH
 
 _UNNAMED = ""
 _INSTANCE = "instance"  # On a row that may be only a part of one: the number of the instance that it came from.

@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from driftline.domain.rows import Kind
 from driftline.ingest.batch import Chunk, Dialect
 from driftline.ingest.fields import key
 from driftline.ingest.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from driftline.ingest.sagemaker import unwrapped
-from driftline.rows import Kind
 
 Shape: TypeAlias = tuple[tuple[str, "type | Shape"], ...]
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from driftline.domain.rows import MAX_FEATURES, Kind
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.frames import Row
 from driftline.ingest.inference import input_rows, joined, output_rows, row_ids, without_id
 from driftline.ingest.limits import MAX_CALL_VALUES
-from driftline.rows import MAX_FEATURES, Kind
 
 _CAPTURE, _TRUTH = "captureData", "groundTruthData"
 _KINDS = {_CAPTURE: ("predictions", "reference"), _TRUTH: ("labels",)}

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
 from driftline.ingest import columns
 from driftline.ingest.batch import Batch, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.columns import Mask, given
@@ -19,7 +20,6 @@ from driftline.ingest.limits import MAX_ERRORS, check_shape
 from driftline.ingest.sagemaker import unwrapped
 from driftline.ingest.timestamps import timestamps
 from driftline.ingest.values import is_missing, shown
-from driftline.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
 
 Arrays = dict[str, pa.Array]
 

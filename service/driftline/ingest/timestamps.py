@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
+from driftline.domain.times import DAY, SECOND, micros, rfc3339
 from driftline.ingest.columns import Reading, characters, plain_numbers, where
 from driftline.ingest.values import BadValue, canonical, meaning, shown
-from driftline.times import DAY, SECOND, micros, rfc3339
 
 _EARLIEST = -DAY  # the first of January 1970 in any zone
 _ISO = r"^(19[7-9]\d|2[01]\d\d)-\d\d-\d\d"

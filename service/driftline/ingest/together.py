@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from driftline.domain.rows import Kind
 from driftline.ingest.batch import BadInput, Chunk, Dialect
 from driftline.ingest.fields import flatten
 from driftline.ingest.json_rows import decode
 from driftline.ingest.sagemaker import unwrapped
 from driftline.ingest.tables import interpret
-from driftline.rows import Kind
 
 Rows = list[dict[str, Any]]
 

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json, to_json
 
+from driftline.domain.rows import MAX_NAME_LENGTH
 from driftline.ingest.batch import BadInput
 from driftline.ingest.limits import MAX_DEPTH, MAX_EMBEDDING, MAX_ID_LENGTH, MAX_TEXT_LENGTH
-from driftline.rows import MAX_NAME_LENGTH
 
 EXACT_INTEGERS = 2**53
 FLOAT32_MAX = float(np.finfo(np.float32).max)

@@ -10,9 +10,9 @@ import numpy as np
 
 from driftline.config import KpiConfig
 from driftline.core import Driftline
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, SECOND, micros
 from driftline.store.events import Span
-from driftline.times import FOREVER, SECOND, micros
 from driftline.web.dates import date_zones
 from driftline.web.pooling import Pool, PooledSeries, read_pooled
 from driftline_detectors.finding import Floats, Ints

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 from driftline.config import KpiConfig, SourceConfig
 from driftline.core import Driftline
-from driftline.monitor.walk import Progress
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, FOREVER, as_datetime
+from driftline.engine.progress import Progress
 from driftline.store.state import State
-from driftline.times import DAY, FOREVER, as_datetime
 
 _LOOK_BACK = 3 * DAY
 """How far before its newest row a source must have had nothing but midnights."""

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from driftline.monitor.looking import Look
+from driftline.analysis.query import ModelQuery
 from driftline.store.events import Span
+from driftline_detectors.features.profile import drift_figures
 from driftline_detectors.finding import Floats
-from driftline_detectors.profile import drift_figures
-from driftline_detectors.rows import Feature, Words
-from driftline_detectors.words import SHARED_BY
+from driftline_detectors.rows import Categorical, Feature
+from driftline_detectors.wording import MIN_ROWS_SHOWN
 
 _SAMPLE_ROWS = 20_000
 _MOST_BARS = 16
@@ -19,16 +19,20 @@ _NOTHING = Feature(np.zeros(0))
 
 
 def distributions(
-    look: Look | None, span: Span, only: Collection[str] | None = None, fewest: int = 0, classes: Collection[str] = ()
+    query: ModelQuery | None,
+    span: Span,
+    only: Collection[str] | None = None,
+    fewest: int = 0,
+    classes: Collection[str] = (),
 ) -> dict[str, Any]:
     """From bounded samples. Each figure is a pair: the reference's, and then the range's.
 
     None rests on under `fewest` rows. The `classes` come first, however rare they are.
     """
-    if look is None:
+    if query is None:
         return {"rows": [0, 0], "outputs": {}, "features": {}}
-    reader = look.reader
-    tables = [look.reference(_SAMPLE_ROWS)[0], reader.sample(span, None, reader.thinning(span, _SAMPLE_ROWS))]
+    reader = query.reader
+    tables = [query.reference(_SAMPLE_ROWS)[0], reader.sample(span, None, reader.thinning(span, _SAMPLE_ROWS))]
     sides = [None if table is None else reader.rows(table) for table in tables]
     sizes = [0 if rows is None else len(rows) for rows in sides]
 
@@ -36,17 +40,19 @@ def distributions(
     for name in ("prediction", "score"):
         values = [getattr(rows, name) for rows in sides if rows is not None]
         columns = [_NOTHING if rows is None else _as_feature(getattr(rows, name)) for rows in sides]
-        numeric = bool(values) and not isinstance(values[0], Words)
+        numeric = bool(values) and not isinstance(values[0], Categorical)
         if spread := _spread(columns, numeric, max(fewest, 1) if numeric else 1, fewest, classes):
             outputs[name] = spread
 
     features = {}
     sent = {} if sides[1] is None else sides[1].features
-    for name, kind in ({name: _kind_of(feature) for name, feature in sent.items()} | look.kinds).items():
+    for name, kind in ({name: _kind_of(feature) for name, feature in sent.items()} | query.kinds).items():
         if kind in ("number", "category") and (only is None or name in only):
             usual, seen = columns = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
             numeric = kind == "number"
-            features[name] = (_spread(columns, numeric, SHARED_BY, fewest) or {"bins": [], "shares": [None, None]}) | {
+            features[name] = (
+                _spread(columns, numeric, MIN_ROWS_SHOWN, fewest) or {"bins": [], "shares": [None, None]}
+            ) | {
                 "kind": kind,
                 "in_reference": not sizes[0] or usual is not _NOTHING,
                 "unusable": [_unusable(*side, numeric, fewest) for side in zip(columns, sizes, strict=True)],
@@ -61,8 +67,8 @@ def _kind_of(feature: Feature) -> str:
     return "number" if len(feature.finite()) > words else "category"
 
 
-def _as_feature(values: Words | Floats) -> Feature:
-    return Feature(words=values) if isinstance(values, Words) else Feature(values)
+def _as_feature(values: Categorical | Floats) -> Feature:
+    return Feature(words=values) if isinstance(values, Categorical) else Feature(values)
 
 
 def _unusable(column: Feature, rows: int, numeric: bool, fewest: int) -> float | None:

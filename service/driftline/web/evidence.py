@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from driftline.alerts import Alert
+from driftline.analysis.query import ModelQuery
 from driftline.config.watched import Limit
 from driftline.core import Driftline
-from driftline.incidents import Incident
-from driftline.monitor.looking import Look
-from driftline.monitor.series import Series
+from driftline.domain.alerts import Alert
+from driftline.domain.incidents import Incident
+from driftline.domain.times import FOREVER
+from driftline.engine.series import Series
 from driftline.store.events import Span
-from driftline.times import FOREVER
 from driftline.web.charts import Extent, drawn, series_to_draw
 from driftline.web.distributions import distributions
 
@@ -51,12 +51,12 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     return charts
 
 
-def suspect_of(look: Look | None, lead: Alert, fewest: int) -> dict[str, Any] | None:
+def suspect_of(query: ModelQuery | None, lead: Alert, fewest: int) -> dict[str, Any] | None:
     """The values of the likeliest feature while the lead alert fired, beside the reference's."""
     name = next((cause["name"] for cause in lead.causes if cause["kind"] == "feature"), None)
-    if look is None or name is None:
+    if query is None or name is None:
         return None
-    found = distributions(look, (lead.started_at, lead.resolved_at or FOREVER), [name], fewest)["features"]
+    found = distributions(query, (lead.started_at, lead.resolved_at or FOREVER), [name], fewest)["features"]
     return {"model": lead.model, "feature": name} | found[name] if name in found else None
 
 

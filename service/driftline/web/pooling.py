@@ -10,22 +10,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driftline.config.watched import ESTIMATED_SERIES, SERIES
-from driftline.monitor.series import Point, Series, each_series, read_counts, times_of
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.engine.series import Point, Series, each_series, read_counts, times_of
 from driftline.store.events import Span
 from driftline.store.state import State
-from driftline_detectors import fairness
-from driftline_detectors.book import Book
-from driftline_detectors.figures import ROW_SERIES, Figures
 from driftline_detectors.finding import Flags, Floats
-from driftline_detectors.signals import ratio
-from driftline_detectors.summaries import Layout
-from driftline_detectors.target import Target
-from driftline_detectors.words import SHARED_BY
+from driftline_detectors.metrics.values import ROW_SERIES, Figures
+from driftline_detectors.stats import group_rates
+from driftline_detectors.stats.signals import ratio
+from driftline_detectors.summaries import WindowSummaries
+from driftline_detectors.summarise import Schema
+from driftline_detectors.tasks.target import Target
+from driftline_detectors.wording import MIN_ROWS_SHOWN
 
 ENOUGH_ROWS = 30
 """A point is complete at so many rows: one more or less then moves a share by about three points."""
-FEWEST_ROWS = SHARED_BY
+FEWEST_ROWS = MIN_ROWS_SHOWN
 """The windows that are left over at the end make a point from so many rows, and wait for more until then."""
 _FEWEST_FOR_A_BAND = 10
 """The band of a window with fewer rows takes in nearly any value, and would call a collapse expected."""
@@ -65,7 +65,7 @@ def read_pooled(
     """As `each_series`. A series with too few rows for a single point is there, and has no points."""
     stored = each_series(state, source, span, names, subject, slice_name, most_points)
     means = set(names or SERIES).difference(_NOT_MEANS)
-    counts = read_counts(state, source, span, means, slice_name) if means else Book()
+    counts = read_counts(state, source, span, means, slice_name) if means else WindowSummaries()
     columns = _protected(counts) if "disparate_impact" in means else []
 
     def pooled() -> Iterator[PooledSeries]:
@@ -100,7 +100,7 @@ def _as_it_is(series: Series) -> PooledSeries:
     return PooledSeries(series.name, series.subject, series.points)
 
 
-def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledSeries:
+def _pooled(series: Series, counts: WindowSummaries, positive_class: str | None) -> PooledSeries:
     if series.name in _NOT_MEANS:
         return _as_it_is(series)
     times = times_of(counts).tolist()
@@ -131,7 +131,7 @@ def _pooled(series: Series, counts: Book, positive_class: str | None) -> PooledS
     return _series(series.name, series.subject, [point.time for point in points], rows, parts, joined)
 
 
-def _rows_behind(series: Series, counts: Book, positive_class: str | None) -> Floats:
+def _rows_behind(series: Series, counts: WindowSummaries, positive_class: str | None) -> Floats:
     """For each window, the rows that decide this figure."""
     if series.name in _OF_ALL_ROWS:
         return counts["rows"]
@@ -146,22 +146,22 @@ def _rows_behind(series: Series, counts: Book, positive_class: str | None) -> Fl
     return np.where(_has_classes(counts), rows, counts["labelled"])
 
 
-def _by_class(counts: Book) -> Floats:
+def _by_class(counts: WindowSummaries) -> Floats:
     return counts.take([("label", name) for name in counts.named("label")])
 
 
-def _has_classes(counts: Book) -> Flags:
+def _has_classes(counts: WindowSummaries) -> Flags:
     """Which windows were stored with their labels counted by class."""
     return np.asarray(_by_class(counts).sum(axis=1) > 0)
 
 
-def _protected(counts: Book) -> list[str]:
+def _protected(counts: WindowSummaries) -> list[str]:
     return sorted({column[1] for column in counts.columns if column[0] == "group"})
 
 
-def _disparate_impact(counts: Book, column: str) -> list[PooledSeries]:
+def _disparate_impact(counts: WindowSummaries, column: str) -> list[PooledSeries]:
     """Against the group that is treated best over the whole range, so that the chart agrees with the table."""
-    whole = fairness.compare(_total(counts), column)
+    whole = group_rates.compare(_total(counts), column)
     best = whole.names[int(whole.best[0])]
 
     def of_group(name: str) -> PooledSeries:
@@ -174,7 +174,7 @@ def _disparate_impact(counts: Book, column: str) -> list[PooledSeries]:
             favoured, own, best_favoured, of_best = sums[part].sum(axis=0, keepdims=True).T
             return Point(0, float(ratio(ratio(favoured, own), ratio(best_favoured, of_best))[0]))
 
-        parts = stretches(rows, _ENOUGH_IN_GROUP, fairness.FEWEST_ROWS)
+        parts = stretches(rows, _ENOUGH_IN_GROUP, group_rates.FEWEST_ROWS)
         return _series("disparate_impact", f"{column}={name}", times_of(counts).tolist(), rows, parts, joined)
 
     return [of_group(name) for name, standing in zip(whole.names, whole.standing[0], strict=True) if standing >= 0]
@@ -200,9 +200,11 @@ def _series(
     return PooledSeries(name, subject, points, pools)
 
 
-def _total(counts: Book) -> Book:
+def _total(counts: WindowSummaries) -> WindowSummaries:
     return counts.pooled(np.array([len(counts)]))
 
 
-def _figures(counts: Book, positive_class: str | None) -> Figures:
-    return Figures(counts, Target("binary" if positive_class else "multiclass", positive_class), Layout(), Book())
+def _figures(counts: WindowSummaries, positive_class: str | None) -> Figures:
+    return Figures(
+        counts, Target("binary" if positive_class else "multiclass", positive_class), Schema(), WindowSummaries()
+    )

@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.clickhouse import columns
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.ledger import Ledger, View, flags, listed
@@ -16,7 +17,6 @@ from driftline.store.clickhouse.schema import TABLES
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import KEYS_KEPT, Database, Fact, Needs, Transaction, check_room, check_width
 from driftline.store.events.queries import ModelTables, Scan
-from driftline.times import FOREVER
 
 _CELLS_AT_ONCE = 1_000_000
 

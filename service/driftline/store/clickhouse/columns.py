@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.rows import TEXT
+from driftline.domain.rows import TEXT
 
 _FEATURE = re.compile(r"(numbers|texts)\[(\d+)\]")
 _TYPES = {"String": pa.string(), "Float64": pa.float64(), "Array(Float32)": pa.list_(pa.float32())}

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.clickhouse import schema
 from driftline.store.clickhouse.address import read_url
 from driftline.store.clickhouse.changing import Attempt, Changes

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 from sqlalchemy import Connection, TextClause, column, insert, table, text
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.clickhouse.columns import expression
 from driftline.store.events.database import Fact
 from driftline.store.events.queries import ModelTables

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from driftline.domain.times import HOUR
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.columns import element, in_slices, to_arrow
 from driftline.store.clickhouse.ledger import View, on_lists, unfinished
@@ -13,7 +14,6 @@ from driftline.store.clickhouse.schema import INDEXES
 from driftline.store.events.database import ALWAYS, Reader
 from driftline.store.events.digests import Digests
 from driftline.store.events.queries import Columns, Scan, Span, in_set, named
-from driftline.times import HOUR
 
 _IDS_AT_ONCE = 100_000
 _FIGURES_AT_ONCE = 100

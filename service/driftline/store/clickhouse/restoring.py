@@ -5,11 +5,11 @@ The rows in between would come back with the next write: failed inserts among th
 
 import structlog
 
+from driftline.domain.times import HOUR
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.ledger import Ledger, unfinished
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import StateStore
-from driftline.times import HOUR
 
 log = structlog.get_logger()
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import structlog
 
+from driftline.domain.times import DAY
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.server import Server
 from driftline.store.errors import StoreUnavailable
-from driftline.times import DAY
 
 log = structlog.get_logger()
 

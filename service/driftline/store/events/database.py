@@ -12,13 +12,13 @@ from typing import Any, Literal, TypeVar
 
 import pyarrow as pa
 
-from driftline.rows import MAX_CLASSES, MAX_FEATURES, PROBA
-from driftline.sources import MAX_MODELS, Source
+from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, PROBA
+from driftline.domain.sources import MAX_MODELS, Source
+from driftline.domain.times import DAY, FOREVER
 from driftline.store.errors import LimitReached
 from driftline.store.events.digests import Digests, Numbers
 from driftline.store.events.queries import Columns, ModelTables, Scan, Span
 from driftline.store.events.rare_features import RARE
-from driftline.times import DAY, FOREVER
 
 T = TypeVar("T")
 

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.events.database import Database, Reader, Transaction
 from driftline.store.events.digests import Numbers
 from driftline.store.events.queries import ModelTables, Scan, Span, in_set, within
 from driftline.store.events.rare_features import RARE
 from driftline.store.events.storing import VERSION_EVENT, record_firsts
-from driftline.times import FOREVER
 
 _AT_ONCE = 10_000
 

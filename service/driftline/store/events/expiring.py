@@ -4,15 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.rows import PROBA
-from driftline.sources import Source
+from driftline.domain.rows import PROBA
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.events.database import Database, Transaction
 from driftline.store.events.digests import Numbers
 from driftline.store.events.erasing import filled_columns
 from driftline.store.events.history import owners
 from driftline.store.events.queries import ModelTables
 from driftline.store.events.rare_features import RARE
-from driftline.times import FOREVER
 
 _BATCH_ROWS = 200_000
 

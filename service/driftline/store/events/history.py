@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftline.domain.times import DAY
 from driftline.store.events.digests import Numbers, ranges
-from driftline.times import DAY
 
 LABEL_COLUMNS = ["seq", "id", "timestamp", "arrived", "label"]
 PREDICTION_COLUMNS = [*LABEL_COLUMNS, "version"]

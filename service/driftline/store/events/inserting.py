@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.rows import Kind
+from driftline.domain.rows import Kind
+from driftline.domain.times import FOREVER
 from driftline.store.events import digests, retries
 from driftline.store.events.database import Transaction
 from driftline.store.events.queries import ModelTables, Scan, Span, table_of, within
 from driftline.store.events.rare_features import RARE, each_row
 from driftline.store.events.retries import Mask
 from driftline.store.events.widening import later_columns
-from driftline.times import FOREVER
 
 _BOOKKEEPING = ["seq", "arrived", "id"]
 

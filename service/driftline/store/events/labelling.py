@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftline.domain.times import FOREVER
 from driftline.store.events.database import Database
 from driftline.store.events.digests import Digests
 from driftline.store.events.history import LABEL_COLUMNS, PREDICTION_COLUMNS, label_history, own_history, standing
 from driftline.store.events.queries import ModelTables, Scan, Span, only, within
-from driftline.times import FOREVER
 
 _IDS_AT_ONCE = 1 << 18
 _BATCH_CELLS = 3_000_000

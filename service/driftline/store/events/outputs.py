@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftline.domain.times import DAY
 from driftline.store.events.database import Database
 from driftline.store.events.queries import ModelTables, Scan, table_of
-from driftline.times import DAY
 
 FIRST_ROWS = 50_000
 _MOST_PAIRS = 200_000

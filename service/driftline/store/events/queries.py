@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from driftline.rows import PROBA, TEXT
+from driftline.domain.rows import PROBA, TEXT
 from driftline.store.events.rare_features import RARE, unfold
 
 Span = tuple[int, int]

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.rows import TEXT
+from driftline.domain.rows import TEXT
 
 RARE = TEXT
 """The column of those cells. It is stored like a text feature, under the one name that no feature can have."""

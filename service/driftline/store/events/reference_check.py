@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from driftline.rows import NUMBER, PROBA, TEXT
+from driftline.domain.rows import NUMBER, PROBA, TEXT
 from driftline.store.errors import WrongReference
 from driftline.store.events.database import Reader
 from driftline.store.events.queries import ModelTables, Scan, renamed

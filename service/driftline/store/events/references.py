@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY
 from driftline.store.events import reference_check
 from driftline.store.events.database import Database, Reader, Transaction
 from driftline.store.events.queries import ModelTables
 from driftline.store.events.writes import ReferencePart
-from driftline.times import DAY
 
 DEFAULT = ""
 """The `version` under which the reference for all other versions is kept."""

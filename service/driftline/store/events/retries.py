@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftline.times import DAY
+from driftline.domain.times import DAY
 
 Mask = NDArray[np.bool_]
 

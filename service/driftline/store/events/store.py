@@ -13,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, SECOND
 from driftline.store.events import digests, erasing, outputs
 from driftline.store.events.database import Database
 from driftline.store.events.embedded.database import Embedded
 from driftline.store.events.history import differences, label_history, standing
-from driftline.store.events.keeping import Keeping
 from driftline.store.events.labelling import Labelling
+from driftline.store.events.maintenance import Maintenance
 from driftline.store.events.paging import pages
 from driftline.store.events.queries import (
     OUTPUTS,
@@ -38,7 +39,6 @@ from driftline.store.events.rare_features import RARE
 from driftline.store.events.references import DEFAULT, active
 from driftline.store.events.writes import Receipt, Write
 from driftline.store.events.writing import Writer
-from driftline.times import FOREVER, SECOND
 
 _BATCH_CELLS = 4_000_000
 _JOINED_AT_ONCE = 250_000
@@ -61,7 +61,7 @@ class EventStore:
         """`where` is a database, or the path of the embedded one, or None for one in memory."""
         self.database = where if isinstance(where, Database) else Embedded(where)
         self._writer = Writer(self.database)
-        self.keeping = Keeping(self.database, self._writer)
+        self.maintenance = Maintenance(self.database, self._writer)
 
     def close(self) -> None:
         self._writer.close()

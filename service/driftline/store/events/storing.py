@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.rows import SCHEMAS, Kind
-from driftline.sources import MAX_KPIS, Source
+from driftline.domain.rows import SCHEMAS, Kind
+from driftline.domain.sources import MAX_KPIS, Source
 from driftline.store.errors import LimitReached
 from driftline.store.events import references
 from driftline.store.events.database import Database, Fact, Needs, Transaction

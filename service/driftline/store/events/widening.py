@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
-from driftline.rows import MAX_FEATURES, NUMBER, TEXT
+from driftline.domain.rows import MAX_FEATURES, NUMBER, TEXT
 from driftline.store.events.database import Database, check_width
 from driftline.store.events.rare_features import RARE, fold
 from driftline.store.events.writes import Write

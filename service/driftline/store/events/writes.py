@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from driftline.rows import Kind
+from driftline.domain.rows import Kind
 
 
 @dataclass(frozen=True)

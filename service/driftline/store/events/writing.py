@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import Database, Transaction
 from driftline.store.events.storing import store

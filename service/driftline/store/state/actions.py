@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, func, insert, select
 
-from driftline.alerts import MARKING, Action, Alert
-from driftline.sources import Source
+from driftline.domain.alerts import MARKING, Action, Alert
+from driftline.domain.sources import Source
 from driftline.store.state.tables import actions
 
 

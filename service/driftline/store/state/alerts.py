@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, func, insert, or_, select, tuple_, update
 
-from driftline.alerts import Action, Alert
-from driftline.sources import Source
+from driftline.domain.alerts import Action, Alert
+from driftline.domain.sources import Source
 from driftline.store.state.tables import actions, alerts
 
 _IN_ORDER = select(alerts).order_by(alerts.c.fired_at, alerts.c.id)

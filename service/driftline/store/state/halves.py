@@ -25,10 +25,10 @@ from sqlalchemy import (
     update,
 )
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import MINUTE
 from driftline.store.state.tables import kserve_calls, metadata
 from driftline.store.state.types import upsert
-from driftline.times import MINUTE
 
 Side = Literal["request", "response"]
 

@@ -8,10 +8,10 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Connection, Table, Text, case, cast, delete, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
+from driftline.domain.times import SECOND
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state.tables import metadata
 from driftline.store.state.types import Json, upsert
-from driftline.times import SECOND
 
 LEASE_SECONDS = 15
 _REPLICA = "replica:"

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Select, delete, func, insert, select, update
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.state.tables import alerts, disabled_destinations, outbox
 from driftline.store.state.types import upsert
 

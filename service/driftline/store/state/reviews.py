@@ -24,7 +24,7 @@ from sqlalchemy import (
     update,
 )
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.state.tables import metadata
 
 reviews = Table(

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, insert, select, tuple_, update
 
-from driftline.alerts import Matcher, Silence
+from driftline.domain.alerts import Matcher, Silence
 from driftline.store.state.tables import silences
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.state.tables import refused_spans, revision, sources, uptime
 from driftline.store.state.types import upsert
 

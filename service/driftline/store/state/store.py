@@ -13,21 +13,21 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, create_engine, delete, event, exc, text
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.state import tables
 from driftline.store.state.actions import Actions
 from driftline.store.state.alerts import Alerts
-from driftline.store.state.fits import Fits
+from driftline.store.state.artifacts import Artifacts
 from driftline.store.state.halves import Halves
-from driftline.store.state.keeping import Keeping
 from driftline.store.state.leases import Lease, Leases
+from driftline.store.state.maintenance import Maintenance
+from driftline.store.state.notification_log import NotificationLog
 from driftline.store.state.outbox import Outbox
 from driftline.store.state.reviews import Reviews
 from driftline.store.state.silences import Silences
 from driftline.store.state.sources import Sources, Uptime
 from driftline.store.state.timelines import PointTable, Timeline
-from driftline.store.state.told import Tellings
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class State:
         self.summaries = Timeline(connection, tables.summaries)
         self.points = PointTable(connection)
         self.uptime = Uptime(connection)
-        self.fits = Fits(connection)
+        self.artifacts = Artifacts(connection)
         self.halves = Halves(connection)
         self.leases = Leases(connection)
 
@@ -64,8 +64,8 @@ class State:
         return self._shared(Outbox(self.connection))
 
     @property
-    def told(self) -> Tellings:
-        return self._shared(Tellings(self.connection))
+    def told(self) -> NotificationLog:
+        return self._shared(NotificationLog(self.connection))
 
     @property
     def actions(self) -> Actions:
@@ -80,8 +80,8 @@ class State:
         return self._shared(Reviews(self.connection))
 
     @property
-    def keeping(self) -> Keeping:
-        return self._shared(Keeping(self.connection))
+    def maintenance(self) -> Maintenance:
+        return self._shared(Maintenance(self.connection))
 
     def lock(self, name: str) -> None:
         """Waits for any other writer that has locked this name, and keeps the next waiting until this one ends."""

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
 from driftline.store.state.tables import points
-from driftline.times import FOREVER
 
 ALL_TIME = (-FOREVER, FOREVER)
 

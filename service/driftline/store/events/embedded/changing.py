@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
+from driftline.domain.times import HOUR
 from driftline.store.events import digests
 from driftline.store.events.database import KEYS_KEPT, Database, Fact, Transaction
 from driftline.store.events.embedded.appending import Appender
@@ -15,7 +16,6 @@ from driftline.store.events.embedded.file import File, Relations, name_of
 from driftline.store.events.embedded.index import Entries
 from driftline.store.events.embedded.reading import Reading, relations_for
 from driftline.store.events.queries import ModelTables, Scan
-from driftline.times import HOUR
 
 
 class Changes(Reading, Transaction):

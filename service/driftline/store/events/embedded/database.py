@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from driftline.sources import Source
+from driftline.domain.sources import Source
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import ALWAYS, Database, Fact, Needs, Transaction
 from driftline.store.events.digests import Digests, Numbers

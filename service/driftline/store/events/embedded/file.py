@@ -12,8 +12,8 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from driftline.rows import TEXT
-from driftline.sources import Source
+from driftline.domain.rows import TEXT
+from driftline.domain.sources import Source
 from driftline.store.errors import StoreCorrupt, StoreInUse, StoreUnavailable
 from driftline.store.events.database import check_room, check_width
 from driftline.store.events.embedded.appending import Appender

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from driftline.domain.times import FOREVER
 from driftline.store.events.digests import Digests, Numbers, ranges
 from driftline.store.events.embedded import memory
-from driftline.times import FOREVER
 
 LONGEST_RUN = 1 << 21
 _PLACE = np.uint64(LONGEST_RUN - 1)

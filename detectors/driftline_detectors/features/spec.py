@@ -1,0 +1,173 @@
+"""What kind of thing each feature is, and the bins in which its values are counted."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Literal
+
+import numpy as np
+
+from driftline_detectors.features.clocks import clocks_of
+from driftline_detectors.finding import Floats
+from driftline_detectors.rows import Categorical, Feature
+from driftline_detectors.summaries import Column, Groups, commonest
+
+Kind = Literal["number", "category", "ignore", "id", "text", "time"]
+
+# A fault in one slice shows in the tails long before it moves the median.
+_QUANTILES = [0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99]
+_MAX_CATEGORIES = 32
+_MAX_KNOWN = 1000
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?:\d\d")
+_UNIX_SECONDS = (1e9, 2.2e9)
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """Ids, text and times are recognised only so as to be left alone."""
+
+    kind: Kind
+    cuts: list[float] = field(default_factory=list)
+    bounds: tuple[float, float] | None = None
+    """Beyond these a number is far out of range."""
+    categories: list[str] = field(default_factory=list)
+    """The commonest values of a category, or of a number with few of them, such as a code."""
+    known: list[str] | None = None
+    """Every value seen more than twice, unless there are so many that a new one means nothing."""
+    clocks: list[str] = field(default_factory=list)
+    """The parts of the timestamp, such as the hour, that this feature may be a copy of."""
+    few_values: bool = False
+    """Whether many rows share each value, as they would if it were the same for everyone at a given time."""
+
+    @property
+    def watched(self) -> bool:
+        return self.kind in ("number", "category")
+
+
+def spec_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = None) -> FeatureSpec:
+    """Decided from a reference's values, unless the owner gave the `kind`.
+
+    >>> from datetime import UTC
+    >>> spec_of(Feature(np.arange(5000.0, 6000.0)), np.full(1000, np.nan), UTC).kind
+    'id'
+    """
+    kind = kind or _kind(feature, times)
+    if kind not in ("number", "category"):
+        return FeatureSpec(kind)
+    numbers = feature.finite()
+    distinct = len(np.unique(numbers))
+    clocks = clocks_of(feature, times, zone) if distinct <= 366 else []
+    cuts = _cuts(numbers) if kind == "number" and distinct > 5 else []
+    if cuts and (distinct > _MAX_CATEGORIES or (numbers % 1).any()):
+        return FeatureSpec(kind, cuts, _bounds(numbers), clocks=clocks, few_values=distinct <= len(numbers) / 5)
+    words = (Feature(feature.numbers) if kind == "number" else feature).categories
+    counts = dict(zip(words.names, words.counts().tolist(), strict=True))
+    total = sum(counts.values())
+    known = sorted(name for name, count in counts.items() if count > 2)
+    closed = 0 < len(known) <= _MAX_KNOWN and sum(count for count in counts.values() if count <= 2) <= 0.01 * total
+    common = [name for name in commonest(words, _MAX_CATEGORIES) if counts[name] >= max(5, 0.002 * total)]
+    return FeatureSpec(kind, cuts, None, common, known if closed else None, clocks, few_values=True)
+
+
+def _kind(feature: Feature, times: Floats) -> Kind:
+    numbers = feature.finite()
+    counts = feature.words.counts() if feature.words else np.zeros(0)
+    if feature.words and counts.sum() > 0.1 * (len(numbers) + counts.sum()):
+        dates = sum(count for name, count in zip(feature.words.names, counts, strict=True) if _DATE.match(name))
+        if dates >= 0.9 * counts.sum():
+            return "time"
+        return "text" if counts.sum() >= 20 and np.count_nonzero(counts) > 0.5 * counts.sum() else "category"
+    if len(numbers) < 20:
+        return "number"
+    low, high, distinct = numbers.min(), numbers.max(), len(np.unique(numbers))
+    if any(_UNIX_SECONDS[0] < low / unit and high / unit < _UNIX_SECONDS[1] for unit in (1, 1e3, 1e6, 1e9)):
+        return "time"
+    if (numbers % 1).any():
+        return "number"
+    if low >= 19700101 and high <= 21001231 and (numbers % 100 <= 31).all() and (numbers % 10000 <= 1231).all():
+        return "time"
+    # Measurements this closely packed would repeat; serial numbers do not.
+    if distinct == len(numbers) and high - low < distinct**2 / 40:
+        return "id"
+    assert feature.numbers is not None
+    when = times[np.isfinite(feature.numbers)]
+    if distinct > 100 and np.isfinite(when).all() and np.ptp(when) > 0:
+        return "id" if np.corrcoef(numbers.argsort().argsort(), when.argsort().argsort())[0, 1] > 0.95 else "number"
+    return "number"
+
+
+def rounded(value: float, spread: float) -> float:
+    """Round enough to read well in a sentence, and to be nobody's own value."""
+    return float(round(value, 2 - math.floor(math.log10(spread)))) if 0 < spread < math.inf else float(value)
+
+
+def _cuts(numbers: Floats) -> list[float]:
+    quantiles = np.quantile(numbers, _QUANTILES, method="inverted_cdf").tolist()
+    spread = quantiles[-3] - quantiles[2] or quantiles[-1] - quantiles[0]
+    return sorted({rounded(value, min(spread, abs(value))) for value in quantiles})
+
+
+def _bounds(numbers: Floats) -> tuple[float, float]:
+    low, high = np.quantile(np.clip(numbers, -1e300, 1e300), [0.001, 0.999]).tolist()
+    reach = high - low
+    lowest = max(low - reach, 0) if numbers.min() >= 0 and len(numbers) >= 1000 else low - reach
+    return rounded(lowest, reach), rounded(high + reach, reach)
+
+
+def count_feature(name: str, feature: Feature, shape: FeatureSpec | None, groups: Groups) -> dict[Column, Floats]:
+    """Without a shape, only what needs no reference: how many values there are, and how many are not finite."""
+    numbers, words = feature.numbers, feature.words
+    broken = feature.non_finite()
+    nothing = np.zeros(groups.size)
+    worded = groups.count(words.codes >= 0) if words else nothing
+    numbered = nothing if numbers is None else groups.count()
+    if feature.not_numbers is not None:
+        numbered = numbered - groups.count(feature.not_numbers)
+    non_finite = nothing if broken is None else groups.count(broken)
+    sums: dict[Column, Floats] = {("present", name): numbered + worded, ("non_finite", name): non_finite}
+    if shape is None or not shape.watched:
+        return sums
+    if shape.kind == "number":
+        sums["mistyped", name] = worded
+        if numbers is None:
+            return sums
+        feature, worded = Feature(numbers), nothing
+    sums["valid", name] = numbered + worded - non_finite
+    if numbers is not None and shape.kind == "number":
+        sums |= _count_numbers(name, numbers, shape, groups)
+        repeated = numbers[1:] == numbers[:-1]
+    if (shape.categories or shape.known) and (numbers is not None or words):
+        sums |= _count_categories(name, feature.categories, shape, groups)
+        repeated = (feature.categories.codes[1:] == feature.categories.codes[:-1]) & (feature.categories.codes[1:] >= 0)
+    elif shape.kind != "number":
+        return sums
+    # Neighbouring pairs overlap, so each is about half a piece of evidence.
+    sums["repeats", name] = groups.count(np.r_[False, repeated & (groups.codes[1:] == groups.codes[:-1])]) / 2
+    sums["pairs", name] = np.maximum(sums["valid", name] - 1, 0) / 2
+    return sums
+
+
+def _count_numbers(name: str, numbers: Floats, shape: FeatureSpec, groups: Groups) -> dict[Column, Floats]:
+    bins = np.zeros(len(numbers), np.int8)
+    for cut in shape.cuts:  # A few passes of comparison are several times quicker than a binary search.
+        bins += numbers > cut
+    finite = np.isfinite(numbers)
+    bins[~finite] = -1
+    upto = groups.table(bins.astype(np.int64), len(shape.cuts) + 1).cumsum(axis=0)
+    sums: dict[Column, Floats] = {("upto", name, repr(cut)): upto[place] for place, cut in enumerate(shape.cuts)}
+    if shape.few_values:
+        sums["total", name] = groups.sum(np.where(finite, np.clip(numbers, -1e100, 1e100), 0))
+    if shape.bounds:
+        sums["outside", name] = groups.count(finite & ((numbers < shape.bounds[0]) | (numbers > shape.bounds[1])))
+    return sums
+
+
+def _count_categories(name: str, words: Categorical, shape: FeatureSpec, groups: Groups) -> dict[Column, Floats]:
+    sums = groups.words(("is", name), words, shape.categories)
+    if shape.known is not None:
+        new = (words.codes >= 0) & (words.coded_as(shape.known) < 0)
+        sums["new", name] = groups.count(new)
+        if new.any():
+            sums |= groups.words(("new", name), words, commonest(words[new], 3))
+    return sums

@@ -1,0 +1,1 @@
+"""How labels arrive, and whether they are a fair sample."""

@@ -1,0 +1,1 @@
+"""The metrics, each worked out from window summaries."""

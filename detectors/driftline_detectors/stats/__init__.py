@@ -1,0 +1,1 @@
+"""Statistical methods that checks share: baselines, seasonality, change tests and staleness."""

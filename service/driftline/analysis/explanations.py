@@ -1,0 +1,56 @@
+"""What a model's surrogate says of it: which features matter, and why a row got its answer."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from driftline.analysis.examples import nested
+from driftline.analysis.query import ModelQuery
+from driftline.analysis.summary import Selection, drift_of
+from driftline.store.events import Span
+from driftline_detectors.auxiliary.surrogate import Surrogate
+
+_LATELY = 5000
+
+
+def importance(query: ModelQuery, surrogate: Surrogate, span: Span, fewest: int) -> list[dict[str, Any]]:
+    """The drift that matters most comes first."""
+    reader, span = query.reader, query.lately(span, _LATELY)
+    rows = reader.events.count(query.source, span, reader.upto)
+    drift = drift_of(query, Selection(reader, span), rows, query.status.features, fewest)
+    items = []
+    for name, share in surrogate.importance.items():
+        distance = drift.get(name, {}).get("jensen_shannon")
+        items.append((-share * (distance or 0), -share, name, distance))
+    return [
+        {
+            "feature": name,
+            "importance": -share,
+            "drift": distance,
+            "weighted_drift": None if distance is None else -both,
+        }
+        for both, share, name, distance in sorted(items)
+    ]
+
+
+def audit_sample(query: ModelQuery, span: Span, most: int) -> pa.Table | None:
+    """Rows chosen by a hash of their id and time, so that asking again about the same range gives the same ones."""
+    table = query.reader.sample(span, None, query.reader.thinning(span, 10 * most))
+    if table is None:
+        return None
+    digests = pd.util.hash_pandas_object(table.select(["id", "timestamp"]).to_pandas(), index=False).to_numpy()
+    return table.take(np.sort(np.argsort(digests, kind="stable")[:most]))
+
+
+def explanations(query: ModelQuery, surrogate: Surrogate, table: pa.Table | None) -> list[dict[str, Any]]:
+    if table is None or not table.num_rows:
+        return []
+    bases, values = surrogate.explain(query.reader.rows(table))
+    items = []
+    for row, base, parts in zip(nested(table), bases.tolist(), values.tolist(), strict=True):
+        named = sorted(zip(surrogate.inputs, parts, strict=True), key=lambda pair: -abs(pair[1]))
+        shown = [{"feature": c.name, "value": row["features"].get(c.name), "contribution": part} for c, part in named]
+        items.append(row | {"base": base, "imitated": base + sum(parts), "contributions": shown})
+    return items

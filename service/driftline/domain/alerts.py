@@ -1,0 +1,162 @@
+"""An alert and what people do about it, as stored and as users see it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from driftline.domain.episodes import Key
+from driftline.domain.sources import Source
+from driftline.domain.times import rfc3339
+from driftline_detectors.finding import labels_of
+
+Severity = Literal["warning", "critical"]
+Verdict = Literal["false", "expected"]
+ActionKind = Literal[
+    "acknowledged", "silenced", "unsilenced", "false", "expected", "unmarked", "accepted", "unaccepted"
+]
+MARKING: tuple[ActionKind, ...] = ("false", "expected", "unmarked")
+_ABSOLUTE_CHECKS = ("no_data", "limit", "fairness")  # They hold a source to a standard, not to its own past.
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something that a person did about an alert."""
+
+    kind: ActionKind
+    at: int
+    by: str | None = None
+    comment: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {"by": self.by, "at": rfc3339(self.at), "comment": self.comment}
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """The alerts that a silence is for: those that agree with every field that is given."""
+
+    model: str | None = None
+    kpi: str | None = None
+    check: str | None = None
+    subject: str | None = None
+    labels: dict[str, str] | None = None
+
+    def matches(self, alert: "Alert") -> bool:
+        return (
+            self.model in (None, alert.model)
+            and self.kpi in (None, alert.kpi)
+            and self.check in (None, alert.check)
+            and self.subject in (None, alert.subject)
+            and (self.labels or {}).items() <= alert.labels.items()
+        )
+
+
+@dataclass(frozen=True)
+class Silence:
+    id: str
+    matcher: Matcher
+    created_at: int
+    until: int
+    by: str | None
+    comment: str | None
+    ended_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: str
+    source: Source
+    check: str
+    subject: str | None
+    severity: Severity
+    started_at: int
+    fired_at: int
+    resolved_at: int | None
+    summary: str
+    observed: float | None
+    expected: tuple[float, float] | None
+    resolution: str | None = None
+    """How it ended: `recovered`, `new_level`, `accepted`, `withdrawn` or `archived`."""
+    resolution_summary: str | None = None
+    notified: bool = False
+    """Whether it was news when it was found, and not a piece of history."""
+    incident: str | None = None
+    causes: list[dict[str, Any]] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    impact: float | None = None
+    """For a KPI, how far it has been from what was expected: in all or, for a rate, on average."""
+    actions: tuple[Action, ...] = ()
+    """Oldest first."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Which part of its source it is about, such as a `class`, `feature`, `slice` or `version`."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.check, self.subject, labels_of(self.labels))
+
+    @property
+    def acceptable(self) -> bool:
+        """Whether a new normal would end it."""
+        return self.check not in _ABSOLUTE_CHECKS
+
+    @property
+    def model(self) -> str | None:
+        return self.source.name if self.source.kind == "model" else None
+
+    @property
+    def kpi(self) -> str | None:
+        return self.source.name if self.source.kind == "kpi" else None
+
+    @property
+    def silenced(self) -> bool:
+        last = self.last("silenced", "unsilenced")
+        return self.resolved_at is None and last is not None and last.kind == "silenced"
+
+    @property
+    def mark(self) -> Action | None:
+        last = self.last(*MARKING)
+        return last if last and last.kind != "unmarked" else None
+
+    def last(self, *kinds: ActionKind) -> Action | None:
+        return next((action for action in reversed(self.actions) if action.kind in kinds), None)
+
+    @property
+    def state(self) -> Literal["firing", "resolved"]:
+        return "firing" if self.resolved_at is None else "resolved"
+
+    def as_json(self, base_url: str | None) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "check": self.check,
+            "model": self.model,
+            "subject": self.subject,
+            "labels": self.labels,
+            "severity": self.severity,
+            "state": self.state,
+            "incident": self.incident,
+            "started_at": rfc3339(self.started_at),
+            "fired_at": rfc3339(self.fired_at),
+            "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
+            "summary": self.summary,
+            "observed": self.observed,
+            "expected": self.expected and list(self.expected),
+            "impact": self.impact,
+            "resolution": self.resolution,
+            "resolution_summary": self.resolution_summary,
+            "causes": self.causes,
+            "examples": self.examples,
+            "acceptable": self.acceptable,
+            "silenced": self.silenced,
+            "feedback": self.mark and {"verdict": self.mark.kind} | self.mark.as_json(),
+            "url": base_url and f"{base_url.rstrip('/')}/alerts/{self.id}",
+        }
+
+
+def alert_id(source: Source, key: Key, fired_at: int) -> str:
+    """The same event has the same id in a replay and in the service."""
+    return (
+        "al_"
+        + hashlib.sha256(repr((source.key, key.check, key.subject, *key.labels, int(fired_at))).encode()).hexdigest()[
+            :20
+        ]
+    )

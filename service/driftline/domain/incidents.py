@@ -1,0 +1,116 @@
+"""An incident is the alerts that have one cause. Everything about it follows from them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from driftline.domain.alerts import Alert, Severity
+from driftline.domain.sources import Source
+from driftline.domain.times import micros, rfc3339
+
+# From cause to effect: data stops or breaks, inputs shift, outputs follow, and then quality and the business.
+_UPSTREAM_FIRST = [
+    *("no_data", "data_quality", "feature_drift", "model_change", "novel_class", "class_fusion", "class_imbalance"),
+    *("performance", "estimated_performance", "prediction_bias", "fairness", "limit", "seasonal_anomaly"),
+]
+
+
+def _from_cause(alert: Alert) -> tuple[bool, int]:
+    return alert.model is None, _UPSTREAM_FIRST.index(alert.check)
+
+
+def _nearest_to_cause(alerts: list[Alert]) -> Alert:
+    """The furthest upstream of those that had begun when the first one fired."""
+    first = min(alerts, key=lambda alert: (alert.model is None, alert.started_at))
+    return min((alert for alert in alerts if alert.started_at <= first.fired_at), key=_from_cause)
+
+
+@dataclass(frozen=True)
+class Incident:
+    id: str
+    alerts: list[Alert]
+    """Oldest first."""
+
+    @property
+    def gravest(self) -> Alert:
+        """The alert that gives it its title: of the most severe, the one nearest to the cause."""
+        return _nearest_to_cause([alert for alert in self._current if alert.severity == "critical"] or self._current)
+
+    @property
+    def lead(self) -> Alert:
+        """The alert nearest to the cause."""
+        return self.lead_for(self.gravest)
+
+    def lead_for(self, alert: Alert) -> Alert:
+        """Nothing downstream of an alert can explain it: a drift causes no outage."""
+        return min(_nearest_to_cause(self._current), alert, key=_from_cause)
+
+    @property
+    def _current(self) -> list[Alert]:
+        """Those that still fire, or else all."""
+        return [alert for alert in self.alerts if alert.resolved_at is None] or self.alerts
+
+    @property
+    def state(self) -> Literal["firing", "resolved"]:
+        return self._current[0].state
+
+    @property
+    def severity(self) -> Severity:
+        return self.gravest.severity
+
+    @property
+    def started_at(self) -> int:
+        return min(alert.started_at for alert in self.alerts)
+
+    @property
+    def fired_at(self) -> int:
+        return self.alerts[0].fired_at
+
+    @property
+    def resolved_at(self) -> int | None:
+        return None if self.state == "firing" else max(alert.resolved_at or 0 for alert in self.alerts)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys(alert.source for alert in self.alerts))
+
+    def as_json(self, base_url: str | None, owner: str | None) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "state": self.state,
+            "severity": self.severity,
+            "owner": owner,
+            "summary": self.gravest.summary,
+            "gravest": self.gravest.id,
+            "lead": self.lead.id,
+            "started_at": rfc3339(self.started_at),
+            "fired_at": rfc3339(self.fired_at),
+            "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
+            "models": [source.name for source in self.sources if source.kind == "model"],
+            "kpis": [source.name for source in self.sources if source.kind == "kpi"],
+            "causes": self.lead.causes,
+            "alerts": [alert.as_json(base_url) for alert in self.alerts],
+            "timeline": self._timeline(),
+        }
+
+    def _timeline(self) -> list[dict[str, Any]]:
+        causes = [cause for alert in self.alerts for cause in alert.causes if cause["kind"] == "event"]
+        events = {(micros(datetime.fromisoformat(cause["time"])), cause["name"]) for cause in causes}
+        entries: list[tuple[int, str, str | None, str]] = [(time, "event", None, text) for time, text in sorted(events)]
+        for alert in sorted(self.alerts, key=_from_cause):
+            entries.append((alert.fired_at, "firing", alert.id, alert.summary))
+            if alert.resolved_at is not None:
+                entries.append((alert.resolved_at, "resolved", alert.id, alert.resolution_summary or ""))
+        return [
+            {"time": rfc3339(time), "kind": kind, "alert": alert, "text": text}
+            for time, kind, alert, text in sorted(entries, key=lambda entry: entry[0])
+        ]
+
+
+def incidents_of(alerts: Iterable[Alert]) -> list[Incident]:
+    """Oldest first."""
+    groups: dict[str, list[Alert]] = {}
+    for alert in sorted(alerts, key=lambda alert: (alert.fired_at, _from_cause(alert), alert.id)):
+        groups.setdefault(alert.incident or alert.id, []).append(alert)
+    return [Incident(name, members) for name, members in groups.items()]

@@ -1,0 +1,106 @@
+"""What is stored about a source between evaluations: how far it has come, and what its owner declared normal."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from driftline.domain.episodes import Episode, Key
+from driftline.domain.times import DAY, FOREVER
+from driftline.engine.arrivals import Arrivals
+from driftline.engine.expired import Standing
+from driftline.engine.gaps import Gaps
+from driftline.store.events import Span
+from driftline_detectors.tasks.target import Target
+
+HISTORY_AGE = 2 * DAY
+"""Rows that are older than this when they arrive are an upload of history."""
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    since: int
+    """From when the new normal runs."""
+    position: int
+    """How far the source had been walked."""
+    given_at: int
+    incident: str | None = None
+    """The incident that was accepted; None if it was everything that the source does."""
+    others: list[Key] = field(default_factory=list)
+    """The alerts of other incidents that were firing. They go on."""
+
+
+@dataclass
+class Choice:
+    """What the owner has declared normal."""
+
+    range: Span | None = None
+    range_chosen_at: int = 0
+    accepted: list[Acceptance] = field(default_factory=list)
+
+    @staticmethod
+    def of(stored: dict[str, Any] | None) -> "Choice":
+        return msgspec.convert(stored or {}, Choice)
+
+
+@dataclass
+class Backlog:
+    """A walk that has not caught up yet. Alerts wait for it, since only its end tells which faults are long over."""
+
+    arrived: int
+    seen_until: int
+    """How far the source had been judged before."""
+    rebuilt: bool = False
+    keep_past: bool = True
+    closed: list[Episode] = field(default_factory=list)
+
+
+@dataclass
+class Retry:
+    """Training that failed, and is to be tried again."""
+
+    position: int
+    """A time before the failure, to go back to."""
+    at: int = FOREVER
+    wait: int = 0
+    failures: dict[str, str] = field(default_factory=dict)
+    """By check. Empty while the walk that tries again is under way."""
+
+
+@dataclass
+class Progress:
+    """The engine's bookmark. It moves in the same transaction as the results, so a crash loses no new row."""
+
+    cursor: int = 0
+    fingerprint: str = ""
+    position: int = -FOREVER
+    """Rows before this time have been walked over."""
+    judged_until: int = -FOREVER
+    backlog: Backlog | None = None
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    target: Target | None = None
+    target_basis: str = ""
+    reference: str = ""
+    summarised_until: int = -FOREVER
+    newest_label: int = -FOREVER
+    label_lateness: dict[int, int] = field(default_factory=dict)
+    gaps: Gaps = field(default_factory=Gaps)
+    basis: str = ""
+    """That of the last walk to catch up."""
+    live_position: int | None = None
+    """How far live windows have been judged ahead of a walk through history."""
+    retry: Retry | None = None
+    standing: Standing | None = None
+    utc_dates: bool = False
+    """Whether its timestamps are dates that were written as midnight in UTC."""
+
+    def is_current(self, now: int) -> bool:
+        """Whether the rows that come after `position` are live traffic, and not more history."""
+        return self.arrivals.live_since is not None or self.position > now - HISTORY_AGE
+
+    def stored(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self, str_keys=True, enc_hook=float))
+
+    @staticmethod
+    def of(stored: dict[str, Any] | None) -> "Progress":
+        return msgspec.convert(stored or {}, Progress, str_keys=True)

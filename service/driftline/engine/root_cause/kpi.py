@@ -1,0 +1,177 @@
+"""Relates a KPI to the models: which ones it moves with, and which changed when it did."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from driftline.config import KpiConfig, ModelConfig
+from driftline.domain.alerts import Alert
+from driftline.domain.episodes import Episode
+from driftline.domain.incidents import Incident
+from driftline.domain.sources import Source
+from driftline.domain.times import DAY, HOUR, SECOND
+from driftline.engine.root_cause.events import Cause, lead_time
+from driftline.engine.series import Series, read_series
+from driftline.store.events import Span
+from driftline.store.state import State
+from driftline_detectors.finding import Floats
+from driftline_detectors.root_cause.links import Link, find_link, residuals
+from driftline_detectors.stats.calendar import Calendar
+from driftline_detectors.wording import duration, moment, number
+
+_SERIES = ("volume", "mean_score", "mean_prediction", "predicted_share", "accuracy", "mae")
+_MOST_SERIES = 12
+_MOST_MODELS = 20
+_MOST_STEPS = 28 * 24
+_OFF_COURSE = 4.0
+_UNTIED_WINDOWS = 3
+
+
+@dataclass(frozen=True)
+class ModelLink:
+    model: str
+    series: str
+    subject: str | None
+    link: Link
+    step: int
+    departure: float
+    """How far the series has been from its season since the onset, in the way that would raise the KPI."""
+
+    @property
+    def detail(self) -> str:
+        name = self.series.replace("_", " ") + (f" of class {self.subject}" if self.subject else "")
+        lag = f", {duration(self.link.lag * self.step / SECOND)} later" if self.link.lag else ""
+        way = "with" if self.link.correlation > 0 else "against"
+        return f"the KPI usually moves {way} its {name}{lag} (correlation {self.link.correlation:.2f}, seasons aside)"
+
+    def as_json(self) -> dict[str, Any]:
+        names = {"model": self.model, "series": self.series, "subject": self.subject}
+        figures = {"lag_seconds": self.link.lag * self.step // SECOND, "correlation": self.link.correlation}
+        return names | figures | {"points": self.link.points, "detail": self.detail}
+
+
+@dataclass(frozen=True)
+class Blame:
+    state: State
+    kpi: Source
+    settings: KpiConfig
+    models: Collection[str]
+    settings_of: Callable[[str], ModelConfig]
+
+    @property
+    def candidates(self) -> list[str]:
+        """The models that claim this KPI or, if none does, all that claim no other."""
+        claims = {model: self.settings_of(model).kpis for model in sorted(self.models)}
+        return [m for m, kpis in claims.items() if self.kpi.name in kpis] or [
+            m for m, kpis in claims.items() if not kpis
+        ]
+
+    def causes(self, episode: Episode, until: int) -> list[Cause]:
+        """A model is named only if it changed too: by an alert of its own, or in a series that the KPI follows."""
+        start, candidates = episode.started_at, self.candidates
+        if not candidates:
+            return []
+        window = self.settings.step
+        nearby = self.state.alerts.begun_between(start - lead_time(window), min(until, start + lead_time(window)))
+        nearby = [a for a in nearby if a.model in candidates and a.fired_at <= until and _fits(a, episode, window)]
+        found = self.links(list(dict.fromkeys([*(alert.source.name for alert in nearby), *candidates])), start, until)
+        changed: dict[str, list[Alert]] = {}
+        for alert in nearby:
+            model = alert.source.name
+            # With nothing else to tie them, a fault that did the KPI no harm for hours is likelier to be chance.
+            tied = self.kpi.name in self.settings_of(model).kpis or any(link.model == model for link in found)
+            if tied or start - alert.started_at <= _UNTIED_WINDOWS * max(window, self._window(model)):
+                changed.setdefault(model, []).append(alert)
+        links: dict[str, ModelLink] = {}
+        fell = (episode.finding.observed or 0) < sum(episode.finding.expected or ()) / 2
+        for link in found:
+            if link.departure * (-1 if fell else 1) >= _OFF_COURSE:
+                links.setdefault(link.model, link)
+
+        def likelihood(model: str) -> float:
+            gaps = [abs(alert.started_at - start) / lead_time(window) for alert in changed.get(model, [])]
+            return (2 - min(gaps) if gaps else 0) + (2 * abs(links[model].link.correlation) if model in links else 0)
+
+        ranked = sorted(dict.fromkeys([*changed, *links]), key=likelihood, reverse=True)[:3]
+        return [self._cause(model, changed.get(model, []), links.get(model)) for model in ranked]
+
+    def links(self, models: list[str], onset: int, until: int) -> list[ModelLink]:
+        """Strongest first, from the weeks before the `onset`: one shared event would link anything."""
+        models, found = models[:_MOST_MODELS], []
+        reach = max((_MOST_STEPS * max(self._window(model), HOUR) for model in models), default=0)
+        own = read_series(self.state, self.kpi, (onset - min(reach, 400 * DAY), until + 1))
+        times = [point.time for series in own for point in series.points]
+        for model in models if len(times) > 1 else ():
+            step = max(self._window(model), int(np.median(np.diff(times))), HOUR)
+            span = (onset - _MOST_STEPS * step, max(until, onset) + 1)
+            hours = Calendar(self.settings.zone).places((np.arange(*span, step) + step // 2) / SECOND)[0]
+            hours = hours if step < DAY else hours // 24 * 24
+            kpi = residuals(_on_grid(own[0], span, step), hours, _MOST_STEPS)
+            every = read_series(self.state, Source("model", model), span, _SERIES)
+            shares = [series for series in every if series.name == "predicted_share"]
+            every = [
+                series for series in every if len(shares) != 2 or series is not shares[0]
+            ]  # One mirrors the other.
+            for series in sorted(every, key=lambda series: _SERIES.index(series.name))[:_MOST_SERIES]:
+                left = residuals(_on_grid(series, span, step), hours, _MOST_STEPS)
+                if link := find_link(
+                    kpi[:_MOST_STEPS], left[:_MOST_STEPS], len(models) * min(len(every), _MOST_SERIES)
+                ):
+                    since = left[_MOST_STEPS - link.lag :]
+                    departure = float(np.nanmedian(since)) if np.isfinite(since).any() else 0.0
+                    found.append(
+                        ModelLink(model, series.name, series.subject, link, step, departure * np.sign(link.correlation))
+                    )
+        return sorted(found, key=lambda found: -abs(found.link.correlation))
+
+    def _window(self, model: str) -> int:
+        return self.settings_of(model).step
+
+    def _cause(self, model: str, alerts: list[Alert], link: ModelLink | None) -> Cause:
+        evidence, cause = [], {"kind": "model", "name": model}
+        if alerts:
+            lead = Incident("", alerts).lead
+            began = moment(lead.started_at / SECOND, self.settings.zone)
+            evidence.append(f"it has had an alert of its own from {began}: {lead.summary}")
+            cause["alert"] = lead.id
+        if link:
+            evidence.append(f"{link.detail}, and that series has left its usual course")
+        return cause | {
+            "detail": f"{model} changed at the same time, which is association and not proof; {'; '.join(evidence)}"
+        }
+
+
+def impact_of(state: State, kpi: Source, settings: KpiConfig, episode: Episode, end: int) -> tuple[float, str] | None:
+    """How far the KPI has been from what was expected: in all if it is a sum or a count, or else on average.
+
+    The points themselves cannot show that they add up: a latency of 200 looks just like 200 orders.
+    """
+    found = read_series(state, kpi, (episode.started_at, end + 1))
+    points = [point for series in found for point in series.points if point.expected is not None]
+    if not points:
+        return None
+    values, expected, low, high = np.array([(p.value, p.expected, p.low, p.high) for p in points], float).T
+    adds_up = settings.aggregate in ("sum", "count")
+    # The normal points that prove a recovery would water an average down.
+    lasted = len(points) - int(((values < low) | (values > high))[::-1].argmax())
+    gap = float((values - expected).sum() if adds_up else (values - expected)[:lasted].mean())
+    side, since = "below" if gap < 0 else "above", f" since {moment(episode.started_at / SECOND, settings.zone)}"
+    since = " since then" if since.strip() in episode.finding.summary else since
+    amount = f"about {number(float(f'{abs(gap):.2g}'))} {side} normal"
+    return (gap, f"{amount} {'in all' if adds_up else 'on average'}{since}") if np.isfinite(gap) else None
+
+
+def _fits(alert: Alert, episode: Episode, window: int) -> bool:
+    """A cause does not begin after its effect, nor end before it."""
+    lasted = alert.resolved_at is None or alert.resolved_at >= episode.started_at
+    return lasted and alert.started_at <= max(episode.fired_at, episode.started_at + window - 1)
+
+
+def _on_grid(series: Series, span: Span, step: int) -> Floats:
+    times, values = np.array([(point.time, point.value) for point in series.points]).T
+    means = pd.Series(values).groupby((times.astype(np.int64) - span[0]) // step).mean()
+    aligned: Floats = means.reindex(range(-(-(span[1] - span[0]) // step))).to_numpy(float)
+    return aligned

@@ -1,0 +1,5 @@
+"""Looks after stored data: retention, erasure, export, backup and restore."""
+
+from driftline.maintenance.retention import upkeep
+
+__all__ = ["upkeep"]
