@@ -5,8 +5,9 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command 'make pins'
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test test-slow lint pins
 
 install: .venv/.installed
 
@@ -14,7 +15,11 @@ demo: .venv/.installed
 	$(BIN)/driftline demo $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+# The other tests: those against real servers, programs and a browser. tests/conftest.py says which they are.
+test-slow: .venv/.installed-dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

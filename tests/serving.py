@@ -23,8 +23,12 @@ DRIFTLINE = [sys.executable, "-m", "driftline"]
 SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYX"
 CSV = {"content-type": "text/csv"}
 
+programs_allowed = True
+"""False during a quick test, so that `make test` runs the same tests on every machine."""
+
 
 def program(name: str) -> str:
+    assert programs_allowed, f"only a slow test may use {name}: list its folder or fixture in tests/conftest.py"
     if path := shutil.which(name):
         return path
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")

@@ -11,11 +11,12 @@ import pytest
 import yaml
 
 from boards import BOARDS
+from manual import manual_page
 from serving import DRIFTLINE, eventually, program
 from ship.shipping import ROOT, free_port, only, running, wait_for
 
 # The manual's command is what makes a user's .env, so these must be all that the file needs.
-[_NAMES] = re.findall(r"for name in ([A-Z_ ]+); do", (ROOT / "docs" / "deploying.md").read_text())
+[_NAMES] = re.findall(r"for name in ([A-Z_ ]+); do", manual_page("deploying.md"))
 SECRETS = {name: secrets.token_hex() for name in _NAMES.split()}
 
 
