@@ -13,6 +13,7 @@ from traffic import HOUR
 
 from driftline.core import Driftline
 from driftline.domain.times import FOREVER, SECOND, micros
+from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.context import Context
 from driftline.engine.model.feed import ModelWalk
 from driftline.engine.model.summaries import Summary
@@ -47,7 +48,8 @@ def one_window(reference: pd.DataFrame, before: pd.DataFrame, window: pd.DataFra
 
 def _in_memory(core: Driftline, window: pd.DataFrame, start: int) -> float:
     upto = core.events.newest()[MODEL]
-    context = Context(MODEL, core.events, core.state, Progress(), Choice(), upto, start, [], replay_end=FOREVER)
+    stores = core.events, core.state, ArtifactStore(core.state, MODEL)
+    context = Context(MODEL, *stores, Progress(), Choice(), upto, start, [], replay_end=FOREVER)
     walk, position = ModelWalk(context, core.settings(MODEL.name)), -FOREVER
     walk.memory = walk.begin()
     while position < start:

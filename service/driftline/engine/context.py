@@ -8,6 +8,7 @@ import structlog
 
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
+from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.progress import Choice, Progress
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import EventStore, Span
@@ -21,6 +22,7 @@ class Context:
     source: Source
     events: EventStore
     state: StateStore
+    artifacts: ArtifactStore
     progress: Progress
     choice: Choice
     upto: int
@@ -33,6 +35,8 @@ class Context:
     failures: dict[str, str] = field(default_factory=dict)
     untrained: dict[str, str] = field(default_factory=dict)
     """The failures that last until training is tried again."""
+    provisional: bool = False
+    """Whether this only evaluates live windows until a slower evaluation takes over. It must then learn nothing."""
 
     @property
     def blind(self) -> list[Span]:

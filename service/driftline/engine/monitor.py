@@ -15,6 +15,7 @@ from driftline.alerting.lifecycle import Lifecycle
 from driftline.config import ModelConfig
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, MINUTE, SECOND, micros
+from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.context import Context
 from driftline.engine.evaluation import Evaluation
 from driftline.engine.evaluator import Evaluator
@@ -162,7 +163,8 @@ class Monitor:
             record, refused = state.sources.get(source), refusals_of(state, source)
         progress, choice = Progress.of(record.progress), Choice.of(record.choice)
         upto = max(seq, progress.cursor)
-        return Context(source, self._events, self._state, progress, choice, upto, now, downtime, replay_end, refused)
+        stores = self._events, self._state, ArtifactStore(self._state, source)
+        return Context(source, *stores, progress, choice, upto, now, downtime, replay_end, refused)
 
     def _evaluate(self, context: Context, patient: bool) -> int:
         source, progress, evaluator = context.source, context.progress, self._evaluator(context)

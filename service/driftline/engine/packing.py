@@ -1,5 +1,6 @@
 """Checkpoints and summaries as bytes. They hold data only, never code."""
 
+import hashlib
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -32,6 +33,11 @@ def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
 def pack(value: object) -> bytes:
     plain = msgspec.msgpack.encode(value, enc_hook=_from_array)
     return len(plain).to_bytes(8) + cast(bytes, pa.compress(plain, "zstd", asbytes=True))
+
+
+def digest(value: object) -> str:
+    """The same for equal values, within one `FORMAT`."""
+    return f"{FORMAT}-{hashlib.sha256(msgspec.msgpack.encode(value, enc_hook=_from_array)).hexdigest()[:24]}"
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
