@@ -128,6 +128,13 @@ class Rows:
         return {} if absent.all() or name in self.features else {name: Feature(values, absent)}
 
     @property
+    def classes(self) -> tuple[Categorical, Categorical]:
+        """A classifier's predictions and labels."""
+        assert isinstance(self.prediction, Categorical)
+        assert isinstance(self.label, Categorical)
+        return self.prediction, self.label
+
+    @property
     def labelled(self) -> Flags:
         return present(self.label) & present(self.prediction)
 

@@ -1,38 +1,26 @@
 """Reduces rows to sums. Nothing after this step reads a row."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
 from datetime import tzinfo
 
-import numpy as np
-
 from driftline_detectors.features.clocks import tells_the_time
-from driftline_detectors.features.spec import FeatureSpec, count_feature
+from driftline_detectors.features.spec import count_feature
 from driftline_detectors.finding import Floats
+from driftline_detectors.moments import moments
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.summaries import Column, Groups, commonest
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.schema import MAX_CLASSES, Schema
+from driftline_detectors.summaries import Column, Groups
+from driftline_detectors.tasks import Target
 
-MAX_CLASSES = 1000
-_STRANGERS = 20
-_HUGE = 1e100  # Larger values would overflow when squared.
-_RANK_EDGES = 1 / (1 + np.exp(-np.linspace(-8, 8, 257)))
+__all__ = ["MAX_CLASSES", "Schema", "moments", "probabilities", "summarise_labels", "summarise_rows"]
 
 
-@dataclass(frozen=True)
-class Schema:
-    """The classes and bins of one reference."""
-
-    classes: list[str] = field(default_factory=list)
-    specs: dict[str, FeatureSpec] = field(default_factory=dict)
-
-
-def summarise_rows(rows: Rows, groups: Groups, schema: Schema, zone: tzinfo) -> dict[Column, Floats]:
+def summarise_rows(
+    rows: Rows, groups: Groups, schema: Schema, zone: tzinfo, target: Target | None = None
+) -> dict[Column, Floats]:
+    target = target or Target("multiclass" if isinstance(rows.prediction, Categorical) else "regression")
     sums: dict[Column, Floats] = {("rows",): groups.count()} | moments("score", rows.score, groups)
-    if isinstance(rows.prediction, Categorical):
-        sums["classified",] = groups.count(rows.prediction.codes >= 0)
-        sums |= groups.words(("predicted",), rows.prediction, _classes(schema, rows.prediction))
-    else:
-        sums |= moments("prediction", rows.prediction, groups)
+    sums |= target.kind.output_sums(rows, groups, schema) | _metric_sums("rows", rows, groups, target)
     outputs = {name: output for name, output in rows.outputs.items() if name in schema.specs}
     for name, feature in (rows.features | outputs).items():
         shape = schema.specs.get(name)
@@ -47,72 +35,30 @@ def summarise_rows(rows: Rows, groups: Groups, schema: Schema, zone: tzinfo) -> 
 
 
 def summarise_labels(
-    rows: Rows, groups: Groups, target: Target, schema: Schema, ranks: bool = False
+    rows: Rows, groups: Groups, target: Target, schema: Schema, demanded: Collection[str] | bool = ()
 ) -> dict[Column, Floats]:
-    """Sums over the rows that have a label. With `ranks`, also the histograms from which ROC AUC can be pooled."""
-    labelled = rows.labelled
-    rows, groups = rows[labelled], Groups(groups.codes[labelled], groups.size)
+    """Sums over the rows that have a label. `demanded` names metrics whose `sums_on_demand` are wanted too."""
+    demanded = ["roc_auc"] * demanded if isinstance(demanded, bool) else demanded
+    if not (labelled := rows.labelled).all():
+        rows, groups = rows[labelled], Groups(groups.codes[labelled], groups.size)
     sums: dict[Column, Floats] = {("labelled",): groups.count()}
     if rows.reused is not None and rows.reused.any():
         sums |= {("reused",): groups.count(rows.reused), ("ambiguous",): groups.count(rows.ambiguous)}
-    predicted, label = rows.prediction, rows.label
-    if not isinstance(predicted, Categorical) or not isinstance(label, Categorical):
-        error = np.clip(np.asarray(predicted), -_HUGE, _HUGE) - np.clip(np.asarray(label), -_HUGE, _HUGE)
-        sums |= moments("error", error, groups) | moments("miss", np.abs(error), groups)
-        sums["under",] = groups.count(error < 0)
-        return sums | moments("outcome", np.asarray(label), groups)
-    right = (predicted.coded_as(label.names) == label.codes) & (label.codes >= 0)
-    classes = list(dict.fromkeys(_classes(schema, label) + _classes(schema, predicted)))
-    sums["right",] = groups.count(right)
-    sums |= groups.words(("label",), label, classes) | groups.words(("guess",), predicted, classes)
-    sums |= groups.words(("hit",), Categorical(np.where(right, label.codes, -1), label.names), classes)
-    for name in classes:
-        guess, actual, hit = (sums[kind, name] for kind in ("guess", "label", "hit"))
-        sums["surplus", "sum", name], sums["surplus", "squares", name] = guess - actual, guess + actual - 2 * hit
-    chances = probabilities(rows, target)
-    for name, chance in chances.items():
-        sums |= moments("gap", chance - label.equals(name), groups, name) | {("chance", name): groups.sum(chance)}
-    sums |= moments("loss", losses(label, chances, target), groups)
-    if ranks and target.positive in chances:
-        chance, positive = chances[target.positive], label.equals(target.positive)
-        bins = np.where(np.isnan(chance), -1, np.searchsorted(_RANK_EDGES, chance))
-        for side, members in (("positives", positive), ("negatives", ~positive)):
-            table = groups.table(np.where(members, bins, -1), len(_RANK_EDGES) + 1)
-            sums |= {("rank", side, f"{place:03}"): counts for place, counts in enumerate(table) if counts.any()}
-    return sums
+    sums |= target.kind.label_sums(rows, groups, target, schema)
+    return sums | _metric_sums("labels", rows, groups, target, demanded)
 
 
 def probabilities(rows: Rows, target: Target) -> dict[str, Floats]:
-    """The probability that the model gave each class; for a binary model, only the positive one."""
-    if target.task != "binary" or target.positive is None:
-        # Senders often log only the likeliest few classes, which leaves the rest at zero rather than unknown.
-        given = np.any([~np.isnan(chance) for chance in rows.proba.values()], axis=0)
-        return {name: np.where(given, np.nan_to_num(chance), np.nan) for name, chance in rows.proba.items()}
-    return {} if np.isnan(rows.score).all() else {target.positive: rows.score}
+    return target.kind.probabilities(rows, target)
 
 
-def losses(label: Categorical, chances: dict[str, Floats], target: Target) -> Floats:
-    """Each row's log loss. Probabilities are clipped as scikit-learn clips them."""
-    of_truth = np.full(len(label.codes), np.nan)
-    for name, chance in chances.items():
-        otherwise = 1 - chance if name == target.positive else np.where(np.isnan(of_truth), 0 * chance, of_truth)
-        of_truth = np.where(label.equals(name), chance, otherwise)
-    loss: Floats = -np.log(np.clip(of_truth, np.finfo(float).eps, 1))
-    return loss
+def _metric_sums(
+    basis: str, rows: Rows, groups: Groups, target: Target, demanded: Collection[str] = ()
+) -> dict[Column, Floats]:
+    from driftline_detectors.metrics import METRICS
 
-
-def _classes(schema: Schema, words: Categorical) -> list[str]:
-    """A model whose classes turn into ids must not get a column for each."""
-    return schema.classes + commonest(words, _STRANGERS if schema.classes else MAX_CLASSES, set(schema.classes))
-
-
-def moments(name: str, values: Floats, groups: Groups, *subject: str) -> dict[Column, Floats]:
-    known = ~np.isnan(values)
-    if not known.any():
-        return {}
-    values = np.clip(values, -_HUGE, _HUGE)
-    return {
-        (name, "count", *subject): groups.count(known),
-        (name, "sum", *subject): groups.sum(values),
-        (name, "squares", *subject): groups.sum(values**2),
-    }
+    sums: dict[Column, Floats] = {}
+    for name, metric in METRICS.items():
+        if metric.basis == basis and metric.applies_to(target.kind) and (name in demanded or not metric.sums_on_demand):
+            sums |= metric.sums(rows, groups, target)
+    return sums

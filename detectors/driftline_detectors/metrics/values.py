@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from driftline_detectors.features.distances import drifts
-from driftline_detectors.finding import Floats, Measure
+from driftline_detectors.finding import Floats
+from driftline_detectors.metrics.base import MetricValue
 from driftline_detectors.stats.group_rates import compare
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, WindowSummaries
@@ -15,15 +16,7 @@ from driftline_detectors.summarise import Schema
 from driftline_detectors.tasks.target import Target
 from driftline_detectors.wording import MIN_ROWS_SHOWN
 
-
-@dataclass(frozen=True)
-class MetricValue:
-    value: Floats
-    """NaN where it is undefined."""
-    rows: Floats
-    spread: Floats | None = None
-    """One row's standard deviation; None for a share, where that follows from the value."""
-    measure: Measure | None = None
+__all__ = ["ROW_SERIES", "Figures", "MetricValue"]
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,13 @@
-"""What a model predicts: its task and, if it is binary, which class is the positive one."""
+"""What one model predicts: its task and, if it has one, which class is the positive one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
-import numpy as np
-import pandas as pd
-
-Task = Literal["binary", "multiclass", "regression"]
-
-_OPPOSITES = [("1", "0"), ("true", "false"), ("yes", "no"), ("y", "n"), ("positive", "negative"), ("1", "-1")]
+from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Task
 
 
 @dataclass(frozen=True)
 class Target:
-    task: Task = "binary"
+    task: str = "binary"
     positive: str | None = None
     negative: str | None = None
     booleans_as_numbers: bool = False
@@ -22,58 +15,27 @@ class Target:
     coded: bool = False
     """Whether classes are numbers or booleans, among which a label `NA` can only be a gap."""
 
+    @staticmethod
+    def of_classifier(positive: str | None) -> "Target":
+        """For a caller that knows only whether there is a positive class."""
+        return Target("binary" if positive else "multiclass", positive)
 
-def infer_target(
-    counts: Mapping[str, float],
-    scores: Mapping[str, float],
-    probabilities: int = 0,
-    task: Task | None = None,
-    positive: str | None = None,
-    closeness: float = 0,
-) -> Target:
-    """From how often each value was predicted or labelled, and the mean score where each was predicted.
+    @property
+    def kind(self) -> Task:
+        return TASKS[self.task]
 
-    `probabilities` is how many classes have one: 1 for a score. `task` and `positive` are the owner's word.
-    `closeness` is the correlation of prediction and label among the rows where they differ.
 
-    >>> infer_target({"0": 90, "1": 10}, {}).positive
+def infer_target(observed: ObservedOutputs, task: str | None = None, positive: str | None = None) -> Target:
+    """`task` and `positive` are from the config, and win over what was observed.
+
+    >>> infer_target(ObservedOutputs({"0": 90, "1": 10})).positive
     '1'
-    >>> infer_target({"ham": 90, "spam": 10}, {"ham": 0.1, "spam": 0.8}, 1).positive
+    >>> infer_target(ObservedOutputs({"ham": 90, "spam": 10}, {"ham": 0.1, "spam": 0.8}, 1)).positive
     'spam'
-    >>> infer_target({"cat": 90, "dog": 10}, {}).positive is None
+    >>> infer_target(ObservedOutputs({"cat": 90, "dog": 10})).positive is None
     True
-    >>> infer_target({"12.5": 1, "7": 1}, {}).task
+    >>> infer_target(ObservedOutputs({"12.5": 1, "7": 1})).task
     'regression'
     """
-    classes = sorted(counts, key=lambda name: (-counts[name], name))
-    task = task or _task(classes, np.array([counts[name] for name in classes]), probabilities, closeness)
-    if task != "binary":
-        return Target(task)
-    pair = classes[:2]
-    if positive is None and len(pair) == 2 and all(name in scores for name in pair):
-        positive = max(pair, key=lambda name: scores[name])
-        if {name.lower() for name in pair} in map(set, _OPPOSITES):
-            positive = None  # A usual spelling outranks the scores, which may be the very thing that is broken.
-    spelling = {name.lower(): name for name in pair}
-    usual = next((names for names in _OPPOSITES if set(spelling) | {(positive or names[0]).lower()} <= set(names)), ())
-    pair = [spelling.get(name, name) for name in usual] or pair
-    positive = positive or (pair[0] if usual else None)
-    return Target(task, positive, next((name for name in pair if name != positive), None) if positive else None)
-
-
-def _task(classes: list[str], counts: np.ndarray, probabilities: int, closeness: float) -> Task:
-    numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(float)
-    numeric = np.isfinite(numbers)
-    if not probabilities and classes and counts[numeric].sum() >= 0.98 * counts.sum():
-        numbers = numbers[numeric]
-        # Whole numbers are classes when they are few, or run on without gaps as class indexes do.
-        scattered = np.ptp(numbers) + 1 > 1.5 * len(numbers)
-        varied = len(numbers) > 20 or (len(numbers) > 2 and len(numbers) > 0.8 * counts.sum())
-        # Amounts, unlike classes, miss by a little, and grow steadily rarer on either side of a peak.
-        shape = counts[numeric][np.argsort(numbers)]
-        peaked = 0.1 < shape.argmax() / len(shape) < 0.9 and np.abs(np.diff(shape)).sum() < 3 * np.ptp(shape)
-        amounts = len(numbers) > 10 and (closeness > 0.5 or (peaked and shape.max() > 10 * shape.min()))
-        if (numbers % 1).any() or len(numbers) > 200 or (scattered and varied) or amounts:
-            return "regression"
-    stray_third = probabilities == 1 and counts[:2].sum() >= 0.95 * counts.sum()
-    return "binary" if probabilities <= 2 and (len(classes) <= 2 or stray_third) else "multiclass"
+    task = task or next(name for name in reversed(list(TASKS)) if TASKS[name].recognises(observed))
+    return Target(task, *TASKS[task].positive_and_negative(observed, positive))

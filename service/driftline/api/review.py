@@ -33,7 +33,6 @@ from driftline.domain.times import micros
 from driftline.ingest import read_body
 from driftline.store.state.reviews import Status
 from driftline_detectors.auxiliary.picking import CannotPick, Reason
-from driftline_detectors.tasks.target import Task
 
 router = APIRouter(prefix="/v1/models/{model}/review", tags=["Review"])
 
@@ -59,7 +58,7 @@ class Offered(Row):
 
 
 class Queue(schemas.Page[Offered]):
-    task: Task | None = None
+    task: Literal["binary", "multiclass", "regression"] | None = None
     positive_class: str | None = None
     classes: list[str] = Field([], description="Those known so far, from predictions, labels and reviews.")
     held_by_others: int = Field(0, description="Unlabelled rows that are in other people's queues.")

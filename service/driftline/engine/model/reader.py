@@ -18,7 +18,7 @@ from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.rows import Categorical, Feature, Rows
 from driftline_detectors.stats.group_rates import count_groups
 from driftline_detectors.summaries import Column, Groups
-from driftline_detectors.tasks.target import Target, infer_target
+from driftline_detectors.tasks import ObservedOutputs, Target, infer_target
 
 # Past this many rows, more of a reference adds less than a model's natural variation takes away.
 _REFERENCE_ROWS = 200_000
@@ -50,7 +50,8 @@ def find_target(events: EventStore, model: str, settings: ModelConfig, reference
     probabilities = len(classes) or int(any(entry["score"] is not None for entry in outputs))
     closeness = (outputs[0]["closeness"] or 0) if outputs else 0
     positive = settings.positive_class and _mapped(settings.positive_class, settings, mixed)
-    target = infer_target(dict.fromkeys(classes, 0) | counts, scores, probabilities, settings.task, positive, closeness)
+    observed = ObservedOutputs(dict.fromkeys(classes, 0) | counts, scores, probabilities, closeness)
+    target = infer_target(observed, settings.task, positive)
     return replace(target, booleans_as_numbers=mixed, coded=coded)
 
 

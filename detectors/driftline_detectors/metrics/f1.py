@@ -1,0 +1,47 @@
+"""The F1 score of the positive class, or else its plain mean over the classes that occur."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.rows import Rows
+from driftline_detectors.stats.signals import ratio
+from driftline_detectors.summaries import Groups
+from driftline_detectors.tasks import Target
+
+
+@METRICS.register
+class F1(Metric):
+    name, title, phrase = "f1", "F1", "F1"
+    family, output_kinds, direction, estimable = "quality", ("classes",), 1, True
+
+    def compute(self, data: MetricData, subject: str) -> MetricValue:
+        classes = [data.target.positive] if data.target.positive else data.sums.named("label")
+        hits, actual, guessed = (data.sums.take([(kind, c) for c in classes]) for kind in ("hit", "label", "guess"))
+        scores, occurring = ratio(2 * hits, actual + guessed, 0), (actual + guessed > 0).sum(axis=1)
+        return MetricValue(ratio(scores.sum(axis=1), occurring * 1.0), (actual + guessed - hits).sum(axis=1))
+
+    def deciding_rows(self, counts: MetricData, subject: str) -> Floats:
+        return counts.by_class_or_labelled(self.compute(counts, subject).rows)
+
+    def pooled(self, values: Floats, weights: Floats, counts: MetricData) -> float:
+        if not counts.labels_by_class.any(axis=1).all():
+            return super().pooled(values, weights, counts)
+        return float(self.compute(replace(counts, sums=counts.sums.pooled(np.array([len(counts.sums)]))), "").value[0])
+
+    def expected(self, rows: Rows, truths: Mapping[str, Floats], groups: Groups, target: Target) -> Floats:
+        total, classes = np.zeros((2, groups.size))
+        for name, truth in truths.items():
+            guessed = rows.classes[0].equals(name)
+            cases = groups.sum(truth) + groups.count(guessed)
+            total += np.minimum(cases, 1) * ratio(2 * groups.sum(truth * guessed), cases, 0)
+            classes += np.minimum(cases, 1)
+        return ratio(total, classes)
+
+    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[float, Floats]:
+        cases = max(positives.sum(), 1e-9) + rows[predicted].sum()
+        value = 2 * positives[predicted].sum() / cases
+        return value, (2 * predicted - value) / cases

@@ -1,0 +1,51 @@
+"""How far each feature is from the reference, and how often it is missing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftline_detectors.features.distances import drifts
+from driftline_detectors.finding import Floats, Measure
+from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.stats.signals import ratio
+
+
+@METRICS.register
+class Drift(Metric):
+    """The Jensen-Shannon distance, over the feature's bins."""
+
+    name, title, phrase = "drift", "Distance from the reference", "the distance of {} from the reference"
+    family, basis, subject, direction = "feature_distance", "rows", "feature", -1
+
+    def subjects(self, data: MetricData) -> list[str]:
+        return [name for name, spec in data.schema.specs.items() if spec.cuts or spec.categories]
+
+    def compute(self, data: MetricData, subject: str) -> MetricValue:
+        spec, rows = data.schema.specs.get(subject), data.sums["valid", subject]
+        if spec is None:
+            return MetricValue(np.full(len(rows), np.nan), rows)
+        # Even with no drift, a sample's distance is about the root of its number of bins over 5.5 times its rows.
+        bins = len(spec.categories or spec.cuts) + 1
+        return MetricValue(self.table(data, [subject])[:, 0], rows, np.full(len(rows), bins**0.5 / 4))
+
+    def table(self, data: MetricData, subjects: Sequence[str | None]) -> Floats:
+        specs = {name: data.schema.specs[name] for name in subjects if name is not None}
+        found = drifts(data.sums, data.reference, specs)
+        return np.reshape([found[name] for name in specs], (len(specs), len(data.sums))).T
+
+
+@METRICS.register
+class MissingShare(Metric):
+    """It goes by the rows that have a value, since only the features of the reference have their gaps counted."""
+
+    name, title, phrase = "missing_share", "Missing values", "the share without {}"
+    family, basis, subject, unit, direction = "feature_gaps", "rows", "feature", "percent", -1
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("missing", subject), ("rows",)
+
+    def compute(self, data: MetricData, subject: str) -> MetricValue:
+        return MetricValue(self.table(data, [subject])[:, 0], data.sums["rows"], None, self.measure(subject))
+
+    def table(self, data: MetricData, subjects: Sequence[str | None]) -> Floats:
+        return 1 - ratio(data.sums.take([("present", name or "") for name in subjects]), data.sums["rows"][:, None])

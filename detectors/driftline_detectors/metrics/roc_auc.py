@@ -1,0 +1,91 @@
+"""ROC AUC: the share of pairs of a positive and a negative row in which the positive has the higher score.
+
+A tie counts half (Hanley and McNeil, 1982). With several classes, it is the plain mean of each against the rest.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.rows import Rows
+from driftline_detectors.stats.signals import ratio
+from driftline_detectors.summaries import Column, Groups
+from driftline_detectors.tasks import Target
+
+_BIN_EDGES = 1 / (1 + np.exp(-np.linspace(-8, 8, 257)))  # Even in log odds, so that rare classes are told apart.
+_TINY = 1e-9  # Less than this is a rounding error, and no row.
+
+
+def beaten(counts: Floats) -> Floats:
+    """For rows counted in bins of rising score: how many of them a row in each bin beats."""
+    return np.asarray(counts.cumsum(axis=-1) - counts / 2)
+
+
+def areas(scores: Floats, truth: Floats, groups: Groups) -> Floats:
+    """For each group. `truth` is each row's chance of being positive; a row with NaN in either is left out.
+
+    >>> areas(np.array([0.1, 0.4, 0.35, 0.8]), np.array([0.0, 0, 1, 1]), Groups.one(4)).tolist()
+    [0.75]
+    """
+    known = ~np.isnan(scores + truth)
+    truth, groups = truth[known], Groups(groups.codes[known], groups.size)
+    _, ties = Groups.by(groups.codes * len(truth) + np.unique(scores[known], return_inverse=True)[1])
+    negatives = groups.sum(1 - truth)
+    in_earlier_groups = (negatives.cumsum() - negatives)[groups.codes]
+    wins = groups.sum(truth * (beaten(ties.sum(1 - truth))[ties.codes] - in_earlier_groups))
+    # Only pairs of different rows count, or a small window would be drawn towards one half.
+    with_itself = groups.sum(truth * (1 - truth))
+    pairs = groups.sum(truth) * negatives - with_itself
+    return np.clip(ratio(wins - with_itself / 2, pairs * (pairs > _TINY)), 0, 1)
+
+
+@METRICS.register
+class RocAuc(Metric):
+    name, title, phrase = "roc_auc", "ROC AUC", "ROC AUC"
+    family, output_kinds, direction, estimable = "quality", ("classes",), 1, True
+    needs_probabilities, sums_on_demand = True, True
+
+    def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
+        """Histograms of the positive class's probability."""
+        if (chance := target.kind.probabilities(rows, target).get(target.positive or "")) is None:
+            return {}
+        positive = rows.classes[1].equals(target.positive)
+        bins = np.where(np.isnan(chance), -1, np.searchsorted(_BIN_EDGES, chance))
+        return {
+            ("rank", side, f"{place:03}"): counts
+            for side, members in (("positives", positive), ("negatives", ~positive))
+            for place, counts in enumerate(groups.table(np.where(members, bins, -1), len(_BIN_EDGES) + 1))
+            if counts.any()
+        }
+
+    def compute(self, data: MetricData, subject: str) -> MetricValue:
+        sums = data.sums
+        bins = sorted({*sums.named("rank", "positives"), *sums.named("rank", "negatives")})
+        positives, negatives = (sums.take([("rank", side, at) for at in bins]) for side in ("positives", "negatives"))
+        sizes = positives.sum(axis=1), negatives.sum(axis=1)
+        return MetricValue(ratio((positives * beaten(negatives)).sum(axis=1), sizes[0] * sizes[1]), np.minimum(*sizes))
+
+    def exact(self, rows: Rows, groups: Groups, target: Target) -> Floats:
+        label = rows.classes[1]
+        truths = {name: np.where(label.codes < 0, np.nan, label.equals(name)) for name in label.names}
+        return self.expected(rows, truths, groups, target)
+
+    def deciding_rows(self, counts: MetricData, subject: str) -> Floats:
+        """The commonest class is never the one that is short of rows."""
+        return np.asarray(counts.sums["labelled"] - counts.labels_by_class.max(axis=1, initial=0))
+
+    def expected(self, rows: Rows, truths: Mapping[str, Floats], groups: Groups, target: Target) -> Floats:
+        total, classes = np.zeros((2, groups.size))
+        for name, chance in target.kind.probabilities(rows, target).items():
+            if name in truths:
+                area, weight = areas(chance, truths[name], groups), np.minimum(groups.sum(truths[name]), 1)
+                total, classes = total + weight * np.nan_to_num(area), classes + weight * (area >= 0)
+        return ratio(total, classes)
+
+    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[float, Floats]:
+        total, ranks = max(positives.sum(), _TINY), beaten(rows)
+        others = max(rows.sum() - total, _TINY)
+        value = float(positives @ ranks - total**2 / 2) / (total * others)
+        return value, (ranks - total - value * (others - total)) / (total * others)

@@ -1,0 +1,87 @@
+"""What every kind of model says about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from driftline_detectors.finding import Floats
+from driftline_detectors.registry import Registry
+from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.schema import Schema
+from driftline_detectors.summaries import Column, Groups
+
+if TYPE_CHECKING:
+    from driftline_detectors.tasks.target import Target
+
+
+@dataclass(frozen=True)
+class ObservedOutputs:
+    """What is known of a model's predictions and labels before its task is."""
+
+    counts: Mapping[str, float]
+    """How often each value was predicted or labelled."""
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """The mean score where each value was predicted."""
+    probabilities: int = 0
+    """How many classes have one: 1 for a score."""
+    closeness: float = 0
+    """The correlation of prediction and label among the rows where they differ."""
+
+    @property
+    def values(self) -> list[str]:
+        """The commonest first."""
+        return sorted(self.counts, key=lambda name: (-self.counts[name], name))
+
+
+class Task(ABC):
+    name: str
+    """As `task` is written in the config."""
+    title: str
+    output_kind: str
+    """What it predicts, such as "classes" or "numbers". A metric says which kinds it applies to."""
+    output_name: str
+    """The field of a row whose mean is watched over time."""
+    has_classes = False
+    has_positive_class = False
+    """Whether one class is the positive one. `Target.positive` is still None while it is unclear which."""
+    has_many_classes = False
+
+    def recognises(self, observed: ObservedOutputs) -> bool:
+        """Whether a model with no configured task is of this kind. Tasks that were registered later are asked first."""
+        return False
+
+    def positive_and_negative(self, observed: ObservedOutputs, positive: str | None) -> tuple[str | None, str | None]:
+        """`positive` is the configured class, if any."""
+        return None, None
+
+    @abstractmethod
+    def read(self, values: Categorical, rename: Callable[[str], str] | None) -> Categorical | Floats:
+        """Predictions or labels, from the text in which they are stored. `rename` applies `class_map`."""
+
+    def predictions(self, read: Categorical | Floats, score: Floats, target: "Target") -> Categorical | Floats:
+        """Fills in the predictions that were not sent, where they follow from the score."""
+        return read
+
+    def probabilities(self, rows: Rows, target: "Target") -> dict[str, Floats]:
+        """The probability that the model gave each class; for a binary model, only the positive one."""
+        return {}
+
+    @abstractmethod
+    def errors(self, rows: Rows) -> Floats:
+        """How wrong each labelled row is: 1 for a wrong class, or by how much a number missed."""
+
+    @abstractmethod
+    def output_sums(self, rows: Rows, groups: Groups, schema: Schema) -> dict[Column, Floats]:
+        """What a window summary holds about the predictions."""
+
+    @abstractmethod
+    def label_sums(self, rows: Rows, groups: Groups, target: "Target", schema: Schema) -> dict[Column, Floats]:
+        """What a window summary holds about the labels. Every one of these rows has a label."""
+
+    def watched_classes(self, target: "Target", schema: Schema) -> list[str]:
+        """The classes that get signals of their own."""
+        return []
+
+
+TASKS: Registry[Task] = Registry()
