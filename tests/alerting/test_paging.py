@@ -2,7 +2,6 @@
 
 import pytest
 
-from driftline.alerting.actions import acknowledgements
 from driftline.domain.alerts import Action
 from driftline.domain.sources import Source
 from driftline.engine.progress import Progress
@@ -132,7 +131,7 @@ class TestAcknowledging:
         night.recovers("performance", "accuracy")
         assert (night.headings(), list(night.pagerduty.open.values())) == (["Critical"], ["acknowledged"])
         assert len(night.deliveries("pagerduty")) == 2
-        assert acknowledgements(night.core.incidents()[0])[0].by == "on-call"
+        assert night.core.incidents()[0].acknowledgements[0].by == "on-call"
 
     def test_it_does_not_muffle_a_turn_to_critical(self, night):
         night.configure(pagerduty={"severity": "warning"})
@@ -140,7 +139,7 @@ class TestAcknowledging:
         night.acknowledge()
         night.fires("performance", "accuracy")
         night.passes(5)
-        assert acknowledgements(night.core.incidents()[0]) == []
+        assert night.core.incidents()[0].acknowledgements == []
         assert list(night.pagerduty.open.values()) == ["triggered"]
         assert night.pagerduty.pages[-1]["payload"]["severity"] == "critical"
 
@@ -152,7 +151,7 @@ class TestAcknowledging:
         night.fires("performance", "accuracy")
         night.passes()
         [incident] = night.core.incidents()
-        assert (acknowledgements(incident), list(night.pagerduty.open.values())) == ([], ["triggered"])
+        assert (incident.acknowledgements, list(night.pagerduty.open.values())) == ([], ["triggered"])
 
 
 class TestSilences:

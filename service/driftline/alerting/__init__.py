@@ -1,1 +1,1 @@
-"""From findings to alerts, and from alerts to the people who are told of them."""
+"""Turns episodes into alerts, groups alerts into incidents, and notifies the receivers."""

@@ -1,4 +1,4 @@
-"""Empties the outbox: in order for each destination, and each destination on its own."""
+"""Delivers the messages in the outbox: in order for each destination, and each destination independently."""
 
 import asyncio
 import contextlib
@@ -10,8 +10,8 @@ from functools import partial
 import structlog
 
 from driftline.channels.base import AlertMirror, Channel, Message
-from driftline.channels.exchange import LONGEST_RETRY_AFTER, Failure, exchange
-from driftline.channels.notice import Notice
+from driftline.channels.http import LONGEST_RETRY_AFTER, Failure, send_request
+from driftline.channels.notification import Notification
 from driftline.domain.times import DAY, MINUTE, SECOND, Clock, micros
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import Delivery, Membership, State, StateStore
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 FIRST_WAIT = 2 * SECOND
 LONGEST_WAIT = 3 * MINUTE
 KEEP_TRYING = 7 * DAY
-# These say that this very message is unwelcome. A receiver in mid-deploy says so too, hence a few more tries.
+# These statuses reject the message itself. A receiver that is being deployed may send them too, so it is tried again.
 REFUSALS = frozenset({400, 410, 413, 422})
 FEWEST_ATTEMPTS = 5
 # Starting once with the wrong config must not lose anybody's messages.
@@ -43,13 +43,8 @@ class Dispatcher:
         clock: Clock,
         timeout: float = 20,
     ) -> None:
-        self._state, self._membership, self._channels, self._clock, self._timeout = (
-            state,
-            membership,
-            channels,
-            clock,
-            timeout,
-        )
+        self._state, self._membership, self._channels = state, membership, channels
+        self._clock, self._timeout = clock, timeout
         self._stopping = asyncio.Event()
         self._sent_at: dict[str, int] = {}
         self._refreshed_at: dict[str, int] = {}
@@ -61,16 +56,16 @@ class Dispatcher:
         """On leaving, an attempt under way gets `drain` seconds. One cut short is made again at the next start."""
         workers: dict[str, asyncio.Task[None]] = {}
 
-        async def hire() -> None:
+        async def add_workers() -> None:
             for destination in {channel.destination for channel in self._channels()} - workers.keys():
                 workers[destination] = asyncio.create_task(self._repeat(partial(self.deliver, destination), poll))
 
-        chores = [asyncio.create_task(self._repeat(*job)) for job in ((hire, poll), (self.abandon_orphans, 600))]
+        jobs = [asyncio.create_task(self._repeat(*job)) for job in ((add_workers, poll), (self.abandon_orphans, 600))]
         try:
             yield
         finally:
             self._stopping.set()
-            _, hanging = await asyncio.wait([*chores, *workers.values()], timeout=drain)
+            _, hanging = await asyncio.wait([*jobs, *workers.values()], timeout=drain)
             for task in hanging:
                 task.cancel()
             await asyncio.gather(*hanging, return_exceptions=True)
@@ -121,7 +116,9 @@ class Dispatcher:
         """Only while its outbox is empty, so that this never overtakes a message."""
         self._refreshed_at[channel.destination] = micros(now := self._clock())
         firing, ended = await asyncio.to_thread(self._mirrored, channel, micros(now))
-        if (firing or ended) and (failure := await exchange(channel.refresh(firing, ended, now), now, self._timeout)):
+        if (firing or ended) and (
+            failure := await send_request(channel.refresh(firing, ended, now), now, self._timeout)
+        ):
             self.attempts[channel.destination, "pending"] += 1
             log.warning("firing alerts not sent again", destination=channel.destination, reason=failure.reason)
 
@@ -147,13 +144,13 @@ class Dispatcher:
             head = state.outbox.head(channel.destination)
             return None if head and is_disabled(state, channel) else head
 
-    def _mirrored(self, channel: AlertMirror, now: int) -> tuple[list[Notice], list[Notice]]:
+    def _mirrored(self, channel: AlertMirror, now: int) -> tuple[list[Notification], list[Notification]]:
         with self._state.read() as state:
-            firing = [row.data for row in state.told.to(channel.destination) if row.channel == channel.type]
-            endings = state.outbox.endings_since(channel.destination, now - channel.repeat_endings_for)
-        # The name may have been another type of destination's a moment ago.
-        ended = [each.message["data"] for each in endings if each.message["data"].get("key") == each.alert]
-        return [Notice(**data) for data in firing], [Notice(**data) for data in ended]
+            firing = [entry.data for entry in state.told.to(channel.destination) if entry.channel == channel.type]
+            recent = state.outbox.resolutions_since(channel.destination, now - channel.repeat_resolved_for)
+        # Until a moment ago, the name may have belonged to a destination of another type.
+        ended = [each.message["data"] for each in recent if each.message["data"].get("key") == each.alert]
+        return [Notification(**data) for data in firing], [Notification(**data) for data in ended]
 
     def _record(self, channel: Channel, delivery: Delivery, failure: Failure | None) -> None:
         now, tries = micros(self._clock()), delivery.attempts + 1

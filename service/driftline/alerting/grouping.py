@@ -13,7 +13,7 @@ _TRAFFIC = ("no_data", "seasonal_anomaly")
 
 def incident_of(state: State, alert: Alert, window: int) -> str:
     """An incident that the alert has reason to join, or else a new one."""
-    related = _blamed(state, alert) or _same_source(state, alert, window) or _silent_too(state, alert, window)
+    related = _blamed(state, alert) or _same_source(state, alert, window) or _same_outage(state, alert, window)
     return (related and related.incident) or "in_" + alert.id.removeprefix("al_")
 
 
@@ -35,7 +35,7 @@ def _same_source(state: State, alert: Alert, window: int) -> Alert | None:
         end = FOREVER if other.resolved_at is None else other.resolved_at
         if other.started_at > alert.fired_at:
             continue
-        # A fall in quality shows in several figures, each of which may date it differently.
+        # A fall in quality shows in several metrics, each of which may date it differently.
         reach = max(together, _OUTCOME_REACH) if {alert.check, other.check} <= _OUTCOMES else together
         overlapping = alert.started_at <= end
         if overlapping and (abs(alert.started_at - other.started_at) <= reach or _reasons(alert) & _reasons(other)):
@@ -45,8 +45,8 @@ def _same_source(state: State, alert: Alert, window: int) -> Alert | None:
     return None
 
 
-def _silent_too(state: State, alert: Alert, window: int) -> Alert | None:
-    """Sources that fall silent together share a collector."""
+def _same_outage(state: State, alert: Alert, window: int) -> Alert | None:
+    """Sources whose data stops together probably share a collector."""
     reach = max(2 * window, 15 * MINUTE)
     nearby = (
         state.alerts.begun_between(alert.started_at - reach, alert.started_at + reach)
@@ -57,7 +57,7 @@ def _silent_too(state: State, alert: Alert, window: int) -> Alert | None:
 
 
 def _topic(alert: Alert) -> tuple[str, str | None, dict[str, str]]:
-    """With its labels, since a second limit on one series is news, and must page as an incident of its own."""
+    """With its labels, since a second limit on one series is a new fault, and must page as an incident of its own."""
     return ("traffic" if alert.check in _TRAFFIC else alert.check), alert.subject, alert.labels
 
 

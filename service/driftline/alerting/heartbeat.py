@@ -1,4 +1,4 @@
-"""Pings a URL for as long as evaluation succeeds, so that something else can notice when it stops."""
+"""Pings a URL for as long as evaluation succeeds, so that another service can alert when it stops."""
 
 import asyncio
 from datetime import datetime
@@ -7,7 +7,7 @@ import httpx
 import structlog
 from pydantic import SecretStr
 
-from driftline.channels.exchange import exchange
+from driftline.channels.http import send_request
 
 log = structlog.get_logger()
 
@@ -23,5 +23,5 @@ class Heartbeat:
         if url is None or succeeded_at == self._reported:
             return
         self._reported = succeeded_at
-        if failure := asyncio.run(exchange(httpx.Request("GET", url.get_secret_value()), now, timeout=5)):
+        if failure := asyncio.run(send_request(httpx.Request("GET", url.get_secret_value()), now, timeout=5)):
             log.warning("heartbeat not delivered", reason=failure.reason)

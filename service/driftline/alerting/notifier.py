@@ -1,54 +1,55 @@
-"""Decides who is told what, by comparing what each destination has been told with what is so.
+"""Decides which receiver gets which message, by comparing the notification log with the alerts as they are now.
 
-Programs hear of every alert. People hear of an incident when it opens, worsens and ends. A silence holds back bad
-news only: whoever was told of a firing is told of its end.
+Programs are notified of every alert. People are notified when an incident opens, turns critical and resolves.
+A silence holds back firings only: a receiver that was sent a firing is always sent its resolution.
 """
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from driftline.alerting.alert_messages import update_feed, update_mirror
-from driftline.alerting.incident_messages import update_people
-from driftline.alerting.recipient import Installation, Recipient, Snapshot
+from driftline.alerting.alert_notifications import notify_feed, notify_mirror
+from driftline.alerting.incident_notifications import notify_people
+from driftline.alerting.receiver import Installation, Receiver, Snapshot
 from driftline.channels import CHANNELS
 from driftline.channels.base import AlertFeed, AlertMirror
 from driftline.domain.alerts import Alert
 from driftline.store.state import State
-from driftline.store.state.notification_log import Notification
+from driftline.store.state.notification_log import LogEntry
 
 
 @dataclass(frozen=True)
 class Notifier:
     _installation: Installation
 
-    def tell(self, state: State, changed: Collection[Alert], now: int, new: Collection[Alert] = ()) -> None:
-        """Tells of these alerts' incidents. Those that are `new` are told of even if they are over already."""
+    def notify(self, state: State, changed: Collection[Alert], now: int, new: Collection[Alert] = ()) -> None:
+        """Queues the messages for these alerts' incidents. A `new` alert is sent even if it has already resolved."""
         if ids := {alert.incident or alert.id for alert in (*changed, *new)}:
             alerts = state.alerts.of_incidents(ids, None)
-            told = state.told.about(ids | {alert.id for alert in alerts})
-            self._update(Snapshot(self._installation, state, now, alerts, {alert.id for alert in new}), told)
+            log = state.told.about(ids | {alert.id for alert in alerts})
+            self._update(Snapshot(self._installation, state, now, alerts, {alert.id for alert in new}), log)
 
     def catch_up(self, state: State, now: int) -> None:
-        ids = {alert.incident or alert.id for alert in state.alerts.find(firing=True)}
-        told = state.told.all()
-        if ids or told:
-            alerts = state.alerts.of_incidents(ids | {row.about for row in told}, None)
-            self._update(Snapshot(self._installation, state, now, alerts, set()), told)
+        """The same for every incident that is firing, here or at a receiver."""
+        log = state.told.all()
+        ids = {alert.incident or alert.id for alert in state.alerts.find(firing=True)} | {entry.about for entry in log}
+        if ids:
+            self._update(Snapshot(self._installation, state, now, state.alerts.of_incidents(ids, None), set()), log)
 
-    def _update(self, snapshot: Snapshot, told: list[Notification]) -> None:
+    def _update(self, snapshot: Snapshot, log: list[LogEntry]) -> None:
+        snapshot.record_silences()
         channels = {channel.destination: channel for channel in self._installation.config.notify}
-        # A destination that left the config is still owed its endings, in case it comes back.
-        types = {row.destination: row.channel for row in told} | {name: each.type for name, each in channels.items()}
-        recipients = {name: Recipient(snapshot, name, type_, channels.get(name)) for name, type_ in types.items()}
-        for row in told:
-            if row.channel == types[row.destination]:
-                recipients[row.destination].told[row.about] = row
+        # A destination that has left the config still gets its resolutions queued, in case it comes back.
+        types = {entry.destination: entry.channel for entry in log} | {name: c.type for name, c in channels.items()}
+        receivers = {name: Receiver(snapshot, name, type_, channels.get(name)) for name, type_ in types.items()}
+        for entry in log:
+            if entry.channel == types[entry.destination]:
+                receivers[entry.destination].log[entry.about] = entry
             else:
-                snapshot.state.told.remove(row)
-        for recipient in recipients.values():
-            if issubclass(CHANNELS[recipient.type], AlertFeed):
-                update_feed(snapshot, recipient)
-            elif issubclass(CHANNELS[recipient.type], AlertMirror):
-                update_mirror(snapshot, recipient)
+                snapshot.state.told.remove(entry)
+        for receiver in receivers.values():
+            if issubclass(CHANNELS[receiver.type], AlertFeed):
+                notify_feed(snapshot, receiver)
+            elif issubclass(CHANNELS[receiver.type], AlertMirror):
+                notify_mirror(snapshot, receiver)
             else:
-                update_people(snapshot, recipient)
+                notify_people(snapshot, receiver)

@@ -8,10 +8,9 @@ from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
 from driftline.api import (
-    acceptance,
+    actions,
     alerts,
     deliveries,
-    handling,
     incidents,
     ingest,
     insight,
@@ -25,6 +24,7 @@ from driftline.api import (
     problems,
     review,
     schemas,
+    silences,
     versions,
 )
 from driftline.api.access import Tokens
@@ -39,7 +39,7 @@ from driftline.api.shortcut import Shortcut
 from driftline.config import Role
 
 _DESCRIPTION = """
-Send predictions, labels, KPI points and events; read figures and alerts. A model is created by its first row.
+Send predictions, labels, KPI points and events; read metrics and alerts. A model is created by its first row.
 
 Times are RFC 3339 in UTC. Lists are paged with `limit` and `cursor`. Errors are RFC 9457 problem details.
 """
@@ -59,8 +59,8 @@ _ROUTES = [
     alerts,
     deliveries,
     incidents,
-    acceptance,
-    handling,
+    actions,
+    silences,
     operations,
     pages,
 ]

@@ -92,7 +92,7 @@ def retry_delivery(caller: Operator, service: Running, id: str) -> Any:
         if channel is None:
             raise HTTPException(409, f"the destination {delivery.destination} is no longer configured")
         later = stored.outbox.delivered_after(delivery)
-        if isinstance(channel, IncidentChannel) and channel.deduplicates:  # There, each raising is an alert apart.
+        if isinstance(channel, IncidentChannel) and channel.deduplicates:  # There, each trigger is its own alert.
             later = [each for each in later if each.repeat == delivery.repeat]
         if later:
             raise HTTPException(409, "a later message about the same thing was delivered, and this one would undo it")

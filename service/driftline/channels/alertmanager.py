@@ -9,19 +9,19 @@ import httpx
 from pydantic import field_validator
 
 from driftline.channels.base import AlertMirror, Message
-from driftline.channels.notice import Notice, labels_text
+from driftline.channels.notification import Notification, labels_text
 from driftline.domain.times import MINUTE
 
 # Alertmanager resolves an alert that is not sent again in time. A restart of Driftline must not look like recovery.
 _VALID_FOR = timedelta(hours=1)
 # Common inhibit rules let a critical alert mute every warning that has the same name.
 _NAMES = {"critical": "DriftlineAlert", "warning": "DriftlineWarning"}
-_FROM_NOTICE = ("model", "check", "subject", "severity", "owner")
+_FROM_NOTIFICATION = ("model", "check", "subject", "severity", "owner")
 
 
 class Alertmanager(AlertMirror):
     refresh_every = MINUTE
-    repeat_endings_for = 5 * MINUTE
+    repeat_resolved_for = 5 * MINUTE
 
     @field_validator("labels")
     @classmethod
@@ -29,7 +29,7 @@ class Alertmanager(AlertMirror):
         for name in labels:
             if not re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", name):
                 raise ValueError(f"'{name}' is not a label name: use letters, digits and underscores")
-            if name in ("alertname", "labels", *_FROM_NOTICE):
+            if name in ("alertname", "labels", *_FROM_NOTIFICATION):
                 raise ValueError(f"Driftline sets the label '{name}' itself")
         return labels
 
@@ -46,34 +46,34 @@ class Alertmanager(AlertMirror):
         return [{**entry, "name": name and f"{name}-{number}", "url": url} for number, url in enumerate(urls, 1)]
 
     def request(self, message: Message, now: datetime) -> httpx.Request:
-        return self.refresh([message.notice], [], now)
+        return self.refresh([message.notification], [], now)
 
-    def refresh(self, firing: list[Notice], ended: list[Notice], now: datetime) -> httpx.Request:
-        # An alert that fires again has the labels of its earlier self, whose ending must not be repeated.
-        alerts = {frozenset(_labels(notice).items()): _alert(notice, now) for notice in (*ended, *firing)}
+    def refresh(self, firing: list[Notification], ended: list[Notification], now: datetime) -> httpx.Request:
+        # An alert that fires again has the same labels as before, so the earlier resolution must not be repeated.
+        alerts = {frozenset(_labels(each).items()): _alert(each, now) for each in (*ended, *firing)}
         base = httpx.URL(self.address)
         url = base.copy_with(path=base.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts")
         return httpx.Request("POST", url, json=list(alerts.values()))
 
 
-def _labels(notice: Notice) -> dict[str, str]:
-    own = {"alertname": _NAMES[notice.severity], "labels": labels_text(notice.labels)}
-    return _given(notice.added_labels | own | {name: getattr(notice, name) for name in _FROM_NOTICE})
+def _labels(notification: Notification) -> dict[str, str]:
+    own = {"alertname": _NAMES[notification.severity], "labels": labels_text(notification.labels)}
+    return _given(notification.added_labels | own | {name: getattr(notification, name) for name in _FROM_NOTIFICATION})
 
 
-def _alert(notice: Notice, now: datetime) -> dict[str, Any]:
+def _alert(notification: Notification, now: datetime) -> dict[str, Any]:
     annotations = {
-        "summary": notice.summary,
-        "description": notice.cause,
-        "runbook_url": notice.runbook_url,
-        "resolution": notice.resolution_summary,
+        "summary": notification.summary,
+        "description": notification.cause,
+        "runbook_url": notification.runbook_url,
+        "resolution": notification.resolution_summary,
     }
     alert = {
-        "labels": _labels(notice),
+        "labels": _labels(notification),
         "annotations": _given(annotations),
-        "startsAt": min(datetime.fromisoformat(notice.fired_at), now).isoformat(),
-        "endsAt": (now if notice.resolution else now + _VALID_FOR).isoformat(),
-        "generatorURL": notice.url and str(httpx.URL(notice.url)),
+        "startsAt": min(datetime.fromisoformat(notification.fired_at), now).isoformat(),
+        "endsAt": (now if notification.resolution else now + _VALID_FOR).isoformat(),
+        "generatorURL": notification.url and str(httpx.URL(notification.url)),
     }
     return _given(alert)
 

@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import SecretStr, field_validator
 
 from driftline.channels.base import IncidentChannel, Message
-from driftline.channels.exchange import Failure
-from driftline.channels.notice import clipped
+from driftline.channels.http import Failure
+from driftline.channels.notification import clipped
 from driftline.domain.alerts import Severity
 
 # What the plugins call the setting under which their service keeps an alert open.
@@ -52,11 +52,14 @@ class Apprise(IncidentChannel):
         return any(map(_acknowledge_action, _services(self.address)))
 
     def request(self, message: Message, now: datetime) -> Callable[[], Failure | None]:
-        notice = message.notice
-        title = _inert(clipped(notice.title(message.type), 150))
-        lines = [clipped(notice.text, 600), *(f"{label}: {text}" for label, text in notice.facts(300).items())]
-        body = "\n".join([*map(_inert, lines), *filter(None, [notice.url])])
-        kind = "success" if notice.resolution else "failure" if notice.severity == "critical" else "warning"
+        notification = message.notification
+        title = _inert(clipped(notification.title(message.type), 150))
+        lines = [
+            clipped(notification.text, 600),
+            *(f"{label}: {text}" for label, text in notification.facts(300).items()),
+        ]
+        body = "\n".join([*map(_inert, lines), *filter(None, [notification.url])])
+        kind = "success" if notification.resolution else "failure" if notification.severity == "critical" else "warning"
         return partial(self._send, message, title, body, kind)
 
     def _send(self, message: Message, title: str, body: str, kind: str) -> Failure | None:
@@ -67,7 +70,7 @@ class Apprise(IncidentChannel):
             # With the action `map`, a success closes the key's alert, and anything else opens it.
             action = _acknowledge_action(service) if message.type == "incident.acknowledged" else "map"
             if action and (setting := _key_setting(service)):
-                setattr(service, setting, message.notice.dedup_key)
+                setattr(service, setting, message.notification.dedup_key)
                 service.action = action
             services += [service] if action else []
         sent = apprise.Apprise(services).notify(body, title, apprise.NotifyType(kind), apprise.NotifyFormat.TEXT)

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 import httpx
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
 
-from driftline.channels.exchange import Failure, exchange
-from driftline.channels.notice import Notice
+from driftline.channels.http import Failure, send_request
+from driftline.channels.notification import Notification
 from driftline.domain.alerts import Alert, Severity
 
 
@@ -41,8 +41,8 @@ class Message:
         return str(self.body["type"])
 
     @property
-    def notice(self) -> Notice:
-        return Notice(**self.body["data"])
+    def notification(self) -> Notification:
+        return Notification(**self.body["data"])
 
 
 class Channel(BaseModel):
@@ -62,7 +62,7 @@ class Channel(BaseModel):
     type: str
     name: str | None = Field(None, pattern=r"^[\w.-]{1,64}$", description="How logs and metrics call it.")
     url: SecretUrl
-    severity: Severity = Field("warning", description="The least that it is told of.")
+    severity: Severity = Field("warning", description="The lowest severity that is sent to it.")
     models: _Names | None = None
     kpis: _Names | None = None
     owners: _Names | None = None
@@ -87,10 +87,11 @@ class Channel(BaseModel):
 
     @property
     def destination(self) -> str:
-        """What the outbox files its messages under. Give a name, and they survive a change of URL."""
+        """The key of its messages in the outbox. With a `name`, they survive a change of URL."""
         return self.name or f"{self.type}-{self.address_digest}"
 
-    def wants(self, alert: Alert, owner: str | None) -> bool:
+    def matches(self, alert: Alert, owner: str | None) -> bool:
+        """Whether the alert is routed here."""
         named = alert.model in (self.models or ()) or alert.kpi in (self.kpis or ())
         return (
             (named or not (self.models or self.kpis))
@@ -106,7 +107,7 @@ class Channel(BaseModel):
             return Failure(f"the message does not suit a {self.type} destination ({type(error).__name__})", final=True)
         if not isinstance(request, httpx.Request):
             return await asyncio.to_thread(request)
-        failure = await exchange(request, now, timeout)
+        failure = await send_request(request, now, timeout)
         if failure and failure.status == 429 and not failure.retry_after:
             return replace(failure, retry_after=self.pause_after_429)
         return failure and replace(failure, final=failure.status in (*self.final_statuses, *self.disabling_statuses))
@@ -117,29 +118,32 @@ class AlertFeed(Channel):
 
 
 class AlertMirror(Channel):
-    """Keeps its own list of the alerts that fire, each known by its labels. Its messages carry a `Notice`."""
+    """Keeps its own list of the alerts that fire, each known by its labels. Its messages carry a `Notification`."""
 
     refresh_every: ClassVar[int]
     """How often the whole list is sent, since the receiver may have lost it."""
-    repeat_endings_for: ClassVar[int]
-    """How long an alert that has ended stays in that list."""
+    repeat_resolved_for: ClassVar[int]
+    """How long a resolved alert stays in that list."""
 
     labels: dict[str, str] = Field({}, description="Added to every alert, for routing.")
 
     @abstractmethod
-    def refresh(self, firing: list[Notice], ended: list[Notice], now: datetime) -> httpx.Request:
+    def refresh(self, firing: list[Notification], ended: list[Notification], now: datetime) -> httpx.Request:
         """The request that carries the whole list."""
 
 
 class IncidentChannel(Channel):
-    """Tells people: `incident.opened`, `.worsened`, `.unsilenced` and `.resolved`, each with a `Notice`."""
+    """Reaches people. Gets `incident.opened`, `.worsened`, `.unsilenced` and `.resolved`, with a `Notification`."""
+
+    on_call: ClassVar[bool] = False
+    """An on-call service both deduplicates and acknowledges."""
 
     @property
     def deduplicates(self) -> bool:
-        """Whether it keeps an alert open under `Notice.dedup_key`, and wakes nobody for a repeat of that key."""
-        return False
+        """Whether it keeps an alert open under `Notification.dedup_key`, and pages nobody for a repeat of that key."""
+        return self.on_call
 
     @property
     def acknowledges(self) -> bool:
         """Whether it takes `incident.acknowledged`."""
-        return False
+        return self.on_call

@@ -7,7 +7,7 @@ import httpx
 from pydantic import SecretStr
 
 from driftline.channels.base import IncidentChannel, Message, SecretUrl
-from driftline.channels.notice import clipped
+from driftline.channels.notification import clipped
 from driftline.domain.alerts import Severity
 
 _ACTIONS = {"incident.acknowledged": "acknowledge", "incident.resolved": "close"}
@@ -17,6 +17,8 @@ _LONGEST_TEXT = 2000  # Of each part, so that all stay within the 15,000 charact
 
 
 class Opsgenie(IncidentChannel):
+    on_call = True
+
     url: SecretUrl = SecretStr("https://api.opsgenie.com")
     api_key: SecretStr
     severity: Severity = "critical"
@@ -25,29 +27,21 @@ class Opsgenie(IncidentChannel):
     def address(self) -> str:
         return self.api_key.get_secret_value()
 
-    @property
-    def deduplicates(self) -> bool:
-        return True
-
-    @property
-    def acknowledges(self) -> bool:
-        return True
-
     def request(self, message: Message, now: datetime) -> httpx.Request:
         url = self.url.get_secret_value().rstrip("/").removesuffix("/v2/alerts") + "/v2/alerts"
         if action := _ACTIONS.get(message.type):
-            url += f"/{message.notice.dedup_key}/{action}?identifierType=alias"
+            url += f"/{message.notification.dedup_key}/{action}?identifierType=alias"
         body = {"source": "Driftline"} | ({} if action else _alert(message))
         return httpx.Request("POST", url, headers={"authorization": f"GenieKey {self.address}"}, json=body)
 
 
 def _alert(message: Message) -> dict[str, Any]:
-    notice = message.notice
-    facts = notice.facts(_LONGEST_TEXT) | notice.links
-    lines = [clipped(notice.text, _LONGEST_TEXT), *(f"{label}: {text}" for label, text in facts.items())]
+    notification = message.notification
+    facts = notification.facts(_LONGEST_TEXT) | notification.links
+    lines = [clipped(notification.text, _LONGEST_TEXT), *(f"{label}: {text}" for label, text in facts.items())]
     return {
-        "alias": notice.dedup_key,
-        "message": clipped(notice.title(message.type), _LONGEST_TITLE),
+        "alias": notification.dedup_key,
+        "message": clipped(notification.title(message.type), _LONGEST_TITLE),
         "description": "\n".join(lines),
-        "priority": _PRIORITIES[notice.severity],
+        "priority": _PRIORITIES[notification.severity],
     }

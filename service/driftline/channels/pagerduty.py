@@ -7,7 +7,7 @@ import httpx
 from pydantic import SecretStr, field_validator
 
 from driftline.channels.base import IncidentChannel, Message, SecretUrl
-from driftline.channels.notice import Notice, clipped
+from driftline.channels.notification import Notification, clipped
 from driftline.domain.alerts import Severity
 from driftline.domain.times import SECOND
 
@@ -16,6 +16,7 @@ _LONGEST_TEXT = 1024
 
 
 class PagerDuty(IncidentChannel):
+    on_call = True
     final_statuses = (400,)
     pause = SECOND // 2
     pause_after_429 = 30 * SECOND
@@ -35,32 +36,30 @@ class PagerDuty(IncidentChannel):
     def address(self) -> str:
         return self.routing_key.get_secret_value()
 
-    @property
-    def deduplicates(self) -> bool:
-        return True
-
-    @property
-    def acknowledges(self) -> bool:
-        return True
-
     def request(self, message: Message, now: datetime) -> httpx.Request:
         action = _ACTIONS.get(message.type, "trigger")
-        event = {"routing_key": self.address, "event_action": action, "dedup_key": message.notice.dedup_key}
-        details = _trigger(message.notice) if action == "trigger" else {}
+        event = {"routing_key": self.address, "event_action": action, "dedup_key": message.notification.dedup_key}
+        details = _trigger(message.notification) if action == "trigger" else {}
         return httpx.Request("POST", self.url.get_secret_value(), json=event | details)
 
 
-def _trigger(notice: Notice) -> dict[str, Any]:
-    fields = {"summary": f"{notice.source}: {notice.summary}", "source": notice.source, "class": notice.check}
+def _trigger(notification: Notification) -> dict[str, Any]:
+    fields = {
+        "summary": f"{notification.source}: {notification.summary}",
+        "source": notification.source,
+        "class": notification.check,
+    }
     payload: dict[str, Any] = {
         name: clipped(text, _LONGEST_TEXT)
-        for name, text in (fields | {"component": notice.subject, "group": notice.owner}).items()
+        for name, text in (fields | {"component": notification.subject, "group": notification.owner}).items()
         if text
     }
     payload |= {
-        "severity": notice.severity,
-        "timestamp": notice.fired_at,
-        "custom_details": notice.facts(_LONGEST_TEXT),
+        "severity": notification.severity,
+        "timestamp": notification.fired_at,
+        "custom_details": notification.facts(_LONGEST_TEXT),
     }
-    links = [{"href": url, "text": text} for text, url in notice.links.items()]
-    return {"payload": payload, "client": "Driftline"} | ({"client_url": notice.url, "links": links} if links else {})
+    links = [{"href": url, "text": text} for text, url in notification.links.items()]
+    return {"payload": payload, "client": "Driftline"} | (
+        {"client_url": notification.url, "links": links} if links else {}
+    )

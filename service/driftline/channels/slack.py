@@ -18,19 +18,28 @@ class Slack(IncidentChannel):
     pause = SECOND
 
     def request(self, message: Message, now: datetime) -> httpx.Request:
-        notice = message.notice
-        sign = "🟢" if notice.resolution == "recovered" else "⚪" if notice.resolution else _SIGNS[notice.severity]
-        title = f"{sign} {notice.title(message.type)}"
+        notification = message.notification
+        sign = (
+            "🟢"
+            if notification.resolution == "recovered"
+            else "⚪"
+            if notification.resolution
+            else _SIGNS[notification.severity]
+        )
+        title = f"{sign} {notification.title(message.type)}"
         blocks: list[dict[str, Any]] = [
             {"type": "header", "text": _plain(title, 150)},
-            {"type": "section", "text": _plain(notice.text, 3000)},
-            {"type": "section", "text": _plain("\n".join(f"{k}: {v}" for k, v in notice.facts(900).items()), 3000)},
+            {"type": "section", "text": _plain(notification.text, 3000)},
+            {
+                "type": "section",
+                "text": _plain("\n".join(f"{k}: {v}" for k, v in notification.facts(900).items()), 3000),
+            },
         ]
-        if notice.url:
-            links = " · ".join(f"<{_escaped(url, 1400)}|{text}>" for text, url in notice.links.items())
+        if notification.url:
+            links = " · ".join(f"<{_escaped(url, 1400)}|{text}>" for text, url in notification.links.items())
             blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": links, "verbatim": True}})
         body = {
-            "text": _escaped(f"{title}\n{notice.text}", 3000),
+            "text": _escaped(f"{title}\n{notification.text}", 3000),
             "mrkdwn": False,
             "unfurl_links": False,
             "blocks": blocks,

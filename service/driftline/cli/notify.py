@@ -40,8 +40,8 @@ def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Messag
     from dataclasses import replace
     from datetime import UTC
 
-    from driftline.alerting.notice import notice_of
     from driftline.channels.base import AlertFeed, AlertMirror, IncidentChannel, Message
+    from driftline.channels.notification import Notification
     from driftline.domain.alerts import Alert
     from driftline.domain.incidents import Incident
     from driftline.domain.sources import Source
@@ -52,10 +52,10 @@ def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Messag
     alert = Alert("al_test", source, "no_data", "test", "critical", now, now, None, summary, None, None, incident=key)
     if resolve:
         alert = replace(alert, resolved_at=now, resolution="recovered", resolution_summary="The test is over.")
-    notice = notice_of(key, alert, Incident(key, [alert]), None, UTC, base_url)
+    notification = Notification.of(key, alert, Incident(key, [alert]), None, UTC, base_url)
     if isinstance(channel, AlertMirror):
-        notice = replace(notice, added_labels=channel.labels)
-    data = alert.as_json(base_url) if isinstance(channel, AlertFeed) else vars(notice)
+        notification = replace(notification, added_labels=channel.labels)
+    data = alert.as_json(base_url) if isinstance(channel, AlertFeed) else vars(notification)
     type_ = f"alert.{alert.state}"
     if isinstance(channel, IncidentChannel):
         type_ = "incident.resolved" if resolve else "incident.opened"

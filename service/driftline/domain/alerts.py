@@ -79,7 +79,7 @@ class Alert:
     """How it ended: `recovered`, `new_level`, `accepted`, `withdrawn` or `archived`."""
     resolution_summary: str | None = None
     notified: bool = False
-    """Whether it was news when it was found, and not a piece of history."""
+    """Whether it was sent when it was found. An alert that is found in old history is not."""
     incident: str | None = None
     causes: list[dict[str, Any]] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
@@ -154,9 +154,5 @@ class Alert:
 
 def alert_id(source: Source, key: Key, fired_at: int) -> str:
     """The same event has the same id in a replay and in the service."""
-    return (
-        "al_"
-        + hashlib.sha256(repr((source.key, key.check, key.subject, *key.labels, int(fired_at))).encode()).hexdigest()[
-            :20
-        ]
-    )
+    identity = (source.key, key.check, key.subject, *key.labels, int(fired_at))
+    return "al_" + hashlib.sha256(repr(identity).encode()).hexdigest()[:20]

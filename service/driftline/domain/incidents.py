@@ -1,13 +1,13 @@
-"""An incident is the alerts that have one cause. Everything about it follows from them."""
+"""An incident is a group of alerts that have one cause. All of its properties are derived from its alerts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from driftline.domain.alerts import Alert, Severity
+from driftline.domain.alerts import Action, Alert, Severity
 from driftline.domain.sources import Source
-from driftline.domain.times import micros, rfc3339
+from driftline.domain.times import FOREVER, micros, rfc3339
 
 # From cause to effect: data stops or breaks, inputs shift, outputs follow, and then quality and the business.
 _UPSTREAM_FIRST = [
@@ -16,14 +16,14 @@ _UPSTREAM_FIRST = [
 ]
 
 
-def _from_cause(alert: Alert) -> tuple[bool, int]:
+def _cause_first(alert: Alert) -> tuple[bool, int]:
     return alert.model is None, _UPSTREAM_FIRST.index(alert.check)
 
 
 def _nearest_to_cause(alerts: list[Alert]) -> Alert:
-    """The furthest upstream of those that had begun when the first one fired."""
+    """The furthest upstream of the alerts that had started when the first one fired."""
     first = min(alerts, key=lambda alert: (alert.model is None, alert.started_at))
-    return min((alert for alert in alerts if alert.started_at <= first.fired_at), key=_from_cause)
+    return min((alert for alert in alerts if alert.started_at <= first.fired_at), key=_cause_first)
 
 
 @dataclass(frozen=True)
@@ -33,31 +33,33 @@ class Incident:
     """Oldest first."""
 
     @property
-    def gravest(self) -> Alert:
-        """The alert that gives it its title: of the most severe, the one nearest to the cause."""
-        return _nearest_to_cause([alert for alert in self._current if alert.severity == "critical"] or self._current)
+    def current(self) -> list[Alert]:
+        """The alerts that still fire, or all of them if none does."""
+        return [alert for alert in self.alerts if alert.resolved_at is None] or self.alerts
+
+    @property
+    def most_severe(self) -> Alert:
+        """The alert that gives the incident its title. Among equally severe ones, the nearest to the cause."""
+        return _nearest_to_cause([alert for alert in self.current if alert.severity == "critical"] or self.current)
+
+    gravest = most_severe
 
     @property
     def lead(self) -> Alert:
         """The alert nearest to the cause."""
-        return self.lead_for(self.gravest)
+        return self.lead_for(self.most_severe)
 
     def lead_for(self, alert: Alert) -> Alert:
-        """Nothing downstream of an alert can explain it: a drift causes no outage."""
-        return min(_nearest_to_cause(self._current), alert, key=_from_cause)
-
-    @property
-    def _current(self) -> list[Alert]:
-        """Those that still fire, or else all."""
-        return [alert for alert in self.alerts if alert.resolved_at is None] or self.alerts
+        """Never an alert that is downstream of this one: a drift does not cause an outage."""
+        return min(_nearest_to_cause(self.current), alert, key=_cause_first)
 
     @property
     def state(self) -> Literal["firing", "resolved"]:
-        return self._current[0].state
+        return self.current[0].state
 
     @property
     def severity(self) -> Severity:
-        return self.gravest.severity
+        return self.most_severe.severity
 
     @property
     def started_at(self) -> int:
@@ -75,14 +77,39 @@ class Incident:
     def sources(self) -> list[Source]:
         return list(dict.fromkeys(alert.source for alert in self.alerts))
 
+    @property
+    def actions(self) -> dict[Action, list[Alert]]:
+        """Each action and the alerts that it was taken on, oldest first."""
+        actions: dict[Action, list[Alert]] = {}
+        for alert in self.alerts:
+            for action in alert.actions:
+                actions.setdefault(action, []).append(alert)
+        return dict(sorted(actions.items(), key=lambda item: item[0].at))
+
+    @property
+    def acknowledgements(self) -> list[Action]:
+        """Those that are still valid, oldest first."""
+        given = {action: alerts for action, alerts in self.actions.items() if action.kind == "acknowledged"}
+        return [action for action, alerts in given.items() if self._is_valid(action, alerts)]
+
+    def _is_valid(self, acknowledgement: Action, covered: list[Alert]) -> bool:
+        """It also covers later alerts. It expires if the incident turns critical, or fires again after resolving."""
+        was_critical = any(alert.severity == "critical" for alert in covered)
+        end = max(alert.resolved_at or FOREVER for alert in covered)
+        for alert in self.alerts:
+            if alert.fired_at > end or (alert.severity == "critical" and alert.state == "firing" and not was_critical):
+                return False
+            end = max(end, alert.resolved_at or FOREVER)
+        return True
+
     def as_json(self, base_url: str | None, owner: str | None) -> dict[str, Any]:
         return {
             "id": self.id,
             "state": self.state,
             "severity": self.severity,
             "owner": owner,
-            "summary": self.gravest.summary,
-            "gravest": self.gravest.id,
+            "summary": self.most_severe.summary,
+            "gravest": self.most_severe.id,
             "lead": self.lead.id,
             "started_at": rfc3339(self.started_at),
             "fired_at": rfc3339(self.fired_at),
@@ -98,7 +125,7 @@ class Incident:
         causes = [cause for alert in self.alerts for cause in alert.causes if cause["kind"] == "event"]
         events = {(micros(datetime.fromisoformat(cause["time"])), cause["name"]) for cause in causes}
         entries: list[tuple[int, str, str | None, str]] = [(time, "event", None, text) for time, text in sorted(events)]
-        for alert in sorted(self.alerts, key=_from_cause):
+        for alert in sorted(self.alerts, key=_cause_first):
             entries.append((alert.fired_at, "firing", alert.id, alert.summary))
             if alert.resolved_at is not None:
                 entries.append((alert.resolved_at, "resolved", alert.id, alert.resolution_summary or ""))
@@ -111,6 +138,10 @@ class Incident:
 def incidents_of(alerts: Iterable[Alert]) -> list[Incident]:
     """Oldest first."""
     groups: dict[str, list[Alert]] = {}
-    for alert in sorted(alerts, key=lambda alert: (alert.fired_at, _from_cause(alert), alert.id)):
+    for alert in sorted(alerts, key=lambda alert: (alert.fired_at, _cause_first(alert), alert.id)):
         groups.setdefault(alert.incident or alert.id, []).append(alert)
     return [Incident(name, members) for name, members in groups.items()]
+
+
+def incident_url(base_url: str | None, id_: str) -> str | None:
+    return base_url and f"{base_url.rstrip('/')}/incidents/{id_}"

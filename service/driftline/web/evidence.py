@@ -30,7 +30,7 @@ _OUTPUTS = ("mean_score", "mean_prediction", "predicted_share")
 
 def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dict[str, Any]:
     """By alert: the gravest, the lead, and then the critical ones. One that no series shows is left out."""
-    first = (incident.gravest.id, incident.lead.id)
+    first = (incident.most_severe.id, incident.lead.id)
     alerts = sorted(incident.alerts, key=lambda a: (a.id not in first, a.severity != "critical"))[:_MOST_CHARTS]
     extents = {source: Extent.of(core, source) for source in {alert.source for alert in alerts}}
     charts = {}

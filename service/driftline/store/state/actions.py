@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, insert, select
+from sqlalchemy import Connection, Row, Select, func, insert, select
 
 from driftline.domain.alerts import MARKING, Action, Alert
 from driftline.domain.sources import Source
@@ -12,7 +12,7 @@ from driftline.store.state.tables import actions
 
 
 @dataclass(frozen=True)
-class Entry:
+class ActionRecord:
     number: int
     source: Source
     alert: str | None
@@ -29,28 +29,30 @@ class Actions:
         about = {"alert": alert.id, "incident": alert.incident, "check": alert.check} if alert else {}
         self._connection.execute(insert(actions).values(source=source.key, **about, **asdict(action)))
 
-    def find(self, sources: Collection[Source] | None, before: int | None, limit: int | None) -> list[Entry]:
+    def find(self, sources: Collection[Source] | None, before: int | None, limit: int | None) -> list[ActionRecord]:
         """Newest first."""
         return self._read(select(actions), sources, before, limit)
 
     def marks(
         self, sources: Collection[Source] | None = None, before: int | None = None, limit: int | None = None
-    ) -> list[Entry]:
-        """Those that stand, newest first."""
+    ) -> list[ActionRecord]:
+        """Those that have not been removed, newest first."""
         latest = select(func.max(actions.c.number)).where(actions.c.kind.in_(MARKING)).group_by(actions.c.alert)
         standing = select(actions).where(actions.c.number.in_(latest), actions.c.kind != "unmarked")
         return self._read(standing, sources, before, limit)
 
     def _read(
         self, query: Select[Any], sources: Collection[Source] | None, before: int | None, limit: int | None
-    ) -> list[Entry]:
+    ) -> list[ActionRecord]:
         if sources is not None:
             query = query.where(actions.c.source.in_([source.key for source in sources]))
         if before is not None:
             query = query.where(actions.c.number < before)
+        rows = self._connection.execute(query.order_by(actions.c.number.desc()).limit(limit))
         return [
-            Entry(
-                r.number, Source.from_key(r.source), r.alert, r.incident, r.check, Action(r.kind, r.at, r.by, r.comment)
-            )
-            for r in self._connection.execute(query.order_by(actions.c.number.desc()).limit(limit))
+            ActionRecord(r.number, Source.from_key(r.source), r.alert, r.incident, r.check, action_of(r)) for r in rows
         ]
+
+
+def action_of(row: Row[Any]) -> Action:
+    return Action(row.kind, row.at, row.by, row.comment)

@@ -1,3 +1,5 @@
+"""The stored alerts, each read together with the actions that were taken on it."""
+
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -6,6 +8,7 @@ from sqlalchemy import Connection, Select, func, insert, or_, select, tuple_, up
 
 from driftline.domain.alerts import Action, Alert
 from driftline.domain.sources import Source
+from driftline.store.state.actions import action_of
 from driftline.store.state.tables import actions, alerts
 
 _IN_ORDER = select(alerts).order_by(alerts.c.fired_at, alerts.c.id)
@@ -72,7 +75,7 @@ class Alerts:
         if rows:
             wanted = select(actions).where(actions.c.alert.in_(query.with_only_columns(alerts.c.id)))
             for each in self._connection.execute(wanted.order_by(actions.c.number)):
-                done.setdefault(each.alert, []).append(Action(each.kind, each.at, each.by, each.comment))
+                done.setdefault(each.alert, []).append(action_of(each))
         return [_alert({**row, "actions": tuple(done[row["id"]])}) for row in rows]
 
 

@@ -34,7 +34,7 @@ class Delivery:
     """For a message about a whole incident, the key under which its destination knows it."""
 
     @property
-    def is_ending(self) -> bool:
+    def is_resolution(self) -> bool:
         return str(self.message["type"]).endswith(".resolved")
 
     @property
@@ -43,7 +43,7 @@ class Delivery:
 
     @property
     def repeat(self) -> int:
-        """Which raising of its incident it belongs to."""
+        """Which trigger of its incident it belongs to."""
         return int(self.message["data"].get("repeat", 0))
 
 
@@ -72,14 +72,14 @@ class Outbox:
         return self._read(query.order_by(outbox.c.number))
 
     def delivered_after(self, delivery: Delivery) -> list[Delivery]:
-        """The later word that its destination has had of the same alert or incident."""
+        """The later messages about the same alert or incident that its destination has received."""
         query = _about(delivery.destination, delivery.alert, delivery.incident)
         return self._read(query.where(outbox.c.state == "delivered", outbox.c.number > delivery.number))
 
-    def endings_since(self, destination: str, time: int) -> list[Delivery]:
+    def resolutions_since(self, destination: str, time: int) -> list[Delivery]:
         """Those whose last attempt was made since then."""
         finished = select(outbox).where(outbox.c.state.in_(("delivered", "failed")), outbox.c.due_at >= time)
-        return [each for each in self._read(finished.filter_by(destination=destination)) if each.is_ending]
+        return [each for each in self._read(finished.filter_by(destination=destination)) if each.is_resolution]
 
     def count_about(self, destination: str, incident: str) -> int:
         """With those that were forgotten, so that deleting a model does not start the count again."""

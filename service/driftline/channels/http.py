@@ -24,10 +24,10 @@ class Failure:
     final: bool = False
 
 
-async def exchange(request: httpx.Request, now: datetime, timeout: float) -> Failure | None:
+async def send_request(request: httpx.Request, now: datetime, timeout: float) -> Failure | None:
     request.headers["user-agent"] = "Driftline"
     try:
-        # One deadline for the whole exchange, and the body left unread, so that a trickle cannot hold us.
+        # One deadline for the whole request, and the body is not read, so that a slow receiver cannot block us.
         async with asyncio.timeout(timeout), httpx.AsyncClient(timeout=None, verify=_tls()) as client:
             response = await client.send(request, stream=True, follow_redirects=False)
             await response.aclose()
