@@ -1,4 +1,4 @@
-"""The drift figures that owners know. They describe a change; whether it alerts is decided elsewhere."""
+"""The usual measures of drift. They describe a change; whether it alerts is decided elsewhere."""
 
 from collections import defaultdict
 from itertools import chain
@@ -11,9 +11,11 @@ from driftline_detectors.finding import Floats
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, WindowSummaries
 
+_EMPTY_BIN = 1e-4  # The share that PSI gives an empty bin, which keeps it finite.
 
-def drifts(book: WindowSummaries, reference: WindowSummaries, specs: dict[str, FeatureSpec]) -> dict[str, Floats]:
-    """Each feature's Jensen-Shannon distance from the reference, by line; NaN where either has no values.
+
+def drifts(sums: WindowSummaries, reference: WindowSummaries, specs: dict[str, FeatureSpec]) -> dict[str, Floats]:
+    """Each feature's Jensen-Shannon distance from the reference, by window; NaN where either has no values.
 
     >>> def day(east, rows):
     ...     sums = {("is", "side", "east"): np.array([east]), ("valid", "side"): np.array([rows])}
@@ -23,21 +25,21 @@ def drifts(book: WindowSummaries, reference: WindowSummaries, specs: dict[str, F
     [0.0, 1.0, nan]
     """
     alike: dict[tuple[bool, int], dict[str, list[Column]]] = defaultdict(dict)
-    for name, shape in specs.items():
-        columns = _columns(name, shape)
-        alike[bool(shape.categories), len(columns)][name] = columns
+    for name, spec in specs.items():
+        columns = _columns(name, spec)
+        alike[bool(spec.categories), len(columns)][name] = columns
     found: dict[str, Floats] = {}
     for (categories, width), members in alike.items():  # One step for many features is far quicker than one each.
         columns = list(chain(*members.values()))
-        seen, usual = (each.take(columns).reshape(len(each), len(members), width) for each in (book, reference))
+        seen, usual = (each.take(columns).reshape(len(each), len(members), width) for each in (sums, reference))
         distances = jensen_shannon(_bins(seen, categories), _bins(usual, categories)) if len(reference) else np.nan
         known = (seen[..., -1] > 0) & usual[..., -1].any(axis=0)
         found |= dict(zip(members, np.where(known, distances, np.nan).T, strict=True))
     return found
 
 
-def _columns(name: str, shape: FeatureSpec) -> list[Column]:
-    kind, edges = ("is", shape.categories) if shape.categories else ("upto", [repr(cut) for cut in shape.cuts])
+def _columns(name: str, spec: FeatureSpec) -> list[Column]:
+    kind, edges = ("is", spec.categories) if spec.categories else ("upto", spec.cut_names)
     return [*((kind, name, edge) for edge in edges), ("valid", name)]
 
 
@@ -65,10 +67,10 @@ def jensen_shannon(seen: Floats, usual: Floats) -> Floats:
 
 
 def psi(seen: Floats, usual: Floats) -> float:
-    """The population stability index. An empty bin counts as 0.01%, which keeps it finite.
+    """The population stability index.
 
     >>> round(psi(np.array([60.0, 40]), np.array([50.0, 50])), 4)
     0.0405
     """
-    p, q = np.maximum(_shares(seen), 1e-4), np.maximum(_shares(usual), 1e-4)
+    p, q = np.maximum(_shares(seen), _EMPTY_BIN), np.maximum(_shares(usual), _EMPTY_BIN)
     return float(((p - q) * np.log(p / q)).sum())

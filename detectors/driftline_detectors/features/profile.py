@@ -10,9 +10,10 @@ from driftline_detectors.features.distances import jensen_shannon, psi
 from driftline_detectors.rows import Feature
 from driftline_detectors.summaries import commonest
 
-_TOP = 20
+_TOP = 20  # So many of the commonest values are listed,
+_TRACKED = 10_000  # out of so many that are counted.
+_COMPARED = 100  # Drift goes by so many categories, and one bin for the rest.
 _SCALE = 2.0**40  # Dividing by it loses nothing, and keeps the largest values from overflowing their sum.
-_TRACKED = 10_000
 
 
 @dataclass
@@ -25,7 +26,7 @@ class FeatureProfile:
     at_high: int = 0
     """How many rows have the lowest value, and the highest."""
     non_finite: int = 0
-    words: int = 0
+    texts: int = 0
     top: Counter[str] = field(default_factory=Counter)
 
     def add(self, feature: Feature, as_category: bool) -> None:
@@ -38,55 +39,60 @@ class FeatureProfile:
             self.at_high = self.at_high * (high == self.high) + int((finite == high).sum())
             self.low, self.high = low, high
         self.non_finite += 0 if broken is None else int(broken.sum())
-        self.words += int(feature.words.counts().sum()) if feature.words else 0
+        self.texts += int(feature.words.counts().sum()) if feature.words else 0
         if feature.words or as_category:
             values = feature.categories
             self.top.update({name: n for name, n in zip(values.names, values.counts().tolist(), strict=True) if n})
             if len(self.top) > 2 * _TRACKED:
                 self.top = Counter(dict(self.top.most_common(_TRACKED)))
 
-    def figures(self, rows: int, kind: str | None, fewest: int = 0) -> dict[str, Any]:
+    def statistics(self, rows: int, kind: str | None, fewest: int = 0) -> dict[str, Any]:
         """A mean of fewer than `fewest` rows is None, and so is an extreme that fewer share; `top` leaves those out.
 
         >>> profile = FeatureProfile()
         >>> profile.add(Feature(np.array([2, np.nan, np.nan, np.inf, 4]), np.array([0, 1, 0, 0, 0], bool)), False)
-        >>> [profile.figures(5, None)[name] for name in ("kind", "mean", "missing", "non_finite")]
+        >>> [profile.statistics(5, None)[name] for name in ("kind", "mean", "missing", "non_finite")]
         ['number', 3.0, 1, 2]
         """
-        kind = kind or ("category" if self.words > self.numbers + self.non_finite else "number")
-        common = {"kind": kind, "missing": rows - self.numbers - self.non_finite - self.words}
+        kind = kind or ("category" if self.texts > self.numbers + self.non_finite else "number")
+        common = {"kind": kind, "missing": rows - self.numbers - self.non_finite - self.texts}
         if kind == "number":
             values = {"mean": self.total / max(self.numbers, 1) * _SCALE, "min": self.low, "max": self.high}
             behind = {"mean": self.numbers, "min": self.at_low, "max": self.at_high}
-            figures = {name: value if behind[name] >= max(fewest, 1) else None for name, value in values.items()}
-            return common | {"non_finite": self.non_finite, "wrong_type": self.words} | figures
+            found = {name: value if behind[name] >= max(fewest, 1) else None for name, value in values.items()}
+            return common | {"non_finite": self.non_finite, "wrong_type": self.texts} | found
         top = {value: count for value, count in self.top.most_common(_TOP) if count >= fewest}
         return common | ({"top": top} if kind == "category" else {})
 
+    figures = statistics
 
-def drift_figures(seen: Feature, usual: Feature, numeric: bool, fewest: int = 0) -> dict[str, float | None]:
+
+def drift_statistics(seen: Feature, usual: Feature, numeric: bool, fewest: int = 0) -> dict[str, float | None]:
     """PSI and the Jensen-Shannon distance, over the reference's deciles or categories; for numbers, two more.
 
     All are None unless each side has `fewest` values.
     """
     from scipy.stats import ks_2samp, wasserstein_distance  # Slow to import, and no evaluation needs it.
 
-    figures: dict[str, float | None] = dict.fromkeys(("psi", "jensen_shannon", "wasserstein", "ks"))
+    found: dict[str, float | None] = dict.fromkeys(("psi", "jensen_shannon", "wasserstein", "ks"))
     if numeric:
         a, b = (np.clip(feature.finite(), -1e300, 1e300) for feature in (seen, usual))
         if min(len(a), len(b)) < max(fewest, 1):
-            return figures
-        figures["wasserstein"] = float(wasserstein_distance(a, b))
-        figures["ks"] = float(ks_2samp(a, b, method="asymp").statistic)
+            return found
+        found["wasserstein"] = float(wasserstein_distance(a, b))
+        found["ks"] = float(ks_2samp(a, b, method="asymp").statistic)
         edges = np.unique(np.quantile(b, np.arange(1, 10) / 10, method="inverted_cdf"))
         # A value that fills a decile by itself gets a bin of its own, so that a move to either side of it shows.
         edges = np.union1d(edges, [np.nextafter(edge, -np.inf) for edge in edges if (b == edge).mean() > 0.1])
         counts = [np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1) for values in (a, b)]
     else:
-        names = commonest(usual.categories, 100)
-        valid = [words[words.codes >= 0] for words in (seen.categories, usual.categories)]
-        counts = [np.bincount(words.coded_as(names) + 1, minlength=len(names) + 1) for words in valid]
+        names = commonest(usual.categories, _COMPARED)
+        valid = [values[values.codes >= 0] for values in (seen.categories, usual.categories)]
+        counts = [np.bincount(values.coded_as(names) + 1, minlength=len(names) + 1) for values in valid]
     if min(counts[0].sum(), counts[1].sum()) >= max(fewest, 1):
         p, q = (values.astype(float) for values in counts)
-        figures |= {"psi": psi(p, q), "jensen_shannon": float(jensen_shannon(p, q))}
-    return figures
+        found |= {"psi": psi(p, q), "jensen_shannon": float(jensen_shannon(p, q))}
+    return found
+
+
+drift_figures = drift_statistics
