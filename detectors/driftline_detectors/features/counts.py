@@ -95,7 +95,7 @@ def _count(
 
     found: dict[str, Sums] = {}
     for at, (name, spec) in enumerate(specs.items()):
-        found[name] = sums = {("present", name): present[at], ("non_finite", name): non_finite[at]}
+        sums = found.setdefault(name, {("present", name): present[at], ("non_finite", name): non_finite[at]})
         if spec.kind == "number":
             sums["mistyped", name] = textual[at]
         if name in numbers or spec.kind == "category":
@@ -122,7 +122,7 @@ def _count_numbers(numbers: dict[str, Floats], specs: dict[str, FeatureSpec], gr
 
     found: dict[str, Sums] = {}
     for at, (name, spec) in enumerate(zip(numbers, own, strict=True)):
-        found[name] = sums = dict(zip([("upto", name, cut) for cut in spec.cut_names], upto[at], strict=False))
+        sums = found[name] = Sums(zip([("upto", name, cut) for cut in spec.cut_names], upto[at], strict=False))
         if spec.few_values:
             sums["total", name] = groups.sum(np.where(finite[at], values[at].clip(-_LARGEST, _LARGEST), 0))
         if spec.bounds:
@@ -149,7 +149,7 @@ def _count_categories(
 
     found: dict[str, Sums] = {}
     for at, (name, values) in enumerate(categories.items()):
-        found[name] = sums = dict(zip([("is", name, v) for v in specs[name].categories], table[at], strict=False))
+        sums = found[name] = Sums(zip([("is", name, v) for v in specs[name].categories], table[at], strict=False))
         if specs[name].known is not None:
             sums["new", name] = novel[at]
             if novel[at].any():
