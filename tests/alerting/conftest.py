@@ -41,7 +41,7 @@ class Night:
     def clock(self) -> datetime:
         return self.now
 
-    def config_with(self, owner="risk-team", more=(), **routes) -> Config:
+    def config_with(self, owner="risk-team", more=(), checks=None, **routes) -> Config:
         """A route of None leaves that destination out."""
         routes = {"pagerduty": {}, "slack": {}, "webhook": {}, "alertmanager": None} | routes
         notify = [
@@ -51,7 +51,8 @@ class Night:
             for kind, route in routes.items()
             if route is not None
         ]
-        watched = {"models": {"loans": {"owner": owner}}, "kpis": {"orders": {"direction": "down"}}}
+        loans = {"owner": owner, "checks": checks or {}}
+        watched = {"models": {"loans": loans}, "kpis": {"orders": {"direction": "down"}}}
         return Config.model_validate({"notify": [*notify, *more], "external_url": "https://dl.example"} | watched)
 
     def configure(self, **settings) -> None:

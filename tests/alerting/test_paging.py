@@ -143,6 +143,22 @@ class TestAcknowledging:
         assert list(night.pagerduty.open.values()) == ["triggered"]
         assert night.pagerduty.pages[-1]["payload"]["severity"] == "critical"
 
+    def test_it_lapses_when_the_acknowledged_warning_itself_turns_critical(self, night):
+        night.configure(pagerduty={"severity": "warning"})
+        night.fires("feature_drift", "age")
+        night.acknowledge()
+        night.configure(pagerduty={"severity": "warning"}, checks={"feature_drift": {"severity": "critical"}})
+        night.fires("feature_drift", "age")
+        night.passes(5)
+        [incident] = night.core.incidents()
+        assert (len(incident.alerts), incident.severity, incident.acknowledgements) == (1, "critical", [])
+        assert list(night.pagerduty.open.values()) == ["triggered"]
+
+        night.acknowledge("second")
+        night.passes()
+        assert [each.by for each in night.core.incidents()[0].acknowledgements] == ["second"]
+        assert list(night.pagerduty.open.values()) == ["acknowledged"]
+
     def test_it_lapses_when_the_incident_comes_back(self, night):
         night.fires("performance", "accuracy")
         night.acknowledge()

@@ -7,6 +7,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import create_engine, text
 
+from driftline.domain.incidents import incidents_of
 from driftline.store.state import StateStore, store
 from driftline.store.state.reviews import Review
 from driftline.store.state.timelines import ALL_TIME
@@ -54,3 +55,17 @@ def test_review_labels_are_kept_and_can_be_corrected(tmp_path):
         assert state.reviews.given(MODEL, ALL_TIME) == old
         [answers] = state.reviews.add(MODEL, [Review("a", 1, "dog", "random", "team", 9)]).values()
         assert [(answer.label, answer.status) for answer in answers] == [("cat", "replaced"), ("dog", "stands")]
+
+
+def test_an_acknowledged_critical_alert_stays_acknowledged(tmp_path):
+    with format_7(tmp_path) as connection:
+        connection.exec_driver_sql(
+            'INSERT INTO alerts (id, source, "check", summary, severity, started_at, fired_at, notified, causes,'
+            " examples) VALUES ('al_1', 'model:shop', 'no_data', '', 'critical', 0, 0, true, '[]', '[]')"
+        )
+        connection.exec_driver_sql(
+            "INSERT INTO actions (source, alert, kind, at, by) VALUES ('model:shop', 'al_1', 'acknowledged', 1, 'ana')"
+        )
+    with closing(StateStore(tmp_path / "state.sqlite")) as opened, opened.read() as state:
+        [incident] = incidents_of(state.alerts.find())
+    assert [each.by for each in incident.acknowledgements] == ["ana"]

@@ -26,6 +26,8 @@ class Action:
     at: int
     by: str | None = None
     comment: str | None = None
+    severity: Severity | None = field(default=None, compare=False)
+    """The alert's severity at that time. One action on several alerts is equal on all of them."""
 
     def as_json(self) -> dict[str, Any]:
         return {"by": self.by, "at": rfc3339(self.at), "comment": self.comment}

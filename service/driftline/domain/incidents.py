@@ -94,7 +94,7 @@ class Incident:
 
     def _is_valid(self, acknowledgement: Action, covered: list[Alert]) -> bool:
         """It also covers later alerts. It expires if the incident turns critical, or fires again after resolving."""
-        was_critical = any(alert.severity == "critical" for alert in covered)
+        was_critical = "critical" in {each.severity for a in covered for each in a.actions if each == acknowledgement}
         end = max(alert.resolved_at or FOREVER for alert in covered)
         for alert in self.alerts:
             if alert.fired_at > end or (alert.severity == "critical" and alert.state == "firing" and not was_critical):

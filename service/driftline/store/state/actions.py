@@ -26,8 +26,10 @@ class Actions:
     _connection: Connection
 
     def add(self, source: Source, alert: Alert | None, action: Action) -> None:
-        about = {"alert": alert.id, "incident": alert.incident, "check": alert.check} if alert else {}
-        self._connection.execute(insert(actions).values(source=source.key, **about, **asdict(action)))
+        row = asdict(action) | {"source": source.key}
+        if alert:
+            row |= {"alert": alert.id, "incident": alert.incident, "check": alert.check, "severity": alert.severity}
+        self._connection.execute(insert(actions), row)
 
     def find(self, sources: Collection[Source] | None, before: int | None, limit: int | None) -> list[ActionRecord]:
         """Newest first."""
@@ -55,4 +57,4 @@ class Actions:
 
 
 def action_of(row: Row[Any]) -> Action:
-    return Action(row.kind, row.at, row.by, row.comment)
+    return Action(row.kind, row.at, row.by, row.comment, row.severity)

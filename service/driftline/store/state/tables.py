@@ -128,6 +128,7 @@ actions = Table(
     Column("at", BigInteger, nullable=False),
     Column("by", Text),
     Column("comment", Text),
+    Column("severity", Text),  # the alert's at that time
     Index("actions_by_alert", "alert"),
 )
 

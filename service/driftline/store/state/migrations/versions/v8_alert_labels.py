@@ -1,5 +1,7 @@
 """Alerts have labels, and there is a record of rows that did not get in and of destinations that are gone.
 
+An action records the severity of its alert. A stored action gets the severity that its alert has now.
+
 A stored alert gets the labels that its subject shows. One that still fires takes the rest at the next evaluation.
 """
 
@@ -38,6 +40,8 @@ def upgrade() -> None:
         sa.Column("minute", sa.BigInteger, primary_key=True),
         *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("answered", "unanswered")),
     )
+    op.add_column("actions", sa.Column("severity", sa.Text))
+    op.execute("UPDATE actions SET severity = (SELECT severity FROM alerts WHERE alerts.id = actions.alert)")
     op.add_column("requests", sa.Column("taken", sa.Text))
     op.create_table(
         "disabled_destinations",
