@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from driftline.alerting.handling import Handling
 from driftline.alerting.lifecycle import CONNECTOR, Lifecycle
 from driftline.alerting.notifier import Notifier
+from driftline.alerting.triage import Triage
 from driftline.analysis.examples import example_rows
 from driftline.analysis.summary import summarise
 from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
@@ -52,7 +52,7 @@ class Driftline:
             self.membership = opened.enter_context(contextlib.closing(Membership(self.state)))
             self._opened = opened.pop_all()
         self.notifier = Notifier(self)
-        self.handling = Handling(self.state, self.notifier, clock)
+        self.triage = Triage(self.state, self.notifier, clock)
         self._lifecycle = Lifecycle(self.notifier)
         self.monitor = Monitor(self.events, self.state, self.membership, self._lifecycle, self._book, clock())
         self.acceptances = Acceptances(self.monitor, self.state, clock)

@@ -81,14 +81,14 @@ class Night:
         self._reconcile(source, [self._ended(self._open[source].pop(_key(check, subject, labels)), resolution)])
 
     def silence(self, hours: int, **matcher):
-        return self.core.handling.silence(Matcher(**matcher), micros(self.now) + hours * HOUR, "on-call")
+        return self.core.triage.silence(Matcher(**matcher), micros(self.now) + hours * HOUR, "on-call")
 
     def acknowledge(self, by: str = "on-call") -> None:
-        self.core.handling.acknowledge(self.core.incidents()[0], by)
+        self.core.triage.acknowledge(self.core.incidents()[0], by)
 
     def passes(self, seconds: float = 3, step: float = 1) -> None:
         for _ in range(round(seconds / step)):
-            self.core.handling.catch_up()
+            self.core.triage.catch_up()
             self.delivers(step, step)
 
     def delivers(self, seconds: float, step: float = 1) -> None:

@@ -68,7 +68,7 @@ def test_what_outlasts_a_silence_is_sent_again_once(night, there, ended_early):
     silence = night.silence(2, model="loans")
     assert heard(night, there)[0] == 1
     if ended_early:
-        night.core.handling.end_silence(silence)
+        night.core.triage.end_silence(silence)
     else:
         night.now += timedelta(hours=2)
     assert heard(night, there) == (2, ["triggered"])
@@ -108,7 +108,7 @@ def test_an_acknowledgement_waits_for_the_page_that_a_silence_holds(night, there
     silence = night.silence(2, model="loans")
     night.acknowledge()
     assert heard(night, there) == (0, [])
-    night.core.handling.end_silence(silence)
+    night.core.triage.end_silence(silence)
     assert heard(night, there) == (1, ["acknowledged" if there.acknowledges else "triggered"])
 
 
@@ -123,7 +123,7 @@ def test_what_was_queued_before_a_silence_and_ends_within_it_pages_nobody(night,
 def test_an_ending_is_not_held_by_a_silence(night, there):
     night.fires("performance", "accuracy")
     assert heard(night, there)[0] == 1
-    night.core.handling.end_silence(night.silence(2, model="loans"))
+    night.core.triage.end_silence(night.silence(2, model="loans"))
     night.silence(2, model="loans")
     night.recovers("performance", "accuracy")
     assert heard(night, there) == (1, [])

@@ -201,9 +201,9 @@ class TestSilences:
         night.fires("performance", "accuracy")
         night.passes()
         first, second = night.silence(2, model="loans"), night.silence(2, subject="accuracy")
-        night.core.handling.end_silence(first)
+        night.core.triage.end_silence(first)
         assert night.headings() == ["Critical"]
-        night.core.handling.end_silence(second)
+        night.core.triage.end_silence(second)
         assert (night.headings(), night.webhooks()) == (["Critical", "Still firing"], ["performance firing"] * 2)
         assert (len(night.pagerduty.pages), list(night.pagerduty.open.values())) == (2, ["triggered"])
 

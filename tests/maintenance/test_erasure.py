@@ -87,7 +87,12 @@ def test_an_id_is_erased_from_everywhere(shop, twin):
     def everything():
         with shop.core.state.read() as state:
             saved = [packing.unpack(data, dict) for _, data in state.checkpoints.between(MODEL, ALL_TIME)]
-            kept = (state.alerts.find(), state.outbox.find(), state.told.all(), state.reviews.given(MODEL, ALL_TIME))
+            kept = (
+                state.alerts.find(),
+                state.outbox.find(),
+                state.notification_log.all(),
+                state.reviews.given(MODEL, ALL_TIME),
+            )
             return [repr(part) for part in (*kept, saved)]
 
     runs(shop)

@@ -17,7 +17,7 @@ from serving import eventually, program
 
 @pytest.fixture(scope="module")
 def trial():
-    trial = Trial(lanes=2, pause=3)
+    trial = Trial(2, pause=3)
     with trial.running():
         yield trial
 

@@ -15,7 +15,7 @@ from driftline.domain.times import FOREVER
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import StateStore
 from driftline.store.state.halves import Half
-from driftline.store.state.notification_log import Notification
+from driftline.store.state.notification_log import LogEntry
 from driftline.store.state.reviews import Review
 from driftline.store.state.tables import metadata
 from driftline.store.state.timelines import ALL_TIME
@@ -195,12 +195,12 @@ def test_erasing_and_forgetting_reach_every_table_and_no_other_source(store):
             state.sources.set(source, progress={})
             state.alerts.save(alert(source.key, source=source, examples=["x", "y"]))
         state.outbox.add(["pager"], MODEL.key, message, 0)
-        state.told.put(Notification("pager", MODEL.key, "slack", 0, message))
+        state.notification_log.put(LogEntry("pager", MODEL.key, "slack", 0, message))
         state.silences.add(Silence("si_1", Matcher(model="m"), 0, 10, None, None))
         state.maintenance.erase(MODEL, ["x"])
         state.maintenance.expire_messages(FOREVER)
         assert [each.examples for each in state.alerts.find()] == [["y"], ["x", "y"]]
-        assert state.outbox.head("pager").message == state.told.all()[0].data != message
+        assert state.outbox.head("pager").message == state.notification_log.all()[0].data != message
         state.forget(MODEL)
         assert list(state.sources.all()) == [each.source for each in state.alerts.find()] == [OTHER]
         assert state.outbox.head("pager")

@@ -146,7 +146,9 @@ class Dispatcher:
 
     def _mirrored(self, channel: AlertMirror, now: int) -> tuple[list[Notification], list[Notification]]:
         with self._state.read() as state:
-            firing = [entry.data for entry in state.told.to(channel.destination) if entry.channel == channel.type]
+            firing = [
+                entry.data for entry in state.notification_log.to(channel.destination) if entry.channel == channel.type
+            ]
             recent = state.outbox.resolutions_since(channel.destination, now - channel.repeat_resolved_for)
         # Until a moment ago, the name may have belonged to a destination of another type.
         ended = [each.message["data"] for each in recent if each.message["data"].get("key") == each.alert]

@@ -25,12 +25,12 @@ class Notifier:
         """Queues the messages for these alerts' incidents. A `new` alert is sent even if it has already resolved."""
         if ids := {alert.incident or alert.id for alert in (*changed, *new)}:
             alerts = state.alerts.of_incidents(ids, None)
-            log = state.told.about(ids | {alert.id for alert in alerts})
+            log = state.notification_log.about(ids | {alert.id for alert in alerts})
             self._update(Snapshot(self._installation, state, now, alerts, {alert.id for alert in new}), log)
 
     def catch_up(self, state: State, now: int) -> None:
         """The same for every incident that is firing, here or at a receiver."""
-        log = state.told.all()
+        log = state.notification_log.all()
         ids = {alert.incident or alert.id for alert in state.alerts.find(firing=True)} | {entry.about for entry in log}
         if ids:
             self._update(Snapshot(self._installation, state, now, state.alerts.of_incidents(ids, None), set()), log)
@@ -45,7 +45,7 @@ class Notifier:
             if entry.channel == types[entry.destination]:
                 receivers[entry.destination].log[entry.about] = entry
             else:
-                snapshot.state.told.remove(entry)
+                snapshot.state.notification_log.remove(entry)
         for receiver in receivers.values():
             if issubclass(CHANNELS[receiver.type], AlertFeed):
                 notify_feed(snapshot, receiver)

@@ -80,12 +80,12 @@ class Receiver:
         return self.save(LogEntry(self.name, about, self.type, self._snapshot.now, data))
 
     def save(self, entry: LogEntry) -> LogEntry:
-        self._snapshot.state.told.put(entry)
+        self._snapshot.state.notification_log.put(entry)
         self.log[entry.about] = entry
         return entry
 
     def remove(self, entry: LogEntry) -> None:
-        self._snapshot.state.told.remove(entry)
+        self._snapshot.state.notification_log.remove(entry)
         del self.log[entry.about]
 
     def send(self, type_: str, entry: LogEntry, data: dict[str, Any], time: int | None = None) -> None:

@@ -46,7 +46,7 @@ def get_me(caller: Anyone) -> Any:
 def acknowledge_incident(caller: Operator, service: Running, id: str, body: JsonObject) -> Any:
     """Says that someone is on it, here and in the on-call services that were paged. Several people may."""
     incident, given = service.incident(caller, id), Signed.model_validate(body)
-    service.core.handling.acknowledge(incident, caller.signature(given.by), given.comment)
+    service.core.triage.acknowledge(incident, caller.signature(given.by), given.comment)
     return service.shown_incident(caller, service.incident(caller, id))
 
 

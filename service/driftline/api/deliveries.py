@@ -96,7 +96,7 @@ def retry_delivery(caller: Operator, service: Running, id: str) -> Any:
             later = [each for each in later if each.repeat == delivery.repeat]
         if later:
             raise HTTPException(409, "a later message about the same thing was delivered, and this one would undo it")
-        service.core.handling.retry(stored, delivery)
+        service.core.triage.retry(stored, delivery)
         return _shown(stored.outbox.find(id=id)[0], _disabled(service, stored))
 
 

@@ -65,7 +65,7 @@ class Service:
             self.pairing.settle(patient)
             failed = self.core.monitor.evaluate(now, patient=patient)
             if not patient or self.core.membership.is_mine("catching up"):
-                self.core.handling.catch_up()
+                self.core.triage.catch_up()
         except Exception:
             self.evaluation_errors += 1
             raise

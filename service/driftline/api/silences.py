@@ -125,7 +125,7 @@ def add_silence(caller: Operator, service: Running, body: JsonObject) -> Any:
         raise HTTPException(422, "a silence must end in the future, and within a year")
     _refuse_unmatchable(core, caller, given.matcher)
     matcher = Matcher(**given.matcher.model_dump())
-    return silence_json(core.handling.silence(matcher, until, caller.signature(given.by), given.comment), now)
+    return silence_json(core.triage.silence(matcher, until, caller.signature(given.by), given.comment), now)
 
 
 @router.delete("/silences/{id}", status_code=204)
@@ -135,4 +135,4 @@ def end_silence(caller: Operator, service: Running, id: str, by: By = None) -> N
         silence = stored.silences.get(id)
     if silence is None or not caller.sees(silence.matcher.model):
         raise HTTPException(404, "there is no such silence")
-    service.core.handling.end_silence(silence, caller.signature(by))
+    service.core.triage.end_silence(silence, caller.signature(by))

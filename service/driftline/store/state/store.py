@@ -64,7 +64,7 @@ class State:
         return self._shared(Outbox(self.connection))
 
     @property
-    def told(self) -> NotificationLog:
+    def notification_log(self) -> NotificationLog:
         return self._shared(NotificationLog(self.connection))
 
     @property

@@ -1,3 +1,0 @@
-from driftline.alerting.triage import Triage as Handling
-
-__all__ = ["Handling"]
