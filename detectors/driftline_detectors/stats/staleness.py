@@ -1,4 +1,4 @@
-"""Has data that was due failed to come? `judge_silence` says how that is decided."""
+"""Detects when data that was due has not come. `judge_staleness` describes the method."""
 
 import math
 from collections.abc import Container, Iterator, Sequence
@@ -12,16 +12,47 @@ from driftline_detectors.finding import Finding, Floats
 from driftline_detectors.wording import duration, moment
 
 HOUR, DAY = 3600.0, 86400.0
-HORIZON = 100 * DAY  # A longer gap is a wrong clock or another era, and teaches nothing.
-MEMORY_WEEKS = 6
-GAPS_KEPT = 20
-YOUNG = 100  # Gaps on record, before their tail can be trusted alone.
+_WEEK_HOURS, _SATURDAY, _SUNDAY = 7 * 24, 5 * 24, 6 * 24  # Hours of the week count from Monday at 00:00.
+
+# When a source has sent enough to be missed. A few test rows must not be enough.
+GAPS_NEEDED, AGE_NEEDED = 11, 20 * HOUR  # So many gaps between data, over so long,
+BUSY_ROWS_NEEDED, BUSY_AGE_NEEDED = 240, 3 * HOUR  # or over this shorter time if they brought so many rows,
+DAILY_GAPS_NEEDED, DAILY_AGE_NEEDED = 4, 4 * DAY  # or these, for a daily source.
+
+# What is expected in each hour of the week.
+WEEKS_KEPT = 6  # It is a moving average over this many weeks.
+RECENT_GAPS = 24  # The newest gaps, which give the source's step and pace.
+LONGEST_GAP = 100 * DAY  # A longer gap comes from a wrong clock or an old upload, and teaches nothing.
+LONG_OUTAGE = 4 * DAY  # A longer outage teaches nothing about the hours that it covers.
+MISSES_LEARNED = 3  # An hour that was missed this many weeks running is no longer expected.
 BUSY = 60.0  # Rows past this make an empty window no more surprising.
-HABIT = 3  # An hour that was missed this many weeks running is no longer expected.
+SCHEDULED_GAPS, SCHEDULED_WINDOW = 8, 2 * HOUR  # Equal counts in more windows, or in longer ones, mean a schedule.
+DAILY_STEP, WEEKLY_STEP, WEEKLY_WINDOW = 1.5 * HOUR, 4 * DAY, 1.5 * DAY  # Sparser data has a rate a day, or one rate.
+
+# Guesses about hours that have not been seen yet.
+CLOSING_HOURS = range(16, 27)  # The local hours, up to 02:00, at which a first working day may end,
+CLOSING_MINUTES = 5  # within this many minutes of a full or half hour,
+SHORTEST_DAY = 3 * HOUR  # at least this long after its first rows.
+RESTING_SHARE = 0.2  # A source that rests for more than this share of its hours may rest at the weekend too.
+CLOSING_SHARE = 0.7  # It may be closing if its last two windows fell to this share of the recent peak,
+CLOSING_LAST_WEIGHT, CLOSING_WINDOW = 1.4, 300.0  # with this weight on the last, and windows of so many seconds.
+FIRST_REST, FIRST_REST_STEPS = 4 * HOUR, 2.5  # A guessed gap longer than both may be a night, and is no chance gap.
+
+# How much may be missed.
+ON_TIME_WINDOWS, ON_TIME_STEPS = 0.9, 1.25  # Nothing is overdue sooner than this after the last data.
+SAFETY, FEWEST_TESTS = 3, 20  # The budget is divided by so many times the steps in 90 days: by at least the second.
+POISSON_MARGIN = 1.25  # Over the expected rows at which an empty stretch is as rare as the budget allows.
+BURSTY, BURSTY_MARGIN = 0.3, 2  # If the log of the count usually changes by more between windows, this margin too.
+BURSTY_WINDOWS = 5  # It takes so many changes between windows to tell.
+YOUNG_GAPS, YOUNG_BURSTY = 100, 0.5  # With fewer gaps on record, and bursts this large, gaps are measured in steps.
+SKIP_STEPS = (1.5, 4.5)  # A gap of between so many steps is a skipped point, rather than a rest.
+GAPS_KEPT, FEWEST_GAPS = 20, 3  # The tail is fitted to at most, and at least, so many of the largest gaps.
+TAIL_SAFETY, LEAST_TAIL_ODDS = 10, 3  # The same two, for the gaps in that tail.
+REPEAT_MARGIN = 1.5  # Over the second largest gap.
+OUTAGE_WEIGHT = 2  # An outage counts as at most so many allowances, so that only repeated ones raise the allowance.
+REST_PER_DELAY, LATEST = 10, 2 * HOUR  # A source may start an hour late for so many hours of rest, up to this long.
+LONG_REST = 5 * HOUR  # After this long it may start an hour late, as it does when its own clocks change.
 STRAY = 0.05  # A lone window with less than this share of the usual rows does not end an outage.
-CLOSING_HOURS = range(16, 27)  # The local hours, up to 02:00, at which a first working day may end.
-SHORTEST_DAY = 3 * HOUR  # A source that stops sooner than this after its first rows has not had a working day.
-LONG_REST = 5 * HOUR  # After this long, a source may start an hour late, as it does when its own clocks change.
 
 Spans = Sequence[tuple[float, float]]
 
@@ -29,7 +60,7 @@ Spans = Sequence[tuple[float, float]]
 @dataclass(frozen=True)
 class StalenessSettings:
     name: str
-    """How summaries call the data: "predictions", "orders"."""
+    """What summaries call the data: "predictions", "orders"."""
     zone: tzinfo = UTC
     holidays: Container[date] = frozenset()
     budget: float = 1.0
@@ -49,10 +80,11 @@ class StalenessState:
     recent: list[tuple[float, float]] = field(default_factory=list)
     """The latest ordinary gaps: each one's length, and the rows that ended it."""
     step: float = HOUR
-    usual: list[float] = field(default_factory=lambda: [0.0] * 168)
+    usual: list[float] = field(default_factory=lambda: [0.0] * _WEEK_HOURS)
     """What arrives in each local hour of the week."""
-    visits: list[int] = field(default_factory=lambda: [0] * 168)
-    strikes: list[int] = field(default_factory=lambda: [0] * 168)
+    visits: list[int] = field(default_factory=lambda: [0] * _WEEK_HOURS)
+    """In how many weeks each hour was seen."""
+    misses: list[int] = field(default_factory=lambda: [0] * _WEEK_HOURS)
     filling: float = 0.0
     """What has arrived in the hour of the last data; NaN if part of that hour went unwatched."""
     largest: list[tuple[float, float]] = field(default_factory=list)
@@ -72,9 +104,9 @@ def judge_staleness(
     *,
     learn_only: bool = False,
 ) -> list[tuple[float, Finding]]:
-    """Take new data times, judge the silence up to `until`, and return each change with its moment.
+    """Takes new data times, evaluates the gap up to `until`, and gives each change with its time.
 
-    A silence is measured in what usually arrives in those hours of the week, so a closed night weighs nothing. It is
+    A gap is measured in what usually arrives in those hours of the week, so a closed night counts for nothing. It is
     overdue past an exponential tail fitted to the source's largest earlier gaps (peaks over threshold). `blind` spans
     are no evidence and teach nothing. A source that stops just as its first night or weekend begins is taken to rest.
 
@@ -114,7 +146,7 @@ def judge_staleness(
 
 
 def staleness_status(state: StalenessState, settings: StalenessSettings) -> Finding:
-    """How the source stood when it was last judged."""
+    """How the source stood when it was last evaluated."""
     if state.breach:
         return state.breach[1]
     if state.last is None or not _established(state, settings):
@@ -123,13 +155,13 @@ def staleness_status(state: StalenessState, settings: StalenessSettings) -> Find
 
 
 def _established(state: StalenessState, settings: StalenessSettings) -> bool:
-    """A few test rows must not make a source that can be missed."""
-    busy = state.rows >= 240 and (settings.window is not None or state.age >= 3 * HOUR)
-    return (state.gaps >= 11 and (busy or state.age >= 20 * HOUR)) or (state.gaps >= 4 and state.age >= 4 * DAY)
+    busy = state.rows >= BUSY_ROWS_NEEDED and (settings.window is not None or state.age >= BUSY_AGE_NEEDED)
+    daily = state.gaps >= DAILY_GAPS_NEEDED and state.age >= DAILY_AGE_NEEDED
+    return daily or (state.gaps >= GAPS_NEEDED and (busy or state.age >= AGE_NEEDED))
 
 
 class _Gap:
-    """The silence after the last data."""
+    """The time since the last data."""
 
     def __init__(self, state: StalenessState, start: float, settings: StalenessSettings, blind: Spans) -> None:
         self.state, self.start, self.settings = state, start, settings
@@ -140,14 +172,15 @@ class _Gap:
 
     @cached_property
     def _first_rest(self) -> Container[int]:
-        """Hours of the week that have never been seen, and that this silence began just in time for."""
+        """Unseen hours of the week in which the source may be resting, going by when this gap began."""
         local, state = datetime.fromtimestamp(self.start, self.settings.zone), self.state
         hour = 24 * local.weekday() + local.hour
-        if hour == 5 * 24 or (hour == 5 * 24 - 1 and self.start % HOUR + self.step >= HOUR and not self.window):
-            return () if any(state.visits[5 * 24 + 1 :]) else range(5 * 24, 7 * 24)
-        closing = (local.hour in CLOSING_HOURS or local.hour + 24 in CLOSING_HOURS) and not 5 < local.minute % 30 < 25
-        if closing and SHORTEST_DAY <= state.age < DAY and not any(state.visits[3::24]):
-            return [each for each in range(7 * 24) if not any(state.visits[each % 24 :: 24])]
+        if hour == _SATURDAY or (hour == _SATURDAY - 1 and self.start % HOUR + self.step >= HOUR and not self.window):
+            return () if any(state.visits[_SATURDAY + 1 :]) else range(_SATURDAY, _WEEK_HOURS)
+        closing = local.hour in CLOSING_HOURS or local.hour + 24 in CLOSING_HOURS
+        closing &= min(local.minute % 30, -local.minute % 30) <= CLOSING_MINUTES
+        if closing and SHORTEST_DAY <= state.age < DAY and not any(state.visits[3::24]):  # No night has been seen.
+            return [each for each in range(_WEEK_HOURS) if not any(state.visits[each % 24 :: 24])]
         return ()
 
     def end(self, time: float) -> float:
@@ -157,15 +190,15 @@ class _Gap:
         """The first moment, up to `until`, at which too much had been missed."""
         if until <= self.start or not _established(self.state, self.settings):
             return None
-        if until < self.start + (self.window * 0.9 if self.window else self.step * 1.25):
+        if until < self.start + (self.window * ON_TIME_WINDOWS if self.window else self.step * ON_TIME_STEPS):
             return None
         left, early = self._allowance() + (not self.window), self._early_close()
         for first, last in self._watched(until):
-            for begin, end, hour, holiday in self._hours(first, min(last, first + HORIZON)):
+            for begin, end, hour, holiday in self._hours(first, min(last, first + LONGEST_GAP)):
                 rate = 0.0 if end <= early else self._rate(hour, holiday)
                 if rate * (end - begin) > left:
                     due = self._round_up(begin + left / rate)
-                    due = max(due, self.start + self.step * 1.25) if not self.window else due
+                    due = max(due, self.start + self.step * ON_TIME_STEPS) if not self.window else due
                     if not any(a < due <= b for a, b in self.blind):
                         return due if due <= until else None
                 left = max(left - rate * (end - begin), 0)
@@ -183,7 +216,7 @@ class _Gap:
     def is_stray(self, time: float, count: float) -> bool:
         """A test row is no evidence that traffic is back. Rows in two windows running are, however few."""
         stray = self.state.stray
-        alone = stray is None or time - stray > 1.5 * self.window
+        alone = stray is None or time - stray > SKIP_STEPS[0] * self.window
         return bool(self.window) and alone and count < STRAY * median(rows for _, rows in self.state.recent)
 
     def breach(self, due: float) -> tuple[float, Finding]:
@@ -193,43 +226,41 @@ class _Gap:
 
     def learn(self, time: float, count: float, outage: bool) -> None:
         state, length = self.state, time - self.start
-        if length > HORIZON or (self.blind and self.blind[0][0] < time):
+        if length > LONGEST_GAP or (self.blind and self.blind[0][0] < time):
             state.filling = math.nan
             return
         end = self.end(time)
         hours = self._hours(self.start, end - self._slack(end))
         missed = sum(self._rate(hour, holiday) * (b - a) for a, b, hour, holiday in hours) - (not self.window)
-        # The first night or weekend may be a habit, and says nothing about chance gaps.
-        if not (self.guessed and length > 4 * HOUR and length > 2.5 * self.step):
-            # An outage counts for little, so that only repeated ones raise the allowance.
-            missed = min(missed, 2 * self._allowance()) if outage else missed
+        if not (self.guessed and length > max(FIRST_REST, FIRST_REST_STEPS * self.step)):
+            missed = min(missed, OUTAGE_WEIGHT * self._allowance()) if outage else missed
             state.gaps += 1
-            kept = [gap for gap in state.largest if gap[1] > state.age - MEMORY_WEEKS * 7 * max(DAY, self.step / 2)]
+            kept = [gap for gap in state.largest if gap[1] > state.age - WEEKS_KEPT * 7 * max(DAY, self.step / 2)]
             state.largest = sorted([*kept, (max(missed, 0.0), state.age)], reverse=True)[:GAPS_KEPT]
         state.rows += count
         state.age += min(length, DAY) if outage else length
-        state.recent = [*state.recent[-23:], (self.step if outage and self.window else length, count)]
+        state.recent = [*state.recent[1 - RECENT_GAPS :], (self.step if outage and self.window else length, count)]
         state.step = median(gap for gap, _ in state.recent)
         self._fill(time, outage)
         state.filling += self._worth(count)
 
     def _fill(self, time: float, outage: bool) -> None:
-        """Note what arrived in each hour that has ended."""
+        """Notes what arrived in each hour that has ended."""
         state, inside = self.state, self.window / 2
         hours = list(self._hours(self.start - inside, time - inside + 1e-3))[:-1]
         new = [outage and not self._peers(hour) for _, _, hour, _ in hours]
         for (_, _, hour, holiday), unseen in zip(hours, new, strict=True):
             arrived, state.filling = state.filling, 0.0
-            if holiday or math.isnan(arrived) or (outage and time - self.start > 4 * DAY):
+            if holiday or math.isnan(arrived) or (outage and time - self.start > LONG_OUTAGE):
                 continue
             if outage and not unseen:
-                state.strikes[hour] += not arrived
-                if state.strikes[hour] >= HABIT:
+                state.misses[hour] += not arrived
+                if state.misses[hour] >= MISSES_LEARNED:
                     state.usual[hour] = 0.0
                 continue
-            state.strikes[hour] = 0
+            state.misses[hour] = 0
             state.visits[hour] += 1
-            state.usual[hour] += (arrived - state.usual[hour]) / min(state.visits[hour], MEMORY_WEEKS)
+            state.usual[hour] += (arrived - state.usual[hour]) / min(state.visits[hour], WEEKS_KEPT)
         if outage:
             state.filling = math.nan
 
@@ -237,52 +268,52 @@ class _Gap:
         """Windows that always hold the same number of rows run on a schedule, and are as sure as busy ones."""
         if not self.window:
             return 1.0
-        if count >= BUSY or all(rows == count and gap < 1.5 * self.window for gap, rows in self.state.recent):
-            return BUSY if count >= BUSY or len(self.state.recent) > 8 or self.window > 2 * HOUR else count
-        return BUSY if self.window > 2 * HOUR and all(rows == count for _, rows in self.state.recent) else count
+        recent = self.state.recent
+        if count >= BUSY:
+            return BUSY
+        scheduled = all(rows == count for _, rows in recent) and (
+            self.window > SCHEDULED_WINDOW
+            or (len(recent) > SCHEDULED_GAPS and all(gap < SKIP_STEPS[0] * self.window for gap, _ in recent))
+        )
+        return BUSY if scheduled else count
 
     def _allowance(self) -> float:
         """How much may be missed: in rows for a windowed source, or else in points."""
-        return self.settings.tolerance * self._longest_likely()
+        state, budget = self.state, self.settings.budget
+        odds = math.log(max(SAFETY * 90 * DAY / self.step / budget, FEWEST_TESTS))
+        if self.window:  # Rows in bursts leave a window empty far more often than Poisson's would.
+            allowed = POISSON_MARGIN * odds * (BURSTY_MARGIN if self._irregular(BURSTY) else 1)
+        else:  # A missed point is taken to be as rare as the record can show.
+            allowed = max(odds / math.log(2 * state.gaps + 2) - 0.5, 0.5)
+        if state.gaps < YOUNG_GAPS and self._irregular(YOUNG_BURSTY):
+            allowed = max(allowed, odds * self._pace() * self.window if self.window else odds / 2)
+        sizes = [size for size, _ in state.largest[: max(state.gaps // 2, FEWEST_GAPS)]]
+        if len(sizes) >= FEWEST_GAPS:
+            tail = (sum(sizes[:-1]) / (len(sizes) - 1) - sizes[-1]) * (1 + len(sizes) ** -0.5)
+            exceeded = len(sizes) * 90 * DAY / min(state.age, WEEKS_KEPT * 7 * DAY)
+            reach = math.log(max(TAIL_SAFETY * exceeded / budget, LEAST_TAIL_ODDS))
+            allowed = max(allowed, sizes[-1] + tail * reach, REPEAT_MARGIN * sizes[1])
+        return self.settings.tolerance * allowed
 
-    def _longest_likely(self) -> float:
-        state = self.state
-        odds = math.log(max(3 * 90 * DAY / self.step / self.settings.budget, 20))
-        # With no gaps on record: Poisson odds for rows, and for points a miss as rare as the record can show.
-        steps = max(odds / math.log(2 * state.gaps + 2) - 0.5, 0.5)
-        floor = 1.25 * odds if self.window else steps
-        if self.window and self._fitful(
-            0.3
-        ):  # Rows in bursts leave a window empty far more often than Poisson's would.
-            floor *= 2
-        if state.gaps < YOUNG and self._fitful(0.5):
-            floor = max(floor, odds * self._pace() * self.window if self.window else odds / 2)
-        sizes = [size for size, _ in state.largest[: max(state.gaps // 2, 3)]]
-        if len(sizes) < 3:
-            return floor
-        tail = (sum(sizes[:-1]) / (len(sizes) - 1) - sizes[-1]) * (1 + len(sizes) ** -0.5)
-        exceeded = len(sizes) * 90 * DAY / min(state.age, MEMORY_WEEKS * 7 * DAY)
-        return max(floor, sizes[-1] + tail * math.log(max(10 * exceeded / self.settings.budget, 3)), 1.5 * sizes[1])
-
-    def _fitful(self, swing: float) -> bool:
-        """Whether the source skips a beat or comes in bursts. If so, a short record hides its longer gaps."""
-        recent = self.state.recent
-        swings = [abs(math.log(a / b)) for (_, a), (_, b) in pairwise(recent) if min(a, b) > 0]
-        skips = any(1.5 * self.step < gap < 4.5 * self.step <= DAY for gap, _ in recent)
-        return skips or (len(swings) > 4 and median(swings) > swing)
+    def _irregular(self, bursty: float) -> bool:
+        """Whether the source skips points or comes in bursts. If so, a short record hides its longer gaps."""
+        recent, (shortest, longest) = self.state.recent, SKIP_STEPS
+        changes = [abs(math.log(a / b)) for (_, a), (_, b) in pairwise(recent) if min(a, b) > 0]
+        skips = any(shortest * self.step < gap < longest * self.step <= DAY for gap, _ in recent)
+        return skips or (len(changes) >= BURSTY_WINDOWS and median(changes) > bursty)
 
     def _rate(self, hour: int, holiday: bool) -> float:
         """What is due each second. A holiday may be as quiet as a Sunday."""
         if holiday:
-            return min(self._rate(hour, False), self._rate(6 * 24 + hour % 24, False))
-        if self.step > 4 * DAY or self.window > 1.5 * DAY:
+            return min(self._rate(hour, False), self._rate(_SUNDAY + hour % 24, False))
+        if self.step > WEEKLY_STEP or self.window > WEEKLY_WINDOW:
             return self._pace()
-        if self.step > 1.5 * HOUR:
+        if self.step > DAILY_STEP:
             day = slice(hour - hour % 24, hour - hour % 24 + 24)
             if all(self.state.visits[day]):
                 return sum(self.state.usual[day]) / DAY
             self.guessed = True
-            return self._pace() if hour < 5 * 24 else 0.0
+            return self._pace() if hour < _SATURDAY else 0.0
         if self.state.visits[hour] > 1:
             return self.state.usual[hour] / HOUR
         if peers := self._peers(hour):
@@ -290,22 +321,19 @@ class _Gap:
         self.guessed = True
         if hour in self._first_rest:
             return 0.0
-        # A source that rests at night may well rest at the weekend.
         known = [usual for usual, visits in zip(self.state.usual, self.state.visits, strict=True) if visits]
-        if hour >= 5 * 24 and known.count(0) > 0.2 * len(known):
+        if hour >= _SATURDAY and known.count(0) > RESTING_SHARE * len(known):
             return 0.0
-        other = self._peers(hour % 24 + (0 if hour >= 5 * 24 else 5 * 24))
-        if other:
+        if other := self._peers(hour % 24 + (0 if hour >= _SATURDAY else _SATURDAY)):
             return fmean(other) / HOUR
-        # Traffic that was winding down, towards an hour that has never been seen, may simply be closing for the night.
+        # Falling traffic may be closing for the night. The last window alone says nothing: an outage cuts it short too.
         rows = [count for _, count in self.state.recent]
-        # The last window alone says nothing: an outage cuts it short too.
-        winding_down = self.window >= 300 and len(rows) > 2 and max(rows[-2], 1.4 * rows[-1]) < 0.7 * max(rows)
-        return 0.0 if winding_down else self._pace()
+        falling = len(rows) > 2 and max(rows[-2], CLOSING_LAST_WEIGHT * rows[-1]) < CLOSING_SHARE * max(rows)
+        return 0.0 if falling and self.window >= CLOSING_WINDOW else self._pace()
 
     def _peers(self, hour: int) -> list[float]:
         """What arrives at this hour on the other working days, or on the weekend's."""
-        hours = range(hour % 24, 5 * 24, 24) if hour < 5 * 24 else range(5 * 24 + hour % 24, 7 * 24, 24)
+        hours = range(hour % 24, _SATURDAY, 24) if hour < _SATURDAY else range(_SATURDAY + hour % 24, _WEEK_HOURS, 24)
         return [self.state.usual[each] for each in hours if self.state.visits[each]]
 
     def _pace(self) -> float:
@@ -321,7 +349,7 @@ class _Gap:
             start = stop
 
     def _watched(self, until: float) -> Iterator[tuple[float, float]]:
-        """The silence without its blind spans. A window that was partly unwatched is no evidence either."""
+        """The gap without its blind spans. A window that was partly unwatched is no evidence either."""
         first = self.start
         for begin, end in self.blind:
             if self.window:
@@ -337,7 +365,7 @@ class _Gap:
         """After a long rest a source may start late: a nightly batch, or a schedule kept in another zone."""
         start = max([self.start, *(end for _, end in self.blind if end <= time)])
         rest = max(time - start - self.step, 0)
-        slack = min(max(rest / 10, HOUR * (rest >= LONG_REST)), 2 * HOUR)
+        slack = min(max(rest / REST_PER_DELAY, HOUR * (rest >= LONG_REST)), LATEST)
         return slack // self.window * self.window if self.window else slack
 
     def _round_up(self, time: float) -> float:

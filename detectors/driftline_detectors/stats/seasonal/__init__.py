@@ -1,12 +1,6 @@
-"""Is a series where it usually is at this hour and weekday? `judge_series` says how that is decided."""
+"""Detects when a series leaves its usual range for the hour and weekday. `judge_series` describes the method."""
 
-from driftline_detectors.stats.seasonal.judge import (
-    SeasonalState,
-    SeriesVerdict,
-    accept_level,
-    judge_series,
-    series_status,
-)
+from driftline_detectors.stats.seasonal.detector import SeasonalState, accept_level, judge_series, series_status
 from driftline_detectors.stats.seasonal.settings import SeasonalSettings
 
-__all__ = ["SeasonalSettings", "SeasonalState", "SeriesVerdict", "accept_level", "judge_series", "series_status"]
+__all__ = ["SeasonalSettings", "SeasonalState", "accept_level", "judge_series", "series_status"]

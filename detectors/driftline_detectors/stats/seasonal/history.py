@@ -1,76 +1,78 @@
-"""The last few weeks of a series, kept on its own wall clock so that a clock change moves no slot."""
+"""The last few weeks of a series. Times are on its local clock, so that a clock change moves no slot."""
 
 from dataclasses import dataclass, field
-from datetime import date, timedelta
 
 import numpy as np
 
 from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.stats.seasonal import tuning
+from driftline_detectors.stats.seasonal.tuning import DAY, DAYS_KEPT, POINTS_KEPT
 
-DAY = 86400.0
-FINEST_SLOT = 300.0
-DAYS_KEPT = 42
-POINTS_KEPT = 84  # A daily series needs more than six weeks to show its spread.
-UNTHINNED = 4096  # Behind this many points, one point a slot is kept.
-BATCH = 1024
+__all__ = ["DAYS_KEPT", "POINTS_KEPT", "AnomalySpan", "SeriesHistory"]
 
-
-def date_of(day: float) -> date:
-    return date(1970, 1, 1) + timedelta(days=day)
+_BUFFERED = 1024  # Points that are added to the array at once. Adding each by itself would copy the whole array.
 
 
 @dataclass
-class Episode:
-    """A stretch that was out of the ordinary, and so must not become the ordinary."""
+class AnomalySpan:
+    """When an anomaly lasted. Its points are left out of what is learned."""
 
     start: float
     end: float
-    bars: list[float]
-    reach: list[float]
-    """The bars as it began, and how far it went: one figure per span, for falls and then for rises."""
+    thresholds: list[float]
+    peaks: list[float]
+    """The thresholds as it began, and its highest scores: one for each span, for falls and then for rises."""
 
 
 @dataclass
-class History:
-    points: Floats = field(default_factory=lambda: np.empty(0))
-    """Wall-clock time, value and noise of each point in turn."""
-    fresh: list[float] = field(default_factory=list)
-    """The newest points, laid out alike. Growing an array by one point would copy it all."""
-    episodes: list[Episode] = field(default_factory=list)
+class SeriesHistory:
+    clock: Floats = field(default_factory=lambda: np.empty(0))
+    values: Floats = field(default_factory=lambda: np.empty(0))
+    errors: Floats = field(default_factory=lambda: np.empty(0))
+    """The standard errors. Empty if all are zero, which saves most KPIs a third of their memory."""
+    buffer: list[float] = field(default_factory=list)
+    """The local time, value and standard error of each newer point in turn."""
+    anomalies: list[AnomalySpan] = field(default_factory=list)
 
-    def add(self, clock: float, value: float, noise: float) -> None:
-        self.fresh += (clock, value, noise)
-        if len(self.fresh) >= 3 * BATCH:
-            self.table()
+    def add(self, clock: float, value: float, error: float) -> None:
+        self.buffer += (clock, value, error)
+        if len(self.buffer) >= 3 * _BUFFERED:
+            self.compact()
 
     def table(self) -> Floats:
-        """One row a point, after dropping what is too old. Only days with data count, so a gap ages nothing."""
-        table = np.concatenate([self.points, self.fresh]).reshape(-1, 3)
-        new_days = np.flatnonzero(np.diff(table[:, 0] // DAY) > 0) + 1
-        if len(new_days) >= DAYS_KEPT:
-            table = table[max(0, min(new_days[-DAYS_KEPT], len(table) - POINTS_KEPT)) :]
-        if len(table) > UNTHINNED:
-            keep = np.diff(table[:, 0] // FINEST_SLOT, prepend=-np.inf) != 0
-            keep[-UNTHINNED:] = True
-            table = table[keep]
-        self.points, self.fresh = table.ravel(), []
-        self.episodes = [episode for episode in self.episodes if episode.end >= table[0, 0]]
-        return table
+        """Three rows: local times, values and standard errors."""
+        errors = self.errors if len(self.errors) else np.zeros(len(self.clock))
+        return np.concatenate([[self.clock, self.values, errors], np.reshape(self.buffer, (-1, 3)).T], axis=1)
 
-    def unusual(self, clock: Floats) -> Flags:
+    def compact(self) -> None:
+        """Drops and thins old points. Only days with data count, so a gap ages nothing."""
+        table = self.table()
+        new_days = np.flatnonzero(np.diff(table[0] // DAY) > 0) + 1
+        if len(new_days) >= DAYS_KEPT:
+            table = table[:, max(0, min(new_days[-DAYS_KEPT], table.shape[1] - POINTS_KEPT)) :]
+        if table.shape[1] > tuning.UNTHINNED:
+            keep = np.diff(table[0] // tuning.FINEST_SLOT, prepend=-np.inf) != 0
+            keep[-tuning.UNTHINNED :] = True
+            table = table[:, keep]
+        self._keep(table)
+        self.anomalies = [span for span in self.anomalies if span.end >= table[0, 0]]
+
+    def anomalous(self, clock: Floats) -> Flags:
         flags = np.zeros(len(clock), bool)
-        for episode in self.episodes:
-            flags |= (clock >= episode.start) & (clock <= episode.end)
+        for span in self.anomalies:
+            flags |= (clock >= span.start) & (clock <= span.end)
         return flags
 
-    def restate(self, before: float, factor: float, offset: float) -> None:
-        """Bring earlier points to a new level, so that their pattern still serves."""
-        table = self.table()
-        old = table[:, 0] < before
-        table[old, 1] = table[old, 1] * factor + offset
-        self.points = table.ravel()
+    def rescale(self, before: float, factor: float, offset: float) -> None:
+        """Brings earlier points to a new level, so that their pattern can still be used."""
+        self.compact()
+        self.values = np.where(self.clock < before, self.values * factor + offset, self.values)
 
     def forget(self, before: float) -> None:
-        table = self.table()
-        self.points = table[table[:, 0] >= min(before, table[-1, 0])].ravel()
-        self.episodes = []
+        self.compact()
+        self._keep(self.table()[:, self.clock >= min(before, self.clock[-1])])
+        self.anomalies = []
+
+    def _keep(self, table: Floats) -> None:
+        self.clock, self.values, self.buffer = table[0].copy(), table[1].copy(), []
+        self.errors = table[2].copy() if table[2].any() else np.empty(0)

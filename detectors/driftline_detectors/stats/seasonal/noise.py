@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftline_detectors.finding import Floats
-from driftline_detectors.stats.seasonal.robust import quantile, sigma
+from driftline_detectors.stats.seasonal import tuning
+from driftline_detectors.stats.seasonal.medians import quantile, sigma
 
-RECENT = 1008  # Points. Dense series change their noise within days, and have enough points to show it.
+_ROUNDING = 1e-9  # Values that differ by less than this share are the same.
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseModel:
     """The size of an error is `size * (|expected| + pad) ** power`, and never less than `floor`."""
 
     size: float
@@ -26,34 +27,33 @@ class Noise:
         return np.maximum(self.size * (np.abs(expected) + self.pad) ** self.power, self.floor)
 
 
-def learn_noise(values: Floats, fitted: Floats) -> Noise:
+def fit_noise(values: Floats, fitted: Floats) -> NoiseModel:
     """Errors are the same at every level (power 0), grow as counts do (a half), or in proportion (1)."""
     floor = _resolution(values)
     # Closed hours, at zero as expected, say nothing about the noise of open ones.
     if 2 <= np.count_nonzero(fitted) < len(fitted):
         values, fitted = values[fitted != 0], fitted[fitted != 0]
     error, height = np.abs(values - fitted), np.abs(fitted)
-    # An expected value may be low by chance, and must not promise a precision that it lacks.
-    pad = max(0.1 * float(height.mean()), float(error.mean())) + floor
-    upper, power = height > height.mean(), 0.0
-    if 0.1 < upper.mean() < 0.9:
+    mean = float(height.mean())
+    pad, upper, power = max(tuning.NOISE_PAD * mean, float(error.mean())) + floor, height > mean, 0.0
+    if tuning.GROWTH_SHARE < upper.mean() < 1 - tuning.GROWTH_SHARE:
         rise = (height[upper].mean() + pad) / (height[~upper].mean() + pad)
-        if rise > 1.2:
+        if rise > tuning.GROWTH_RATIO:
             growth = (quantile(error[upper], 0.75) + floor) / (quantile(error[~upper], 0.75) + floor)
             power = min(max(math.log(growth) / math.log(rise), 0), 1)
-    even = error / (height + pad) ** power
-    # A series that is exact but for its bursts is measured by its bursts.
-    size = max(sigma(even[-RECENT:]), 0.03 * quantile(even, 0.98))
-    return Noise(size, power, pad, floor, len(even))
+    scaled = error / (height + pad) ** power
+    # A series that is exact except for its bursts is measured by its bursts.
+    size = max(sigma(scaled[-tuning.NOISE_POINTS :]), tuning.BURST_SHARE * quantile(scaled, tuning.BURST_QUANTILE))
+    return NoiseModel(size, power, pad, floor, len(scaled))
 
 
 def _resolution(values: Floats) -> float:
-    """The smallest move the series can make. Without it, any wobble of a flat line would alert."""
+    """The smallest move that the series can make. Without it, any move of a constant series would alert."""
     ordered = np.sort(values)
     moves = np.diff(ordered)
-    moves = moves[moves > 1e-9 * np.abs(ordered[1:])]
+    moves = moves[moves > _ROUNDING * np.abs(ordered[1:])]
     size = abs(float(ordered[len(ordered) // 2]))
-    finest = float(moves.min()) if len(moves) else math.inf
-    if len(moves) < 3:
-        finest = min(finest, 1.0 if size.is_integer() else 0.01 * size)
-    return max(finest, 1e-9 * size, 1e-100)
+    finest = float(moves.min(initial=math.inf))
+    if len(moves) < tuning.FEWEST_MOVES:
+        finest = min(finest, 1.0 if size.is_integer() else tuning.FLAT_NOISE * size)
+    return max(finest, _ROUNDING * size, 1e-100)

@@ -1,21 +1,19 @@
-"""Follows a series that is judged in UTC, the default, while the people behind it change their clocks."""
+"""Follows a series that is evaluated in UTC, the default, while the people behind it change their clocks."""
 
 import math
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from driftline_detectors.stats.seasonal.history import DAY
-from driftline_detectors.stats.seasonal.outlook import Outlook
+from driftline_detectors.stats.seasonal.forecast import Forecast
+from driftline_detectors.stats.seasonal.tuning import CLOCK_GAIN, CLOCK_TRIAL, DAY
 
 # Nearly all places that change their clocks do so on the same day as one of these.
 _PLACES = [ZoneInfo(name) for name in ("Europe/Berlin", "America/New_York", "Australia/Sydney")]
-_TRIAL = 4 * DAY  # From the weekend of the change to at least one whole working day after it.
-_BETTER = 0.7  # The moved clock is taken if it brings the errors down to this share.
 
 
 @dataclass
-class SummerTime:
+class DaylightSaving:
     """For a few days after a clock change, both clocks are tried. Then the one that fitted the pattern stays."""
 
     shift: float = 0.0
@@ -31,14 +29,14 @@ class SummerTime:
         for place in () if self.change else _PLACES:
             before, after = (datetime.fromtimestamp(at, place).utcoffset() for at in (time - 2 * DAY, time + DAY))
             if before is not None and after is not None and before != after and time >= self.until:
-                self.change, self.until = (after - before).total_seconds(), time + _TRIAL
+                self.change, self.until = (after - before).total_seconds(), time + CLOCK_TRIAL
 
     def best(self) -> float:
-        return self.shift + self.change * (self.errors[1] < _BETTER * self.errors[0])
+        return self.shift + self.change * (self.errors[1] < CLOCK_GAIN * self.errors[0])
 
-    def either(self, time: float, value: float, outlook: Outlook) -> tuple[float, float]:
+    def try_both(self, time: float, value: float, forecast: Forecast) -> tuple[float, float]:
         """Notes how each clock fits a point, and gives the least and the most that is expected by either."""
-        kept, moved = outlook.at(time + self.shift), outlook.at(time + self.shift + self.change)
-        moved = kept if math.isinf(moved[2]) else moved  # That slot cannot be judged yet.
+        kept, moved = forecast.at(time + self.shift), forecast.at(time + self.shift + self.change)
+        moved = kept if math.isinf(moved[2]) else moved  # That slot cannot be evaluated yet.
         self.errors = (self.errors[0] + abs(value - kept[0]), self.errors[1] + abs(value - moved[0]))
         return min(kept[1], moved[1]), max(kept[2], moved[2])

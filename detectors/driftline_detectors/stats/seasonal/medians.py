@@ -16,7 +16,7 @@ def quantile(values: Floats, share: float) -> float:
 
 def sigma(errors: Floats) -> float:
     """A standard deviation from absolute errors. Their upper quartile is steadier than the MAD, and less often 0."""
-    return quantile(errors, 0.75) / 1.1503
+    return quantile(errors, 0.75) / 1.1503  # That quartile of a standard normal distribution.
 
 
 def row_medians(table: Floats) -> Floats:
