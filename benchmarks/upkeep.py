@@ -23,8 +23,7 @@ from driftline.domain.rows import LABEL, NUMBER, PREDICTION
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, as_datetime
 from driftline.maintenance import backup, erasure, export, restore, upkeep
-from driftline.store.events import Write
-from driftline.store.events.erasing import Selection
+from driftline.store.events import RowFilter, Write
 from driftline.store.state.timelines import ALL_TIME
 
 MODEL = Source("model", "large")
@@ -80,7 +79,7 @@ def main() -> None:
                 upkeep(core, threading.Event())
             left = core.events.count(MODEL, ALL_TIME)
             with measured("erase a week"):
-                erased = erasure.erase(core, MODEL, Selection(span=(now - 8 * DAY, now)))
+                erased = erasure.erase(core, MODEL, RowFilter(span=(now - 8 * DAY, now)))
         with measured("restore"):
             restore.restore(folder / "b.tar", folder / "restored")
         print(f"export {size >> 20} MB, backup {(folder / 'b.tar').stat().st_size >> 20} MB")

@@ -12,7 +12,7 @@ from driftline.domain import rows, sources
 from driftline.ingest import Dialect, TooLarge, limits, read_body
 from driftline.ingest.inference import input_rows
 from driftline.ingest.limits import MIB
-from driftline.store.events import widening
+from driftline.store.events import column_policy
 
 STATED = {
     "Body, before": f"{limits.MAX_BODY_BYTES // MIB} MiB",
@@ -32,7 +32,7 @@ STATED = {
     "`embedding`": limits.MAX_EMBEDDING,
     "nested objects": limits.MAX_DEPTH,
     "Bodies of rows": f"{admission.MOST_BYTES // MIB} MiB",
-    "Features that get": widening.FREE_FEATURES,
+    "Features that get": column_policy.FREE_FEATURES,
     "other half": f"{pairing.MAX_WAITING_BYTES // MIB} MiB",
 }
 

@@ -9,7 +9,7 @@ from driftline.maintenance import backup
 from driftline.maintenance.erasure import erase
 from driftline.maintenance.restore import CannotRestore, restore
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events.erasing import Selection
+from driftline.store.events import RowFilter
 from driftline.store.state.maintenance import Maintenance
 from stories import HOUR, MODEL, MONDAY, Shop, orders
 
@@ -81,7 +81,7 @@ def test_a_backup_holds_no_trace_of_what_was_erased(shop, tmp_path):
     shop.send("predictions", [{"id": name, "prediction": 1} for name in ("jane-doe-1980", "another-customer")])
     shop.restart()
     assert b"jane-doe-1980" in back_up(shop, tmp_path / "before.tar").read_bytes()
-    erase(shop.core, MODEL, Selection(["jane-doe-1980"]))
+    erase(shop.core, MODEL, RowFilter(["jane-doe-1980"]))
     assert b"jane-doe-1980" not in back_up(shop, tmp_path / "after.tar").read_bytes()
 
 

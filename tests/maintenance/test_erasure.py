@@ -6,7 +6,7 @@ from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.engine import packing
 from driftline.maintenance.erasure import count, erase
-from driftline.store.events.erasing import Selection
+from driftline.store.events import RowFilter
 from driftline.store.state.reviews import Review
 from driftline.store.state.timelines import ALL_TIME
 from stories import DAY, HOUR, MODEL, MONDAY, orders
@@ -22,7 +22,7 @@ def figures(shop, source=MODEL):
 
 
 def just_came(shop):
-    return Selection(span=(micros(shop.now), micros(shop.now) + 1), by_arrival=True)
+    return RowFilter(span=(micros(shop.now), micros(shop.now) + 1), by_arrival=True)
 
 
 def test_undoing_a_bad_upload_leaves_what_would_have_been_without_it(shop, twin):
@@ -55,7 +55,7 @@ def test_erasing_the_last_hours_of_live_traffic_is_no_outage(shop):
     shop.trades(12, every=4)
     before = shop.series("volume")
     span = (micros(shop.now - 9.5 * HOUR), micros(shop.now))
-    assert erase(shop.core, MODEL, Selection(span=span))["predictions"] > 500
+    assert erase(shop.core, MODEL, RowFilter(span=span))["predictions"] > 500
     shop.evaluate()
     shop.trades(3)
     assert shop.story() == []
@@ -102,7 +102,7 @@ def test_an_id_is_erased_from_everywhere(shop, twin):
     assert sum(repr(example) in text for text in everything()) >= 4
     messages, ids = shop.messages(), [example, reference.id[7], "never-seen"]
 
-    assert erase(shop.core, MODEL, Selection(ids)) == {"predictions": 1, "labels": 1, "reference": 1}
+    assert erase(shop.core, MODEL, RowFilter(ids)) == {"predictions": 1, "labels": 1, "reference": 1}
     assert not any(repr(example) in text for text in everything())
     runs(twin, without=ids)
     assert figures(shop) == figures(twin)
@@ -118,14 +118,14 @@ def test_bad_labels_can_be_taken_back(shop):
         shop.send("labels", rows[["id"]].assign(label=labels))
         shop.evaluate()
     assert set(shop.series("accuracy").values()) == {0}
-    selection = Selection(span=just_came(shop).span, labels=True)
+    selection = RowFilter(span=just_came(shop).span, labels=True)
     assert erase(shop.core, MODEL, selection) == {"labels": len(rows)}
     assert set(shop.series("accuracy").values()) == {1}
 
 
 def test_a_model_whose_every_row_is_erased_starts_afresh(shop):
     shop.uploads_history(orders(MONDAY, 30, 20).assign(prediction=2.5).drop(columns="score"))
-    erase(shop.core, MODEL, Selection())
+    erase(shop.core, MODEL, RowFilter())
     assert (shop.summary()["features"], shop.series("volume"), shop.core.status(MODEL).error) == ({}, {}, None)
     shop.uploads_history(orders(shop.now, 3, 20))
     assert (shop.core.status(MODEL).task, len(shop.series("volume"))) == ("binary", 3)
@@ -136,7 +136,7 @@ def test_a_file_can_be_sent_again_unless_that_would_double_what_stayed(shop, ids
     shop.now += DAY
     rows = [{"timestamp": MONDAY + n * HOUR, "prediction": 1} | ({"id": n} if ids else {}) for n in range(3)]
     shop.send("predictions", rows, key="file")
-    erase(shop.core, MODEL, Selection(span=(micros(MONDAY), micros(MONDAY + HOUR))))
+    erase(shop.core, MODEL, RowFilter(span=(micros(MONDAY), micros(MONDAY + HOUR))))
     assert shop.send("predictions", rows, key="file").accepted == again
 
 
@@ -154,7 +154,7 @@ def test_a_wrong_kpi_point_is_withdrawn_and_not_missed(shop, twin):
     shop.evaluate()
     assert shop.messages() == ["firing"]
 
-    assert erase(shop.core, SALES, Selection(["typo"])) == {"points": 1}
+    assert erase(shop.core, SALES, RowFilter(["typo"])) == {"points": 1}
     twin.evaluate()
     assert figures(shop, SALES)[0] == figures(twin, SALES)[0]
     assert len(shop.series("value", source=Source("kpi", "visits"))) == len(values) + 5
@@ -168,7 +168,7 @@ def test_an_archived_model_loses_the_row_and_keeps_its_charts(shop):
     rows = orders(MONDAY, 3, 20)
     shop.uploads_history(rows)
     shop.configure(archived=True)
-    erase(shop.core, MODEL, Selection([rows.id[0]]))
+    erase(shop.core, MODEL, RowFilter([rows.id[0]]))
     assert (shop.summary()["predictions"], len(shop.series("volume"))) == (len(rows) - 1, 3)
 
 
@@ -176,7 +176,7 @@ def test_a_long_history_is_left_to_the_scheduler(shop, monkeypatch):
     monkeypatch.setattr("driftline.maintenance.erasure._JUDGED_AT_ONCE", 10)
     rows = orders(MONDAY, 3, 20)
     shop.uploads_history(rows)
-    erase(shop.core, MODEL, Selection([rows.id[0]]))
+    erase(shop.core, MODEL, RowFilter([rows.id[0]]))
     assert shop.series("volume") == {}
     shop.evaluate(patient=True)
     assert sum(shop.series("volume").values()) == len(rows) - 1

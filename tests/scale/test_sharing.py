@@ -17,7 +17,7 @@ from driftline.domain.times import SECOND, micros
 from driftline.engine.model.feed import ModelWalk
 from driftline.maintenance import erasure
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events.erasing import Selection
+from driftline.store.events import RowFilter
 from driftline.store.state.halves import Half
 from driftline.store.state.leases import LeaseLost
 from driftline.store.state.timelines import ALL_TIME
@@ -136,7 +136,7 @@ def test_what_an_owner_does_through_one_replica_holds_on_the_other(pair):
     pair.core.follow()
     assert pair.core.settings(MODEL.name).check("limit").tolerance > 1
 
-    erasure.erase(pair.other, MODEL, Selection(list(rows.id[:7]), ALL_TIME, False, False))
+    erasure.erase(pair.other, MODEL, RowFilter(list(rows.id[:7]), ALL_TIME, False, False))
     pair.evaluate()
     assert pair.summary()["predictions"] == sum(pair.series("volume").values()) == len(rows) - 7
 

@@ -14,9 +14,9 @@ from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.store.clickhouse import open_events
 from driftline.store.clickhouse.server import Server
-from driftline.store.clickhouse.sweeping import Sweeper
+from driftline.store.clickhouse.sweeper import Sweeper
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events.erasing import Selection
+from driftline.store.events import RowFilter
 from driftline.store.state import StateStore
 from serving import eventually, program
 from writes import ALWAYS, add, write
@@ -145,7 +145,7 @@ def test_erased_and_deleted_rows_leave_the_disks(place, clickhouse):
     store = place.open()
     add(store, "predictions", rows(range(20)))
     add(store, "labels", [{"id": str(number), "label": "x"} for number in range(20)])
-    assert store.maintenance.erase(MODEL, Selection(ids=list("12345"))) == {
+    assert store.maintenance.erase(MODEL, RowFilter(ids=list("12345"))) == {
         "predictions": 5,
         "labels": 5,
         "reference": 0,

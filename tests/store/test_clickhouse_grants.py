@@ -1,15 +1,15 @@
 """The manual's grants cover what Driftline makes. The server at hand is too old to enforce them."""
 
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from driftline.store.clickhouse.address import read_url
 from driftline.store.clickhouse.schema import _statements
+from manual import manual_page
 
-GRANTS = "\n".join(re.findall(r"^GRANT .*", (Path(__file__).parents[2] / "docs/clickhouse.md").read_text(), re.M))
+GRANTS = "\n".join(re.findall(r"^GRANT .*", manual_page("clickhouse.md"), re.M))
 
 
 @pytest.mark.parametrize("options", ["", "?cluster=main", "?cluster=main&replicated=true"])

@@ -16,7 +16,7 @@ def test_every_row_of_an_id_is_found_however_the_runs_have_merged(tmp_path, monk
     edges = np.unique([0, *random.integers(1, 10_000, 200), 10_000])
     parts = [Entries(hashes[a:b], seqs[a:b], hashes[a:b], (a, b - 1)) for a, b in pairwise(edges)]
     index = IdIndex(lambda: parts[:50], tmp_path / folder)
-    assert len(index) == edges[50]
+    assert len(index.find(ids).seqs) == edges[50]
     for part in parts[50:]:
         index.add(part)
 

@@ -24,8 +24,8 @@ from writes import add
 KILLED = """
 import os, sys
 from driftline.cli import main
-from driftline.store.clickhouse import cluster, moving
-moving._PAGE_CELLS, inserts, insert = 20_000, iter(range(3)), cluster.Cluster.insert
+from driftline.store.clickhouse import cluster, migration
+migration._PAGE_CELLS, inserts, insert = 20_000, iter(range(3)), cluster.Cluster.insert
 def fatal(*arguments):
     insert(*arguments)
     if next(inserts, None) is None:

@@ -6,8 +6,7 @@ import pytest
 
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
-from driftline.store.events import ReferencePart
-from driftline.store.events.erasing import Selection
+from driftline.store.events import ReferencePart, RowFilter
 from writes import ALWAYS, add
 
 MODEL = Source("model", "m")
@@ -47,8 +46,8 @@ def test_one_off_names_take_no_column_and_a_feature_that_recurs_keeps_its_first_
 @pytest.mark.parametrize("place", ["duckdb"], indirect=True)
 @pytest.mark.parametrize("rows", [1, 25], ids=["a name for each row", "a name for each batch"])
 def test_names_that_come_once_in_many_requests_stop_widening_a_model(place, rows, monkeypatch):
-    monkeypatch.setattr("driftline.store.events.widening.FREE_FEATURES", 6)
-    monkeypatch.setattr("driftline.store.events.widening._ONE_WRITE_COLUMNS", 3)
+    monkeypatch.setattr("driftline.store.events.column_policy.FREE_FEATURES", 6)
+    monkeypatch.setattr("driftline.store.events.column_policy._ONE_WRITE_COLUMNS", 3)
     store = place.open()
     for batch in range(20):
         add(store, "predictions", [row(f"{batch}-{n}", **{f"number:batch_{batch}": 1.0}) for n in range(rows)])
@@ -74,7 +73,7 @@ def test_features_whose_rows_have_gone_give_up_their_columns(place):
     store.maintenance.expire(MODEL, (1, 2), FOREVER, FOREVER)
     store.maintenance.expire_leftovers("m", 2)
     assert store.columns("m") == ["number:age", "number:day_2"]
-    store.maintenance.erase(MODEL, Selection(span=(2, 3)))
+    store.maintenance.erase(MODEL, RowFilter(span=(2, 3)))
     store = place.reopen()
     add(store, "predictions", [row(n, **{"number:day_3": 3.0}) for n in range(20)])
     assert (store.columns("m"), values(store, "number:day_3")) == (["number:age", "number:day_3"], [3.0] * 20)

@@ -1,6 +1,7 @@
 """Every database gives the same answers, to every question, before and after rows are removed."""
 
 import math
+from collections import Counter
 from contextlib import closing
 
 import numpy as np
@@ -10,8 +11,7 @@ import pytest
 from driftline.domain.rows import MAX_FEATURES
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE
-from driftline.store.events import EventStore, ReferencePart
-from driftline.store.events.erasing import Selection
+from driftline.store.events import EventStore, LabelView, ReferencePart, RowFilter
 from writes import ALWAYS, NOW, add
 
 MODEL, KPI, ODD = Source("model", "m"), Source("kpi", "it's"), "'\\ \0 %s ? é"
@@ -65,6 +65,7 @@ def answers(store, earlier):
     seqs = [seq for batch in store.predictions("m", ALWAYS, every=5) for seq in batch["seq"].to_pylist()]
     yield "catalogue", (store.newest(), store.columns("m"), store.references("m"))
     for source in (MODEL, KPI):
+        yield "newest_seq", (store.newest_seq(source), store.newest_seq(Source(source.kind, "unknown")))
         yield "arrivals", store.arrivals(source, earlier, FOREVER, HOUR)
         yield "count", (store.count(source, SPAN), store.count(source, ALWAYS[0], earlier))
         yield "activity", [store.activity(source, ALWAYS[0], FOREVER, grain) for grain in (HOUR, FOREVER)]
@@ -72,7 +73,7 @@ def answers(store, earlier):
         yield "extent", [keeping.extent(source, span, FOREVER) for span in (SPAN, (5, 6))]
         yield "last_arrived_by", [keeping.last_arrived_by(source, time) for time in (0, NOW + HOUR)]
         yield "plain_rows", whole(keeping.plain_rows(source, SPAN, FOREVER))
-        for selection in (Selection(ids=["p3", "k7"]), Selection(span=(NOW, NOW + HOUR), by_arrival=True)):
+        for selection in (RowFilter(ids=["p3", "k7"]), RowFilter(span=(NOW, NOW + HOUR), by_arrival=True)):
             yield "chosen", (keeping.count(source, selection), keeping.runs(source, selection, 5))
     spans = [(START + n * 4 * HOUR, START + n * 4 * HOUR + HOUR) for n in range(40)]
     yield "predictions", (whole(store.predictions("m", spans)), whole(store.predictions("m", ALWAYS, earlier)), seqs)
@@ -81,6 +82,11 @@ def answers(store, earlier):
     yield "labelled", (store.labelled("m", [SPAN], NOW, earlier, every=2), store.labelled("m", ALWAYS, also=["text:x"]))
     yield "label_changes", whole(store.label_changes("m", [SPAN, (NOW, FOREVER)], upto))
     yield "label_arrivals", whole([store.label_arrivals("m", earlier, upto, DAY)], "timestamp", "known")
+    views = LabelView(earlier, SPAN[1], SPAN[1]), LabelView(upto, FOREVER, NOW)
+    yield "label_differences", whole(store.label_differences("m", *views), "seq", "known", "label", "sign")
+    for source in (MODEL, KPI):
+        yield "newest rows", [store.activity(source, (START + n * DAY, FOREVER), upto, HOUR) for n in range(0, 30, 3)]
+    yield "several versions", store.has_several_versions("m")
     yield "outputs", (store.outputs("m", None), store.outputs("m", reference))
     yield "refusals", whole([store.refusals("m", ALWAYS[0])], "arrived", "field")
     yield "reference", (store.reference("m", reference, 1000), store.reference("m", reference, 50))
@@ -107,11 +113,11 @@ def spelled(answer):
 def remove(store):
     keeping, old = store.maintenance, (-FOREVER, START + 2 * DAY)
     for source in (MODEL, KPI):
-        yield keeping.erase(source, Selection(ids=["p0", "p1", "p250", "p251", "p252", "k30", "k31", "k32"]))
-        yield keeping.erase(source, Selection(span=(START + 3 * DAY, START + 4 * DAY)))
+        yield keeping.erase(source, RowFilter(ids=["p0", "p1", "p250", "p251", "p252", "k30", "k31", "k32"]))
+        yield keeping.erase(source, RowFilter(span=(START + 3 * DAY, START + 4 * DAY)))
         keeping.expire(source, old, FOREVER, FOREVER)
         assert keeping.extent(source, old, FOREVER) is None
-    yield keeping.erase(MODEL, Selection(span=(NOW + HOUR, NOW + 2 * HOUR), by_arrival=True, labels=True))
+    yield keeping.erase(MODEL, RowFilter(span=(NOW + HOUR, NOW + 2 * HOUR), by_arrival=True, labels=True))
     keeping.expire_leftovers("m", NOW + HOUR)
     store.delete(Source("model", "other"))
     store.delete(Source("kpi", "other"))
@@ -135,6 +141,35 @@ def test_clickhouse_answers_as_the_embedded_store_does(place):
         store.database.sweeper.sweep(0)
         assert not store.database.ask("SELECT * FROM removals")
         compare()
+
+
+@pytest.mark.parametrize("held_bytes", [3000, 20_000, 1 << 20])
+def test_answers_from_memory_are_those_from_the_file(monkeypatch, held_bytes):
+    def compare():
+        on_file.database.file.cache.recent.clear()
+        for (name, ours), (_, theirs) in zip(answers(store, earlier), answers(on_file, earlier), strict=True):
+            assert spelled(ours) == spelled(theirs), name
+
+    monkeypatch.setattr("driftline.store.events.embedded.transaction._MOST_RECENT_BYTES", held_bytes)
+    with closing(EventStore(None)) as store, closing(EventStore(None)) as on_file:
+        [earlier, *_], _ = list(fill(store)), list(fill(on_file))
+        compare()
+        assert list(remove(store)) == list(remove(on_file))
+        compare()
+
+
+def test_label_differences_lead_from_each_view_to_the_next(place):
+    def steps(table):
+        return [(row["seq"], row["known"], row["label"], row["previous"]) for row in table.to_pylist()]
+
+    store, old, total = place.open(), LabelView(), Counter()
+    times = [(START + 3 * DAY, START + 2 * DAY), (START + 6 * DAY, START + 6 * DAY), (FOREVER, FOREVER)]
+    for upto, (known_by, made_before) in zip(list(fill(store)), times, strict=True):
+        for part in store.label_differences("m", old, old := LabelView(upto, known_by, made_before)):
+            for step, sign in zip(steps(part), part["sign"].to_pylist(), strict=True):
+                total[step] += sign
+        known = whole(store.label_changes("m", [(-FOREVER, known_by)], upto))
+        assert total == Counter(steps(known.filter(known["timestamp"].to_numpy() < made_before)))
 
 
 def test_a_large_window_comes_in_bounded_batches_in_the_order_of_arrival(place, monkeypatch):

@@ -18,7 +18,7 @@ from driftline.domain.times import micros
 from driftline.ingest.values import BadValue, identifier
 from driftline.maintenance import erasure, export
 from driftline.maintenance.backup import NoRoom, back_up, check_room
-from driftline.store.events.erasing import Selection
+from driftline.store.events import RowFilter
 
 log = structlog.get_logger()
 router = APIRouter(prefix="/v1", tags=["Data"])
@@ -69,7 +69,7 @@ def _erase(service: Service, caller: Caller, source: Source, body: dict[str, Any
     if source.kind == "kpi" and "kind" in asked.model_fields_set:
         raise HTTPException(422, "`kind` is for models; a KPI has only points")
     ids = list(map(str, asked.ids)) if asked.ids else None
-    selection = Selection(ids, span, asked.by == "arrival", asked.kind == "labels")
+    selection = RowFilter(ids, span, asked.by == "arrival", asked.kind == "labels")
     rows = (erasure.count if asked.dry_run else erasure.erase)(core, source, selection)
     if not asked.dry_run:
         log.info("rows erased", source=source.key, by=caller.name, rows=rows)  # Without their ids.

@@ -11,7 +11,7 @@ from driftline.engine.arrivals import Arrivals
 from driftline.engine.gaps import Hole
 from driftline.engine.grid import Grid
 from driftline.engine.progress import Progress
-from driftline.store.events.erasing import Rows, Selection
+from driftline.store.events.erasure import RowFilter, RowKind
 from driftline.store.state.timelines import ALL_TIME
 
 _JUDGED_AT_ONCE = 100_000  # rows. The scheduler takes a longer history in turns, so that other sources can page.
@@ -21,11 +21,11 @@ _ROWS_MISSED = 10
 _WINDOWS_TO_CLOSE = 8
 
 
-def count(core: Driftline, source: Source, selection: Selection) -> dict[Rows, int]:
+def count(core: Driftline, source: Source, selection: RowFilter) -> dict[RowKind, int]:
     return core.events.maintenance.count(source, selection) if source in core.events.newest() else {}
 
 
-def erase(core: Driftline, source: Source, selection: Selection) -> dict[Rows, int]:
+def erase(core: Driftline, source: Source, selection: RowFilter) -> dict[RowKind, int]:
     """Gives how many rows of each kind went.
 
     No transaction spans the stores, so what was made of the rows goes first. If a crash then spares the rows, it is

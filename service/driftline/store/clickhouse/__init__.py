@@ -26,13 +26,13 @@ def open_events(url: str, state: StateStore) -> EventStore:
 def move_in(
     events: EventStore, state: StateStore, url: str, target_state: StateStore, progress: Callable[[int, int], None]
 ) -> Counter[str] | None:
-    """Copies an embedded install's two stores. See `Move.run`."""
+    """Copies an embedded install's two stores. See `Migration.run`."""
     _require_driver()
     from driftline.store.clickhouse.database import ClickHouse
-    from driftline.store.clickhouse.moving import Move
+    from driftline.store.clickhouse.migration import Migration
 
     with closing(ClickHouse(url, target_state, moving_in=True)) as target:
-        return Move(cast(Embedded, events.database), state, target, target_state).run(progress)
+        return Migration(cast(Embedded, events.database), state, target, target_state).run(progress)
 
 
 def _require_driver() -> None:

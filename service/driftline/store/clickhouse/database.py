@@ -14,23 +14,23 @@ import pyarrow as pa
 from driftline.domain.sources import Source
 from driftline.store.clickhouse import schema
 from driftline.store.clickhouse.address import read_url
-from driftline.store.clickhouse.changing import Attempt, Changes
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.ledger import Ledger, View, flags
-from driftline.store.clickhouse.reading import Reading
-from driftline.store.clickhouse.restoring import check_ages
-from driftline.store.clickhouse.sweeping import Sweeper
+from driftline.store.clickhouse.querier import ClickHouseQuerier
+from driftline.store.clickhouse.restore_check import check_restore
+from driftline.store.clickhouse.sweeper import Sweeper
+from driftline.store.clickhouse.transaction import Attempt, ClickHouseTransaction
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events.database import ALWAYS, Database, Fact, Needs, Transaction
+from driftline.store.events.database import Database, Fact, Needs, Transaction
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.paging import pages
-from driftline.store.events.queries import Columns, ModelTables, Scan, Span
+from driftline.store.events.pages import pages
+from driftline.store.events.queries import ALWAYS, Columns, ModelTables, Scan, Span
 from driftline.store.state import StateStore
 
 _PATIENCE = "SELECT set_config('idle_in_transaction_session_timeout', ?, true), set_config('lock_timeout', ?, true)"
 
 
-class ClickHouse(Reading, Database):
+class ClickHouse(ClickHouseQuerier, Database):
     writers, removes_by_rule = 4, True
 
     def __init__(self, url: str, state: StateStore, moving_in: bool = False) -> None:
@@ -48,7 +48,7 @@ class ClickHouse(Reading, Database):
                 raise StoreUnavailable(f"ClickHouse's tables were made for {ready}; storage.events cannot change that")
             schema.prepare(self.cluster, token, bool(ready))
             if ready:
-                check_ages(self.cluster, state)
+                check_restore(self.cluster, state)
             else:
                 with state.transaction() as connection:
                     Ledger(connection).ask("UPDATE event_format SET ready = ?", layout)
@@ -57,22 +57,14 @@ class ClickHouse(Reading, Database):
             raise
         self.sweeper = Sweeper(self.cluster, state)
 
-    def text(self, value: str) -> str:
-        return f"unhex('{value.encode().hex()}')"
-
-    def quotient(self, number: str, divisor: int) -> str:
-        return f"intDiv({number}, {divisor})"
-
-    def digest(self, number: str) -> str:
-        return f"reinterpretAsUInt64(substring(MD5(toString({number})), 9, 8))"
-
     def tables(self, model: str) -> ModelTables:
         with self._ledger() as ledger:
             return ledger.tables(model)
 
-    def newest(self) -> dict[Source, int]:
-        with self._ledger() as ledger:
-            return ledger.newest()
+    def newest(self, wanted: Source | None = None) -> dict[Source, int]:
+        query = "SELECT name, seq FROM newest"
+        found = self.ask(f"{query} WHERE name = ?", wanted.key) if wanted else self.ask(query)
+        return {Source.from_key(key): seq for key, seq in found}
 
     def has(self, tables: ModelTables, fact: Fact) -> bool:
         return any(facts & flags([fact]) for (facts,) in self.ask("SELECT facts FROM models WHERE id = ?", tables.id))
@@ -81,11 +73,10 @@ class ClickHouse(Reading, Database):
         with self._ledger() as ledger:
             return ledger.ask(statement, *values)
 
-    def batches(self, rows: int, *parts: tuple[Scan, Columns]) -> Iterator[pa.Table]:
+    def batches(self, scan: Scan, columns: Columns, rows: int) -> Iterator[pa.Table]:
         # The driver makes an object of each value, so a page is a quarter of what Arrow alone could afford.
-        for scan, columns in parts:
-            for page in pages(self, scan, max(rows // 4, 1)):
-                yield self.select(page, columns, "ORDER BY seq")
+        for page in pages(self, scan, max(rows // 4, 1)):
+            yield self.select(page, columns, "ORDER BY seq")
 
     def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
         if not len(hashes):
@@ -97,28 +88,28 @@ class ClickHouse(Reading, Database):
     @contextlib.contextmanager
     def writing(self, needs: Needs, kpis: bool) -> Iterator[Transaction]:
         with self._attempting() as (ledger, attempt):
-            changes = Changes(self, self.cluster, ledger, attempt)
-            changes.lock(needs, kpis)
-            self._thread.changes = changes
+            transaction = ClickHouseTransaction(self, self.cluster, ledger, attempt)
+            transaction.lock(needs, kpis)
+            self._thread.transaction = transaction
             try:
-                yield changes
+                yield transaction
             finally:
-                self._thread.changes = None
-            changes.finish()
+                self._thread.transaction = None
+            transaction.finish()
         self._thread.attempt = None
-        if changes.removals:
-            self.sweeper.note(changes.removals, changes.urgent)
+        if transaction.removals:
+            self.sweeper.note(transaction.removals, transaction.urgent)
 
     def progress(self) -> None:
-        if changes := getattr(self._thread, "changes", None):
-            changes.progress()
+        if transaction := getattr(self._thread, "transaction", None):
+            transaction.progress()
 
     def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
         raise StoreUnavailable("ClickHouse is backed up with its own tools")
 
     def ping(self) -> None:
         """Reaches the ledger and every shard."""
-        self.count(Scan("kpis").where("name = ''"))
+        self.count(Scan("kpis", kpi=""))
 
     def close(self) -> None:
         self.sweeper.stop()

@@ -7,7 +7,6 @@ covers it. One commit here changes all three, so a write or an erasure shows who
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -84,9 +83,6 @@ class Ledger:
             raise KeyError(model)
         return ModelTables(found[0][0], {name: expression(at) for _, name, at in found if name is not None})
 
-    def newest(self) -> dict[Source, int]:
-        return {Source.from_key(key): seq for key, seq in self.ask("SELECT name, seq FROM newest")}
-
     def set_newest(self, newest: dict[Source, int]) -> None:
         upsert = text("INSERT INTO newest VALUES (:name, :seq) ON CONFLICT (name) DO UPDATE SET seq = excluded.seq")
         if newest:
@@ -117,7 +113,6 @@ def _short(key: str) -> str:
     return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
-@lru_cache(256)
 def _clause(statement: str) -> TextClause:
     first, *rest = statement.split("?")
     return text(first + "".join(f":v{n}{part}" for n, part in enumerate(rest)))

@@ -16,8 +16,9 @@ from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, PROBA
 from driftline.domain.sources import MAX_MODELS, Source
 from driftline.domain.times import DAY, FOREVER
 from driftline.store.errors import LimitReached
+from driftline.store.events.aggregates import Aggregates, Grains
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.queries import Columns, ModelTables, Scan, Span
+from driftline.store.events.queries import ALWAYS, Columns, ModelTables, Scan, Span, within
 from driftline.store.events.rare_features import RARE
 
 T = TypeVar("T")
@@ -27,20 +28,32 @@ Fact = Literal["label", "version", "refusals", "labels"]
 Needs = Mapping[str, Sequence[str] | None]
 """Models, each with the columns that it must have; or with None, if it is not to be created."""
 
-ALWAYS = (-FOREVER, FOREVER)
 KEYS_KEPT = 7 * DAY
 
 
-class Reader(ABC):
+class Querier(ABC):
+    """Reads, inside a transaction or outside any. The first three methods are all that differs in the SQL."""
+
+    @abstractmethod
+    def text(self, value: str) -> str:
+        """An expression for this text, in which none of its characters appears."""
+
+    @abstractmethod
+    def quotient(self, number: str, divisor: int) -> str: ...
+
+    @abstractmethod
+    def digest(self, number: str) -> str:
+        """What `digests.of_keys` gives for the number's digits."""
+
     @abstractmethod
     def select(self, scan: Scan, columns: Columns, tail: str = "") -> pa.Table:
         """`tail` groups, orders and limits. It cannot use the columns' names, and a minimum of no rows may be 0."""
 
     @abstractmethod
     def matching(
-        self, scan: Scan, columns: Columns, hashes: Digests, span: Span = ALWAYS, marks: Digests | None = None
+        self, scan: Scan, columns: Sequence[str], hashes: Digests, span: Span = ALWAYS, marks: Digests | None = None
     ) -> pa.Table | None:
-        """The predictions or labels with these id hashes, if there are any, by way of an index. It may give more.
+        """The predictions or labels with these id hashes, if there are any, by way of an index and in their order.
 
         Rows outside the `span`, and predictions whose identity is none of the `marks`, may be left out.
         """
@@ -49,17 +62,33 @@ class Reader(ABC):
     def ask(self, statement: str, *values: Any) -> list[Any]:
         """Each `?` takes a value."""
 
-    def one(self, scan: Scan, *figures: str) -> list[Any]:
-        found = self.select(scan, {str(place): figure for place, figure in enumerate(figures)})
+    def condition(self, scan: Scan) -> str:
+        parts = [f"name = {self.text(scan.kpi)}"] if scan.kpi is not None else []
+        parts += [within("seq", [scan.seqs])] if scan.seqs != ALWAYS else []
+        parts += [within(scan.time, spans) for spans in scan.times]
+        parts += [f"{scan.not_null} IS NOT NULL"] if scan.not_null else []
+        return " AND ".join([*parts, *scan.conditions]) or "1 = 1"
+
+    def one(self, scan: Scan, *aggregates: str) -> list[Any]:
+        found = self.select(scan, {str(place): aggregate for place, aggregate in enumerate(aggregates)})
         return [column[0].as_py() for column in found.columns]
 
     def count(self, scan: Scan) -> int:
         return int(self.one(scan, "count(*)")[0])
 
+    def aggregate(self, scan: Scan, aggregates: Aggregates, by: Grains) -> pa.Table:
+        """What `aggregates.aggregate` gives for the scan's rows."""
+        columns = {name: f"{how}({column})" for name, (how, column) in aggregates.items()}
+        # SQL rounds towards zero, which would be wrong for times before 1970.
+        cells = (self.quotient(f"{column} + {FOREVER // grain * grain}", grain) for column, grain in by.items())
+        return self.select(scan, columns, f"GROUP BY {', '.join(cells)} ORDER BY {', '.join(columns.values())}")
 
-class Transaction(Reader):
+
+class Transaction(Querier):
     """Sees its own changes, except through `matching`. Others see all of them or none."""
 
+    database: "Database"
+    """Shows what has been committed."""
     models: dict[str, ModelTables]
     last: int
     """No row of these models has a higher number. Whoever numbers rows moves it on."""
@@ -94,44 +123,34 @@ class Transaction(Reader):
 
     @abstractmethod
     def drop(self, source: Source) -> None:
-        """Its rows in the large tables, and its name."""
+        """A model's rows in the large tables, and the name of a model or KPI."""
 
 
-class Database(Reader):
+class Database(Querier):
     writers = 1
     """How many transactions of one process may be under way at once."""
     removes_by_rule = False
     """Whether removing all rows that meet a condition takes no longer than removing one."""
 
     @abstractmethod
-    def text(self, value: str) -> str:
-        """An expression for this text, in which none of its characters appears."""
-
-    @abstractmethod
-    def quotient(self, number: str, divisor: int) -> str: ...
-
-    @abstractmethod
-    def digest(self, number: str) -> str:
-        """What `digests.of_keys` gives for the number's digits."""
-
-    @abstractmethod
     def tables(self, model: str) -> ModelTables:
         """A KeyError if there is no such model."""
 
     @abstractmethod
-    def newest(self) -> dict[Source, int]: ...
+    def newest(self, wanted: Source | None = None) -> dict[Source, int]:
+        """With `wanted`, other sources may be left out."""
 
     @abstractmethod
     def has(self, tables: ModelTables, fact: Fact) -> bool:
         """It spares queries, and may stay true after the rows have gone."""
 
     @abstractmethod
-    def batches(self, rows: int, *parts: tuple[Scan, Columns]) -> Iterator[pa.Table]:
-        """Each part's rows in the order of their numbers, at most so many at a time."""
+    def batches(self, scan: Scan, columns: Columns, rows: int) -> Iterator[pa.Table]:
+        """At most so many rows at a time. Except for labels, they come in the order of their numbers."""
 
     @abstractmethod
     def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
-        """For each row that `matching` would give, a hash that finds it again, and its number."""
+        """The id hash and the number of each row that `matching` would give."""
 
     @abstractmethod
     def writing(self, needs: Needs, kpis: bool) -> AbstractContextManager[Transaction]:
@@ -148,20 +167,15 @@ class Database(Reader):
     def close(self) -> None: ...
 
     def remembered(self, model: int, name: str, read: Callable[[], T]) -> T:
-        """Only a database that hears of every write can remember anything."""
+        """Only a database that sees every write can remember anything."""
         return read()
 
-    def rest(self, idle: bool) -> None:
+    def housekeep(self, idle: bool) -> None:
         """Called by each writer after a commit, and every few seconds while it is `idle`."""
-
-    def floor(self, column: str, grain: int) -> str:
-        return self.quotient(f"{column} + {FOREVER // grain * grain}", grain)  # Rounding to zero is wrong before 1970.
 
     def stream(self, source: Source) -> Scan:
         """A model's predictions, or a KPI's points."""
-        if source.kind == "kpi":
-            return Scan("kpis").where(f"name = {self.text(source.name)}")
-        return self.tables(source.name).predictions
+        return Scan("kpis", kpi=source.name) if source.kind == "kpi" else self.tables(source.name).predictions
 
 
 def check_room(models: int) -> None:

@@ -1,8 +1,8 @@
-"""64-bit stand-ins for ids and rows. Equal digests are a reason to compare, and different ones settle the matter."""
+"""64-bit hashes of ids and rows."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from hashlib import md5
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +39,7 @@ def of_rows(table: pa.Table) -> Digests:
     total = np.zeros(table.num_rows, np.uint64)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count < len(column):
-            cells = mixed(_bits(column) ^ _salt(name))
+            cells = mixed(_bits(column) ^ np.uint64(xxh3_64_intdigest(name.encode())))
             total += cells * column.is_valid().to_numpy() if column.null_count else cells
     return total
 
@@ -75,21 +75,22 @@ def ranges(starts: Numbers, counts: Numbers) -> Numbers:
     return np.asarray(np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
+def locate(ordered: NDArray[Any], wanted: NDArray[Any]) -> tuple[Numbers, NDArray[np.bool_]]:
+    """The place of each wanted value in a sorted array, and whether it is there at all."""
+    places = ordered.searchsorted(wanted)
+    return places, ordered.take(places, mode="clip") == wanted if len(ordered) else np.zeros(len(wanted), bool)
+
+
 def _bits(column: pa.ChunkedArray) -> Digests:
     if column.type == pa.string():
-        words = column.combine_chunks().dictionary_encode("encode")
-        return of_texts(pa.chunked_array([words.dictionary]))[words.indices.to_numpy()]  # type: ignore[no-any-return]
+        encoded = column.combine_chunks().dictionary_encode("encode")
+        return np.asarray(of_texts(pa.chunked_array([encoded.dictionary]))[encoded.indices.to_numpy()])
     if pa.types.is_list(column.type):
         return of_bytes(b"" if vector is None else vector.tobytes() for vector in column.to_numpy())
     numbers = (column.fill_null(0) if column.null_count else column).to_numpy()
     if numbers.dtype.kind == "f":
         numbers = np.where(np.isnan(numbers), np.nan, numbers)  # NaN has many bit patterns.
     return np.asarray(numbers.view(np.uint64))
-
-
-@lru_cache(4096)
-def _salt(name: str) -> np.uint64:
-    return np.uint64(of_bytes([name.encode()])[0])
 
 
 def mixed(bits: Digests) -> Digests:

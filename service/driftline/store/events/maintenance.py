@@ -13,15 +13,15 @@ import pyarrow as pa
 from driftline.domain.rows import KPI_POINT
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, HOUR
-from driftline.store.events import erasing, expiring
+from driftline.store.events import erasure, expiry
 from driftline.store.events.database import Database
 from driftline.store.events.digests import Numbers
-from driftline.store.events.erasing import Rows, Selection
-from driftline.store.events.labelling import Labelling
-from driftline.store.events.paging import pages
-from driftline.store.events.queries import OUTPUTS, Columns, Scan, Span, within
+from driftline.store.events.erasure import RowFilter, RowKind
+from driftline.store.events.label_join import LabelJoin
+from driftline.store.events.pages import pages
+from driftline.store.events.queries import OUTPUTS, Columns, Scan, Span
 from driftline.store.events.rare_features import unfold
-from driftline.store.events.writing import Writer
+from driftline.store.events.writer import Writer
 
 _PAGE_CELLS = 1_500_000
 
@@ -34,38 +34,39 @@ class Extent(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Maintenance:
+class EventMaintenance:
     _database: Database
     _writer: Writer
 
-    def count(self, source: Source, selection: Selection) -> dict[Rows, int]:
-        chosen = erasing.choose(self._database, source, selection)
-        return {kind: self._database.count(part.going) for kind, part in chosen.items()}
+    def count(self, source: Source, chosen: RowFilter) -> dict[RowKind, int]:
+        tables = chosen.tables(self._database, source)
+        return {kind: self._database.count(chosen.apply(scan)) for kind, scan in tables.items()}
 
-    def runs(self, source: Source, selection: Selection, most: int) -> list[tuple[int, int, int]]:
+    def runs(self, source: Source, chosen: RowFilter, most: int) -> list[tuple[int, int, int]]:
         """The longest stretches that hold chosen rows and no others: their first and last time, and hours with rows."""
-        chosen = erasing.choose(self._database, source, selection)
-        part = chosen.get("predictions") or chosen.get("points")
-        if not part or not (going := list(self._times(part.going))):
+        stream = self._database.stream(source)
+        if stream not in chosen.tables(self._database, source).values():
+            return []
+        if not (going := list(self._times(chosen.apply(stream)))):
             return []
         times = np.unique(np.concatenate(going))
         starts = np.arange(len(times)) == 0
-        for staying in self._times(part.mine.where(f"NOT {part.which}").during((times[0], times[-1] + 1))):
+        for staying in self._times(chosen.apply(stream, negated=True).during((times[0], times[-1] + 1))):
             starts[times.searchsorted(staying)] = True
         at = np.flatnonzero(starts)
         first, last = times[at], np.maximum.reduceat(times, at)
         hours = np.add.reduceat(starts | (np.diff(times // HOUR, prepend=0) != 0), at)
         return [(int(first[n]), int(last[n]), int(hours[n])) for n in np.lexsort((-at, first - last))[:most]]
 
-    def erase(self, source: Source, selection: Selection) -> dict[Rows, int]:
+    def erase(self, source: Source, chosen: RowFilter) -> dict[RowKind, int]:
         """All at once. Gives how many rows of each kind went."""
-        return self._writer.change(source, partial(erasing.erase, selection=selection))
+        return self._writer.change(source, partial(erasure.erase, chosen=chosen))
 
     def extent(self, source: Source, span: Span, upto: int, arrived_by: int = FOREVER) -> Extent | None:
         """Of the timestamps of the predictions or KPI points in a span, if it has any."""
-        scan = self._database.stream(source).where(_among(span, upto, arrived_by))
-        figures = "min(timestamp)", "max(timestamp)", "max(least(timestamp, arrived))"
-        rows, *found = self._database.one(scan, "count(*)", *figures)
+        scan = expiry.old_rows(self._database.stream(source), span, upto, arrived_by)
+        aggregates = "min(timestamp)", "max(timestamp)", "max(least(timestamp, arrived))"
+        rows, *found = self._database.one(scan, "count(*)", *aggregates)
         return Extent(*found) if rows else None
 
     def last_arrived_by(self, source: Source, time: int) -> int:
@@ -74,14 +75,14 @@ class Maintenance:
 
     def expire(self, source: Source, span: Span, upto: int, arrived_by: int) -> None:
         """Removes a bounded number of the rows that `extent` covers, and their labels."""
-        self._writer.change(source, partial(expiring.expire, old=_among(span, upto, arrived_by)))
+        self._writer.change(source, partial(expiry.expire, span=span, upto=upto, arrived_by=arrived_by))
 
     def expire_leftovers(self, model: str, before: int) -> None:
-        self._writer.change(Source("model", model), partial(expiring.expire_leftovers, before=before))
+        self._writer.change(Source("model", model), partial(expiry.expire_leftovers, before=before))
 
     def filled_columns(self, model: str, span: Span, upto: int) -> list[str]:
         tables = self._database.tables(model)
-        return erasing.filled_columns(self._database, tables, tables.predictions.during(span).upto(upto))
+        return erasure.filled_columns(self._database, tables, tables.predictions.during(span).upto(upto))
 
     def predictions(self, model: str, span: Span, upto: int, columns: list[str]) -> Iterator[pa.Table]:
         """Whole rows in bounded pages, in the order of their arrival, each with its newest label."""
@@ -91,17 +92,16 @@ class Maintenance:
         wanted = [*fields, *(tables.columns[name] for name in columns)]
         [length] = self._database.one(scan, "max(length(embedding))")
         for rows in self._pages(scan, ["seq", "id_hash", *wanted], len(columns) + (length or 0)):
-            rows = Labelling(self._database, tables).relabelled(rows, upto).select(wanted)
+            rows = LabelJoin(self._database, tables).relabelled(rows, upto).select(wanted)
             yield unfold(rows.rename_columns([*fields, *columns]), keep_rest=True)
 
     def plain_rows(self, source: Source, span: Span, upto: int) -> Iterator[pa.Table]:
         """A model's labels, or a KPI's points, in the same way. An undated label has the time of its arrival."""
-        [part] = erasing.choose(self._database, source, Selection(span=span, labels=True)).values()
-        labels = {"id": "id", "timestamp": part.mine.time, "label": "label"}
-        return self._pages(part.going.upto(upto), labels if source.kind == "model" else KPI_POINT.names, 4)
+        [scan] = RowFilter(labels=True).tables(self._database, source).values()
+        labels = {"id": "id", "timestamp": scan.time, "label": "label"}
+        return self._pages(scan.during(span).upto(upto), labels if source.kind == "model" else KPI_POINT.names, 4)
 
     def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
-        """Gives a function that writes a new file of the store as it is now, however it changes meanwhile."""
         return self._database.snapshot(path)
 
     def _pages(self, scan: Scan, columns: Columns, width: int) -> Iterator[pa.Table]:
@@ -110,8 +110,4 @@ class Maintenance:
             yield self._database.select(page, columns, "ORDER BY seq")
 
     def _times(self, scan: Scan) -> Iterator[Numbers]:
-        return (batch[0].to_numpy() for batch in self._database.batches(_PAGE_CELLS // 4, (scan, ["timestamp"])))
-
-
-def _among(span: Span, upto: int, arrived_by: int = FOREVER) -> str:
-    return f"{within('timestamp', [span])} AND seq <= {upto} AND arrived <= {arrived_by}"
+        return (batch[0].to_numpy() for batch in self._database.batches(scan, ["timestamp"], _PAGE_CELLS // 4))

@@ -27,7 +27,7 @@ def of_reference(database: Database, rows: Scan) -> pa.Table:
 def of_first_rows(database: Database, tables: ModelTables) -> pa.Table:
     columns = ["id", "id_hash", "timestamp", "prediction", "score", "label"]
     rows = table_of(columns)
-    with closing(cast(Any, database.batches(FIRST_ROWS, (tables.predictions, columns)))) as batches:
+    with closing(cast(Any, database.batches(tables.predictions, columns, FIRST_ROWS))) as batches:
         while len(rows) < FIRST_ROWS and (batch := next(batches, None)) is not None:
             rows = pa.concat_tables([rows, batch])[:FIRST_ROWS]
     rows = rows.sort_by("timestamp")
@@ -39,19 +39,20 @@ def of_first_rows(database: Database, tables: ModelTables) -> pa.Table:
         places = pc.index_in(labels["id"], rows["id"].combine_chunks())
         late = rows.take(places).set_column(columns.index("label"), "label", labels["label"])
         pairs.append(late.filter(places.is_valid()))
-    return _values(_singly(rows), _singly(pa.concat_tables(pairs)))
+    return _values(_as_pairs(rows), _as_pairs(pa.concat_tables(pairs)))
 
 
-def _singly(rows: pa.Table) -> pa.Table:
-    figures = {"rows": np.ones(len(rows), np.int64), "scored": rows["score"].is_valid().cast(pa.int64())}
-    return pa.table({name: rows[name] for name in ("prediction", "label")} | figures | {"total": rows["score"]})
+def _as_pairs(rows: pa.Table) -> pa.Table:
+    """In the form that `of_reference` queries, with one row to a pair."""
+    aggregates = {"rows": np.ones(len(rows), np.int64), "scored": rows["score"].is_valid().cast(pa.int64())}
+    return pa.table({name: rows[name] for name in ("prediction", "label")} | aggregates | {"total": rows["score"]})
 
 
 def _values(made: pa.Table, pairs: pa.Table) -> pa.Table:
-    # A bare score says by its label which class it is for.
+    # A score that came without a prediction is counted under its label.
     bare, names = pairs["prediction"].is_null(), ["value", "rows", "scored", "total"]
-    told = [pairs["label"], pairs["rows"], *(pc.if_else(bare, pairs[name], 0) for name in names[2:])]
-    both = [made.select(["prediction", *names[1:]]).rename_columns(names), pa.table(told, names)]
+    labelled = [pairs["label"], pairs["rows"], *(pc.if_else(bare, pairs[name], 0) for name in names[2:])]
+    both = [made.select(["prediction", *names[1:]]).rename_columns(names), pa.table(labelled, names)]
     sums = pa.concat_tables(both).group_by("value", use_threads=False).aggregate([(n, "sum") for n in names[1:]])
     sums = sums.take(pc.sort_indices(sums, [("rows_sum", "descending"), ("value", "ascending")])[:_MOST_VALUES])
     scored = sums["scored_sum"].to_numpy()
@@ -71,6 +72,6 @@ def _closeness(pairs: pa.Table) -> float | None:
 
 
 def _numbers(texts: pa.ChunkedArray) -> Any:
-    words = texts.combine_chunks().dictionary_encode()
-    numbers = pd.to_numeric(words.dictionary.to_numpy(zero_copy_only=False), errors="coerce")
-    return np.asarray(numbers, float)[words.indices.to_numpy()]
+    encoded = texts.combine_chunks().dictionary_encode()
+    numbers = pd.to_numeric(encoded.dictionary.to_numpy(zero_copy_only=False), errors="coerce")
+    return np.asarray(numbers, float)[encoded.indices.to_numpy()]

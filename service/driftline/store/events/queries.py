@@ -2,52 +2,80 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from driftline.domain.rows import PROBA, TEXT
+from driftline.domain.times import FOREVER
+from driftline.store.events.digests import Numbers
 from driftline.store.events.rare_features import RARE, unfold
 
 Span = tuple[int, int]
 """From its start up to, but not including, its end."""
-Large = Literal["predictions", "reference", "labels", "kpis"]
+Mask = NDArray[np.bool_]
+LargeTable = Literal["predictions", "reference", "labels", "kpis"]
 Columns = Sequence[str] | Mapping[str, str]
 """Expressions, which also name the result's columns; or each name with its expression."""
 
+ALWAYS = (-FOREVER, FOREVER)
 OUTPUTS = ["timestamp", "version", "prediction", "score"]
-EVERY, NONE = "1 = 1", "1 = 0"
 _MAX_SPANS = 32
 _PRIME = 2**31 - 1
+_TEXTS = {"id", "version", "prediction", "label", "field", "model", "kind", "text", "name"}
+_TYPES = {"rival_open": pa.bool_(), "id_hash": pa.uint64(), "content": pa.uint64()}
+_TYPES |= {"score": pa.float64(), "value": pa.float64()} | dict.fromkeys(_TEXTS, pa.string())
 
 
 @dataclass(frozen=True)
 class Scan:
-    """Some of one model's rows in one of the large tables. KPIs belong to model 0."""
+    """Some of one model's rows in one of the large tables. KPIs belong to model 0.
 
-    table: Large
+    Only `conditions` is SQL. A scan without any can be answered from rows that are held in memory.
+    """
+
+    table: LargeTable
     model: int = 0
-    condition: str = EVERY
+    kpi: str | None = None
+    seqs: Span = ALWAYS
+    times: tuple[Sequence[Span], ...] = ()
+    """A row's `time` must lie in one span of each of these sorted lists."""
+    not_null: str | None = None
+    conditions: tuple[str, ...] = ()
     sets: Mapping[str, Any] = field(default_factory=dict)
-    """The arrays that the condition reads through `in_set`."""
+    """The arrays that the conditions read through `in_set`."""
 
     @property
     def time(self) -> str:
         return "timestamp" if self.table in ("predictions", "kpis") else "coalesce(timestamp, arrived)"
 
     def where(self, *conditions: str, **sets: Any) -> "Scan":
-        condition = " AND ".join(part for part in (self.condition, *conditions) if part != EVERY) or EVERY
-        return Scan(self.table, self.model, condition, {**self.sets, **sets})
+        return replace(self, conditions=self.conditions + conditions, sets={**self.sets, **sets})
 
     def during(self, *spans: Span) -> "Scan":
-        return self.where(within(self.time, spans))
+        return replace(self, times=(*self.times, spans))
+
+    def between(self, after: int, upto: int) -> "Scan":
+        """The rows whose number is above `after`, and at most `upto`."""
+        return replace(self, seqs=(max(self.seqs[0], after + 1), min(self.seqs[1], upto + 1)))
 
     def upto(self, seq: int) -> "Scan":
-        return self.where(f"seq <= {seq}")
+        return self.between(-FOREVER - 1, seq)
+
+    def having(self, column: str) -> "Scan":
+        return replace(self, not_null=column)
 
     def among(self, column: str, values: Any) -> "Scan":
         return self.where(in_set(column, f"wanted_{column}"), **{f"wanted_{column}": values})
+
+    def one_in(self, every: int) -> "Scan":
+        """A fixed sample. No hash function is the same in every database, so it squares a number modulo a prime."""
+        identity = f"CAST(coalesce(id_hash % {_PRIME}, seq % {_PRIME}) AS BIGINT)"
+        seed = f"(({identity} + abs(timestamp) % {_PRIME}) % {_PRIME})"
+        return self.where(f"{seed} * {seed} % {_PRIME} % {every} = 0") if every > 1 else self
 
 
 @dataclass(frozen=True)
@@ -55,7 +83,8 @@ class ModelTables:
     """Users' names never reach SQL: models and columns are numbered, which also keeps `Age` apart from `age`."""
 
     id: int
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Each probability and feature column, with the name that the database has for it."""
 
     @property
     def predictions(self) -> Scan:
@@ -72,63 +101,69 @@ class ModelTables:
     def without(self, names: set[str]) -> "ModelTables":
         return replace(self, columns={name: at for name, at in self.columns.items() if name not in names})
 
+    def outputs(self, also: Sequence[str] = ()) -> list[str]:
+        """The columns of the model's outputs, and of the features in `also`."""
+        also = [*also, RARE] if also else also
+        return [*OUTPUTS, *(at for name, at in self.columns.items() if name.startswith(PROBA) or name in also)]
+
+    def renamed(self, rows: pa.Table) -> pa.Table:
+        """With the users' names for the columns."""
+        return unfold(rows.rename_columns(self.users_names(rows.column_names)))
+
+    def no_rows(self, columns: Sequence[str]) -> pa.Table:
+        """What `renamed` would give for a query that finds nothing."""
+        return table_of([name for name in self.users_names(columns) if name != RARE])
+
+    def users_names(self, columns: Sequence[str]) -> list[str]:
+        return [self._users_names.get(name, name) for name in columns]
+
+    @cached_property
+    def _users_names(self) -> dict[str, str]:
+        return {at: name for name, at in self.columns.items()}
+
 
 def named(columns: Columns) -> Mapping[str, str]:
     return columns if isinstance(columns, Mapping) else {column: column for column in columns}
 
 
-def output_columns(tables: ModelTables, also: Sequence[str] = ()) -> list[str]:
-    also = [*also, RARE] if also else also
-    return [
-        *OUTPUTS,
-        *(physical for name, physical in tables.columns.items() if name.startswith(PROBA) or name in also),
-    ]
-
-
-def users_names(tables: ModelTables, columns: Sequence[str]) -> list[str]:
-    """The names of the columns that `renamed` gives."""
-    names = {physical: name for name, physical in tables.columns.items()}
-    return [names.get(name, name) for name in columns if names.get(name) != RARE]
-
-
-def renamed(tables: ModelTables, table: pa.Table) -> pa.Table:
-    names = {physical: name for name, physical in tables.columns.items()}
-    return unfold(table.rename_columns([names.get(name, name) for name in table.column_names]))
-
-
 def table_of(columns: Sequence[str], rows: Sequence[Sequence[Any]] = ()) -> pa.Table:
     """Rows of Python values, typed as a query for these columns, under their users' names, would give them."""
-    values = zip(*rows, strict=True) if rows else [()] * len(columns)
-    return pa.Table.from_arrays(list(map(pa.array, values, map(_type_of, columns))), list(columns))
+    types = [type_of(name) for name in columns]
+    arrays = map(pa.array, zip(*rows, strict=True), types) if rows else (pa.nulls(0, type_) for type_ in types)
+    return pa.Table.from_arrays(list(arrays), list(columns))
 
 
-def _type_of(name: str) -> pa.DataType:
-    if name in ("id", "version", "prediction", "label", "field", "model", "kind", "text") or name.startswith(TEXT):
-        return pa.string()
-    if name == "rival_open":
-        return pa.bool_()
-    if name in ("id_hash", "content"):
-        return pa.uint64()
-    return pa.float64() if name == "score" or ":" in name else pa.int64()
+def type_of(column: str) -> pa.DataType:
+    if ":" in column:
+        return pa.string() if column.startswith(TEXT) else pa.float64()
+    return _TYPES.get(column, pa.int64())
 
 
 def in_set(column: str, name: str) -> str:
     return f"{column} IN (SELECT v FROM {name})"
 
 
-def one_in(every: int) -> str:
-    """The middle of a square, more or less. No hash function is the same in every database."""
-    start = f"((CAST(coalesce(id_hash % {_PRIME}, seq % {_PRIME}) AS BIGINT) + abs(timestamp) % {_PRIME}) % {_PRIME})"
-    return f"{start} * {start} % {_PRIME} % {every} = 0" if every > 1 else EVERY
-
-
 def within(column: str, spans: Sequence[Span]) -> str:
     """Sorted spans as a condition. Very many are read as one, and `only` drops the rows between them."""
     if len(spans) > _MAX_SPANS:
         spans = [(spans[0][0], spans[-1][1])]
-    return "(" + (" OR ".join(f"{column} >= {start} AND {column} < {end}" for start, end in spans) or NONE) + ")"
+    return "(" + (" OR ".join(f"{column} >= {start} AND {column} < {end}" for start, end in spans) or "1 = 0") + ")"
+
+
+def inside(values: Numbers, spans: Sequence[Span]) -> Mask:
+    return np.asarray(np.array(spans, np.int64).ravel().searchsorted(values, "right") & 1, bool)
 
 
 def only(table: pa.Table, column: str, spans: Sequence[Span]) -> pa.Table:
-    inside = np.searchsorted(np.ravel(spans), table[column].to_numpy(), "right") % 2 == 1
-    return table if inside.all() else table.filter(inside)
+    return filtered(table, inside(table[column].to_numpy(), spans))
+
+
+def filtered(table: pa.Table, kept: Mask) -> pa.Table:
+    return table if kept.all() else taken(table, kept.nonzero()[0])
+
+
+def taken(table: pa.Table, places: Numbers) -> pa.Table:
+    """The rows at these increasing places. Neighbouring rows are not copied."""
+    if not len(places):
+        return table.slice(0, 0)
+    return table.slice(places[0], len(places)) if places[-1] - places[0] < len(places) else table.take(places)

@@ -6,15 +6,15 @@ new reference. So two models with the same features and classes cannot be told a
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from driftline.domain.rows import NUMBER, PROBA, TEXT
 from driftline.store.errors import WrongReference
-from driftline.store.events.database import Reader
-from driftline.store.events.queries import ModelTables, Scan, renamed
+from driftline.store.events.database import Querier
+from driftline.store.events.queries import ModelTables, Scan
 from driftline.store.events.writes import ReferencePart
 
 _SAMPLE_ROWS = 1000
@@ -29,7 +29,7 @@ _BOOLEANS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
-class Schema:
+class Signature:
     """What some rows show of the model that made them."""
 
     features: set[str]
@@ -40,7 +40,7 @@ class Schema:
     has_probabilities: bool
 
     @classmethod
-    def of(cls, rows: pa.Table, class_map: Mapping[str, str]) -> "Schema":
+    def of(cls, rows: pa.Table, class_map: Mapping[str, str]) -> "Signature":
         filled = Counter[str]()
         values = {value for name in ("prediction", "label") for value in rows[name].drop_null().unique().to_pylist()}
         has_probabilities = rows["score"].null_count < len(rows)
@@ -82,7 +82,7 @@ class Schema:
         return [number for number in map(_number, self.values) if math.isfinite(number)]
 
 
-def check_part(db: Reader, tables: ModelTables, part: ReferencePart, rows: pa.Table, uploads: Collection[str]) -> None:
+def check_part(db: Querier, tables: ModelTables, part: ReferencePart, rows: pa.Table, uploads: list[Scan]) -> None:
     """Before a part is stored, so that another model's features and classes never become columns of this one.
 
     A file may be sorted by class, so a part shows all of its classes only if it has their probabilities.
@@ -90,38 +90,37 @@ def check_part(db: Reader, tables: ModelTables, part: ReferencePart, rows: pa.Ta
     sample = rows.take(list(range(0, len(rows), len(rows) // _SAMPLE_ROWS + 1)))
     whole = part.number == 1 and part.last
     with_outputs = whole or any(name.startswith(PROBA) for name in rows.column_names)
-    _check(Schema.of(sample, part.class_map), _known(db, tables, part, uploads), with_outputs)
+    _check(Signature.of(sample, part.class_map), _known(db, tables, part, uploads), with_outputs)
 
 
-def check_upload(db: Reader, tables: ModelTables, part: ReferencePart, rows: Scan, uploads: Collection[str]) -> None:
+def check_upload(db: Querier, tables: ModelTables, part: ReferencePart, rows: Scan, uploads: list[Scan]) -> None:
     """Once all parts are in. `uploads` are the references in force."""
-    uploaded = Schema.of(_read(db, tables, _thinned(db, rows)), part.class_map)
+    uploaded = Signature.of(_read(db, tables, _thinned(db, rows)), part.class_map)
     _check(uploaded, _known(db, tables, part, uploads), with_outputs=True)
 
 
-def _known(db: Reader, tables: ModelTables, part: ReferencePart, uploads: Collection[str]) -> list[Schema]:
+def _known(db: Querier, tables: ModelTables, part: ReferencePart, uploads: list[Scan]) -> list[Signature]:
     samples = (_read(db, tables, scan) for scan in _samples(db, tables, uploads))
-    return [Schema.of(rows, part.class_map) for rows in samples if len(rows) >= _FEWEST_ROWS]
+    return [Signature.of(rows, part.class_map) for rows in samples if len(rows) >= _FEWEST_ROWS]
 
 
-def _samples(db: Reader, tables: ModelTables, uploads: Collection[str]) -> Iterator[Scan]:
+def _samples(db: Querier, tables: ModelTables, uploads: list[Scan]) -> Iterator[Scan]:
     """The newest predictions may be broken, and a reference may be the mistake that is being put right."""
     for order in ("DESC", "ASC"):
         if seqs := db.select(tables.predictions, ["seq"], f"ORDER BY seq {order} LIMIT {_SAMPLE_ROWS}")[0].to_pylist():
-            yield tables.predictions.where(f"seq >= {min(seqs)}").upto(max(seqs))
-    for upload in uploads:
-        yield _thinned(db, tables.reference.among("upload", pa.array([upload])))
+            yield tables.predictions.between(min(seqs) - 1, max(seqs))
+    yield from (_thinned(db, upload) for upload in uploads)
 
 
-def _thinned(db: Reader, scan: Scan) -> Scan:
+def _thinned(db: Querier, scan: Scan) -> Scan:
     return scan.where(f"seq % {db.count(scan) // _SAMPLE_ROWS + 1} = 0")
 
 
-def _read(db: Reader, tables: ModelTables, scan: Scan) -> pa.Table:
-    return renamed(tables, db.select(scan, ["prediction", "score", "label", *tables.columns.values()]))
+def _read(db: Querier, tables: ModelTables, scan: Scan) -> pa.Table:
+    return tables.renamed(db.select(scan, ["prediction", "score", "label", *tables.columns.values()]))
 
 
-def _check(new: Schema, known: list[Schema], with_outputs: bool) -> None:
+def _check(new: Signature, known: list[Signature], with_outputs: bool) -> None:
     """It is enough to fit one of the known samples."""
     reasons = []
     # A lone feature may be a tag, such as the region, on rows whose real inputs are not logged.
@@ -141,14 +140,14 @@ def _check(new: Schema, known: list[Schema], with_outputs: bool) -> None:
         )
 
 
-def _features_differ(one: Schema, other: Schema) -> bool:
+def _features_differ(one: Signature, other: Signature) -> bool:
     return all(
         len(own.usual_features & rest.features) < _SHARED_FEATURES * len(own.usual_features)
         for own, rest in ((one, other), (other, one))
     )
 
 
-def _outputs_differ(one: Schema, other: Schema) -> bool:
+def _outputs_differ(one: Signature, other: Signature) -> bool:
     return any(
         (own.is_regression and rest.is_classifier)
         or (own.has_named_classes and len(rest.values) > 1 and own.values.isdisjoint(rest.values))

@@ -1,13 +1,11 @@
-"""Which rows of a batch are new, given the stored rows that might be their earlier copies. No store's language."""
+"""Which rows of a batch are new, given the stored rows that might be their earlier copies."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from driftline.domain.times import DAY
-
-Mask = NDArray[np.bool_]
+from driftline.store.events.queries import Mask
 
 # A sender that gave no timestamp has its row stamped on arrival, so its retry can only be told by its content.
 RETRY_SPAN = DAY

@@ -1,4 +1,4 @@
-"""One process holds the file, so it knows of every write, and keeps indexes and facts in memory."""
+"""One process holds the file, so it sees every write, and can answer many reads from memory."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -10,13 +10,15 @@ import pyarrow as pa
 
 from driftline.domain.sources import Source
 from driftline.store.errors import StoreUnavailable
-from driftline.store.events.database import ALWAYS, Database, Fact, Needs, Transaction
+from driftline.store.events.aggregates import Aggregates, Grains, aggregate
+from driftline.store.events.database import Database, Fact, Needs, Transaction
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.embedded.changing import Changes
 from driftline.store.events.embedded.file import STORAGE_ERRORS, File, Relations, name_of
-from driftline.store.events.embedded.reading import Reading, query_for, relations_for
-from driftline.store.events.embedded.upkeep import Upkeep
-from driftline.store.events.queries import Columns, ModelTables, Scan, Span, named
+from driftline.store.events.embedded.housekeeping import Housekeeper
+from driftline.store.events.embedded.querier import EmbeddedQuerier, relations_for
+from driftline.store.events.embedded.recent_rows import RecentRows
+from driftline.store.events.embedded.transaction import EmbeddedTransaction
+from driftline.store.events.queries import ALWAYS, Columns, ModelTables, Scan, Span, named, taken, within
 
 T = TypeVar("T")
 
@@ -28,24 +30,15 @@ _ROWS_THAT_SHOW: dict[Fact, str] = {
 }
 
 
-class Embedded(Reading, Database):
+class Embedded(EmbeddedQuerier, Database):
     def __init__(self, path: Path | None) -> None:
         self.file = File(path)
-        self._upkeep, self._last = Upkeep(self.file), max(self.file.newest.values(), default=0)
-
-    def text(self, value: str) -> str:
-        return f"decode(unhex('{value.encode().hex()}'))"
-
-    def quotient(self, number: str, divisor: int) -> str:
-        return f"({number}) // {divisor}"
-
-    def digest(self, number: str) -> str:
-        return f"md5_number_lower({number}::VARCHAR)"
+        self._housekeeper, self._last = Housekeeper(self.file), max(self.file.newest.values(), default=0)
 
     def tables(self, model: str) -> ModelTables:
         return self.file.models[model]
 
-    def newest(self) -> dict[Source, int]:
+    def newest(self, wanted: Source | None = None) -> dict[Source, int]:
         return self.file.newest
 
     def has(self, tables: ModelTables, fact: Fact) -> bool:
@@ -53,24 +46,38 @@ class Embedded(Reading, Database):
         return self.remembered(tables.id, fact, lambda: bool(self.ask(query)))
 
     def remembered(self, model: int, name: str, read: Callable[[], T]) -> T:
-        return self.file.lookups.fact(model, name, read)
+        return self.file.cache.fact(model, name, read)
 
     def ask(self, statement: str, *values: Any) -> list[Any]:
         with self.file.cursor(keep=True) as db:
             return db.execute(statement, values).fetchall()
 
-    def batches(self, rows: int, *parts: tuple[Scan, Columns]) -> Iterator[pa.Table]:
+    def select(self, scan: Scan, columns: Columns, tail: str = "") -> pa.Table:
+        rows = None if tail else self._from_memory(scan, columns)
+        return super().select(scan, columns, tail) if rows is None else rows
+
+    def count(self, scan: Scan) -> int:
+        return len(found[1]) if (found := self._recent(scan)) else super().count(scan)
+
+    def aggregate(self, scan: Scan, aggregates: Aggregates, by: Grains) -> pa.Table:
+        if not (found := self._recent(scan)):
+            return super().aggregate(scan, aggregates, by)
+        (recent, places), columns = found, {*by, *(column for _, column in aggregates.values())}
+        return aggregate({column: recent.numbers(column)[places] for column in columns}, aggregates, by)
+
+    def batches(self, scan: Scan, columns: Columns, rows: int) -> Iterator[pa.Table]:
         """DuckDB gives rows in the order in which they were appended."""
-        query, names = " UNION ALL ".join(query_for(*part) for part in parts), [*named(parts[0][1])]
-        relations = {name: table for scan, _ in parts for name, table in relations_for(scan).items()}
-        return (batch.rename_columns(names) for batch in self.file.batches(query, rows, relations))
+        if (held := self._from_memory(scan, columns)) is not None:
+            return (held.slice(start, rows) for start in range(0, len(held), rows))
+        parts = [scan]
+        if scan.table == "labels" and scan.times:  # DuckDB skips row groups by a column, but not by an expression.
+            dated, undated = (within(column, scan.times[0]) for column in ("timestamp", "arrived"))
+            parts = [scan.where(dated), scan.where("timestamp IS NULL", undated)]
+        query, names = " UNION ALL ".join(self._query(part, columns) for part in parts), [*named(columns)]
+        return (batch.rename_columns(names) for batch in self.file.batches(query, rows, relations_for(scan)))
 
     def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
-        return (
-            self.file.lookups.index(name_of(scan)).find(hashes, span)[:2]
-            if len(hashes)
-            else (hashes, hashes.view("i8"))
-        )
+        return self.file.cache.index(name_of(scan)).find(hashes, span)[:2]
 
     @contextlib.contextmanager
     def writing(self, needs: Needs, kpis: bool) -> Iterator[Transaction]:
@@ -81,18 +88,18 @@ class Embedded(Reading, Database):
                     self.file.make_room(len(self.file.models[model].columns))
             with self.file.appending() as appender:
                 known = {name: self.file.models[name] for name in needs if name in self.file.models}
-                yield (changes := Changes(self, self.file, appender, known, self._last))
-                self._last = changes.last
+                yield (tx := EmbeddedTransaction(self, self.file, appender, known, self._last))
+                self._last = tx.last
         except (StoreUnavailable, *STORAGE_ERRORS) as error:
             with contextlib.suppress(*STORAGE_ERRORS):
-                self.file.mend()
+                self.file.recover()
             failure = StoreUnavailable(f"the event store could not be written: {error}")
             raise self.file.diagnosed(error) or failure from error
         except duckdb.Error as error:
             if corrupt := self.file.diagnosed(error):
                 raise corrupt from error
             raise
-        changes.committed()
+        tx.committed()
 
     @contextlib.contextmanager
     def snapshot(self, path: Path) -> Iterator[Callable[[], None]]:
@@ -113,8 +120,8 @@ class Embedded(Reading, Database):
         except duckdb.Error as error:
             raise StoreUnavailable(f"the event store could not be copied: {error}") from error
 
-    def rest(self, idle: bool) -> None:
-        (self._upkeep.when_idle if idle else self._upkeep.after_commit)()
+    def housekeep(self, idle: bool) -> None:
+        (self._housekeeper.when_idle if idle else self._housekeeper.after_commit)()
 
     def ping(self) -> None:
         self.ask("SELECT version FROM format")
@@ -124,3 +131,17 @@ class Embedded(Reading, Database):
 
     def _run(self, query: str, relations: Relations) -> pa.Table:
         return self.file.table(query, relations)
+
+    def _recent(self, scan: Scan) -> tuple[RecentRows, Numbers] | None:
+        """The table's recent rows, and the places of the scan's, if all of those are among them."""
+        recent = self.file.cache.recent.get(name_of(scan))
+        return (recent, places) if recent and (places := recent.places(scan)) is not None else None
+
+    def _from_memory(self, scan: Scan, columns: Columns) -> pa.Table | None:
+        if not (found := self._recent(scan)):
+            return None
+        (recent, places), wanted = found, named(columns)
+        if not set(wanted.values()) <= set(recent.rows.column_names):
+            return None
+        rows = taken(recent.rows.select(list(wanted.values())), places)
+        return rows.rename_columns(list(wanted)) if wanted is columns else rows

@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 import threading
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,10 @@ from driftline.domain.rows import TEXT
 from driftline.domain.sources import Source
 from driftline.store.errors import StoreCorrupt, StoreInUse, StoreUnavailable
 from driftline.store.events.database import check_room, check_width
-from driftline.store.events.embedded.appending import Appender
-from driftline.store.events.embedded.lookups import Lookups
-from driftline.store.events.queries import ModelTables, Scan
+from driftline.store.events.embedded.appender import Appender
+from driftline.store.events.embedded.cache import Cache
+from driftline.store.events.embedded.recent_rows import Bound, RecentRows
+from driftline.store.events.queries import OUTPUTS, ModelTables, Scan, table_of
 
 Relations = dict[str, pa.Table]
 """Tables that a query may read under these names."""
@@ -53,6 +55,11 @@ _CORRUPT = re.compile(
 
 _OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
 _ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
+_RECENT_COLUMNS = {
+    "predictions": ["seq", "arrived", "id", "id_hash", *OUTPUTS, "label"],
+    "labels": ["seq", "arrived", "id", "id_hash", "timestamp", "label"],
+    "kpis": ["seq", "arrived", "name", "timestamp", "value"],
+}
 # DuckDB fills whatever it is allowed with its cache. A query holds a block or two of each column that it touches.
 _MEGABYTES, _MEGABYTES_A_COLUMN, _IDLE_MEGABYTES = 176, 0.6, 8
 _EMBEDDING_COLUMNS = 600  # A step of a query holds 2,048 rows, which is 32 MB of the longest embeddings.
@@ -73,6 +80,12 @@ def name_of(scan: Scan) -> str:
     return "kpis" if scan.table == "kpis" else f"{scan.table}_{scan.model}"
 
 
+def _no_rows(scan: Scan, tables: ModelTables) -> pa.Table:
+    """With the columns that are held in memory of a table's recent rows."""
+    columns = [*_RECENT_COLUMNS[scan.table], *(tables.columns.values() if scan.table == "predictions" else ())]
+    return table_of(tables.users_names(columns)).rename_columns(columns)
+
+
 class File:
     """Any thread may read; only the writer's thread calls the methods that change things."""
 
@@ -80,7 +93,7 @@ class File:
         self._path, self.keys_swept_at = path, 0
         self._scratch = path and path.with_name(f"{path.name}.index")
         self._width = 0
-        self._users, self._turnstile = 0, threading.RLock()
+        self._users, self._lock = 0, threading.RLock()
         self.open()
         self._drop_unused_columns()
 
@@ -101,7 +114,7 @@ class File:
         except (duckdb.Error, StoreUnavailable, OSError) as error:
             self._root.close()
             raise self.diagnosed(error) or StoreUnavailable(f"{self._path}: {error}") from None
-        self.rows_changed()
+        self._appender: Appender | None = None
         self._load()
 
     def diagnosed(self, error: Exception) -> StoreUnavailable | None:
@@ -112,15 +125,10 @@ class File:
             return StoreInUse(self._path)
         return StoreCorrupt(self._path, error) if _CORRUPT.search(str(error)) else None
 
-    def rows_changed(self) -> None:
-        """Call it after dropping a model, whose number may be given to another."""
-        self.lookups = Lookups(self.batches, self._scratch)
-        self._appender: Appender | None = None
-
     def close(self) -> None:
         self._root.close()
 
-    def mend(self) -> bool:
+    def recover(self) -> bool:
         """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
         with contextlib.suppress(StoreUnavailable), self.cursor() as db:
             return bool(db.execute("SELECT version FROM format").fetchall())
@@ -131,7 +139,7 @@ class File:
         return False
 
     def release_cache(self) -> None:
-        with self._turnstile:
+        with self._lock:
             if not self._users:
                 self._spare.clear()
                 with contextlib.suppress(*STORAGE_ERRORS):  # It cannot be lowered while more is in use.
@@ -161,7 +169,7 @@ class File:
     @contextlib.contextmanager
     def cursor(self, relations: Relations | None = None, keep: bool = False) -> Iterator[DuckDBPyConnection]:
         """`keep` is for a caller that reads all of its result. Opening a cursor costs as much as a small query."""
-        with self._turnstile:
+        with self._lock:
             self._users += 1
             spare = self._spare
             cursor = spare.pop() if spare else None
@@ -184,7 +192,7 @@ class File:
                 raise known from error
             raise
         finally:
-            with self._turnstile:
+            with self._lock:
                 self._users -= 1
 
     def table(self, query: str, relations: Relations) -> pa.Table:
@@ -241,26 +249,34 @@ class File:
                 self.checkpoint()
 
     def _load(self) -> None:
+        self.cache = Cache(self.batches, self._scratch)
         with self.cursor() as db:
-            tables = {id_: ModelTables(id_) for (id_,) in db.execute("SELECT id FROM models").fetchall()}
+            columns: defaultdict[int, dict[str, str]] = defaultdict(dict)
             # The column of a feature that was erased stays, without a name.
             named = "SELECT * FROM model_columns WHERE name IS NOT NULL ORDER BY position"
-            for model, position, name in db.execute(named).fetchall():
-                tables[model].columns[name] = f"c{position}"
-            self.models = {name: tables[id_] for id_, name in db.execute("SELECT id, name FROM models").fetchall()}
-            kpis = db.execute("SELECT name, max(seq) FROM kpis GROUP BY name").fetchall()
-            self.newest: dict[Source, int] = {Source("kpi", name): seq for name, seq in kpis}
-            """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
+            for id_, position, name in db.execute(named).fetchall():
+                columns[id_][name] = f"c{position}"
+            models = db.execute("SELECT id, name FROM models").fetchall()
+            self.models = {name: ModelTables(id_, columns[id_]) for id_, name in models}
+            kpis = self._start_recent(db, Scan("kpis"), ModelTables(0))
+            newest = {Source("kpi", name): bound.seq for name, bound in kpis.items()}
             for name, model in self.models.items():
-                both = " UNION ALL ".join(
-                    f"SELECT max(seq) AS seq FROM {t}_{model.id}" for t in ("predictions", "labels")
-                )
-                [(seq,)] = db.execute(f"SELECT coalesce(max(seq), 0) FROM ({both})").fetchall()
-                self.newest[Source("model", name)] = seq
+                bounds = (self._start_recent(db, scan, model) for scan in (model.predictions, model.labels))
+                newest[Source("model", name)] = max((b.seq for each in bounds for b in each.values()), default=0)
                 scans = model.predictions, model.reference
                 vectors = (f"SELECT 1 FROM {t} WHERE embedding NOT NULL" for t in map(name_of, scans))
                 embedded = db.execute(f"{' UNION ALL '.join(vectors)} LIMIT 1").fetchall()
                 self.make_room(len(model.columns), bool(embedded))
+        self.newest = newest
+        """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
+
+    def _start_recent(self, db: DuckDBPyConnection, scan: Scan, tables: ModelTables) -> dict[Any, Bound]:
+        """No stored row is held in memory at first. Gives their bounds."""
+        key, groups = ("name", "GROUP BY name") if scan.table == "kpis" else ("NULL", "")
+        found = db.execute(f"SELECT {key}, max(seq), max({scan.time}) FROM {name_of(scan)} {groups}").fetchall()
+        bounds = {name: Bound(seq, time) for name, seq, time in found if seq is not None}
+        self.cache.recent[name_of(scan)] = RecentRows(_no_rows(scan, tables), bounds)
+        return bounds
 
     def prepare(self, name: str, columns: Sequence[str]) -> None:
         """Make sure that a model exists and has these feature and probability columns."""
@@ -276,7 +292,7 @@ class File:
             return self._add_columns(name, tables, added)
         for start in range(0, len(added), _ALTERS_AT_ONCE):
             self._add_columns(name, self.models[name], added[start : start + _ALTERS_AT_ONCE])
-        # Replaying a change of schema from the log is DuckDB's least travelled path, so get it out of the log.
+        # Replaying a change of schema is the least used part of DuckDB's recovery, so get it out of the log.
         with contextlib.suppress(StoreUnavailable):
             self.checkpoint()
 
@@ -298,14 +314,17 @@ class File:
                 db.execute(f"CREATE TABLE labels_{tables.id} ({_ROW}, id_hash UBIGINT, label VARCHAR)")
             if added:
                 db.execute("INSERT INTO model_columns SELECT ?, unnest(?), unnest(?)", [tables.id, [*positions], added])
-        grown = tables.columns | {column: f"c{at}" for at, column in positions.items()}
-        self.replace(name, ModelTables(tables.id, grown))
+        grown = ModelTables(tables.id, {**tables.columns, **{column: f"c{at}" for at, column in positions.items()}})
+        for scan in (grown.predictions, grown.labels):
+            recent, table, empty = self.cache.recent, name_of(scan), _no_rows(scan, grown)
+            recent[table] = recent[table].with_columns(empty) if name in self.models else RecentRows(empty, {})
+        self.replace(name, grown)
         self.newest = {Source("model", name): 0} | self.newest
 
     def replace(self, model: str, tables: ModelTables) -> None:
         self.models = self.models | {model: tables}
 
     def forget(self, source: Source) -> None:
-        self.rows_changed()
+        self._appender = None
         self.models = {name: tables for name, tables in self.models.items() if Source("model", name) != source}
         self.newest = {other: seq for other, seq in self.newest.items() if other != source}

@@ -1,8 +1,8 @@
 """Finds a table's rows by the hash of their id, at a cost that hardly grows with the table.
 
-DuckDB's own index slows every insert and lives in memory. This one is a few sorted runs, which merge as they grow.
-Large runs lie in unlinked files, where the kernel can page them out. Nothing of it is kept: it is read from the table
-when first needed, so no crash can leave the two at odds.
+A join would read every stored id. DuckDB's own index slows every insert and lives in memory. This one is a few sorted
+runs, which merge as they grow. Large runs lie in unlinked files, where the kernel can page them out. Nothing of it is
+stored: it is read from the table when first needed, so no crash can make the two disagree.
 """
 
 import contextlib
@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from driftline.domain.times import FOREVER
-from driftline.store.events.digests import Digests, Numbers, ranges
+from driftline.store.events.digests import Digests, Numbers, locate, ranges
 from driftline.store.events.embedded import memory
+from driftline.store.events.queries import ALWAYS, Span
 
 LONGEST_RUN = 1 << 21
 _PLACE = np.uint64(LONGEST_RUN - 1)
@@ -30,38 +30,39 @@ class Entries(NamedTuple):
     hashes: Digests
     seqs: Numbers
     marks: Digests
-    """What tells a row from others with its id."""
-    span: tuple[int, int] = (-FOREVER, FOREVER)
-    """The first and last of the rows' timestamps."""
+    """What tells a prediction from others with its id."""
+    span: Span = ALWAYS
+    """The first and last of the predictions' timestamps."""
 
-    def only(self, rows: slice) -> "Entries":
-        return Entries(self.hashes[rows], self.seqs[rows], self.marks[rows], self.span)
+    @classmethod
+    def of(cls, rows: pa.Table) -> "Entries":
+        """The rows have `id_hash` and `seq`; and if they are predictions, `mark` and `timestamp`."""
+        hashes, seqs = rows["id_hash"].to_numpy(), rows["seq"].to_numpy()
+        if "mark" not in rows.column_names:
+            return cls(hashes, seqs, np.zeros_like(hashes))
+        times = rows["timestamp"].to_numpy()
+        return cls(hashes, seqs, rows["mark"].to_numpy(), (int(times.min()), int(times.max())))
 
 
 @dataclass(frozen=True)
 class _Run:
     keys: Digests
-    """Sorted. Each is the upper bits of a hash, and then the row's place in the other two arrays."""
-    seqs: Numbers
-    marks: Digests
-    span: tuple[int, int]
+    """Sorted. Each is the upper bits of a hash, and then its place in `entries`."""
+    entries: Digests
+    """One row for each: its hash, number and mark."""
+    span: Span
     mapped: bool = False
 
     def release(self) -> None:
         if self.mapped:
-            memory.release_mapped(self.keys.ctypes.data, 3 * self.keys.nbytes)
+            memory.release_mapped(self.keys.ctypes.data, self.keys.nbytes + self.entries.nbytes)
 
 
 class IdIndex:
-    """May give a few rows too many, whose hashes only begin alike, but never too few."""
-
     def __init__(self, stored: Callable[[], Iterable[Entries]], folder: Path | None) -> None:
         self._stored, self._folder = stored, folder
         self._runs: list[_Run] | None = None
         self._lock = threading.Lock()
-
-    def __len__(self) -> int:
-        return sum(len(run.keys) for run in self._loaded())
 
     def add(self, entries: Entries) -> None:
         """For rows that have been committed."""
@@ -69,12 +70,12 @@ class IdIndex:
             if self._runs is not None:
                 self._runs = self._grown(self._runs, entries)
 
-    def find(self, hashes: Digests, span: tuple[int, int] = (-FOREVER, FOREVER)) -> Entries:
+    def find(self, hashes: Digests, span: Span = ALWAYS) -> Entries:
         """The rows with these hashes. With a `span`, those whose timestamps lie outside it may be left out."""
-        wanted = np.sort(hashes & ~_PLACE)
+        hashes, found = np.sort(hashes), [np.zeros((0, 3), np.uint64)]
+        wanted = hashes & ~_PLACE
         wanted = np.concatenate([wanted[:1], wanted[1:][wanted[1:] != wanted[:-1]]])
-        found: list[tuple[Any, ...]] = [(wanted[:0], np.zeros(0, np.int64), wanted[:0])]
-        for run in self._loaded():
+        for run in self._loaded() if len(wanted) else ():
             if run.span[0] > span[1] or run.span[1] < span[0]:
                 continue
             starts = run.keys.searchsorted(wanted)
@@ -82,12 +83,13 @@ class IdIndex:
             if hit.any():
                 starts = starts[hit]
                 counts = run.keys.searchsorted(wanted[hit] | _PLACE, "right") - starts
-                keys = run.keys[ranges(starts, counts)]
-                places = (keys & _PLACE).astype(np.intp)
-                found.append((keys & ~_PLACE, run.seqs[places], run.marks[places]))
+                keys = run.keys[starts if (counts == 1).all() else ranges(starts, counts)]
+                found.append(run.entries.take((keys & _PLACE).view(np.int64), axis=0))
                 if len(keys) > _MANY:
                     run.release()
-        return Entries(*(np.concatenate(parts) for parts in zip(*found, strict=True)))  # type: ignore[arg-type]
+        rows = np.concatenate(found)
+        rows = rows[locate(hashes, rows[:, 0])[1]]  # A key shows only that two hashes begin alike.
+        return Entries(rows[:, 0], rows[:, 1].view(np.int64), rows[:, 2])
 
     def release(self) -> None:
         for run in self._runs or ():
@@ -102,11 +104,11 @@ class IdIndex:
                 self._runs = runs
             return self._runs
 
-    def _grown(self, runs: list[_Run], entries: Entries) -> list[_Run]:
-        runs = list(runs)
-        for start in range(0, len(entries.hashes), LONGEST_RUN):
-            hashes, seqs, marks = entries.only(slice(start, start + LONGEST_RUN))[:3]
-            run = _Run(np.sort(hashes & ~_PLACE | np.arange(len(hashes), dtype=np.uint64)), seqs, marks, entries.span)
+    def _grown(self, runs: list[_Run], new: Entries) -> list[_Run]:
+        runs, rows = list(runs), np.column_stack([new.hashes, new.seqs.view(np.uint64), new.marks])
+        for start in range(0, len(rows), LONGEST_RUN):
+            part = rows[start : start + LONGEST_RUN]
+            run = _Run(np.sort(part[:, 0] & ~_PLACE | np.arange(len(part), dtype=np.uint64)), part, new.span)
             while runs and len(runs[-1].keys) < min(3 * len(run.keys), LONGEST_RUN - len(run.keys)):
                 run = _merged(runs.pop(), run)
             if self._folder and len(run.keys) > _MOST_IN_MEMORY:
@@ -120,13 +122,13 @@ def _merged(old: _Run, new: _Run) -> _Run:
     keys = np.concatenate([old.keys, new.keys + np.uint64(len(old.keys))])
     keys.sort(kind="stable")  # which finds the two sorted halves
     span = (min(old.span[0], new.span[0]), max(old.span[1], new.span[1]))
-    return _Run(keys, np.concatenate([old.seqs, new.seqs]), np.concatenate([old.marks, new.marks]), span)
+    return _Run(keys, np.concatenate([old.entries, new.entries]), span)
 
 
 def _on_disk(run: _Run, folder: Path) -> _Run:
     with NamedTemporaryFile(dir=folder) as file:
-        file.writelines(array.data for array in (run.keys, run.seqs, run.marks))
+        file.writelines(array.data for array in (run.keys, run.entries))
         file.flush()
         with pa.memory_map(file.name) as mapped:  # Unlike Python's own maps, Arrow's hold no file descriptor.
-            keys, seqs, marks = np.frombuffer(mapped.read_buffer(), np.uint64).reshape(3, -1)
-    return replace(run, keys=keys, seqs=seqs.view(np.int64), marks=marks, mapped=True)
+            keys, entries = np.split(np.frombuffer(mapped.read_buffer(), np.uint64), [len(run.keys)])
+    return replace(run, keys=keys, entries=entries.reshape(-1, 3), mapped=True)

@@ -5,58 +5,54 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from driftline.domain.rows import SCHEMAS, Kind
 from driftline.domain.sources import MAX_KPIS, Source
 from driftline.store.errors import LimitReached
-from driftline.store.events import references
+from driftline.store.events import references, version_events
+from driftline.store.events.column_policy import ColumnPolicy
 from driftline.store.events.database import Database, Fact, Needs, Transaction
-from driftline.store.events.inserting import insert
-from driftline.store.events.keys import unseen_rows
-from driftline.store.events.queries import ModelTables
-from driftline.store.events.retries import Mask
-from driftline.store.events.widening import Widening
+from driftline.store.events.idempotency import unseen_rows
+from driftline.store.events.inserts import insert
+from driftline.store.events.queries import Mask, ModelTables
 from driftline.store.events.writes import Receipt, Write
 
-VERSION_EVENT = ["text", "seq", "arrived", "timestamp"]
-_MOST_VERSIONS = 1000
 _REFUSAL = pa.schema({"model": pa.int64(), "arrived": pa.int64(), "field": pa.string(), "rows": pa.int64()})
 _OWN_FACTS: list[Fact] = ["label", "version"]
 
 
-def store(database: Database, widening: Widening, writes: list[Write]) -> list[Receipt]:
+def commit(database: Database, column_policy: ColumnPolicy, writes: list[Write]) -> list[Receipt]:
     for write in writes:
         if write.model and write.part:
             references.check_part(database, write.model, write.part, write.table)
-    writes = widening.narrowed(writes)
+    writes = column_policy.narrowed(writes)
     kept = [np.zeros(write.table.num_rows, bool) for write in writes]
-    with database.writing(_needs(writes), kpis=any(write.model is None for write in writes)) as db:
+    with database.writing(_needs(writes), kpis=any(write.model is None for write in writes)) as tx:
         _check_kpis(database, writes)
         batches: dict[tuple[Kind, str | None, str | None], dict[int, Write]] = defaultdict(dict)
-        for index, unseen in enumerate(unseen_rows(db, writes)):
+        for index, unseen in enumerate(unseen_rows(tx, writes)):
             write = writes[index]
             if unseen is not None:
                 kept[index] = unseen
                 fresh = write if unseen.all() else replace(write, table=write.table.filter(kept[index]))
                 batches[write.kind, write.model, write.part.upload if write.part else None][index] = fresh
         for (kind, model, upload), members in batches.items():
-            tables = db.models.get(model or "")
-            batch = _numbered(db, list(members.values()), tables)
-            new, start = insert(db, kind, tables, batch, upload), 0
+            tables = tx.models.get(model or "")
+            batch = _numbered(tx, list(members.values()), tables)
+            new, start = insert(tx, kind, tables, batch, upload), 0
             for index, write in members.items():
                 kept[index][np.flatnonzero(kept[index])] = new[start : (start := start + write.table.num_rows)]
                 if tables:
-                    _record(database, db, tables, write)
+                    _record(tx, tables, write)
             if tables and model and kind == "predictions":
                 if facts := [name for name in _OWN_FACTS if batch[name].null_count < batch.num_rows]:
-                    db.note(tables.id, facts)
+                    tx.note(tables.id, facts)
                 if "version" in facts:
-                    _record_versions(database, db, model, batch if new.all() else batch.filter(new))
+                    version_events.record_new(tx, model, batch if new.all() else batch.filter(new))
             if new.any() and kind == "kpis":
-                db.newest |= {Source("kpi", name): db.last for name in batch["name"].filter(new).unique().tolist()}
+                tx.newest |= {Source("kpi", name): tx.last for name in batch["name"].filter(new).unique().tolist()}
             elif tables and model and (new.any() or upload):
-                db.newest[Source("model", model)] = db.last
+                tx.newest[Source("model", model)] = tx.last
     return list(map(_receipt, writes, kept))
 
 
@@ -78,16 +74,16 @@ def _check_kpis(database: Database, writes: list[Write]) -> None:
         raise LimitReached(f"these rows would make more than {MAX_KPIS:,} KPIs, which is the limit")
 
 
-def _numbered(db: Transaction, writes: list[Write], tables: ModelTables | None) -> pa.Table:
+def _numbered(tx: Transaction, writes: list[Write], tables: ModelTables | None) -> pa.Table:
     batch = writes[0].table
     if len(writes) > 1:
         batch = pa.concat_tables([write.table for write in writes], promote_options="default").combine_chunks()
     arrived = np.repeat([write.arrived for write in writes], [write.table.num_rows for write in writes])
     # Starting from the clock keeps numbers from being reused after the newest rows are deleted.
-    first = max(db.last + 1, writes[0].arrived)
-    db.last = first + batch.num_rows
+    first = max(tx.last + 1, writes[0].arrived)
+    tx.last = first + batch.num_rows
     names = [tables.columns.get(name, name) for name in batch.column_names] if tables else batch.column_names
-    numbers = [pa.array(np.arange(first, db.last)), pa.array(arrived)]
+    numbers = [pa.array(np.arange(first, tx.last)), pa.array(arrived)]
     return pa.Table.from_arrays([*batch.columns, *numbers], [*names, "seq", "arrived"])
 
 
@@ -97,30 +93,11 @@ def _receipt(write: Write, kept: Mask) -> Receipt:
     return Receipt(sum(counts), len(kept) - sum(counts), counts)
 
 
-def _record_versions(database: Database, db: Transaction, model: str, rows: pa.Table) -> None:
-    """A version's first row is an event."""
-    query, id_ = "SELECT text FROM events WHERE model = ? AND kind = 'version'", db.models[model].id
-    old = database.remembered(id_, "versions", lambda: {name for (name,) in db.ask(query, model)})
-    new = [name for name in rows["version"].unique().tolist() if name is not None and name not in old]
-    if new := new[: max(_MOST_VERSIONS - len(old), 0)]:
-        rows = rows.select(["seq", "arrived", "timestamp", "version"]).filter(pc.is_in(rows["version"], pa.array(new)))
-        rows = rows.set_column(2, "timestamp", pc.coalesce(rows["timestamp"], rows["arrived"]))
-        firsts = rows.group_by("version", use_threads=False).aggregate([(name, "min") for name in VERSION_EVENT[1:]])
-        record_firsts(db, model, firsts)
-
-
-def record_firsts(db: Transaction, model: str, firsts: pa.Table) -> None:
-    """`firsts` has each version, and the least of its rows' values in the other columns of `VERSION_EVENT`."""
-    events = firsts.rename_columns(VERSION_EVENT).append_column("model", pa.repeat(model, len(firsts)))
-    db.record("events", events.append_column("kind", pa.repeat("version", len(firsts))))
-    db.note(db.models[model].id)
-
-
-def _record(database: Database, db: Transaction, tables: ModelTables, write: Write) -> None:
+def _record(tx: Transaction, tables: ModelTables, write: Write) -> None:
     if write.part:
-        references.add_part(database, db, tables, write.part, write.arrived)
+        references.add_part(tx, tables, write.part, write.arrived)
     elif write.refused and write.kind == "predictions":
         counts = [*write.refused.items(), (None, write.table.num_rows + sum(write.refused.values()))]
         rows = [{"model": tables.id, "arrived": write.arrived, "field": field, "rows": rows} for field, rows in counts]
-        db.record("refusals", pa.Table.from_pylist(rows, _REFUSAL))
-        db.note(tables.id, ["refusals"])
+        tx.record("refusals", pa.Table.from_pylist(rows, _REFUSAL))
+        tx.note(tables.id, ["refusals"])

@@ -16,7 +16,7 @@ _LOG_BYTES = 16 << 20
 _PAUSE_SECONDS = 60
 
 
-class Upkeep:
+class Housekeeper:
     _collected_at = 0.0
     """Shared by every open store, since collecting garbage and giving memory back cover the whole process."""
 
@@ -35,19 +35,19 @@ class Upkeep:
             # The log still holds every row, and takes more for as long as there is any room.
             log.error("the event store could not be checkpointed", reason=str(error))
             self._not_before = time.monotonic() + _PAUSE_SECONDS
-            self._file.mend()
+            self._file.recover()
 
     def when_idle(self) -> None:
-        """A store that is not ready is sent no rows, so it cannot wait for a write to mend it."""
-        if self._file.mend():
+        """A store that is not ready is sent no rows, so it cannot wait for a write to reopen it."""
+        if self._file.recover():
             self._file.release_cache()
-        self._file.lookups.release()
-        if time.monotonic() >= Upkeep._collected_at + _RELEASE_SECONDS:
-            Upkeep._collected_at = time.monotonic()
+        self._file.cache.release()
+        if time.monotonic() >= Housekeeper._collected_at + _RELEASE_SECONDS:
+            Housekeeper._collected_at = time.monotonic()
             gc.collect()  # Nothing else would set it off while nothing is allocated.
             self._release()
 
     def _release(self) -> None:
         self._released_at = time.monotonic()
-        self._file.lookups.release()
+        self._file.cache.release()
         memory.release_freed()

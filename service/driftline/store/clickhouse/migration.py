@@ -18,8 +18,8 @@ from driftline.store.clickhouse.schema import TABLES
 from driftline.store.errors import CannotMove
 from driftline.store.events.database import Database
 from driftline.store.events.embedded.database import Embedded
-from driftline.store.events.paging import pages
-from driftline.store.events.queries import Large, ModelTables, Scan
+from driftline.store.events.pages import pages
+from driftline.store.events.queries import LargeTable, ModelTables, Scan
 from driftline.store.state import StateStore, copying
 
 _PAGE_CELLS = 2_000_000
@@ -29,11 +29,11 @@ _NOT_COPIED = ("model", "attempt", "turn", "numbers", "texts")
 
 
 @dataclass(frozen=True)
-class Part:
+class TableCopy:
     """One model's rows in one large table, or all KPIs' points."""
 
     model: str | None
-    table: Large
+    table: LargeTable
 
     def scan(self, database: Database) -> Scan:
         return Scan(self.table, self._tables(database).id)
@@ -43,13 +43,14 @@ class Part:
         features = self._tables(database).columns.values() if "numbers" in own else ()
         return [*(name for name in own if name not in _NOT_COPIED), *features]
 
-    def census(self, database: Database) -> list[int]:
+    def checksums(self, database: Database) -> list[int]:
         """How many rows there are, a sum of their numbers, and how many values each column holds."""
         counts = (
             "sum(length(embedding))" if name == "embedding" else f"count({name})" for name in self.columns(database)
         )
         return [
-            int(figure or 0) for figure in database.one(self.scan(database), "count(*)", "sum(seq % 1000003)", *counts)
+            int(aggregate or 0)
+            for aggregate in database.one(self.scan(database), "count(*)", "sum(seq % 1000003)", *counts)
         ]
 
     def _tables(self, database: Database) -> ModelTables:
@@ -57,7 +58,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Move:
+class Migration:
     source: Embedded
     source_state: StateStore
     target: ClickHouse
@@ -66,25 +67,25 @@ class Move:
     def run(self, progress: Callable[[int, int], None]) -> Counter[str] | None:
         """Gives each table's number of rows, or None if an earlier run had finished."""
         models = sorted(name for kind, name in self.source.newest() if kind == "model")
-        tables: list[Large] = ["reference", "predictions", "labels"]
-        parts = [Part(None, "kpis"), *(Part(model, table) for model in models for table in tables)]
-        census = {part: part.census(self.source) for part in parts}
+        tables: list[LargeTable] = ["reference", "predictions", "labels"]
+        parts = [TableCopy(None, "kpis"), *(TableCopy(model, table) for model in models for table in tables)]
+        checksums = {part: part.checksums(self.source) for part in parts}
         columns = {model: list(self.source.tables(model).columns) for model in models}
-        if not self._claim(hashlib.sha256(repr((census, columns)).encode()).hexdigest()):
+        if not self._claim(hashlib.sha256(repr((checksums, columns)).encode()).hexdigest()):
             return None
         for model in models:
             with self.target.writing({model: columns[model]}, kpis=False):
                 pass
-        counts, total = Counter[str](), sum(rows for rows, *_ in census.values())
-        for part in (part for part in parts if census[part][0]):
+        counts, total = Counter[str](), sum(rows for rows, *_ in checksums.values())
+        for part in (part for part in parts if checksums[part][0]):
             for rows in self._copy(part):
                 counts[part.table] += rows
                 progress(counts.total(), total)
         for part in parts:
-            if (found := part.census(self.target)) != census[part]:
+            if (found := part.checksums(self.target)) != checksums[part]:
                 what = f"the {part.table} of {part.model}" if part.model else "the KPI points"
                 raise CannotMove(
-                    f"the copy of {what} differs from the original: {found[0]:,} rows of {census[part][0]:,}"
+                    f"the copy of {what} differs from the original: {found[0]:,} rows of {checksums[part][0]:,}"
                 )
         counts.update(self._finish(models))
         return counts
@@ -109,7 +110,7 @@ class Move:
             ask("UPDATE event_format SET moving = ?", fingerprint)
         return True
 
-    def _copy(self, part: Part) -> Iterator[int]:
+    def _copy(self, part: TableCopy) -> Iterator[int]:
         """Gives numbers of rows, first of those that were there already."""
         source, target = self.source, self.target
         there, names = part.scan(target), part.columns(target)

@@ -18,7 +18,7 @@ _ONE_WRITE_COLUMNS = 16
 _NAMES_COUNTED = 20_000
 
 
-class Widening:
+class ColumnPolicy:
     """One for each writing thread. Its counts are lost in a restart, which only delays a column and loses no value."""
 
     def __init__(self, database: Database) -> None:

@@ -13,57 +13,56 @@ import pyarrow.compute as pc
 from driftline.domain.rows import Kind
 from driftline.domain.times import FOREVER
 from driftline.store.events import digests, retries
+from driftline.store.events.column_policy import later_columns
 from driftline.store.events.database import Transaction
-from driftline.store.events.queries import ModelTables, Scan, Span, table_of, within
+from driftline.store.events.queries import Mask, ModelTables, Scan, Span, filtered, table_of, within
 from driftline.store.events.rare_features import RARE, each_row
-from driftline.store.events.retries import Mask
-from driftline.store.events.widening import later_columns
 
 _BOOKKEEPING = ["seq", "arrived", "id"]
 
 
-def insert(db: Transaction, kind: Kind, tables: ModelTables | None, batch: pa.Table, upload: str | None) -> Mask:
+def insert(tx: Transaction, kind: Kind, tables: ModelTables | None, batch: pa.Table, upload: str | None) -> Mask:
     """Says which rows were new."""
     if not batch.num_rows:
         return np.zeros(0, bool)
     if tables is None:
-        return (_kpi_points if kind == "kpis" else _events)(db, _stamped(batch))
+        return (_kpi_points if kind == "kpis" else _events)(tx, _stamped(batch))
     if kind == "reference":
         batch = batch.append_column("upload", pa.repeat(upload, batch.num_rows))
-        return _append(db, tables.reference, batch, np.ones(batch.num_rows, bool))
-    return _labels(db, tables.labels, batch) if kind == "labels" else _predictions(db, tables, batch)
+        return _append(tx, tables.reference, batch, np.ones(batch.num_rows, bool))
+    return _labels(tx, tables.labels, batch) if kind == "labels" else _predictions(tx, tables, batch)
 
 
-def _kpi_points(db: Transaction, batch: pa.Table) -> Mask:
+def _kpi_points(tx: Transaction, batch: pa.Table) -> Mask:
     """They are few, as events are, and their earlier copies are looked for by time."""
     kept, named = np.ones(batch.num_rows, bool), batch["id"].is_valid().to_numpy()
     if named.any():
         near = Scan("kpis").during(_reach(batch)).among("name", batch["name"].unique())
-        stored = db.select(near.among("id", batch["id"].drop_null()), ["arrived", *chain(*retries.KPI_POINTS)])
+        stored = tx.select(near.among("id", batch["id"].drop_null()), ["arrived", *chain(*retries.KPI_POINTS)])
         kept = retries.new_rows(batch, stored, retries.KPI_POINTS, named)
-    return _append(db, Scan("kpis"), batch.drop_columns("stamped"), kept)
+    return _append(tx, Scan("kpis"), batch.drop_columns("stamped"), kept)
 
 
-def _events(db: Transaction, batch: pa.Table) -> Mask:
+def _events(tx: Transaction, batch: pa.Table) -> Mask:
     kept, dated, columns = np.ones(batch.num_rows, bool), batch["stamped"].to_numpy(), ["arrived", *retries.EVENTS[0]]
     if dated.any():
         near = within("timestamp", [_reach(batch.filter(dated))])
-        stored = table_of(columns, db.ask(f"SELECT {', '.join(columns)} FROM events WHERE {near}"))
+        stored = table_of(columns, tx.ask(f"SELECT {', '.join(columns)} FROM events WHERE {near}"))
         kept = retries.new_rows(batch, stored, retries.EVENTS, dated)
     if kept.any():
-        db.record("events", batch.drop_columns("stamped").filter(kept))
+        tx.record("events", batch.drop_columns("stamped").filter(kept))
     return kept
 
 
-def _labels(db: Transaction, scan: Scan, batch: pa.Table) -> Mask:
+def _labels(tx: Transaction, scan: Scan, batch: pa.Table) -> Mask:
     kept, hashes = np.ones(batch.num_rows, bool), digests.of_texts(batch["id"])
-    if (stored := db.matching(scan, retries.LABEL_COLUMNS, hashes)) or _repeats(hashes):
+    if (stored := tx.matching(scan, retries.LABEL_COLUMNS, hashes)) or _repeats(hashes):
         kept = retries.new_labels(batch, stored or table_of(retries.LABEL_COLUMNS))
-    db.note(scan.model, ["labels"])
-    return _append(db, scan, batch.append_column("id_hash", pa.array(hashes)), kept)
+    tx.note(scan.model, ["labels"])
+    return _append(tx, scan, batch.append_column("id_hash", pa.array(hashes)), kept)
 
 
-def _predictions(db: Transaction, tables: ModelTables, batch: pa.Table) -> Mask:
+def _predictions(tx: Transaction, tables: ModelTables, batch: pa.Table) -> Mask:
     scan = tables.predictions
     hashes, named = digests.of_texts(batch["id"]), batch["id"].is_valid().to_numpy()
     content = pa.nulls(batch.num_rows, pa.uint64())
@@ -73,9 +72,9 @@ def _predictions(db: Transaction, tables: ModelTables, batch: pa.Table) -> Mask:
     batch = _stamped(batch).append_column("id_hash", pa.array(hashes, mask=~named)).append_column("content", content)
     kept, marks = np.ones(batch.num_rows, bool), digests.of_identities(hashes, batch)
     columns = list(dict.fromkeys(["arrived", *chain(*retries.PREDICTIONS)]))
-    if (stored := db.matching(scan, columns, hashes[named], _reach(batch), marks)) or _repeats(marks[named]):
+    if (stored := tx.matching(scan, columns, hashes[named], _reach(batch), marks)) or _repeats(marks[named]):
         kept = retries.new_rows(batch, stored or table_of(columns), retries.PREDICTIONS, named)
-    return _append(db, scan, batch.drop_columns("stamped").append_column("mark", pa.array(marks)), kept)
+    return _append(tx, scan, batch.drop_columns("stamped").append_column("mark", pa.array(marks)), kept)
 
 
 def _contents(tables: ModelTables, rows: pa.Table) -> digests.Digests:
@@ -88,10 +87,10 @@ def _contents(tables: ModelTables, rows: pa.Table) -> digests.Digests:
     return digests.of_rows(rows.drop_columns(RARE)) + digests.of_records(each_row(rows[RARE]))
 
 
-def _append(db: Transaction, scan: Scan, batch: pa.Table, kept: Mask) -> Mask:
+def _append(tx: Transaction, scan: Scan, batch: pa.Table, kept: Mask) -> Mask:
     if kept.any():
         filled = [name for name, c in zip(batch.column_names, batch.columns, strict=True) if c.null_count < len(c)]
-        db.append(scan, batch.select(filled) if kept.all() else batch.select(filled).filter(kept))
+        tx.append(scan, filtered(batch.select(filled), kept))
     return kept
 
 

@@ -1,15 +1,15 @@
-"""What spares the event store a query: indexes of ids, and facts that seldom change. All can be read again."""
+"""What spares the event store a query: id indexes, recent rows, and facts that seldom change."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from driftline.store.events.digests import of_identities
 from driftline.store.events.embedded.index import Entries, IdIndex
+from driftline.store.events.embedded.recent_rows import RecentRows
 
 T = TypeVar("T")
 
@@ -21,11 +21,14 @@ _ENTRIES = {
 _ROWS_AT_ONCE = 1 << 19
 
 
-class Lookups:
+class Cache:
     def __init__(self, batches: Callable[[str, int], Iterator[pa.Table]], folder: Path | None) -> None:
         self._batches, self._folder = batches, folder
         self._indexes: dict[str, IdIndex] = {}
         self._facts: dict[int, dict[str, Any]] = {}
+        self.recent: dict[str, RecentRows] = {}
+        self.last_lookup: dict[str, tuple[int, pa.Table]] = {}
+        """For predictions and for labels: the model and the rows that an index last led to. They never change."""
 
     def index(self, table: str) -> IdIndex:
         if (index := self._indexes.get(table)) is None:
@@ -41,25 +44,24 @@ class Lookups:
         return fact
 
     def note(self, model: int, facts: Iterable[str]) -> None:
-        """These are true from now on."""
-        self._facts[model] = self._facts.get(model, {}) | dict.fromkeys(facts, True)
+        """These are true from now on. Without any, all the model's facts will be read again."""
+        self._facts[model] = self._facts.get(model, {}) | dict.fromkeys(facts, True) if facts else {}
 
-    def forget_facts(self, model: int) -> None:
-        self._facts.pop(model, None)
-
-    def forget_index(self, table: str) -> None:
+    def forget_rows(self, table: str) -> None:
+        """For a table that has lost rows."""
         self._indexes.pop(table, None)
+        self.last_lookup.clear()
+        if table in self.recent:
+            self.recent[table] = self.recent[table].last(0)
 
     def release(self) -> None:
+        self.last_lookup.clear()
         for index in list(self._indexes.values()):
             index.release()
 
     def _entries(self, table: str) -> Iterator[Entries]:
         query = f"SELECT {_ENTRIES[table.partition('_')[0]]} FROM {table} WHERE id_hash IS NOT NULL"
         for rows in self._batches(query, _ROWS_AT_ONCE):
-            hashes, seqs = rows["id_hash"].to_numpy(), rows["seq"].to_numpy()
             if "timestamp" in rows.column_names:
-                times = rows["timestamp"].to_numpy()
-                yield Entries(hashes, seqs, of_identities(hashes, rows), (int(times.min()), int(times.max())))
-            else:
-                yield Entries(hashes, seqs, np.zeros_like(hashes))
+                rows = rows.append_column("mark", pa.array(of_identities(rows["id_hash"].to_numpy(), rows)))
+            yield Entries.of(rows)

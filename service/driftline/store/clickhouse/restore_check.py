@@ -20,7 +20,7 @@ _ORPHANS = (
 )
 
 
-def check_ages(cluster: Cluster, state: StateStore) -> None:
+def check_restore(cluster: Cluster, state: StateStore) -> None:
     try:
         newest = _newest_rows(cluster, state)
     except StoreUnavailable as error:

@@ -12,7 +12,7 @@ from driftline.domain.times import FOREVER
 from driftline.store.clickhouse import columns
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.ledger import Ledger, View, flags, listed
-from driftline.store.clickhouse.reading import Reading
+from driftline.store.clickhouse.querier import ClickHouseQuerier
 from driftline.store.clickhouse.schema import TABLES
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import KEYS_KEPT, Database, Fact, Needs, Transaction, check_room, check_width
@@ -30,12 +30,12 @@ class Attempt:
     """Goes up after each try that may have left rows behind."""
 
 
-class Changes(Reading, Transaction):
+class ClickHouseTransaction(ClickHouseQuerier, Transaction):
     def __init__(self, database: Database, cluster: Cluster, ledger: Ledger, attempt: Attempt) -> None:
         self.cluster, self.models, self.last, self.newest = cluster, {}, 0, {}
         self.removals, self.urgent = 0, False
         """Whether rows were removed that should leave the disk at once."""
-        self._database, self._ledger, self._attempt, self._turn = database, ledger, attempt, attempt.turn
+        self.database, self._ledger, self._attempt, self._turn = database, ledger, attempt, attempt.turn
         self._locked: list[int] = []
         self._waiting: dict[str, dict[str, list[Any]]] = {}
         self._cells, self._heard = 0, time.monotonic()
@@ -86,7 +86,7 @@ class Changes(Reading, Transaction):
         self._ledger.record(table, rows)
 
     def remove(self, scan: Scan) -> None:
-        rule = f"{scan.condition} AND seq <= {self.last}"
+        rule = f"{self.condition(scan)} AND seq <= {self.last}"
         if scan.sets:
             rule, seqs = "", self.select(scan, ["seq"])[0].to_pylist()
             for start in range(0, len(seqs), step := _CELLS_AT_ONCE // 4):
@@ -112,12 +112,9 @@ class Changes(Reading, Transaction):
             self.ask("UPDATE model_columns SET name = NULL WHERE model = ? AND name = ?", self.models[model].id, name)
 
     def drop(self, source: Source) -> None:
-        if source.kind == "kpi":
-            self.remove(self._database.stream(source))
-        elif tables := self.models.get(source.name):
+        if tables := self.models.get(source.name):
             for scan in (tables.predictions, tables.reference, tables.labels):
                 self.remove(scan)
-            self.ask("DELETE FROM models WHERE id = ?", tables.id)
         self.ask("DELETE FROM newest WHERE name = ?", source.key)
 
     def _lock(self, column: str, value: int | str) -> bool:
@@ -144,9 +141,8 @@ class Changes(Reading, Transaction):
         numbers = range(len(taken), len(taken) + len(added))
         rows = {"model": [tables.id] * len(added), "number": numbers, "position": positions, "name": added}
         self.record("model_columns", pa.table(rows))
-        return replace(
-            tables, columns=tables.columns | dict(zip(added, map(columns.expression, positions), strict=True))
-        )
+        new = dict(zip(added, map(columns.expression, positions), strict=True))
+        return ModelTables(tables.id, {**tables.columns, **new})
 
     def _stamps(self, model: int, rows: int) -> dict[str, list[int]]:
         return {"model": [model] * rows, "attempt": [self._attempt.id] * rows, "turn": [self._turn] * rows}

@@ -10,9 +10,9 @@ import structlog
 
 from driftline.domain.sources import Source
 from driftline.store.errors import StoreUnavailable
+from driftline.store.events.column_policy import ColumnPolicy
+from driftline.store.events.commit import commit
 from driftline.store.events.database import Database, Transaction
-from driftline.store.events.storing import store
-from driftline.store.events.widening import Widening
 from driftline.store.events.writes import Write
 
 T = TypeVar("T")
@@ -41,13 +41,13 @@ class Writer:
         self._queues[hash(model) % len(self._queues)].put((work, future))
         return future
 
-    def change(self, source: Source, work: Callable[[Database, Transaction, Source], T]) -> T:
+    def change(self, source: Source, work: Callable[[Transaction, Source], T]) -> T:
         """Runs `work` in a transaction of its own, in its turn among the source's writes."""
         model = source.name if source.kind == "model" else None
 
         def run() -> T:
-            with self._database.writing({model: None} if model else {}, kpis=not model) as db:
-                return work(self._database, db, source)
+            with self._database.writing({model: None} if model else {}, kpis=not model) as tx:
+                return work(tx, source)
 
         result: T = self.submit(run, model).result()
         return result
@@ -60,7 +60,7 @@ class Writer:
 
     def _run(self, jobs: queue.SimpleQueue[_Job | None]) -> None:
         group: list[tuple[Write, Future[Any]]] = []
-        rows, widening = 0, Widening(self._database)
+        rows, column_policy = 0, ColumnPolicy(self._database)
         while job := self._next(jobs):
             work, future = job
             if isinstance(work, Write):
@@ -68,7 +68,7 @@ class Writer:
                 rows += work.table.num_rows
                 if rows < _GROUP_ROWS and not jobs.empty():
                     continue
-            self._commit(group, widening)
+            self._commit(group, column_policy)
             group, rows = [], 0
             if not isinstance(work, Write):
                 try:
@@ -76,29 +76,29 @@ class Writer:
                 except Exception as error:
                     future.set_exception(error)
             del job, work, future
-            self._rest(idle=False)
-        self._commit(group, widening)
+            self._housekeep(idle=False)
+        self._commit(group, column_policy)
 
     def _next(self, jobs: queue.SimpleQueue[_Job | None]) -> _Job | None:
         while True:
             try:
                 return jobs.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
-                self._rest(idle=True)
+                self._housekeep(idle=True)
 
-    def _rest(self, idle: bool) -> None:
+    def _housekeep(self, idle: bool) -> None:
         try:
-            self._database.rest(idle)
+            self._database.housekeep(idle)
         except Exception:  # If the thread ended, every later write would wait for ever.
             log.exception("the event store's upkeep failed")
 
-    def _commit(self, group: list[tuple[Write, Future[Any]]], widening: Widening) -> None:
+    def _commit(self, group: list[tuple[Write, Future[Any]]], column_policy: ColumnPolicy) -> None:
         try:
-            receipts = store(self._database, widening, [write for write, _ in group]) if group else []
+            receipts = commit(self._database, column_policy, [write for write, _ in group]) if group else []
         except Exception as error:
             if len(group) > 1 and not isinstance(error, StoreUnavailable):
                 for job in group:  # One sender's fault must not fail the others.
-                    self._commit([job], widening)
+                    self._commit([job], column_policy)
             else:
                 for _, future in group:
                     future.set_exception(error)
