@@ -1,1 +1,1 @@
-"""Why a figure changed: where, through which features, and alongside what."""
+"""Why a metric changed: in which rows, through which features, and together with which other series."""

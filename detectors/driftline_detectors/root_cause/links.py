@@ -1,7 +1,10 @@
-"""Whether a KPI moves with one of a model's series, beyond the rhythm that they share.
+"""Whether a KPI moves with one of a model's series, beyond the seasonality that they share.
 
-Each loses its hour-of-week pattern and then its own inertia (prewhitening; Box and Jenkins, 1970), and what is left is
-rank-correlated at several lags. This is association: both may follow a third thing.
+Each loses its hour-of-week means and then its autocorrelation (prewhitening; Box and Jenkins, 1970), and what is left
+is rank-correlated at several lags. This is association: both may follow a third thing.
+
+The detectors' expected values would not do in place of those means. A reference may be too short to have a weekly
+pattern, which would then be left in both series and look like a link.
 """
 
 from dataclasses import dataclass
@@ -12,10 +15,13 @@ from scipy.special import ndtri
 
 from driftline_detectors.finding import Floats, Ints
 
-LAGS = 7
-_FEWEST_POINTS = 48
-_WEAKEST = 0.2
-_CHANCE = 0.005
+_LAGS = 7  # The KPI may follow the model by fewer than so many steps.
+_FEWEST_POINTS = 48  # That both series must have.
+_WEAKEST = 0.2  # A weaker correlation is no link.
+_CHANCE = 0.005  # Of a false link, over all lags and series that are tried.
+_MARGIN = 1.25  # On that threshold: subtracting the means of a few weeks leaves fewer independent points.
+_WEEKS_NEEDED = 3  # With fewer, the working days share their hourly means, and so do Saturday and Sunday.
+_NORMAL_90 = 1.645  # Nine in ten normal values lie within so many deviations.
 
 
 @dataclass(frozen=True)
@@ -27,22 +33,21 @@ class Link:
 
 
 def residuals(values: Floats, hours: Ints, usual: int) -> Floats:
-    """Less the season of the first `usual` steps, in robust deviations. `hours` are hours of the week; gaps are NaN."""
+    """Less the first `usual` steps' mean for each of the `hours` of the week, in robust deviations. Gaps are NaN."""
     series = pd.Series(values)
     past = series.where(np.arange(len(values)) < usual)
     weeks = past.groupby(hours).count().median()
-    cells = hours if weeks >= 3 else hours % 24 + 24 * (hours >= 120)
+    cells = hours if weeks >= _WEEKS_NEEDED else hours % 24 + 24 * (hours >= 5 * 24)
     season = past.groupby(cells).transform("mean").where(past.groupby(cells).transform("count") >= 2)
     left: Floats = (series - season).to_numpy(float)
     seen = np.abs(left[:usual][np.isfinite(left[:usual])])
-    return left / max(float(np.quantile(seen, 0.9)) / 1.645, 1e-12) if len(seen) else left
+    return left / max(float(np.quantile(seen, 0.9)) / _NORMAL_90, 1e-12) if len(seen) else left
 
 
-def _surprises(values: Floats) -> Floats:
+def _prewhitened(values: Floats) -> Floats:
     ranks = pd.Series(values).rank(pct=True) - 0.5
-    pairs = (ranks * ranks.shift()).sum() / max((ranks**2).sum(), 1e-12)
-    surprises: Floats = (ranks - pairs * ranks.shift()).to_numpy(float)
-    return surprises
+    autocorrelation = (ranks * ranks.shift()).sum() / max((ranks**2).sum(), 1e-12)
+    return np.asarray(ranks - autocorrelation * ranks.shift(), float)
 
 
 def find_link(kpi: Floats, series: Floats, tried: int = 1) -> Link | None:
@@ -52,15 +57,14 @@ def find_link(kpi: Floats, series: Floats, tried: int = 1) -> Link | None:
     >>> find_link(np.roll(model[0], 2) + model[1], model[0]).lag
     2
     """
-    a, b = _surprises(kpi), _surprises(series)
-    # Taking a season out of few weeks ties points together, which leaves fewer than were counted.
-    bar, best = -ndtri(_CHANCE / (2 * LAGS * tried)) * 1.25, None
-    for lag in range(min(LAGS, len(a))):
+    a, b = _prewhitened(kpi), _prewhitened(series)
+    threshold, best = -ndtri(_CHANCE / (2 * _LAGS * tried)) * _MARGIN, None
+    for lag in range(min(_LAGS, len(a))):
         x, y = a[lag:], b[: len(b) - lag]
         both = np.isfinite(x) & np.isfinite(y)
         if both.sum() >= _FEWEST_POINTS and np.ptp(x[both]) and np.ptp(y[both]):
             r = float(np.corrcoef(x[both], y[both])[0, 1])
-            sure = abs(np.arctanh(0.999 * r)) * np.sqrt(both.sum() - 3) >= bar
+            sure = abs(np.arctanh(0.999 * r)) * np.sqrt(both.sum() - 3) >= threshold
             if sure and abs(r) > (abs(best.correlation) if best else _WEAKEST):
                 best = Link(r, lag, int(both.sum()))
     return best

@@ -1,4 +1,4 @@
-"""What the explanations of models' and KPIs' alerts have in common."""
+"""The time around an alert in which causes are looked for, and the reported events, such as deploys, within it."""
 
 from collections.abc import Collection
 from datetime import tzinfo
@@ -13,15 +13,17 @@ Cause = dict[str, Any]
 """A `kind`, a `name`, and its evidence in `detail`."""
 
 _CLOSE_BITS = 4  # An alert's age in windows is rounded down to so many binary digits. One more doubles the reading.
+_SHORTEST_STEP = 5 * MINUTE  # Shorter windows count as this long in that age.
+_LEAD_TIME, _LEAD_WINDOWS = 6 * HOUR, 2  # A cause may come before an onset by the longer of these.
 
 
 def explain_until(episode: Episode, known_until: int, window: int) -> int:
-    """How far its explanation should read. Reading is costly, so that moves on ever more rarely.
+    """How far its explanation should read. Reading is costly, so this moves less and less often.
 
-    Causes that quote the alert's own figure move with each of its first 16 windows, and then each time it has lasted
+    Causes that quote the alert's own value move with each of its first 16 windows, and then each time it has lasted
     about an eighth longer. Others move each time it has lasted twice as long.
     """
-    step = max(window, 5 * MINUTE)
+    step = max(window, _SHORTEST_STEP)
     steps = max(known_until - episode.fired_at, 0) // step + 1
     dropped = max(steps.bit_length() - (_CLOSE_BITS if episode.finding.measure else 1), 0)
     return int(episode.fired_at + ((steps >> dropped << dropped) - 1) * step)
@@ -29,7 +31,7 @@ def explain_until(episode: Episode, known_until: int, window: int) -> int:
 
 def lead_time(window: int) -> int:
     """How long before an onset something may have happened, and still be "just before" it."""
-    return max(6 * HOUR, 2 * window)
+    return max(_LEAD_TIME, _LEAD_WINDOWS * window)
 
 
 def events_before(events: EventStore, episode: Episode, model: str | None, window: int) -> list[dict[str, Any]]:

@@ -18,16 +18,16 @@ from driftline.engine.series import Series, read_series
 from driftline.store.events import Span
 from driftline.store.state import State
 from driftline_detectors.finding import Floats
+from driftline_detectors.metrics import family
 from driftline_detectors.root_cause.links import Link, find_link, residuals
 from driftline_detectors.stats.calendar import Calendar
 from driftline_detectors.wording import duration, moment, number
 
-_SERIES = ("volume", "mean_score", "mean_prediction", "predicted_share", "accuracy", "mae")
-_MOST_SERIES = 12
-_MOST_MODELS = 20
-_MOST_STEPS = 28 * 24
-_OFF_COURSE = 4.0
-_UNTIED_WINDOWS = 3
+_MOST_SERIES, _MOST_MODELS = 12, 20  # So many series of so many models are searched for links,
+_MOST_STEPS, _LONGEST = 28 * 24, 400 * DAY  # over so many steps before the onset, within this time.
+_MOST_NAMED = 3  # Models that an alert names.
+_OFF_COURSE = 4.0  # Deviations by which a linked series must have left its seasonal pattern.
+_UNTIED_WINDOWS = 3  # An unrelated model's alert counts only if it began at most so many windows before the KPI's.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class ModelLink:
     link: Link
     step: int
     departure: float
-    """How far the series has been from its season since the onset, in the way that would raise the KPI."""
+    """Its distance from its seasonal pattern since the onset, in the direction that would raise the KPI."""
 
     @property
     def detail(self) -> str:
@@ -49,8 +49,8 @@ class ModelLink:
 
     def as_json(self) -> dict[str, Any]:
         names = {"model": self.model, "series": self.series, "subject": self.subject}
-        figures = {"lag_seconds": self.link.lag * self.step // SECOND, "correlation": self.link.correlation}
-        return names | figures | {"points": self.link.points, "detail": self.detail}
+        values = {"lag_seconds": self.link.lag * self.step // SECOND, "correlation": self.link.correlation}
+        return names | values | {"points": self.link.points, "detail": self.detail}
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,14 @@ class Blame:
             gaps = [abs(alert.started_at - start) / lead_time(window) for alert in changed.get(model, [])]
             return (2 - min(gaps) if gaps else 0) + (2 * abs(links[model].link.correlation) if model in links else 0)
 
-        ranked = sorted(dict.fromkeys([*changed, *links]), key=likelihood, reverse=True)[:3]
+        ranked = sorted(dict.fromkeys([*changed, *links]), key=likelihood, reverse=True)[:_MOST_NAMED]
         return [self._cause(model, changed.get(model, []), links.get(model)) for model in ranked]
 
     def links(self, models: list[str], onset: int, until: int) -> list[ModelLink]:
-        """Strongest first, from the weeks before the `onset`: one shared event would link anything."""
+        """Strongest first. Only the weeks before the `onset` count: one shared event would link any two series."""
         models, found = models[:_MOST_MODELS], []
         reach = max((_MOST_STEPS * max(self._window(model), HOUR) for model in models), default=0)
-        own = read_series(self.state, self.kpi, (onset - min(reach, 400 * DAY), until + 1))
+        own = read_series(self.state, self.kpi, (onset - min(reach, _LONGEST), until + 1))
         times = [point.time for series in own for point in series.points]
         for model in models if len(times) > 1 else ():
             step = max(self._window(model), int(np.median(np.diff(times))), HOUR)
@@ -110,22 +110,25 @@ class Blame:
             hours = Calendar(self.settings.zone).places((np.arange(*span, step) + step // 2) / SECOND)[0]
             hours = hours if step < DAY else hours // 24 * 24
             kpi = residuals(_on_grid(own[0], span, step), hours, _MOST_STEPS)
-            every = read_series(self.state, Source("model", model), span, _SERIES)
-            shares = [series for series in every if series.name == "predicted_share"]
-            every = [
-                series for series in every if len(shares) != 2 or series is not shares[0]
-            ]  # One mirrors the other.
-            for series in sorted(every, key=lambda series: _SERIES.index(series.name))[:_MOST_SERIES]:
+            every = self._series_of(model, span)
+            for series in every:
                 left = residuals(_on_grid(series, span, step), hours, _MOST_STEPS)
-                if link := find_link(
-                    kpi[:_MOST_STEPS], left[:_MOST_STEPS], len(models) * min(len(every), _MOST_SERIES)
-                ):
+                if link := find_link(kpi[:_MOST_STEPS], left[:_MOST_STEPS], len(models) * len(every)):
                     since = left[_MOST_STEPS - link.lag :]
                     departure = float(np.nanmedian(since)) if np.isfinite(since).any() else 0.0
                     found.append(
                         ModelLink(model, series.name, series.subject, link, step, departure * np.sign(link.correlation))
                     )
         return sorted(found, key=lambda found: -abs(found.link.correlation))
+
+    def _series_of(self, model: str, span: Span) -> list[Series]:
+        """Its traffic, its outputs and its main metric of quality."""
+        metrics = [m for m in family("traffic", "output", "class_mix", "quality") if m.basis == "rows" or m.is_main]
+        found, chosen = read_series(self.state, Source("model", model), span, [m.name for m in metrics]), []
+        for metric in metrics:
+            own = [series for series in found if series.name == metric.name]
+            chosen += own[1:] if len(own) == 2 else own  # Of two classes, one mirrors the other.
+        return chosen[:_MOST_SERIES]
 
     def _window(self, model: str) -> int:
         return self.settings_of(model).step
@@ -155,7 +158,7 @@ def impact_of(state: State, kpi: Source, settings: KpiConfig, episode: Episode, 
         return None
     values, expected, low, high = np.array([(p.value, p.expected, p.low, p.high) for p in points], float).T
     adds_up = settings.aggregate in ("sum", "count")
-    # The normal points that prove a recovery would water an average down.
+    # The normal points that prove a recovery would dilute an average.
     lasted = len(points) - int(((values < low) | (values > high))[::-1].argmax())
     gap = float((values - expected).sum() if adds_up else (values - expected)[:lasted].mean())
     side, since = "below" if gap < 0 else "above", f" since {moment(episode.started_at / SECOND, settings.zone)}"
