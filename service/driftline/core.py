@@ -22,7 +22,7 @@ from driftline.domain.times import Clock, micros, wall_clock
 from driftline.engine.acceptance import Acceptances
 from driftline.engine.model.references import FEWEST_ROWS
 from driftline.engine.monitor import Monitor
-from driftline.engine.progress import Choice
+from driftline.engine.progress import Choice, Progress
 from driftline.engine.root_cause.kpi import Blame
 from driftline.engine.series import Series, read_series
 from driftline.engine.settings import SourceSettings
@@ -80,6 +80,17 @@ class Driftline:
 
     def sources(self) -> list[Source]:
         return sorted({*self.events.newest(), *self._book.sources()})
+
+    def has_rows(self, source: Source) -> bool:
+        return self.events.newest_seq(source) is not None
+
+    def progress(self, source: Source) -> Progress:
+        with self.state.read() as state:
+            return Progress.of(state.sources.get(source).progress)
+
+    def alert(self, id: str) -> Alert | None:
+        with self.state.read() as state:
+            return state.alerts.get(id)
 
     def settings(self, model: str) -> ModelConfig:
         return self._book.model(model)

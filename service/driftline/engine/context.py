@@ -10,6 +10,7 @@ from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.progress import Choice, Progress
+from driftline.engine.status import SourceStatus
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import StateStore
@@ -32,6 +33,8 @@ class Context:
     """In a replay, the last timestamp in any file. Every source is taken to have been live until then."""
     refused: list[Span] = field(default_factory=list)
     """When Driftline turned away rows that may have been this source's."""
+    previous: SourceStatus = field(default_factory=SourceStatus)
+    """The status that the last evaluation left."""
     failures: dict[str, str] = field(default_factory=dict)
     untrained: dict[str, str] = field(default_factory=dict)
     """The failures that last until training is tried again."""

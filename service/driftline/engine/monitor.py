@@ -164,7 +164,8 @@ class Monitor:
         progress, choice = Progress.of(record.progress), Choice.of(record.choice)
         upto = max(seq, progress.cursor)
         stores = self._events, self._state, ArtifactStore(self._state, source)
-        return Context(source, *stores, progress, choice, upto, now, downtime, replay_end, refused)
+        previous = SourceStatus.of(record.status)
+        return Context(source, *stores, progress, choice, upto, now, downtime, replay_end, refused, previous)
 
     def _evaluate(self, context: Context, patient: bool) -> int:
         source, progress, evaluator = context.source, context.progress, self._evaluator(context)

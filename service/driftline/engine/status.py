@@ -34,6 +34,11 @@ class VersionVerdict:
     candidate: str
     verdict: Verdict
     reason: str
+    inputs: str = field(default="", compare=False)
+    """A digest of all that it depends on, apart from the rows."""
+    upto: int = field(default=0, compare=False)
+    rows: int = field(default=0, compare=False)
+    """The number of the newest row when it was reached, and how many predictions it is about."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,9 @@ class SourceStatus:
     checks: dict[str, CheckStatus] = field(default_factory=dict)
     evaluated_at: int | None = None
     judged_until: int | None = None
-    """The end of the last window judged."""
+    """The end of the last window evaluated."""
     progress: float | None = None
-    """While it catches up, the share of its history that has been judged."""
+    """While it catches up, the share of its history that has been evaluated."""
     grace: int = 0
     live: bool = False
     """Whether rows have been arriving as they happen, so that their stopping would be an outage."""
@@ -63,7 +68,7 @@ class SourceStatus:
     estimate: Trust | None = None
     errors: Errors | None = None
     surrogate: str | None = None
-    """Its key on the shelf."""
+    """Its key in the artifact store."""
     error: str | None = None
     """Why the last evaluation, or one of its checks, failed."""
     failures: int = 0
