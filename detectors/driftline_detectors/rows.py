@@ -1,5 +1,6 @@
 """A model's rows as plain arrays."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -34,13 +35,20 @@ class Categorical:
         places = {name: place for place, name in enumerate(names)}
         return np.array([*(places.get(name, -1) for name in self.names), -1])[self.codes]
 
+    def without(self, gaps: Set[str]) -> "Categorical":
+        """With these names taken for no value."""
+        if gaps.isdisjoint(self.names):
+            return self
+        names = [name for name in self.names if name not in gaps]
+        return Categorical(self.coded_as(names), names)
+
     def counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A value is a number, a word or missing. Either kind is None when no row has one."""
+    """A value is a number, text or missing. Either kind is None when no row has one."""
 
     numbers: Floats | None = None
     """NaN where the value is not a number."""
@@ -83,7 +91,7 @@ def spelled(value: float) -> str:
 
 @dataclass(frozen=True)
 class Rows:
-    """A classifier's `prediction` and `label` are words; a regression model's are numbers, NaN where absent."""
+    """A classifier's `prediction` and `label` are categorical; a regression model's are numbers, NaN where absent."""
 
     times: Floats
     """Unix seconds; NaN in a reference without timestamps."""

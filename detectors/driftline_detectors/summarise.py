@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from datetime import tzinfo
 
-from driftline_detectors.features.clocks import tells_the_time
-from driftline_detectors.features.spec import count_feature
+from driftline_detectors.features.counts import count_features
 from driftline_detectors.finding import Floats
 from driftline_detectors.moments import moments
 from driftline_detectors.rows import Categorical, Rows
@@ -22,13 +21,7 @@ def summarise_rows(
     sums: dict[Column, Floats] = {("rows",): groups.count()} | moments("score", rows.score, groups)
     sums |= target.kind.output_sums(rows, groups, schema) | _metric_sums("rows", rows, groups, target)
     outputs = {name: output for name, output in rows.outputs.items() if name in schema.specs}
-    for name, feature in (rows.features | outputs).items():
-        shape = schema.specs.get(name)
-        counted = count_feature(name, feature, shape, groups)
-        if shape and shape.clocks:
-            told = tells_the_time(feature, shape.clocks, rows.times, zone, groups)
-            counted = {c: v if c[0] in ("present", "non_finite", "mistyped") else v * ~told for c, v in counted.items()}
-        sums |= counted
+    sums |= count_features(rows.features | outputs, schema.specs, groups, rows.times, zone)
     for name in schema.specs:  # A column that vanished is missing too.
         sums["missing", name] = sums["rows",] - sums.get(("present", name), 0)
     return sums

@@ -136,6 +136,24 @@ def test_the_standing_verdict_lapses_after_two_weeks(api, serve, now):
     assert newest_verdict(reader, micros(now) + 15 * DAY, SourceStatus()) is None
 
 
+def test_the_standing_verdict_is_tested_again_only_when_enough_is_new(api, serve, now):
+    serve("v1", (24, 0), 0.9)
+    serve("v2", (12, 0), 0.7)
+    core = api.service.core
+
+    def verdict(previous, at=now):
+        upto = core.events.newest()[Source("model", serve.model)]
+        reader = RowReader(core.events, serve.model, core.settings(serve.model), Target("binary", "1", "0"), upto)
+        return newest_verdict(reader, micros(at), SourceStatus(), previous)
+
+    first = verdict(None)
+    serve("v2", (2, 1), 1, ids="a few", rows=10)
+    assert verdict(first) is first
+    assert verdict(first, now + timedelta(hours=1)).reason != first.reason
+    serve("v2", (2, 1), 1, ids="many", rows=500)
+    assert verdict(first).reason != first.reason
+
+
 def test_a_canary_keeps_its_role_in_a_range_that_starts_after_it_did(api, serve, now):
     serve("v1", (24 * 20, 0), 0.9, rows=3001)
     serve("v2", (24 * 18, 0), 0.6, rows=9001)

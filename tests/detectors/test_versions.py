@@ -7,10 +7,15 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.tasks.target import Target
-from driftline_detectors.versions.verdict import Served, judge_versions, pair
+from driftline_detectors.versions.samples import Served, pair
+from driftline_detectors.versions.verdict import verdict_on
 
 CLASSES = ["0", "1"]
-BINARY = Target("binary", "1", "0")
+BINARY, UNSCORED, MULTICLASS = Target("binary", "1", "0"), Target("binary"), Target("multiclass")
+
+
+def target_of(kind):
+    return Target(kind) if kind == "regression" else UNSCORED
 
 
 def served(truth, right, units, times=None):
@@ -39,7 +44,7 @@ def test_equal_versions_polled_again_and_again_are_rarely_told_apart(kind):
     wrong = 0
     for _ in range(100):
         old, new, design = rollout(random, kind, looks[-1])
-        verdicts = {judge_versions(old[np.arange(n)], new[np.arange(n)], design)[0] for n in looks}
+        verdicts = {verdict_on(old[np.arange(n)], new[np.arange(n)], design, target_of(kind))[0] for n in looks}
         wrong += bool(verdicts & {"better", "worse"})
     assert wrong <= 5
 
@@ -47,14 +52,14 @@ def test_equal_versions_polled_again_and_again_are_rarely_told_apart(kind):
 @pytest.mark.parametrize("kind", ["shadow", "split", "switch", "regression"])
 @pytest.mark.parametrize(("gain", "verdict"), [(0.05, "better"), (-0.05, "worse"), (0, "equivalent")])
 def test_enough_labels_settle_it(kind, gain, verdict):
-    assert judge_versions(*rollout(np.random.default_rng(6), kind, 50_000, gain))[0] == verdict
+    assert verdict_on(*rollout(np.random.default_rng(6), kind, 50_000, gain), target_of(kind))[0] == verdict
 
 
 def test_a_version_that_gives_up_on_the_rare_class_is_worse_though_more_accurate():
     random, units = np.random.default_rng(3), np.arange(5000)
     truth = (random.random(5000) < 0.03).astype(int)
     old, new = served(truth, random.random(5000) < 0.9, units), served(truth, truth == 0, units)
-    verdict, reason, _ = judge_versions(old, new, "shadow")
+    verdict, reason, _ = verdict_on(old, new, "shadow", UNSCORED)
     assert verdict == "worse"
     assert reason.startswith("it has lost class 1: the F1 of class 1 is 0.0% against")
 
@@ -64,7 +69,7 @@ def test_a_canary_that_grows_on_a_hard_day_is_not_blamed_for_it():
     hard = units >= 10_000
     both = served(random.integers(2, size=20_000), random.random(20_000) < np.where(hard, 0.7, 0.9), units)
     canary = random.random(20_000) < np.where(hard, 0.8, 0.05)
-    verdict, *_ = judge_versions(both[np.flatnonzero(~canary)], both[np.flatnonzero(canary)], "split")
+    verdict, *_ = verdict_on(both[np.flatnonzero(~canary)], both[np.flatnonzero(canary)], "split", UNSCORED)
     assert verdict in ("too_early", "equivalent")
 
 
@@ -72,7 +77,7 @@ def test_a_customer_who_comes_often_counts_once():
     random, customers = np.random.default_rng(5), np.tile(np.arange(150), 200)
     truth = random.integers(2, size=150)[customers]
     old, new = (served(truth, (random.random(150) < 0.8)[customers], customers + at) for at in (0, 150))
-    assert judge_versions(old, new, "split")[0] == "too_early"
+    assert verdict_on(old, new, "split", UNSCORED)[0] == "too_early"
 
 
 def test_a_reused_id_pairs_only_with_the_same_request():
@@ -102,7 +107,7 @@ def test_equal_versions_on_a_rare_class_are_rarely_told_apart(kind):
     wrong = 0
     for _ in range(40):
         old, new = payments(random, looks[-1], kind)
-        verdicts = {judge_versions(old[np.arange(n)], new[np.arange(n)], kind, BINARY)[0] for n in looks}
+        verdicts = {verdict_on(old[np.arange(n)], new[np.arange(n)], kind, BINARY)[0] for n in looks}
         wrong += bool(verdicts & {"better", "worse"})
     assert wrong <= 2
 
@@ -113,27 +118,27 @@ def test_a_rare_class_whose_precision_halves_is_worse_though_accuracy_hardly_mov
     truth, guess = old.rows.label.codes, old.rows.prediction.codes
     wronged = guess | ((random.random(50_000) < 0.008) & (truth == 0))
     new = served(truth, wronged == truth, old.units)
-    verdict, reason, [main, *_] = judge_versions(old, new, "shadow", BINARY)
+    verdict, reason, [main, *_] = verdict_on(old, new, "shadow", BINARY)
     assert (verdict, main.metric, main.classes) == ("worse", "f1", ("1",))
     assert (main.baseline, main.candidate) == pytest.approx((f1_score(truth, guess), f1_score(truth, wronged)))
     assert reason.startswith("the F1 of class 1 is")
-    assert judge_versions(new, old, "shadow", BINARY)[0] == "better"
-    assert judge_versions(old, old, "shadow", BINARY)[0] == "equivalent"
+    assert verdict_on(new, old, "shadow", BINARY)[0] == "better"
+    assert verdict_on(old, old, "shadow", BINARY)[0] == "equivalent"
 
 
 def test_a_rare_class_with_few_labels_gives_no_verdict_unless_the_harm_is_gross():
     units = np.arange(1000)
     truth = (units < 5).astype(int)
     old = served(truth, units >= 0, units)
-    verdict, reason, _ = judge_versions(old, served(truth, truth == 0, units), "shadow")
+    verdict, reason, _ = verdict_on(old, served(truth, truth == 0, units), "shadow", UNSCORED)
     assert (verdict, reason.startswith("needs 10 labelled rows of class 1")) == ("too_early", True)
-    assert judge_versions(old, served(truth, units % 2 == 0, units), "shadow")[0] == "worse"
+    assert verdict_on(old, served(truth, units % 2 == 0, units), "shadow", UNSCORED)[0] == "worse"
 
 
 def test_labels_of_one_class_give_no_verdict():
     units, truth = np.arange(1000), np.ones(1000, int)
     flags_everything = served(truth, units >= 0, units)
-    verdict, reason, _ = judge_versions(served(truth, units % 2 == 0, units), flags_everything, "shadow")
+    verdict, reason, _ = verdict_on(served(truth, units % 2 == 0, units), flags_everything, "shadow", UNSCORED)
     assert (verdict, reason) == ("too_early", "every label is 1; send the labels of the other classes too")
 
 
@@ -149,17 +154,17 @@ def test_one_small_class_of_forty_that_is_lost_is_named(kind):
         )
 
     old, others = version(guess, units), units + 20_000 * (kind == "split")
-    verdict, reason, _ = judge_versions(old, version(np.where(guess == 39, 0, guess), others), kind)
+    verdict, reason, _ = verdict_on(old, version(np.where(guess == 39, 0, guess), others), kind, MULTICLASS)
     assert (verdict, reason.startswith("it has lost class c39: accuracy is")) == ("worse", True)
     assert "the F1 of class c39 is 0.0%" in reason
-    assert judge_versions(old, version(guess, others), kind)[0] == "equivalent"
+    assert verdict_on(old, version(guess, others), kind, MULTICLASS)[0] == "equivalent"
 
 
 def test_scores_that_rank_worse_behind_the_same_decisions_are_worse():
     old, new = payments(np.random.default_rng(8), 40_000, noise=(0.3, 2), threshold=1)
-    verdict, reason, tests = judge_versions(old, new, "shadow", BINARY)
+    verdict, reason, tests = verdict_on(old, new, "shadow", BINARY)
     assert (verdict, "but ROC AUC is" in reason) == ("worse", True)
     assert tests[-1].candidate == pytest.approx(roc_auc_score(new.rows.label.codes, new.rows.score))
-    assert judge_versions(new, old, "shadow", BINARY)[0] == "better"
+    assert verdict_on(new, old, "shadow", BINARY)[0] == "better"
     recalibrated = Served(replace(old.rows, score=old.rows.score**0.5), old.units)
-    assert judge_versions(old, recalibrated, "shadow", BINARY)[0] == "equivalent"
+    assert verdict_on(old, recalibrated, "shadow", BINARY)[0] == "equivalent"

@@ -1,13 +1,14 @@
 """What every metric says about itself, and how it is worked out."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Measure
+from driftline_detectors.metrics.influence import Influence, WeightedRows
 from driftline_detectors.registry import Registry
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import Schema
@@ -74,6 +75,14 @@ class Watch:
     """Among the metrics of one class, or among those of none, the lower rank is tested first."""
 
 
+class Accumulator(Protocol):
+    """Works out a metric exactly from batches of labelled rows, in bounded memory."""
+
+    def add(self, rows: Rows) -> None: ...
+
+    def value(self, total: MetricData, read_again: Callable[[], Iterable[Rows]]) -> MetricValue: ...
+
+
 class Metric:
     """Most metrics are one sum divided by another, and only need to define `measure`."""
 
@@ -98,7 +107,8 @@ class Metric:
     """`{}` stands for the subject."""
 
     is_series = True
-    """Whether it is stored for each window, and can have a limit. If not, only the summary of a range has it."""
+    """Whether it is stored for each window, and can have a limit. If not, it is only worked out on request."""
+    has_interval = True
     is_count = False
     """It says how many rows there are, so it is never withheld, whatever is wrong with the labels."""
     needs_probabilities = False
@@ -113,6 +123,9 @@ class Metric:
     watch: Watch | None = None
     is_main = False
     """Whether it says how wrong the rows are on average, by `Task.errors`. Each task has one such metric."""
+    verdict_role: Literal["rare_classes", "all_classes", "ranking"] | None = None
+    """What it stands for when versions of a classifier are compared. With a role, or as the main metric, it defines
+    `influence` and `margin`."""
     estimable = False
     """Whether it is also estimated without labels. Unless it is the main metric, it defines the `expected` methods."""
     estimates: "Metric | None" = None
@@ -159,6 +172,18 @@ class Metric:
     def exact(self, rows: Rows, groups: Groups, target: Target) -> Floats | None:
         """Each group's value from the rows themselves, for a metric that sums can only approximate."""
         return None
+
+    def accumulator(self, target: Target) -> Accumulator | None:
+        """The same for more rows than memory holds."""
+        return None
+
+    def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
+        """Its value for one version, over these classes if it is a mean over classes."""
+        raise NotImplementedError
+
+    def margin(self, baseline: float) -> float:
+        """A smaller difference between two versions does not matter."""
+        raise NotImplementedError
 
     def deciding_rows(self, counts: MetricData, subject: str) -> Floats:
         """Each window's weight when a chart joins windows. `counts` has rows, labels, and their counts by class."""

@@ -21,7 +21,7 @@ _COLUMNS: list[Column] = [("calibration", part, str(at)) for part in _PARTS for 
 class CalibrationError(Metric):
     name, title, phrase = "calibration_error", "Calibration error", "the calibration error"
     family, output_kinds, unit, direction = "quality", ("classes",), "percent", -1
-    is_series, needs_probabilities, sums_on_demand = False, True, True
+    is_series, has_interval, needs_probabilities, sums_on_demand = False, False, True, True
 
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
         (predicted, label), chance, happened = rows.classes, np.full(len(rows), np.nan), np.zeros(len(rows), bool)

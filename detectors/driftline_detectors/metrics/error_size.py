@@ -1,11 +1,13 @@
 """By how much a regression model misses."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from driftline_detectors.finding import Floats, Measure
 from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, Metric, MetricData, MetricValue, Watch
+from driftline_detectors.metrics.influence import Influence, WeightedRows, weighted_mean
 from driftline_detectors.stats.signals import ratio
 
 
@@ -21,6 +23,13 @@ class MeanAbsoluteError(_ErrorSize):
 
     def measure(self, subject: str = "") -> Measure:
         return ("miss", "sum"), ("miss", "count")
+
+    def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
+        return weighted_mean(sample.errors, sample.weights, sample.error_size)
+
+    def margin(self, baseline: float) -> float:
+        """A twentieth of it."""
+        return 0.05 * baseline
 
 
 @METRICS.register

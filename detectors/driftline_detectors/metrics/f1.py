@@ -1,12 +1,13 @@
 """The F1 score of the positive class, or else its plain mean over the classes that occur."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Groups
@@ -17,12 +18,27 @@ from driftline_detectors.tasks import Target
 class F1(Metric):
     name, title, phrase = "f1", "F1", "F1"
     family, output_kinds, direction, estimable = "quality", ("classes",), 1, True
+    verdict_role = "rare_classes"
 
     def compute(self, data: MetricData, subject: str) -> MetricValue:
         classes = [data.target.positive] if data.target.positive else data.sums.named("label")
         hits, actual, guessed = (data.sums.take([(kind, c) for c in classes]) for kind in ("hit", "label", "guess"))
         scores, occurring = ratio(2 * hits, actual + guessed, 0), (actual + guessed > 0).sum(axis=1)
         return MetricValue(ratio(scores.sum(axis=1), occurring * 1.0), (actual + guessed - hits).sum(axis=1))
+
+    def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
+        def of_class(name: str) -> Influence:
+            predicted, actual = (values.equals(name) for values in sample.rows.classes)
+            hits, cases = 2.0 * (actual & predicted), 1.0 * actual + predicted
+            shares = sample.weights / (sample.weights @ cases)
+            value = float(shares @ hits)
+            return Influence(value, shares * (hits - value * cases), 2 * float(shares.max()))
+
+        return mean_over_classes(map(of_class, classes))
+
+    def margin(self, baseline: float) -> float:
+        """A tenth of its distance from the nearer end, and at least two points."""
+        return max(0.02, 0.1 * min(baseline, 1 - baseline))
 
     def deciding_rows(self, counts: MetricData, subject: str) -> Floats:
         return counts.by_class_or_labelled(self.compute(counts, subject).rows)

@@ -44,6 +44,9 @@ class MissingShare(Metric):
     def measure(self, subject: str = "") -> Measure:
         return ("missing", subject), ("rows",)
 
+    def has_measure(self, measure: Measure) -> bool:
+        return measure[0][0] == "missing"
+
     def compute(self, data: MetricData, subject: str) -> MetricValue:
         return MetricValue(self.table(data, [subject])[:, 0], data.sums["rows"], None, self.measure(subject))
 

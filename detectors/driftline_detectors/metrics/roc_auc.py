@@ -3,12 +3,14 @@
 A tie counts half (Hanley and McNeil, 1982). With several classes, it is the plain mean of each against the rest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes, weighted_mean
+from driftline_detectors.metrics.pair_counts import PairCounts
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, Groups
@@ -45,7 +47,7 @@ def areas(scores: Floats, truth: Floats, groups: Groups) -> Floats:
 class RocAuc(Metric):
     name, title, phrase = "roc_auc", "ROC AUC", "ROC AUC"
     family, output_kinds, direction, estimable = "quality", ("classes",), 1, True
-    needs_probabilities, sums_on_demand = True, True
+    needs_probabilities, sums_on_demand, verdict_role = True, True, "ranking"
 
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
         """Histograms of the positive class's probability."""
@@ -71,6 +73,26 @@ class RocAuc(Metric):
         label = rows.classes[1]
         truths = {name: np.where(label.codes < 0, np.nan, label.equals(name)) for name in label.names}
         return self.expected(rows, truths, groups, target)
+
+    def accumulator(self, target: Target) -> PairCounts:
+        return PairCounts(target)
+
+    def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
+        """With the variance of DeLong, DeLong and Clarke-Pearson (1988)."""
+
+        def of_class(name: str) -> Influence:
+            scores, actual = sample.probabilities[name], sample.labelled_as(name)
+            weights, ranks = sample.weights * ~np.isnan(scores), np.unique(scores, return_inverse=True)[1]
+            positives, negatives = weights * actual, weights * ~actual
+            wins, losses = (beaten(np.bincount(ranks, side) / side.sum())[ranks] for side in (negatives, positives))
+            above, below = weighted_mean(wins, positives), weighted_mean(1 - losses, negatives)
+            return Influence(above.value, above.by_row + below.by_row, max(above.step, below.step) / 2)
+
+        return mean_over_classes(map(of_class, classes))
+
+    def margin(self, baseline: float) -> float:
+        """A tenth of what it falls short of 1, and at least two points."""
+        return max(0.02, 0.1 * (1 - baseline))
 
     def deciding_rows(self, counts: MetricData, subject: str) -> Floats:
         """The commonest class is never the one that is short of rows."""

@@ -42,6 +42,8 @@ class Task(ABC):
     """What it predicts, such as "classes" or "numbers". A metric says which kinds it applies to."""
     output_name: str
     """The field of a row whose mean is watched over time."""
+    is_numeric = False
+    """Whether a prediction or label that is not a number is refused, once this task is configured."""
     has_classes = False
     has_positive_class = False
     """Whether one class is the positive one. `Target.positive` is still None while it is unclear which."""

@@ -29,6 +29,7 @@ _PEAK_HEIGHT = 10  # and which is this many times as common as the rarest value.
 @TASKS.register
 class Regression(Task):
     name, title, output_kind, output_name = "regression", "Regression", "numbers", "prediction"
+    is_numeric = True
 
     def recognises(self, observed: ObservedOutputs) -> bool:
         if observed.probabilities or not (values := observed.values):

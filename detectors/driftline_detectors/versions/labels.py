@@ -5,10 +5,11 @@ import numpy as np
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem, UsualLabels, label_problem
 from driftline_detectors.rows import Categorical
+from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
-from driftline_detectors.summarise import Schema, summarise_labels
+from driftline_detectors.summarise import summarise_labels
 from driftline_detectors.tasks.target import Target
-from driftline_detectors.versions.verdict import Served
+from driftline_detectors.versions.samples import Served
 
 
 def problem_of_labels(outputs: Served, labelled: Served, target: Target, usual: UsualLabels) -> LabelProblem | None:

@@ -5,49 +5,45 @@ from typing import Any
 import numpy as np
 
 from driftline_detectors.finding import Floats
-from driftline_detectors.rows import Categorical, Rows, present
-from driftline_detectors.summaries import commonest
+from driftline_detectors.metrics import MetricData, MetricValue, metrics_of
+from driftline_detectors.metrics.quality import interval_of
+from driftline_detectors.moments import bounded
+from driftline_detectors.rows import Rows, present
+from driftline_detectors.summaries import WindowSummaries
+from driftline_detectors.tasks import Target
 
-_MOST_CLASSES = 100
-_HUGE = 1e100  # Larger values would overflow when squared.
-
-
-def measure_outputs(rows: Rows) -> dict[str, Any]:
-    """
-    >>> words = Categorical.of(["no", "no", "no", "yes"])
-    >>> measure_outputs(Rows(np.zeros(4), words, words, np.full(4, np.nan)))["predicted_share"]["yes"]["value"]
-    0.25
-    """
-    if not isinstance(words := rows.prediction, Categorical):
-        return {"mean_prediction": _mean(words)}
-    total, names = int(present(words).sum()), sorted(commonest(words, _MOST_CLASSES))
-    shares = {name: _share(int(words.equals(name).sum()), total) for name in names}
-    return {"predicted_share": shares, "mean_score": _mean(rows.score)}
+_MOST_CLASSES = 100  # Only the commonest so many are shown.
 
 
-def measure_agreement(baseline: Rows, candidate: Rows) -> dict[str, Any]:
+def measure_outputs(total: WindowSummaries, target: Target) -> dict[str, Any]:
+    """The mean output and, for a classifier, the share of each class."""
+    data, found = MetricData(total, target), dict[str, Any]()
+    for metric in metrics_of(target.kind, "rows"):
+        if metric.family == "class_mix":
+            names = sorted(total.named("predicted")[:_MOST_CLASSES])
+            found[metric.name] = {name: _shown(data.get(metric.name, name)) for name in names}
+        elif metric.squares() == (target.kind.output_name, "squares"):
+            found[metric.name] = _shown(data.get(metric.name))
+    return found
+
+
+def measure_agreement(baseline: Rows, candidate: Rows, target: Target) -> dict[str, Any]:
     """Over the same requests in the same order. A gap is the mean absolute difference."""
-    old, new, pairs = baseline.prediction, candidate.prediction, len(baseline)
-    if not isinstance(old, Categorical) or not isinstance(new, Categorical):
-        return {"pairs": pairs, "prediction_gap": _mean(np.abs(np.asarray(new) - np.asarray(old)))}
-    same = int((present(old) & (new.coded_as(old.names) == old.codes)).sum())
-    gap = _mean(np.abs(candidate.score - baseline.score))
-    return {"pairs": pairs, "same_prediction": _share(same, int((present(old) & present(new)).sum())), "score_gap": gap}
+    if not target.kind.has_classes:
+        gaps = np.asarray(candidate.prediction) - np.asarray(baseline.prediction)
+        return {"pairs": len(baseline), "prediction_gap": _mean_size(gaps)}
+    old, new = baseline.classes[0], candidate.classes[0]
+    same = (new.coded_as(old.names) == old.codes)[present(old) & present(new)]
+    share = _shown(MetricValue(np.array([same.mean()]), np.array([len(same)]))) if len(same) else None
+    return {"pairs": len(baseline), "same_prediction": share, "score_gap": _mean_size(candidate.score - baseline.score)}
 
 
-def _share(count: int, total: int) -> dict[str, Any] | None:
-    from statsmodels.stats.proportion import proportion_confint  # Slow to import, and no evaluation needs it.
-
-    if not total:
+def _mean_size(values: Floats) -> dict[str, Any] | None:
+    if not len(sizes := bounded(np.abs(values[np.isfinite(values)]))):
         return None
-    return {"value": count / total, "interval": [float(x) for x in proportion_confint(count, total, method="wilson")]}
+    return _shown(MetricValue(sizes.mean(keepdims=True), np.array([len(sizes)]), sizes.std(keepdims=True)))
 
 
-def _mean(values: Floats) -> dict[str, Any] | None:
-    from scipy.stats import t
-
-    values = np.clip(values[np.isfinite(values)], -_HUGE, _HUGE)
-    if len(values) < 2:
-        return None
-    mean, margin = float(values.mean()), float(t.ppf(0.975, len(values) - 1) * values.std() / np.sqrt(len(values) - 1))
-    return {"value": mean, "interval": [mean - margin, mean + margin]}
+def _shown(found: MetricValue) -> dict[str, Any] | None:
+    edges = interval_of(found)
+    return {"value": float(found.value[0]), "interval": edges} if edges else None

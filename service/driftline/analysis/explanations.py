@@ -8,18 +8,19 @@ import pyarrow as pa
 
 from driftline.analysis.examples import nested
 from driftline.analysis.query import ModelQuery
-from driftline.analysis.summary import Selection, drift_of
+from driftline.analysis.summary import Subset, drift_of
 from driftline.store.events import Span
 from driftline_detectors.auxiliary.surrogate import Surrogate
 
-_LATELY = 5000
+_LATELY = 5000  # A range with no start holds about this many of the newest rows.
+_OVERSAMPLING = 10  # An audit sample is drawn from this many times its rows.
 
 
 def importance(query: ModelQuery, surrogate: Surrogate, span: Span, fewest: int) -> list[dict[str, Any]]:
     """The drift that matters most comes first."""
-    reader, span = query.reader, query.lately(span, _LATELY)
+    reader, span = query.reader, query.whole_blocks(query.lately(span, _LATELY), fewest)
     rows = reader.events.count(query.source, span, reader.upto)
-    drift = drift_of(query, Selection(reader, span), rows, query.status.features, fewest)
+    drift = drift_of(query, Subset(reader, span), rows, query.status.features, fewest)
     items = []
     for name, share in surrogate.importance.items():
         distance = drift.get(name, {}).get("jensen_shannon")
@@ -37,7 +38,7 @@ def importance(query: ModelQuery, surrogate: Surrogate, span: Span, fewest: int)
 
 def audit_sample(query: ModelQuery, span: Span, most: int) -> pa.Table | None:
     """Rows chosen by a hash of their id and time, so that asking again about the same range gives the same ones."""
-    table = query.reader.sample(span, None, query.reader.thinning(span, 10 * most))
+    table = query.reader.sample(span, None, query.reader.thinning(span, _OVERSAMPLING * most))
     if table is None:
         return None
     digests = pd.util.hash_pandas_object(table.select(["id", "timestamp"]).to_pandas(), index=False).to_numpy()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from driftline.analysis.ranges import whole_blocks
 from driftline.config import ModelConfig
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, HOUR
@@ -44,6 +45,10 @@ class ModelQuery:
             span = (current.start, current.end + 1)
             return self.reader.sample(span, None, self.reader.thinning(span, most)), False
         return (self.reader.reference(self.uploaded, most)[0] if self.uploaded else None), True
+
+    def whole_blocks(self, span: Span, fewest: int) -> Span:
+        """The span to read for a caller who is shown nothing that rests on under `fewest` rows."""
+        return whole_blocks(self.reader.events, self.source, span, self.reader.upto, fewest)
 
     def lately(self, span: Span, rows: int) -> Span:
         """A span with no start begins at the hour from which there are about so many rows."""

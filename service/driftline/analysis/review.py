@@ -22,7 +22,6 @@ from driftline_detectors.auxiliary.inputs import Matrix, coordinates, inputs_of
 from driftline_detectors.auxiliary.picking import Candidates, Pick, Reason
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.stats.baseline import FitSettings, schema_of
-from driftline_detectors.summarise import probabilities
 
 MOST_CANDIDATES = 20_000
 HELD_FOR = 30 * MINUTE
@@ -66,7 +65,7 @@ class ReviewQueue:
 
     def offer(self, strategy: Reason | Literal["blend"], most: int) -> Offer:
         """Picks rows, and holds them for this person, so that others are offered different ones."""
-        reader, source, table = self.query.reader, self.query.source, self._lottery()
+        reader, source, table = self.query.reader, self.query.source, self._shuffled()
         reviewed = self._reviewed()
         classes = self._classes(table, reviewed.values())
         if table is None:
@@ -75,7 +74,7 @@ class ReviewQueue:
             pc.and_(pc.is_null(table["label"]), pa.array([key not in reviewed for key in _keys(table)], "bool"))
         )
         rows, ids = reader.rows(table), table["id"].to_pylist()
-        chances = probabilities(rows, reader.target)
+        chances = reader.target.kind.probabilities(rows, reader.target)
         if (positive := reader.target.positive) in chances:
             chances[reader.target.negative or f"not {positive}"] = 1 - chances[positive]
         protected = {
@@ -171,7 +170,7 @@ class ReviewQueue:
         """
         known = self._reviewed()
         drawn = {key for key, review in known.items() if review.reason == "random"}
-        table = self._lottery() if 0 < len(drawn) < len(known) else None
+        table = self._shuffled() if 0 < len(drawn) < len(known) else None
         passed: list[Review] = []
         found: list[Review] = []
         for key, label in zip(_keys(table), table["label"].to_pylist(), strict=True) if table else ():
@@ -184,7 +183,7 @@ class ReviewQueue:
     def _classes(self, table: pa.Table | None, reviewed: Iterable[Review]) -> list[str]:
         """Those that a reviewer may choose from. A new model has no status yet, and may have predicted only one."""
         reader, target = self.query.reader, self.query.reader.target
-        if target.task == "regression":
+        if not target.kind.has_classes:
             return []
         names = [target.negative, target.positive, *self.query.status.classes]
         names += [reader.mapped(review.label) for review in reviewed]
@@ -198,7 +197,7 @@ class ReviewQueue:
             ]
         return list(dict.fromkeys(name for name in names if name is not None))[:_MOST_CLASSES]
 
-    def _lottery(self) -> pa.Table | None:
+    def _shuffled(self) -> pa.Table | None:
         """Each id's newest prediction, in an order that is random and stays the same from one call to the next."""
         reader, span = self.query.reader, self.query.lately(self.span, MOST_CANDIDATES)
         table = reader.sample(span, every=reader.thinning(span, MOST_CANDIDATES))

@@ -1,4 +1,4 @@
-"""Figures over a model's stored predictions, worked out from the rows when someone asks, a batch at a time."""
+"""Statistics of a model's stored predictions, worked out from the rows when someone asks, a batch at a time."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,21 +11,21 @@ import pyarrow as pa
 from driftline.analysis.query import ModelQuery
 from driftline.config import ModelConfig
 from driftline.config.conditions import meets, parse_condition
-from driftline.domain.rows import NUMBER, TEXT
 from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, rfc3339
 from driftline.engine.disclosure import ANY_ROWS, shown_summary
-from driftline.engine.model.reader import RowReader
+from driftline.engine.model.reader import RowReader, feature_in
 from driftline.engine.progress import Choice
 from driftline.engine.status import SourceStatus
 from driftline.store.events import EventStore, Span
-from driftline.store.events.queries import OUTPUTS
-from driftline_detectors.features.profile import FeatureProfile, drift_figures
+from driftline_detectors.features.profile import FeatureProfile, drift_statistics
 from driftline_detectors.labels.problems import label_problem
-from driftline_detectors.metrics.quality import QualitySums
+from driftline_detectors.metrics import family
+from driftline_detectors.metrics.quality import QualitySums, class_metrics
 from driftline_detectors.rows import Categorical, Feature, Rows, present
+from driftline_detectors.schema import MAX_CLASSES
 from driftline_detectors.stats.group_rates import MOST_GROUPS, RATES, SELECTION, count_groups, measure_fairness
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
-from driftline_detectors.summarise import MAX_CLASSES
 
 _COUNTED_GROUPS = 300
 """Values of a protected column that are counted in each batch, so that the counts of the commonest come out exact."""
@@ -33,7 +33,7 @@ _BY_LABEL = [part for rate in RATES.values() if rate.gap for part in (rate.hits,
 
 
 @dataclass(frozen=True)
-class Selection:
+class Subset:
     """A model's predictions in a span: all of them, or those that meet a slice's condition."""
 
     reader: RowReader
@@ -64,26 +64,29 @@ def summarise(
     slice_name: str | None = None,
     fewest: int = ANY_ROWS,
 ) -> dict[str, Any]:
-    """Only the features' `drift` rests on a sample. A figure that rests on fewer than `fewest` rows is withheld."""
+    """Only the features' `drift` rests on a sample. What rests on fewer than `fewest` rows is withheld."""
     if Source("model", model) not in events.newest():
-        return {"predictions": 0, "labelled": 0, "label_coverage": None, "classes": {}, "metrics": {}, "features": {}}
+        return {"predictions": 0, "labelled": 0, "classes": {}, "metrics": {}, "features": {}}
     query = ModelQuery.at(events, model, settings, choice, status)
-    selection = Selection(query.reader, span, settings.slices[slice_name] if slice_name else None)
-    total, predicted, features, selected = _of_predictions(selection, query.kinds, fewest)
-    known, sums, outcomes = _of_labels(selection)
-    quality = sums.figures(selection.labelled)
-    unlabelled = {"labelled": 0, "precision": None, "recall": None}
+    subset = Subset(query.reader, query.whole_blocks(span, fewest), settings.slices[slice_name] if slice_name else None)
+    total, predicted, features, selected = _of_predictions(subset, query.kinds, fewest)
+    known, sums, outcomes = _of_labels(subset)
+    quality = sums.report(subset.labelled)
+    unlabelled = {"labelled": 0} | {metric.name: None for metric in class_metrics()}
     classes = {
         name: {"predicted": predicted[name]} | quality["classes"].get(name, unlabelled)
         for name in sorted({*predicted, *quality["classes"]})
     }
-    kinds = {name: figures["kind"] for name, figures in features.items()}
-    for name, figures in drift_of(query, selection, total, kinds, fewest).items():
-        features[name]["drift"] = figures
+    kinds = {name: found["kind"] for name, found in features.items()}
+    for name, distances in drift_of(query, subset, total, kinds, fewest).items():
+        features[name]["drift"] = distances
     fairness = measure_fairness(_largest_groups(WindowSummaries.total([selected, outcomes])), settings.protected)
-    counts = {"predictions": total, "labelled": known, "label_coverage": known / total if total else None}
+    counts: dict[str, Any] = {"predictions": total, "labelled": known}
+    counts |= {metric.name: known / total if total else None for metric in family("coverage")}
+    if subset.span != span:
+        counts["widened_to"] = [rfc3339(edge) if abs(edge) < FOREVER else None for edge in subset.span]
     summary = counts | quality | {"fairness": fairness, "classes": classes, "features": features, "unknown": None}
-    problem = label_problem(WindowSummaries.total([sums.book, _counts(total, predicted)]), status.usual_labels)
+    problem = label_problem(WindowSummaries.total([sums.total, _counts(total, predicted)]), status.usual_labels)
     return shown_summary(problem.blank(summary) if problem else summary, fewest)
 
 
@@ -94,13 +97,13 @@ def _counts(total: int, predicted: Counter[str]) -> WindowSummaries:
 
 
 def _of_predictions(
-    selection: Selection, kinds: Mapping[str, str], fewest: int
+    subset: Subset, kinds: Mapping[str, str], fewest: int
 ) -> tuple[int, Counter[str], dict[str, dict[str, Any]], WindowSummaries]:
-    """Their number, their number by class, each feature's figures, and the counts of protected groups."""
-    reader = selection.reader
+    """Their number, their number by class, each feature's statistics, and the counts of protected groups."""
+    reader = subset.reader
     profiles = {name: FeatureProfile() for name in reader.features}
     total, predicted, groups = 0, Counter[str](), WindowSummaries()
-    for rows in map(reader.rows, selection.predictions()):
+    for rows in map(reader.rows, subset.predictions()):
         total += len(rows)
         groups = WindowSummaries.total([groups, _groups(reader, rows)])
         for name, feature in rows.features.items():
@@ -109,15 +112,15 @@ def _of_predictions(
             for name, count in zip(rows.prediction.names, rows.prediction.counts().tolist(), strict=True):
                 if name in predicted or len(predicted) < MAX_CLASSES:
                     predicted[name] += count
-    features = {name: profile.figures(total, kinds.get(name), fewest) for name, profile in profiles.items()}
+    features = {name: profile.statistics(total, kinds.get(name), fewest) for name, profile in profiles.items()}
     return total, predicted, features, groups
 
 
-def _of_labels(selection: Selection) -> tuple[int, QualitySums, WindowSummaries]:
-    """Their number, the sums behind the figures of quality, and the counts of protected groups."""
-    reader = selection.reader
+def _of_labels(subset: Subset) -> tuple[int, QualitySums, WindowSummaries]:
+    """Their number, the sums behind the metrics of quality, and the counts of protected groups."""
+    reader = subset.reader
     known, sums, groups = 0, QualitySums(reader.target), WindowSummaries()
-    for rows in selection.labelled():
+    for rows in subset.labelled():
         known += int(present(rows.label).sum())
         sums.add(rows)
         groups = WindowSummaries.total([groups, _groups(reader, rows).only(_BY_LABEL)])
@@ -129,35 +132,31 @@ def _groups(reader: RowReader, rows: Rows) -> WindowSummaries:
     return WindowSummaries.of(np.zeros(1), sums)
 
 
-def _largest_groups(book: WindowSummaries) -> WindowSummaries:
-    """A column of the book is named by what it counts, the protected column, and the group."""
+def _largest_groups(sums: WindowSummaries) -> WindowSummaries:
+    """A column is named by what it counts, the protected column, and the group."""
     kept: set[tuple[str, ...]] = set()
-    for protected in {column[1] for column in book.columns}:
-        sizes = {name: book[SELECTION.among, protected, name][0] for name in book.named(SELECTION.among, protected)}
+    for protected in {column[1] for column in sums.columns}:
+        sizes = {name: sums[SELECTION.among, protected, name][0] for name in sums.named(SELECTION.among, protected)}
         kept.update((protected, name) for name in sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_GROUPS])
-    columns = [column for column in book.columns if column[1:] in kept]
-    return WindowSummaries(book.times, columns, book.take(columns))
+    columns = [column for column in sums.columns if column[1:] in kept]
+    return WindowSummaries(sums.times, columns, sums.take(columns))
 
 
 def drift_of(
-    query: ModelQuery, selection: Selection, rows: int, kinds: Mapping[str, str], fewest: int
+    query: ModelQuery, subset: Subset, rows: int, kinds: Mapping[str, str], fewest: int
 ) -> dict[str, dict[str, float | None]]:
-    """Against the reference in force, on bounded samples of both. `rows` is the size of the selection."""
+    """Against the reference in force, on bounded samples of both. `rows` is the size of the subset."""
     reader = query.reader
     if not rows or (reference := query.reference(reader.most_rows)[0]) is None:
         return {}
-    if not (batches := list(selection.predictions(every=-(-rows // reader.most_rows)))):
+    if not (batches := list(subset.predictions(every=-(-rows // reader.most_rows)))):
         return {}
-    tables, found = (pa.concat_tables(batches), selection.narrowed(reference)), {}
+    tables, found = (pa.concat_tables(batches), subset.narrowed(reference)), {}
+    sides = [
+        {name: table[name] for name in table.column_names if table[name].null_count < len(table)} for table in tables
+    ]
     for name in (name for name, kind in kinds.items() if kind in ("number", "category")):
-        seen, usual = (_feature(reader, table, name) for table in tables)  # One at a time, to spare memory.
+        seen, usual = (feature_in(columns, name) for columns in sides)  # One at a time, to spare memory.
         if usual is not None:
-            found[name] = drift_figures(seen or Feature(np.zeros(0)), usual, kinds[name] == "number", fewest)
+            found[name] = drift_statistics(seen or Feature(np.zeros(0)), usual, kinds[name] == "number", fewest)
     return found
-
-
-def _feature(reader: RowReader, table: pa.Table, name: str) -> Feature | None:
-    """The outputs are left empty, since reading them again for each feature would cost more than the feature does."""
-    columns = {column: table[column] for column in (NUMBER + name, TEXT + name) if column in table.column_names}
-    outputs = {output: pa.nulls(table.num_rows, table[output].type) for output in OUTPUTS}
-    return reader.rows(pa.table(outputs | columns)).features.get(name)

@@ -12,11 +12,11 @@ from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, js
 from driftline.api.queues import CHARTS, SUMMARIES
 from driftline.api.service import Running
 from driftline.config.values import suggestion
-from driftline.config.watched import SERIES
 from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.engine.status import SourceStatus
 from driftline.ingest import canonical, check_name
+from driftline_detectors.metrics import series_names
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 
@@ -75,7 +75,7 @@ def delete_model(_: Admin, service: Running, model: str) -> None:
 def summarise_model(
     caller: Reader, service: Running, model: str, slice_name: Slice = None, start: From = None, to: To = None
 ) -> Any:
-    """Figures over the stored predictions in a range; by default, all of them."""
+    """Statistics of the stored predictions in a range; by default, all of them."""
     core, source = service.core, service.existing(Source("model", model))
     settings, slice_name = core.settings(model), service.watched_slice(model, slice_name)
     span, choice, status = span_of(start, to, settings.zone), core.choice(source), core.status(source)
@@ -87,7 +87,7 @@ def list_points(
     caller: Reader,
     service: Running,
     model: str,
-    name: Annotated[str | None, Query(description="Such as `volume` or `accuracy`; by default, all.")] = None,
+    name: Annotated[str | None, Query(description="The name of a series; by default, all.")] = None,
     subject: Annotated[str | None, Query(description="A class or a feature.")] = None,
     slice_name: Slice = None,
     start: From = None,
@@ -97,8 +97,8 @@ def list_points(
 ) -> Any:
     """One point for each series and window, with its expected band, oldest first."""
     core, source = service.core, service.existing(Source("model", model))
-    if name and name not in SERIES:
-        raise HTTPException(422, f"there is no series {name!r}{suggestion(name, list(SERIES))}")
+    if name and name not in series_names():
+        raise HTTPException(422, f"there is no series {name!r}{suggestion(name, series_names())}")
     slice_name = service.watched_slice(model, slice_name)
     if subject and canonical(subject) in core.status(source).classes:
         subject = canonical(subject)

@@ -28,6 +28,7 @@ from driftline.api.inputs import (
 from driftline.api.insight import Row, look_at
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
+from driftline.config import TaskName
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.ingest import read_body
@@ -58,7 +59,7 @@ class Offered(Row):
 
 
 class Queue(schemas.Page[Offered]):
-    task: Literal["binary", "multiclass", "regression"] | None = None
+    task: TaskName | None = None
     positive_class: str | None = None
     classes: list[str] = Field([], description="Those known so far, from predictions, labels and reviews.")
     held_by_others: int = Field(0, description="Unlabelled rows that are in other people's queues.")
@@ -110,10 +111,10 @@ def offer_rows(
 
     They are held for the caller for 30 minutes, in which other people are offered other rows.
     """
-    if not (look := look_at(service, model)):
+    if not (query := look_at(service, model)):
         return {"items": [], "next": None}
-    span, target = span_of(start, to, look.reader.settings.zone), look.reader.target
-    queue = ReviewQueue(look, service.core.state, span, (caller.name, reviewer or None), micros(service.core.clock()))
+    span, target = span_of(start, to, query.reader.settings.zone), query.reader.target
+    queue = ReviewQueue(query, service.core.state, span, (caller.name, reviewer or None), micros(service.core.clock()))
     try:
         offer = queue.reopen(id_, limit) if id_ else queue.offer(strategy, limit)
     except CannotPick as error:
@@ -149,11 +150,11 @@ def label_rows(
 ) -> Any:
     """Send back the offered items, each with its `label`, and the same range and `reviewer`. Every answer is kept."""
     items, now = Labels.model_validate(body).items, service.core.clock()
-    if not (look := look_at(service, model)):
+    if not (query := look_at(service, model)):
         raise HTTPException(422, "the model has no predictions")
-    settings = look.reader.settings
+    settings = query.reader.settings
     rows = msgspec.json.encode([{"id": item.id, "label": item.label} for item in items])
-    dialect = replace(settings.dialect, columns={}, numeric_target=look.reader.target.task == "regression")
+    dialect = replace(settings.dialect, columns={}, numeric_target=query.reader.target.kind.is_numeric)
     batch = read_body(rows, "application/json", None, "labels", dialect, now)
     if batch.table.num_rows < len(items):
         why = f"item {batch.errors[0].row}: {batch.errors[0].detail}" if batch.errors else "an item is empty"
@@ -163,7 +164,7 @@ def label_rows(
         for item, row in zip(items, batch.table.to_pylist(), strict=True)
     ]
     queue = ReviewQueue(
-        look, service.core.state, span_of(start, to, settings.zone), (caller.name, reviewer or None), micros(now)
+        query, service.core.state, span_of(start, to, settings.zone), (caller.name, reviewer or None), micros(now)
     )
     try:
         return {"accepted": len(items), "measured": queue.record(answers)}

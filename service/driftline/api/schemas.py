@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from driftline.config import KpiConfig, ModelConfig, Role
 from driftline.domain.alerts import ActionKind, Matcher, Severity, Verdict
 from driftline.domain.times import rfc3339
-from driftline.engine.status import VersionVerdict
 from driftline_detectors.finding import Status
+from driftline_detectors.versions.verdict import Verdict as VersionOutcome
 
 T = TypeVar("T")
 
@@ -63,10 +63,10 @@ class Watched(BaseModel):
     name: str
     checks: dict[str, Check]
     evaluated_at: Time | None
-    judged_until: Time | None = Field(description="The end of the last window judged.")
+    judged_until: Time | None = Field(description="The end of the last window evaluated.")
     live: bool = Field(description="Whether rows arrive as they happen, so that their stopping would be an outage.")
     grace_seconds: float = Field(description="How long a window waits for late rows.")
-    progress: float | None = Field(description="While it catches up, the share of its history that has been judged.")
+    progress: float | None = Field(description="While it catches up, the share of its history that has been evaluated.")
     error: str | None = Field(description="Why the last evaluation failed.")
 
 
@@ -76,6 +76,15 @@ class Estimate(BaseModel):
 
 
 class LabelProblem(BaseModel):
+    reason: str
+
+
+class VersionVerdict(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    baseline: str
+    candidate: str
+    verdict: VersionOutcome
     reason: str
 
 
@@ -120,14 +129,17 @@ class KpiPoints(Page[Point], Kpi):
 
 
 class Summary(BaseModel):
-    """Figures over stored predictions. One that is undefined is null."""
+    """Statistics of stored predictions. One that is undefined is null.
+
+    For a caller who may not see rows, `widened_to` gives the range that was read, if it is not the one asked for.
+    """
 
     model_config = ConfigDict(extra="allow")
 
     predictions: int
     labelled: int
     label_coverage: float | None = None
-    classes: dict[str, dict[str, Any]] = Field(description="By class: `predicted`, `labelled`, `precision`, `recall`.")
+    classes: dict[str, dict[str, Any]] = Field(description="By class: `predicted`, `labelled`, and its own metrics.")
     metrics: dict[str, float | None]
     intervals: Any = Field(None, description="Confidence intervals of the metrics.")
     confusion: Any = None
@@ -135,7 +147,7 @@ class Summary(BaseModel):
     fairness: Any = Field(None, description="By protected column, group and rate: how it compares with the best.")
     features: dict[str, dict[str, Any]] = Field(description="By feature: `kind`, `missing`, `mean` or `top`, `drift`.")
     unknown: str | None = Field(None, description="Why the labels cannot measure quality, and what to send or set.")
-    withheld: str | None = Field(None, description="Why figures are left out for a caller who may not see rows.")
+    withheld: str | None = Field(None, description="Why values are left out for a caller who may not see rows.")
 
 
 class Link(BaseModel):

@@ -5,15 +5,17 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
+from driftline.analysis.versions import compare_versions
 from driftline.api import schemas
 from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
+from driftline.api.insight import look_at
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
 from driftline.domain.sources import Source
-from driftline.domain.times import FOREVER, micros
+from driftline.domain.times import micros
 from driftline.engine.disclosure import shown_comparison
-from driftline.engine.model.versions import compare_versions, tenures
+from driftline.engine.model.versions import tenures
 from driftline_detectors.versions.differences import Difference
 from driftline_detectors.versions.verdict import Design, Verdict
 
@@ -34,7 +36,7 @@ class Side(BaseModel):
     predictions: int
     sampled: int = Field(description="The predictions behind `outputs`.")
     labelled: int = Field(description="The labelled predictions behind `metrics`; also a bounded sample.")
-    outputs: dict[str, Any] = Field(description="`predicted_share` and `mean_score`, or `mean_prediction`.")
+    outputs: dict[str, Any] = Field(description="By series: the mean output, and the share of each class.")
     metrics: dict[str, float | None]
     intervals: dict[str, list[float] | None] = Field(description="Ordinary 95% intervals of the metrics.")
     classes: dict[str, dict[str, Any]]
@@ -83,14 +85,9 @@ def compare(
     to: To = None,
 ) -> Any:
     """Two versions side by side, and a verdict that a rollout job may poll."""
-    core, source = service.core, service.existing(Source("model", model))
+    query, span = look_at(service, model), span_of(start, to, service.core.settings(model).zone)
     if baseline and baseline == candidate:
         raise HTTPException(422, "`baseline` and `candidate` are the same version")
-    settings, choice, status = core.settings(model), core.choice(source), core.status(source)
-    configured = settings.labels_mature_after
-    wait = status.labels_mature_after if configured is None else micros(configured)
-    span, ripe_before = span_of(start, to, settings.zone), micros(core.clock()) - wait if wait else FOREVER
-    found = compare_versions(
-        core.events, model, settings, choice, status, baseline or None, candidate or None, span, ripe_before
-    )
+    span = query.whole_blocks(span, caller.fewest_rows) if query else span
+    found = compare_versions(query, baseline or None, candidate or None, span, micros(service.core.clock()))
     return shown_comparison(found, caller.fewest_rows)

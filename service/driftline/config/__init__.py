@@ -1,14 +1,15 @@
 """The config file, and the settings of one model or KPI."""
 
 from driftline.config.channels import Channel, Webhook
-from driftline.config.loading import ConfigError, describe_errors, load_config
+from driftline.config.loader import ConfigError, describe_errors, load_config
 from driftline.config.schema import Config, Role, Token
-from driftline.config.values import parse_duration
-from driftline.config.watched import CHECKS, KpiConfig, Limit, ModelConfig, SourceConfig
+from driftline.config.values import TaskName, parse_duration
+from driftline.config.watched import CHECKS, CheckName, KpiConfig, Limit, ModelConfig, SourceConfig
 
 __all__ = [
     "CHECKS",
     "Channel",
+    "CheckName",
     "Config",
     "ConfigError",
     "KpiConfig",
@@ -16,6 +17,7 @@ __all__ = [
     "ModelConfig",
     "Role",
     "SourceConfig",
+    "TaskName",
     "Token",
     "Webhook",
     "describe_errors",

@@ -23,7 +23,7 @@ class Retention(Block):
     rows: Kept | None = Field(
         default=None, description="Predictions, their labels, and KPI points; but not a reference."
     )
-    series: Kept | None = Field(default=None, description="The figures of each window, which charts show.")
+    series: Kept | None = Field(default=None, description="The metrics of each window, which charts show.")
 
 
 def _url_of(*schemes: str) -> AfterValidator:

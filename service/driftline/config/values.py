@@ -1,15 +1,20 @@
 """The kinds of value that settings take: durations, zones, holiday calendars, classes."""
 
 import re
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
+from pydantic_core import PydanticKnownError, core_schema
 
 from driftline.config.calendars import holiday_calendar
+from driftline.config.wording import listed
 from driftline.ingest import canonical
+from driftline_detectors.tasks import TASKS
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 
@@ -63,6 +68,25 @@ def _class(value: object) -> str:
     return canonical(value)
 
 
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    """As a `Literal` of the names in a registry, but of those that it has when a value is checked."""
+
+    names: Collection[str]
+
+    def _check(self, name: object) -> object:
+        if not (isinstance(name, str) and name in self.names):
+            raise PydanticKnownError("literal_error", {"expected": listed([repr(each) for each in self.names], "or")})
+        return name
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_before_validator_function(self._check, core_schema.str_schema())
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
+        return {"type": "string", "enum": list(self.names)}
+
+
+TaskName = Annotated[str, OneOf(TASKS)]
 Duration = Annotated[
     timedelta,
     BeforeValidator(parse_duration),

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping
 from datetime import date, timedelta
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
@@ -10,12 +10,14 @@ from pydantic import Field, field_validator, model_validator
 from driftline.config.block import Block, refuse_unknown
 from driftline.config.calendars import holiday_calendar
 from driftline.config.conditions import parse_condition
-from driftline.config.values import Class, Duration, Holidays, Window, Zone
+from driftline.config.values import Class, Duration, Holidays, OneOf, TaskName, Window, Zone
 from driftline.domain.rows import MAX_FEATURES
 from driftline.domain.times import micros
 from driftline.ingest import Dialect, canonical
+from driftline_detectors.metrics import METRICS, family, series_names
+from driftline_detectors.tasks import TASKS
 
-CheckName = Literal[
+CHECKS = (
     "seasonal_anomaly",
     "no_data",
     "class_imbalance",
@@ -29,8 +31,8 @@ CheckName = Literal[
     "data_quality",
     "fairness",
     "limit",
-]
-CHECKS: tuple[str, ...] = get_args(CheckName)
+)
+CheckName = Annotated[str, OneOf(CHECKS)]
 SliceName = Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")]
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 DateOrder = Literal["day_first", "month_first"]
@@ -45,10 +47,6 @@ SERIES = (
     *ESTIMATED_SERIES,
     *CLASS_SERIES,
     *FEATURE_SERIES,
-)
-_SHARES = (
-    *("mean_score", "label_coverage", "accuracy", "f1", "roc_auc"),
-    *(*ESTIMATED_SERIES[:3], *CLASS_SERIES, *FEATURE_SERIES),
 )
 
 
@@ -124,14 +122,14 @@ class SourceConfig(Block):
         return micros(getattr(self, "window", None) or timedelta(hours=1))
 
     def check(self, name: str) -> CheckSetting:
-        return next((setting for check, setting in self.checks.items() if check == name), _DEFAULT_CHECK)
+        return self.checks.get(name, _DEFAULT_CHECK)
 
 
 _DEFAULT_CHECK = CheckSetting()
 
 
 class ModelConfig(SourceConfig):
-    task: Literal["binary", "multiclass", "regression"] | None = None
+    task: TaskName | None = None
     positive_class: Class | None = None
     window: Window = timedelta(hours=1)
     labels_mature_after: Duration | None = None
@@ -143,7 +141,9 @@ class ModelConfig(SourceConfig):
     protected: list[str] = []
     favorable_class: Class | None = None
     class_map: dict[Class, Class] = {}
-    training_error: float | None = Field(None, ge=0, description="1 - accuracy, or the MAE, on its training data.")
+    training_error: float | None = Field(
+        None, ge=0, description="On its training data: the share that it got wrong, or its mean absolute error."
+    )
     kpis: list[str] = []
     slices: dict[SliceName, Annotated[str, Field(max_length=1000)]] = Field({}, max_length=20)
 
@@ -159,16 +159,19 @@ class ModelConfig(SourceConfig):
     def _known_series(cls, limits: list[Limit]) -> list[Limit]:
         for limit in limits:
             if "series" not in limit.model_fields_set:
-                raise ValueError("a model's limit needs a series, such as accuracy")
-            refuse_unknown([limit.series], list(SERIES), "series")
-            if limit.series in _SHARES and not all(0 <= edge <= 1 for edge in (limit.min or 0, limit.max or 0)):
+                raise ValueError(f"a model's limit needs a series, such as {family('quality')[0].name}")
+            refuse_unknown([limit.series], series_names(), "series")
+            if METRICS[limit.series].range == (0, 1) and not all(
+                0 <= edge <= 1 for edge in (limit.min or 0, limit.max or 0)
+            ):
                 raise ValueError(f"{limit.series} runs from 0 to 1, so write 80% as 0.8")
         return limits
 
     @property
     def dialect(self) -> Dialect:
         columns = {str(field): column for field, column in self.columns.items()}
-        order, numeric, binary = day_first(self.date_order), self.task == "regression", self.task == "binary"
+        order, task = day_first(self.date_order), TASKS.get(self.task or "")
+        numeric, binary = (task.is_numeric, task.has_positive_class) if task else (False, False)
         return Dialect(self.zone, columns, order, numeric, inputs=self.inputs, outputs=self.outputs, binary=binary)
 
 

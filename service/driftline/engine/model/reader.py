@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,10 +21,10 @@ from driftline_detectors.tasks import ObservedOutputs, Target, infer_target
 
 # Past this many rows, more of a reference adds less than a model's natural variation takes away.
 _REFERENCE_ROWS = 200_000
-_REFERENCE_CELLS = 12_000_000
+_REFERENCE_CELLS = 12_000_000  # Bounds the memory that a wide reference takes.
 _BOOLEANS = {"true": "1", "false": "0"}
 _NO_LABEL = ("NA", "N/A", "n/a", "<NA>", "#N/A", "None")
-_NO_VALUE = pa.array(["na", "n/a", "none", "nil", "<na>", "#n/a", "-", "?"])
+_NO_VALUE = {"na", "n/a", "none", "nil", "<na>", "#n/a", "-", "?"}
 
 
 def find_target(events: EventStore, model: str, settings: ModelConfig, reference: StoredReference | None) -> Target:
@@ -123,34 +122,37 @@ class RowReader:
         return matrix
 
     def rows(self, table: pa.Table, label: str = "label") -> Rows:
-        names = table.column_names
-        proba: dict[str, Floats] = {}
-        for column in (name for name in names if name.startswith(PROBA) and table[name].null_count < table.num_rows):
-            name, chance = self.mapped(column.removeprefix(PROBA)), _floats(table[column])
-            both = chance + proba.get(name, 0)
-            proba[name] = np.where(np.isnan(both), np.fmax(chance, proba.get(name, chance)), both)
-        score = _floats(table["score"])
+        # Looking up a column by name costs as much as reading a small one, so each is taken once.
+        every, size, task = dict(zip(table.column_names, table.columns, strict=True)), table.num_rows, self.target.kind
+        columns = {name: column for name, column in every.items() if column.null_count < size}
+        score, proba = _floats(every["score"]), self._probabilities(columns)
         if self.target.positive in proba:
             score = np.where(np.isnan(score), proba[self.target.positive], score)
-        labels = table[label] if label in names else pa.nulls(table.num_rows, pa.string())
+        labels = _categorical(columns[label]) if label in columns else Categorical(np.full(size, -1), [])
         if self.target.coded:
-            gaps = pa.array([name for name in _NO_LABEL if name not in self.settings.class_map], pa.string())
-            labels = pc.if_else(pc.is_in(labels, gaps), None, labels)
-        prediction = self._outcomes(table["prediction"])
-        if isinstance(prediction, Categorical) and self.target.positive and (prediction.codes < 0).any():
-            prediction = self._from_score(prediction, score)
-        features = dict.fromkeys(name.partition(":")[2] for name in names if name.startswith((NUMBER, TEXT)))
-        columns = {name: table[name] for name in names if table[name].null_count < table.num_rows}
+            labels = labels.without(set(_NO_LABEL).difference(self.settings.class_map))
+        rename = self.mapped if self.settings.class_map or self.target.booleans_as_numbers else None
+        features = dict.fromkeys(name.partition(":")[2] for name in every if name.startswith((NUMBER, TEXT)))
         return Rows(
-            _floats(table["timestamp"]) / SECOND,
-            prediction,
-            self._outcomes(labels),
+            _floats(every["timestamp"]) / SECOND,
+            task.predictions(task.read(_categorical(every["prediction"]), rename), score, self.target),
+            task.read(labels, rename),
             score,
             proba,
-            {name: found for name in features if (found := _feature(columns, name))},
+            {name: found for name in features if (found := feature_in(columns, name))},
             None,
             *self._shared_ids(columns),
         )
+
+    def _probabilities(self, columns: Mapping[str, pa.ChunkedArray]) -> dict[str, Floats]:
+        """Classes that `class_map` merges have theirs added up."""
+        proba: dict[str, Floats] = {}
+        for column in (name for name in columns if name.startswith(PROBA)):
+            name, chance = self.mapped(column.removeprefix(PROBA)), _floats(columns[column])
+            if name in proba:
+                chance = np.where(np.isnan(both := chance + proba[name]), np.fmax(chance, proba[name]), both)
+            proba[name] = chance
+        return proba
 
     def _shared_ids(self, columns: Mapping[str, pa.ChunkedArray]) -> tuple[Flags, Flags] | tuple[None, None]:
         """`Rows.reused` and `Rows.ambiguous`. A prediction older than `labels_mature_after` awaits no label."""
@@ -163,40 +165,27 @@ class RowReader:
     def mapped(self, name: str) -> str:
         return _mapped(name, self.settings, self.target.booleans_as_numbers)
 
-    def _outcomes(self, column: pa.ChunkedArray) -> Categorical | Floats:
-        words = _words(column)
-        if self.target.task == "regression":
-            numbers = pd.to_numeric(pd.Series([*words.names, None], dtype=object), errors="coerce").to_numpy(float)
-            values: Floats = np.where(np.isfinite(numbers), numbers, np.nan)[words.codes]
-            return values
-        mapped = (
-            Categorical.of([self.mapped(name) for name in words.names])
-            if self.settings.class_map or self.target.booleans_as_numbers
-            else None
-        )
-        return Categorical(np.r_[mapped.codes, -1][words.codes], mapped.names) if mapped else words
 
-    def _from_score(self, prediction: Categorical, score: Floats) -> Categorical:
-        positive, negative = self.target.positive or "", self.target.negative or f"not {self.target.positive}"
-        names = list(dict.fromkeys([*prediction.names, positive, negative]))
-        derived = np.where(np.isnan(score), -1, np.where(score >= 0.5, names.index(positive), names.index(negative)))
-        return Categorical(np.where(prediction.codes < 0, derived, prediction.codes), names)
+def feature_in(columns: Mapping[str, pa.ChunkedArray], name: str) -> Feature | None:
+    """`columns` are those of a table that hold any value."""
+    numbers, text = columns.get(NUMBER + name), columns.get(TEXT + name)
+    words = None if text is None else _categorical(text)
+    if numbers is None:
+        return None if words is None else Feature(words=words)
+    if words:  # Among numbers, "NA" is a gap. Among other text it may be North America.
+        words = words.without({word for word in words.names if word.lower() in _NO_VALUE})
+    return Feature(_floats(numbers), numbers.is_null().to_numpy() if numbers.null_count else None, words)
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:
-    return np.asarray(column.to_numpy(), float)
+    return np.asarray(_whole(column).to_numpy(zero_copy_only=False), float)
 
 
-def _words(column: pa.ChunkedArray | pa.Array) -> Categorical:
-    encoded = pc.dictionary_encode(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
-    return Categorical(encoded.indices.fill_null(-1).to_numpy().astype(np.int64), encoded.dictionary.to_pylist())
+def _categorical(column: pa.ChunkedArray) -> Categorical:
+    encoded = _whole(column).dictionary_encode()
+    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return Categorical(codes.to_numpy().astype(np.int64), encoded.dictionary.to_pylist())
 
 
-def _feature(columns: Mapping[str, pa.ChunkedArray], name: str) -> Feature | None:
-    numbers, text = columns.get(NUMBER + name), columns.get(TEXT + name)
-    if numbers is None:
-        return None if text is None else Feature(words=_words(text))
-    if text is not None:  # Among numbers, "NA" is a gap. Among words it may be North America.
-        text = pc.if_else(pc.is_in(pc.utf8_lower(text), _NO_VALUE), None, text)
-    gaps = numbers.is_null().to_numpy() if numbers.null_count else None
-    return Feature(_floats(numbers), gaps, None if text is None else _words(text))
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -1,31 +1,31 @@
-"""Two versions of a model side by side: which two, over what time, and on which rows."""
+"""Two versions of a model side by side: which two, over what time, and with what verdict."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+import hashlib
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from driftline.config import ModelConfig
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, HOUR, SECOND, micros, rfc3339
-from driftline.engine.model.reader import RowReader, find_target
-from driftline.engine.model.references import References
-from driftline.engine.progress import Choice
+from driftline.engine.model.reader import RowReader
 from driftline.engine.status import SourceStatus, VersionVerdict
 from driftline.store.events import EventStore, Span
 from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.metrics.quality import measure_quality
 from driftline_detectors.versions.differences import Difference
 from driftline_detectors.versions.labels import problem_of_labels
-from driftline_detectors.versions.outputs import measure_agreement, measure_outputs
-from driftline_detectors.versions.verdict import Design, Served, Verdict, judge_versions, pair
+from driftline_detectors.versions.samples import Served, pair
+from driftline_detectors.versions.verdict import Design, Verdict, verdict_on
 from driftline_detectors.wording import duration
 
 MOST_ROWS = 50_000
-_LATELY = 14 * DAY
-_AMPLE_OVERLAP = 1000
-_NEWS = 0.02
+"""Of each version, in a sample."""
+_LATELY = 14 * DAY  # The status compares the versions that served within this time.
+_NEWS = 0.02  # Within a window, a verdict stands until its rows have grown by this share.
+# Neither a few stragglers nor the minutes of a rolling restart are a trial. While both served, each version must have
+_AMPLE_OVERLAP = 1000  # this many rows,
+_TRIAL_ROWS = 0.05  # or this share of the smaller one's rows;
+_TRIAL_TIME = 0.1  # and that must have lasted an hour, or this share of the newer one's time.
 _EVER = (-FOREVER, FOREVER)
 
 
@@ -35,11 +35,11 @@ class Tenure(NamedTuple):
     first: int
     last: int
     appeared: int
-    """Its first row in all history. The other figures are of one span."""
+    """Its first row in all history. The other fields are of one span."""
 
 
 @dataclass(frozen=True)
-class _Trial:
+class Trial:
     """The baseline comes first in each pair."""
 
     versions: tuple[str, str]
@@ -48,25 +48,13 @@ class _Trial:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class Outcome:
     verdict: Verdict
     reason: str
     tests: list[Difference]
     labelled: tuple[Served, Served]
     paired: bool
     problem: LabelProblem | None = None
-
-
-class _Standing(NamedTuple):
-    question: tuple[Any, ...]
-    upto: int
-    rows: int
-    verdict: VersionVerdict
-
-
-# A busy model is evaluated every few seconds, and a full sample takes most of one to judge. So within a window a
-# verdict stands until enough rows or labels have come to move it.
-_standing: WeakKeyDictionary[EventStore, dict[str, _Standing]] = WeakKeyDictionary()
 
 
 def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> list[Tenure]:
@@ -84,64 +72,34 @@ def tenures(events: EventStore, model: str, span: Span, upto: int = FOREVER) -> 
     return sorted(found, key=lambda tenure: (-tenure.appeared, order.get(tenure.version, len(order))))
 
 
-def newest_verdict(reader: RowReader, now: int, status: SourceStatus) -> VersionVerdict | None:
-    """`status` has what was learned about the model's labels; the settings win over it."""
-    mature_after, standing = status.labels_mature_after, _standing.setdefault(reader.events, {})
-    question = (now, mature_after, reader.settings, reader.target, status.label_problem)
-    last = standing.get(reader.model)
-    if last and last.question == question and _arrived_since(reader, last.upto) < _NEWS * last.rows:
-        return last.verdict
-    span = (now - _LATELY, now)
-    if len(_rows(reader, span)) < 2:
+def newest_verdict(
+    reader: RowReader, now: int, status: SourceStatus, previous: VersionVerdict | None = None
+) -> VersionVerdict | None:
+    """`status` has what was learned about the model's labels.
+
+    A busy model is evaluated every few seconds, and a full sample takes most of a second to test. So the `previous`
+    verdict is given again unless something has happened that could move it.
+    """
+    if not reader.events.has_several_versions(reader.model):
+        return None
+    wait, span = label_wait(reader, status), (now - _LATELY, now)
+    inputs = hashlib.sha256(
+        repr((now, wait, reader.settings, reader.target, status.label_problem)).encode()
+    ).hexdigest()
+    if previous and previous.inputs == inputs and _arrived_since(reader, previous.upto) < _NEWS * previous.rows:
+        return previous
+    if len(rows_by_version(reader, span)) < 2:
         return None
     served = tenures(reader.events, reader.model, span, reader.upto)
-    trial = _arrange(reader, _predecessor(reader, served, served[0], span), served[0])
-    if reader.settings.labels_mature_after is not None:
-        mature_after = micros(reader.settings.labels_mature_after)
-    outcome = _judge(reader, trial, status, now, now - (mature_after or 0))
-    verdict = VersionVerdict(*trial.versions, outcome.verdict, outcome.reason)
-    standing[reader.model] = _Standing(question, reader.upto, sum(tenure.rows for tenure in served), verdict)
-    return verdict
+    trial = arrange(reader, predecessor(reader, served, served[0], span), served[0])
+    outcome, rows = run_trial(reader, trial, status, now, now - wait), sum(tenure.rows for tenure in served)
+    return VersionVerdict(*trial.versions, outcome.verdict, outcome.reason, inputs, reader.upto, rows)
 
 
-def compare_versions(
-    events: EventStore,
-    model: str,
-    settings: ModelConfig,
-    choice: Choice,
-    status: SourceStatus,
-    baseline: str | None,
-    candidate: str | None,
-    span: Span,
-    ripe_before: int = FOREVER,
-) -> dict[str, Any]:
-    """Labels count only for predictions made before `ripe_before`, since early ones may not be a fair sample."""
-    upto = events.newest().get(Source("model", model), 0)
-    served = tenures(events, model, span, upto)
-    named = {tenure.version: tenure for tenure in served}
-    # A rollout job may ask before its version's first row has come, and is to wait rather than fail.
-    if absent := [name for name in (candidate, baseline) if name is not None and name not in named]:
-        return {"verdict": "too_early", "reason": f"there is no prediction of version {absent[0]!r}"}
-    if len(served) < 2:
-        return {"verdict": "too_early", "reason": f"needs predictions of two versions, and has {len(served)}"}
-    target = find_target(events, model, settings, References.of(events, model, choice).uploaded)
-    reader = RowReader(events, model, settings, target, upto)
-    new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
-    trial = _arrange(reader, named[baseline] if baseline else _predecessor(reader, served, new, span), new)
-    outcome = _judge(reader, trial, status, FOREVER, ripe_before)
-    outputs = [_sample(reader, *side) for side in zip(trial.versions, trial.spans, strict=True)]
-    pairs = pair(*outputs) if trial.design != "switch" else None
-    sides = {
-        role: _side(reader, trial.versions[at], trial.spans[at], outputs[at], outcome.labelled[at], outcome.problem)
-        for at, role in enumerate(("baseline", "candidate"))
-    }
-    return sides | {
-        "verdict": outcome.verdict,
-        "reason": outcome.reason,
-        "design": "shadow" if pairs or outcome.paired else trial.design,
-        "tests": [asdict(test) for test in outcome.tests],
-        "agreement": pairs and measure_agreement(pairs[0].rows, pairs[1].rows),
-    }
+def label_wait(reader: RowReader, status: SourceStatus) -> int:
+    """How long labels take to become a fair sample: as configured, or else as learned."""
+    configured = reader.settings.labels_mature_after
+    return status.labels_mature_after or 0 if configured is None else micros(configured)
 
 
 def _arrived_since(reader: RowReader, after: int) -> int:
@@ -150,76 +108,60 @@ def _arrived_since(reader: RowReader, after: int) -> int:
     return int(sum(predictions["rows"].to_pylist() + labels["rows"].to_pylist()))
 
 
-def _rows(reader: RowReader, span: Span) -> dict[str, int]:
-    if Source("model", reader.model) not in reader.events.newest():
-        return {}
+def rows_by_version(reader: RowReader, span: Span) -> dict[str, int]:
     return {row["version"]: row["rows"] for row in reader.events.versions(reader.model, span, reader.upto).to_pylist()}
 
 
-def _predecessor(reader: RowReader, served: list[Tenure], candidate: Tenure, span: Span) -> Tenure:
+def predecessor(reader: RowReader, served: list[Tenure], candidate: Tenure, span: Span) -> Tenure:
     """The busiest other version in the candidate's time and the day before: one retired long ago may have more rows."""
     others = [tenure for tenure in served if tenure != candidate]
     around = (max(span[0], candidate.first - DAY), candidate.last + 1)
-    rows = _rows(reader, around) if len(others) > 1 else {}
+    rows = rows_by_version(reader, around) if len(others) > 1 else {}
     return max(others, key=lambda other: (rows.get(other.version, 0), -abs(other.last - candidate.first)))
 
 
-def _arrange(reader: RowReader, baseline: Tenure, candidate: Tenure) -> _Trial:
+def arrange(reader: RowReader, baseline: Tenure, candidate: Tenure) -> Trial:
     versions = (baseline.version, candidate.version)
     older, newer = sorted((baseline, candidate), key=lambda tenure: tenure.first)
     both = (newer.first, min(older.last, newer.last) + 1)
-    rows = _rows(reader, both) if newer.first <= older.last else {}
-    # Neither a few stragglers nor the minutes of a rolling restart are a trial.
-    enough = min(rows.get(name, 0) for name in versions) >= min(_AMPLE_OVERLAP, min(older.rows, newer.rows) / 20)
-    if enough and both[1] - both[0] >= min(HOUR, (newer.last - newer.first) / 10):
-        return _Trial(versions, (both, both), "split")
+    rows = rows_by_version(reader, both) if newer.first <= older.last else {}
+    enough = min(rows.get(name, 0) for name in versions) >= min(
+        _AMPLE_OVERLAP, min(older.rows, newer.rows) * _TRIAL_ROWS
+    )
+    if enough and both[1] - both[0] >= min(HOUR, (newer.last - newer.first) * _TRIAL_TIME):
+        return Trial(versions, (both, both), "split")
     end = min(older.last + 1, newer.first)
     length = min(end - older.first, newer.last + 1 - newer.first, _LATELY)
     # A batch job's rows may all bear one timestamp; the floor keeps a whole run on each side.
     length = max(length, micros(reader.settings.window))
     before, after = (max(older.first, end - length), end), (newer.first, min(newer.last + 1, newer.first + length))
-    return _Trial(versions, (before, after) if older == baseline else (after, before), "switch")
+    return Trial(versions, (before, after) if older == baseline else (after, before), "switch")
 
 
-def _sample(reader: RowReader, version: str, span: Span, known_by: int | None = None) -> Served:
+def sample_of(reader: RowReader, version: str, span: Span, known_by: int | None = None) -> Served:
     table = reader.events.version_sample(reader.model, version, span, reader.upto, MOST_ROWS, known_by)
     served = Served(reader.rows(table), table["unit"].to_numpy())
     return served if known_by is None else served[np.flatnonzero(served.rows.labelled)]
 
 
-def _judge(reader: RowReader, trial: _Trial, status: SourceStatus, known_by: int, ripe_before: int) -> _Outcome:
+def run_trial(reader: RowReader, trial: Trial, status: SourceStatus, known_by: int, ripe_before: int) -> Outcome:
+    """Labels count only for predictions made before `ripe_before`, since early ones may not be a fair sample."""
     ripe = [(start, min(end, ripe_before)) for start, end in trial.spans]
-    old, new = (_sample(reader, version, span, known_by) for version, span in zip(trial.versions, ripe, strict=True))
+    old, new = (sample_of(reader, version, span, known_by) for version, span in zip(trial.versions, ripe, strict=True))
     pairs = pair(old, new) if trial.design != "switch" else None
     # The model's status may not know yet: a rollout job can ask before the first evaluation.
     problems = (
-        problem_of_labels(_sample(reader, version, span), labelled, reader.target, status.usual_labels)
+        problem_of_labels(sample_of(reader, version, span), labelled, reader.target, status.usual_labels)
         for version, span, labelled in zip(trial.versions, ripe, (old, new), strict=True)
-        if len(labelled.rows) and reader.target.task != "regression"
+        if len(labelled.rows) and reader.target.kind.has_classes
     )
     if problem := status.label_problem or next(filter(None, problems), None):
-        return _Outcome("too_early", problem.reason, [], (old, new), pairs is not None, problem)
-    verdict, reason, tests = judge_versions(*(pairs or (old, new)), "shadow" if pairs else trial.design, reader.target)
-    outcome = _Outcome(verdict, reason, tests, (old, new), pairs is not None)
+        return Outcome("too_early", problem.reason, [], (old, new), pairs is not None, problem)
+    verdict, reason, tests = verdict_on(*(pairs or (old, new)), "shadow" if pairs else trial.design, reader.target)
+    outcome = Outcome(verdict, reason, tests, (old, new), pairs is not None)
     if not tests and max(end for _, end in trial.spans) > ripe_before + SECOND:
         return replace(outcome, reason=f"{reason}; labels count only for predictions before {rfc3339(ripe_before)}")
     if tests and trial.design == "switch":
         length = duration(max(end - start for start, end in trial.spans) / SECOND)
         return replace(outcome, reason=f"{reason}; over {length} either side of the switch, so traffic may differ too")
     return outcome
-
-
-def _side(
-    reader: RowReader, version: str, span: Span, outputs: Served, labelled: Served, problem: LabelProblem | None
-) -> dict[str, Any]:
-    quality = measure_quality(labelled.rows, reader.target)
-    quality = problem.blank(quality) if problem else quality
-    return {
-        "version": version,
-        "from": rfc3339(span[0]),
-        "to": rfc3339(span[1]),
-        "predictions": _rows(reader, span).get(version, 0),
-        "sampled": len(outputs.rows),
-        "labelled": len(labelled.rows),
-        "outputs": measure_outputs(outputs.rows),
-    } | {part: quality[part] for part in ("metrics", "intervals", "classes")}

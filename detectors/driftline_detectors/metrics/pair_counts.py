@@ -1,7 +1,6 @@
-"""The exact ROC AUC of any number of rows, in bounded memory.
+"""Counts the pairs of a positive and a negative row that the positive wins, among more rows than memory holds.
 
-It is the share of pairs of a positive and a negative row in which the positive has the higher score, with a tie
-counting half (Hanley and McNeil, 1982). So it is enough to hold some positives, sorted, and let the negatives pass by.
+It holds some of the positives, sorted, and looks up each batch of negatives among them. A tie counts half.
 """
 
 from collections import Counter, defaultdict
@@ -11,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftline_detectors.finding import Floats
+from driftline_detectors.metrics.base import MetricData, MetricValue
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.summarise import probabilities
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 MOST_KEPT = 8_000_000
 """Labels and probabilities that are kept to spare reading the rows again: 64 MB."""
@@ -30,10 +29,9 @@ class _Scored:
 
     @staticmethod
     def of(rows: Rows, target: Target) -> "_Scored":
-        assert isinstance(rows.label, Categorical)
-        chances = probabilities(rows, target)
+        chances = target.kind.probabilities(rows, target)
         usable = rows.labelled & np.any([~np.isnan(chance) for chance in chances.values()], axis=0)
-        return _Scored(rows.label[usable], {name: chance[usable] for name, chance in chances.items()})
+        return _Scored(rows.classes[1][usable], {name: chance[usable] for name, chance in chances.items()})
 
     def scores(self, name: str, positive: bool) -> Floats:
         """A class that a batch does not mention had no chance in it."""
@@ -41,17 +39,7 @@ class _Scored:
         return self.chances[name][which] if name in self.chances else np.zeros(int(which.sum()))
 
 
-class RocAuc:
-    """With several classes, the plain mean of each against the rest.
-
-    >>> label, area = Categorical.of(["0", "1"]), RocAuc(Target("binary", "1", "0"))
-    >>> batches = [Rows(np.zeros(2), label, label, np.array(scores)) for scores in ([0.1, 0.35], [0.4, 0.8])]
-    >>> for rows in batches:
-    ...     area.add(rows)
-    >>> area.value(lambda: batches)
-    0.75
-    """
-
+class PairCounts:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._classes: set[str] = set()
@@ -64,8 +52,8 @@ class RocAuc:
         self._size += len(batch.label.codes) * (len(batch.chances) + 1)
         self._kept = [*self._kept, batch] if self._size <= MOST_KEPT else []
 
-    def value(self, read_again: Callable[[], Iterable[Rows]]) -> float:
-        """NaN if only one class occurs. `read_again` gives all that was added, and is called if that was too much."""
+    def value(self, total: MetricData, read_again: Callable[[], Iterable[Rows]]) -> MetricValue:
+        """The share of pairs won, as a mean over the classes. The rarest class says how sure that is."""
 
         def batches() -> Iterable[_Scored]:
             return self._kept if self._size <= MOST_KEPT else (_Scored.of(rows, self._target) for rows in read_again())
@@ -79,7 +67,8 @@ class RocAuc:
                     half_wins[name] += 2 * len(positives) * len(negatives) - beaten
                     pairs[name] += len(positives) * len(negatives)
         areas = [half_wins[name] / (2 * pairs[name]) for name in sorted(pairs) if pairs[name]]
-        return sum(areas) / len(areas) if areas else np.nan
+        rarest = min(total.labels_by_class[0], default=0)
+        return MetricValue(np.array([sum(areas) / len(areas) if areas else np.nan]), np.array([rarest]))
 
     def _positives(self, batches: Iterable[_Scored]) -> Iterator[dict[str, Floats]]:
         """By class and sorted, about `MOST_SORTED` at a time."""

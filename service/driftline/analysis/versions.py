@@ -1,0 +1,67 @@
+"""Two versions of a model side by side, in as much detail as a person or a rollout job may want."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from driftline.analysis.query import ModelQuery
+from driftline.domain.times import FOREVER, rfc3339
+from driftline.engine.model import versions
+from driftline.engine.model.reader import RowReader
+from driftline.store.events import Span
+from driftline_detectors.labels.problems import LabelProblem
+from driftline_detectors.metrics.quality import measure_quality
+from driftline_detectors.schema import Schema
+from driftline_detectors.summaries import Groups, WindowSummaries
+from driftline_detectors.summarise import summarise_rows
+from driftline_detectors.versions.outputs import measure_agreement, measure_outputs
+from driftline_detectors.versions.samples import Served, pair
+
+
+def compare_versions(
+    query: ModelQuery | None, baseline: str | None, candidate: str | None, span: Span, now: int
+) -> dict[str, Any]:
+    served = versions.tenures(query.reader.events, query.reader.model, span, query.reader.upto) if query else []
+    named = {tenure.version: tenure for tenure in served}
+    # A rollout job may ask before its version's first row has come, and is to wait rather than fail.
+    if absent := [name for name in (candidate, baseline) if name is not None and name not in named]:
+        return {"verdict": "too_early", "reason": f"there is no prediction of version {absent[0]!r}"}
+    if query is None or len(served) < 2:
+        return {"verdict": "too_early", "reason": f"needs predictions of two versions, and has {len(served)}"}
+    reader, wait = query.reader, versions.label_wait(query.reader, query.status)
+    new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
+    trial = versions.arrange(
+        reader, named[baseline] if baseline else versions.predecessor(reader, served, new, span), new
+    )
+    outcome = versions.run_trial(reader, trial, query.status, FOREVER, now - wait if wait else FOREVER)
+    outputs = [versions.sample_of(reader, *side) for side in zip(trial.versions, trial.spans, strict=True)]
+    pairs = pair(*outputs) if trial.design != "switch" else None
+    sides = {
+        role: _side(reader, trial.versions[at], trial.spans[at], outputs[at], outcome.labelled[at], outcome.problem)
+        for at, role in enumerate(("baseline", "candidate"))
+    }
+    return sides | {
+        "verdict": outcome.verdict,
+        "reason": outcome.reason,
+        "design": "shadow" if pairs or outcome.paired else trial.design,
+        "tests": [asdict(test) for test in outcome.tests],
+        "agreement": pairs and measure_agreement(pairs[0].rows, pairs[1].rows, reader.target),
+    }
+
+
+def _side(
+    reader: RowReader, version: str, span: Span, outputs: Served, labelled: Served, problem: LabelProblem | None
+) -> dict[str, Any]:
+    quality = measure_quality(labelled.rows, reader.target)
+    quality = problem.blank(quality) if problem else quality
+    sums = summarise_rows(outputs.rows, Groups.one(len(outputs.rows)), Schema(), reader.settings.zone, reader.target)
+    return {
+        "version": version,
+        "from": rfc3339(span[0]),
+        "to": rfc3339(span[1]),
+        "predictions": versions.rows_by_version(reader, span).get(version, 0),
+        "sampled": len(outputs.rows),
+        "labelled": len(labelled.rows),
+        "outputs": measure_outputs(WindowSummaries.of(np.zeros(1), sums), reader.target),
+    } | {part: quality[part] for part in ("metrics", "intervals", "classes")}
