@@ -14,7 +14,7 @@ from driftline.engine.grid import Grid
 from driftline.engine.model.references import References
 from driftline.engine.progress import Choice, Progress
 from driftline.store.events import Span
-from driftline_detectors.stats.seasonal.history import DAYS_KEPT, POINTS_KEPT
+from driftline_detectors.stats.seasonal.tuning import DAYS_KEPT, POINTS_KEPT
 
 log = structlog.get_logger()
 

@@ -19,7 +19,7 @@ from driftline.store.events.label_history import (
     label_history,
     newest_labels,
 )
-from driftline.store.events.queries import OUTPUTS, ModelTables, Scan, filtered, only
+from driftline.store.events.queries import OUTPUTS, Columns, ModelTables, Scan, filtered, only
 
 _IDS_AT_ONCE = 1 << 18
 _BATCH_CELLS = 3_000_000
@@ -35,7 +35,7 @@ class LabelJoin:
         """The id hashes of these scans' rows, read only once they are asked for."""
         for scan in scans:
             gapped = [spans for spans in scan.times if len(spans) > 1]
-            columns = {"id_hash": "id_hash"} | ({"time": scan.time} if gapped else {})
+            columns: Columns = {"id_hash": "id_hash", "time": scan.time} if gapped else ["id_hash"]
             for batch in self.database.batches(scan.having("id_hash"), columns, _IDS_AT_ONCE):
                 for spans in gapped:
                     batch = only(batch, "time", spans)

@@ -27,8 +27,8 @@ class Cache:
         self._indexes: dict[str, IdIndex] = {}
         self._facts: dict[int, dict[str, Any]] = {}
         self.recent: dict[str, RecentRows] = {}
-        self.last_lookup: dict[str, tuple[int, pa.Table]] = {}
-        """For predictions and for labels: the model and the rows that an index last led to. They never change."""
+        self.last_lookup: dict[str, tuple[object, pa.Table]] = {}
+        """What `matching` was last asked of predictions and of labels, and its answer. Evaluations repeat it."""
 
     def index(self, table: str) -> IdIndex:
         if (index := self._indexes.get(table)) is None:

@@ -138,10 +138,9 @@ class Embedded(EmbeddedQuerier, Database):
         return (recent, places) if recent and (places := recent.places(scan)) is not None else None
 
     def _from_memory(self, scan: Scan, columns: Columns) -> pa.Table | None:
-        if not (found := self._recent(scan)):
+        found, wanted = self._recent(scan), named(columns)
+        if not found or not found[0].has(wanted.values()):
             return None
-        (recent, places), wanted = found, named(columns)
-        if not set(wanted.values()) <= set(recent.rows.column_names):
-            return None
+        recent, places = found
         rows = taken(recent.rows.select(list(wanted.values())), places)
         return rows.rename_columns(list(wanted)) if wanted is columns else rows

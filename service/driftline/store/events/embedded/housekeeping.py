@@ -1,4 +1,4 @@
-"""What the writer does between commits."""
+"""What the writer does between commits: it checkpoints the file, and gives memory back."""
 
 import gc
 import time
@@ -14,15 +14,14 @@ log = structlog.get_logger()
 _RELEASE_SECONDS = 10
 _LOG_BYTES = 16 << 20
 _PAUSE_SECONDS = 60
+_BUSY_CPU_SECONDS = 1
+"""A process that has used so much since the writer was last idle is at work, although it writes nothing."""
 
 
 class Housekeeper:
-    _collected_at = 0.0
-    """Shared by every open store, since collecting garbage and giving memory back cover the whole process."""
-
     def __init__(self, file: File) -> None:
         self._file = file
-        self._not_before = self._released_at = 0.0
+        self._not_before = self._released_at = self._cpu_seconds = 0.0
 
     def after_commit(self) -> None:
         if time.monotonic() > self._released_at + _RELEASE_SECONDS:
@@ -41,11 +40,10 @@ class Housekeeper:
         """A store that is not ready is sent no rows, so it cannot wait for a write to reopen it."""
         if self._file.recover():
             self._file.release_cache()
-        self._file.cache.release()
-        if time.monotonic() >= Housekeeper._collected_at + _RELEASE_SECONDS:
-            Housekeeper._collected_at = time.monotonic()
+        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+        if self._cpu_seconds < before + _BUSY_CPU_SECONDS:
             gc.collect()  # Nothing else would set it off while nothing is allocated.
-            self._release()
+        self._release()
 
     def _release(self) -> None:
         self._released_at = time.monotonic()

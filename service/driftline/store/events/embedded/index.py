@@ -63,12 +63,15 @@ class IdIndex:
         self._stored, self._folder = stored, folder
         self._runs: list[_Run] | None = None
         self._lock = threading.Lock()
+        self.version = object()
+        """Replaced whenever rows have been added."""
 
     def add(self, entries: Entries) -> None:
         """For rows that have been committed."""
         with self._lock:
             if self._runs is not None:
                 self._runs = self._grown(self._runs, entries)
+            self.version = object()
 
     def find(self, hashes: Digests, span: Span = ALWAYS) -> Entries:
         """The rows with these hashes. With a `span`, those whose timestamps lie outside it may be left out."""

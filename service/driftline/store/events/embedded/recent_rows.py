@@ -4,7 +4,7 @@ A query costs DuckDB a millisecond or more however few rows it reads, and a live
 about rows that have just been written, so they are answered from here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -54,6 +54,10 @@ class RecentRows:
             places = places[pc.equal(names, pa.scalar(scan.kpi, pa.string())).to_numpy()[places - places[0]]]
         return places
 
+    def has(self, columns: Iterable[str]) -> bool:
+        schema = self.rows.schema
+        return all(schema.get_field_index(column) >= 0 for column in columns)
+
     def numbers(self, column: str) -> Numbers:
         if column not in self._arrays:
             self._arrays[column] = label_times(self.rows) if column == "time" else self.rows[column].to_numpy()
@@ -64,12 +68,13 @@ class RecentRows:
 
     def with_rows(self, new: pa.Table, most_bytes: int) -> "RecentRows":
         given, schema = dict(zip(new.column_names, new.columns, strict=True)), self.rows.schema
-        columns = [given[each.name] if each.name in given else pa.nulls(len(new), each.type) for each in schema]
+        columns = [given.get(name) or pa.nulls(len(new), schema.field(name).type) for name in schema.names]
         grown = replace(self, rows=pa.concat_tables([self.rows, pa.Table.from_arrays(columns, schema=schema)]))
-        if (size := grown.rows.nbytes) > most_bytes:
+        if grown.rows.get_total_buffer_size() > most_bytes and (size := grown.rows.nbytes) > most_bytes:
             grown = grown.last(int(len(grown.rows) * _KEPT_WHEN_FULL * most_bytes / size))
-        # Joining two chunks or more copies them. A part of a request's rows would keep its whole body in memory.
-        return replace(grown, rows=pa.concat_tables([grown.rows, grown.rows.slice(0, 0)]).combine_chunks())
+        # A part of a request's rows would keep its whole body in memory, and only several chunks are copied.
+        rows = grown.rows if grown.rows[0].num_chunks > 1 else pa.concat_tables([grown.rows, grown.rows[:0]])
+        return replace(grown, rows=rows.combine_chunks())
 
     def last(self, count: int) -> "RecentRows":
         """Only so many stay, and the others join the `older` ones."""
