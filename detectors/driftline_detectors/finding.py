@@ -16,6 +16,9 @@ Measure = tuple[tuple[str, ...], tuple[str, ...]]
 Labels = tuple[tuple[str, str], ...]
 """Names and values, sorted by name, that say which part of a model or KPI is meant. Empty for the whole."""
 
+Topic = tuple[str, ...]
+"""What a check follows separately, such as one feature."""
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
+from itertools import accumulate, compress
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _MOST_NEW_VALUES = 20  # Of a feature's values that the reference lacks, only th
 
 @dataclass(frozen=True)
 class WindowSummaries:
-    """One line per window, oldest first. A column that is not there is all zeros.
+    """One row per window, oldest first. A column that is not there is all zeros.
 
     >>> monday = WindowSummaries.of(np.array([0.0]), {("rows",): np.array([5.0])})
     >>> late = WindowSummaries.of(np.array([0.0, 60.0]), {("rows",): np.array([1.0, 2.0])})
@@ -37,23 +37,34 @@ class WindowSummaries:
         return WindowSummaries(times, list(sums), np.array(list(sums.values()), float).reshape(len(sums), len(times)).T)
 
     @staticmethod
-    def total(books: Iterable["WindowSummaries"]) -> "WindowSummaries":
-        books = [book for book in books if len(book)]
-        if len(books) <= 1:
-            return books[0] if books else WindowSummaries()
-        first = books[0]
-        added = {column: None for book in books[1:] for column in book.columns if column not in first.places}
-        times = np.unique(np.concatenate([book.times for book in books]))
-        total = WindowSummaries(
-            times, first.columns + list(added), np.zeros((len(times), len(first.columns) + len(added)))
-        )
+    def stacked(parts: Iterable["WindowSummaries"]) -> "WindowSummaries":
+        """A new table with the windows of each part, one part after the other. Times may repeat."""
+        parts = [part for part in parts if len(part)]
+        if not parts:
+            return WindowSummaries()
+        first = parts[0]
+        layouts = {id(part.columns): part.columns for part in parts if part.columns != first.columns}
+        added = {column: None for columns in layouts.values() for column in columns if column not in first.places}
+        columns, times = [*first.columns, *added] if added else first.columns, [part.times for part in parts]
+        table = WindowSummaries(np.concatenate(times), columns, np.zeros((sum(map(len, times)), len(columns))))
         if not added:
-            total.__dict__["places"] = first.places
-        total.values[np.searchsorted(times, first.times), : len(first.columns)] = first.values
-        for book in books[1:]:
-            places = np.array([total.places[column] for column in book.columns], np.int64)
-            total.values[np.ix_(np.searchsorted(times, book.times), places)] += book.values
-        return total
+            table.__dict__["places"] = first.places
+        places = {key: np.array([table.places[c] for c in own], np.int64) for key, own in layouts.items()}
+        for part, end in zip(parts, accumulate(map(len, parts)), strict=True):
+            table.values[end - len(part) : end, places.get(id(part.columns), slice(len(first.columns)))] = part.values
+        return table
+
+    @staticmethod
+    def total(parts: Iterable["WindowSummaries"]) -> "WindowSummaries":
+        parts = [part for part in parts if len(part)]
+        if len(parts) <= 1:
+            return parts[0] if parts else WindowSummaries()
+        table = WindowSummaries.stacked(parts)
+        if (np.diff(table.times) > 0).all():
+            return table
+        table = table.lines(np.argsort(table.times, kind="stable"))
+        times, firsts = np.unique(table.times, return_index=True)
+        return table._with(times, np.add.reduceat(table.values, firsts))
 
     @cached_property
     def places(self) -> dict[Column, int]:
@@ -80,9 +91,13 @@ class WindowSummaries:
         return [column[size] for column in self.columns if len(column) == size + 1 and column[:size] == prefix]
 
     def lines(self, which: slice | Flags | Ints) -> "WindowSummaries":
-        book = WindowSummaries(self.times[which], self.columns, self.values[which])
-        book.__dict__["places"] = self.places
-        return book
+        return self._with(self.times[which], self.values[which])
+
+    def _with(self, times: Floats, values: Floats) -> "WindowSummaries":
+        """The same columns, without looking them up again."""
+        table = WindowSummaries(times, self.columns, values)
+        table.__dict__["places"] = self.places
+        return table
 
     def only(self, kinds: Collection[str]) -> "WindowSummaries":
         columns = [column for column in self.columns if column[0] in kinds]
@@ -96,34 +111,32 @@ class WindowSummaries:
         used = np.flatnonzero(self.values.any(axis=0))
         return WindowSummaries(self.times, [self.columns[place] for place in used.tolist()], self.values[:, used])
 
-    def followed_by(self, later: "WindowSummaries") -> "WindowSummaries":
-        """Their total, without columns that have gone out of use, so that names which come and go do not pile up."""
-        total = WindowSummaries.total([self, later])
-        if len(total.columns) <= 2 * len(later.columns) + _SPARE_COLUMNS:
-            return total
-        sizes, siblings = np.abs(total.values).sum(axis=0), Counter[Column]()
-        kept = np.zeros(len(sizes), bool)
+    def compacted(self) -> "WindowSummaries":
+        """Without columns that have gone out of use, so that names which come and go do not pile up."""
+        if not len(self) or len(self.columns) <= 2 * np.count_nonzero(self.values[-1]) + _SPARE_COLUMNS:
+            return self
+        sizes, siblings = np.abs(self.values).sum(axis=0), Counter[Column]()
+        kept = self.values[-1] != 0
         for place in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
-            column = total.columns[place]
+            column = self.columns[place]
             siblings[column[:-1]] += 1
-            kept[place] = column[0] != "new" or len(column) < 3 or siblings[column[:-1]] <= _MOST_NEW_VALUES
-        kept[[total.places[column] for column in later.columns]] = True
-        return WindowSummaries(total.times, list(compress(total.columns, kept)), total.values[:, kept])
+            kept[place] |= column[0] != "new" or len(column) < 3 or siblings[column[:-1]] <= _MOST_NEW_VALUES
+        return WindowSummaries(self.times, list(compress(self.columns, kept)), self.values[:, kept])
 
     def pooled(self, spans: Ints) -> "WindowSummaries":
-        """One line for each span: the sum of that many of the newest windows, at the time of the oldest of them."""
-        return WindowSummaries(self.times[-spans], self.columns, pool(self.values, spans))
+        """One row for each span: the sum of that many of the newest windows, at the time of the oldest of them."""
+        return self._with(self.times[-spans], pool(self.values, spans))
 
 
 def pool(values: Floats, spans: Ints) -> Floats:
-    """Sums over the last `spans` lines, which must rise."""
+    """Sums over the last `spans` rows, which must rise."""
     steps = [values[len(values) - far : len(values) - near].sum(axis=0) for near, far in zip([0, *spans], spans)]  # noqa: B905
     return np.cumsum(steps, axis=0)
 
 
 @dataclass(frozen=True)
 class Groups:
-    """Which line of a book each row adds to."""
+    """Which window, or other group, each row adds to."""
 
     codes: Ints
     size: int

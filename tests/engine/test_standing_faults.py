@@ -1,4 +1,4 @@
-"""A fault that goes on is one alert, however near it is to its bar and however it is spread over the day."""
+"""A fault that goes on is one alert, however near it is to its threshold and however it is spread over the day."""
 
 import numpy as np
 import pandas as pd
@@ -6,11 +6,31 @@ import pytest
 
 from driftline.domain.sources import Source
 from driftline.engine import packing
-from driftline.engine.model.state import ModelMemory
-from driftline_detectors.stats.change_test import CheckState
-from driftline_detectors.stats.group_rates import Standard, judge_fairness
+from driftline.engine.state import Checkpoint
+from driftline_detectors.checks import CHECKS
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.labels.history import LabelHistory
+from driftline_detectors.options import Options
+from driftline_detectors.stats.lookback import Lookback
 from driftline_detectors.summaries import WindowSummaries
 from stories import DAY, HOUR, MODEL, MONDAY, orders
+
+
+def fairness_over(sums):
+    """The state of the check after hourly windows with these sums."""
+    hours = np.arange(len(next(iter(sums.values()))))
+    windows = WindowSummaries.of(3600.0 * hours, sums)
+    rows, check = Lookback.sliding(windows, hours + 1, hours >= 0), CHECKS["fairness"]
+    options, state = Options(protected=["sex"], favourable="1"), check.state_type()
+    check.evaluate(
+        state, Batch("model", options, windows.times, windows.times + 3600, rows=rows, labels=no_labels(rows))
+    )
+    return state
+
+
+def no_labels(rows):
+    none = Lookback.sliding(WindowSummaries(), 0 * rows.lengths, ~rows.changed)
+    return LabelHistory(none, none, [None] * len(rows.changed))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -20,23 +40,17 @@ def test_a_steady_fairness_ratio_of_072_never_recovers(seed):
     sums |= {
         ("favoured", "sex", group): random.binomial(15, rate, hours) for group, rate in (("f", 0.345), ("m", 0.48))
     }
-    book, watch = WindowSummaries.of(3600.0 * np.arange(hours), sums), CheckState()
-    for hour in range(1, hours):
-        judge_fairness(watch, book.lines(slice(hour)), "sex", "selection", Standard("1", WindowSummaries(), MONDAY.tz))
-    assert (len(watch.troubles), watch.recoveries) == (1, {})
+    state = fairness_over(sums)
+    assert len(state.breaches) == 1
+    assert not any(change.ending for change in state.changes)
 
 
 def test_a_group_that_is_never_favoured_is_a_breach():
-    sums = {("group", "sex", "f"): 200, ("group", "sex", "m"): 200, ("favoured", "sex", "m"): 80}
-    book, watch = (
-        WindowSummaries.of(np.zeros(1), {column: np.array([count]) for column, count in sums.items()}),
-        CheckState(),
-    )
-    judge_fairness(watch, book, "sex", "selection", Standard("1", WindowSummaries(), MONDAY.tz))
-    assert [trouble.subject for trouble in watch.troubles.values()] == ["sex=f"]
+    sums = {("group", "sex", "f"): [200], ("group", "sex", "m"): [200], ("favoured", "sex", "m"): [80]}
+    assert [breach.subject for breach in fairness_over(sums).breaches.values()] == ["sex=f"]
 
 
-def test_a_figure_just_past_its_limit_never_recovers(shop):
+def test_a_metric_just_past_its_limit_never_recovers(shop):
     shop.configure(limits=[{"series": "missing_share", "subject": "age", "max": 0.1}])
     rows = orders(MONDAY, 24 * 30, 20)
     shop.uploads_history(rows.assign(age=rows.age.mask(np.random.default_rng(1).random(len(rows)) < 0.112)))
@@ -83,7 +97,7 @@ def test_so_has_each_of_a_kpis_limits_and_removing_one_leaves_the_other(shop):
     assert shop.checks(Source("kpi", "orders"))["limit"].status == "breach"
 
 
-def test_a_close_figure_is_told_from_its_limit(shop):
+def test_a_close_value_is_told_from_its_limit(shop):
     shop.restart(kpis={"uptime": {"limits": [{"min": 0.999}]}})
     shop.send("kpis", [{"name": "uptime", "value": 0.9986, "timestamp": MONDAY}])
     shop.evaluate()
@@ -99,7 +113,7 @@ def test_names_that_come_and_go_do_not_pile_up_in_the_checkpoint(shop):
         shop.uploads_history(churning(orders(shop.now, 24 * days, 12)))
         with shop.core.state.read() as state:
             [saved] = state.checkpoints.at(MODEL, state.checkpoints.times(MODEL)[-1:]).values()
-        return len(packing.unpack(saved, ModelMemory).lanes[0].recent.columns)
+        return len(packing.unpack(saved, Checkpoint).model.segments[0].recent.columns)
 
     shop.has_reference(per_hour=12)
     assert max(size_after(8), size_after(16)) < 300

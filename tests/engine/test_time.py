@@ -322,8 +322,8 @@ def test_one_failing_model_or_check_stops_no_other(shop, monkeypatch):
     def explode(*_, **__):
         raise ZeroDivisionError
 
-    monkeypatch.setattr("driftline.engine.model.judging.judge_novelty", explode)
-    monkeypatch.setattr("driftline.engine.kpi.KpiWalk.advance", explode)
+    monkeypatch.setattr("driftline_detectors.checks.novel_class.NovelClass.evaluate", explode)
+    monkeypatch.setattr("driftline.engine.kpi.KpiFeed.read", explode)
     shop.has_reference()
     shop.send("kpis", [{"name": "orders", "value": 1}])
     shop.send("predictions", no_age(orders(MONDAY, 3)))

@@ -9,10 +9,12 @@ from scipy.special import expit, logit
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
-from driftline_detectors.summarise import probabilities
 from driftline_detectors.tasks.target import Target
 
-_EDGES = np.array([-4, -2, -1, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8])
+_PRIOR = np.diag([0.5, 2, 0.5, 2])  # The precision with which each shift and slope of a correction is held to zero.
+_LONGEST_STEP = 2  # In log odds. Newton's method overshoots from far away.
+_CONVERGED, _MOST_STEPS = 1e-3, 50  # It stops at a step this small, or after this many.
+_EDGES = np.array([-4, -2, -1, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8])  # Of the cells, in log odds.
 _SIDE = len(_EDGES) + 1
 CELLS = 2 * _SIDE
 POSITIVE = np.arange(CELLS) >= _SIDE
@@ -37,7 +39,7 @@ def sureness(rows: Rows, target: Target) -> tuple[Floats, Flags]:
     if target.positive:
         return log_odds(np.where(positive, rows.score, 1 - rows.score)), positive
     chance = np.full(len(rows), np.nan) if rows.proba else rows.score
-    for name, chances in probabilities(rows, target).items():
+    for name, chances in target.kind.probabilities(rows, target).items():
         chance = np.where(rows.prediction.equals(name), chances, chance)
     return log_odds(chance), positive
 
@@ -65,26 +67,31 @@ def count_cells(kind: str, values: Floats, rows: Rows, groups: Groups, target: T
     }
 
 
-def read_cells(book: WindowSummaries, kind: str) -> tuple[Floats, Floats]:
+def read_cells(windows: WindowSummaries, kind: str) -> tuple[Floats, Floats]:
     """Rows and summed outcomes, by window and cell."""
-    return book.take(_COLUMNS[kind, "rows"]), book.take(_COLUMNS[kind, "sum"])
+    return windows.take(_COLUMNS[kind, "rows"]), windows.take(_COLUMNS[kind, "sum"])
 
 
 def terms(odds: Floats, positive: Flags) -> Floats:
     """What a correction of log odds is made of: a shift and a slope for each side of the threshold."""
-    return np.column_stack([~positive, odds * ~positive, positive, odds * positive]).astype(float)
+    return np.stack(np.broadcast_arrays(~positive, odds * ~positive, positive, odds * positive), axis=-1)
+
+
+def corrected(odds: Floats, positive: Flags, correction: Floats) -> Floats:
+    return np.asarray(odds + (terms(odds, positive) @ correction[..., None])[..., 0])
 
 
 def fit_correction(odds: Floats, positive: Flags, rows: Floats, right: Floats) -> Floats:
-    """Logistic recalibration (Cox, 1958), held towards no change where rows are few."""
-    design, correction = terms(odds, positive), np.zeros(4)
-    prior = np.diag([0.5, 2, 0.5, 2])
-    for _ in range(50):
-        chance = expit(odds + design @ correction)
-        curvature = design.T @ (design * (rows * chance * (1 - chance))[:, None]) + prior
-        step = np.linalg.solve(curvature, design.T @ (right - rows * chance) - prior @ correction)
-        reach = np.abs(design @ step).max(initial=0)
-        correction += step / max(reach / 2, 1)  # Newton's method overshoots from far away.
-        if reach < 1e-3:
+    """Logistic recalibration (Cox, 1958), held towards no change where rows are few. Leading axes are separate fits."""
+    design = terms(odds, positive)
+    across, correction = np.swapaxes(design, -1, -2), np.zeros((*odds.shape[:-1], 4, 1))
+    going = np.ones((*odds.shape[:-1], 1, 1), bool)
+    for _ in range(_MOST_STEPS):
+        chance = expit(odds + (design @ correction)[..., 0])
+        curvature = across @ (design * (rows * chance * (1 - chance))[..., None]) + _PRIOR
+        step = np.linalg.solve(curvature, across @ (right - rows * chance)[..., None] - _PRIOR @ correction)
+        reach = np.abs(design @ step).max(axis=-2, keepdims=True, initial=0)
+        correction += going * step / np.maximum(reach / _LONGEST_STEP, 1)
+        if not (going := going & (reach >= _CONVERGED)).any():
             break
-    return correction
+    return correction[..., 0]

@@ -4,21 +4,18 @@ It tells how strange a row is, and watches embeddings for drift: the share in ea
 Blind to a shift within a region.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import entr
 
 from driftline_detectors.auxiliary.inputs import Matrix
-from driftline_detectors.checks.feature_drift import MIN_EFFECT
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal
 from driftline_detectors.summaries import Column, Groups
 from driftline_detectors.summarise import Schema, probabilities
 from driftline_detectors.tasks.target import Target
-from driftline_detectors.wording import percent
 
 FEWEST_ROWS = 200
 FEWEST_CLASSES = 5
@@ -113,17 +110,6 @@ class EmbeddingIndex:
     def summarise(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:
         return self.count(rows, self.place(rows), groups)
 
-    def signals(self, known: Reference) -> list[Signal]:
-        if not self.width:
-            return []
-        # Twice a feature's least effect: a region has no name, so a small move would tell nobody what to look at.
-        shift = Signal("feature_drift", "embedding", "embedding", ("far",), ("placed",), 2 * MIN_EFFECT, side=1)
-        return [
-            replace(shift, headline=True),
-            *(replace(shift, sum=("region", str(region)), side=0) for region in range(len(self.regions))),
-            replace(shift, check="data_quality", sum=("unplaced",), count=("to_place",)),
-        ]
-
     def _judged(self, distances: Floats, entropies: Floats) -> tuple[Floats, Floats]:
         far, unsure = ranks(distances, self.distances), ranks(entropies, self.entropies)
         return far, np.where(np.isnan(unsure), far, (far + unsure) / 2)
@@ -159,15 +145,3 @@ def points_of(rows: Rows, width: int, classes: list[str], target: Target) -> Mat
         points = points @ np.random.RandomState(0).standard_normal((points.shape[1], _MOST_DIMENSIONS))
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     return np.asarray(points / np.where((lengths > 1e-9) & np.isfinite(lengths), lengths, np.nan), np.float32)
-
-
-def describe(seen: Evidence) -> str:
-    change = f"from {percent(seen.expected)} to {percent(seen.observed)} of predictions {seen.extent()}"
-    what = {
-        "far": "embeddings unlike those in the reference",
-        "unplaced": "embeddings that are missing, zero or of another length",
-    }.get(seen.signal.sum[0], "one group of similar embeddings")
-    return f"{what} {seen.verb} {change}"
-
-
-CHECKS = dict.fromkeys(("feature_drift", "data_quality"), PooledCheck(0.01, describe))

@@ -16,11 +16,10 @@ from driftline_detectors.auxiliary.sampling import shuffled, thinned
 from driftline_detectors.auxiliary.trees import Trees
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Categorical, Rows, present
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, ratio
+from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, Groups, commonest
 from driftline_detectors.summarise import Schema, moments, probabilities
 from driftline_detectors.tasks.target import Target
-from driftline_detectors.wording import number, percent
 
 FEWEST_LABELS = 200
 UNFAMILIAR = 0.25
@@ -28,8 +27,6 @@ UNFAMILIAR = 0.25
 _MOST_CELLS = 2_000_000
 _SAMPLE = 5000
 _MOST_CLASSES = 50
-_MIN_EFFECT = 0.08  # Cohen's h: 83% accuracy becoming 80%
-_MIN_GROWTH = 0.2
 
 
 @dataclass(frozen=True)
@@ -88,16 +85,6 @@ class Estimator:
             sums |= {("estimated", name): np.nan_to_num(figure) * counts, ("estimable", name): counts * (figure >= 0)}
         return sums
 
-    def signals(self, known: Reference) -> list[Signal]:
-        if self.classes:
-            metric, side = "accuracy", -1
-            harm = self.usual - np.sin(max(np.arcsin(self.usual**0.5) - _MIN_EFFECT / 2, 0)) ** 2
-        else:
-            metric, side, harm = "mae", 1, _MIN_GROWTH * self.usual
-        effect = float(harm) / max(known.spread("expected"), 1e-3 * self.usual)
-        total, count, squares = (("expected", part) for part in ("sum", "count", "squares"))
-        return [Signal("estimated_performance", "", metric, total, count, effect, squares, side)]
-
     def _foresee(self, rows: Rows) -> tuple[Floats, Matrix]:
         matrix, start, flipped = _design(rows, self.target, self.inputs, self.classes, self.correction)
         guess = self.trees.predict(matrix, start)
@@ -149,12 +136,3 @@ def _area(scores: Floats, truth: Floats, groups: Groups) -> Floats:
     wins = groups.sum(truth * (ranks - 0.5)) - (positives**2 + both) / 2
     pairs = positives * groups.sum(1 - truth) - both
     return np.clip(ratio(wins, pairs * (pairs > 1e-9)), 0, 1)
-
-
-def describe(seen: Evidence) -> str:
-    name, spell = ("accuracy", percent) if seen.signal.subject == "accuracy" else ("the mean absolute error", number)
-    change = f"{'risen' if seen.observed > seen.expected else 'fallen'} from {spell(seen.expected)}"
-    return f"{name} has probably {change} to {spell(seen.observed)}, going by inputs and outputs alone {seen.extent()}"
-
-
-CHECKS = {"estimated_performance": PooledCheck(0.03, describe)}

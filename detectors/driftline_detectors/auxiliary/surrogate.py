@@ -14,11 +14,9 @@ from driftline_detectors.auxiliary.sampling import shuffled, thinned
 from driftline_detectors.auxiliary.trees import Trees
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal
 from driftline_detectors.summaries import Column, Groups, commonest
 from driftline_detectors.summarise import Schema
 from driftline_detectors.tasks.target import Target
-from driftline_detectors.wording import percent
 
 FEWEST_ROWS = 500
 FAITHFUL = 0.8
@@ -27,8 +25,6 @@ MATTERS = 0.02
 _MOST_CELLS = 600_000
 _SAMPLE = 500
 _MOST_CLASSES = 20
-_DEPARTING = 0.25
-_MIN_EFFECT = 0.6
 
 
 def split(reference: Rows) -> tuple[Rows, Rows]:
@@ -112,9 +108,6 @@ class Surrogate:
         departs, groups = self.parts(rows[chosen]), Groups(groups.codes[chosen], groups.size)
         return {("departed",): groups.sum(departs), ("familiar",): groups.count(~np.isnan(departs))}
 
-    def signals(self, known: Reference) -> list[Signal]:
-        return [Signal("model_change", "", None, ("departed",), ("familiar",), _MIN_EFFECT, side=1, beyond=_DEPARTING)]
-
     def _imitate(self, matrix: Matrix) -> Floats:
         return self.trees.predict(matrix) * self.scale[1] + self.scale[0]
 
@@ -134,12 +127,3 @@ def _outputs(rows: Rows, output: str, classes: list[str]) -> Floats:
         return np.clip(rows.prediction, -1e30, 1e30)
     codes = rows.prediction.coded_as(classes)
     return np.where(rows.prediction.codes < 0, np.nan, np.where(codes < 0, len(classes), codes))
-
-
-def describe(seen: Evidence) -> str:
-    share = f"{percent(seen.observed)} of familiar inputs get another answer than they used to"
-    usual = f"where {percent(seen.expected)} is usual {seen.extent()}"
-    return f"the model, or what feeds it, has changed: {share}, {usual}"
-
-
-CHECKS = {"model_change": PooledCheck(0.02, describe)}

@@ -1,22 +1,24 @@
-"""The checks that compare a model's pooled windows with its reference.
+"""The checks, one module each. Importing a module here registers its check.
 
-To add one, write a module that chooses signals and puts a breach into words, and list it here.
+`base` has the protocol, `batch` what a check is given, `state` what it keeps, and `signal_check` the base class of
+those that compare shares and means with the reference.
 """
 
-from driftline_detectors.checks import (
+from driftline_detectors.checks import (  # noqa: F401
     class_fusion,
     class_imbalance,
     data_quality,
+    estimated_performance,
+    fairness,
     feature_drift,
+    limit,
+    model_change,
+    no_data,
+    novel_class,
     performance,
     prediction_bias,
+    seasonal_anomaly,
 )
+from driftline_detectors.checks.base import CHECKS, About, Check, ranked_checks
 
-POOLED_CHECKS = {
-    "class_imbalance": class_imbalance.CHECK,
-    "class_fusion": class_fusion.CHECK,
-    "prediction_bias": prediction_bias.CHECK,
-    "performance": performance.CHECK,
-    "feature_drift": feature_drift.CHECK,
-    "data_quality": data_quality.CHECK,
-}
+__all__ = ["CHECKS", "About", "Check", "ranked_checks"]

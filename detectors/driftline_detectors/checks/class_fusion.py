@@ -1,60 +1,61 @@
 """One class is absorbed by another, in predictions or in labels.
 
 It is read from the class mix: one class all but vanishes while one other gains most of what it lost. Blind to a class
-that is shared out among several, which is only `class_imbalance`.
+that is shared out among several, which shows only as a shift in the mix.
 """
 
 import json
 
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.signal_check import SignalCheck
+from driftline_detectors.checks.topic_test import SignalState
+from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.wording import percent
 
-MIN_EFFECT = 0.1
-_LEFT = 0.2
-_ABSORBED = 0.65
+_MIN_EFFECT = 0.1
+_FEWEST_ROWS = 10  # A class with fewer rows in the reference is not watched.
+_LEFT = 0.2  # It has vanished when no more than this part of its share is left.
+_ABSORBED = (0.65, 2)  # One other class must have gained between these multiples of what it lost,
+_SURE = 2  # after taking off this many standard errors.
 
 
-def _signals(known: Reference, kind: str, among: str) -> list[Signal]:
-    shares = {name: known.total(kind, name) / max(known.total(among), 1) for name in known.classes}
+@CHECKS.register
+class ClassFusion(SignalCheck[SignalState]):
+    name, title, rank, budget = "class_fusion", "Merged classes", 60, 0.02
+    family, charts, subject_label = "outcomes", ("class_mix",), "class"
+    needs = "applies to models with three or more classes"
+
+    def row_signals(self, reference: Reference) -> list[Signal]:
+        return _signals(reference, "predicted", "classified")
+
+    def label_signals(self, reference: Reference) -> list[Signal]:
+        return _signals(reference, "label", "labelled")
+
+    def describe(self, seen: Evidence) -> str | None:
+        (kind, gone), among = seen.signal.sum, seen.signal.count
+        rows = max(float(seen.reference[among][0]), 1)
+        shares = {
+            name: (float(seen.reference[kind, name][0]) / rows, float(seen.sums[kind, name][0]) / seen.rows)
+            for name in seen.sums.named(kind)
+        }
+        heir = max(shares, key=lambda name: shares[name][1] - shares[name][0])
+        (before, after), lost = shares[heir], seen.expected - seen.observed
+        surely_gained = after - before - _SURE * (after * (1 - after) / seen.rows) ** 0.5
+        if not _ABSORBED[0] * lost <= surely_gained <= _ABSORBED[1] * lost:
+            return None
+        what, noun = ("predictions", "row") if kind == "predicted" else ("labels", "labelled row")
+        fell = f"class {gone} fell from {percent(seen.expected)} to {percent(seen.observed)} of {what}"
+        rose = f"class {heir} took its place, from {percent(before)} to {percent(after)} {seen.extent(noun)}"
+        return f"{fell} and {rose}; if that is intended, set class_map: {json.dumps({gone: heir}, ensure_ascii=False)}"
+
+    def headline(self, alert: About) -> str:
+        return self.title if alert.subject is None else f"Class {alert.subject} vanished"
+
+
+def _signals(reference: Reference, kind: str, among: str) -> list[Signal]:
+    left = _LEFT / max(reference.total(among), 1)
     return [
-        Signal(
-            "class_fusion",
-            f"{kind}/{name}",
-            name,
-            (kind, name),
-            (among,),
-            MIN_EFFECT,
-            side=-1,
-            beyond=_LEFT * share,
-            labels=class_labels(name),
-        )
-        for name, share in shares.items()
-        if known.target.task == "multiclass" and known.total(kind, name) >= 10
+        Signal((kind, name), (among,), _MIN_EFFECT, name, class_labels(name), (kind, name), side=-1, beyond=left * rows)
+        for name in reference.classes
+        if reference.target.kind.has_many_classes and (rows := reference.total(kind, name)) >= _FEWEST_ROWS
     ]
-
-
-def describe(seen: Evidence) -> str | None:
-    (kind, gone), among = seen.signal.sum, seen.signal.count
-    rows = max(float(seen.reference[among][0]), 1)
-    shares = {
-        name: (float(seen.reference[kind, name][0]) / rows, seen.total(kind, name) / seen.rows)
-        for name in seen.sums.named(kind)
-    }
-    heir = max(shares, key=lambda name: shares[name][1] - shares[name][0])
-    before, after = shares[heir]
-    surely_gained, lost = after - before - 2 * (after * (1 - after) / seen.rows) ** 0.5, seen.expected - seen.observed
-    if not _ABSORBED * lost <= surely_gained <= 2 * lost:
-        return None
-    what, noun = ("predictions", "row") if kind == "predicted" else ("labels", "labelled row")
-    fell = f"class {gone} fell from {percent(seen.expected)} to {percent(seen.observed)} of {what}"
-    rose = f"class {heir} took its place, from {percent(before)} to {percent(after)} {seen.extent(noun)}"
-    return f"{fell} and {rose}; if that is intended, set class_map: {json.dumps({gone: heir}, ensure_ascii=False)}"
-
-
-CHECK = PooledCheck(
-    0.02,
-    describe,
-    of_rows=lambda known: _signals(known, "predicted", "classified"),
-    of_labels=lambda known: _signals(known, "label", "labelled"),
-    needs="applies to models with three or more classes",
-)

@@ -3,31 +3,42 @@
 Blind to errors that cancel out: a model that swaps two equally common classes keeps its mix.
 """
 
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.signal_check import SignalCheck, unclear_positive
+from driftline_detectors.checks.topic_test import SignalState
+from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.wording import percents
 
-MIN_EFFECT = 0.1  # 20% becoming 24%
+_MIN_EFFECT = 0.1  # 20% becoming 24%
 
 
-def _signals(known: Reference, kind: str, among: str) -> list[Signal]:
+@CHECKS.register
+class ClassImbalance(SignalCheck[SignalState]):
+    name, title, rank, budget = "class_imbalance", "Class mix", 70, 0.08
+    family, charts, subject_label = "outcomes", ("class_mix",), "class"
+    needs = "applies to classifiers only"
+
+    def row_signals(self, reference: Reference) -> list[Signal]:
+        return _signals(reference, "predicted", "classified")
+
+    def label_signals(self, reference: Reference) -> list[Signal]:
+        return _signals(reference, "label", "labelled")
+
+    def describe(self, seen: Evidence) -> str:
+        what, noun = ("predictions", "row") if seen.signal.sum[0] == "predicted" else ("labels", "labelled row")
+        change = "{} from {} to {}".format(seen.verb, *percents(seen.expected, seen.observed))
+        return f"class {seen.signal.subject} {change} of {what} {seen.extent(noun)}"
+
+    def unknown_because(self, batch: Batch) -> str | None:
+        return unclear_positive(batch, needs_scores=False)
+
+    def headline(self, alert: About) -> str:
+        return "The class mix shifted"
+
+
+def _signals(reference: Reference, kind: str, among: str) -> list[Signal]:
     return [
-        Signal(
-            "class_imbalance", kind, name, (kind, name), (among,), MIN_EFFECT, doubling=True, labels=class_labels(name)
-        )
-        for name in known.classes
+        Signal((kind, name), (among,), _MIN_EFFECT, name, class_labels(name), (kind,), rare=True)
+        for name in reference.classes
     ]
-
-
-def describe(seen: Evidence) -> str:
-    what, noun = ("predictions", "row") if seen.signal.topic == "predicted" else ("labels", "labelled row")
-    change = "{} from {} to {}".format(seen.verb, *percents(seen.expected, seen.observed))
-    return f"class {seen.signal.subject} {change} of {what} {seen.extent(noun)}"
-
-
-CHECK = PooledCheck(
-    0.08,
-    describe,
-    of_rows=lambda known: _signals(known, "predicted", "classified"),
-    of_labels=lambda known: _signals(known, "label", "labelled"),
-    needs="applies to classifiers only",
-)

@@ -1,48 +1,95 @@
-"""Inputs break: values go missing, stop being finite or numbers, stick, or leave their range; rows are refused.
+"""Inputs break: values go missing, stop being finite or numbers, stick, or leave their range. Or rows are refused, or
+labels stop.
 
 Blind to breakage that the reference already had, and to wrong values that look plausible.
 """
 
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal
+from dataclasses import dataclass, field
+
+from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
+from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.signal_check import SignalCheck, clock_veto, embedding_signal
+from driftline_detectors.checks.topic_test import SignalState, Veto
+from driftline_detectors.finding import Topic
+from driftline_detectors.labels.staleness import LabelStaleness
+from driftline_detectors.stats.signals import Evidence, Reference, Signal
 from driftline_detectors.summaries import Column
 from driftline_detectors.wording import figures, percent
 
-MIN_EFFECT = 0.1
-"""From none to 0.25% of rows. It is doubled where gaps are routine, as they then follow who arrives: 10% to 17%."""
 ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
 
-
-def signals(known: Reference) -> list[Signal]:
-    def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
-        effect = MIN_EFFECT * (2 if known.total(*column) > 0.02 * known.total(*among) else 1)
-        topic, labels = f"{name}/stuck" if beyond else name, known.feature_labels(name)
-        return Signal("data_quality", topic, name, column, among, effect, side=1, beyond=beyond, labels=labels)
-
-    chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
-    for name, shape in known.schema.specs.items():
-        if shape.watched:
-            chosen += [watch(name, ("missing", name), ("rows",)), watch(name, ("non_finite", name), ("rows",))]
-            chosen += [watch(name, ("mistyped", name), ("rows",))] if shape.kind == "number" else []
-            chosen += [watch(name, ("outside", name), ("valid", name))] if shape.bounds else []
-            if known.total("repeats", name) < 0.8 * known.total("pairs", name):
-                chosen.append(watch(name, ("repeats", name), ("pairs", name), beyond=0.995))
-    return chosen
+_MIN_EFFECT = 0.1  # From none to 0.25% of rows.
+_ROUTINE = 0.02  # Where the reference has more gaps than this, they follow who arrives, and the least effect doubles.
+_VARYING = 0.8  # A feature can get stuck if its neighbouring rows are equal less often than this in the reference.
+_STUCK = 0.995  # It is stuck when they are equal this often.
+_LABELS_STOPPED: Topic = ("labels",)
 
 
-def describe(seen: Evidence) -> str:
-    kind, name = seen.signal.sum[0], seen.signal.subject or ""
-    if kind == "refused":
-        return f"{percent(seen.observed)} of predictions were refused for their {name} {seen.extent()}"
-    if kind == "repeats":
-        return f"{name} is stuck: it no longer changes from row to row {seen.extent(rows=seen.total('valid', name))}"
-    before, after = seen.expected, seen.observed
-    if kind == "outside":
-        low, high = seen.schema.specs[name].bounds or (0, 0)
-        fault = "is far out of range (below {} or above {})".format(*figures(low, high))
-    else:
-        fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")
-    usual = percent(before) if before * seen.reference_rows >= 1 else "none"
-    return f"{name} {fault} in {percent(after)} of predictions, up from {usual} {seen.extent()}"
+@dataclass
+class DataQualityState(SignalState):
+    labels: LabelStaleness = field(default_factory=LabelStaleness)
 
 
-CHECK = PooledCheck(0.1, describe, of_rows=signals)
+@CHECKS.register
+class DataQuality(SignalCheck[DataQualityState]):
+    name, title, rank, budget = "data_quality", "Data quality", 20, 0.1
+    charts, subject_label = ("feature_distance", "feature_gaps"), "feature"
+    scopes, auxiliary, state_type = ("segment", "model"), (EmbeddingIndex,), DataQualityState
+    breakage = True
+
+    def row_signals(self, reference: Reference) -> list[Signal]:
+        def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
+            effect = _MIN_EFFECT * (2 if reference.total(*column) > _ROUTINE * reference.total(*among) else 1)
+            topic = (name, "stuck") if beyond else (name,)
+            return Signal(column, among, effect, name, reference.feature_labels(name), topic, side=1, beyond=beyond)
+
+        chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
+        for name, spec in reference.schema.specs.items():
+            if spec.watched:
+                chosen += [watch(name, ("missing", name), ("rows",)), watch(name, ("non_finite", name), ("rows",))]
+                chosen += [watch(name, ("mistyped", name), ("rows",))] if spec.kind == "number" else []
+                chosen += [watch(name, ("outside", name), ("valid", name))] if spec.bounds else []
+                if reference.total("repeats", name) < _VARYING * reference.total("pairs", name):
+                    chosen.append(watch(name, ("repeats", name), ("pairs", name), _STUCK))
+        return chosen
+
+    def auxiliary_signals(self, reference: Reference, model: object) -> list[Signal]:
+        has_embeddings = isinstance(model, EmbeddingIndex) and model.width
+        return [embedding_signal(("unplaced",), ("to_place",), side=1)] if has_embeddings else []
+
+    def evaluate(self, state: DataQualityState, batch: Batch) -> None:
+        super().evaluate(state, batch)
+        if batch.label_flow:
+            for time, found in state.labels.follow(batch.label_flow, batch.ends, batch.options.calendar.zone):
+                state.observe(time, _LABELS_STOPPED, found, "label")
+
+    def veto(self, batch: Batch, step: int, signal: Signal) -> Veto | None:
+        return clock_veto(batch, step, signal) if signal.sum[0] == "repeats" else None
+
+    def describe(self, seen: Evidence) -> str:
+        kind, name, before, after = seen.signal.sum[0], seen.signal.subject or "", seen.expected, seen.observed
+        if kind == "refused":
+            return f"{percent(after)} of predictions were refused for their {name} {seen.extent()}"
+        if kind == "repeats":
+            extent = seen.extent(rows=seen.total("valid", name))
+            return f"{name} is stuck: it no longer changes from row to row {extent}"
+        if kind == "unplaced":
+            change = f"{seen.verb} from {percent(before)} to {percent(after)} of predictions {seen.extent()}"
+            return f"embeddings that are missing, zero or of another length {change}"
+        if kind == "outside":
+            fault = "is far out of range (below {} or above {})".format(*figures(*seen.schema.specs[name].bounds or ()))
+        else:
+            fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")
+        usual = percent(before) if before * seen.reference_rows >= 1 else "none"
+        return f"{name} {fault} in {percent(after)} of predictions, up from {usual} {seen.extent()}"
+
+    def unknown_because(self, batch: Batch) -> str | None:
+        return next((f"no row has met the condition of the slice {name}" for name in batch.empty_slices), None)
+
+    def dismiss(self, state: DataQualityState, topic: Topic) -> None:
+        if topic == _LABELS_STOPPED:
+            state.labels.forget()
+
+    def headline(self, alert: About) -> str:
+        return f"Bad values in {alert.subject or 'many fields'}"

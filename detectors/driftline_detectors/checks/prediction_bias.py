@@ -1,52 +1,62 @@
 """What is predicted parts from what is observed, on the same labelled rows.
 
-A thresholded classifier always under-predicts a rare class, so the alarm is on a move away from the reference's
+A thresholded classifier always under-predicts a rare class, so the alert is on a move away from the reference's
 own bias, and uses mean probability where there is one. Blind to slices whose biases cancel out.
 """
 
-from driftline_detectors.stats.signals import Evidence, PooledCheck, Reference, Signal, class_labels
+from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.signal_check import SignalCheck, unclear_positive
+from driftline_detectors.checks.topic_test import SignalState
+from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.summaries import Column
 from driftline_detectors.wording import figures, percents
 
-MIN_EFFECT = 0.08
-MIN_REGRESSION_EFFECT = 0.2
-MIN_SHARE_OF_OUTCOME = 0.05
+_MIN_EFFECT = 0.08  # For a class, in standard deviations of one row's gap.
+_MIN_ERROR_EFFECT = 0.2  # For a number, in standard deviations of the error,
+_MIN_OUTCOME_EFFECT = 0.05  # and of the outcome: a part of a very accurate model's error harms nobody.
+_FEWEST_LABELS = 5  # A class with fewer labels in the reference is not watched.
+
+
+@CHECKS.register
+class PredictionBias(SignalCheck[SignalState]):
+    name, title, rank, budget = "prediction_bias", "Prediction bias", 100, 0.1
+    family, charts, subject_label = "outcomes", ("bias",), "class"
+    needs, needs_labels = "needs five labels of a class in the reference", True
+
+    def label_signals(self, reference: Reference) -> list[Signal]:
+        if not reference.target.kind.has_classes:
+            floor = _MIN_OUTCOME_EFFECT * reference.spread("outcome") / max(reference.spread("error"), 1e-12)
+            return [_signal(None, "error", ("labelled",), max(_MIN_ERROR_EFFECT, floor))]
+        return [
+            _signal(name, "gap", ("gap", "count", name), _MIN_EFFECT)
+            if reference.total("gap", "count", name) >= reference.total("labelled") / 2
+            else _signal(name, "surplus", ("labelled",), _MIN_EFFECT)
+            for name in reference.classes
+            if reference.total("label", name) >= _FEWEST_LABELS
+        ]
+
+    def describe(self, seen: Evidence) -> str:
+        name, extent = seen.signal.subject, seen.extent("labelled row")
+        if name is None:
+            actual = seen.total("outcome", "sum") / seen.rows
+            means = "predictions average {} but outcomes {}".format(*figures(actual + seen.observed, actual))
+            gap, usual = figures(seen.observed, seen.expected)
+            return f"{means}: the gap is {gap}, where {usual} is usual {extent}"
+        predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
+        due, seen_in = percents(predicted, predicted - seen.observed)
+        decimals = 1 if abs(seen.observed - seen.expected) >= 0.002 else 3
+        gap, usual = (f"{100 * share:+z.{decimals}f}" for share in (seen.observed, seen.expected))
+        shares = f"the model expects class {name} in {due} of cases and it turns out in {seen_in}"
+        return f"{shares}: the gap is {gap} points, where {usual} is usual {extent}"
+
+    def unknown_because(self, batch: Batch) -> str | None:
+        return unclear_positive(batch, needs_scores=True)
+
+    def headline(self, alert: About) -> str:
+        return "Predictions are biased" if alert.subject is None else f"Predictions of class {alert.subject} are biased"
 
 
 def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:
     of = () if subject is None else (subject,)
-    total, squares = (kind, "sum", *of), (kind, "squares", *of)
-    return Signal("prediction_bias", "", subject, total, count, min_effect, squares, labels=class_labels(subject))
-
-
-def signals(known: Reference) -> list[Signal]:
-    if known.target.task == "regression":
-        # A very accurate model's errors are so small that a share of them would be no harm to anyone.
-        floor = MIN_SHARE_OF_OUTCOME * known.spread("outcome") / max(known.spread("error"), 1e-12)
-        return [_signal(None, "error", ("labelled",), max(MIN_REGRESSION_EFFECT, floor))]
-    return [
-        _signal(name, "gap", ("gap", "count", name), MIN_EFFECT)
-        if known.total("gap", "count", name) >= known.total("labelled") / 2
-        else _signal(name, "surplus", ("labelled",), MIN_EFFECT)
-        for name in known.classes
-        if known.total("label", name) >= 5
-    ]
-
-
-def describe(seen: Evidence) -> str:
-    name, extent = seen.signal.subject, seen.extent("labelled row")
-    if name is None:
-        actual = seen.total("outcome", "sum") / seen.rows
-        means = "predictions average {} but outcomes {}".format(*figures(actual + seen.observed, actual))
-        gap, usual = figures(seen.observed, seen.expected)
-        return f"{means}: the gap is {gap}, where {usual} is usual {extent}"
-    predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
-    due, seen_in = percents(predicted, predicted - seen.observed)
-    decimals = 1 if abs(seen.observed - seen.expected) >= 0.002 else 3
-    gaps = (
-        f"the gap is {100 * seen.observed:+z.{decimals}f} points, where {100 * seen.expected:+z.{decimals}f} is usual"
-    )
-    return f"the model expects class {name} in {due} of cases and it turns out in {seen_in}: {gaps} {extent}"
-
-
-CHECK = PooledCheck(0.1, describe, of_labels=signals, needs="needs five labels of a class in the reference")
+    return Signal((kind, "sum", *of), count, min_effect, subject, class_labels(subject), squares=(kind, "squares", *of))

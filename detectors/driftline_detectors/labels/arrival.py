@@ -1,124 +1,125 @@
-"""How a model's labels arrive: when they become a fair sample, and whether they have stopped."""
+"""How late a model's labels come, and from what age they are a fair sample."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
 
 import numpy as np
 
-from driftline_detectors.finding import Finding, Floats
+from driftline_detectors.finding import Floats
+from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import WindowSummaries
-from driftline_detectors.wording import counted, duration, moment
 
-_DAY = 86400.0
-_STEPS_PER_DOUBLING = 4
-_AGES = np.r_[0, 2 ** (np.arange(27 * _STEPS_PER_DOUBLING) / _STEPS_PER_DOUBLING)]
+_AGES = np.r_[0, 2 ** (np.arange(108) / 4)]  # Delays are rounded up to these: quarters of a doubling, up to four years.
+_KINDS = ("labelled", "right", "under", "label")  # All labels, the right or under-predicted ones, and each class.
+_MOST_KINDS = (300, 200)  # Past the first number of them, only the commonest are kept: as many as the second.
+_FEWEST_OF_KIND = 10  # A kind of label has a delay of its own once there are this many.
+_FEWEST = 20  # Nothing is said of maturity with fewer labels in all.
+_USUAL = 0.95  # The usual delay is that within which this share of the slowest kind comes.
+_WATCHED = 1.5  # Predictions must have come for this many usual delays.
+_BEGUN = 0.2  # A class is still awaited if it has less than this share of its due labels,
+_FEWEST_DUE = 5  # at least this many are due,
+_ROOM = 0.5  # and this share of them could be among the rows without a label,
+_LONGEST_WAIT = 90 * DAY  # but for no longer than this.
+_UNFAIR = 0.03  # Early labels are unfair if a kind's share differs from its final one by this many deviations of a row,
+_UNFAIR_Z = 3  # plus this many standard errors.
 
 
 @dataclass
-class LabelRecord:
-    delays: WindowSummaries = field(default_factory=WindowSummaries)
-    """Labels by how many seconds late they were: all of them, the right or under-predicted ones, and each class."""
+class LabelDelays:
+    counts: WindowSummaries = field(default_factory=WindowSummaries)
+    """Each kind of label, by how many seconds late it was."""
     first_prediction: float | None = None
     predictions: float = 0
-    occasions: int = 0
-    last_label: float = 0
-    quiet: float = 0
-    """Seconds of traffic since the last label. An outage of predictions does not count."""
-    quiet_rows: float = 0
-    longest_quiet: float = 0
-    stopped: bool = False
 
 
-def note_labels(record: LabelRecord, now: float, labels: WindowSummaries) -> None:
-    """`labels` became known in the window that starts `now`; its lines are the windows of their predictions."""
-    labels = labels.only(("labelled", "right", "under", "label"))
-    ages, which = np.unique(_AGES[np.searchsorted(_AGES[:-1], now - labels.times)], return_inverse=True)
-    counts = np.zeros((len(ages), len(labels.columns)))
-    np.add.at(counts, which, labels.values)
-    record.delays = WindowSummaries.total([record.delays, WindowSummaries(ages, labels.columns, counts)])
-    if len(record.delays.columns) > 300:
-        kept = np.sort(np.argsort(-record.delays.values.sum(axis=0))[:200]).tolist()
-        record.delays = WindowSummaries(
-            record.delays.times, [record.delays.columns[c] for c in kept], record.delays.values[:, kept]
-        )
+@dataclass(frozen=True)
+class LabelFlow:
+    """How labels were arriving, as of each step of a batch."""
+
+    starts: Floats
+    rows: Floats
+    arrived: list[bool]
+    """Whether any label became known."""
+    per_prediction: Floats
+    """The labels so far, over the predictions so far."""
+    first_prediction: float | None
+    usual_delay: Floats
+    mature_after: Floats
+    """From what age a window's labels are a fair sample. Infinite while that cannot be told."""
+    ages: Floats
+    arrived_by_age: Floats
+    """The share of labels that came before each of the `ages`, and last the whole."""
+    patience: float = 0
+    """How late uploads of labels may be."""
+    interrupted: bool = False
+    """Whether the labels that were due next have expired with their predictions."""
+
+    @property
+    def mature_until(self) -> Floats:
+        """The start of the newest window whose labels are a fair sample."""
+        return self.starts - self.mature_after
+
+    @property
+    def settled_until(self) -> Floats:
+        """The start of the newest window that should have nearly all its labels."""
+        return self.starts - np.maximum(self.usual_delay, np.where(np.isinf(self.mature_after), 0, self.mature_after))
+
+    def share_arrived(self, times: Floats) -> Floats:
+        """For each step, how much of their labels windows that start at its `times` usually have by then."""
+        rounded = _AGES[np.searchsorted(_AGES[:-1], self.starts[:, None] - times)]
+        return np.take_along_axis(self.arrived_by_age, np.searchsorted(self.ages, rounded, "right"), axis=1)
 
 
-def _groups(record: LabelRecord) -> Floats:
-    return record.delays.values[:, record.delays.values.sum(axis=0) >= 10]
+def follow_arrivals(
+    delays: LabelDelays, starts: Floats, rows: Floats, labels: Sequence[WindowSummaries], usual: Mapping[str, float]
+) -> LabelFlow:
+    """Adds a batch to `delays`. Each step's `labels` are those that became known in it, by their prediction's window.
 
-
-def usual_delay(record: LabelRecord) -> float:
-    """Within how many seconds 95% of the labels of the slowest class come."""
-    groups = _groups(record)
-    if not groups.size:
-        return 0.0
-    return float(record.delays.times[np.argmax(groups.cumsum(axis=0) >= 0.95 * groups.sum(axis=0), axis=0)].max())
-
-
-def share_arrived(record: LabelRecord, ages: Floats) -> Floats:
-    """How much of its labels a window usually has at each of these ages."""
-    counts = np.r_[0, record.delays["labelled"].cumsum()]
-    steps = _AGES[np.searchsorted(_AGES[:-1], ages)]
-    return ratio(counts[np.searchsorted(record.delays.times, steps, "right")], np.full(len(ages), counts[-1]), 1)
-
-
-def maturity(record: LabelRecord, now: float, usual: dict[str, float]) -> float | None:
-    """From what age a window's labels are a fair sample of its outcomes, or None while that cannot be told.
-
-    Early labels often are not: good payments are confirmed at once, and chargebacks take a month. `usual` is each
-    class's share of the reference's labels. Blind to a slow kind of label that has not yet begun to come and that
+    Early labels are often no fair sample: good payments are confirmed at once, and chargebacks take a month. `usual` is
+    each class's share of the reference's labels. Blind to a slow kind of label that has not yet begun to come and that
     the reference does not know.
     """
-    delays, total = record.delays, record.delays["labelled"].sum()
-    if total < 20 or record.first_prediction is None:
-        return None
-    groups, slowest = _groups(record), usual_delay(record)
-    unlabelled = max(record.predictions - total, 0)
-    # A class that has barely begun to come may be waiting among the rows that have no label yet.
-    awaited = any(
-        delays["label", name].sum() < 0.2 * share * total and share * total >= 5 and unlabelled >= 0.5 * share * total
-        for name, share in usual.items()
-    )
-    watched = now - record.first_prediction
-    if watched < 1.5 * slowest or (awaited and watched < 90 * _DAY):
-        return None
-    early = delays["labelled"].cumsum()[:, None]
-    mix, final = ratio(groups.cumsum(axis=0), early, 0), groups.sum(axis=0) / total
+    table = WindowSummaries.stacked([delays.counts, *labels]).only(_KINDS)
+    steps = np.repeat([0, *range(len(labels))], [len(each) for each in (delays.counts, *labels)])
+    late = _AGES[np.searchsorted(_AGES[:-1], starts[steps] - table.times)]
+    ages, which = np.unique(np.r_[0, delays.counts.times, late[len(delays.counts) :]], return_inverse=True)
+    counts = np.zeros(
+        (len(starts), len(ages), len(table.columns) + 1)
+    )  # The last column stands for any that is absent.
+    np.add.at(counts[..., :-1], (steps, which[1:]), table.values)
+    counts = counts.cumsum(axis=0)
+    by_age = counts.cumsum(axis=1)
+    early, totals = by_age[..., table.places.get(("labelled",), -1)], by_age[:, -1]
+    total, common = early[:, -1], totals >= _FEWEST_OF_KIND
+    slowest = (ages[np.argmax(by_age >= _USUAL * totals[:, None], axis=1)] * common).max(axis=1)
+
+    if delays.first_prediction is None and rows.any():
+        delays.first_prediction = float(starts[np.flatnonzero(rows)[0]])
+    predictions = delays.predictions + rows.cumsum()
+    watched = starts - (np.inf if delays.first_prediction is None else delays.first_prediction)
+    due = total[:, None] * np.array(list(usual.values()))
+    come = totals[:, [table.places.get(("label", name), -1) for name in usual]]
+    awaited = (come < _BEGUN * due) & (due >= _FEWEST_DUE) & ((predictions - total)[:, None] >= _ROOM * due)
+    known = (total >= _FEWEST) & (watched >= _WATCHED * slowest) & ~(awaited.any(axis=1) & (watched < _LONGEST_WAIT))
+
+    final = ratio(totals, total[:, None], 0)[:, None]
     variance = np.abs(final * (1 - final))
-    unfair = np.abs(mix - final) > 0.03 * np.sqrt(variance) + 3 * np.sqrt(variance / np.maximum(early, 1))
-    last = np.flatnonzero(unfair.any(axis=1))
-    return max(slowest, float(delays.times[min(last[-1] + 1, len(delays) - 1)])) if len(last) else 0.0
+    allowed = _UNFAIR * np.sqrt(variance) + _UNFAIR_Z * np.sqrt(variance / np.maximum(early, 1)[..., None])
+    occurs = counts.any(axis=2)
+    unfair = ((np.abs(ratio(by_age, early[..., None], 0) - final) > allowed) & common[:, None]).any(axis=2) & occurs
+    last_unfair = np.where(unfair, ages, -1).max(axis=1)
+    fair_from = np.where(occurs & (ages > last_unfair[:, None]), ages, (occurs * ages).max(axis=1)[:, None]).min(axis=1)
+    mature_after = np.where(known, np.where(last_unfair < 0, 0, np.maximum(slowest, fair_from)), np.inf)
 
-
-def judge_label_flow(
-    record: LabelRecord, start: float, end: float, rows: float, labels: float, patience: float, zone: tzinfo
-) -> Finding | None:
-    """Notes one window's traffic, and gives a finding when labels stop, or start again.
-
-    `patience` is how late uploads of labels usually are.
-    """
-    record.predictions += rows
-    if rows and record.first_prediction is None:
-        record.first_prediction = start
-    if labels:
-        resumed, record.stopped = record.stopped, False
-        if not resumed:
-            record.longest_quiet = max(record.longest_quiet, record.quiet)
-        record.occasions, record.last_label, record.quiet, record.quiet_rows = record.occasions + 1, end, 0, 0
-        return Finding("ok", "labels are coming again") if resumed else None
-    if not rows or not record.occasions:
-        return None
-    record.quiet += end - start
-    record.quiet_rows += rows
-    weekend_seen = record.last_label - (record.first_prediction or 0) >= 10 * _DAY
-    allowed = max(2 * record.longest_quiet, _DAY if weekend_seen else 3 * _DAY, 3 * (end - start), patience)
-    due = record.quiet_rows * float(record.delays["labelled"].sum()) / record.predictions
-    if record.occasions < 3 or record.quiet < allowed or due < 30:
-        return None
-    record.stopped = True
-    silence = f"no label has come for {duration(end - record.last_label)}, since {moment(record.last_label, zone)}"
-    return Finding("breach", f"{silence}; about {counted(due, 'label')} were due", 0.0, None, record.last_label)
+    kept = np.arange(len(table.columns))
+    if len(kept) > _MOST_KINDS[0]:
+        kept = np.sort(np.argsort(-totals[-1, :-1])[: _MOST_KINDS[1]])
+    delays.counts = WindowSummaries(ages, [table.columns[at] for at in kept], counts[-1][:, kept])
+    delays.predictions = float(predictions[-1])
+    shares = ratio(np.c_[np.zeros(len(starts)), early], total[:, None], 1)
+    arrived, rate = [len(each) > 0 for each in labels], ratio(total, predictions, 0)
+    return LabelFlow(starts, rows, arrived, rate, delays.first_prediction, slowest, mature_after, ages, shares)
 
 
 def shares_of(sums: WindowSummaries) -> dict[str, float]:

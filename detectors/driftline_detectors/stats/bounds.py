@@ -1,7 +1,4 @@
-"""An owner's action limit is crossed, by more than a handful of rows could manage by chance.
-
-Blind to a figure that sits just past its limit on little traffic.
-"""
+"""Whether a metric is past a fixed bound, by more than a handful of rows could manage by chance."""
 
 from dataclasses import dataclass, replace
 from datetime import tzinfo
@@ -9,16 +6,15 @@ from datetime import tzinfo
 import numpy as np
 
 from driftline_detectors.finding import Finding, Floats, Ints, Labels
-from driftline_detectors.metrics.values import MetricValue
+from driftline_detectors.metrics import MetricValue
 from driftline_detectors.stats.baseline_stats import MIN_ROWS
-from driftline_detectors.stats.change_test import POOL, ActiveBreach
-from driftline_detectors.stats.recovery import least_excess, recovered
+from driftline_detectors.stats.lookback import LOOKBACK
+from driftline_detectors.stats.recovery import FEWEST_WINDOWS, least_excess, recovered
 from driftline_detectors.stats.signals import distance
-from driftline_detectors.wording import extent, figures, moment, number
+from driftline_detectors.wording import extent, figures, number
 
-_SURE = 3.0  # Standard errors past its limit at which a sample is a breach.
-_GROSS = 1.0  # However far past its limit a figure was, recovery takes as many rows as if it had been this far.
-_CALM_POINTS = 3  # Of an exact figure, so many in a row within its limit end a breach.
+_SURE = 3.0  # Standard errors past its bound at which a sample is a breach.
+_GROSS = 1.0  # However far past its bound a metric was, recovery takes as many rows as if it had been this far.
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Bounds:
 
     @property
     def labels(self) -> Labels:
-        """What tells its alert from that of another limit on the same figure."""
+        """What tells its alert from that of other bounds on the same metric."""
         sides = (f"{side} {bound:.15g}" for side, bound in (("min", self.low), ("max", self.high)) if bound is not None)
         return (("limit", ", ".join(sides)),)
 
@@ -45,56 +41,41 @@ class Bounds:
         band = (self.low, self.high) if self.low is not None and self.high is not None else None
         return Finding("breach", f"{self.name} is {figures(value, bound)[0]}, {limit} ({rows})", value, band, since)
 
+    def within(self, value: float, since: float | None = None) -> Finding:
+        return Finding("ok", f"{self.name} is {number(value)}, within its limit", value, since=since)
 
-def judge_pooled_limit(
-    figure: MetricValue, starts: Floats, spans: Ints, bounds: Bounds, zone: tzinfo, old: ActiveBreach | None = None
-) -> tuple[Finding, float]:
-    """From a figure pooled over ever longer `spans`, which begin at `starts`, and the breach so far, if there is one.
+    def test(
+        self, metric: MetricValue, starts: Floats, spans: Ints, zone: tzinfo, old: tuple[float, float] | None = None
+    ) -> tuple[Finding, float]:
+        """From a metric pooled over ever longer `spans`, which begin at `starts`. The shortest sure span decides.
 
-    The shortest span that is sure of its side decides. Also gives how far past its limit the figure surely is.
+        `old` is the onset and the size of the breach so far. Also gives how far past its bound the metric surely is.
 
-    >>> from datetime import UTC
-    >>> accuracy, bounds = MetricValue(np.array([0.5, 0.7]), np.array([4.0, 400.0])), Bounds("accuracy", 0.8, None)
-    >>> judge_pooled_limit(accuracy, np.array([3600.0, 0]), np.array([1, 2]), bounds, UTC)[0].summary
-    'accuracy is 0.7, below its limit of 0.8 (400 rows since 1 Jan 00:00 UTC)'
-    """
-    shares = np.array(figure.spread is None)
-    spread = np.maximum(1.0 if figure.spread is None else figure.spread, 1e-12)
-    excess, error = np.full(len(starts), -np.inf), 1 / np.sqrt(np.maximum(figure.rows, 1))
-    for limit, side in ((bounds.low, -1), (bounds.high, 1)):
-        if limit is not None:
-            gap = distance(figure.value, np.full(len(starts), limit), shares, spread, cautious=True)
-            excess = np.maximum(excess, side * gap)
-    enough = (figure.rows >= MIN_ROWS) & ~np.isnan(excess)
-    if not enough.any():
-        return Finding("unknown", f"{bounds.name} has too few rows"), 0
-    past = enough & (excess >= bounds.tolerance * _SURE * error)
-    # With no breach to end, a span that is surely within the limit only keeps older windows from raising one.
-    within = recovered(excess, error, spans, POOL, old.size) if old else (spans >= 3) & (excess <= -_SURE * error)
-    line = next(iter(np.flatnonzero(past | (enough & within))), len(spans) - 1)
-    value, start = float(figure.value[line]), float(starts[line])
-    if past[line]:
-        onset = (old and old.finding.since) or float(starts[np.argmax(np.where(past, excess / error, 0))])
-        found = bounds.breach(value, onset, extent(figure.rows[line], "row", start, onset, zone))
-        return replace(found, measure=figure.measure), min(least_excess(excess[enough], error[enough]), _GROSS)
-    if enough[line] and (within[line] or (not old and excess[line] <= 0)):
-        return Finding("ok", f"{bounds.name} is {number(value)}, within its limit", value, since=start), 0
-    return Finding("unknown", f"{bounds.name} is {number(value)}, too close to its limit to tell"), 0
-
-
-@dataclass
-class LimitState:
-    since: float | None = None
-    calm: int = 0
-
-
-def judge_exact_limit(state: LimitState, time: float, value: float, bounds: Bounds, zone: tzinfo) -> Finding | None:
-    """For a count or a KPI, which is no sample. Gives a finding only when there is news."""
-    if bounds.crossed(value):
-        state.since, state.calm = time if state.since is None else state.since, 0
-        return bounds.breach(value, state.since, f"since {moment(state.since, zone)}")
-    state.calm += 1
-    if state.since is None or state.calm < _CALM_POINTS:
-        return None
-    state.since = None
-    return Finding("ok", f"{bounds.name} is {number(value)}, within its limit", value)
+        >>> from datetime import UTC
+        >>> share, bounds = MetricValue(np.array([0.5, 0.7]), np.array([4.0, 400.0])), Bounds("the share", 0.8, None)
+        >>> bounds.test(share, np.array([3600.0, 0]), np.array([1, 2]), UTC)[0].summary
+        'the share is 0.7, below its limit of 0.8 (400 rows since 1 Jan 00:00 UTC)'
+        """
+        shares = np.array(metric.spread is None)
+        spread = np.maximum(1.0 if metric.spread is None else metric.spread, 1e-12)
+        excess, error = np.full(len(starts), -np.inf), 1 / np.sqrt(np.maximum(metric.rows, 1))
+        for bound, side in ((self.low, -1), (self.high, 1)):
+            if bound is not None:
+                gap = distance(metric.value, np.full(len(starts), bound), shares, spread, cautious=True)
+                excess = np.maximum(excess, side * gap)
+        enough = (metric.rows >= MIN_ROWS) & ~np.isnan(excess)
+        if not enough.any():
+            return Finding("unknown", f"{self.name} has too few rows"), 0
+        past = enough & (excess >= self.tolerance * _SURE * error)
+        # With no breach to end, a span that is surely within the bounds only keeps older windows from raising one.
+        surely_within = (spans >= FEWEST_WINDOWS) & (excess <= -_SURE * error)
+        within = recovered(excess, error, spans, LOOKBACK, old[1]) if old else surely_within
+        at = next(iter(np.flatnonzero(past | (enough & within))), len(spans) - 1)
+        value, start = float(metric.value[at]), float(starts[at])
+        if past[at]:
+            onset = (old and old[0]) or float(starts[np.argmax(np.where(past, excess / error, 0))])
+            found = self.breach(value, onset, extent(metric.rows[at], "row", start, onset, zone))
+            return replace(found, measure=metric.measure), min(least_excess(excess[enough], error[enough]), _GROSS)
+        if enough[at] and (within[at] or (not old and excess[at] <= 0)):
+            return self.within(value, start), 0
+        return Finding("unknown", f"{self.name} is {number(value)}, too close to its limit to tell"), 0

@@ -8,6 +8,9 @@ import numpy as np
 
 from driftline_detectors.finding import Floats, Ints
 
+DAY = 86400.0
+SATURDAY, SUNDAY = 120, 144  # Their first hours of the week.
+
 
 @dataclass(frozen=True)
 class Calendar:
@@ -16,7 +19,7 @@ class Calendar:
     _seen: dict[float, tuple[int, int, int, int]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def places(self, times: Floats) -> Ints:
-        """Four lines: each time's hour of the week (from Monday), month (from 0), day number and holiday flag."""
+        """Four arrays: each time's hour of the week (from Monday), month (from 0), day number and holiday flag."""
         return np.array([self._seen.get(time) or self._place(time) for time in times.tolist()], int).reshape(-1, 4).T
 
     def _place(self, time: float) -> tuple[int, int, int, int]:

@@ -7,23 +7,38 @@ import numpy as np
 import pandas as pd
 
 from driftline_detectors.finding import Flags, Floats, Ints
-from driftline_detectors.stats.calendar import Calendar
+from driftline_detectors.stats.calendar import DAY, SATURDAY, Calendar
 from driftline_detectors.stats.signals import distance, ratio
 
-DAY = 86400.0
 SCALES = np.array([0, 4 * 3600, DAY, 7 * DAY, 28 * DAY])
-"""Wobble is measured over one window, and over stretches of these lengths."""
+"""Excess variance is measured over one window, and over stretches of these lengths."""
+
+_FOLDS = 4  # Of the cross-validation that measures it.
+_WEEKLY_FOLDS = 13  # From this many days of history, folds are whole weeks instead of days.
+_MONTHLY = 300  # From this many days, months have offsets of their own.
+_LEVELLED = 4  # From this many days, slow moves are taken out of a history that is not trusted.
+_LEVELLED_AWAY = 3.5  # That shrinks its excess variance over days by about this factor.
+_RANGE_KNOWN = 120  # From this many days, the excess deviation is capped,
+_RANGE_SHARE = 3  # at one part in this many of the widest gap that the history had,
+_LEAST_CAP = 0.05  # but not below this.
+_CARRIED = 0.5  # A scale longer than a day that cannot be measured takes this share of the scale before it.
+_ENOUGH_BLOCKS = 6  # A scale is measured on at least this many stretches,
+_BLOCK_ROWS = 10  # each with this many rows.
+_FEW_BLOCKS = 12  # The estimate grows by this over the number of stretches, since one from few is often too low.
+_BENEFIT = 1.5  # Within a day, sampling noise gets this many standard errors' benefit of the doubt.
+_LUCK = 3  # Of the worst gap in the history, this many standard errors are put down to sampling.
+_WORST = 3.5  # The rest of it counts as this many excess deviations, so that it does not alert when it comes again.
+_NEARLY_ALL = 0.995  # The worst gap is this quantile, by rows.
+_EDGE = 0.02  # An expected share keeps at least this part of its level's distance from 0 and from 1.
 
 _HOURS = np.arange(168)
-_WEEKEND = (_HOURS >= 120).astype(np.int64)
+_WEEKEND = (_HOURS >= SATURDAY).astype(np.int64)
 # Coarse patterns come first, so that finer ones need explain only what is left.
 _WEEKLY = [_WEEKEND, _HOURS % 24, _HOURS // 24, 24 * _WEEKEND + _HOURS % 24]
-_FOLDS = 4
-_ENOUGH_BLOCKS = 6
 
 
 @dataclass(frozen=True)
-class Season:
+class Seasonality:
     """Offsets from each signal's level."""
 
     weekly: list[Floats]
@@ -39,7 +54,7 @@ class Season:
 
 
 @dataclass(frozen=True)
-class History:
+class SignalHistory:
     """Each window's sums and counts, for each signal."""
 
     times: Floats
@@ -57,51 +72,51 @@ class History:
 
 
 def fit_seasonality(
-    history: History, calendar: Calendar, shares: Flags, spread: Floats, *, trusted: bool
-) -> tuple[Season, Floats, int]:
-    """The season; each scale's variance beyond sampling noise; and over how many days that was measured.
+    history: SignalHistory, calendar: Calendar, shares: Flags, spread: Floats, *, trusted: bool
+) -> tuple[Seasonality, Floats, int]:
+    """The seasonality; each scale's excess variance; and on how many dates that was measured.
 
-    Wobble is what is left when each week is predicted from the others, so it includes the season's own error.
-    A history that is not `trusted` may hide a fault. Its slow moves are taken out first, lest they pass for wobble.
+    Excess variance is what sampling noise does not explain when each week is predicted from the others, so it includes
+    the seasonality's own error. A history that is not `trusted` may hide a fault, so its slow moves are left out.
     """
     hours, months, days, _ = calendar.places(history.times)
     sums, counts, span = history.sums, history.counts, history.days
-    if not trusted and span >= 4:
+    if not trusted and span >= _LEVELLED:
         sums = _levelled(sums, counts, days)
-    months = months if span >= 300 else np.zeros_like(months)
+    months = months if span >= _MONTHLY else np.zeros_like(months)
     level = ratio(sums.sum(axis=0), counts.sum(axis=0), 0)
-    folds = ((days - 1) // 7 if span >= 13 else days) % _FOLDS
+    folds = ((days - 1) // 7 if span >= _WEEKLY_FOLDS else days) % _FOLDS
     predicted = np.zeros_like(sums)
     for fold in np.unique(folds):
         out = folds == fold
         rest = ratio(sums[~out].sum(axis=0), counts[~out].sum(axis=0), level)
         season = _fit_season(sums[~out], counts[~out], rest, hours[~out], months[~out])
         predicted[out] = bounded(rest + season.at(hours[out], months[out]), level, shares)
-    excess_variance, reach = np.zeros((len(SCALES), len(level))), np.zeros(len(level))
+    excess, reach = np.zeros((len(SCALES), len(level))), np.zeros(len(level))
     for place, scale in enumerate(SCALES):
         blocks = history.times if not scale else history.times // scale if scale < DAY else (days - 1) // (scale / DAY)
-        carried = excess_variance[place - 1] * (0.5 if scale > DAY else 1)
+        carried = excess[place - 1] * (_CARRIED if scale > DAY else 1)
         if len(blocks) and (trusted or scale <= DAY):
             starts = np.flatnonzero(np.r_[True, np.diff(blocks) != 0])
             n, seen, due = (np.add.reduceat(values, starts) for values in (counts, sums, predicted * counts))
             gaps = distance(ratio(seen, n, level), ratio(due, n, level), shares, spread, cautious=True)
-            carried = _excess(gaps, n, carried, 1.5 * (scale < DAY))
+            carried = _excess(gaps, n, carried, _BENEFIT * (scale < DAY))
             reach = np.maximum(reach, _nearly_most(np.abs(gaps), n))
-        excess_variance[place] = carried
-    if not trusted and span >= 4:  # Levelling took most of the slow wobble out, along with any fault.
-        excess_variance[SCALES >= DAY] *= 3.5
+        excess[place] = carried
+    if not trusted and span >= _LEVELLED:
+        excess[SCALES >= DAY] *= _LEVELLED_AWAY
     # Whatever lasts for days is there within each of them, even if single windows are too small to show it.
-    excess_variance = np.maximum.accumulate(excess_variance[::-1])[::-1]
-    if span >= 120:
+    excess = np.maximum.accumulate(excess[::-1])[::-1]
+    if span >= _RANGE_KNOWN:
         # Five deviations of a reference that wandered widely can be more than is possible. Months of it have shown
         # its range well enough that going far beyond that is news.
-        excess_variance = np.minimum(excess_variance, np.maximum(reach / 3, 0.05) ** 2)
-    return _fit_season(sums, counts, level, hours, months), excess_variance, len(np.unique(days))
+        excess = np.minimum(excess, np.maximum(reach / _RANGE_SHARE, _LEAST_CAP) ** 2)
+    return _fit_season(sums, counts, level, hours, months), excess, len(np.unique(days))
 
 
 def bounded(expected: Floats, level: Floats, shares: Flags) -> Floats:
     """Offsets that add up to an impossible share are held back from the edge."""
-    low, high = np.where(shares, 0.02 * level, -np.inf), np.where(shares, 1 - 0.02 * (1 - level), np.inf)
+    low, high = np.where(shares, _EDGE * level, -np.inf), np.where(shares, 1 - _EDGE * (1 - level), np.inf)
     return np.clip(expected, low, high)
 
 
@@ -116,13 +131,13 @@ def _levelled(sums: Floats, counts: Floats, days: Ints) -> Floats:
     return levelled
 
 
-def _fit_season(sums: Floats, counts: Floats, level: Floats, hours: Ints, months: Ints) -> Season:
+def _fit_season(sums: Floats, counts: Floats, level: Floats, hours: Ints, months: Ints) -> Seasonality:
     left = sums - counts * level
     tables = []
     for cells, size in [(months, 12), *((cells[hours], cells.max() + 1) for cells in _WEEKLY)]:
         tables.append(_shrunken_means(left, counts, cells, size))
         left = left - counts * tables[-1][cells]
-    return Season(tables[1:], tables[0])
+    return Seasonality(tables[1:], tables[0])
 
 
 def _shrunken_means(left: Floats, counts: Floats, cells: Ints, size: int) -> Floats:
@@ -139,23 +154,22 @@ def _shrunken_means(left: Floats, counts: Floats, cells: Ints, size: int) -> Flo
 
 
 def _nearly_most(values: Floats, rows: Floats) -> Floats:
-    """Each signal's largest value, leaving out what only a sliver of its rows did."""
-    most: Floats = np.quantile(values, 0.995, axis=0, weights=rows + 1e-9, method="inverted_cdf")
+    """Each signal's largest value, leaving out what only a few of its rows did."""
+    most: Floats = np.quantile(values, _NEARLY_ALL, axis=0, weights=rows + 1e-9, method="inverted_cdf")
     return most
 
 
 def _excess(gaps: Floats, rows: Floats, otherwise: Floats, benefit: float) -> Floats:
     """The variance that sampling does not explain, giving sampling so many standard errors' `benefit` of the doubt."""
-    usable = rows >= 10
+    usable = rows >= _BLOCK_ROWS
     noise = 1 / np.maximum(rows, 1)
     blocks = usable.sum(axis=0)
     weights = usable * rows / (rows + ratio(rows.sum(axis=0), blocks * 1.0, 1))
     sampled = noise * (1 + benefit * np.sqrt(2 / np.maximum(blocks, 1)))
     variance = np.maximum(ratio((weights * (gaps**2 - sampled)).sum(axis=0), weights.sum(axis=0), 0), 0)
-    # An estimate from few blocks is too low often enough to matter, five deviations out.
-    variance *= 1 + 12 / np.maximum(blocks, 1)
+    variance *= 1 + _FEW_BLOCKS / np.maximum(blocks, 1)
     # Weather and the like have heavy tails. What the reference did once must not alarm when it comes again.
-    worst = _nearly_most(usable * np.maximum(np.abs(gaps) - 3 * np.sqrt(noise), 0), rows) / 3.5
+    worst = _nearly_most(usable * np.maximum(np.abs(gaps) - _LUCK * np.sqrt(noise), 0), rows) / _WORST
     measured = np.maximum(variance, worst**2)
     excess: Floats = np.where(blocks >= _ENOUGH_BLOCKS, measured, np.maximum(otherwise, worst**2))
     return excess

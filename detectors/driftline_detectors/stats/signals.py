@@ -1,6 +1,5 @@
 """A signal is one share or mean that a check watches. All are measured on one scale, and tested in one way."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import cached_property
@@ -9,34 +8,39 @@ from typing import Any
 import numpy as np
 from scipy.special import rel_entr
 
-from driftline_detectors.finding import Flags, Floats, Labels
+from driftline_detectors.finding import Flags, Floats, Ints, Labels, Topic
+from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, WindowSummaries
-from driftline_detectors.summarise import Schema
 from driftline_detectors.tasks.target import Target
 from driftline_detectors.wording import extent
 
 
 @dataclass(frozen=True)
 class Signal:
-    check: str
-    topic: str
-    """The signals of one check and topic tell of one event, and so raise one alert."""
-    subject: str | None
     sum: Column
     count: Column
     min_effect: float
     """In standard deviations of one row; for a share, Cohen's h."""
+    subject: str | None = None
+    labels: Labels = ()
+    topic: Topic = ()
+    """The signals of one check and topic show one event, and so raise one alert."""
     squares: Column | None = None
     """Given for a mean, and not for a share."""
     side: int = 0
     """1 or -1 when only a rise, or only a fall, is harm."""
-    doubling: bool = False
-    """Whether twice, or half, the usual share matters however small that is, as it does for a rare class."""
+    rare: bool = False
+    """Whether a multiple or a fraction of the usual share matters however small that is, as for a rare class."""
     beyond: float | None = None
     """A value that it must also pass, on its side."""
     headline: bool = False
     """Whether it leads the alert whenever it plainly moved, because it is the one that people understand."""
-    labels: Labels = ()
+    budget: float = 0
+    """False alerts allowed in 90 days to its check's signals on this baseline. A check may give its own share here."""
+    check: str = ""
+    """This and the fields below are filled in from the check and the owner's settings."""
+    breakage: bool = False
+    tolerance: float = 1
 
 
 def class_labels(name: str | None) -> Labels:
@@ -54,8 +58,9 @@ class Evidence:
     first: float
     """The start of the oldest of those windows that is still at hand."""
     onset: float
-    sums: WindowSummaries
-    """One line: everything summed over those windows."""
+    table: WindowSummaries
+    windows: Ints
+    """Their rows of the table."""
     reference: WindowSummaries
     reference_rows: float
     schema: Schema
@@ -65,8 +70,13 @@ class Evidence:
     def verb(self) -> str:
         return "rose" if self.observed > self.expected else "fell"
 
+    @cached_property
+    def sums(self) -> WindowSummaries:
+        """Everything summed over those windows."""
+        return self.table.lines(self.windows[::-1]).pooled(np.array([len(self.windows)]))
+
     def total(self, *column: str) -> float:
-        return float(self.sums[column][0])
+        return float(self.table[column][self.windows].sum())
 
     def extent(self, noun: str = "row", rows: float | None = None) -> str:
         return f"({extent(self.rows if rows is None else rows, noun, self.first, self.onset, self.zone)})"
@@ -79,7 +89,7 @@ class Reference:
     target: Target
     schema: Schema
     sums: WindowSummaries
-    """One line: the whole reference."""
+    """Over the whole reference."""
     young: bool = False
     """Whether the reference is a stretch of time shorter than a week."""
 
@@ -96,76 +106,36 @@ class Reference:
 
     @property
     def classes(self) -> list[str]:
-        """The classes worth a signal each: one says it all for a binary model."""
-        if self.target.task == "regression":
-            return []
-        if self.target.task == "binary":
-            return [self.target.positive] if self.target.positive else self.schema.classes[:2][-1:]
-        return self.schema.classes[:200]
+        """The classes that get signals of their own."""
+        return self.target.kind.watched_classes(self.target, self.schema)
 
 
-@dataclass(frozen=True)
-class PooledCheck:
-    """A check that compares pooled windows with the reference."""
-
-    budget: float
-    """Its part of the model's false alarms."""
-    describe: Callable[[Evidence], str | None]
-    """None says that, seen whole, this is not the fault that the check is for."""
-    of_rows: Callable[[Reference], list[Signal]] = lambda _: []
-    of_labels: Callable[[Reference], list[Signal]] = lambda _: []
-    needs: str = ""
-    """Why it has no signals, when it has none."""
-
-
-@dataclass(frozen=True)
 class Signals:
     """Many signals as arrays."""
 
-    each: list[Signal]
+    def __init__(self, each: list[Signal]) -> None:
+        def array(field: str, kind: type = float) -> Any:
+            return np.array([getattr(signal, field) for signal in each], kind)
 
-    def _array(self, read: Callable[[Signal], Any], kind: type = float) -> Any:
-        return np.array([read(signal) for signal in self.each], kind)
+        self.each = each
+        self.shares: Flags = np.array([signal.squares is None for signal in each], bool)
+        self.breakage: Flags = array("breakage", bool)
+        self.rare: Flags = array("rare", bool)
+        self.rules: tuple[Floats, Floats, Floats] = array("min_effect"), array("side"), array("beyond")
+        self.counted = np.array([signal.count[0] for signal in each], str)
+        self._sums, self._counts = [signal.sum for signal in each], [signal.count for signal in each]
+        self.topics: dict[str, dict[Topic, list[int]]] = {}
+        """By check and topic, the places of the signals."""
+        for place, signal in enumerate(each):
+            self.topics.setdefault(signal.check, {}).setdefault(signal.topic, []).append(place)
 
-    @cached_property
-    def shares(self) -> Flags:
-        flags: Flags = self._array(lambda signal: signal.squares is None, bool)
-        return flags
+    def read(self, windows: WindowSummaries) -> tuple[Floats, Floats]:
+        """Each window's sums and counts."""
+        return windows.take(self._sums), windows.take(self._counts)
 
-    @cached_property
-    def breakage(self) -> Flags:
-        flags: Flags = self._array(lambda signal: signal.check == "data_quality", bool)
-        return flags
-
-    @cached_property
-    def doubling(self) -> Flags:
-        flags: Flags = self._array(lambda signal: signal.doubling, bool)
-        return flags
-
-    @cached_property
-    def rules(self) -> tuple[Floats, Floats, Floats]:
-        return (
-            self._array(lambda signal: signal.min_effect),
-            self._array(lambda signal: signal.side),
-            self._array(lambda signal: np.nan if signal.beyond is None else signal.beyond),
-        )
-
-    @cached_property
-    def topics(self) -> dict[tuple[str, str], list[int]]:
-        topics: dict[tuple[str, str], list[int]] = {}
-        for place, signal in enumerate(self.each):
-            topics.setdefault((signal.check, signal.topic), []).append(place)
-        return topics
-
-    @cached_property
-    def _columns(self) -> tuple[list[Column], list[Column], list[Column]]:
-        squares = [signal.squares for signal in self.each if signal.squares]
-        return [signal.sum for signal in self.each], [signal.count for signal in self.each], squares
-
-    def read(self, book: WindowSummaries) -> tuple[Floats, Floats, Floats]:
-        """Each window's sums and counts, and the sums of squares of those signals that are means."""
-        sums, counts, squares = self._columns
-        return book.take(sums), book.take(counts), book.take(squares)
+    def squares(self, windows: WindowSummaries) -> Floats:
+        """Zero for shares."""
+        return windows.take([signal.squares or () for signal in self.each])
 
 
 def distance(observed: Floats, expected: Floats, shares: Flags, spread: Floats, *, cautious: bool = False) -> Floats:
@@ -174,11 +144,11 @@ def distance(observed: Floats, expected: Floats, shares: Flags, spread: Floats, 
     For shares that is Cohen's h, which overstates how unlikely it is to see none of something rare. When
     `cautious`, it is capped by the root of the likelihood ratio, which does not.
     """
-    seen, usual = np.clip(observed, 0, 1), np.clip(expected, 0, 1)
+    seen, usual = (np.minimum(np.maximum(share, 0), 1) for share in (observed, expected))
     gap = 2 * (np.arcsin(np.sqrt(seen)) - np.arcsin(np.sqrt(usual)))
     if cautious:
         cap = np.sqrt(2 * np.maximum(rel_entr(seen, usual) + rel_entr(1 - seen, 1 - usual), 0))
-        gap = np.clip(gap, -cap, cap)
+        gap = np.minimum(np.maximum(gap, -cap), cap)
     return np.where(shares, gap, (observed - expected) / spread)
 
 
@@ -189,4 +159,6 @@ def displaced(expected: Floats, by: Floats, shares: Flags, spread: Floats) -> Fl
 
 
 def ratio(top: Floats, bottom: Floats, otherwise: Floats | float = np.nan) -> Floats:
-    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)
+    """`otherwise` where `bottom` is not positive."""
+    defined = bottom > 0
+    return np.where(defined, top / np.where(defined, bottom, 1), otherwise)

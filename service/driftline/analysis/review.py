@@ -20,8 +20,9 @@ from driftline.store.state.reviews import Key, Person, Review, hash_of
 from driftline_detectors.auxiliary.embedding_index import MOST_ROWS, points_of
 from driftline_detectors.auxiliary.inputs import Matrix, coordinates, inputs_of
 from driftline_detectors.auxiliary.picking import Candidates, Pick, Reason
+from driftline_detectors.options import Options
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.stats.baseline import FitSettings, schema_of
+from driftline_detectors.stats.baseline import schema_of
 
 MOST_CANDIDATES = 20_000
 HELD_FOR = 30 * MINUTE
@@ -219,7 +220,7 @@ class ReviewQueue:
         rows, known = (reader.rows(each) for each in tables)
         kinds = {name: feature.kind for name, feature in reader.settings.features.items() if feature.kind}
         usual: Rows = known if len(known) else rows
-        inputs, width = inputs_of(usual, schema_of(usual, FitSettings(reader.target, kinds=kinds))), 0
+        inputs, width = inputs_of(usual, schema_of(usual, Options(target=reader.target, feature_kinds=kinds))), 0
         if (embedding := reader.embeddings(table["seq"].to_numpy())) is not None:
             rows, width = rows.embedded(embedding), embedding.shape[1]
             known = known.embedded(reader.embeddings(tables[1]["seq"].to_numpy(), uploaded, width))

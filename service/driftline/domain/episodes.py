@@ -1,6 +1,6 @@
 """Turns findings, window by window, into episodes: one for each time that something went wrong."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -62,10 +62,8 @@ class Episodes:
         elif finding.status == "ok" and episode:
             self.closed.append(replace(self.open.pop(key), resolved_at=max(time, episode.fired_at), ending=finding))
 
-    def match(
-        self, time: int, among: Collection[Key], breaches: Mapping[Key, Finding], endings: Mapping[Key, Finding]
-    ) -> None:
-        """Opens an episode for each breach, and closes those `among` the open ones that have none."""
+    def match(self, time: int, breaches: Mapping[Key, Finding], endings: Mapping[Key, Finding]) -> None:
+        """Opens an episode for each breach, and closes the open ones that have none."""
         kept: dict[Key, Finding] = {}
         for check in dict.fromkeys(key.check for key in breaches):
             keys = sorted((key for key in breaches if key.check == check), key=lambda key: key not in self.open)
@@ -74,9 +72,8 @@ class Episodes:
             kept |= {key: breaches[key] for key in keys[:room]}
             if rest := keys[room:]:
                 kept[Key(check, THE_REST)] = _counting({key: breaches[key] for key in rest})
-        for key in among:
-            if key not in kept:
-                self.observe(time, key, endings.get(key, Finding("ok", "back within its usual range")))
+        for key in [key for key in self.open if key not in kept]:
+            self.observe(time, key, endings.get(key, Finding("ok", "back within its usual range")))
         for key, finding in kept.items():
             self.observe(time, key, finding)
 

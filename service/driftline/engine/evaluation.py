@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from driftline.engine.evaluator import Evaluator
 from driftline.engine.expired import Standing
 from driftline.engine.progress import Backlog, Retry
 from driftline.engine.results import episodes_of, stamped, status_of
+from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
 
 # Going back costs a walk from there to now. Past this reach, it takes more than a few stray rows to be worth it.
@@ -23,7 +23,7 @@ _FIRST_WAIT, _LONGEST_WAIT = MINUTE, DAY
 
 
 class Evaluation:
-    def __init__(self, evaluator: Evaluator[Any], lifecycle: Lifecycle, before: SourceStatus) -> None:
+    def __init__(self, evaluator: Evaluator, lifecycle: Lifecycle, before: SourceStatus) -> None:
         self._evaluator, self._lifecycle, self._before = evaluator, lifecycle, before
         self._context, self._progress, self._source = (
             evaluator.context,
@@ -36,8 +36,8 @@ class Evaluation:
         evaluator, context, progress = self._evaluator, self._context, self._progress
         reference, head = progress.reference, progress.position
         progress.arrivals.note(new, evaluator.feed.window)
-        fingerprint = evaluator.digest()
-        late, rebuilt = evaluator.feed.late(new), fingerprint != progress.fingerprint
+        fingerprint, progress.reference = evaluator.digest(), evaluator.feed.reference_id
+        late, rebuilt = evaluator.feed.take_in(new), fingerprint != progress.fingerprint
         gaps = progress.gaps
         late = [(time, rows) for time, rows in late if time >= gaps.sealed]
         if late or rebuilt:
@@ -81,7 +81,7 @@ class Evaluation:
         self._plan_retry(resumed, position >= until)
         if caught_up := position >= until:
             progress.backlog, progress.judged_until, progress.basis = None, judged, evaluator.basis()
-            gaps.learned_from = evaluator.feed.learned_from(position)
+            gaps.learned_from = evaluator.feed.learned_from(evaluator.checkpoint, position)
             episodes = episodes_of(evaluator, backlog.closed)
             progress.live_position = None
         elif live and position < head:
@@ -157,12 +157,12 @@ class Evaluation:
             time = checkpoints.latest(state, self._source, back)
             saved = checkpoints.load(state, self._source, time) if time > -FOREVER else None
         if saved:
-            evaluator.checkpoint = packing.unpack(saved, evaluator.checkpoint_type)
+            evaluator.checkpoint = packing.unpack(saved, Checkpoint)
             return time
         # Summaries are overwritten as the walk goes, so until it is saved no older save may be trusted.
         with context.state.write() as state:
             state.checkpoints.clear(self._source, (-FOREVER, checkpoints.LIVE))
-        evaluator.checkpoint = evaluator.begin()
+        evaluator.checkpoint = evaluator.feed.begin()
         return -FOREVER
 
     def _accept(self, position: int) -> None:

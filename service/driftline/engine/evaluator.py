@@ -1,174 +1,162 @@
-"""What the engine needs from a model or a KPI, and what it hands them.
+"""Takes a model or a KPI through its windows in time order, and runs every check on them.
 
-A source is judged by a walk through its windows in time order. The walk's findings depend only on the stored rows and
-the settings, and its whole memory can be saved. So late data is met by going back to an earlier save and walking again.
+The findings depend only on the stored rows and the settings, and all state is in the checkpoint. So late data is met by
+going back to an earlier checkpoint and evaluating again.
 """
 
-import hashlib
-from abc import ABC, abstractmethod
-from collections.abc import Collection
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import msgspec
-import numpy as np
-import pyarrow as pa
 
-from driftline.config import SourceConfig
-from driftline.domain.episodes import Episode, Episodes
-from driftline.domain.times import FOREVER, micros
+from driftline.config import KpiConfig, ModelConfig
+from driftline.domain.episodes import Episode
+from driftline.domain.sources import Source
+from driftline.domain.times import SECOND
 from driftline.engine import packing
-from driftline.engine.arrivals import least_grace
 from driftline.engine.context import Context
-from driftline.engine.grid import Grid
+from driftline.engine.feed import Batches, Feed, Stretch
+from driftline.engine.kpi import KpiFeed
+from driftline.engine.model.feed import ModelFeed
 from driftline.engine.progress import Acceptance
+from driftline.engine.publisher import Publisher
+from driftline.engine.state import Checkpoint
 from driftline.engine.status import CheckStatus, SourceStatus
-from driftline.store.events import Span
-from driftline.store.state.timelines import Points
+from driftline_detectors.checks import CHECKS, Check, ranked_checks
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.state import CheckState
 from driftline_detectors.finding import Finding
 
-ACCEPTED = Finding("ok", "accepted as the new normal", resolution="accepted")
+_ACCEPTED = Finding("ok", "accepted as the new normal", resolution="accepted")
+_RETIRED = Finding("ok", "the version that had it no longer gets traffic")
+_OFF = Finding("unknown", "switched off")
 
-# Settings that no finding depends on.
-_UNJUDGED = {"owner", "grace", "columns", "inputs", "outputs", "date_order", "kpis", "archived", "training_error"}
+# Settings that no finding depends on. Of `checks`, the feed's options hold the part that findings do depend on.
+_COSMETIC = {
+    "owner",
+    "grace",
+    "columns",
+    "inputs",
+    "outputs",
+    "date_order",
+    "kpis",
+    "archived",
+    "training_error",
+    "checks",
+}
 # Settings that change what alerts, but not how rows are read or what they are compared with.
-_THRESHOLDS = {"checks", "limits", "false_alarm_budget", "direction", "holidays", "labels_mature_after"}
-# Rows move the watermark only across a stretch that holds this share of the source's usual rows.
-_DENSE_ROWS = 0.1
-# That stretch is looked at in so many parts.
-_PARTS = 1000
+_THRESHOLDS = {"limits", "false_alarm_budget", "direction", "holidays", "labels_mature_after"}
 
 
-@dataclass
-class Checkpoint:
-    episodes: Episodes = field(default_factory=Episodes)
-    acceptances: int = 0
+class Evaluator:
+    checkpoint: Checkpoint
 
+    def __init__(self, context: Context, settings_of: Callable[[Source], ModelConfig | KpiConfig]) -> None:
+        settings = settings_of(context.source)
+        self.feed: Feed = (
+            ModelFeed(context, settings)
+            if isinstance(settings, ModelConfig)
+            else KpiFeed(context, settings, settings_of)
+        )
+        self.context, self.settings = context, self.feed.settings
 
-M = TypeVar("M", bound=Checkpoint)
-
-
-class Evaluator(ABC, Generic[M]):
-    context: Context
-    settings: SourceConfig
-    checkpoint_type: type[M]
-    checkpoint: M
-    latest: Points
-    window: int
-    """A second, for a KPI that is judged a point at a time."""
-    grain: int
-    windowed: bool = True
-
-    @property
-    def feed(self) -> "Evaluator[M]":
-        return self
-
-    @abstractmethod
-    def fingerprint(self) -> list[Any]:
-        """Everything besides the rows that the findings depend on."""
-
-    @abstractmethod
-    def late(self, new: pa.Table) -> list[tuple[int, int]]:
-        """Notes the new `arrivals`. Gives the times, and the rows, of the changes to what was already walked over."""
-
-    @abstractmethod
-    def horizon(self) -> tuple[int, int]:
-        """How far it may be judged now, and when that will next move without new data."""
-
-    @abstractmethod
-    def edge(self, time: int) -> int:
-        """The last time, no later than this one, at which the walk can pause."""
-
-    @abstractmethod
-    def begin(self) -> M:
-        """The memory of a source that has seen nothing."""
-
-    @abstractmethod
     def advance(self, start: int, end: int) -> int:
-        """Walks a bounded stretch of the way, and says how far it came."""
+        """Evaluates a bounded stretch of the way, and says how far it came."""
+        return self._evaluate(self.feed.read(self.checkpoint, start, end))
 
-    @abstractmethod
-    def accept(self, acceptance: Acceptance) -> None: ...
+    def finish(self, position: int, skipped: list[int]) -> int:
+        """Ends an evaluation. `skipped` are the times of late rows that it did not go back for."""
+        return self._evaluate(self.feed.finish(self.checkpoint, position, skipped))
 
-    @abstractmethod
-    def finish(self, position: int, unwalked: list[int]) -> int:
-        """Brings the series up to date, those of late rows that were not worth a walk too. Gives the time judged to."""
+    def _evaluate(self, stretch: Stretch) -> int:
+        if stretch.batches:
+            publisher, ends = Publisher(self.checkpoint), stretch.batches[0][1].ends
+            for check, state, batch in self._enabled(stretch.batches):
+                with self.context.guard(check.name):
+                    check.evaluate(state, batch)
+            for scope in stretch.retiring:
+                for check, topic, _ in scope.breaches():
+                    check.dismiss(state := scope.state(check), topic)
+                    state.resolve(ends[-1], topic, _RETIRED, stretch.batches[0][1].starts[-1])
+            publisher.publish(round(ends[0] * SECOND) if len(ends) else None)
+        stretch.store()
+        if stretch.learns:
+            self._learn(stretch.end)
+        return stretch.end
 
-    @abstractmethod
-    def explain(self, episode: Episode, judged: int) -> Episode:
-        """With its causes brought up to date."""
+    def _learn(self, time: int) -> None:
+        for check, state, history in self._enabled(self.feed.learn(self.checkpoint, time)):
+            with self.context.guard(check.name):
+                check.warm_up(state, history)
 
-    @abstractmethod
-    def status(self) -> SourceStatus: ...
+    def _enabled(self, batches: Batches) -> Iterator[tuple[Check[Any], CheckState, Batch]]:
+        for scope, batch in batches:
+            for check in ranked_checks(batch.scope):
+                if batch.options.check(check.name).enabled:
+                    yield check, scope.state(check), batch
 
-    def learned_from(self, position: int) -> list[Span]:
-        """The stored rows that its references are made of, or are about to be."""
-        return []
+    def accept(self, acceptance: Acceptance) -> None:
+        """Ends the breaches that the owner has accepted. Those of other incidents go on, against their old baseline."""
+        before = Publisher(self.checkpoint)
+        for scope in self.checkpoint.scopes:
+            accepted = [
+                (check, topic)
+                for check, topic, _ in scope.breaches()
+                if check.acceptable and not before.stands_for(acceptance.others, scope, check, topic)
+            ]
+            changed = acceptance.since < acceptance.position or any(check.uses_reference for check, _ in accepted)
+            relearns = self.feed.accept(scope, acceptance, changed)
+            for check, topic in accepted:
+                if relearns or not check.uses_reference:
+                    check.dismiss(scope.state(check), topic)
+                    scope.state(check).mute(topic)
+            for check in ranked_checks("segment") if relearns and scope is not self.checkpoint.source else ():
+                check.relearn(state := scope.state(check))
+                if check.uses_reference:
+                    state.accepted_at, state.exempt = self.feed.edge(acceptance.position) / SECOND, set(state.breaches)
+        Publisher(self.checkpoint).publish(acceptance.given_at, _ACCEPTED)
+        self._learn(self.feed.edge(acceptance.position))
 
-    def caveat(self, episode: Episode) -> str | None:
-        """What the way that rows arrive may have to do with it."""
-        return None
+    def status(self) -> SourceStatus:
+        """A check that has neither fired nor failed says itself how it stands."""
+        status, failures = self.feed.status(self.checkpoint), self.context.failures
+        scopes = {batch.scope: (scope, batch) for scope, batch in self.feed.snapshot(self.checkpoint)}
+        firing = {episode.check: episode.finding for episode in reversed(self.checkpoint.episodes.open.values())}
+        checks = {}
+        for check in ranked_checks():
+            for scope, batch in [scopes[kind] for kind in check.scopes if kind in scopes][:1]:
+                found = firing.get(check.name) if batch.options.check(check.name).enabled else _OFF
+                if not found and check.name not in failures:
+                    with self.context.guard(check.name):
+                        found = check.status(scope.state(check), batch)
+                found = found or Finding("unknown", failures[check.name])
+                checks[check.name] = CheckStatus(found.status, found.summary)
+        return replace(status, checks=checks)
 
-    def digest(self, without: Collection[str] = ()) -> str:
-        """Of everything besides the rows that the findings depend on. When it changes, history is judged again."""
-        settings = self.settings.model_dump(mode="json", exclude={*_UNJUDGED, *without})
-        parts = [packing.FORMAT, settings, *self.fingerprint()]
-        return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+    def digest(self) -> str:
+        """Of everything besides the rows that the findings depend on. When it changes, history is evaluated again."""
+        return self._digest(_COSMETIC, sorted(self.feed.options.checks.items()), self.feed.fingerprint())
 
     def basis(self) -> str:
-        """While this stays the same, a save can judge new windows even if it was made under other settings."""
-        return self.digest(without=_THRESHOLDS)
+        """While this stays the same, a checkpoint can evaluate new windows even if it was made under other settings."""
+        return self._digest(_COSMETIC | _THRESHOLDS, self.feed.fingerprint()[0])
+
+    def _digest(self, without: set[str], *parts: object) -> str:
+        settings = self.settings.model_dump(mode="json", exclude=without)
+        return packing.digest(msgspec.json.encode([settings, sorted(CHECKS), *parts], order="sorted"))
 
     def take_closed(self) -> list[Episode]:
         closed, self.checkpoint.episodes.closed = self.checkpoint.episodes.closed, []
         return closed
 
-    def grace(self) -> int:
-        configured = self.settings.grace
-        return self.context.progress.arrivals.grace(self.window) if configured is None else micros(configured)
-
-    def closed_windows(self, grid: Grid, last: int) -> tuple[int, int]:
-        """The `horizon` of a source with windows. Unless it is live, its clock stops with its `last` data."""
-        context, arrivals = self.context, self.context.progress.arrivals
-        if context.replay_end is not None:
-            return grid.end(context.replay_end), FOREVER
-        grace = self.grace()
-        if arrivals.live_since is None and self.settings.grace is None:
-            grace = least_grace(self.window)
-        complete, overtaken, least = context.now - grace, -FOREVER, least_grace(self.window)
-        if self.settings.grace is None:
-            overtaken = arrivals.overtaken(arrivals.newest, self.window)
-            if grace > least and overtaken >= grid.end(max(complete, context.progress.position)):
-                overtaken = arrivals.overtaken(self.watermark(complete, _DENSE_ROWS), self.window)
-            complete = max(complete, min(overtaken, context.now - least))
-        if arrivals.live_since is None and grid.end(last) <= complete:
-            return grid.end(last), FOREVER
-        closing = grid.end(complete)
-        return grid.start(complete), closing + (least if overtaken >= closing else grace)
-
-    def watermark(self, since: int, density: float) -> int:
-        """The newest timestamp, leaving out stray rows that are ahead of the rest.
-
-        Up to it from `since`, there are at least `density` times as many rows as the source usually has.
-        """
-        context, arrivals = self.context, self.context.progress.arrivals
-        least_pace, length = density * arrivals.pace(), arrivals.newest - since
-        if least_pace * length < 1:
-            return arrivals.newest
-        span = (since, arrivals.newest + 1)
-        parts = context.events.activity(context.source, span, context.upto, max(length // _PARTS, 1))
-        ends, rows = np.append(since, parts["last"].to_numpy()), np.append(0, parts["rows"].to_numpy())
-        return int(ends[np.argmax(rows.cumsum() - least_pace * (ends - since))])
-
-    def newest_figures(self, before: Points) -> Points:
-        """A series that the newest window lacks keeps its last value, up to a bound on how many there are."""
-        return dict(islice((self.latest | {k: v for k, v in before.items() if k not in self.latest}).items(), 5000))
-
-    def checks(self, quiet: dict[str, Finding]) -> dict[str, CheckStatus]:
-        """Each check's status, given what it would be if it had neither fired nor failed."""
-        firing = {episode.check: episode.finding for episode in reversed(self.checkpoint.episodes.open.values())}
-        failed = {check: Finding("unknown", reason) for check, reason in self.context.failures.items()}
-        off = {check: Finding("unknown", "switched off") for check in quiet if not self.settings.check(check).enabled}
-        found = quiet | failed | firing | off
-        return {check: CheckStatus(found[check].status, found[check].summary) for check in quiet}
+    def forget_rows(self) -> None:
+        """Drops from the checkpoint all that names or holds single rows."""
+        firing = self.checkpoint.episodes.open
+        for key, episode in firing.items():
+            firing[key] = replace(episode, examples=[], finding=replace(episode.finding, examples=()))
+        for check, state in (each for scope in self.checkpoint.scopes for each in scope.states()):
+            check.forget_rows(state)
+            state.changes.clear()
+            for topic, breach in state.breaches.items():
+                state.breaches[topic] = replace(breach, finding=replace(breach.finding, examples=()))

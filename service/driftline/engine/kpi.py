@@ -1,8 +1,8 @@
-"""The walk through one KPI: each point as it comes, or raw events added up window by window."""
+"""The feed of a KPI: each point as it comes, or raw events added up window by window."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -11,149 +11,112 @@ import pyarrow as pa
 
 from driftline.config import KpiConfig, ModelConfig
 from driftline.domain.episodes import Episode
+from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE, SECOND, micros
 from driftline.engine.context import Context
-from driftline.engine.evaluator import Checkpoint, Evaluator
+from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.grid import Grid
-from driftline.engine.progress import Acceptance
 from driftline.engine.root_cause.events import event_cause, events_before, explain_until
 from driftline.engine.root_cause.kpi import Blame, impact_of
 from driftline.engine.series import amend, figures_of
-from driftline.engine.series_feed import Pulse, PulseMemory
-from driftline.engine.status import SourceStatus
+from driftline.engine.series_feed import SeriesFeed, points_of
+from driftline.engine.state import Checkpoint
 from driftline.store.events import Span
+from driftline_detectors.checks import CHECKS
+from driftline_detectors.checks.batch import Arrivals, Batch, Series
 from driftline_detectors.finding import Floats, Ints
-from driftline_detectors.stats.seasonal import SeasonalSettings
-from driftline_detectors.stats.staleness import StalenessSettings
 
-_STRETCH_ROWS = 200_000
-# One missing point may be a silence, so a point that is ahead of the rest waits unless nearly all before it have come.
-_DENSE_POINTS = 0.75
-# A KPI counts in dates if this share of its days have one timestamp, at midnight.
-_DATED_DAYS = 0.9
+_STRETCH_ROWS = 200_000  # The most that are read at once.
+_DATED_DAYS = 0.9  # A KPI counts in dates if this share of its days have one timestamp, at midnight.
 
 
-@dataclass
-class KpiMemory(Checkpoint):
-    pulse: PulseMemory = field(default_factory=PulseMemory)
-
-
-class KpiWalk(Evaluator[KpiMemory]):
-    checkpoint_type = KpiMemory
+class KpiFeed(Feed):
     settings: KpiConfig
 
-    def __init__(self, context: Context, settings: KpiConfig, models: Callable[[str], ModelConfig]) -> None:
-        self.models = models
+    def __init__(self, context: Context, settings: KpiConfig, settings_of: Callable[[Source], object]) -> None:
         context.progress.utc_dates = _has_utc_dates(context, settings.zone)
         settings = settings.model_copy(update={"timezone": "UTC"}) if context.progress.utc_dates else settings
-        self.context, self.settings, self.latest = context, settings, {}
-        self.window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
-        self.grid = Grid(self.window, settings.zone) if settings.aggregate else None
-        self.windowed = self.grid is not None
-        self.grain = self.grid.grain if self.grid else MINUTE
-        name, budget = context.source.name, settings.false_alarm_budget
-        where = (name, settings.zone, settings.calendar)
-        seasonal, silent = settings.check("seasonal_anomaly"), settings.check("no_data")
-        self.pulse = Pulse(
-            context,
-            settings,
-            name,
-            "value",
-            SeasonalSettings(
-                *where, settings.direction or "both", budget, seasonal.min_effect or 0, seasonal.tolerance
-            ),
-            StalenessSettings(*where, budget, self.window / SECOND if self.grid else None, silent.tolerance),
-            settings.limits,
-            self.grid,
-            additive=settings.aggregate in ("sum", "count"),
-            counted=settings.aggregate == "count",
+        window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
+        super().__init__(context, settings, window)
+        self.options = replace(self.options, direction=settings.direction)
+        self._model_settings = lambda name: cast(ModelConfig, settings_of(Source("model", name)))
+        self.grid = Grid(window, settings.zone) if settings.aggregate else None
+        self.windowed, self.grain = self.grid is not None, self.grid.grain if self.grid else MINUTE
+        name, additive, counted = (
+            context.source.name,
+            settings.aggregate in ("sum", "count"),
+            settings.aggregate == "count",
         )
+        self.series = SeriesFeed(context, settings, "value", name, name, self.grid, additive, counted)
 
-    def fingerprint(self) -> list[Any]:
-        return []
-
-    def late(self, new: pa.Table) -> list[tuple[int, int]]:
+    def take_in(self, new: pa.Table) -> list[tuple[int, int]]:
         pairs = zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True)
         return [(time, rows) for time, rows in pairs if time < self.context.progress.position]
 
     def horizon(self) -> tuple[int, int]:
-        context, arrivals = self.context, self.context.progress.arrivals
         if self.grid:
-            return self.closed_windows(self.grid, arrivals.last)
-        if context.replay_end is not None:
-            return arrivals.last + 1, FOREVER
-        waiting = arrivals.live_since is not None or arrivals.last > context.now
-        last = min(arrivals.last, context.now)
-        if arrivals.live_since is not None and self.settings.grace is None:
-            complete = context.now - self.grace()
-            last = min(last, max(complete, self.watermark(complete, _DENSE_POINTS)))
-        return last + 1, context.now + MINUTE // 2 if waiting else FOREVER
+            return self.watermarks.horizon_of_windows(self.grid, self.context.progress.arrivals.last)
+        return self.watermarks.horizon_of_points()
 
     def edge(self, time: int) -> int:
         return self.grid.start(time) if self.grid else time
 
-    def begin(self) -> KpiMemory:
-        return KpiMemory()
-
-    def advance(self, start: int, end: int) -> int:
-        context, checkpoint = self.context, self.checkpoint
+    def read(self, checkpoint: Checkpoint, start: int, end: int) -> Stretch:
+        context = self.context
         if start < (sealed := context.progress.gaps.sealed):
-            return min(end, self.grid.end(sealed - 1) if self.grid else sealed)
+            return Stretch(min(end, self.grid.end(sealed - 1) if self.grid else sealed))
         if context.progress.arrivals.rows > _STRETCH_ROWS:
             activity = context.events.activity(context.source, (start, end), context.upto, self.grain)
             beyond = activity["first"].to_numpy()[activity["rows"].to_numpy().cumsum() > _STRETCH_ROWS]
             end = next((edge for time in beyond.tolist() if (edge := self.edge(time)) > start), end)
         times, counts, values = self._points((start, end))
         if self.grid:
-            points = self.pulse.judge_windows(
-                checkpoint.pulse, checkpoint.episodes, (start, end), times, counts, values
-            )
+            arrivals, series = self.series.of_windows(checkpoint.activity, (start, end), times, counts, values)
         else:
-            points = self.pulse.judge_points(checkpoint.pulse, checkpoint.episodes, times, values) if len(times) else {}
-        with context.state.write() as state:
-            state.points.clear(context.source, (start, end))
-            state.points.put(context.source, "pulse", points)
-        self.latest |= points[max(points)] if points else {}
-        return end
+            arrivals, series = self.series.of_points(times, values, int(times.max(initial=start)))
 
-    def accept(self, acceptance: Acceptance) -> None:
-        self.pulse.accept(self.checkpoint.pulse, self.checkpoint.episodes, acceptance)
+        def store() -> None:
+            points = points_of(series)
+            with context.state.write() as state:
+                state.points.clear(context.source, (start, end))
+                state.points.put(context.source, "pulse", points)
+            self.latest |= points[max(points)] if points else {}
 
-    def finish(self, position: int, unwalked: list[int]) -> int:
+        return Stretch(end, self._batches(checkpoint, arrivals, series) if self.grid or len(times) else [], store)
+
+    def finish(self, checkpoint: Checkpoint, position: int, skipped: list[int]) -> Stretch:
         context = self.context
-        for span in (self.grid or Grid(MINUTE, self.settings.zone)).spans({self._slot(time) for time in unwalked}):
+        for span in (self.grid or Grid(MINUTE, self.settings.zone)).spans({self._slot(time) for time in skipped}):
             times, _, values = self._points(span)
             with context.state.write() as state:
                 amend(state, context.source, "pulse", span, figures_of(times, {"value": values}))
         if self.grid or position < self.horizon()[0]:
-            return position
-        until = context.replay_end or (
-            position if context.progress.arrivals.live_since is None else context.now - self.grace()
-        )
-        self.pulse.judge_staleness(self.checkpoint.pulse, self.checkpoint.episodes, np.zeros(0, np.int64), None, until)
-        return max(until, position)
+            return Stretch(position)
+        live = context.progress.arrivals.live_since is not None
+        until = context.replay_end or (context.now - self.watermarks.grace() if live else position)
+        return Stretch(max(until, position), self._batches(checkpoint, *self.series.of_nothing(until)))
 
-    def explain(self, episode: Episode, judged: int) -> Episode:
+    def explain(self, checkpoint: Checkpoint, episode: Episode, judged: int) -> Episode:
         context, step = self.context, self.settings.step
         end = judged if episode.resolved_at is None else episode.resolved_at
         until = explain_until(episode, end, self.window)
         with context.state.read() as state:
-            if episode.check == "seasonal_anomaly":
+            if CHECKS[episode.check].has_impact:
                 episode = replace(episode, impact=impact_of(state, context.source, self.settings, episode, end))
             if until == episode.explained_until:
                 return episode
             models = [source.name for source in context.events.newest() if source.kind == "model"]
-            blame = Blame(state, context.source, self.settings, models, self.models)
-            causes = [] if episode.check == "no_data" else blame.causes(episode, until)
+            blame = Blame(state, context.source, self.settings, models, self._model_settings)
+            causes = [] if CHECKS[episode.check].outage else blame.causes(episode, until)
         events = events_before(context.events, episode, None, step)
         deploy = event_cause(events, episode, self.settings.zone, [cause["name"] for cause in causes])
         return replace(episode, causes=causes + deploy, explained_until=until)
 
-    def caveat(self, episode: Episode) -> str | None:
-        return self.pulse.caveat(episode)
+    def snapshot(self, checkpoint: Checkpoint) -> Batches:
+        return self._batches(checkpoint, *self.series.of_nothing(self.context.progress.position))
 
-    def status(self) -> SourceStatus:
-        return SourceStatus(self.checks(self.pulse.quiet(self.checkpoint.pulse)))
+    def _batches(self, checkpoint: Checkpoint, arrivals: Arrivals, series: Series) -> Batches:
+        return [(checkpoint.source, Batch("kpi", self.options, arrivals=arrivals, series=series))]
 
     def _slot(self, time: int) -> int:
         return self.grid.start(time) if self.grid else time // MINUTE * MINUTE

@@ -5,7 +5,6 @@ caught up too, that one takes over, and the lifecycle matches what it found with
 """
 
 from dataclasses import replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -14,11 +13,12 @@ from driftline.engine import checkpoints, packing
 from driftline.engine.evaluator import Evaluator
 from driftline.engine.progress import Backlog, Progress
 from driftline.engine.results import episodes_of, status_of
+from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
 
 
 def judge_live_windows(
-    evaluator: Evaluator[Any], progress: Progress, new: pa.Table, lifecycle: Lifecycle, before: SourceStatus
+    evaluator: Evaluator, progress: Progress, new: pa.Table, lifecycle: Lifecycle, before: SourceStatus
 ) -> SourceStatus:
     """Gives the source's status. `walk` has its own copy of `progress`, which it may change as it likes."""
     context, own = evaluator.context, evaluator.context.progress
@@ -36,7 +36,7 @@ def judge_live_windows(
     if not saved:
         return before
 
-    evaluator.checkpoint = packing.unpack(saved, evaluator.checkpoint_type)
+    evaluator.checkpoint = packing.unpack(saved, Checkpoint)
     own.position = own.summarised_until = start
     while own.position < until:
         own.position = evaluator.advance(own.position, until)

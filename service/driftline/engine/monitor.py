@@ -6,22 +6,18 @@ import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, cast
 
 import pyarrow as pa
 import structlog
 
 from driftline.alerting.lifecycle import Lifecycle
-from driftline.config import ModelConfig
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, MINUTE, SECOND, micros
 from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.context import Context
 from driftline.engine.evaluation import Evaluation
 from driftline.engine.evaluator import Evaluator
-from driftline.engine.kpi import KpiWalk
 from driftline.engine.live import judge_live_windows
-from driftline.engine.model.feed import ModelWalk
 from driftline.engine.progress import HISTORY_AGE, Choice, Progress
 from driftline.engine.scheduler import Scheduler, Visit, is_resting
 from driftline.engine.settings import SourceSettings
@@ -193,11 +189,8 @@ class Monitor:
 
         return Evaluation(evaluator, self._lifecycle, before).run(new, keep_going, patient)
 
-    def _evaluator(self, context: Context) -> Evaluator[Any]:
-        settings = self._settings(context.source)
-        if isinstance(settings, ModelConfig):
-            return ModelWalk(context, settings)
-        return KpiWalk(context, settings, lambda name: cast(ModelConfig, self._settings(Source("model", name))))
+    def _evaluator(self, context: Context) -> Evaluator:
+        return Evaluator(context, self._settings)
 
     def _archive(self, context: Context, before: SourceStatus) -> int:
         # When it comes back, it is judged afresh, and nobody hears of what happened meanwhile.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 T = TypeVar("T")
 
-FORMAT = 6
+FORMAT = 7
 """Raise it when what is packed changes shape or meaning. Everything packed is then rebuilt from the rows."""
 
 
@@ -38,6 +38,11 @@ def pack(value: object) -> bytes:
 def digest(value: object) -> str:
     """The same for equal values, within one `FORMAT`."""
     return f"{FORMAT}-{hashlib.sha256(msgspec.msgpack.encode(value, enc_hook=_from_array)).hexdigest()[:24]}"
+
+
+def convert(value: object, kind: type[T]) -> T:
+    """Gives a type to a part that was unpacked without one."""
+    return value if isinstance(value, kind) else msgspec.convert(value, kind, dec_hook=_to_array)
 
 
 def unpack(data: bytes, kind: type[T]) -> T:

@@ -1,7 +1,6 @@
 """What a walk has to report: the episodes that become alerts, and its source's status."""
 
 from dataclasses import replace
-from typing import Any
 
 from driftline.domain.episodes import Episode
 from driftline.domain.times import FOREVER
@@ -9,7 +8,7 @@ from driftline.engine.evaluator import Evaluator
 from driftline.engine.status import CheckStatus, SourceStatus
 
 
-def episodes_of(evaluator: Evaluator[Any], closed: list[Episode]) -> list[Episode]:
+def episodes_of(evaluator: Evaluator, closed: list[Episode]) -> list[Episode]:
     """Those that a walk which has caught up closed on its way, and all that are open."""
     context, progress = evaluator.context, evaluator.context.progress
     still_open = evaluator.checkpoint.episodes.open
@@ -25,7 +24,7 @@ def episodes_of(evaluator: Evaluator[Any], closed: list[Episode]) -> list[Episod
     return standing.instead_of(found)
 
 
-def status_of(evaluator: Evaluator[Any], before: SourceStatus) -> SourceStatus:
+def status_of(evaluator: Evaluator, before: SourceStatus) -> SourceStatus:
     context, progress = evaluator.context, evaluator.context.progress
     failures, failed_now = context.failures, set(context.failures)
     failures |= progress.retry.failures if progress.retry else {}
@@ -35,33 +34,33 @@ def status_of(evaluator: Evaluator[Any], before: SourceStatus) -> SourceStatus:
     status = replace(
         status,
         checks=status.checks | {episode.check: CheckStatus("breach", episode.finding.summary) for episode in standing},
-        latest=evaluator.newest_figures(before.latest),
+        latest=evaluator.feed.latest_points(evaluator.checkpoint, before.latest),
         error="; ".join(f"{check} {reason}" for check, reason in failures.items()) or None,
         failures=before.failures + bool(failed_now or failures.keys() - known),
     )
     return stamped(evaluator, status)
 
 
-def stamped(evaluator: Evaluator[Any], status: SourceStatus) -> SourceStatus:
+def stamped(evaluator: Evaluator, status: SourceStatus) -> SourceStatus:
     """With the times of this evaluation."""
     progress = evaluator.context.progress
     return replace(
         status,
         evaluated_at=evaluator.context.now,
         judged_until=progress.judged_until if progress.judged_until > -FOREVER else None,
-        grace=evaluator.feed.grace(),
+        grace=evaluator.feed.watermarks.grace(),
         live=progress.arrivals.live_since is not None,
     )
 
 
-def _explained(evaluator: Evaluator[Any], episode: Episode) -> Episode:
+def _explained(evaluator: Evaluator, episode: Episode) -> Episode:
     """An alert goes out with or without its causes."""
     with evaluator.context.guard("causes"):
-        return evaluator.explain(episode, evaluator.context.progress.judged_until)
+        return evaluator.feed.explain(evaluator.checkpoint, episode, evaluator.context.progress.judged_until)
     return episode
 
 
-def _with_caveat(evaluator: Evaluator[Any], episode: Episode) -> Episode:
-    if not (caveat := evaluator.caveat(episode)):
+def _with_caveat(evaluator: Evaluator, episode: Episode) -> Episode:
+    if not (caveat := evaluator.feed.series.caveat(episode)):
         return episode
     return replace(episode, finding=replace(episode.finding, summary=f"{episode.finding.summary}; {caveat}"))

@@ -1,8 +1,6 @@
-"""Takes a model through its windows in time order, with each label counting from when it became known."""
+"""The feed of a model: its window summaries, with each label counting from when it became known."""
 
-import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,81 +9,77 @@ from driftline.config import ModelConfig
 from driftline.domain.episodes import Episode
 from driftline.domain.times import DAY, FOREVER, SECOND, micros
 from driftline.engine.context import Context
-from driftline.engine.evaluator import ACCEPTED, Evaluator
+from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.gaps import joined
 from driftline.engine.grid import Grid
-from driftline.engine.model.artifacts import ArtifactStore
 from driftline.engine.model.auxiliary import AuxiliaryModels
-from driftline.engine.model.estimates import Foresight
-from driftline.engine.model.judging import Judge
-from driftline.engine.model.labels import Labelling
-from driftline.engine.model.new_normal import mute_symptoms, relearn
-from driftline.engine.model.publishing import publish, topics_of
+from driftline.engine.model.batches import SegmentBatches
+from driftline.engine.model.estimates import estimated_points
+from driftline.engine.model.labels import LabelTracker
+from driftline.engine.model.learner import Learner, relearn, settle, still_needed
 from driftline.engine.model.reader import RowReader, find_target
-from driftline.engine.model.references import Learner, References, settle, still_needed
-from driftline.engine.model.reporting import report
-from driftline.engine.model.segment import label_problem_of, whole
+from driftline.engine.model.references import References
+from driftline.engine.model.segment import RETIRED_AFTER, Segment, label_problem_of, whole
 from driftline.engine.model.series import Charter, measurable
 from driftline.engine.model.shadows import with_shadows, without_shadows
-from driftline.engine.model.standards import Standards
-from driftline.engine.model.state import ModelMemory
+from driftline.engine.model.state import ModelState
+from driftline.engine.model.status import model_status
 from driftline.engine.model.summaries import Summaries, Summariser, Summary, books_of
 from driftline.engine.model.traffic import Traffic
 from driftline.engine.model.versions import newest_verdict
 from driftline.engine.progress import Acceptance
 from driftline.engine.root_cause.events import explain_until
 from driftline.engine.root_cause.model import Explainer
+from driftline.engine.scope import Scope
 from driftline.engine.series import times_of
+from driftline.engine.series_feed import SeriesFeed, points_of
+from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
 from driftline.store.events import FIRST_ROWS, Span
 from driftline.store.state.timelines import Points
-from driftline_detectors.labels.arrival import share_arrived, usual_delay
-from driftline_detectors.stats.baseline import FitSettings
-from driftline_detectors.stats.calendar import Calendar
+from driftline_detectors.checks import CHECKS
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.metrics import family
 from driftline_detectors.summaries import WindowSummaries
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
-_STRETCH_WINDOWS = 256
-_STRETCH_ROWS = 2_000_000
+_STRETCH_WINDOWS, _STRETCH_ROWS = 256, 2_000_000  # The most that are evaluated at once.
 
 
-class ModelWalk(Evaluator[ModelMemory]):
-    checkpoint_type = ModelMemory
+class ModelFeed(Feed):
     settings: ModelConfig
 
     def __init__(self, context: Context, settings: ModelConfig) -> None:
-        self.context, self.settings, self.latest = context, settings, {}
-        self.window = micros(settings.window)
+        super().__init__(context, settings, micros(settings.window))
         self.grid = Grid(self.window, settings.zone)
         self.grain = self.grid.grain
         self.references = References.of(context.events, context.source.name, context.choice)
-        target = self._target()
-        self.reader = RowReader(context.events, context.source.name, settings, target, context.upto)
-        choices = FitSettings(
-            target,
-            Calendar(settings.zone, settings.calendar),
-            self.window / SECOND,
-            lambda times: self.grid.starts(np.round(times * SECOND).astype(np.int64)) / SECOND,
-            {name: feature.kind for name, feature in settings.features.items() if feature.kind},
-            [name for name, check in settings.checks.items() if not check.enabled],
-            {name: check.min_effect for name, check in settings.checks.items() if check.min_effect is not None},
-            {name: feature.min_effect for name, feature in settings.features.items() if feature.min_effect is not None},
-            settings.protected,
-            self.reader.favourable,
-            {name: check.tolerance for name, check in settings.checks.items()},
+        self.reference_id = repr(self.references.default or "").strip("'")
+        self.reader = RowReader(context.events, context.source.name, settings, self._infer_target(), context.upto)
+        self.options = options = replace(
+            self.options,
+            target=self.reader.target,
+            window_starts=lambda times: self.grid.starts(np.round(times * SECOND).astype(np.int64)) / SECOND,
+            feature_kinds={name: own.kind for name, own in settings.features.items() if own.kind},
+            feature_effects={
+                name: own.min_effect for name, own in settings.features.items() if own.min_effect is not None
+            },
+            protected=settings.protected,
+            favourable=self.reader.favourable,
         )
-        self.auxiliary = AuxiliaryModels(context, self.reader, choices, ArtifactStore(context.state, context.source))
+        [traffic] = family("traffic")
+        self.series = SeriesFeed(context, settings, traffic.name, traffic.name, "predictions", self.grid, True, True)
+        self.auxiliary = AuxiliaryModels(context, self.reader, options)
         self.summariser = Summariser(context, self.reader, self.grid, self.auxiliary)
-        self.learner = Learner(self.reader, self.references, choices, self.auxiliary)
-        self.judge = Judge(context, settings, choices)
-        self.foresight = Foresight(self.auxiliary, self.judge)
-        self.standards = Standards(context, settings, choices, set(self.reader.features))
-        self.charter = Charter(self.summariser, self.judge, self.latest)
-        self.labelling = Labelling(self.summariser)
+        self.learner = Learner(self.reader, self.references, options, self.auxiliary)
+        self.labels = LabelTracker(self.summariser)
+        self.batches = SegmentBatches(options, self.auxiliary, self.labels)
+        self.traffic = Traffic(options, self.grid, self.series)
+        self.charter = Charter(self.summariser, options.calendar, self.latest)
         self.explainer = Explainer(self.reader, self.learner, self.window)
-        self.traffic = Traffic(context, settings, self.grid, target)
 
-    def _target(self) -> Target:
+    def _infer_target(self) -> Target:
+        """Keeps it in the source's progress, until what it was inferred from changes."""
         context, progress, settings = self.context, self.context.progress, self.settings
         uploaded = self.references.uploaded
         settled = uploaded or progress.arrivals.rows > FIRST_ROWS or context.upto
@@ -95,15 +89,14 @@ class ModelWalk(Evaluator[ModelMemory]):
             progress.target_basis = basis
         return progress.target
 
-    def fingerprint(self) -> list[Any]:
-        self.context.progress.reference = repr(self.references.default or "").strip("'")
-        return [self.reader.target, self.references]
+    def fingerprint(self) -> tuple[object, object]:
+        return self.reader.target, self.references
 
-    def late(self, new: pa.Table) -> list[tuple[int, int]]:
+    def take_in(self, new: pa.Table) -> list[tuple[int, int]]:
         context, progress = self.context, self.context.progress
         changes = list(zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True))
         if context.upto > progress.cursor and context.replay_end is None:
-            changes += self.labelling.note_arrivals()
+            changes += self.labels.take_in()
         late = [(time, rows) for time, rows in changes if time < max(progress.position, progress.summarised_until)]
         if stale := self.grid.starts(np.array([time for time, _ in late], np.int64)).tolist():
             with context.state.write() as state:
@@ -112,58 +105,101 @@ class ModelWalk(Evaluator[ModelMemory]):
 
     def horizon(self) -> tuple[int, int]:
         progress = self.context.progress
-        return self.closed_windows(self.grid, max(progress.arrivals.last, progress.newest_label))
+        return self.watermarks.horizon_of_windows(self.grid, max(progress.arrivals.last, progress.newest_label))
 
     def edge(self, time: int) -> int:
         return self.grid.start(time)
 
-    def begin(self) -> ModelMemory:
+    def begin(self) -> Checkpoint:
         self.context.progress.summarised_until = -FOREVER
-        checkpoint = ModelMemory(segments=self.learner.segments())
-        self.auxiliary.artifacts.keep_only_new()
-        return checkpoint
+        return Checkpoint(model=ModelState(self.learner.segments()))
 
-    def advance(self, start: int, end: int) -> int:
-        context, checkpoint = self.context, self.checkpoint
-        end = self._stretch(start, self._mind_gaps(start, end))
-        summaries = self.summariser.between((start, end), checkpoint.segments)
+    def read(self, checkpoint: Checkpoint, start: int, end: int) -> Stretch:
+        context, model = self.context, checkpoint.model
+        end = self._stretch(model, start, self._mind_gaps(model, start, end))
+        summaries = self.summariser.between((start, end), model.segments)
         context.progress.summarised_until = max(context.progress.summarised_until, end)
         self.summariser.add_refusals(summaries, (start, end))
         self.summariser.add_reviews(summaries, (start, end))
-        walked: Summaries = {}
-        for time, step in summaries.items():
-            self._step(time, walked.setdefault(time, step))
-            # Only a window in which something happened ends a stage, so that where the walk pauses changes nothing.
-            if min(checkpoint.stages(), default=FOREVER) <= (stop := self.grid.end(time)):
-                self._chart((start, stop), walked)
-                self._learn(stop)
-                return stop
-        self._chart((start, end), walked)
-        return end
+        steps: Summaries = {}
+        retiring: list[Scope] = []
+        learns, ends = False, self.grid.ends(np.array(list(summaries), np.int64))
+        for (time, step), stop in zip(summaries.items(), ends.tolist(), strict=True):
+            retiring = self._note_traffic(model, time, steps.setdefault(time, step))
+            # Only a window in which something happened ends a stage, so that where evaluation pauses changes nothing.
+            if (learns := self.learns_by(checkpoint, stop)) or retiring:
+                end = stop
+                break
+        return replace(self._batched(checkpoint, (start, end), steps, retiring), retiring=retiring, learns=learns)
 
-    def _mind_gaps(self, start: int, end: int) -> int:
+    def _note_traffic(self, model: ModelState, start: int, step: list[Summary]) -> list[Scope]:
+        """Gives the segments that retire with this window."""
+        made, retiring = [float(summary.rows["rows"].sum()) for summary in step], []
+        for segment, rows in zip(model.segments, made, strict=True):
+            if rows:
+                segment.idle_windows = 0
+                self.learner.note(segment, start, rows)
+            elif any(made) and not segment.slice:
+                segment.idle_windows += 1
+                retiring += [segment] * (segment.idle_windows == RETIRED_AFTER)
+        if any(made) and model.warm_up_at is None:
+            model.warm_up_at = start
+        return list(retiring)
+
+    def _batched(self, checkpoint: Checkpoint, span: Span, steps: Summaries, retiring: list[Scope]) -> Stretch:
+        model, shared = checkpoint.model, len(whole(checkpoint.model.segments))
+        windows, starts = books_of(steps, model.segments), np.array(list(steps), np.int64)
+        traffic = WindowSummaries.total(own.only(["rows", "shadowed"]) for own in windows[:shared])
+        source, batches = Batch("model", self.options, starts / SECOND, self.grid.ends(starts) / SECOND), []
+        if steps:
+            rows = np.zeros(len(starts))
+            rows[np.searchsorted(source.starts, traffic.times)] = traffic["rows"]
+            flow = self.labels.flow(model, steps, rows)
+            batches = [self.batches.next(model, at, steps, own, flow, source.ends) for at, own in enumerate(windows)]
+            source = replace(source, segments=batches[:shared], features=self.reader.features, label_flow=flow)
+        # Where rows have expired, the series and the alerts on them stand as they were.
+        if charted := span[0] >= self.context.progress.gaps.sealed:
+            requests = without_shadows(traffic)["rows"]
+            arrivals, series = self.series.of_windows(checkpoint.activity, span, times_of(traffic), requests, requests)
+            source = replace(source, arrivals=arrivals, series=series)
+            for at, batch in enumerate(batches[:shared]):
+                batches[at] = replace(batch, series=self.traffic.output(model.segments[at], windows[at]))
+
+        def store() -> None:
+            outputs = {}
+            for own, batch in zip(windows, batches[:shared], strict=False):
+                if batch.series and len(own) and np.array_equal(own["rows"], traffic["rows"]):
+                    outputs[batch.series.metric] = bands = np.full((4, len(own)), np.nan)
+                    bands[:, np.searchsorted(own.times, batch.series.times)] = batch.series.bands
+            ready = {
+                "pulse": with_shadows(points_of(series), traffic),
+                "estimates": estimated_points(batches) if steps else {},
+            }
+            self.charter.rows(span, model.segments, windows, ready, outputs)
+
+        active = [
+            pair
+            for pair in zip(model.segments, batches, strict=False)
+            if not pair[0].retired or any(pair[0] is each for each in retiring)
+        ]
+        stretch = Stretch(span[1], [(checkpoint.source, source), *active])
+        return replace(stretch, store=store) if charted else stretch
+
+    def _mind_gaps(self, model: ModelState, start: int, end: int) -> int:
         """Ends a stretch where expired rows begin or end. Learning stops there, not to go on months later."""
-        expired, segments = self.context.progress.gaps.expired, self.checkpoint.segments
+        expired = self.context.progress.gaps.expired
         beginnings = [self.grid.end(first - 1) for first, _ in expired if first > -FOREVER]
         edges = beginnings + [self.grid.end(last - 1) for _, last in expired[-1:]]
-        if start in edges:
-            self.checkpoint.labels.occasions = 0  # The labels that came next went with their predictions.
-        if start in beginnings:
-            for segment in (cut := [segment for segment in segments if segment.learning.origin is not None]):
+        model.labels_interrupted |= start in edges
+        if start in beginnings and not self.context.provisional:
+            for segment in (cut := [segment for segment in model.segments if segment.learning.origin is not None]):
                 segment.learning.due = start
-            self._learn(start)
+            self._learn_references(model, start)
             for segment in cut:
                 settle(segment)
         return min([end, *(edge for edge in edges if edge > start)])
 
-    def learned_from(self, position: int) -> list[Span]:
-        return joined(
-            span
-            for segment in self.checkpoint.segments
-            for span in segment.learned_from + still_needed(segment, position)
-        )
-
-    def _stretch(self, start: int, end: int) -> int:
+    def _stretch(self, model: ModelState, start: int, end: int) -> int:
         """Ends it after a bounded number of windows with rows, and where the next stage of learning is due."""
         if end - start <= 2 * self.window:
             return end
@@ -171,127 +207,85 @@ class ModelWalk(Evaluator[ModelMemory]):
         starts = self.grid.starts(activity["first"].to_numpy())
         windows = np.unique(starts)
         stops = [*windows[_STRETCH_WINDOWS:][:1], *starts[activity["rows"].to_numpy().cumsum() > _STRETCH_ROWS][:1]]
-        stops += [later for stage in self.checkpoint.stages() for later in windows[windows >= stage][1:2]]
+        stops += [later for stage in self._stages(model) for later in windows[windows >= stage][1:2]]
         return min([end, *(int(stop) for stop in stops if len(windows) and stop > windows[0])])
 
-    def _step(self, start: int, summaries: list[Summary]) -> None:
-        checkpoint = self.checkpoint
-        made = [float(summary.rows["rows"].sum()) for summary in summaries]
-        self.labelling.step(checkpoint, start, summaries)
-        frontier = start / SECOND - (math.inf if checkpoint.mature_after is None else checkpoint.mature_after)
-        for place, (segment, summary) in enumerate(zip(checkpoint.segments, summaries, strict=True)):
-            if made[place]:
-                self.learner.note(segment, start, made[place])
-                self.judge.rows(segment, summary.rows)
-            if len(summary.labels) or (checkpoint.mature_after and len(segment.labelled)):
-                problem = segment.label_problem
-                changes = self.labelling.with_row_counts(checkpoint, place, summary.labels, frontier)
-                self.judge.labels(
-                    segment, changes, frontier, lambda times: share_arrived(checkpoint.labels, start / SECOND - times)
-                )
-                self.labelling.note_problem(segment, problem)
-            self.foresight.step(segment, start, summary, frontier)
-            mute_symptoms(segment)
-            if any(made) and not made[place] and not segment.slice:
-                self.judge.idle(segment, start)
-        if any(made) and checkpoint.prime_at is None:
-            checkpoint.prime_at = start
-        if self.settings.protected and self.settings.check("fairness").enabled:
-            checkpoint.fairness = self.standards.fairness(checkpoint.watch, whole(checkpoint.segments), frontier)
-        if self.settings.limits:
-            settled = start / SECOND - max(usual_delay(checkpoint.labels), checkpoint.mature_after or 0)
-            checkpoint.limits = self.standards.limits(checkpoint.watch, whole(checkpoint.segments), frontier, settled)
-        publish(checkpoint, self.grid.end(start))
+    def _stages(self, model: ModelState) -> list[int]:
+        return [] if self.context.provisional else model.stages()
 
-    def _chart(self, span: Span, walked: Summaries) -> None:
-        estimates = self.foresight.take_points()
-        if span[0] < self.context.progress.gaps.sealed:
-            return
-        checkpoint, books, outputs = self.checkpoint, books_of(walked, self.checkpoint.segments), {}
-        book = WindowSummaries.total(own.only(["rows", "shadowed"]) for own in books[: len(whole(checkpoint.segments))])
-        rows = book["rows"]
-        requests = without_shadows(book)["rows"]
-        volume = self.traffic.pulse.judge_windows(
-            checkpoint.pulse, checkpoint.episodes, span, times_of(book), requests, requests
-        )
-        for own, segment in zip(books, whole(checkpoint.segments), strict=False):
-            bands = self.traffic.judge_output(segment, own, checkpoint.episodes)
-            if segment.retired:
-                self.traffic.retire(segment, checkpoint.episodes, span[1])
-            if np.array_equal(own["rows"], rows):
-                outputs[f"mean_{self.traffic.output}"] = bands
-        self.charter.rows(
-            span, checkpoint.segments, books, {"pulse": with_shadows(volume, book), "estimates": estimates}, outputs
-        )
+    def learns_by(self, checkpoint: Checkpoint, time: int) -> bool:
+        return min(self._stages(checkpoint.model), default=FOREVER) <= time
 
-    def _learn(self, time: int) -> None:
-        checkpoint = self.checkpoint
-        if checkpoint.prime_at is not None and checkpoint.prime_at <= time:
-            self._prime(time)
-        for segment in checkpoint.segments:
+    def learn(self, checkpoint: Checkpoint, time: int) -> Batches:
+        model = checkpoint.model
+        history = self._history(checkpoint, time) if model.warm_up_at is not None and model.warm_up_at <= time else []
+        self._learn_references(model, time)
+        return history
+
+    def _learn_references(self, model: ModelState, time: int) -> None:
+        for segment in model.segments:
             due = segment.learning.due is not None and segment.learning.due <= time
-            if due and self.learner.learn(segment, checkpoint.segments, time, checkpoint.mature_after):
+            if due and self.learner.learn(segment, model.segments, time, model.mature_after):
                 self.context.progress.summarised_until = min(self.context.progress.summarised_until, time)
 
-    def _prime(self, time: int) -> None:
-        """After one window the reference tells when to expect silence, and after a day, how much traffic."""
-        checkpoint, segment, first = self.checkpoint, self.checkpoint.segments[0], not self.checkpoint.primed
-        checkpoint.prime_at, checkpoint.primed = time + DAY if first else FOREVER, True
-        calm = not any(key.check in ("seasonal_anomaly", "no_data") for key in checkpoint.episodes.open)
+    def _history(self, checkpoint: Checkpoint, time: int) -> Batches:
+        """After one window the reference tells when to expect gaps, and after a day, how much traffic."""
+        model, segment, first = checkpoint.model, checkpoint.model.segments[0], not checkpoint.model.warmed_up
+        model.warm_up_at, model.warmed_up = time + DAY if first else FOREVER, True
+        calm = not any(CHECKS[key.check].family == "traffic" for key in checkpoint.episodes.open)
         if not (calm and len(segment.recent) and (found := self.learner.reference_rows(segment))):
-            return
+            return []
         with self.context.state.read() as state:
             times = [start for start in state.summaries.times(self.context.source) if start < time]
-        live = books_of(self.summariser.at(times, checkpoint.segments), checkpoint.segments)[0]
-        live = without_shadows(live.only(("rows", "shadowed", "score", "prediction")))
-        with self.context.guard("seasonal_anomaly"):
-            complete = found[1] == len(found[0]) and len(whole(checkpoint.segments)) == 1
-            self.traffic.prime(checkpoint.pulse, segment, found[0], live, first=first, complete=complete)
+        live = books_of(self.summariser.at(times, model.segments), model.segments)[0]
+        live = without_shadows(live.only(("rows", "shadowed", self.options.target.kind.output_name)))
+        with self.context.guard(*(check.name for check in CHECKS.values() if check.family == "traffic")):
+            complete = found[1] == len(found[0]) and len(whole(model.segments)) == 1
+            return self.traffic.history(checkpoint, found[0], live, first, complete)
+        return []
 
-    def accept(self, acceptance: Acceptance) -> None:
-        checkpoint, since, time = self.checkpoint, acceptance.since, acceptance.position
-        self.traffic.accept(checkpoint.pulse, checkpoint.segments, checkpoint.episodes, acceptance)
-        self.labelling.accept(checkpoint, acceptance.others)
-        for segment, kept in [
-            (segment, topics_of(checkpoint, segment, acceptance.others)) for segment in checkpoint.segments
-        ]:
-            changed = len(segment.watch.troubles) > len(kept) or since < time
-            # A reference that was chosen since is the owner's newer word.
-            if changed and self.references.chosen_at(segment.version) <= acceptance.given_at:
-                relearn(segment, self.grid.start(since), self.grid.start(time), kept)
-                self.traffic.relearn_output(segment, checkpoint.episodes)
-        publish(checkpoint, acceptance.given_at, ACCEPTED)
-        self._learn(self.grid.start(time))
+    def learned_from(self, checkpoint: Checkpoint, position: int) -> list[Span]:
+        segments = checkpoint.model.segments
+        return joined(span for each in segments for span in each.learned_from + still_needed(each, position))
 
-    def finish(self, position: int, unwalked: list[int]) -> int:
-        windows = set(self.grid.starts(np.array(unwalked, np.int64)).tolist())
-        known_by = position if self.context.replay_end is not None else max(position, self.context.now + 1)
-        self.labelling.changed.difference_update(
-            [time for time in self.labelling.changed if time < self.context.progress.gaps.sealed]
-        )
-        self.charter.amend(windows, self.checkpoint.segments)
-        self.charter.labels(
-            sorted(time for time in self.labelling.changed | windows if time < position), known_by, self.checkpoint
-        )
-        return position
+    def accept(self, scope: Scope, acceptance: Acceptance, changed: bool) -> bool:
+        if not isinstance(scope, Segment):
+            return True
+        # A reference that was chosen since is the owner's newer word.
+        if changed := changed and self.references.chosen_at(scope.version) <= acceptance.given_at:
+            relearn(scope, self.grid.start(acceptance.since), self.grid.start(acceptance.position))
+        return changed
 
-    def explain(self, episode: Episode, judged: int) -> Episode:
+    def finish(self, checkpoint: Checkpoint, position: int, skipped: list[int]) -> Stretch:
+        context, windows = self.context, set(self.grid.starts(np.array(skipped, np.int64)).tolist())
+        known_by = position if context.replay_end is not None else max(position, context.now + 1)
+        outdated = {time for time in self.labels.outdated if time >= context.progress.gaps.sealed} | windows
+        self.charter.amend(windows, checkpoint.model.segments)
+        self.charter.labels(sorted(time for time in outdated if time < position), known_by, checkpoint.model)
+        return Stretch(position)
+
+    def explain(self, checkpoint: Checkpoint, episode: Episode, judged: int) -> Episode:
         until = explain_until(episode, episode.updated_at or episode.fired_at, self.window)
         if until == episode.explained_until:
             return episode
-        causes, examples = self.explainer.explain(episode, self.checkpoint.segments, until)
+        causes, examples = self.explainer.explain(episode, checkpoint.model.segments, until)
         return replace(episode, causes=causes, examples=examples, explained_until=until)
 
-    def caveat(self, episode: Episode) -> str | None:
-        return self.traffic.pulse.caveat(episode)
+    def latest_points(self, checkpoint: Checkpoint, before: Points) -> Points:
+        points, problem = super().latest_points(checkpoint, before), label_problem_of(checkpoint.model.segments)
+        return measurable(points, problem) if problem else points
 
-    def newest_figures(self, before: Points) -> Points:
-        figures, problem = super().newest_figures(before), label_problem_of(self.checkpoint.segments)
-        return measurable(figures, problem) if problem else figures
+    def snapshot(self, checkpoint: Checkpoint) -> Batches:
+        segment, position = checkpoint.model.serving, self.context.progress.position
+        arrivals, series = self.series.of_nothing(position)
+        batch = self.batches.snapshot(checkpoint.model, segment, position)
+        source = Batch("model", self.options, arrivals=arrivals, series=series, segments=[batch])
+        return [(checkpoint.source, source), (segment, batch)]
 
-    def status(self) -> SourceStatus:
-        checkpoint, position = self.checkpoint, self.context.progress.position
-        quiet, status = report(checkpoint, self.auxiliary, self.traffic.pulse.quiet(checkpoint.pulse), position)
+    def status(self, checkpoint: Checkpoint) -> SourceStatus:
+        status = model_status(checkpoint.model, self.auxiliary)
         with self.context.guard("versions"):
-            status = replace(status, versions=newest_verdict(self.reader, max(position, 0), status))
-        return replace(status, checks=self.checks(quiet))
+            status = replace(
+                status, versions=newest_verdict(self.reader, max(self.context.progress.position, 0), status)
+            )
+        return status

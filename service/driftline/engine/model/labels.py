@@ -1,97 +1,86 @@
-"""Follows a model's labels through the walk: their flow, their maturity and the windows that they belong to."""
+"""Follows a model's labels: when they arrive, when they are a fair sample, and which windows they change."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftline.domain.episodes import Key
 from driftline.domain.times import DAY, FOREVER, SECOND
-from driftline.engine.model.segment import Segment
-from driftline.engine.model.state import ModelMemory
-from driftline.engine.model.summaries import Summariser, Summary
+from driftline.engine.model.segment import whole
+from driftline.engine.model.state import ModelState
+from driftline.engine.model.summaries import Summaries, Summariser
 from driftline.engine.series import times_of
-from driftline_detectors.labels.arrival import judge_label_flow, maturity, note_labels, shares_of
-from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.stats.change_test import POOL, ActiveBreach
+from driftline_detectors.finding import Floats
+from driftline_detectors.labels.arrival import LabelFlow, follow_arrivals, shares_of
+from driftline_detectors.labels.history import ROW_COUNTS, LabelHistory
 from driftline_detectors.summaries import WindowSummaries
 
-_FLOW = "data_quality/labels"
-_ROW_COUNTS = ("rows", "classified", "predicted", "foreseen")
-_MOST_PATIENCE = 45 * DAY
+_DAYS_KEPT = 5  # The lateness of uploads of labels is remembered for this many days on which some came.
+_PATIENCE = 1.5  # Labels have not stopped until they are this many times as late as that,
+_MOST_LATENESS = 45 * DAY  # which counts up to this.
+_READ_AT_ONCE = 16  # Stored summaries, which are large.
 
 
 @dataclass(frozen=True)
-class Labelling:
+class LabelTracker:
     summariser: Summariser
-    changed: set[int] = field(default_factory=set)
+    outdated: set[int] = field(default_factory=set)
     """The windows whose label series are out of date."""
-    _row_counts: dict[int, list[WindowSummaries]] = field(default_factory=dict)
 
-    def note_arrivals(self) -> list[tuple[int, int]]:
-        """Gives the times from which new rows changed what was known, with how many labels each changed."""
+    def take_in(self) -> list[tuple[int, int]]:
+        """Notes the new labels. Gives the times from which they changed what was known, and how many did."""
         context, grid = self.summariser.context, self.summariser.grid
         progress, now = context.progress, context.now
         labels = context.events.label_arrivals(context.source.name, progress.cursor, context.upto, grid.grain)
         made, known = labels["timestamp"].to_numpy(), labels["known"].to_numpy()
-        self.changed.update(grid.starts(made).tolist())
+        self.outdated.update(grid.starts(made).tolist())
         progress.newest_label = int(known.max(initial=progress.newest_label))
         if len(known) and known.min() >= (progress.arrivals.first_report or FOREVER):
             lateness = progress.label_lateness
             lateness[now // DAY] = max(lateness.get(now // DAY, 0), now - int(known.min()))
-            progress.label_lateness = dict(sorted(lateness.items())[-5:])
+            progress.label_lateness = dict(sorted(lateness.items())[-_DAYS_KEPT:])
         return list(zip(known.tolist(), labels["rows"].to_pylist(), strict=True))
 
-    def step(self, checkpoint: ModelMemory, start: int, summaries: list[Summary]) -> None:
-        settings, progress = self.summariser.reader.settings, self.summariser.context.progress
-        own = [summary for segment, summary in zip(checkpoint.segments, summaries, strict=True) if not segment.slice]
-        arrived, rows = WindowSummaries.total(s.labels for s in own), sum(float(s.rows["rows"].sum()) for s in own)
-        self._row_counts[start] = [summary.rows.only(_ROW_COUNTS) for summary in summaries]
-        self.changed.update(times_of(arrived).tolist())
-        if len(arrived):
-            note_labels(checkpoint.labels, start / SECOND, arrived)
-        patience = 1.5 * min(max(progress.label_lateness.values(), default=0), _MOST_PATIENCE) / SECOND
-        window = (start / SECOND, self.summariser.grid.end(start) / SECOND)
-        found = judge_label_flow(checkpoint.labels, *window, rows, len(arrived), patience, settings.zone)
-        if found and found.status == "breach" and settings.check("data_quality").enabled:
-            checkpoint.watch.troubles[_FLOW] = ActiveBreach("data_quality", "label", found)
-        elif found and _FLOW in checkpoint.watch.troubles:
-            checkpoint.watch.end(_FLOW, 0, found)
-        if settings.labels_mature_after is not None:
-            checkpoint.mature_after = settings.labels_mature_after.total_seconds()
-        elif len(arrived) or checkpoint.mature_after is None:
-            usual = shares_of(half.sums) if (half := checkpoint.segments[0].labels) else {}
-            checkpoint.mature_after = maturity(checkpoint.labels, start / SECOND, usual)
-
-    def with_row_counts(
-        self, checkpoint: ModelMemory, place: int, labels: WindowSummaries, frontier: float
-    ) -> WindowSummaries:
-        """A window's first labels bring along how many predictions it had, for coverage."""
-        known = checkpoint.segments[place].labelled
-        if (
-            len(labels)
-            and len(known) >= POOL
-            and labels.times[0] < known.times[0]
-            and len(checkpoint.segments[place].mature_labels(frontier)) >= POOL
-        ):
-            labels = labels.lines(labels.times >= known.times[0])  # No check looks back further.
-        first = np.setdiff1d(times_of(labels), times_of(known)).tolist()
-        unread = [time for time in first if time not in self._row_counts]
-        for start in range(0, len(unread), 16):  # Whole summaries are large.
-            for time, summaries in self.summariser.at(unread[start : start + 16], checkpoint.segments).items():
-                self._row_counts[time] = [summary.rows.only(_ROW_COUNTS) for summary in summaries]
-        return WindowSummaries.total(
-            [labels, *(self._row_counts[time][place] for time in first if time in self._row_counts)]
+    def flow(self, model: ModelState, steps: Summaries, rows: Floats) -> LabelFlow:
+        """Adds a batch to the model's record of delays. `rows` are each step's predictions."""
+        shared, first = len(whole(model.segments)), model.segments[0]
+        labels = [WindowSummaries.total(summary.labels for summary in step[:shared]) for step in steps.values()]
+        self.outdated.update(time for each in labels for time in times_of(each).tolist())
+        usual = shares_of(first.labels.sums) if first.labels else {}
+        flow = follow_arrivals(model.label_delays, np.array(list(steps)) / SECOND, rows, labels, usual)
+        configured, waits = self.summariser.reader.settings.labels_mature_after, []
+        for arrived, measured in zip(flow.arrived, flow.mature_after.tolist(), strict=True):
+            if configured is not None:
+                model.mature_after = configured.total_seconds()
+            elif arrived or model.mature_after is None:
+                model.mature_after = measured if measured < math.inf else None
+            waits.append(math.inf if model.mature_after is None else model.mature_after)
+        lateness = min(max(self.summariser.context.progress.label_lateness.values(), default=0), _MOST_LATENESS)
+        interrupted, model.labels_interrupted = model.labels_interrupted, False
+        return replace(
+            flow, mature_after=np.array(waits), patience=_PATIENCE * lateness / SECOND, interrupted=interrupted
         )
 
-    def note_problem(self, segment: Segment, before: LabelProblem | None) -> None:
-        """Outdates the series of recent windows when their labels turn out to measure more, or less, than thought."""
-        after = segment.label_problem
-        if (before and before.comparable) != (after and after.comparable):
-            self.changed.update(times_of(segment.labelled).tolist())
-
-    def accept(self, checkpoint: ModelMemory, others: Collection[Key]) -> None:
-        """Labels that have stopped are no longer expected, unless their alert is among the `others` that go on."""
-        if Key("data_quality", "label") not in others and _FLOW in checkpoint.watch.troubles:
-            del checkpoint.watch.troubles[_FLOW]
-            checkpoint.labels.occasions = 0
+    def history(
+        self, model: ModelState, place: int, steps: Summaries, recent: WindowSummaries, flow: LabelFlow
+    ) -> LabelHistory:
+        """Adds a batch's labels to one segment. `recent` are the summaries of rows that are at hand."""
+        segment, labels = model.segments[place], [step[place].labels for step in steps.values()]
+        kept, before = segment.labelled, segment.label_problem
+        if (oldest := kept.oldest_needed(flow.mature_until[0])) > -math.inf:
+            labels = [each.lines(each.times >= oldest) if (each.times < oldest).any() else each for each in labels]
+        # A window's first labels bring along how many predictions it had, for coverage.
+        new = np.setdiff1d(np.concatenate([each.times for each in labels]), kept.sums.times)
+        counts = [recent.lines(np.isin(recent.times, new)).only(ROW_COUNTS)] if len(new) else []
+        unread = np.round(new[~np.isin(new, recent.times)] * SECOND).astype(np.int64).tolist()
+        for first in range(0, len(unread), _READ_AT_ONCE):
+            stored = self.summariser.at(unread[first : first + _READ_AT_ONCE], model.segments)
+            counts += [step[place].rows.only(ROW_COUNTS) for step in stored.values()]
+        if segment.labels:
+            kept.usual = replace(kept.usual, shares=shares_of(segment.labels.sums))
+        history = kept.add(labels, WindowSummaries.total(counts), flow)
+        for step, problem in enumerate(history.problems):
+            if (before and before.comparable) != (problem and problem.comparable):  # They measure more, or less.
+                self.outdated.update(times_of(history.known.at(step)).tolist())
+            before = problem
+        return history

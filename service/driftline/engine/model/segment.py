@@ -1,129 +1,113 @@
-"""A lane is the rows that are judged against one baseline: a version with its own, all the others, or a slice."""
+"""A segment is the rows that are compared with one baseline: a version with its own, all other versions, or a slice."""
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftline.config.conditions import meets, parse_condition
+from driftline.engine.scope import Scope
 from driftline.engine.status import ReferenceStatus
-from driftline_detectors.auxiliary.clusters import Sightings
 from driftline_detectors.auxiliary.estimates import Calibration, Trust
-from driftline_detectors.finding import Finding
-from driftline_detectors.labels.problems import LabelProblem, UsualLabels
-from driftline_detectors.stats.baseline import Baseline
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
-from driftline_detectors.stats.change_test import POOL, CheckState
-from driftline_detectors.stats.seasonal import SeasonalState
+from driftline_detectors.checks import Check
+from driftline_detectors.checks.state import Change
+from driftline_detectors.finding import Topic
+from driftline_detectors.labels.history import LabelledWindows
+from driftline_detectors.labels.problems import LabelProblem
+from driftline_detectors.schema import Schema
+from driftline_detectors.stats.baseline import LABELS, ROWS, Baseline
 from driftline_detectors.summaries import WindowSummaries
-from driftline_detectors.summarise import Schema
 
-RETIRED = Finding("ok", "the version that had it no longer gets traffic")
-_RETIRED_AFTER = 24
-
-
-@dataclass
-class Accepted:
-    """A change that the owner has accepted."""
-
-    at: float
-    exempt: set[str]
-    """The topics that it does not cover: those of other incidents, and those that have their new baseline."""
+RETIRED_AFTER = 24  # Windows in a row in which only other versions had traffic.
 
 
 @dataclass
 class Learning:
-    """What a lane still has to take from live traffic."""
+    """What a segment still has to take from live traffic."""
 
     reference: bool = False
-    rhythm: bool = False
+    seasonality: bool = False
     labels: bool = False
     origin: int | None = None
     due: int | None = None
     rows: float = 0
     last_rows_at: int = 0
-    accepted: Accepted | None = None
-    """Set when it learns a new normal. The older baseline then stays in use until the new one covers a week."""
-    troubles: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    accepted: bool = False
+    """Whether it learns a new normal. The older baseline then stays in use until the new one covers a week."""
+    breaches: dict[tuple[str, Topic], list[tuple[float, float]]] = field(default_factory=dict)
 
     @property
     def unfinished(self) -> bool:
-        return self.reference or self.rhythm or self.labels
+        return self.reference or self.seasonality or self.labels
 
 
 @dataclass(frozen=True)
-class Study:
-    """A secondary model, by its key on the shelf, and the baseline of what it makes of rows."""
+class Trained:
+    """An auxiliary model, by its key in the artifact store, and the baseline of what it makes of rows."""
 
     key: str
-    half: Baseline
+    baseline: Baseline
 
 
 @dataclass
-class Segment:
-    version: str | None
-    slice: tuple[str, str] | None
-    """Its name and its condition."""
-    reference: ReferenceStatus
+class Segment(Scope):
+    reference: ReferenceStatus = field(default_factory=lambda: ReferenceStatus(None, "learning", 0))
     learning: Learning = field(default_factory=Learning)
+    learned_from: list[tuple[int, int]] = field(default_factory=list)
     schema: Schema = field(default_factory=Schema)
     rows: Baseline | None = None
     labels: Baseline | None = None
-    studies: dict[str, Study] = field(default_factory=dict)
+    auxiliary: dict[str, Trained] = field(default_factory=dict)
+    recent: WindowSummaries = field(default_factory=WindowSummaries)
+    labelled: LabelledWindows = field(default_factory=LabelledWindows)
     calibration: Calibration = field(default_factory=Calibration)
     trust: Trust | None = None
-    sightings: Sightings = field(default_factory=Sightings)
-    recent: WindowSummaries = field(default_factory=WindowSummaries)
-    labelled: WindowSummaries = field(default_factory=WindowSummaries)
-    """Labels by the window of their prediction, as known so far."""
-    usual_labels: UsualLabels = field(default_factory=UsualLabels)
-    label_problem: LabelProblem | None = None
-    unusable_until: float = -math.inf
-    """The labels of windows up to this one could not measure quality, and are never judged."""
-    watch: CheckState = field(default_factory=CheckState)
-    evidence: dict[str, float] = field(default_factory=dict)
-    """The most rows that each check could last draw on."""
-    output: SeasonalState = field(default_factory=SeasonalState)
     output_since: float = math.inf
-    output_noise: tuple[float, float] = (0, 0)
+    """The first window of its mean output."""
+    output_scatter: tuple[float, float] = (0, 0)
+    """Of that output within windows: the sum of squared deviations so far, and the rows."""
     idle_windows: int = 0
-    learned_from: list[tuple[int, int]] = field(default_factory=list)
 
     @property
     def retired(self) -> bool:
-        return self.idle_windows >= _RETIRED_AFTER
+        return self.idle_windows >= RETIRED_AFTER
 
     @property
-    def slice_name(self) -> str | None:
-        return self.slice[0] if self.slice else None
+    def label_problem(self) -> LabelProblem | None:
+        return self.labelled.problem
 
     @property
-    def name(self) -> str | None:
-        return f"slice {self.slice_name}" if self.slice else self.version and f"version {self.version}"
+    def baselines(self) -> dict[str, Baseline]:
+        main = {name: baseline for name, baseline in ((ROWS, self.rows), (LABELS, self.labels)) if baseline}
+        return main | {name: trained.baseline for name, trained in self.auxiliary.items()}
 
-    @property
-    def alert_labels(self) -> dict[str, str | None]:
-        return {"version": self.version, "slice": self.slice_name}
+    def note_recovery(self, check: Check[Any], change: Change) -> None:
+        """A fault must not teach what is normal. But a marginal breach of a young reference is likelier a habit."""
+        if self.learning.unfinished and not change.breach.marginal:
+            span = change.breach.finding.since or 0, change.floor
+            self.learning.breaches.setdefault((check.name, change.topic), []).append(span)
 
-    def mature_labels(self, frontier: float) -> WindowSummaries:
-        """The newest windows whose labels are all in: those that start by `frontier`, and those that have them all."""
-        counts = self.labelled["labelled"]
-        complete = (counts >= self.labelled["rows"]) & (counts >= MIN_ROWS)
-        mature = (counts > 0) & (complete | (self.labelled.times <= frontier))
-        return self.labelled.lines(np.flatnonzero(mature)[-POOL:])
+    def restart(self, baseline: Baseline, since: float) -> None:
+        """Watches again what an acceptance had muted, and now has this new baseline."""
+        for check, state in self.states():
+            state.restart(baseline.topics(check.name), since)
+            if check.finds_classes:
+                state.floors |= dict.fromkeys(state.muted, since)
 
-    def usable_labels(self, frontier: float) -> WindowSummaries:
-        mature = self.mature_labels(frontier)
-        return mature.lines(mature.times > self.unusable_until)
+    def end_learning(self, now: float) -> None:
+        self.learning = Learning()
+        for _, state in self.states():
+            state.floors |= dict.fromkeys(state.muted, now)
+            state.accepted_at, state.exempt = -math.inf, set()
 
     def sliced(self, table: pa.Table | None) -> pa.Table | None:
         return table if table is None or self.slice is None else table.filter(meets(table, self.slice[1]))
 
 
 def rows_of(table: pa.Table, segment: Segment, segments: list[Segment]) -> pa.Table:
-    """The rows that a lane takes. A slice goes by the reference of all other versions, and so takes only theirs."""
+    """The rows that a segment takes. A slice goes by the reference of all other versions, and so takes only theirs."""
     if segment.version is not None:
         return table.filter(pc.equal(table["version"], segment.version))
     if own := [other.version for other in segments if other.version is not None]:
@@ -132,7 +116,7 @@ def rows_of(table: pa.Table, segment: Segment, segments: list[Segment]) -> pa.Ta
 
 
 def whole(segments: list[Segment]) -> list[Segment]:
-    """The lanes that share out all rows between them. They come first."""
+    """The segments that share out all rows between them. They come first."""
     return [segment for segment in segments if segment.slice is None]
 
 

@@ -9,9 +9,8 @@ import pyarrow as pa
 from driftline.config.watched import ESTIMATED_SERIES, SERIES
 from driftline.domain.times import SECOND
 from driftline.engine.disclosure import note_shared
-from driftline.engine.model.judging import Judge
 from driftline.engine.model.segment import Segment, label_problem_of, rows_of, slice_columns, whole
-from driftline.engine.model.state import ModelMemory
+from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summariser, books_of
 from driftline.engine.series import amend, counts_of, figures_of, part_of, series_key, times_of, without_counts
 from driftline.store.events import Span
@@ -21,6 +20,7 @@ from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.metrics.quality import roc_auc
 from driftline_detectors.metrics.values import ROW_SERIES, Figures
 from driftline_detectors.stats.baseline import Baseline
+from driftline_detectors.stats.calendar import Calendar
 from driftline_detectors.stats.signals import Signal
 from driftline_detectors.summaries import Groups, WindowSummaries
 from driftline_detectors.summarise import Schema, summarise_labels
@@ -40,7 +40,7 @@ _WINDOWS_AT_ONCE = 256
 @dataclass(frozen=True)
 class Charter:
     summariser: Summariser
-    judge: Judge
+    calendar: Calendar
     latest: Points
 
     def rows(
@@ -81,7 +81,7 @@ class Charter:
                     for part, series in (("pulse", {"volume": book["rows"]}), ("rows", self._of_rows(book, segment))):
                         amend(state, context.source, part_of(part, name), span, figures_of(times_of(book), series))
 
-    def labels(self, windows: list[int], known_by: int, checkpoint: ModelMemory) -> None:
+    def labels(self, windows: list[int], known_by: int, checkpoint: ModelState) -> None:
         """From the labelled rows themselves, because a window's ROC AUC cannot be added up from parts."""
         context, reader, segments = self.summariser.context, self.summariser.reader, checkpoint.segments
         for first in range(0, len(windows), _WINDOWS_AT_ONCE):
@@ -146,12 +146,12 @@ class Charter:
     ) -> dict[str, Floats]:
         if half is None or not half.stats.signals:
             return series
-        stats, setting = half.stats, self.judge.setting(segment, half)
-        expected = stats.expected(book, setting.calendar)
+        stats = half.stats
+        expected = stats.expected(book, self.calendar)
         error = np.sqrt(
-            1 / np.maximum(stats.arrays.read(book)[1], 1) + stats.excess_variance_over(np.array(setting.window))
+            1 / np.maximum(stats.arrays.read(book)[1], 1) + stats.excess_variance_over(np.array(stats.window))
         )
-        low, high = stats.band(expected, error, setting.bars)
+        low, high = stats.band(expected, error)
         for at, signal in enumerate(stats.signals):
             if (key := _series_of(signal)) in series:
                 band = np.array([low[:, at], high[:, at], expected[:, at], np.full(len(book), stats.level[at])])

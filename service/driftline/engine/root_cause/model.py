@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from driftline.domain.episodes import Episode
 from driftline.domain.times import SECOND
+from driftline.engine.model.learner import Learner
 from driftline.engine.model.reader import RowReader
-from driftline.engine.model.references import Learner
 from driftline.engine.model.segment import Segment, rows_of
 from driftline.engine.root_cause.events import Cause, event_cause, events_before, lead_time
 from driftline.engine.root_cause.samples import Samples
@@ -27,7 +27,7 @@ from driftline_detectors.root_cause.parts import feature_of, name_of, needs_labe
 from driftline_detectors.root_cause.skew import evenly_skewed, raw_outputs
 from driftline_detectors.root_cause.slices import ChangedSlice, find_slice, find_version, holds_change, still_differs
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.stats.change_test import POOL
+from driftline_detectors.stats.lookback import LOOKBACK
 from driftline_detectors.summaries import Groups
 from driftline_detectors.wording import moment, percent
 
@@ -193,7 +193,7 @@ class Explainer:
     def _left_the_pool(self, rows: Rows, since: Flags) -> Flags:
         """A long alert quotes its newest windows, and the values in its causes must agree with it."""
         windows = rows.times // (self.window / SECOND)
-        oldest = np.unique(windows[since])[-POOL:].min(initial=np.inf)
+        oldest = np.unique(windows[since])[-LOOKBACK:].min(initial=np.inf)
         return np.asarray(since & (windows < oldest))
 
     def _binned(self, rows: Rows, segment: Segment, change: MetricChange) -> list[BinnedFeature]:

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from driftline.domain.times import DAY
+from driftline.engine.model.learner import Learner
 from driftline.engine.model.reader import RowReader
-from driftline.engine.model.references import Learner
 from driftline.engine.model.segment import Segment
 from driftline.store.events import Span
 

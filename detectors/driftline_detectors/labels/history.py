@@ -1,0 +1,120 @@
+"""Adds late labels to the windows of their predictions, and keeps track of which windows may be evaluated."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from driftline_detectors.finding import Flags, Floats, Ints
+from driftline_detectors.labels.arrival import LabelFlow
+from driftline_detectors.labels.problems import LabelProblem, LabelSample, UsualLabels
+from driftline_detectors.stats.baseline_stats import MIN_ROWS
+from driftline_detectors.stats.lookback import LOOKBACK, Lookback
+from driftline_detectors.summaries import WindowSummaries
+from driftline_detectors.tasks.target import Target
+
+ROW_COUNTS = ("rows", "classified", "predicted", "foreseen")
+"""The kinds of sum over a window's predictions that are kept beside its labels."""
+_MOST_WINDOWS = 5000  # That may wait for their labels to mature.
+
+
+@dataclass(frozen=True)
+class LabelHistory:
+    """A segment's labels as of each step of a batch."""
+
+    known: Lookback
+    usable: Lookback
+    """The newest windows whose labels are a fair sample."""
+    problems: Sequence[LabelProblem | None] = (None,)
+    unmeasured: dict[str, Flags] = field(default_factory=dict)
+    """By kind of count, the steps at which shares of it cannot be measured."""
+    mature_at_once: bool = False
+
+    @staticmethod
+    def of(windows: WindowSummaries) -> "LabelHistory":
+        return LabelHistory(known := Lookback.of(windows), known)
+
+    def mismatch(self, target: Target) -> str | None:
+        """Metrics that are all zero because of how classes are written must not pass for healthy ones."""
+        sums = self.known.at(-1)
+        labels, guesses = ({name for name in sums.named(kind) if sums[kind, name].any()} for kind in ("label", "guess"))
+        absent = target.positive and len(labels) > 1 and target.positive not in labels | guesses
+        enough = sums["labelled"].sum() >= MIN_ROWS
+        return f"the positive_class {target.positive} occurs in no prediction or label" if absent and enough else None
+
+
+@dataclass
+class LabelledWindows:
+    """What a segment keeps of its labels between batches."""
+
+    sums: WindowSummaries = field(default_factory=WindowSummaries)
+    """By the window of the prediction."""
+    usual: UsualLabels = field(default_factory=UsualLabels)
+    problem: LabelProblem | None = None
+    unusable_until: float = -math.inf
+    """The labels of windows up to this one could not measure quality, and are never evaluated."""
+
+    def oldest_needed(self, mature_until: float) -> float:
+        """No check will look back beyond this time."""
+        full = len(self.sums) >= LOOKBACK and _mature(self.sums, slice(None), mature_until).sum() >= LOOKBACK
+        return float(self.sums.times[0]) if full else -math.inf
+
+    def add(self, labels: Sequence[WindowSummaries], row_counts: WindowSummaries, flow: LabelFlow) -> LabelHistory:
+        """Each step's `labels` are those that became known in it. `row_counts` are of the windows that are new here."""
+        known, mature = self._merge(labels, row_counts, flow)
+        # Until it is known when labels mature, all of them are looked at, so that the first metrics are not wrong.
+        early = np.isinf(flow.mature_after) | (mature.lengths == 0)
+        rows = [(known if all_count else mature).rows_at(step)[::-1] for step, all_count in enumerate(early.tolist())]
+        looked_at = Lookback.listed(known.table, rows, known.changed)
+        sample = LabelSample(looked_at, flow.share_arrived(looked_at.times))
+        problems, unusable = [], []
+        for step, changed in enumerate(known.changed.tolist()):
+            if changed:
+                self._note_problem(sample, step, mature.times[step, 0])
+            problems.append(self.problem)
+            unusable.append(self.unusable_until)
+        usable = mature.where(mature.times > np.array(unusable)[:, None])
+        # The baseline corrects for decisions that get labels at different rates, but not within one true class.
+        return LabelHistory(known, usable, problems, {"label": LabelSample(usable).is_uneven()})
+
+    def _merge(
+        self, labels: Sequence[WindowSummaries], row_counts: WindowSummaries, flow: LabelFlow
+    ) -> tuple[Lookback, Lookback]:
+        """All windows that have labels, and those whose labels are mature."""
+        table = WindowSummaries.stacked([self.sums, row_counts, *labels])
+        times, slots = np.unique(table.times, return_inverse=True)
+        edges = np.cumsum([len(part) for part in (self.sums, row_counts, *labels)]).tolist()
+        # For each window: the row of the table that holds its sums so far, and the one that holds its row counts.
+        current, counts = np.full(len(times), -1), np.full(len(times), -1)
+        current[slots[: edges[0]]], counts[slots[edges[0] : edges[1]]] = np.arange(edges[0]), np.arange(*edges[:2])
+        known, mature, changed = [], [], []
+        for step, (until, wait) in enumerate(zip(flow.mature_until.tolist(), flow.mature_after.tolist(), strict=True)):
+            new = np.arange(edges[step + 1], edges[step + 2])
+            before = np.where(current[slots[new]] >= 0, current[slots[new]], counts[slots[new]])
+            table.values[new[before >= 0]] += table.values[before[before >= 0]]
+            current[slots[new]] = new
+            held = current[current >= 0]
+            ripe: Ints = held[_mature(table, held, until)][-LOOKBACK:]
+            changed.append(len(new) > 0 or (0 < wait < math.inf and len(held) > 0))
+            if changed[-1]:
+                oldest = slots[ripe[0]] if len(ripe) == LOOKBACK else 0
+                current[: max(oldest, slots[held[-_MOST_WINDOWS:][0]])] = -1
+            known.append(current[current >= 0])
+            mature.append(ripe)
+        self.sums = table.lines(known[-1]).compacted()
+        return Lookback.listed(table, known, np.array(changed)), Lookback.listed(table, mature, np.array(changed))
+
+    def _note_problem(self, sample: LabelSample, step: int, newest_mature: float) -> None:
+        problem, before = sample.problem(step, self.usual), self.problem
+        if problem and before and problem.comparable == before.comparable:
+            problem = replace(problem, since=min(problem.since, before.since))
+        self.problem, self.usual = problem, sample.updated(step, self.usual, problem)
+        if problem and not problem.comparable and newest_mature > self.unusable_until:
+            self.unusable_until = float(newest_mature)
+
+
+def _mature(sums: WindowSummaries, rows: Ints | slice, until: float) -> Flags:
+    """Whether each window's labels are all in: it starts by `until`, or it has a label for every row."""
+    counts: Floats = sums["labelled"][rows]
+    return (counts > 0) & ((sums.times[rows] <= until) | (counts >= np.maximum(sums["rows"][rows], MIN_ROWS)))
