@@ -14,24 +14,10 @@ from driftline.config.values import Class, Duration, Holidays, OneOf, TaskName, 
 from driftline.domain.rows import MAX_FEATURES
 from driftline.domain.times import micros
 from driftline.ingest import Dialect, canonical
+from driftline_detectors.checks import CHECKS
 from driftline_detectors.metrics import METRICS, family, series_names
 from driftline_detectors.tasks import TASKS
 
-CHECKS = (
-    "seasonal_anomaly",
-    "no_data",
-    "class_imbalance",
-    "novel_class",
-    "class_fusion",
-    "prediction_bias",
-    "performance",
-    "estimated_performance",
-    "model_change",
-    "feature_drift",
-    "data_quality",
-    "fairness",
-    "limit",
-)
 CheckName = Annotated[str, OneOf(CHECKS)]
 SliceName = Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")]
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
