@@ -22,7 +22,7 @@ from driftline_detectors.wording import counted
 Verdict = Literal["better", "worse", "equivalent", "too_early"]
 Design = Literal["shadow", "split", "switch"]
 """Both versions scored the same ids; they shared the traffic; or one took over from the other."""
-Judgement = tuple[Verdict, str, list[Difference]]
+Decision = tuple[Verdict, str, list[Difference]]
 """The verdict on the candidate, its reason, and the tests behind it, the main one first."""
 
 _FEWEST_LABELS = 100  # Labelled ids that each version needs for any verdict.
@@ -42,7 +42,7 @@ _MOST_STRETCHES = 24  # The most parts into which the time of a split is cut, to
 _STRETCH_ROWS = 20  # Each part holds about this many rows of the smaller version, or more.
 
 
-def verdict_on(baseline: Served, candidate: Served, design: Design, target: Target) -> Judgement:
+def verdict_on(baseline: Served, candidate: Served, design: Design, target: Target) -> Decision:
     """From labelled rows.
 
     >>> from driftline_detectors.rows import Categorical, Rows
@@ -72,7 +72,7 @@ def verdict_on(baseline: Served, candidate: Served, design: Design, target: Targ
     return _decide(contrast.test(main_metric(task), _MAIN_CHANCE), [], design, ids)
 
 
-def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Judgement:
+def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Decision:
     labels = Counter(contrast.baseline.class_counts) + Counter(contrast.candidate.class_counts)
     [(commonest, rows), *rarer] = labels.most_common()
     if not rarer:
@@ -134,7 +134,7 @@ def _test_of_ranking(contrast: Contrast, classes: dict[str, int]) -> Difference 
     return contrast.test(_metric_for("ranking"), _VETO_CHANCE, names, sum(classes[n] for n in names)) if names else None
 
 
-def _decide(main: Difference, vetoes: list[Difference], design: Design, ids: int) -> Judgement:
+def _decide(main: Difference, vetoes: list[Difference], design: Design, ids: int) -> Decision:
     def is_worse(test: Difference) -> bool:
         return test.gains[1] < -threshold(test)
 

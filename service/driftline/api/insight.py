@@ -63,7 +63,7 @@ class Explanations(Imitation):
 def look_at(service: Service, model: str) -> ModelQuery | None:
     """None for a model that has settings and no rows."""
     core, source = service.core, service.existing(Source("model", model))
-    if source not in core.events.newest():
+    if not core.has_rows(source):
         return None
     return ModelQuery.at(core.events, model, core.settings(model), core.choice(source), core.status(source))
 

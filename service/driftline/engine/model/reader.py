@@ -169,23 +169,19 @@ class RowReader:
 def feature_in(columns: Mapping[str, pa.ChunkedArray], name: str) -> Feature | None:
     """`columns` are those of a table that hold any value."""
     numbers, text = columns.get(NUMBER + name), columns.get(TEXT + name)
-    words = None if text is None else _categorical(text)
+    values = None if text is None else _categorical(text)
     if numbers is None:
-        return None if words is None else Feature(words=words)
-    if words:  # Among numbers, "NA" is a gap. Among other text it may be North America.
-        words = words.without({word for word in words.names if word.lower() in _NO_VALUE})
-    return Feature(_floats(numbers), numbers.is_null().to_numpy() if numbers.null_count else None, words)
+        return None if values is None else Feature(None, None, values)
+    if values:  # Among numbers, "NA" is a gap. Among other text it may be North America.
+        values = values.without({value for value in values.names if value.lower() in _NO_VALUE})
+    return Feature(_floats(numbers), numbers.is_null().to_numpy() if numbers.null_count else None, values)
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:
-    return np.asarray(_whole(column).to_numpy(zero_copy_only=False), float)
+    return np.asarray(column.to_numpy(), float)
 
 
 def _categorical(column: pa.ChunkedArray) -> Categorical:
-    encoded = _whole(column).dictionary_encode()
+    encoded = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()).dictionary_encode()
     codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
     return Categorical(codes.to_numpy().astype(np.int64), encoded.dictionary.to_pylist())
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
