@@ -1,4 +1,4 @@
-"""Figures and times as a business reader would write them."""
+"""Numbers and times as a business reader would write them."""
 
 import math
 import re
@@ -86,7 +86,7 @@ def moment(time: float, zone: tzinfo) -> str:
 
 
 def extent(count: float, noun: str, first: float, onset: float, zone: tzinfo) -> str:
-    """The rows behind a figure, from the time `first`, and the change's `onset` if that was earlier.
+    """The rows behind a value, from the time `first`, and the change's `onset` if that was earlier.
 
     >>> from datetime import UTC
     >>> extent(400, "row", 0, 0, UTC), extent(400, "row", 86400, 0, UTC)

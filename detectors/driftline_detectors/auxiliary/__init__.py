@@ -1,1 +1,1 @@
-"""Secondary models, trained on a reference, that see what no one column shows."""
+"""Auxiliary models: trained on a reference, they see changes that no single column shows."""

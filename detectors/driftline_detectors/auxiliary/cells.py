@@ -11,6 +11,7 @@ from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.tasks.target import Target
 
+_LEAST_CHANCE = 1e-4  # Probabilities stay this far from 0 and 1, so that they have log odds.
 _PRIOR = np.diag([0.5, 2, 0.5, 2])  # The precision with which each shift and slope of a correction is held to zero.
 _LONGEST_STEP = 2  # In log odds. Newton's method overshoots from far away.
 _CONVERGED, _MOST_STEPS = 1e-3, 50  # It stops at a step this small, or after this many.
@@ -27,7 +28,7 @@ _COLUMNS = {
 
 
 def log_odds(chance: Floats) -> Floats:
-    odds: Floats = logit(np.clip(chance, 1e-4, 1 - 1e-4))
+    odds: Floats = logit(np.clip(chance, _LEAST_CHANCE, 1 - _LEAST_CHANCE))
     return odds
 
 

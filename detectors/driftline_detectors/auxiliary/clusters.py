@@ -71,9 +71,9 @@ def _scan(outliers: Outliers, recent: WindowSummaries, index: EmbeddingIndex, ch
     """The centre and the members of the least likely cluster, if it is unlikely enough."""
     points, size = outliers.points.astype(np.float32), len(outliers.ids)
     newest = np.flatnonzero(outliers.times == recent.times[-1])
-    likeness = points[newest] @ points.T
-    crowded = np.argsort(-np.sort(likeness, axis=1)[:, -FEWEST_MEMBERS:].sum(axis=1), kind="stable")[:_CENTRES]
-    centres = np.unique(np.argsort(-likeness[crowded], axis=1, kind="stable")[:, :_NEIGHBOURS])
+    similarity = points[newest] @ points.T
+    crowded = np.argsort(-np.sort(similarity, axis=1)[:, -FEWEST_MEMBERS:].sum(axis=1), kind="stable")[:_CENTRES]
+    centres = np.unique(np.argsort(-similarity[crowded], axis=1, kind="stable")[:, :_NEIGHBOURS])
     order = np.argsort(-points[centres] @ np.vstack([points, index.points[index.outliers]]).T, axis=1, kind="stable")
     times, known = np.r_[outliers.times, np.full(len(index.outliers), -np.inf)][order], order >= size
     known_ordinary = np.bincount(np.delete(index.guesses, index.outliers) + 1, minlength=len(index.classes) + 1)
@@ -113,6 +113,6 @@ def describe_cluster(
     summary += f" and no known class ({extent})"
     if (guess := int(np.bincount(members.guesses + 1).argmax()) - 1) >= 0:
         summary += f"; the model most often takes them for {index.classes[guess][:80]}"
-    # Its edge is where chance neighbours lie.
+    # The least typical quarter is left out, since rows that are neighbours by chance lie there.
     examples = [name for at in typical[: len(typical) * 3 // 4 + 1] if (name := members.ids[at])][:MOST_EXAMPLES]
     return Finding("breach", summary, share, (0.0, 0.0), since, examples=tuple(examples))

@@ -28,8 +28,8 @@ _GAPS: dict[Verdict, tuple[str, str, str, str]] = {
         "Rule out a broken feature or label feed, and then retrain on recent labels alone.",
     ),
 }
-_MATTERS = 0.1
-_SURE = 3
+_MATTERS = 0.1  # A gap must be this share of the reference's error,
+_SURE = 3  # and this many standard errors.
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Diagnosis:
 
 
 def diagnose(errors: Errors | None, training: float | None) -> Diagnosis:
-    """Names the largest gap that is over a tenth of the reference's error, and three standard errors.
+    """Names the largest gap that is both large and significant.
 
     >>> diagnose(Errors(0.10, 0.11, 0.25, (0.003, 0.003, 0.01), rates=True), training=0.09).summary
     'the same inputs now have other outcomes: the expected error is 11%, and the measured error 25%'
@@ -75,8 +75,8 @@ def diagnose(errors: Errors | None, training: float | None) -> Diagnosis:
     if gaps:
         verdict = max(gaps, key=gaps.__getitem__)
         first, second, meaning, advice = _GAPS[verdict]
-        figures = f"the {first} error is {spell(found[first] or 0)}, and the {second} error {spell(found[second] or 0)}"
-        return Diagnosis(verdict, f"{meaning}: {figures}{unseen}", advice, found)
+        values = f"the {first} error is {spell(found[first] or 0)}, and the {second} error {spell(found[second] or 0)}"
+        return Diagnosis(verdict, f"{meaning}: {values}{unseen}", advice, found)
     if training is None:
         summary = f"the error is not clearly higher than the reference's {spell(errors.reference)}{unseen}"
         return Diagnosis("unchanged", summary, "Set training_error to tell bias from variance.", found)

@@ -1,31 +1,34 @@
-"""A map of the reference's embeddings or, without them, of its class probabilities.
+"""An index of the reference's embeddings or, without them, of its class probabilities.
 
-It tells how strange a row is, and watches embeddings for drift: the share in each region, and far from all of them.
-Blind to a shift within a region.
+It gives each row an outlier score, and watches embeddings for drift: the share of rows in each k-means region, and far
+from all of the reference. Blind to a shift within a region.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import entr
 
+from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.inputs import Matrix
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, Groups
-from driftline_detectors.summarise import Schema, probabilities
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 FEWEST_ROWS = 200
-FEWEST_CLASSES = 5
-"""The probabilities of fewer classes leave no room for rows to resemble each other in a new way."""
-MOST_ROWS = 3000
-SAMPLE = 700
-_MOST_DIMENSIONS = 384
-_STRANGE = 0.9
+FEWEST_CLASSES = 5  # The probabilities of fewer classes leave no room for rows to resemble each other in a new way.
+MOST_ROWS = 3000  # Of the reference, in the index.
+SAMPLE = 700  # The most rows of a window that are looked up.
+_MOST_DIMENSIONS = 384  # Longer embeddings are projected down to this.
+_OUTLIER_QUANTILE = 0.9  # Past this quantile of the reference, a row is an outlier, or far.
 _REGIONS = 12
-_FOLDS = 20
+_FOLDS = 20  # A row of the reference takes no neighbour from its own one of so many stretches of time.
+_LEAST_CHANCE = 1e-4  # Added to a probability, so that it has a logarithm.
+_AT_ONCE = 2000  # Rows that are looked up together, which bounds memory.
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,12 @@ class Places:
 
 
 @dataclass(frozen=True)
-class EmbeddingIndex:
+class EmbeddingIndex(AuxiliaryModel):
+    measures: ClassVar = ("far", "region", "unplaced")
+
     target: Target
     width: int
-    """Of an embedding; 0 when probabilities are mapped."""
+    """Of an embedding; 0 when probabilities are indexed."""
     classes: list[str]
     points: Matrix
     guesses: Ints
@@ -51,8 +56,8 @@ class EmbeddingIndex:
     entropies: Floats
     regions: Matrix
 
-    @staticmethod
-    def fit(reference: Rows, schema: Schema, target: Target) -> "EmbeddingIndex | None":
+    @classmethod
+    def fit(cls, reference: Rows, schema: Schema, target: Target) -> Self | None:
         width = 0 if reference.embedding is None else reference.embedding.shape[1]
         classes = [name for name in schema.classes if width or name in reference.proba]
         if not width and len(classes) < FEWEST_CLASSES:
@@ -66,39 +71,39 @@ class EmbeddingIndex:
         from sklearn.cluster import KMeans
 
         # Rows from the same time may be near copies, which tomorrow's rows will not be.
-        likeness, fold = points @ points.T, np.arange(len(points)) * _FOLDS // len(points)
-        distances = 1 - np.where(fold[:, None] == fold, -1, likeness).max(axis=1).astype(float)
+        similarity, fold = points @ points.T, np.arange(len(points)) * _FOLDS // len(points)
+        distances = 1 - np.where(fold[:, None] == fold, -1, similarity).max(axis=1).astype(float)
         regions = KMeans(min(_REGIONS, distinct), n_init=1, random_state=0).fit(points).cluster_centers_
         entropies, guesses = _entropy(rows, target), guesses_of(rows, classes)
-        return EmbeddingIndex(target, width, classes, points, guesses, distances, entropies, regions.astype(np.float32))
+        return cls(target, width, classes, points, guesses, distances, entropies, regions.astype(np.float32))
 
     @cached_property
     def _outlier_score(self) -> Floats:
-        return self._judged(self.distances, self.entropies)[1]
+        return self._scores(self.distances, self.entropies)[1]
 
     @cached_property
-    def bar(self) -> float:
-        """Rows stranger than this are strangers, as a tenth of the reference's are."""
-        return float(np.quantile(self._outlier_score, _STRANGE))
+    def threshold(self) -> float:
+        """Rows with a higher score are outliers, as a tenth of the reference's are."""
+        return float(np.quantile(self._outlier_score, _OUTLIER_QUANTILE))
 
     @cached_property
     def outliers(self) -> Ints:
-        return np.flatnonzero(self._outlier_score > self.bar)
+        return np.flatnonzero(self._outlier_score > self.threshold)
 
     def place(self, rows: Rows, own: bool = False) -> Places:
         """`own` says that the rows are the reference's, each of which must not count as its own neighbour."""
         points = points_of(rows, self.width, self.classes, self.target)
         placed, distances = np.flatnonzero(~np.isnan(points[:, 0])), np.full(len(rows), np.nan)
-        for some in np.array_split(placed, len(placed) // 2000 + 1):
-            likeness = points[some] @ self.points.T
-            distances[some] = self.distances[likeness.argmax(axis=1)] if own else 1 - likeness.max(axis=1)
-        return Places(points, *self._judged(distances, _entropy(rows, self.target)))
+        for some in np.array_split(placed, len(placed) // _AT_ONCE + 1):
+            similarity = points[some] @ self.points.T
+            distances[some] = self.distances[similarity.argmax(axis=1)] if own else 1 - similarity.max(axis=1)
+        return Places(points, *self._scores(distances, _entropy(rows, self.target)))
 
     def count(self, rows: Rows, places: Places, groups: Groups) -> dict[Column, Floats]:
         placed = ~np.isnan(places.distance)
         sums: dict[Column, Floats] = {("placed",): groups.count(placed), ("to_place",): groups.count()}
-        sums["far",] = groups.count(places.distance > _STRANGE)
-        ordinary = np.where(places.outlier_score <= self.bar, guesses_of(rows, self.classes), -1)
+        sums["far",] = groups.count(places.distance > _OUTLIER_QUANTILE)
+        ordinary = np.where(places.outlier_score <= self.threshold, guesses_of(rows, self.classes), -1)
         sums |= groups.words(("ordinary",), Categorical(ordinary, self.classes), self.classes)
         if self.width:
             away = (self.regions**2).sum(axis=1) - 2 * np.nan_to_num(places.points) @ self.regions.T
@@ -110,7 +115,13 @@ class EmbeddingIndex:
     def summarise(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:
         return self.count(rows, self.place(rows), groups)
 
-    def _judged(self, distances: Floats, entropies: Floats) -> tuple[Floats, Floats]:
+    def summarise_baseline(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:
+        return self.count(rows, self.place(rows, own=True), groups)
+
+    def parts(self, rows: Rows, column: Column) -> Floats:
+        return self.summarise(rows, Groups(np.arange(len(rows)), len(rows)))[column]
+
+    def _scores(self, distances: Floats, entropies: Floats) -> tuple[Floats, Floats]:
         far, unsure = ranks(distances, self.distances), ranks(entropies, self.entropies)
         return far, np.where(np.isnan(unsure), far, (far + unsure) / 2)
 
@@ -126,16 +137,16 @@ def guesses_of(rows: Rows, classes: list[str]) -> Ints:
 
 
 def _entropy(rows: Rows, target: Target) -> Floats:
-    chances = list(probabilities(rows, target).values())
+    chances = list(target.kind.probabilities(rows, target).values())
     chances += [1 - chances[0]] if len(chances) == 1 else []
     return np.asarray(entr(chances).sum(axis=0)) if chances else np.full(len(rows), np.nan)
 
 
 def points_of(rows: Rows, width: int, classes: list[str], target: Target) -> Matrix:
-    """Unit vectors, so that a product is a likeness."""
+    """Unit vectors, so that a dot product is a cosine similarity."""
     if not width:
-        chances = probabilities(rows, target)
-        points = np.log(np.column_stack([chances.get(name, np.zeros(len(rows))) for name in classes]) + 1e-4)
+        chances = target.kind.probabilities(rows, target)
+        points = np.log(np.column_stack([chances.get(name, np.zeros(len(rows))) for name in classes]) + _LEAST_CHANCE)
         points -= points.mean(axis=1, keepdims=True)
     elif rows.embedding is None or rows.embedding.shape[1] != width:
         points = np.full((len(rows), width), np.nan)

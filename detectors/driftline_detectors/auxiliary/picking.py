@@ -21,6 +21,7 @@ from driftline_detectors.wording import category, counted, percent
 Reason = Literal[
     "least_confidence", "margin", "ratio", "entropy", "outlier", "cluster", "representative", "protected", "random"
 ]
+# The turns that each way of picking gets in a blend.
 _BLEND: dict[Reason, int] = {
     "least_confidence": 9,
     "random": 4,
@@ -29,8 +30,8 @@ _BLEND: dict[Reason, int] = {
     "cluster": 2,
     "protected": 2,
 }
-_CLUSTERS = 20
-_NEIGHBOURS = 5
+_CLUSTERS = 20  # Of k-means.
+_NEIGHBOURS = 5  # A distance is the mean over so many of the nearest rows.
 
 
 class Pick(NamedTuple):
@@ -98,7 +99,7 @@ class Candidates:
             return (
                 Pick(row, reason, None, "drawn at random, so its label measures quality") for row in range(self.size)
             )
-        ways = {"outlier": self._outliers, "cluster": self._clusters, "representative": self._newcomers}
+        ways = {"outlier": self._outliers, "cluster": self._clusters, "representative": self._representative}
         return (ways | {"protected": self._groups}).get(reason, partial(self._unsure, reason))()
 
     @cached_property
@@ -131,22 +132,22 @@ class Candidates:
         return rows, points[rows], known[~np.isnan(known).any(axis=1)]
 
     @cached_property
-    def _remoteness(self) -> tuple[Floats, Floats]:
-        """From the reference: of each row, and of the reference's own."""
+    def _from_reference(self) -> tuple[Floats, Floats]:
+        """The distance of each row, and of each of the reference's own."""
         _, points, known = self._placed
         if len(known) <= _NEIGHBOURS:
             raise CannotPick("needs a reference to compare with")
         return _distances(known, points), _distances(known)
 
     def _outliers(self) -> Iterator[Pick]:
-        rows, (far, usual) = self._placed[0], self._remoteness
+        rows, (far, usual) = self._placed[0], self._from_reference
         rank, detail = ranks(far, usual), "further from the reference than {} of the reference's own rows"
         return (
             Pick(int(rows[at]), "outlier", float(rank[at]), detail.format(percent(rank[at]))) for at in _highest(far)
         )
 
-    def _newcomers(self) -> Iterator[Pick]:
-        rows, (far, _) = self._placed[0], self._remoteness
+    def _representative(self) -> Iterator[Pick]:
+        rows, (far, _) = self._placed[0], self._from_reference
         share = far / np.maximum(far + self._from_neighbours, 1e-12)
         detail = "like other rows of today, and unlike the reference"
         return (Pick(int(rows[at]), "representative", float(share[at]), detail) for at in _highest(share))
@@ -181,7 +182,7 @@ class Candidates:
         if not self.protected:
             raise CannotPick("needs `protected` columns in the model's settings")
         unsure = self._uncertainty["margin"] if len(self.chances) > 1 else np.full(self.size, np.nan)
-        group = np.unique([words.codes for words in self.protected.values()], axis=1, return_inverse=True)[1].ravel()
+        group = np.unique([column.codes for column in self.protected.values()], axis=1, return_inverse=True)[1].ravel()
 
         def pick(row: int) -> Pick:
             named = [f"{c}={category(w.names[w.codes[row]])}" for c, w in self.protected.items() if w.codes[row] >= 0]

@@ -9,7 +9,8 @@ from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.summaries import Groups
 
-_FEATURES_MIXED = 4
+_FEATURES_MIXED = 4  # So many features go into a row's hash, beside its time and outputs.
+_CELL_FEATURES = 20  # A limit on cells counts a row as having at least this many features.
 
 
 def _digests(rows: Rows) -> NDArray[np.uint64]:
@@ -31,6 +32,11 @@ def shuffled(rows: Rows, most: int) -> Ints:
     return order[_evenly(np.arange(len(order)), len(order), most)]
 
 
+def training_sample(rows: Rows, cells: int) -> Ints:
+    """As many shuffled rows as fit in a matrix of so many cells."""
+    return shuffled(rows, cells // max(len(rows.features), _CELL_FEATURES))
+
+
 def thinned(rows: Rows, groups: Groups, most: int) -> Ints:
     """At most so many rows of each group, in their own order."""
     sizes = np.bincount(groups.codes, minlength=groups.size)
@@ -41,6 +47,11 @@ def thinned(rows: Rows, groups: Groups, most: int) -> Ints:
     return np.sort(order[_evenly(np.arange(len(order)) - (sizes.cumsum() - sizes)[codes], sizes[codes], most)])
 
 
+def sampled(rows: Rows, groups: Groups, chosen: Ints) -> tuple[Rows, Groups]:
+    """The `chosen` rows, which must be in order. Nothing is copied if they are all of them."""
+    return (rows, groups) if len(chosen) == len(rows) else (rows[chosen], Groups(groups.codes[chosen], groups.size))
+
+
 def _evenly(ranks: Ints, among: Ints | int, most: int) -> Ints:
-    """Every so-manieth rather than the first, so that rows which are all alike get their fair share."""
+    """Evenly spaced ranks rather than the first, so that identical rows get their fair share."""
     return np.flatnonzero((ranks + 1) * most // among > ranks * most // among)

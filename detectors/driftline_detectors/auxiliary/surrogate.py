@@ -5,37 +5,45 @@ model that differs from the old by less than the surrogate does, or only on unus
 """
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
+from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.cells import log_odds
-from driftline_detectors.auxiliary.inputs import Input, Matrix, inputs_of, matrix_of
-from driftline_detectors.auxiliary.sampling import shuffled, thinned
+from driftline_detectors.auxiliary.inputs import LARGEST, Input, Matrix, inputs_of, inside, matrix_of
+from driftline_detectors.auxiliary.sampling import sampled, thinned, training_sample
 from driftline_detectors.auxiliary.trees import Trees
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, Groups, commonest
-from driftline_detectors.summarise import Schema
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 FEWEST_ROWS = 500
-FAITHFUL = 0.8
-MATTERS = 0.02
-"""The least importance of a feature that the model is said to use."""
-_MOST_CELLS = 600_000
-_SAMPLE = 500
-_MOST_CLASSES = 20
+FAITHFUL = 0.8  # With less fidelity than this, nothing is concluded from it.
+MATTERS = 0.02  # The least importance of a feature that the model is said to use.
+_MOST_CELLS = 600_000  # Rows times features that it is trained and tested on.
+_HELD_OUT = 3  # One row in so many is kept for the test.
+_SAMPLE = 500  # The most rows of a window that are compared with it.
+_MOST_CLASSES = 20  # Rarer classes count as one.
+_MOST_TREES, _FEWEST_ROUNDS = 120, 20  # Each round grows a tree for every class.
+_TREES = {"max_depth": 5, "eta": 0.25}
+_IMPORTANCE_ROWS = 150  # Importance is the mean size of the Shapley values of so many rows.
+_MARGIN_QUANTILE, _LEAST_MARGIN = 0.97, 0.1  # The margin is this quantile of its errors, or so many deviations.
 
 
 def split(reference: Rows) -> tuple[Rows, Rows]:
     """The rows to learn from, and those that show how well that went."""
-    order = shuffled(reference, _MOST_CELLS // max(len(reference.features), 20))
-    held = np.arange(len(order)) % 3 == 0
+    order = training_sample(reference, _MOST_CELLS)
+    held = np.arange(len(order)) % _HELD_OUT == 0
     return reference[order[~held]], reference[order[held]]
 
 
 @dataclass(frozen=True)
-class Surrogate:
+class Surrogate(AuxiliaryModel):
+    measures: ClassVar = ("departed",)
+
     output: str
     """What it imitates: the `log_odds` of the score, a regression model's `prediction`, or the `class`."""
     inputs: list[Input]
@@ -48,45 +56,39 @@ class Surrogate:
     margin: float = 0.5
     """An output further than this from the surrogate's has departed from it."""
 
-    @staticmethod
-    def fit(reference: Rows, schema: Schema, target: Target) -> "Surrogate | None":
+    @classmethod
+    def fit(cls, reference: Rows, schema: Schema, target: Target) -> Self | None:
         rows, held = split(reference)
-        output = "prediction" if target.task == "regression" else "class"
+        output = "class" if target.kind.has_classes else "prediction"
         output = "log_odds" if target.positive and np.isfinite(rows.score).sum() > len(rows) / 2 else output
-        words = rows.prediction if output == "class" and isinstance(rows.prediction, Categorical) else None
-        classes = sorted(commonest(words, _MOST_CLASSES)) if words else []
+        classes = sorted(commonest(rows.classes[0], _MOST_CLASSES)) if output == "class" else []
         rows, held = (some[~np.isnan(_outputs(some, output, classes))] for some in (rows, held))
         wanted = _outputs(rows, output, classes)
         if len(rows) + len(held) < FEWEST_ROWS or not wanted.std() or not (inputs := inputs_of(rows, schema)):
             return None
         scale = (0.0, 1.0) if classes else (float(wanted.mean()), float(wanted.std()))
         settings = {"objective": "multi:softmax", "num_class": int(wanted.max()) + 1} if classes else {}
-        rounds, wanted = max(120 // max(len(classes), 1), 20), (wanted - scale[0]) / scale[1]
-        trees = Trees.grown(matrix_of(rows, inputs), inputs, wanted, None, rounds, max_depth=5, eta=0.25, **settings)
-        return Surrogate(output, inputs, classes, scale, trees)._tested(held)
+        rounds, wanted = max(_MOST_TREES // max(len(classes), 1), _FEWEST_ROUNDS), (wanted - scale[0]) / scale[1]
+        trees = Trees.grown(matrix_of(rows, inputs), inputs, wanted, None, rounds, **_TREES, **settings)
+        return cls(output, inputs, classes, scale, trees)._tested(held)
 
-    def _tested(self, held: Rows) -> "Surrogate":
+    def _tested(self, held: Rows) -> Self:
         matrix, real = matrix_of(held, self.inputs), _outputs(held, self.output, self.classes)
-        guess, weights = (
-            self._imitate(matrix),
-            np.abs(self.explain(held[np.arange(min(len(held), 150))])[1]).sum(axis=0),
-        )
+        guess = self._imitate(matrix)
         if self.classes:
-            missed, by_chance = (
-                (real != guess).mean(),
-                1 - sum((real == c).mean() * (guess == c).mean() for c in set(real)),
-            )
+            missed = (real != guess).mean()
+            by_chance = 1 - sum((real == c).mean() * (guess == c).mean() for c in set(real))
         else:
             missed, by_chance = ((real - guess) ** 2).mean(), real.var()
         fidelity = 1 - missed / by_chance if by_chance else 0
+        weights = np.abs(self.explain(held[np.arange(min(len(held), _IMPORTANCE_ROWS))])[1]).sum(axis=0)
         shares = (weights / (weights.sum() or 1)).tolist()
         importance = {column.name: share for column, share in zip(self.inputs, shares, strict=True)}
         tested = replace(self, fidelity=max(float(fidelity), 0), importance=importance)
         if self.classes or not (familiar := tested._familiar(matrix)).any():
             return tested
-        return replace(
-            tested, margin=max(float(np.quantile(np.abs(guess - real)[familiar], 0.97)), 0.1 * self.scale[1])
-        )
+        margin = float(np.quantile(np.abs(guess - real)[familiar], _MARGIN_QUANTILE))
+        return replace(tested, margin=max(margin, _LEAST_MARGIN * self.scale[1]))
 
     def explain(self, rows: Rows) -> tuple[Floats, Floats]:
         """Each row's base value and each input's Shapley value. For classes, towards the one that was predicted."""
@@ -95,17 +97,26 @@ class Surrogate:
         own = values[np.arange(len(rows)), np.minimum(outputs, values.shape[1] - 1).astype(int)] * self.scale[1]
         return own[:, -1] + self.scale[0], own[:, :-1]
 
-    def parts(self, rows: Rows) -> Floats:
+    def parts(self, rows: Rows, column: Column) -> Floats:
         """Whether each row's output departs from the surrogate's; NaN unless its inputs are familiar."""
         matrix, real = matrix_of(rows, self.inputs), _outputs(rows, self.output, self.classes)
-        departs = np.abs(self._imitate(matrix) - real) > self.margin
-        return np.where(self._familiar(matrix) & ~np.isnan(real), departs, np.nan)
+        departs, usable = np.full(len(rows), np.nan), self._familiar(matrix) & ~np.isnan(real)
+        if usable.any():
+            departs[usable] = np.abs(self._imitate(matrix[usable]) - real[usable]) > self.margin
+        return departs
+
+    def baseline_rows(self, reference: Rows) -> Rows:
+        return split(reference)[1]
+
+    def can_blame(self, feature: str) -> bool:
+        """Any two models differ more in some ranges of their inputs than in others, so only unused features count."""
+        return self.importance.get(feature, 0) < MATTERS
 
     def summarise(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:
         if self.fidelity < FAITHFUL:
             return {}
-        chosen = thinned(rows, groups, _SAMPLE)
-        departs, groups = self.parts(rows[chosen]), Groups(groups.codes[chosen], groups.size)
+        rows, groups = sampled(rows, groups, thinned(rows, groups, _SAMPLE))
+        departs = self.parts(rows, ("departed",))
         return {("departed",): groups.sum(departs), ("familiar",): groups.count(~np.isnan(departs))}
 
     def _imitate(self, matrix: Matrix) -> Floats:
@@ -113,17 +124,14 @@ class Surrogate:
 
     def _familiar(self, matrix: Matrix) -> Flags:
         """Well inside what it has seen of every feature that matters, and within the range of all the others."""
-        familiar = np.ones(len(matrix), bool)
-        for place, column in enumerate(self.inputs):
-            matters = self.importance.get(column.name, 1) >= MATTERS
-            familiar &= (column.core if matters else column.known).holds(matrix[:, place])
-        return familiar
+        ranges = [c.core if self.importance.get(c.name, 1) >= MATTERS else c.known for c in self.inputs]
+        return np.asarray(inside(matrix, ranges).all(axis=1))
 
 
 def _outputs(rows: Rows, output: str, classes: list[str]) -> Floats:
     if output == "log_odds":
         return log_odds(rows.score)
     if not isinstance(rows.prediction, Categorical):
-        return np.clip(rows.prediction, -1e30, 1e30)
+        return np.clip(rows.prediction, -LARGEST, LARGEST)
     codes = rows.prediction.coded_as(classes)
     return np.where(rows.prediction.codes < 0, np.nan, np.where(codes < 0, len(classes), codes))

@@ -25,7 +25,7 @@ _NORMAL_90 = 1.645  # Nine in ten normal values lie within so many deviations.
 
 
 @dataclass(frozen=True)
-class Link:
+class LaggedCorrelation:
     correlation: float
     lag: int
     """In steps, with the model first."""
@@ -50,7 +50,7 @@ def _prewhitened(values: Floats) -> Floats:
     return np.asarray(ranks - autocorrelation * ranks.shift(), float)
 
 
-def find_link(kpi: Floats, series: Floats, tried: int = 1) -> Link | None:
+def find_link(kpi: Floats, series: Floats, tried: int = 1) -> LaggedCorrelation | None:
     """Between residuals on one grid. `tried` is how many series are being searched, for Bonferroni's correction.
 
     >>> model = np.random.default_rng(0).normal(size=(2, 300))
@@ -66,5 +66,5 @@ def find_link(kpi: Floats, series: Floats, tried: int = 1) -> Link | None:
             r = float(np.corrcoef(x[both], y[both])[0, 1])
             sure = abs(np.arctanh(0.999 * r)) * np.sqrt(both.sum() - 3) >= threshold
             if sure and abs(r) > (abs(best.correlation) if best else _WEAKEST):
-                best = Link(r, lag, int(both.sum()))
+                best = LaggedCorrelation(r, lag, int(both.sum()))
     return best

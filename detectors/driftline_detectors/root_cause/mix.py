@@ -17,7 +17,7 @@ _GROWTH_BONUS = 0.05  # Of a range that grew and its opposite that shrank, this 
 
 
 @dataclass(frozen=True)
-class Contribution:
+class MixEffect:
     feature: str
     share: float
     condition: str
@@ -26,13 +26,13 @@ class Contribution:
     after: float
 
 
-def contribution(change: MetricChange, feature: BinnedFeature) -> Contribution | None:
+def mix_effect(change: MetricChange, feature: BinnedFeature) -> MixEffect | None:
     """
     >>> from driftline_detectors.root_cause.bins import bin_categories
     >>> from driftline_detectors.rows import Categorical
     >>> plan = Categorical.of(["free", "paid", "paid", "paid"] * 100 + ["free"] * 200)
     >>> change = MetricChange(np.arange(600) >= 400, 1.0 * plan.equals("free"), "share")
-    >>> found = contribution(change, bin_categories("plan", plan))
+    >>> found = mix_effect(change, bin_categories("plan", plan))
     >>> found.share, found.condition, found.before, found.after
     (1.0, 'plan=free', 0.25, 1.0)
     """
@@ -54,4 +54,4 @@ def contribution(change: MetricChange, feature: BinnedFeature) -> Contribution |
 
     text, bins = max(feature.conditions, key=lambda condition: moved(condition[1]))
     share = min(1.0, float(explained / (now - usual)))
-    return Contribution(feature.name, share, text, float(before[bins].sum()), float(after[bins].sum()))
+    return MixEffect(feature.name, share, text, float(before[bins].sum()), float(after[bins].sum()))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,8 @@ import pyarrow as pa
 from driftline.engine.context import Context
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, Trained
-from driftline_detectors.auxiliary import embedding_index, surrogate
+from driftline_detectors.auxiliary import embedding_index
+from driftline_detectors.auxiliary.base import BASELINE_ROWS, AuxiliaryModel
 from driftline_detectors.auxiliary.clusters import Outliers
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex, guesses_of
 from driftline_detectors.auxiliary.estimates import Calibration
@@ -26,11 +27,10 @@ from driftline_detectors.schema import Schema
 from driftline_detectors.stats.baseline import BaselineFitter
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 
-Auxiliary = Estimator | Surrogate | EmbeddingIndex
-KINDS: tuple[type[Auxiliary], ...] = (Estimator, Surrogate, EmbeddingIndex)
-A = TypeVar("A", bound=Auxiliary)
+Auxiliary = AuxiliaryModel
+KINDS: tuple[type[AuxiliaryModel], ...] = (Estimator, Surrogate, EmbeddingIndex)
+A = TypeVar("A", bound=AuxiliaryModel)
 
-_BASELINE_ROWS = 40_000  # The most on which a model's baseline is measured.
 _EMBEDDINGS_AT_ONCE = 4000
 _RETRAINED = Finding("ok", "the reference that it was measured against has changed", resolution="withdrawn")
 
@@ -59,7 +59,7 @@ class AuxiliaryModels:
         """A failure is that of the checks that need this kind of model."""
         return self.context.guard(*_checks_of(kind), training=training)
 
-    def train(self, segment: Segment, kind: type[Auxiliary], data: TrainingData, fitter: BaselineFitter) -> None:
+    def train(self, segment: Segment, kind: type[AuxiliaryModel], data: TrainingData, fitter: BaselineFitter) -> None:
         """Where there is too little to learn from, the segment keeps what it has."""
         if segment.slice or not any(self.options.check(name).enabled for name in _checks_of(kind)):
             return
@@ -91,10 +91,10 @@ class AuxiliaryModels:
             if trained and model and trained.baseline.stats.signals and not from_live:
                 with self.guard(kind, training=True):
                     seen, rows = self._rows_for(kind, live), self._rows_for(kind, reference)
-                    windows = fitter.by_window(model.summarise, seen[shuffled(seen, _BASELINE_ROWS)])
+                    windows = fitter.by_window(model.summarise, seen[shuffled(seen, BASELINE_ROWS)])
                     segment.auxiliary[kind.__name__] = _with_baseline(trained.key, model, rows, fitter, windows)
 
-    def _rows_for(self, kind: type[Auxiliary], data: TrainingData) -> Rows:
+    def _rows_for(self, kind: type[AuxiliaryModel], data: TrainingData) -> Rows:
         if kind is not EmbeddingIndex:
             return data.rows
         chosen = shuffled(data.rows, embedding_index.MOST_ROWS)
@@ -105,7 +105,7 @@ class AuxiliaryModels:
         sums: dict[Column, Floats] = {}
         for kind in (Estimator, Surrogate):
             with self.guard(kind):
-                model: Any = self.fit_of(segment, kind)
+                model = self.fit_of(segment, kind)
                 sums |= model.summarise(rows, groups) if model else {}
         return sums
 
@@ -121,7 +121,7 @@ class AuxiliaryModels:
                 some, seqs = outputs[chosen], table["seq"].to_numpy()[chosen]
                 some = some.embedded(self.reader.embeddings(seqs, width=index.width)) if index.width else some
                 places, codes = index.place(some), groups.codes[chosen]
-                at = np.flatnonzero(places.outlier_score > index.bar)
+                at = np.flatnonzero(places.outlier_score > index.threshold)
                 at = at[np.lexsort((places.outlier_score[at], some.times[at], codes[at]))]
                 outliers = Outliers(
                     times[codes[at]],
@@ -137,14 +137,7 @@ def _checks_of(kind: type) -> list[str]:
 
 
 def _with_baseline(
-    key: str, model: Auxiliary, rows: Rows, fitter: BaselineFitter, live: WindowSummaries | None = None
+    key: str, model: AuxiliaryModel, rows: Rows, fitter: BaselineFitter, live: WindowSummaries | None = None
 ) -> Trained:
-    """The baseline must show how the model does on rows that it has not seen."""
-
-    def summarise(some: Rows, groups: Groups) -> dict[Column, Floats]:
-        if isinstance(model, EmbeddingIndex):
-            return model.count(some, model.place(some, own=True), groups)
-        return model.summarise(some, groups)
-
-    rows = surrogate.split(rows)[1] if isinstance(model, Surrogate) else rows[shuffled(rows, _BASELINE_ROWS)]
-    return Trained(key, fitter.fit(model, fitter.by_window(summarise, rows), Schema(), live))
+    windows = fitter.by_window(model.summarise_baseline, model.baseline_rows(rows))
+    return Trained(key, fitter.fit(model, windows, Schema(), live))

@@ -19,7 +19,7 @@ from driftline.store.events import Span
 from driftline.store.state import State
 from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import family
-from driftline_detectors.root_cause.links import Link, find_link, residuals
+from driftline_detectors.root_cause.links import LaggedCorrelation, find_link, residuals
 from driftline_detectors.stats.calendar import Calendar
 from driftline_detectors.wording import duration, moment, number
 
@@ -35,7 +35,7 @@ class ModelLink:
     model: str
     series: str
     subject: str | None
-    link: Link
+    link: LaggedCorrelation
     step: int
     departure: float
     """Its distance from its seasonal pattern since the onset, in the direction that would raise the KPI."""

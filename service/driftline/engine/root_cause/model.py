@@ -9,26 +9,28 @@ import pyarrow as pa
 
 from driftline.domain.episodes import Episode
 from driftline.domain.times import SECOND
+from driftline.engine.model.auxiliary import KINDS
 from driftline.engine.model.learner import Learner
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, rows_of
 from driftline.engine.root_cause.events import Cause, event_cause, events_before, lead_time
 from driftline.engine.root_cause.samples import Samples
+from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.embedding_index import SAMPLE, EmbeddingIndex
-from driftline_detectors.auxiliary.estimator import Estimator
 from driftline_detectors.auxiliary.surrogate import FAITHFUL, MATTERS, Surrogate
+from driftline_detectors.checks import CHECKS
 from driftline_detectors.features.spec import spec_of
 from driftline_detectors.finding import Flags, Floats, Measure
+from driftline_detectors.metrics import family
 from driftline_detectors.root_cause.bins import BinnedFeature, bin_categories, bin_feature
 from driftline_detectors.root_cause.change import MetricChange
 from driftline_detectors.root_cause.examples import MOST_EXAMPLES, pick_examples
-from driftline_detectors.root_cause.mix import contribution
+from driftline_detectors.root_cause.mix import mix_effect
 from driftline_detectors.root_cause.parts import feature_of, name_of, needs_labels, parts_of
 from driftline_detectors.root_cause.skew import evenly_skewed, raw_outputs
 from driftline_detectors.root_cause.slices import ChangedSlice, find_slice, find_version, holds_change, still_differs
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.stats.lookback import LOOKBACK
-from driftline_detectors.summaries import Groups
 from driftline_detectors.wording import moment, percent
 
 _FEWEST_BEFORE, _FEWEST_AFTER = 50, 3  # Rows that it takes to look for a cause.
@@ -42,7 +44,7 @@ _AS_COMMON = 0.8  # New values did not come with a change if they already had th
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _BeforeAndAfter:
     change: MetricChange
     features: list[BinnedFeature]
     versions: BinnedFeature
@@ -65,25 +67,20 @@ class Explainer:
         segment = next((segment for segment in segments if segment.name == episode.finding.scope), segments[0])
         events = events_before(reader.events, episode, reader.model, self.window)
         deploy = event_cause(events, episode, zone, [reader.model])
-        if (measure := episode.finding.measure) and measure[0][0] in ("far", "region", "unplaced"):
+        if (measure := episode.finding.measure) and measure[0][0] in EmbeddingIndex.measures:
             return deploy, self._embedded_examples(episode, measure, segment, segments, until)
         if not (case := self._compare(episode, segment, segments, until)):
             return deploy, list(episode.finding.examples)
-        change, own = case.change, feature_of(episode.finding.measure)
-        others = [feature for feature in case.features if feature.name != own]
-        if surrogate := episode.check == "model_change" and self.learner.auxiliary.fit_of(segment, Surrogate):
-            # Any two models differ more in some ranges of their inputs than in others.
-            others = [feature for feature in others if surrogate.importance.get(feature.name, 0) < MATTERS]
+        change, own, auxiliary = case.change, feature_of(measure), self._auxiliary(segment, measure)
+        others = [f for f in case.features if f.name != own and (not auxiliary or auxiliary.can_blame(f.name))]
         counted = change.kind == "count"  # Neither a version nor a mix explains how many rows there are.
         version = None if counted else find_version(change, case.versions)
         suspects = [] if counted else [f for f in others if not self._was_new_already(f, change, episode, segment)]
         mixes = _mix_causes(change, suspects, _WORTH_NAMING_BESIDE if own else _WORTH_NAMING)
         # Any range of a feature whose own mix has moved would seem to hold the change.
-        moved = {cause["name"] for cause in mixes}
-        if episode.check == "estimated_performance":
-            others = []  # It is worked out from the inputs, so it always moves more in some range of one.
-        place = version or find_slice(change, [feature for feature in others if feature.name not in moved])
-        if place and not version and self._only_shows_a_skew(place, case, episode.finding.measure, segment):
+        unmoved = [feature for feature in others if all(feature.name != cause["name"] for cause in mixes)]
+        place = version or (find_slice(change, unmoved) if not auxiliary or auxiliary.sliceable else None)
+        if place and not version and self._only_shows_a_skew(place, case, measure, segment):
             place = None
         as_of = moment(until / SECOND, zone)
         causes = [_concentrated("version" if version else "slice", place, change, episode, as_of)] if place else []
@@ -113,7 +110,7 @@ class Explainer:
         return bool(new[binned.bins_of(feature, table.num_rows)].mean() >= _AS_COMMON * share)
 
     def _only_shows_a_skew(
-        self, place: ChangedSlice, case: _Comparison, measure: Measure | None, segment: Segment
+        self, place: ChangedSlice, case: _BeforeAndAfter, measure: Measure | None, segment: Segment
     ) -> bool:
         """Whether the same change to every row's output would have made this slice stand out as it does."""
         rows, since = case.rows, case.since
@@ -148,27 +145,34 @@ class Explainer:
             return []
         table = rows_of(table, segment, segments)
         rows = self.reader.rows(table).embedded(self.reader.embeddings(table["seq"].to_numpy(), width=index.width))
-        places = index.place(rows)
-        showing = index.count(rows, places, Groups(np.arange(len(rows)), len(rows)))[measure[0]] > 0
-        order = np.argsort(-np.nan_to_num(places.distance), kind="stable")
+        order = np.argsort(-np.nan_to_num(index.place(rows).distance), kind="stable")
+        showing = index.parts(rows, measure[0]) > 0
         return [name for name in table["id"].take(order[showing[order]]).to_pylist() if name][:MOST_EXAMPLES]
 
+    def _auxiliary(self, segment: Segment, measure: Measure | None) -> AuxiliaryModel | None:
+        """The auxiliary model whose sums were measured, if any."""
+        kind = next((kind for kind in KINDS if measure and measure[0][0] in kind.measures), None)
+        return self.learner.auxiliary.fit_of(segment, kind) if kind else None
+
     def _parts(self, rows: Rows, measure: Measure, segment: Segment, since: Flags) -> tuple[Floats, Flags]:
-        kinds: dict[str, type[Estimator | Surrogate]] = {"expected": Estimator, "departed": Surrogate}
-        if fit := measure[0][0] in kinds and self.learner.auxiliary.fit_of(segment, kinds[measure[0][0]]):
-            return (values := fit.parts(rows)), ~np.isnan(values)
+        if auxiliary := self._auxiliary(segment, measure):
+            return (values := auxiliary.parts(rows, measure[0])), ~np.isnan(values)
         return parts_of(rows, measure, self.reader.target, segment.schema, since)
 
-    def _compare(self, episode: Episode, segment: Segment, segments: list[Segment], until: int) -> _Comparison | None:
+    def _compare(
+        self, episode: Episode, segment: Segment, segments: list[Segment], until: int
+    ) -> _BeforeAndAfter | None:
         measure, span, samples = episode.finding.measure, (episode.started_at, until), self._samples
-        counted = episode.subject == "volume" and episode.check in ("seasonal_anomaly", "limit")
+        check, of_traffic = CHECKS[episode.check], any(episode.subject == metric.name for metric in family("traffic"))
+        counted = of_traffic and (check.configured or check.family == "traffic") and not check.outage
         if measure is None and not counted:
             return None
         known_by = until if measure and needs_labels(measure) else None
         after, thinned = samples.during(span, known_by)
         if after is None:
             return None
-        own = after if counted or episode.check == "limit" else rows_of(after, segment, segments)
+        # Traffic, and whatever has a configured limit, is measured on the rows of all versions.
+        own = after if counted or check.configured else rows_of(after, segment, segments)
         baselines = samples.same_hours_before(span) if counted else samples.baselines(span[0], segment, known_by)
         for before, thinned_before in baselines:
             if before is None:
@@ -180,17 +184,17 @@ class Explainer:
                 usable = np.ones(len(rows), bool)
             else:
                 values, usable = self._parts(rows, measure, segment, since)
-                usable = usable & ~self._left_the_pool(rows, since & usable)
+                usable = usable & ~self._past_lookback(rows, since & usable)
                 change = MetricChange.of(since, values, usable)
             if (~change.after).sum() >= _FEWEST_BEFORE and change.after.sum() >= _FEWEST_AFTER:
                 table = table.select(["id", "version"]).filter(usable)
                 names = table["version"].combine_chunks().dictionary_encode()
                 versions = Categorical(names.indices.fill_null(-1).to_numpy(), names.dictionary.to_pylist())
                 features = self._binned(rows if usable.all() else rows[np.flatnonzero(usable)], segment, change)
-                return _Comparison(change, features, bin_categories("version", versions), table["id"], rows, since)
+                return _BeforeAndAfter(change, features, bin_categories("version", versions), table["id"], rows, since)
         return None
 
-    def _left_the_pool(self, rows: Rows, since: Flags) -> Flags:
+    def _past_lookback(self, rows: Rows, since: Flags) -> Flags:
         """A long alert quotes its newest windows, and the values in its causes must agree with it."""
         windows = rows.times // (self.window / SECOND)
         oldest = np.unique(windows[since])[-LOOKBACK:].min(initial=np.inf)
@@ -215,7 +219,7 @@ def _concentrated(kind: str, found: ChangedSlice, change: MetricChange, episode:
     return {"kind": kind, "name": found.name, "detail": detail}
 
 
-def _rollout(case: _Comparison, events: list[dict[str, Any]], segment: Segment, zone: tzinfo) -> list[Cause]:
+def _rollout(case: _BeforeAndAfter, events: list[dict[str, Any]], segment: Segment, zone: tzinfo) -> list[Cause]:
     """A version that took over at the onset has no other beside it to differ from."""
     if segment.version:
         return [{"kind": "version", "name": segment.version, "detail": "its rows differ from its own reference"}]
@@ -230,7 +234,7 @@ def _rollout(case: _Comparison, events: list[dict[str, Any]], segment: Segment, 
 
 
 def _mix_causes(change: MetricChange, features: list[BinnedFeature], least: float) -> list[Cause]:
-    found = [part for feature in features if (part := contribution(change, feature)) and part.share >= least]
+    found = [part for feature in features if (part := mix_effect(change, feature)) and part.share >= least]
     causes = []
     for part in sorted(found, key=lambda part: -part.share)[:_MOST_FEATURES]:
         mix = f"{part.condition} went from {percent(part.before)} to {percent(part.after)} of rows"
