@@ -62,7 +62,7 @@ def test_an_unreadable_body_is_a_problem(api, headers, body, status):
 
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_is_bounded_whether_or_not_it_states_its_length(api, monkeypatch, chunked):
-    monkeypatch.setattr("driftline.api.ingest.MAX_BODY_BYTES", 100)
+    monkeypatch.setattr("driftline.api.intake.MAX_BODY_BYTES", 100)
     body = b"prediction\n" + b"1\n" * 100
     assert (
         api.post("/v1/models/big/predictions", content=iter([body]) if chunked else body, headers=CSV).status_code

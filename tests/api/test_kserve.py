@@ -17,7 +17,7 @@ from driftline.domain.rows import MAX_FEATURES
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.store.errors import StoreUnavailable
-from driftline.store.state.halves import Halves
+from driftline.store.state.kserve_events import KServeEvents
 
 TOKENS = {"ingest": "ingest+t\u00f6ken/1", "admin": "admin-token"}
 CONFIG = {
@@ -74,7 +74,7 @@ class Cluster:
 
     def waiting(self):
         with self.service.core.state.read() as state:
-            return state.halves.weight()
+            return state.kserve_events.size()
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def kserve(shared, request):
     return shared
 
 
-def test_halves_are_paired_in_either_order_and_across_a_restart(kserve):
+def test_events_are_paired_in_either_order_and_across_a_restart(kserve):
     kserve.logs("request", REQUEST, "a")
     kserve.logs("response", {"predictions": [0]}, "b")
     kserve.restart(hours=2)
@@ -135,7 +135,7 @@ def test_a_crash_or_a_second_delivery_counts_nothing_twice(kserve, monkeypatch):
     for side, body in [("request", REQUEST), ("response", RESPONSE)] * 2:
         kserve.logs(side, body)
     with monkeypatch.context() as patch:
-        patch.setattr(Halves, "remove", crash)
+        patch.setattr(KServeEvents, "remove", crash)
         assert (kserve.rows("id"), kserve.waiting() > 0) == ([("call",)], True)
     assert kserve.rows("id") == [("call",)]
     kserve.logs("response", RESPONSE, time=time)
@@ -152,7 +152,7 @@ def test_a_reused_id_pairs_each_response_with_its_own_request(kserve):
     assert kserve.rows("number:x0", "prediction") == [(3, "3"), (4, "4")]
 
 
-def test_a_bad_call_costs_no_other_and_is_counted_and_told(kserve):
+def test_a_bad_call_costs_no_other_and_is_counted_and_logged(kserve):
     wide = {"instances": [{f"f{number}": 1 for number in range(MAX_FEATURES + 1)}]}
     deep = json.loads('{"a":' * 200 + "1" + "}" * 200)
     calls = {"deep": (deep, RESPONSE)} | {
@@ -272,7 +272,7 @@ def test_erasing_and_deleting_reach_what_waits(kserve):
     source = Source("model", kserve.model)
     kserve.logs("request", {"instances": [{"id": "ann", "age": 41}, {"id": "bob", "age": 29}]})
     with kserve.service.core.state.write() as state:
-        assert state.halves.erase(source, ["ann", "nobody"]) == 1
+        assert state.kserve_events.erase(source, ["ann", "nobody"]) == 1
     kserve.logs("response", {"predictions": [1, 0]})
     assert kserve.rows("id", "number:age", "prediction") == [("bob", 29, "0")]
     kserve.logs("request", REQUEST)

@@ -2,7 +2,6 @@
 
 import io
 import json
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -10,9 +9,10 @@ import pytest
 from driftline.api import admission, pairing
 from driftline.domain import rows, sources
 from driftline.ingest import Dialect, TooLarge, limits, read_body
-from driftline.ingest.inference import input_rows
+from driftline.ingest.connectors.payloads import input_rows
 from driftline.ingest.limits import MIB
 from driftline.store.events import column_policy
+from manual import manual_page
 
 STATED = {
     "Body, before": f"{limits.MAX_BODY_BYTES // MIB} MiB",
@@ -38,7 +38,7 @@ STATED = {
 
 
 def test_the_manual_states_the_limits_that_hold():
-    lines = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8").splitlines()
+    lines = manual_page("limits.md").splitlines()
     for words, limit in STATED.items():
         [line] = [line for line in lines if words in line]
         assert line.split(" | ")[1].strip(" |") == (limit if isinstance(limit, str) else f"{limit:,}")
@@ -118,7 +118,7 @@ def test_a_bodys_rows_are_limited(now, monkeypatch):
 
 
 def test_a_model_servers_call_is_limited(monkeypatch):
-    monkeypatch.setattr("driftline.ingest.inference.MAX_CALL_VALUES", 5)
+    monkeypatch.setattr("driftline.ingest.connectors.payloads.MAX_CALL_VALUES", 5)
     for instances, limit in (([1] * (limits.MAX_CALL_ROWS + 1), "100,000"), ([[1, 2, 3]] * 2, "5 values")):
         with pytest.raises(TooLarge, match=limit):
             input_rows({"instances": instances}, "call", Dialect())

@@ -23,7 +23,7 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def send(driftline, served, monkeypatch):
-    monkeypatch.setattr("driftline.cli.uploading.sleep", lambda _: None)
+    monkeypatch.setattr("driftline.cli.uploader.sleep", lambda _: None)
     return lambda *words: driftline("send", *words, env={"DRIFTLINE_URL": served.url, "DRIFTLINE_TOKEN": TOKEN})
 
 

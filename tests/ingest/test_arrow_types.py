@@ -153,7 +153,7 @@ def test_a_value_means_the_same_in_every_field(value, array, monkeypatch):
 
 @pytest.mark.parametrize(("value", "array"), CASES)
 def test_a_value_means_the_same_from_a_file_that_is_sent_in_parts(value, array, tmp_path, monkeypatch):
-    monkeypatch.setattr("driftline.ingest.arrow_rows.CHUNK_ROWS", 1)
+    monkeypatch.setattr("driftline.ingest.formats.arrow_rows.CHUNK_ROWS", 1)
     table = pa.table({"prediction": ["yes"] * 3, "x": array})
     files = {"rows.arrow": as_arrow(table)}
     if not any(word in str(array.type) for word in NOT_IN_PARQUET):

@@ -96,6 +96,16 @@ def test_a_databases_null_is_missing_in_every_field(marker, rows):
     assert len(read(saved(marker)).table) == 2 * rows
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("characters", [1, 2, 3, 5])
+def test_rows_and_their_numbers_do_not_depend_on_where_a_read_ends(monkeypatch, end, characters):
+    text = (CLEAN + '009,,1,0.5,7,"far\neast"\nragged\n').replace("\n", end)
+    expected = read(text)
+    monkeypatch.setattr("driftline.ingest.formats.csv_rows._READ_CHARACTERS", characters)
+    assert read(text) == expected
+    assert (len(expected.table), [error.row for error in expected.errors]) == (3, [4])
+
+
 def test_a_title_is_skipped_above_a_header_with_none_of_our_names():
     batch = read("Report\n\nwhen,y,age\n2025-03-17,1,40\n", columns={"timestamp": "when", "prediction": "y"})
     assert (batch.table["number:age"].to_pylist(), batch.rejected) == ([40], 0)

@@ -233,7 +233,7 @@ def test_long_text_and_deep_nesting_cost_only_their_rows():
 @pytest.mark.parametrize("form", FORMATS)
 def test_a_file_gives_the_same_rows_read_or_sent(tmp_path, monkeypatch, form, suffix):
     for reader in ("json_rows", "csv_rows", "arrow_rows"):
-        monkeypatch.setattr(f"driftline.ingest.{reader}.CHUNK_BYTES", 2000)
+        monkeypatch.setattr(f"driftline.ingest.formats.{reader}.CHUNK_BYTES", 2000)
     models = ["a", "b", None]
     rows = [
         {"id": i, "Model": models[i % 3], "timestamp": "2025-03-17 16:00", "score": i / 198, "note": '},\n"{\\'}
@@ -245,15 +245,15 @@ def test_a_file_gives_the_same_rows_read_or_sent(tmp_path, monkeypatch, form, su
     def dialect_of(model):
         return BERLIN if model == "a" else Dialect()
 
-    progress = []
-    batches = list(read_file(path, "predictions", dialect_of, NOW, model="c", progress=progress.append))
+    batches = list(read_file(path, "predictions", dialect_of, NOW, model="c"))
     found = {row["id"]: (model, rfc3339(row["timestamp"])) for model, b in batches for row in b.table.to_pylist()}
     assert found == {str(i): ("abc"[i % 3], f"2025-03-17T{16 if i % 3 else 15}:00:00Z") for i in range(199)}
     assert [error.row for _, batch in batches for error in batch.errors] == [200]
-    assert sum(progress) == path.stat().st_size
     assert len(batches) > 3
 
-    parts = list(file_parts(path, "predictions", model="c"))
+    progress = []
+    parts = list(file_parts(path, "predictions", model="c", progress=progress.append))
+    assert sum(progress) == path.stat().st_size
     assert parts == list(file_parts(path, "predictions", model="c"))
     monkeypatch.undo()
     for part, (model, batch) in zip(parts, batches, strict=True):

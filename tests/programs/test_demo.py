@@ -3,15 +3,13 @@
 import os
 import re
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import pytest
 
+from manual import manual_page
 from serving import DRIFTLINE, eventually, program
-
-WALKTHROUGH = Path(__file__).parents[2] / "docs" / "walkthrough.md"
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +55,7 @@ def test_the_demo_tells_one_story_from_deploy_to_slice_to_lost_revenue(demo):
 
 def test_the_walkthrough_prints_what_its_page_shows(demo, tmp_path):
     program("curl"), program("jq")
-    page = WALKTHROUGH.read_text().replace("http://127.0.0.1:8470", demo.url)
+    page = manual_page("tutorial.md").replace("http://127.0.0.1:8470", demo.url)
     assert set(re.findall(r"https?://[^/\s]+", page)) == {demo.url}
     steps = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", page, re.DOTALL)
     assert len(steps) == page.count("```sh")

@@ -15,10 +15,10 @@ from driftline.domain.alerts import Action
 from driftline.domain.sources import Source
 from driftline.domain.times import SECOND, micros
 from driftline.engine.model.feed import ModelWalk
+from driftline.ingest.connectors.kserve import KServeEvent
 from driftline.maintenance import erasure
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import RowFilter
-from driftline.store.state.halves import Half
 from driftline.store.state.leases import LeaseLost
 from driftline.store.state.timelines import ALL_TIME
 from serving import eventually, receiver
@@ -147,11 +147,11 @@ def test_what_an_owner_does_through_one_replica_holds_on_the_other(pair):
     assert pair.alerts() == []
 
 
-def test_the_halves_of_a_call_meet_although_each_came_to_another_replica(pair):
+def test_the_events_of_a_call_meet_although_each_came_to_another_replica(pair):
     now = micros(pair.now)
     sides = {"request": {"id": "c", "features": {"age": 41}}, "response": {"id": "c", "prediction": 1}}
     for service, (side, row) in zip(pair.services, sides.items(), strict=True):
-        service.pairing.hold(Half(MODEL, "predictor/c", side, now, now, [row])).result()
+        service.pairing.hold(KServeEvent(MODEL, "predictor/c", side, now, now, [row])).result()
     for service in pair.services:
         service.tick()
     assert (pair.summary()["predictions"], pair.summary()["features"]["age"]["mean"]) == (1, 41)

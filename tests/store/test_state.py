@@ -12,9 +12,9 @@ from alembic.migration import MigrationContext
 from driftline.domain.alerts import Action, Alert, Matcher, Silence
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
+from driftline.ingest.connectors.kserve import KServeEvent
 from driftline.store.errors import StoreUnavailable
 from driftline.store.state import StateStore
-from driftline.store.state.halves import Half
 from driftline.store.state.notification_log import LogEntry
 from driftline.store.state.reviews import Review
 from driftline.store.state.tables import metadata
@@ -165,20 +165,20 @@ def test_timelines_replace_and_clear_by_time(store):
         assert state.artifacts.get(MODEL, "a") is None
 
 
-def test_halves_are_kept_once_and_wait_for_each_other(store):
+def test_kserve_events_are_kept_once_and_wait_for_each_other(store):
     request, response = (
-        Half(MODEL, "call", side, 1, 10, [{"id": "x"}, {"id": "y"}]) for side in ("request", "response")
+        KServeEvent(MODEL, "call", side, 1, 10, [{"id": "x"}, {"id": "y"}]) for side in ("request", "response")
     )
     with store.write() as state:
-        state.halves.add([response, response, replace(request, call="unanswered")])
-        assert state.halves.ready(10, 0) == []
-        state.halves.add([request, response])
-        assert state.halves.ready(10, 0) == [[request, response]]
-        assert state.halves.drop_requests(10) == {MODEL: 1}
-        assert state.halves.erase(MODEL, ["x"]) == 1
-        assert [half.rows for half in state.halves.ready(10, 0)[0]] == [[None, {"id": "y"}]] * 2
-        state.halves.remove([request, response])
-        assert (state.halves.weight(), state.halves.oldest()) == (0, None)
+        state.kserve_events.add([response, response, replace(request, call="unanswered")])
+        assert state.kserve_events.ready(10, 0) == []
+        state.kserve_events.add([request, response])
+        assert state.kserve_events.ready(10, 0) == [[request, response]]
+        assert state.kserve_events.drop_requests(10) == {MODEL: 1}
+        assert state.kserve_events.erase(MODEL, ["x"]) == 1
+        assert [event.rows for event in state.kserve_events.ready(10, 0)[0]] == [[None, {"id": "y"}]] * 2
+        state.kserve_events.remove([request, response])
+        assert (state.kserve_events.size(), state.kserve_events.oldest()) == (0, None)
 
 
 def test_downtime_is_when_no_replica_was_up(store):

@@ -15,14 +15,18 @@ from driftline.domain.sources import Source
 from driftline.engine.disclosure import ANY_ROWS
 from driftline_detectors.wording import MIN_ROWS_SHOWN
 
+SEND: tuple[Role, ...] = ("ingest", "admin")
+LABEL: tuple[Role, ...] = ("ingest", "operator", "admin")
 _SEE_ROWS: tuple[Role, ...] = ("operator", "admin")
+
+BEARER = HTTPBearer(auto_error=False, description="Needed once the config file lists `tokens`.")
 
 
 @dataclass(frozen=True)
 class Caller:
     role: Role
     models: frozenset[str] | None = None
-    """None for every model, and for what belongs to no model: KPIs, and the service's own figures."""
+    """None for every model, and for what belongs to no model: KPIs, and the service's own metrics."""
     name: str | None = None
     """The token's, where tokens are set."""
 
@@ -87,29 +91,29 @@ def _digest(token: bytes) -> bytes:
     return hashlib.sha256(token).digest()
 
 
-_Bearer = Annotated[
-    HTTPAuthorizationCredentials | None,
-    Depends(HTTPBearer(auto_error=False, description="Needed once the config file lists `tokens`.")),
-]
+def authorise(request: Request, bearer: HTTPAuthorizationCredentials | None, roles: Sequence[Role]) -> Caller:
+    tokens: Tokens = request.app.state.tokens
+    caller = tokens.caller(bearer.credentials if bearer else None)
+    if caller.role not in roles:
+        raise HTTPException(403, f"this needs the role {listed(roles, 'or')}; the token's is {caller.role}")
+    # Done here for every route that names a model or a KPI, so that no route can forget it.
+    if request.path_params.keys() & {"model", "kpi"}:
+        caller.require(request.path_params.get("model"))
+    return caller
 
 
 def _one_of(*roles: Role) -> Any:
-    async def authorised(request: Request, bearer: _Bearer) -> Caller:
-        tokens: Tokens = request.app.state.tokens
-        caller = tokens.caller(bearer.credentials if bearer else None)
-        if caller.role not in roles:
-            raise HTTPException(403, f"this needs the role {listed(roles, 'or')}; the token's is {caller.role}")
-        # Done here for every route that names a model or a KPI, so that no route can forget it.
-        if request.path_params.keys() & {"model", "kpi"}:
-            caller.require(request.path_params.get("model"))
-        return caller
+    async def authorised(
+        request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(BEARER)]
+    ) -> Caller:
+        return authorise(request, bearer, roles)
 
     return Depends(authorised)
 
 
 Anyone = Annotated[Caller, _one_of("ingest", "read", "operator", "admin")]
-Sender = Annotated[Caller, _one_of("ingest", "admin")]
-Labeller = Annotated[Caller, _one_of("ingest", "operator", "admin")]
+Sender = Annotated[Caller, _one_of(*SEND)]
+Labeller = Annotated[Caller, _one_of(*LABEL)]
 Reader = Annotated[Caller, _one_of("read", "operator", "admin")]
 Operator = Annotated[Caller, _one_of(*_SEE_ROWS)]
 Admin = Annotated[Caller, _one_of("admin")]

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections import Counter
-from typing import NamedTuple
 
 from fastapi import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,61 +14,41 @@ from driftline.engine.uptime import ANY_KPI
 from driftline.ingest.limits import MIB
 
 MOST_BYTES = 128 * MIB
+"""The allowance."""
 SMALL_BYTES = 64 * 1024
 """What any request counts for at least."""
 MODEST_BYTES = 4 * MIB
 RESERVE_BYTES = 64 * MIB
 """More room, only for small requests and for models that hold a modest amount, so that uploads never shut them out."""
-_STALL_SECONDS = 60
+_STALL_SECONDS = 60  # A body that stops coming for so long gives up its room.
 _ROW_ROUTES = re.compile(r"/v1/(?:(kpis|events)|models/([^/]+)/(predictions|labels|reference|kserve))")
 
 
-class _Account(NamedTuple):
-    """A model's small requests count apart from its large ones, so that its own backfill does not shut them out."""
-
-    route: str
-    """The path of a model, of KPIs, or of events."""
-    small: bool
+_Account = tuple[str, bool]
+"""The path of a model, of KPIs or of events; and whether its small requests are meant. These count apart from its
+large ones, so that its own backfill does not shut them out."""
 
 
 class _Allowance:
     def __init__(self) -> None:
-        self._total, self._held = 0, Counter[_Account]()
+        self._total = 0
+        self._held: dict[_Account, int] = {}
 
-    def has_room(self, account: _Account, size: int) -> bool:
+    def require_room(self, path: str, expected: int) -> _Account:
         """An account's further requests must leave as much free as it then holds, so a few accounts cannot fill it."""
-        others = self._held[account]
+        size, small = max(expected, SMALL_BYTES), expected <= SMALL_BYTES
+        others = self._held.get((path, small), 0)
         own = others + size
-        room = MOST_BYTES + (RESERVE_BYTES if account.small or own <= MODEST_BYTES else 0)
-        return room - self._total - size >= (own if others else 0)
+        room = MOST_BYTES + (RESERVE_BYTES if small or own <= MODEST_BYTES else 0)
+        if room - self._total - size < (own if others else 0):
+            detail = "Driftline is taking rows as fast as it can; nothing of this request was stored, so send it again"
+            raise HTTPException(429, detail, {"Retry-After": "1"})
+        return path, small
 
     def change(self, account: _Account, size: int) -> None:
         self._total += size
-        self._held[account] += size
-        if not self._held[account]:
-            del self._held[account]
-
-
-class _Claim:
-    """One request's part of the allowance."""
-
-    def __init__(self, allowance: _Allowance, route: str) -> None:
-        self._allowance, self._account = allowance, _Account(route, small=True)
-        self.held = 0
-
-    def hold(self, size: int, expected: int) -> None:
-        """Takes room for `size` bytes, or refuses the request if there is none for all that is `expected`."""
-        self.release()
-        self._account = self._account._replace(small=expected <= SMALL_BYTES)
-        if not self._allowance.has_room(self._account, max(expected, SMALL_BYTES)):
-            detail = "Driftline is taking rows as fast as it can; nothing of this request was stored, so send it again"
-            raise HTTPException(429, detail, {"Retry-After": "1"})
-        self.held = max(size, SMALL_BYTES)
-        self._allowance.change(self._account, self.held)
-
-    def release(self) -> None:
-        self._allowance.change(self._account, -self.held)
-        self.held = 0
+        if held := self._held.pop(account, 0) + size:
+            self._held[account] = held
 
 
 class Admission:
@@ -82,19 +61,20 @@ class Admission:
         if not route:
             return await self._app(scope, receive, send)
         stated = int(dict(scope["headers"]).get(b"content-length", 0))
-        claim, size = _Claim(self._allowance, scope["path"].rpartition("/")[0] if route[2] else scope["path"]), 0
+        path, allowance = scope["path"].rpartition("/")[0] if route[2] else scope["path"], self._allowance
+        account, received, held = (path, True), 0, 0
 
         # Bytes count as they come, so that a sender that only promises a large body keeps nobody out.
         async def admitted() -> Message:
-            nonlocal size
-            if claim.held:
-                message = await _in_time(receive)
-            else:
-                claim.hold(0, stated)  # If there is no room, the body is never read.
-                claim.release()
-                message = await receive()
-            size += len(message.get("body", b""))
-            claim.hold(size, max(stated, size))
+            nonlocal account, received, held
+            if not held:
+                allowance.require_room(path, stated)  # If there is no room, the body is never read.
+            message = await (_in_time(receive) if held else receive())
+            received += len(message.get("body", b""))
+            allowance.change(account, -held)
+            held = 0  # The next line may refuse the request.
+            account = allowance.require_room(path, max(stated, received))
+            allowance.change(account, held := max(received, SMALL_BYTES))
             return message
 
         async def counted(message: Message) -> None:
@@ -108,10 +88,10 @@ class Admission:
             self._note(500, scope, route)
             raise
         finally:
-            claim.release()
+            allowance.change(account, -held)
 
     def _note(self, status: int, scope: Scope, route: re.Match[str]) -> None:
-        """Rows that Driftline itself turned away are its own downtime, and no silence of their source."""
+        """Rows that Driftline itself turned away are its own downtime, and do not make their source stale."""
         self._refused[status] += 1
         kind = route[1] or route[3]
         if (status == 429 or status >= 500) and kind in ("predictions", "kserve", "kpis"):

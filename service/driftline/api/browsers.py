@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from driftline.api.problems import problem
 from driftline.config import Config
 
-_TELLING = {b"host", b"origin", b"sec-fetch-site", b"sec-fetch-mode"}
+_ORIGIN_HEADERS = {b"host", b"origin", b"sec-fetch-site", b"sec-fetch-mode"}
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cross-origin-resource-policy", b"same-origin"),
@@ -33,6 +33,7 @@ def is_loopback(host: str) -> bool:
 class BrowserGuard:
     def __init__(self, app: ASGIApp, config: Callable[[], Config]) -> None:
         self._app, self._config = app, config
+        self._refusal = lru_cache(64)(_refusal)  # A sender's requests all have the same headers.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def hardened(message: Message) -> None:
@@ -42,18 +43,20 @@ class BrowserGuard:
 
         refusal = None
         if scope["type"] == "http":
-            config, telling = self._config(), tuple(header for header in scope["headers"] if header[0] in _TELLING)
-            refusal = _refusal(scope["method"], telling, config.external_url, bool(config.tokens))
+            config, origin_headers = (
+                self._config(),
+                tuple(header for header in scope["headers"] if header[0] in _ORIGIN_HEADERS),
+            )
+            refusal = self._refusal(scope["method"], origin_headers, config.external_url, bool(config.tokens))
         await (problem(403, refusal) if refusal else self._app)(scope, receive, hardened)
 
 
-@lru_cache(64)
 def _refusal(
-    method: str, telling: tuple[tuple[bytes, bytes], ...], external_url: str | None, tokens: bool
+    method: str, origin_headers: tuple[tuple[bytes, bytes], ...], external_url: str | None, tokens: bool
 ) -> str | None:
-    headers, external = Headers(raw=list(telling)), urlsplit((external_url or "").lower())
+    headers, external = Headers(raw=list(origin_headers)), urlsplit((external_url or "").lower())
     host = headers.get("host", "localhost").lower()
-    # A rebound name gets a page the same origin, but no token; and with tokens, any name may lead here.
+    # DNS rebinding gives a foreign page our origin, but no token. So the host matters only where there are no tokens.
     if not tokens and not _is_ours(host, external.hostname):
         return "without tokens, Driftline answers only to localhost and to the host of `external_url`"
     follows_a_link = method in ("GET", "HEAD") and headers.get("sec-fetch-mode") == "navigate"

@@ -16,9 +16,8 @@ from driftline.domain.times import micros, rfc3339
 Format = Literal["json", "csv", "parquet"]
 FILE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
-_FORMULA = re.compile(
-    r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
-)  # Some spreadsheets take the full-width signs too.
+# Some spreadsheets take the full-width signs too.
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 

@@ -6,13 +6,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from driftline.api import schemas
-from driftline.api.access import Caller, Labeller, Sender
-from driftline.api.inputs import bounded_body
-from driftline.api.intake import Intake, Upload
+from driftline.api.access import Labeller, Sender
+from driftline.api.intake import Intake
 from driftline.api.service import Running
-from driftline.domain.rows import Kind
-from driftline.ingest import MAX_BODY_BYTES, check_name
-from driftline.ingest.formats import ARROW, JSON, body_format
+from driftline.ingest import check_name
+from driftline.ingest.formats import ARROW, JSON
 from driftline.store.events import ReferencePart
 
 router = APIRouter(prefix="/v1", tags=["Ingest"])
@@ -25,16 +23,9 @@ _IDEMPOTENCY_KEY = {
 }
 
 
-async def _take(
-    request: Request, caller: Caller, kind: Kind, model: str | None = None, part: ReferencePart | None = None
-) -> Response:
-    if model is not None:
-        check_name(model, "model")
-    content_type, encoding, key = map(request.headers.get, ("content-type", "content-encoding", "idempotency-key"))
-    body_format(content_type)  # An unknown one is refused before the body is read.
-    body = await bounded_body(request, MAX_BODY_BYTES)
+def _intake(request: Request) -> Intake:
     intake: Intake = request.app.state.intake
-    return await intake.take(Upload(kind, model, body, content_type, encoding, key, part), caller)
+    return intake
 
 
 def _documented(**example: Any) -> dict[str, Any]:
@@ -51,13 +42,13 @@ def _documented(**example: Any) -> dict[str, Any]:
 @router.post("/models/{model}/predictions", **_documented(id="p-1", prediction=1, score=0.83, features={"age": 41}))
 async def add_predictions(caller: Sender, request: Request, model: str) -> Response:
     """Needs `prediction`, `score` or `proba`. Good rows are kept when others are refused; 422 when none is usable."""
-    return await _take(request, caller, "predictions", model)
+    return await _intake(request).take(request, caller, "predictions", model)
 
 
 @router.post("/models/{model}/labels", **_documented(id="p-1", label=1))
 async def add_labels(caller: Labeller, request: Request, model: str) -> Response:
     """Needs `id` and `label`. A label may come before its prediction, and the newest one wins."""
-    return await _take(request, caller, "labels", model)
+    return await _intake(request).take(request, caller, "labels", model)
 
 
 @router.put("/models/{model}/reference", **_documented(prediction=1, score=0.83, label=1, features={"age": 41}))
@@ -81,17 +72,17 @@ async def upload_reference(
     version = check_name(version.strip(), "version") if version else None
     last, class_map = upload is None or bool(last), service.core.settings(model).class_map
     piece = ReferencePart(upload or uuid.uuid4().hex, part, last, version, checked=not force, class_map=class_map)
-    return await _take(request, caller, "reference", model, piece)
+    return await _intake(request).take(request, caller, "reference", model, piece)
 
 
 @router.post("/kpis", **_documented(name="revenue", value=1250.5))
 async def add_kpi_points(caller: Sender, request: Request) -> Response:
     """Needs `name` and `value`; or a wide table of `timestamp` and one column for each KPI."""
     caller.require(None)
-    return await _take(request, caller, "kpis")
+    return await _intake(request).take(request, caller, "kpis")
 
 
 @router.post("/events", **_documented(text="Deployed v7", kind="deploy", model="loans"))
 async def add_events(caller: Sender, request: Request) -> Response:
     """Deploys and the like. Needs `text`."""
-    return await _take(request, caller, "events")
+    return await _intake(request).take(request, caller, "events")

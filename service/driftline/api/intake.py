@@ -1,89 +1,76 @@
-"""From a body of rows to its answer, which is 200 only once the rows are durable."""
+"""From a request with rows to its answer, which is 200 only once the rows are durable."""
 
 import asyncio
 import hashlib
 from concurrent.futures import Future, wait
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import asdict
 
-from fastapi import Response
+from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from driftline.api.access import Caller
 from driftline.api.admission import SMALL_BYTES
-from driftline.api.gathering import Gatherer
+from driftline.api.batcher import PostBatcher
+from driftline.api.inputs import bounded_body
 from driftline.api.problems import problem
 from driftline.api.service import Service
 from driftline.domain.rows import Kind
 from driftline.domain.times import micros
-from driftline.ingest import Batch, read_body
+from driftline.ingest import MAX_BODY_BYTES, Batch, check_name, read_body
 from driftline.ingest.formats import GZIP_MARK, JSON, UNDATED_HEADER, body_format
 from driftline.store.events import Receipt, ReferencePart, Write
 
-
-@dataclass(slots=True)
-class Upload:
-    kind: Kind
-    model: str | None
-    body: bytes
-    content_type: str | None
-    content_encoding: str | None
-    idempotency_key: str | None
-    part: ReferencePart | None = None
+_ALL_STORED = b'{"accepted":%d,"duplicates":%d,"rejected":0,"errors":[]}'
 
 
 class Intake:
     def __init__(self, service: Service) -> None:
-        self._service, self._gatherer = service, Gatherer(service)
+        self._service, self._batcher = service, PostBatcher(service)
 
-    async def take(self, upload: Upload, caller: Caller) -> Response:
-        gathered = upload.model if _is_small_post(upload) else None
-        if gathered and (receipt := await self._gatherer.store(upload.kind, gathered, upload.body, _retry_key(upload))):
-            return Response(_faultless(receipt.accepted, receipt.duplicates), media_type=JSON)
-        batch, commit = await asyncio.wrap_future(self._service.parsers.submit(self._read_and_write, upload, caller))
+    async def take(
+        self, request: Request, caller: Caller, kind: Kind, model: str | None = None, part: ReferencePart | None = None
+    ) -> Response:
+        if model is not None:
+            check_name(model, "model")
+        headers = dict(reversed(request.headers.items()))  # Starlette is slow to find that a header is absent.
+        content_type, encoding, key = map(headers.get, ("content-type", "content-encoding", "idempotency-key"))
+        is_plain_json = body_format(content_type) == "json" and not encoding  # Refuses before the body is read.
+        body = await bounded_body(request, MAX_BODY_BYTES)
+        if model and is_plain_json and len(body) <= SMALL_BYTES and kind in ("predictions", "labels"):
+            stored = await self._batcher.store(kind, model, body, _retry_key(key, body))
+            if stored:
+                return Response(_ALL_STORED % (stored.accepted, stored.duplicates), media_type=JSON)
+
+        def read_and_write() -> tuple[Batch, Future[Receipt]]:
+            core = self._service.core
+            dialect = core.settings(model).dialect if model else self._service.dialect
+            batch = read_body(body, content_type, encoding, kind, dialect, core.clock())
+            if kind == "events":
+                for named in batch.table["model"].unique().to_pylist():
+                    caller.require(named)
+            now, retry_key = micros(core.clock()), _retry_key(key, body)
+            # Written even when no row is usable, so that the refusals are on record.
+            write = Write(kind, model, batch.table, now, retry_key, batch.refused_fields, part, row_numbers=batch.rows)
+            commit = core.events.write(write)
+            # Admission counted the body. Rows that take far more room than that must not pile up behind the writer.
+            if batch.table.get_total_buffer_size() > 2 * max(len(body), SMALL_BYTES):
+                wait([commit])
+            return batch, commit
+
+        batch, commit = await asyncio.wrap_future(self._service.parsers.submit(read_and_write))
         receipt = await asyncio.wrap_future(commit)
         outcomes = {"accepted": receipt.accepted, "duplicate": receipt.duplicates, "refused": batch.rejected}
-        self._service.count(upload.model, upload.kind, **outcomes)
+        self._service.count(model, kind, **outcomes)
         return _answer(batch, receipt)
 
-    def _read_and_write(self, upload: Upload, caller: Caller) -> tuple[Batch, Future[Receipt]]:
-        core, kind, model = self._service.core, upload.kind, upload.model
-        dialect = core.settings(model).dialect if model else self._service.dialect
-        batch = read_body(upload.body, upload.content_type, upload.content_encoding, kind, dialect, core.clock())
-        if kind == "events":
-            for named in batch.table["model"].unique().to_pylist():
-                caller.require(named)
-        now, key = micros(core.clock()), _retry_key(upload)
-        # Written even when no row is usable, so that the refusals are on record.
-        write = Write(kind, model, batch.table, now, key, batch.refused_fields, upload.part, row_numbers=batch.rows)
-        commit = core.events.write(write)
-        # Admission counted the body. Rows that take far more room than that must not pile up behind the writer.
-        if batch.table.get_total_buffer_size() > 2 * max(len(upload.body), SMALL_BYTES):
-            wait([commit])
-        return batch, commit
 
-
-def _is_small_post(upload: Upload) -> bool:
-    plain = len(upload.body) <= SMALL_BYTES and not upload.content_encoding and _is_json(upload.content_type)
-    return plain and upload.kind in ("predictions", "labels")
-
-
-@lru_cache(64)
-def _is_json(content_type: str | None) -> bool:
-    return body_format(content_type) == "json"
-
-
-def _retry_key(upload: Upload) -> str | None:
+def _retry_key(idempotency_key: str | None, body: bytes) -> str | None:
     """The body is part of it, so that a key used twice by mistake never drops new rows."""
-    if not upload.idempotency_key:
+    if not idempotency_key:
         return None
     # A gzip header holds the time of compression, which differs when a retry compresses again.
-    content = memoryview(upload.body)[8:] if upload.body.startswith(GZIP_MARK) else upload.body
-    return hashlib.sha256(upload.idempotency_key.encode() + hashlib.sha256(content).digest()).hexdigest()[:32]
-
-
-def _faultless(accepted: int, duplicates: int) -> bytes:
-    return b'{"accepted":%d,"duplicates":%d,"rejected":0,"errors":[]}' % (accepted, duplicates)
+    content = memoryview(body)[8:] if body.startswith(GZIP_MARK) else body
+    return hashlib.sha256(idempotency_key.encode() + hashlib.sha256(content).digest()).hexdigest()[:32]
 
 
 def _answer(batch: Batch, receipt: Receipt) -> Response:

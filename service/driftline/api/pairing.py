@@ -1,6 +1,6 @@
-"""Makes predictions of a model server's requests and responses, which come apart and in either order.
+"""Makes predictions of KServe's requests and responses, which wait in the state store until they are paired.
 
-A half is durable before it is acknowledged, and is removed only once its prediction is. After a crash in between,
+An event is durable before it is acknowledged, and is removed only once its prediction is. After a crash in between,
 the same rows are made again, and the event store knows them for duplicates.
 """
 
@@ -13,18 +13,17 @@ from dataclasses import replace
 
 import structlog
 
-from driftline.api.unanswered import judge_responses, newest_calls
 from driftline.core import Driftline
-from driftline.domain.times import MINUTE, micros, rfc3339
+from driftline.domain.times import MINUTE, micros
 from driftline.engine.monitor import PAIRING
 from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
-from driftline.ingest.frames import Row
-from driftline.ingest.inference import joined
+from driftline.ingest.connectors.data_frames import Row
+from driftline.ingest.connectors.kserve import KServeEvent, pair_up, prediction_rows
+from driftline.ingest.connectors.missing_responses import evaluate_responses, newest_calls
 from driftline.ingest.tables import interpret
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import Write
-from driftline.store.state.halves import Half
 
 log = structlog.get_logger()
 
@@ -34,23 +33,24 @@ EVENTS = "kserve"
 RESPONSE_WAITS = MINUTE  # Its request was logged before it.
 REQUEST_WAITS = 15 * MINUTE  # Knative lets a call take ten.
 MAX_WAITING_BYTES = 256 << 20
+_MOST_MODELS_LOGGED = 100  # in a minute, since any sender can make up names
 
 
 class Pairing:
     def __init__(self, core: Driftline, count: Callable[..., None]) -> None:
         self._core, self._count = core, count
         self._started = micros(core.clock())
-        self._incoming: queue.SimpleQueue[tuple[Half, Future[None]]] = queue.SimpleQueue()
-        self._writer = ThreadPoolExecutor(1, "halves")
-        self._weight = 0
-        self._judged_until = 0
-        self._told: dict[str | None, int] = {}
+        self._incoming: queue.SimpleQueue[tuple[KServeEvent, Future[None]]] = queue.SimpleQueue()
+        self._writer = ThreadPoolExecutor(1, "kserve")
+        self._waiting_bytes = 0
+        self._evaluated_until = 0
+        self._logged_at: dict[str | None, int] = {}
 
-    def hold(self, half: Half) -> Future[None]:
-        """The future is done once the half is durable."""
+    def hold(self, event: KServeEvent) -> Future[None]:
+        """The future is done once the event is durable."""
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
-        self._incoming.put((half, future))
+        self._incoming.put((event, future))
         self._writer.submit(self._store)
         return future
 
@@ -63,33 +63,33 @@ class Pairing:
         )
         try:
             if patient and not self._core.membership.is_mine(PAIRING):
-                self._weigh()
+                self._update_size()
             else:
                 self._settle(now, responses, requests)
-                self._report_unanswered(requests // MINUTE * MINUTE)
+                self._report_missing_responses(requests // MINUTE * MINUTE)
         except StoreUnavailable as error:
-            if self._weight:
+            if self._waiting_bytes:
                 log.warning("KServe's events are left waiting", reason=str(error))
         except Exception:  # Evaluation comes next, and must not depend on this.
             log.exception("KServe's events are left waiting")
 
-    def complain(self, model: str | None, reason: str) -> None:
+    def log_refusal(self, model: str | None, reason: str) -> None:
         """KServe shows nobody our answer. At most once a minute for a model, as every call is likely to fail alike."""
         now = micros(self._core.clock())
-        self._told = {name: time for name, time in self._told.copy().items() if now - time < MINUTE}
-        if model not in self._told and len(self._told) < 100:
-            self._told[model] = now
+        self._logged_at = {name: time for name, time in self._logged_at.copy().items() if now - time < MINUTE}
+        if model not in self._logged_at and len(self._logged_at) < _MOST_MODELS_LOGGED:
+            self._logged_at[model] = now
             log.warning("refused an event from KServe", model=model, reason=reason)
 
     def _store(self) -> None:
-        """Commits every half that is waiting in one transaction."""
+        """Commits every event that is waiting in one transaction."""
         group = [self._incoming.get() for _ in range(self._incoming.qsize())]
         if not group:
             return
         try:
             self._make_room()
             with self._core.state.write() as state:
-                self._weight += state.halves.add([half for half, _ in group])
+                self._waiting_bytes += state.kserve_events.add([event for event, _ in group])
         except Exception as error:
             for _, future in group:
                 future.set_exception(error)
@@ -99,81 +99,71 @@ class Pairing:
 
     def _make_room(self) -> None:
         """Past the bound, the oldest stop waiting early."""
-        if self._weight < MAX_WAITING_BYTES:
+        if self._waiting_bytes < MAX_WAITING_BYTES:
             return
         now = micros(self._core.clock())
         self._settle(now, 0, 0)
-        while self._weight > MAX_WAITING_BYTES * 3 // 4:
+        while self._waiting_bytes > MAX_WAITING_BYTES * 3 // 4:
             with self._core.state.read() as state:
-                oldest = state.halves.oldest() or now
+                oldest = state.kserve_events.oldest() or now
             overdue = max(oldest, (oldest + now) // 2)
             self._settle(max(now, overdue), overdue, overdue)
 
-    def _weigh(self) -> None:
+    def _update_size(self) -> None:
         with self._core.state.read() as state:
-            self._weight = state.halves.weight()
+            self._waiting_bytes = state.kserve_events.size()
 
     def _settle(self, now: int, responses_by: int, requests_by: int) -> None:
-        self._weigh()
-        if not self._weight:
+        self._update_size()
+        if not self._waiting_bytes:
             return
         with self._core.monitor.pairing():  # Deleting and erasing hold it too, and so never miss rows on their way.
             while calls := self._ready(now, responses_by):
                 self._predict(calls)
             with self._core.state.write() as state:
-                dropped = state.halves.drop_requests(requests_by)
-                self._weight = state.halves.weight()
+                dropped = state.kserve_events.drop_requests(requests_by)
+                self._waiting_bytes = state.kserve_events.size()
         for source, count in dropped.items():
             self._count(source.name, EVENTS, no_response=count)
 
-    def _report_unanswered(self, until: int) -> None:
-        """Judges the minutes before `until`, in which no request is waiting any more."""
-        if until <= self._judged_until:
+    def _report_missing_responses(self, until: int) -> None:
+        """Evaluates the minutes before `until`, in which no request is waiting any more."""
+        if until <= self._evaluated_until:
             return
         with self._core.state.read() as state:
-            counts = state.halves.call_counts(until)
+            counts = state.kserve_events.call_counts(until)
         for source, minutes in counts.items():
-            if minutes[-1].minute >= self._judged_until and (newest := newest_calls(minutes)):
+            if minutes[-1].minute >= self._evaluated_until and (newest := newest_calls(minutes)):
                 with suppress(LimitReached):  # There is no room for one more model, and so none for its alert.
-                    self._core.report(source, "no_data", "responses", EVENTS, judge_responses(newest))
+                    self._core.report(source, "no_data", "responses", EVENTS, evaluate_responses(newest))
                 with self._core.state.write() as state:
-                    state.halves.forget_counts(source, newest[0].minute)
-        self._judged_until = until
+                    state.kserve_events.forget_counts(source, newest[0].minute)
+        self._evaluated_until = until
 
-    def _ready(self, now: int, responses_by: int) -> list[list[Half]]:
+    def _ready(self, now: int, responses_by: int) -> list[list[KServeEvent]]:
         with self._core.state.read() as state:
-            return state.halves.ready(now, responses_by)
+            return state.kserve_events.ready(now, responses_by)
 
-    def _predict(self, calls: list[list[Half]]) -> None:
-        pairs: defaultdict[str, list[tuple[Half | None, Half]]] = defaultdict(list)
-        used = []
-        for halves in calls:
-            requests = [half for half in halves if half.side == "request"]
-            for response in (half for half in halves if half.side == "response"):
-                # Where a caller used an id twice, as when it retries a failed call, the nearest in time is the one.
-                request = min(requests, key=lambda half: abs(half.time - response.time), default=None)
-                requests = [half for half in requests if half is not request]
-                pairs[response.source.name].append((request, response))
-                used += [request, response] if request else [response]
+    def _predict(self, calls: list[list[KServeEvent]]) -> None:
+        pairs: defaultdict[str, list[tuple[KServeEvent | None, KServeEvent]]] = defaultdict(list)
+        for events in calls:
+            pairs[events[0].source.name] += pair_up(events)
+        used = [event for some in pairs.values() for pair in some for event in pair if event]
         for model, some in pairs.items():
             self._write(model, some)
         with self._core.state.write() as state:
-            state.halves.remove(used)
-            state.halves.count_answered([half for half in used if half.side == "response"])
+            state.kserve_events.remove(used)
+            state.kserve_events.count_answered([event for event in used if event.side == "response"])
 
-    def _write(self, model: str, pairs: list[tuple[Half | None, Half]]) -> None:
+    def _write(self, model: str, pairs: list[tuple[KServeEvent | None, KServeEvent]]) -> None:
         rows: list[list[Row]] = []
         unmatched = 0
         for request, response in pairs:
             try:
-                call = response.call.partition("/")[2]
-                found = joined(request.rows, response.rows, call) if request else filter(None, response.rows)
+                rows.append(prediction_rows(request, response))
             except BadInput as error:
                 unmatched += len(response.rows)
-                self.complain(model, str(error))
-            else:
-                stamp = {"timestamp": rfc3339(response.time)}
-                rows.append([stamp | row for row in found])
+                self.log_refusal(model, str(error))
         self._insert(model, rows)
         self._count(model, "predictions", refused=unmatched)
         self._count(model, EVENTS, no_request=sum(request is None for request, _ in pairs))
@@ -193,10 +183,10 @@ class Pairing:
                 self._insert(model, calls[len(calls) // 2 :])
             else:
                 self._count(model, "predictions", refused=len(rows))
-                self.complain(model, str(error))
+                self.log_refusal(model, str(error))
             return
         self._count(
             model, "predictions", accepted=receipt.accepted, duplicate=receipt.duplicates, refused=batch.rejected
         )
         if batch.errors:
-            self.complain(model, batch.errors[0].detail)
+            self.log_refusal(model, batch.errors[0].detail)

@@ -8,11 +8,10 @@ import typer
 
 from driftline.cli import remote
 from driftline.cli.console import fail, printable, read_config, tell
+from driftline.cli.serve import DEFAULT_DIR, DataDir
 from driftline.domain.times import micros, wall_clock
 
-DataDir = Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")]
 ConfigFile = Annotated[Path | None, typer.Option(envvar="DRIFTLINE_CONFIG", help="The service's YAML file, if any.")]
-DEFAULT_DIR = Path("driftline-data")
 
 
 def backup(

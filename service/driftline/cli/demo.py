@@ -14,13 +14,13 @@ def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any f
     exit_on_sigterm()
     print("Training three models and loading their history...", flush=True)
 
-    from driftline.demo.show import CONFIG, Show
+    from driftline.demo.simulation import CONFIG, Simulation
 
     with tempfile.TemporaryDirectory(prefix="driftline-demo-") as folder:
         server = start(CONFIG, Path(folder), "127.0.0.1", port, "warning")
         server.service.loading = True
-        show = Show(server)
-        threading.Thread(target=show.run, name="demo", daemon=True).start()
+        simulation = Simulation(server)
+        threading.Thread(target=simulation.run, name="demo", daemon=True).start()
         server.run_until_stopped()
-    if show.failure:
-        fail(f"the demo could not go on: {show.failure}")
+    if simulation.failure:
+        fail(f"the demo could not go on: {simulation.failure}")

@@ -36,8 +36,7 @@ def erase(
         rows: Counter[str] = Counter()
         for body in _bodies(list(dict.fromkeys(ids))) or [span]:
             with remote.answer(url, token, "POST", route, json=body | {"dry_run": dry_run}) as response:
-                response.read()
-                rows.update(response.json()["rows"])
+                rows.update(remote.json_of(response)["rows"])
         return printable(f"{model or kpi}: " + (_counts(rows) or "no rows"))
 
     if not yes:
@@ -57,7 +56,7 @@ def _read_ids(path: Path | None) -> list[str]:
 
 
 def _bodies(ids: list[str]) -> list[dict[str, Any]]:
-    """As few as the limits on a request allow, since the model is judged again after each."""
+    """As few as the limits on a request allow, since the model is evaluated again after each."""
     size = min(_IDS_AT_ONCE, max(1, _BYTES_AT_ONCE // max((len(id_.encode()) + 4 for id_ in ids), default=1)))
     return [{"ids": ids[first : first + size]} for first in range(0, len(ids), size)]
 

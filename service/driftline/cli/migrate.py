@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from driftline.cli.backup import DEFAULT_DIR, DataDir
 from driftline.cli.console import fail, printable, read_config, tell
+from driftline.cli.serve import DEFAULT_DIR, DataDir
 
 _NOUNS = {
     "predictions": "prediction",

@@ -1,6 +1,7 @@
-"""What the commands that look after a running service's data share: their options, requests and downloads."""
+"""What the commands that call a running service share: their options, requests and downloads."""
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -36,28 +37,55 @@ def route_of(model: str | None, kpi: str | None, labels: bool) -> str:
     return f"/v1/{'models' if model else 'kpis'}/{name}"
 
 
+def connect(address: str, token: str | None) -> "httpx.Client":
+    import httpx
+
+    token = (token or "").strip()
+    try:
+        url = httpx.URL(address if "://" in address else f"http://{address}")
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        fail("--url must be an http:// or https:// URL")
+    if not token.isprintable():
+        fail("the token holds a control character")
+    return httpx.Client(
+        base_url=url,
+        headers={b"authorization": f"Bearer {token}".encode()} if token else {},
+        timeout=httpx.Timeout(300, connect=10),
+        trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),  # A proxy's loopback is not ours.
+    )
+
+
+def json_of(response: "httpx.Response") -> dict[str, Any]:
+    """Empty unless the body is a JSON object, since the URL may lead to any server."""
+    try:
+        body = json.loads(response.read())
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def refusal(response: "httpx.Response") -> str:
+    detail = json_of(response).get("detail", "is --url a Driftline?")
+    hint = " (--token or DRIFTLINE_TOKEN)" if response.status_code == 401 else ""
+    return f"the service answered {response.status_code}: {detail}{hint}"
+
+
 @contextlib.contextmanager
 def answer(url: str, token: str | None, method: str, route: str, **request: Any) -> Iterator["httpx.Response"]:
     """The service's answer, unread. Anything but success ends the command."""
     import httpx
 
-    from driftline.cli.uploading import UploadFailed, connect
-
     try:
-        # Copying a store or judging a model again takes as long as the data is large.
+        # Copying a store or evaluating a model again takes as long as the data is large.
         with (
             connect(url, token) as client,
             client.stream(method, route, timeout=httpx.Timeout(None, connect=10), **request) as response,
         ):
             if not response.is_success:
-                response.read()
-                ours = response.headers.get("content-type") == "application/problem+json"
-                detail = response.json()["detail"] if ours else "is --url a Driftline?"
-                hint = " (--token or DRIFTLINE_TOKEN)" if response.status_code == 401 else ""
-                fail(f"the service answered {response.status_code}: {detail}{hint}")
+                fail(refusal(response))
             yield response
-    except UploadFailed as error:
-        fail(error)
     except httpx.TransportError as error:
         address = client.base_url.copy_with(userinfo=b"")
         fail(f"no whole answer came from Driftline at {address} ({str(error) or type(error).__name__})")

@@ -3,8 +3,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from driftline.cli import remote
 from driftline.cli.console import fail, printable, tell, tell_refusals
-from driftline.cli.serve import DEFAULT_PORT
 
 
 def send(
@@ -16,8 +16,8 @@ def send(
         list[Path], typer.Argument(help="JSON, JSON Lines, CSV, Parquet or Arrow, gzipped or not; or folders of them.")
     ],
     model: Annotated[str, typer.Option(help="For rows without a model column; not for KPIs or events.")] = "model",
-    url: Annotated[str, typer.Option(envvar="DRIFTLINE_URL", help="The service.")] = f"http://127.0.0.1:{DEFAULT_PORT}",
-    token: Annotated[str | None, typer.Option(envvar="DRIFTLINE_TOKEN", help="If the service has tokens.")] = None,
+    url: remote.Url = remote.DEFAULT_URL,
+    token: remote.Token = None,
     version: Annotated[str | None, typer.Option(help="The model version whose own reference this is.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Take a reference that looks like another model's.")] = False,
 ) -> None:
@@ -25,7 +25,7 @@ def send(
     from rich.console import Console
     from rich.progress import Progress
 
-    from driftline.cli.uploading import Upload, UploadFailed
+    from driftline.cli.uploader import Uploader, UploadFailed
     from driftline.ingest import BadInput
     from driftline.ingest.files import files_in
 
@@ -41,7 +41,7 @@ def send(
     except BadInput as error:
         fail(error)
     console, failure = Console(stderr=True), None
-    upload = Upload(url, token, kind, version, force)
+    upload = Uploader(url, token, kind, version, force)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task(f"Sending {kind}", total=sum(path.stat().st_size for path in files))
         try:

@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from driftline.config import Config
 
 DEFAULT_PORT = 8470
+DEFAULT_DIR = Path("driftline-data")
+
+DataDir = Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")]
 
 
 def serve(
     config: Annotated[Path | None, typer.Option(envvar="DRIFTLINE_CONFIG", help="A YAML file; optional.")] = None,
-    data_dir: Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")] = Path(
-        "driftline-data"
-    ),
+    data_dir: DataDir = DEFAULT_DIR,
     host: Annotated[str, typer.Option(envvar="DRIFTLINE_HOST", help="Beyond loopback, needs tokens.")] = "127.0.0.1",
     port: Annotated[str, typer.Option(envvar="DRIFTLINE_PORT", help="0 takes any free port.")] = str(DEFAULT_PORT),
     log_level: Annotated[

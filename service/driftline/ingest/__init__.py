@@ -1,7 +1,8 @@
 """Bodies and files in, typed Arrow tables out, with an error for each row that cannot be used.
 
-A format's reader (`json_rows`, `csv_rows`, `arrow_rows`) cuts its input into chunks of uninterpreted rows. `fields`
-finds what each column is for, `columns` and `timestamps` read the values, and `tables` makes the batch.
+A reader in `formats` cuts its input into chunks of uninterpreted rows; `connectors` makes such rows of what model
+servers log. `fields` finds what each column is for, `columns` and `timestamps` parse the values, and `tables` makes the
+batch.
 """
 
 from driftline.ingest.batch import BadInput, Batch, Dialect, RowError, TooLarge, UnknownFormat

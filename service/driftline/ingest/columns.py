@@ -27,7 +27,7 @@ FEW = 32  # Up to this many values, calling kernels costs more than it saves.
 
 FLOAT32_LIST = pa.list_(pa.float32())
 
-_GLANCE = 128  # If so many values all differ, as ids do, the rest are not worth hashing.
+_SAMPLE = 128  # If so many values all differ, as ids do, the rest are not worth hashing.
 _STRING, _FLOAT = pa.string(), pa.float64()
 _ARROW_TYPES = {str: _STRING, float: _FLOAT, int: pa.int64(), bool: pa.bool_()}
 _PLAIN_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d\d?)?$"
@@ -36,37 +36,37 @@ _MAY_MEAN_MORE = r"(?i)^([-+.\de]+|[+-]?(nan|inf|infinity)|null|\\N|true|false|#
 
 
 @dataclass(frozen=True)
-class Reading:
+class Parser:
     type: pa.DataType
-    one: Callable[[Any], Any]
-    many: Callable[[pa.Array], pa.Array]  # the shortcut; null wherever it is not sure
+    parse_value: Callable[[Any], Any]
+    parse_array: Callable[[pa.Array], pa.Array]  # the fast path; null wherever it is not sure
     ints_are_floats: bool = True
 
 
-def read(column: Column, reading: Reading) -> tuple[pa.Array, Faults]:
-    column = _packed(column, reading.ints_are_floats)
+def read(column: Column, parser: Parser) -> tuple[pa.Array, Faults]:
+    column = _cheapest_form(column, parser.ints_are_floats)
     if isinstance(column, list):
-        found, faults = each(column, reading.one)
-        return pa.array(found, reading.type), faults
+        found, faults = parse_each(column, parser.parse_value)
+        return pa.array(found, parser.type), faults
     if repeated := _repeated(column):
         distinct, index = repeated
-        done, faults = read(distinct, reading)
+        done, faults = read(distinct, parser)
         return done.take(index), _spread(faults, index)
-    done = reading.many(column)
+    done = parser.parse_array(column)
     if done.null_count == column.null_count:
         return done, {}
-    rest, index = _remainder(column, ~given(done))
-    found, faults = each(rest, reading.one)
-    return pc.if_else(done.is_valid(), done, pa.array(found, reading.type).take(index)), _spread(faults, index)
+    rest, index = _remainder(column, ~not_null(done))
+    found, faults = parse_each(rest, parser.parse_value)
+    return pc.if_else(done.is_valid(), done, pa.array(found, parser.type).take(index)), _spread(faults, index)
 
 
 def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faults]:
     """A feature's numbers and its other values; None for a side that is certainly empty."""
-    column = _packed(column)
+    column = _cheapest_form(column)
     if isinstance(column, list):
-        found, faults = each(column, values.meaning)
+        found, faults = parse_each(column, values.meaning)
         return _only(found, float), _only(found, str), faults
-    if column.type == _STRING and len(column[:_GLANCE].unique()) <= FEW and _mean_themselves(column.unique()):
+    if column.type == _STRING and len(column[:_SAMPLE].unique()) <= FEW and _need_no_parsing(column.unique()):
         return None, column, {}
     if repeated := _repeated(column):
         distinct, index = repeated
@@ -76,8 +76,8 @@ def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faul
     if numbers.null_count == column.null_count:
         return numbers, None, {}
     texts = _plain_text(column, MAX_TEXT_LENGTH)
-    rest, index = _remainder(column, ~(given(numbers) | given(texts)))
-    found, faults = each(rest, values.meaning)
+    rest, index = _remainder(column, ~(not_null(numbers) | not_null(texts)))
+    found, faults = parse_each(rest, values.meaning)
     if (more := _only(found, float)) is not None:
         numbers = pc.coalesce(numbers, more.take(index))
     if (more := _only(found, str)) is not None:
@@ -85,13 +85,13 @@ def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faul
     return numbers, texts, _spread(faults, index)
 
 
-def _mean_themselves(distinct: pa.Array) -> bool:
-    """As a category's few values nearly always do."""
-    words = distinct.to_pylist() if len(distinct) <= _GLANCE else None
-    return words is not None and each(words, values.meaning) == (words, {})
+def _need_no_parsing(distinct: pa.Array) -> bool:
+    """Whether parsing would change none of these texts, as is usual for a categorical feature."""
+    texts = distinct.to_pylist() if len(distinct) <= _SAMPLE else None
+    return texts is not None and parse_each(texts, values.meaning) == (texts, {})
 
 
-def each(column: list[Any], one: Callable[[Any], Any]) -> tuple[list[Any], Faults]:
+def parse_each(column: list[Any], one: Callable[[Any], Any]) -> tuple[list[Any], Faults]:
     found, faults = [], {}
     for position, value in enumerate(column):
         try:
@@ -102,13 +102,13 @@ def each(column: list[Any], one: Callable[[Any], Any]) -> tuple[list[Any], Fault
     return found, faults
 
 
-def given(array: pa.Array) -> Mask:
+def not_null(array: pa.Array) -> Mask:
     if array.null_count in (0, len(array)):
         return np.full(len(array), not array.null_count)
     return np.asarray(array.is_valid())
 
 
-def listed(column: Column) -> list[Any]:
+def as_list(column: Column) -> list[Any]:
     if isinstance(column, list):
         return column
     try:
@@ -144,7 +144,7 @@ def plain_numbers(array: pa.Array) -> pa.Array:
     return pa.nulls(len(array), _FLOAT)
 
 
-def packed(column: list[Any], types: set[type]) -> Column:
+def as_array(column: list[Any], types: set[type]) -> Column:
     """An Arrow array if the values are many and of one type. Arrow's own inference would read `true` as 1.0."""
     types = types - {type(None)}
     if len(column) > FEW and len(types) == 1 and (arrow_type := _ARROW_TYPES.get(types.pop())):
@@ -153,33 +153,34 @@ def packed(column: list[Any], types: set[type]) -> Column:
     return column
 
 
-def _packed(column: Column, ints_are_floats: bool = True) -> Column:
+def _cheapest_form(column: Column, ints_are_floats: bool = True) -> Column:
+    """A list for few values or mixed types, and otherwise an array."""
     if len(column) <= FEW:
-        return listed(column)
+        return as_list(column)
     if not isinstance(column, list):
         return column
     types = set(map(type, column))
-    return packed(column, types - {int} if ints_are_floats and float in types else types)
+    return as_array(column, types - {int} if ints_are_floats and float in types else types)
 
 
 def _repeated(array: pa.Array) -> tuple[pa.Array, pa.Array] | None:
     """The distinct values and each row's index into them, for text that repeats: hashing is cheaper than matching."""
-    if array.type != _STRING or len(array[:_GLANCE].unique()) == _GLANCE:
+    if array.type != _STRING or len(array[:_SAMPLE].unique()) == _SAMPLE:
         return None
     encoded = array.dictionary_encode()
     return (encoded.dictionary, encoded.indices) if 2 * len(encoded.dictionary) < len(array) else None
 
 
 def _remainder(array: pa.Array, unsure: Mask) -> tuple[list[Any], pa.Array]:
-    """The distinct values that no shortcut settled, and each row's index into them."""
-    positions = np.flatnonzero(unsure & given(array))
+    """The distinct values that the fast path left, and each row's index into them."""
+    positions = np.flatnonzero(unsure & not_null(array))
     rest, codes = array.take(positions), np.arange(len(positions))
     if not pa.types.is_nested(rest.type):
         encoded = rest.dictionary_encode()
         rest, codes = encoded.dictionary, encoded.indices.to_numpy()
     index = np.full(len(array), -1)
     index[positions] = codes
-    return listed(rest), pa.array(index, mask=index < 0)
+    return as_list(rest), pa.array(index, mask=index < 0)
 
 
 def _spread(faults: Faults, index: pa.Array) -> Faults:
@@ -249,11 +250,11 @@ def _plain_embeddings(array: pa.Array) -> pa.Array:
     return pa.nulls(len(array), EMBEDDING.type)
 
 
-ID = Reading(_STRING, values.identifier, _plain_ids)
-NAME = Reading(_STRING, values.name, _plain_text, ints_are_floats=False)
-PROSE = Reading(_STRING, values.text, _plain_text, ints_are_floats=False)
-TARGET = Reading(_STRING, values.target, _plain_targets)
-NUMERIC_TARGET = Reading(_STRING, values.numeric_target, _spelled_numbers)
-PROBABILITY = Reading(_FLOAT, values.probability, lambda array: _between(plain_numbers(array), 0.0, 1.0))
-FINITE = Reading(_FLOAT, values.finite, lambda array: _between(plain_numbers(array), -1e308, 1e308))
-EMBEDDING = Reading(FLOAT32_LIST, values.embedding, _plain_embeddings)
+ID = Parser(_STRING, values.identifier, _plain_ids)
+NAME = Parser(_STRING, values.name, _plain_text, ints_are_floats=False)
+PROSE = Parser(_STRING, values.text, _plain_text, ints_are_floats=False)
+TARGET = Parser(_STRING, values.target, _plain_targets)
+NUMERIC_TARGET = Parser(_STRING, values.numeric_target, _spelled_numbers)
+PROBABILITY = Parser(_FLOAT, values.probability, lambda array: _between(plain_numbers(array), 0.0, 1.0))
+FINITE = Parser(_FLOAT, values.finite, lambda array: _between(plain_numbers(array), -1e308, 1e308))
+EMBEDDING = Parser(FLOAT32_LIST, values.embedding, _plain_embeddings)

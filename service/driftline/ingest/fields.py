@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
-from driftline.domain.rows import MAX_NAME_LENGTH, PREDICTION, SCHEMAS, Kind
+from driftline.domain.rows import PREDICTION, SCHEMAS, Kind
 from driftline.ingest import partitions, values
 from driftline.ingest.batch import Chunk
-from driftline.ingest.columns import Column, Faults, Reading, each, listed, packed, read
+from driftline.ingest.columns import Column, Faults, Parser, as_array, as_list, parse_each, read
 from driftline.ingest.limits import MAX_DEPTH, check_shape
 
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
@@ -23,7 +22,7 @@ _IGNORED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|review_label")
 _TIMES = {"date", "day", "time", "datetime"}
 
 
-class Sheet:
+class RawColumns:
     """A chunk's columns by purpose, and the first reason found for refusing each row."""
 
     def __init__(self, chunk: Chunk, kind: Kind, renamed: Mapping[str, str]) -> None:
@@ -40,7 +39,7 @@ class Sheet:
         if kind in ("kpis", "events") and "timestamp" not in keys and len(keys & _TIMES) == 1:
             renamed = {"timestamp": min(keys & _TIMES)}  # These come from exports, and have no `columns:` setting.
         ours = [*SCHEMAS[kind].names, "model", *self._groups]
-        # A team's name for a field displaces ours only where it is used: their labels may still say `id`.
+        # A team's name for a field replaces ours only where it is used: their labels may still say `id`.
         theirs = {key(renamed[field]): field for field in ours if field in renamed}
         used = {name for name in theirs if any(f"{key(header)}.".startswith(f"{name}.") for header in self.headers)}
         self._roles = {field: field for field in ours if key(renamed.get(field, "")) not in used} | theirs
@@ -50,10 +49,10 @@ class Sheet:
         if dates and kind != "labels":  # A label's folder may be that of its prediction, and not of when it was known.
             self.fields.setdefault("timestamp", dates[-1][1])
 
-    def read(self, field: str, reading: Reading) -> pa.Array:
+    def read(self, field: str, parser: Parser) -> pa.Array:
         if field not in self.fields:
-            return pa.nulls(self.size, reading.type)
-        array, faults = read(self.fields[field], reading)
+            return pa.nulls(self.size, parser.type)
+        array, faults = read(self.fields[field], parser)
         self.refuse(field, faults)
         return array
 
@@ -74,7 +73,7 @@ class Sheet:
 
     def _open(self, name: str, group: str, column: Column) -> None:
         """Objects were flattened already, so this column holds them as JSON text, or holds something else."""
-        cells = [values.parsed(cell) for cell in listed(column)]
+        cells = [values.parsed(cell) for cell in as_list(column)]
         for inner, inner_column in flatten([cell if isinstance(cell, dict) else {} for cell in cells], f"{name}."):
             self._place(inner, inner_column)
         rest = [None if isinstance(cell, dict) or cell != cell else cell for cell in cells]
@@ -87,9 +86,9 @@ class Sheet:
 
     def _add_named(self, written: str, is_class: bool, column: Column) -> None:
         try:
-            name = _name(written, is_class) if len(written) <= MAX_NAME_LENGTH else _name.__wrapped__(written, is_class)
+            name = values.target(written) if is_class else values.name(" ".join(written.split()))
         except values.BadValue as error:
-            having = [position for position, cell in enumerate(listed(column)) if not values.is_missing(cell)]
+            having = [position for position, cell in enumerate(as_list(column)) if not values.is_missing(cell)]
             fault = f"has a name, {values.shown(written)}, that {error}"
             self.refuse("proba" if is_class else "features", dict.fromkeys(having, fault))
         else:
@@ -103,11 +102,6 @@ class Sheet:
         columns[name] = column
 
 
-@lru_cache(4096)
-def _name(written: str, is_class: bool) -> str | None:
-    return values.target(written) if is_class else values.name(" ".join(written.split()))
-
-
 def key(name: str) -> str:
     return name.strip().lower()
 
@@ -116,10 +110,10 @@ def named_columns(chunk: Chunk) -> list[tuple[str, Column]]:
     if not isinstance(chunk.data, list):
         table = chunk.data.combine_chunks()
         return [(name, column.chunk(0)) for name, column in zip(table.column_names, table.columns, strict=True)]
-    return bounded(flatten(chunk.data), len(chunk.rows))
+    return within_limits(flatten(chunk.data), len(chunk.rows))
 
 
-def bounded(columns: Iterable[tuple[str, Column]], rows: int) -> list[tuple[str, Column]]:
+def within_limits(columns: Iterable[tuple[str, Column]], rows: int) -> list[tuple[str, Column]]:
     kept = []
     for column in columns:
         kept.append(column)
@@ -139,13 +133,14 @@ def flatten(objects: list[dict[str, Any]], prefix: str = "", depth: int = 1) -> 
             if types <= {dict, type(None)}:
                 continue
             column = [None if type(cell) is dict else cell for cell in column]
-        yield prefix + name, packed(column, types - {dict} if depth < MAX_DEPTH else types)
+        yield prefix + name, as_array(column, types - {dict} if depth < MAX_DEPTH else types)
 
 
 def _transposed(objects: list[dict[str, Any]]) -> Iterable[tuple[str, list[Any]]]:
     if len(objects) > 1 and len(names := objects[0]) > 1 and set(map(len, objects)) == {len(names)}:
         with suppress(KeyError):  # Nearly always, all rows have the same keys.
-            return zip(names, map(list, zip(*map(itemgetter(*names), objects), strict=True)), strict=True)
+            cells = list(chain.from_iterable(map(itemgetter(*names), objects)))  # Slicing it is quicker than `zip`.
+            return ((name, cells[at :: len(names)]) for at, name in enumerate(names))
     keys = dict.fromkeys(chain.from_iterable(objects))
     check_shape(len(objects), len(keys))
     return ((name, list(map(dict.get, objects, repeat(name)))) for name in keys)
@@ -153,7 +148,7 @@ def _transposed(objects: list[dict[str, Any]]) -> Iterable[tuple[str, list[Any]]
 
 def merge(first: Column, second: Column) -> tuple[list[Any], Faults]:
     """One column from two that name the same thing, such as `Label` in some rows and `label` in others."""
-    return each(list(zip(listed(first), listed(second), strict=True)), _either)
+    return parse_each(list(zip(as_list(first), as_list(second), strict=True)), _either)
 
 
 def _either(pair: tuple[Any, Any]) -> Any:

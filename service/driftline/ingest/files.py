@@ -17,15 +17,15 @@ from pydantic_core import to_json
 from driftline.domain.rows import Kind
 from driftline.ingest import columns
 from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
-from driftline.ingest.csv_numbers import as_metadata
+from driftline.ingest.connectors.sagemaker import dated, refuse_manifest
 from driftline.ingest.fields import key, merge, named_columns
-from driftline.ingest.formats import ARROW, GZIP_MARK, JSON_LINES, chunks, file_format, gunzipped, named_format
+from driftline.ingest.formats import ARROW, FORMATS, GZIP_MARK, JSON_LINES, file_format, gunzipped, named_format
+from driftline.ingest.formats.csv_numbers import as_metadata
 from driftline.ingest.limits import MAX_BODY_BYTES
 from driftline.ingest.partitions import partition_values, with_partitions
-from driftline.ingest.sagemaker import dated, refuse_manifest
 from driftline.ingest.tables import interpret
 
-Progress = Callable[[int], None]  # told how many of the file's bytes were read since the last call
+OnProgress = Callable[[int], None]  # told how many of the file's bytes were read since the last call
 
 
 @dataclass(frozen=True)
@@ -55,20 +55,16 @@ def _holds_rows(file: Path, folder: Path) -> bool:
 
 
 def read_file(
-    path: Path,
-    kind: Kind,
-    dialect_of: Callable[[str | None], Dialect],
-    now: datetime,
-    *,
-    model: str | None = None,
-    progress: Progress | None = None,
+    path: Path, kind: Kind, dialect_of: Callable[[str | None], Dialect], now: datetime, *, model: str | None = None
 ) -> Iterator[tuple[str | None, Batch]]:
     """Batches in file order, each with its model: None for KPIs and events."""
-    for owner, chunk in _owned_chunks(path, kind, model, progress):
+    for owner, chunk in _owned_chunks(path, kind, model, None):
         yield owner, interpret(chunk, kind, dialect_of(owner), now)
 
 
-def file_parts(path: Path, kind: Kind, *, model: str | None = None, progress: Progress | None = None) -> Iterator[Part]:
+def file_parts(
+    path: Path, kind: Kind, *, model: str | None = None, progress: OnProgress | None = None
+) -> Iterator[Part]:
     """The same rows as `read_file` sees, left for the server to interpret. The same file gives the same bodies."""
     for owner, chunk in _owned_chunks(path, kind, model, progress):
         yield from _parts(owner, chunk)
@@ -102,7 +98,7 @@ class _CountedFile(io.FileIO):
 
 
 def _owned_chunks(
-    path: Path, kind: Kind, model: str | None, progress: Progress | None
+    path: Path, kind: Kind, model: str | None, progress: OnProgress | None
 ) -> Iterator[tuple[str | None, Chunk]]:
     form, report, reported = file_format(path), progress or (lambda _: None), 0
     with ExitStack() as stack:
@@ -121,7 +117,7 @@ def _owned_chunks(
                 shutil.copyfileobj(plain, stream)
                 stream.seek(0)
         partitions = partition_values(path)
-        for read in chunks(stream, form, kind, limited=False):
+        for read in FORMATS[form].read(stream, kind, False):
             refuse_manifest(read)
             chunk = with_partitions(read, partitions)
             yield from [(None, chunk)] if kind in ("kpis", "events") else _by_model(dated(chunk, path), model)

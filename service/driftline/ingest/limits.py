@@ -1,4 +1,4 @@
-"""How much ingest takes. docs/limits.md states each of these to users."""
+"""How much ingest takes. docs/reference/limits.md states each of these to users."""
 
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES
 from driftline.ingest.batch import TooLarge

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
 from driftline.ingest import columns
 from driftline.ingest.batch import Batch, Chunk, Dialect, RowError, TooLarge
-from driftline.ingest.columns import Mask, given
-from driftline.ingest.csv_numbers import standard_numbers
-from driftline.ingest.fields import Refusals, Sheet
+from driftline.ingest.columns import Mask, not_null
+from driftline.ingest.connectors.sagemaker import unwrap
+from driftline.ingest.fields import RawColumns, Refusals
+from driftline.ingest.formats.csv_numbers import standard_numbers
 from driftline.ingest.limits import MAX_ERRORS, check_shape
-from driftline.ingest.sagemaker import unwrapped
 from driftline.ingest.timestamps import timestamps
 from driftline.ingest.values import is_missing, shown
 
@@ -25,17 +25,17 @@ Arrays = dict[str, pa.Array]
 
 
 def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batch:
-    chunk, dialect = unwrapped(chunk, kind, dialect)
+    chunk, dialect = unwrap(chunk, kind, dialect)
     if not len(chunk.rows):
         return _batch(SCHEMAS[kind].empty_table(), (), chunk.errors)
-    sheet, rows = Sheet(standard_numbers(chunk, dialect.columns), kind, dialect.columns), chunk.rows
+    raw, rows = RawColumns(standard_numbers(chunk, dialect.columns), kind, dialect.columns), chunk.rows
     if kind == "kpis":
-        arrays, positions, refusals = _kpi_points(sheet, dialect, now)
+        arrays, positions, refusals = _kpi_points(raw, dialect, now)
         rows = [rows[position] for position in positions]
     else:
-        arrays = {"labels": _labels, "events": _events}.get(kind, _predictions)(sheet, dialect)
-        arrays["timestamp"] = sheet.read("timestamp", timestamps(dialect.zone, dialect.day_first, now))
-        refusals = sheet.refusals
+        arrays = {"labels": _labels, "events": _events}.get(kind, _predictions)(raw, dialect)
+        arrays["timestamp"] = raw.read("timestamp", timestamps(dialect.zone, dialect.day_first, now))
+        refusals = raw.refusals
     if refusals:
         good = np.ones(len(rows), bool)
         good[list(refusals)] = False
@@ -78,56 +78,56 @@ def _ordered(names: list[str], kind: Kind) -> list[str]:
     return [*fixed, *extra]
 
 
-def _require(sheet: Sheet, field: str, present: Mask, alternative: str = "") -> None:
+def _require(raw: RawColumns, field: str, present: Mask, alternative: str = "") -> None:
     if present.all():
         return
     fault = f"is required{alternative}"
-    if field not in sheet.fields:
-        fault += f"; the fields are {shown(', '.join(sheet.headers))}, and `columns:` in the config maps other names"
-    sheet.refuse(field, dict.fromkeys(np.flatnonzero(~present).tolist(), fault))
+    if field not in raw.fields:
+        fault += f"; the fields are {shown(', '.join(raw.headers))}, and `columns:` in the config maps other names"
+    raw.refuse(field, dict.fromkeys(np.flatnonzero(~present).tolist(), fault))
 
 
-def _labels(sheet: Sheet, dialect: Dialect) -> Arrays:
+def _labels(raw: RawColumns, dialect: Dialect) -> Arrays:
     target = columns.NUMERIC_TARGET if dialect.numeric_target else columns.TARGET
-    arrays = {"id": sheet.read("id", columns.ID), "label": sheet.read("label", target)}
+    arrays = {"id": raw.read("id", columns.ID), "label": raw.read("label", target)}
     for field, array in arrays.items():
-        _require(sheet, field, given(array))
+        _require(raw, field, not_null(array))
     return arrays
 
 
-def _events(sheet: Sheet, dialect: Dialect) -> Arrays:
-    text = sheet.read("text", columns.PROSE)
-    _require(sheet, "text", given(text))
-    return {"text": text, "kind": sheet.read("kind", columns.NAME), "model": sheet.read("model", columns.NAME)}
+def _events(raw: RawColumns, dialect: Dialect) -> Arrays:
+    text = raw.read("text", columns.PROSE)
+    _require(raw, "text", not_null(text))
+    return {"text": text, "kind": raw.read("kind", columns.NAME), "model": raw.read("model", columns.NAME)}
 
 
-def _predictions(sheet: Sheet, dialect: Dialect) -> Arrays:
+def _predictions(raw: RawColumns, dialect: Dialect) -> Arrays:
     target = columns.NUMERIC_TARGET if dialect.numeric_target else columns.TARGET
     arrays = {
-        "id": sheet.read("id", columns.ID),
-        "version": sheet.read("version", columns.NAME),
-        "prediction": sheet.read("prediction", target),
-        "score": sheet.read("score", columns.PROBABILITY),
-        "label": sheet.read("label", target),
-        "embedding": sheet.read("embedding", columns.EMBEDDING),
+        "id": raw.read("id", columns.ID),
+        "version": raw.read("version", columns.NAME),
+        "prediction": raw.read("prediction", target),
+        "score": raw.read("score", columns.PROBABILITY),
+        "label": raw.read("label", target),
+        "embedding": raw.read("embedding", columns.EMBEDDING),
     }
-    classes = sorted(sheet.proba)
+    classes = sorted(raw.proba)
     for name in classes:
-        arrays[PROBA + name], faults = columns.read(sheet.proba[name], columns.PROBABILITY)
-        sheet.refuse(f"proba.{name}", faults)
+        arrays[PROBA + name], faults = columns.read(raw.proba[name], columns.PROBABILITY)
+        raw.refuse(f"proba.{name}", faults)
 
     if dialect.numeric_target:
-        _require(sheet, "prediction", given(arrays["prediction"]))
+        _require(raw, "prediction", not_null(arrays["prediction"]))
     elif arrays["prediction"].null_count:
         if classes:
             likeliest = _likeliest(classes, [arrays[PROBA + name] for name in classes])
             arrays["prediction"] = pc.coalesce(arrays["prediction"], likeliest)
-        present = given(arrays["prediction"]) | given(arrays["score"])
-        _require(sheet, "prediction", present, ", or else a score, or a proba that shows the likeliest class")
+        present = not_null(arrays["prediction"]) | not_null(arrays["score"])
+        _require(raw, "prediction", present, ", or else a score, or a proba that shows the likeliest class")
 
-    for name in sorted(sheet.others):
-        numbers, texts, faults = columns.read_feature(sheet.others[name])
-        sheet.refuse(name, faults)
+    for name in sorted(raw.others):
+        numbers, texts, faults = columns.read_feature(raw.others[name])
+        raw.refuse(name, faults)
         if numbers is not None:
             arrays[NUMBER + name] = numbers
         if texts is not None:
@@ -142,27 +142,27 @@ def _likeliest(classes: list[str], proba: list[pa.Array]) -> pa.Array:
     return pa.array(classes).take(pa.array(matrix.argmax(axis=0), mask=~known))
 
 
-def _kpi_points(sheet: Sheet, dialect: Dialect, now: datetime) -> tuple[Arrays, list[int], Refusals]:
+def _kpi_points(raw: RawColumns, dialect: Dialect, now: datetime) -> tuple[Arrays, list[int], Refusals]:
     """The points, the position of the row that each came from, and the refusals by point.
 
     A row with a time but neither name nor value is wide, and gives a point for each of its other cells.
     """
-    names, numbers = sheet.read("name", columns.NAME), sheet.read("value", columns.FINITE)
-    ids, times = sheet.read("id", columns.ID), sheet.fields.get("timestamp", [None] * sheet.size)
-    wide = ~(given(names) | given(numbers)) & bool(sheet.others)
+    names, numbers = raw.read("name", columns.NAME), raw.read("value", columns.FINITE)
+    ids, times = raw.read("id", columns.ID), raw.fields.get("timestamp", [None] * raw.size)
+    wide = ~(not_null(names) | not_null(numbers)) & bool(raw.others)
     if wide.any():
-        wide &= [not is_missing(time) for time in columns.listed(times)]
-    wide[list(sheet.refusals)] = False
-    _require(sheet, "name", wide | given(names), ", or else a timestamp and one column per KPI")
-    _require(sheet, "value", wide | given(numbers))
+        wide &= [not is_missing(time) for time in columns.as_list(times)]
+    wide[list(raw.refusals)] = False
+    _require(raw, "name", wide | not_null(names), ", or else a timestamp and one column per KPI")
+    _require(raw, "value", wide | not_null(numbers))
 
     long = np.flatnonzero(~wide)
     pieces = [(long, names.take(long), numbers.take(long))]
-    refused = {int(np.searchsorted(long, position)): why for position, why in sheet.refusals.items()}
+    refused = {int(np.searchsorted(long, position)): why for position, why in raw.refusals.items()}
     count = len(long)
-    for name in sorted(sheet.others) if wide.any() else ():
-        numbers, faults = columns.read(sheet.others[name], columns.FINITE)
-        filled = given(numbers)
+    for name in sorted(raw.others) if wide.any() else ():
+        numbers, faults = columns.read(raw.others[name], columns.FINITE)
+        filled = not_null(numbers)
         filled[list(faults)] = True
         rows = np.flatnonzero(wide & filled)
         for point in np.flatnonzero(np.isin(rows, list(faults))).tolist():
@@ -180,7 +180,7 @@ def _kpi_points(sheet: Sheet, dialect: Dialect, now: datetime) -> tuple[Arrays, 
     for zone, points in _by_zone(names, dialect).items():
         at = np.flatnonzero(points)
         found, faults = columns.read(columns.take(times, positions[at]), timestamps(zone, dialect.day_first, now))
-        stamps[at], stamped[at] = found.fill_null(0), given(found)
+        stamps[at], stamped[at] = found.fill_null(0), not_null(found)
         for point, fault in faults.items():
             refusals.setdefault(int(at[point]), ("timestamp", f"timestamp {fault}"))
     arrays = {"name": names, "id": ids.take(positions), "timestamp": pa.array(stamps, mask=~stamped), "value": numbers}

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
 from driftline.domain.times import DAY, SECOND, micros, rfc3339
-from driftline.ingest.columns import Reading, characters, plain_numbers, where
+from driftline.ingest.columns import Parser, characters, plain_numbers, where
 from driftline.ingest.values import BadValue, canonical, meaning, shown
 
 _EARLIEST = -DAY  # the first of January 1970 in any zone
@@ -30,9 +30,9 @@ _MONTH_NAME = re.compile(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 _NOISE = re.compile(r"(GMT|UTC)(?=[+-]\d)|(?<=\d\d) ?(\([^()]*\)|\[[^\[\]]*\])$|(?<=[+-]\d{4}) [A-Z]{3,5}$")
 
 
-def timestamps(zone: tzinfo, day_first: bool | None, now: datetime) -> Reading:
+def timestamps(zone: tzinfo, day_first: bool | None, now: datetime) -> Parser:
     latest = micros(now) + DAY
-    return Reading(pa.int64(), partial(_one, zone, day_first, latest), partial(_many, zone, latest))
+    return Parser(pa.int64(), partial(_one, zone, day_first, latest), partial(_many, zone, latest))
 
 
 def _one(zone: tzinfo, day_first: bool | None, latest: int, value: Any) -> int | None:

@@ -1,6 +1,6 @@
 """What one value means, whatever format carried it.
 
-These functions are the definition. `columns` has shortcuts for whole columns, which must agree with them.
+These functions are the definition. `columns` has fast paths for whole columns, which must agree with them.
 Each returns None for a missing value and raises `BadValue` for one that costs its row.
 """
 

@@ -35,7 +35,7 @@ def erase(core: Driftline, source: Source, selection: RowFilter) -> dict[RowKind
         if selection.ids is not None and source.kind == "model":
             with core.state.write() as state:
                 state.maintenance.erase(source, selection.ids)
-                state.halves.erase(source, selection.ids)
+                state.kserve_events.erase(source, selection.ids)
         with core.state.read() as state:
             progress = Progress.of(state.sources.get(source).progress)
         found = count(core, source, selection)

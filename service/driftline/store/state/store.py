@@ -19,7 +19,7 @@ from driftline.store.state import tables
 from driftline.store.state.actions import Actions
 from driftline.store.state.alerts import Alerts
 from driftline.store.state.artifacts import Artifacts
-from driftline.store.state.halves import Halves
+from driftline.store.state.kserve_events import KServeEvents
 from driftline.store.state.leases import Lease, Leases
 from driftline.store.state.maintenance import Maintenance
 from driftline.store.state.notification_log import NotificationLog
@@ -52,7 +52,7 @@ class State:
         self.points = PointTable(connection)
         self.uptime = Uptime(connection)
         self.artifacts = Artifacts(connection)
-        self.halves = Halves(connection)
+        self.kserve_events = KServeEvents(connection)
         self.leases = Leases(connection)
 
     @property

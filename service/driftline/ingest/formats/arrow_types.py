@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from pydantic_core import to_json
 
 from driftline.ingest import values
-from driftline.ingest.columns import FLOAT32_LIST, given
+from driftline.ingest.columns import FLOAT32_LIST, not_null
 
 LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+PLAIN_TYPE_IDS = {pa.string().id, pa.float64().id, pa.int64().id}  # the commonest types, which need no conversion
 
 _STRING, _FLOAT = pa.string(), pa.float64()
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -23,11 +24,13 @@ _FIRST_SECOND, _LAST_SECOND = -62 * 10**9, 253 * 10**9
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 
 
-def plain(array: pa.Array) -> pa.Array:
+def to_plain_type(array: pa.Array) -> pa.Array:
     """The same values as booleans, integers, float64, text, microsecond timestamps, or lists of these.
 
     The contents of a struct or a map are left for the caller, which makes columns of them.
     """
+    if array.type.id in PLAIN_TYPE_IDS:
+        return array
     array = _decoded(array)
     kind = array.type
     if pa.types.is_struct(kind) or pa.types.is_map(kind):
@@ -92,9 +95,9 @@ def _element(array: pa.Array) -> pa.Array:
     """A list is kept as JSON, in which a decimal must be a number and not text."""
     array = _decoded(array)
     if pa.types.is_decimal(array.type):
-        return plain(array).cast(_FLOAT)
+        return to_plain_type(array).cast(_FLOAT)
     nested = pa.types.is_nested(array.type) and not pa.types.is_union(array.type)
-    return map_leaves(array, _element) if nested and array.type != pa.struct([]) else plain(array)
+    return map_leaves(array, _element) if nested and array.type != pa.struct([]) else to_plain_type(array)
 
 
 def _each(array: pa.Array, convert: Callable[[Any], Any], kind: pa.DataType = _STRING) -> pa.Array:
@@ -118,7 +121,7 @@ def _text_or_hex(value: bytes) -> str:
 def _float(array: pa.Array) -> pa.Array:
     """By way of its shortest spelling, so that 0.1 is the 0.1 of the same table saved as CSV."""
     if array.type == pa.float16():
-        return pa.array(array.to_numpy(zero_copy_only=False).astype(str).astype(float), mask=~given(array))
+        return pa.array(array.to_numpy(zero_copy_only=False).astype(str).astype(float), mask=~not_null(array))
     return array if array.type == _FLOAT else array.cast(_STRING).cast(_FLOAT)
 
 
@@ -136,12 +139,12 @@ def _timestamp(array: pa.Array) -> pa.Array:
         micros = counts // 1000
     else:
         micros = np.clip(counts, _FIRST_SECOND * per_second, _LAST_SECOND * per_second) * (10**6 // per_second)
-    return pa.array(micros, pa.timestamp("us", array.type.tz and "UTC"), mask=~given(array))
+    return pa.array(micros, pa.timestamp("us", array.type.tz and "UTC"), mask=~not_null(array))
 
 
 def _date(array: pa.Array) -> pa.Array:
     days = array.cast(pa.date32(), safe=False).cast(pa.int32()).fill_null(0).to_numpy()
-    return pa.array(np.clip(days, _FIRST_DAY, _LAST_DAY), pa.date32(), mask=~given(array)).cast(_STRING)
+    return pa.array(np.clip(days, _FIRST_DAY, _LAST_DAY), pa.date32(), mask=~not_null(array)).cast(_STRING)
 
 
 def _time(array: pa.Array) -> pa.Array:

@@ -7,17 +7,17 @@ from statistics import median_high
 
 from driftline.domain.rows import SCHEMAS, Kind
 from driftline.ingest.batch import BadInput, NumberStyle
-from driftline.ingest.csv_numbers import number_style
 from driftline.ingest.fields import key
+from driftline.ingest.formats.csv_numbers import number_style
 from driftline.ingest.limits import check_shape
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 30  # rows
-_SAMPLE_CELLS = 5000
+_HEADER_WITHIN = 30  # the header is looked for among so many rows
+_SAMPLE_CELLS = 5000  # so many of the first cells decide how the file writes numbers
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvFormat:
     separator: str
     spaced: bool  # a space follows each separator
     names: list[str]
@@ -25,8 +25,8 @@ class Layout:
     numbers: NumberStyle
 
 
-def find_layout(lines: list[str], kind: Kind) -> Layout:
-    """csv.Sniffer is misled by titles and decimal commas, so each separator is judged by the header it yields."""
+def sniff(lines: list[str], kind: Kind) -> CsvFormat:
+    """Each separator is scored by the header that it gives. csv.Sniffer and DuckDB's sniffer are misled by titles."""
     fields = set(SCHEMAS[kind].names)
     trials = []
     for separator in _SEPARATORS:
@@ -42,7 +42,9 @@ def find_layout(lines: list[str], kind: Kind) -> Layout:
         raise BadInput("the CSV has no header; its first row must name the columns")
     _, separator, names, end, rows = max(trials, key=lambda trial: trial[0])
     check_shape(1, len(names))
-    return Layout(separator, f"{separator} " in lines[end - 1], names, end, number_style(rows, len(names), separator))
+    return CsvFormat(
+        separator, f"{separator} " in lines[end - 1], names, end, number_style(rows, len(names), separator)
+    )
 
 
 def _records(lines: list[str], separator: str) -> list[tuple[list[str], int]]:

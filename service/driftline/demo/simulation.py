@@ -1,4 +1,4 @@
-"""Plays the insurer into a running service, over HTTP like any other sender."""
+"""Sends the insurer's traffic to a running service, over HTTP like any other sender."""
 
 from datetime import timedelta
 from typing import Any
@@ -9,9 +9,9 @@ import structlog
 
 from driftline.api.server import Server
 from driftline.config import Config
+from driftline.demo.incident_text import incident_text
 from driftline.demo.insurer import FORECAST, PRICING, READER, Insurer, labels_of
 from driftline.demo.models import HELD_OUT_DIGIT
-from driftline.demo.telling import told
 from driftline.domain.times import wall_clock
 
 _OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
@@ -28,7 +28,7 @@ CONFIG = Config.model_validate(
     }
 )
 _REFERENCE, _HISTORY = timedelta(weeks=2), timedelta(weeks=3)
-_BEAT_SECONDS = 3
+_SEND_EVERY_SECONDS = 3
 
 _GUIDE = """
 Driftline is watching an invented health insurer. The models are real, and were just trained on the RAND Health
@@ -52,49 +52,49 @@ Try   curl '{url}/v1/incidents?state=firing'
       curl '{url}/v1/models/{pricing}/summary?from={deployed:%Y-%m-%dT%H:%M:%SZ}'
       curl -s {url}/metrics | grep driftline_alert_firing
 
-docs/walkthrough.md follows the incident step by step.
+docs/tutorial.md follows the incident step by step.
 Live traffic goes on until you press Ctrl+C. Nothing is kept."""
 
 
-class Show:
+class Simulation:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._client = httpx.Client(base_url=server.url, timeout=300, trust_env=False)
         self._labels_due: dict[str, pd.DataFrame] = {}
-        self._played_until = wall_clock()
+        self._sent_until = wall_clock()
         self.failure: Exception | None = None
 
     def run(self) -> None:
         service = self._server.service
         try:
-            insurer = Insurer(self._played_until)
+            insurer = Insurer(self._sent_until)
             self._load_history(insurer)
             guide = self._guide(insurer)
             service.loading = False
             print(guide, flush=True)
-            while not service.stopping.wait(_BEAT_SECONDS):
-                self._play(insurer)
+            while not service.stopping.wait(_SEND_EVERY_SECONDS):
+                self._send_traffic(insurer)
         except Exception as error:
             if not service.stopping.is_set():
                 structlog.get_logger().exception("the demo failed")
                 self.failure, self._server.should_exit = error, True
 
     def _load_history(self, insurer: Insurer) -> None:
-        self._played_until -= _HISTORY
-        reference, sales = insurer.traffic(self._played_until - _REFERENCE, self._played_until)
+        self._sent_until -= _HISTORY
+        reference, sales = insurer.traffic(self._sent_until - _REFERENCE, self._sent_until)
         for model, rows in reference.items():
             self._send("PUT", f"/v1/models/{model}/reference", rows)
         self._send("POST", "/v1/kpis", sales)
         self._call("POST", "/v1/events", json=insurer.deploy())
-        self._play(insurer)
+        self._send_traffic(insurer)
         self._call("POST", "/v1/evaluate")
 
-    def _play(self, insurer: Insurer) -> None:
-        start, self._played_until = self._played_until, wall_clock()
-        predictions, sales = insurer.traffic(min(start, self._played_until), self._played_until)
+    def _send_traffic(self, insurer: Insurer) -> None:
+        start, self._sent_until = self._sent_until, wall_clock()
+        predictions, sales = insurer.traffic(min(start, self._sent_until), self._sent_until)
         for model, rows in predictions.items():
             labels = pd.concat([self._labels_due.get(model), labels_of(rows.drop_duplicates("id"))])
-            known = labels["timestamp"] <= self._played_until
+            known = labels["timestamp"] <= self._sent_until
             self._send("POST", f"/v1/models/{model}/predictions", rows.drop(columns="label"))
             self._send("POST", f"/v1/models/{model}/labels", labels[known])
             self._labels_due[model] = labels[~known]
@@ -103,7 +103,7 @@ class Show:
     def _guide(self, insurer: Insurer) -> str:
         incidents = self._call("GET", "/v1/incidents?state=firing")["items"]
         return _GUIDE.format(
-            incidents="\n\n".join(map(told, incidents)),
+            incidents="\n\n".join(map(incident_text, incidents)),
             lead=incidents[0]["lead"] if incidents else "ID",
             url=self._server.url,
             deployed=insurer.deployed_at,

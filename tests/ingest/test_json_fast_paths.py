@@ -1,4 +1,4 @@
-"""The quick ways of reading JSON give what the plain way gives."""
+"""The fast paths for JSON give what the general reader gives."""
 
 import json
 from datetime import UTC, datetime
@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from driftline.ingest import Dialect, read_body
 from driftline.ingest.batch import Chunk
-from driftline.ingest.json_tables import json_table
+from driftline.ingest.bodies import read_bodies
+from driftline.ingest.formats.json_tables import json_table
 from driftline.ingest.tables import interpret
-from driftline.ingest.together import read_together
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 QUICKLY = settings(max_examples=120, deadline=None, derandomize=True, database=None)
@@ -52,11 +52,11 @@ def test_uniform_rows_go_straight_to_the_same_table():
 
 @settings(QUICKLY, max_examples=40)
 @given(st.lists(rows(2), min_size=2, max_size=4), st.sampled_from([1, 12]), DIALECTS)
-def test_a_body_means_the_same_in_company_as_alone(posts, copies, dialect):
+def test_a_body_means_the_same_in_a_batch_as_alone(posts, copies, dialect):
     bodies = [json.dumps(post).encode() for post in posts]
     alone = [read_body(body, "application/json", None, "predictions", dialect, NOW) for body in bodies] * copies
-    together = {}
-    for table, sizes in read_together(bodies * copies, "predictions", dialect, NOW):
+    batched = {}
+    for table, sizes in read_bodies(bodies * copies, "predictions", dialect, NOW):
         remaining = iter(cells(table))
-        together |= {place: [next(remaining) for _ in range(size)] for place, size in sizes.items()}
-    assert together == {place: cells(batch.table) for place, batch in enumerate(alone) if not batch.rejected}
+        batched |= {place: [next(remaining) for _ in range(size)] for place, size in sizes.items()}
+    assert batched == {place: cells(batch.table) for place, batch in enumerate(alone) if not batch.rejected}

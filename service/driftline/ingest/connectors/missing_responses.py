@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from driftline.domain.times import MINUTE, SECOND
-from driftline.store.state.halves import CallCount
+from driftline.ingest.connectors.kserve import CallCount
 from driftline_detectors.finding import Finding
 from driftline_detectors.wording import percent
 
 _FEWEST_CALLS = 20  # so that a few failed test calls page nobody
 _SHORTEST_SPAN = 10 * MINUTE  # nor does a minute of failures during a rollout
 _FIRES_ABOVE = 0.5  # the share of calls without a response
-_RESOLVES_BELOW = 0.25
+_RESOLVES_BELOW = 0.25  # lower, so that a share near the threshold does not make the alert flap
 
 
 def newest_calls(minutes: Sequence[CallCount]) -> Sequence[CallCount]:
-    """The fewest of the latest minutes, oldest first, that are enough to judge by; none if all are too few."""
+    """The fewest of the latest minutes, oldest first, that are enough to evaluate; none if all are too few."""
     calls = 0
     for start in reversed(range(len(minutes))):
         calls += minutes[start].answered + minutes[start].unanswered
@@ -23,7 +23,7 @@ def newest_calls(minutes: Sequence[CallCount]) -> Sequence[CallCount]:
     return []
 
 
-def judge_responses(minutes: Sequence[CallCount]) -> Finding:
+def evaluate_responses(minutes: Sequence[CallCount]) -> Finding:
     unanswered = sum(count.unanswered for count in minutes)
     calls = unanswered + sum(count.answered for count in minutes)
     share = unanswered / calls

@@ -1,4 +1,4 @@
-"""What was put to a model server, and what it answered, as the rows of our own format.
+"""The payload of a request to a model server, or of its response, as the rows of our own format.
 
 Inputs are features whatever they are called, since a model may well take a `score` or a `version`; only `id`, and the
 names in `columns:`, make fields of them.
@@ -14,8 +14,10 @@ import numpy as np
 from driftline.domain.rows import MAX_FEATURES, MAX_NAME_LENGTH
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Dialect, TooLarge
-from driftline.ingest.frames import Row, column_length, column_rows, frame_rows
+from driftline.ingest.connectors.data_frames import Row, column_length, column_rows, frame_rows
 from driftline.ingest.limits import MAX_CALL_ROWS, MAX_CALL_VALUES, MAX_TEXT_LENGTH
+
+_SUM_TOLERANCE = 0.02  # Outputs whose sum is this near to 1 are the probabilities of classes, perhaps rounded.
 
 _UNNAMED = ""
 _INSTANCE = "instance"  # On a row that may be only a part of one: the number of the instance that it came from.
@@ -282,11 +284,11 @@ def _output(cells: Row, dialect: Dialect) -> Row:
             if name in cells and field not in row and usual.fullmatch(name.lower()):
                 row[field] = cells.pop(name)
     if not row.keys() & {"prediction", "score", "proba"}:
-        row |= _unexplained(cells)
+        row |= _unnamed_output(cells)
     return _by_shape(row, dialect)
 
 
-def _unexplained(cells: Row) -> Row:
+def _unnamed_output(cells: Row) -> Row:
     if len(cells) == 1:
         return {"prediction": next(iter(cells.values()))}
     if _is_distribution(list(cells.values())):
@@ -321,4 +323,4 @@ def _by_shape(row: Row, dialect: Dialect) -> Row:
 
 
 def _is_distribution(cells: list[Any]) -> bool:
-    return all(type(cell) in (int, float) and 0 <= cell <= 1 for cell in cells) and abs(sum(cells) - 1) < 0.02
+    return all(type(cell) in (int, float) and 0 <= cell <= 1 for cell in cells) and abs(sum(cells) - 1) < _SUM_TOLERANCE

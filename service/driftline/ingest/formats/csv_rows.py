@@ -10,7 +10,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from typing import IO
 
 import pyarrow as pa
@@ -18,39 +18,48 @@ import pyarrow.csv as arrow_csv
 
 from driftline.domain.rows import Kind
 from driftline.ingest.batch import BadInput, Chunk, RowError
-from driftline.ingest.csv_layout import Layout, find_layout
+from driftline.ingest.formats.csv_sniffer import CsvFormat, sniff
 from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size
 
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]')
+_READ_CHARACTERS = 1 << 16
 
 
-def csv_chunks(stream: IO[bytes], kind: Kind) -> Iterator[Chunk]:
+def csv_chunks(stream: IO[bytes], kind: Kind, _limited: bool) -> Iterator[Chunk]:
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
     try:
-        yield from _Reader(text, kind).chunks()
+        yield from _CsvReader(text, kind).chunks()
     except UnicodeDecodeError:
         raise BadInput('the CSV is not UTF-8 text; save it again as UTF-8 ("CSV UTF-8" in Excel)') from None
 
 
-class _Reader:
+def _lines(text: IO[str]) -> Iterator[list[str]]:
+    """Many lines at a time, which is far quicker than one. A line without an end must not fill the memory."""
+    while block := text.read(_READ_CHARACTERS):
+        lines = io.StringIO(block + text.readline(MAX_ROW_BYTES + 1), newline="").readlines()
+        check_row_size(len(lines[-1]))
+        yield lines
+
+
+class _CsvReader:
     def __init__(self, text: IO[str], kind: Kind) -> None:
-        self._source = iter(lambda: text.readline(MAX_ROW_BYTES + 1), "")
+        self._source = chain.from_iterable(_lines(text))
         self._returned: deque[str] = deque()  # lines that were read too early
         self._row = 0
         self._open_quotes = 0
         lines = self._block()
-        self._layout: Layout = find_layout(lines, kind)
-        self._returned.extend(lines[self._layout.header_lines :])
-        self._padding = f' \t\r\n"{self._layout.separator}'
+        self._format: CsvFormat = sniff(lines, kind)
+        self._returned.extend(lines[self._format.header_lines :])
+        self._padding = f' \t\r\n"{self._format.separator}'
 
     def chunks(self) -> Iterator[Chunk]:
         while lines := self._block():
-            total = self._without_total(lines)
+            total = self._remove_total(lines)
             chunk = self._regular(lines) or self._irregular(lines)
             if total:
                 self._row += 1
                 chunk.errors.append(RowError(self._row, None, "the last row is a total, not data; remove it"))
-            yield replace(chunk, numbers=self._layout.numbers)
+            yield replace(chunk, numbers=self._format.numbers)
 
     def _line(self) -> str:
         return self._returned.popleft() if self._returned else next(self._source, "")
@@ -62,32 +71,31 @@ class _Reader:
             lines.append(line)
             size += len(line)
             if size > CHUNK_BYTES or len(lines) >= CHUNK_ROWS:
-                check_row_size(len(line))
                 break
         return lines
 
-    def _without_total(self, lines: list[str]) -> bool:
+    def _remove_total(self, lines: list[str]) -> bool:
         """Takes off the sums that a spreadsheet has under its data, which would pass for a row without a time."""
         if following := self._line():
             self._returned.appendleft(following)
             return False
         at = next((at for at in reversed(range(len(lines))) if lines[at].strip(self._padding)), 0)
-        if _TOTAL.match(lines[at]) and "" in lines[at].rstrip("\r\n").split(self._layout.separator):
+        if _TOTAL.match(lines[at]) and "" in lines[at].rstrip("\r\n").split(self._format.separator):
             del lines[at]
             return True
         return False
 
     def _regular(self, lines: list[str]) -> Chunk | None:
-        if not lines or self._layout.spaced or lines[-1].count('"') % 2:
+        if not lines or self._format.spaced or lines[-1].count('"') % 2:
             return None
         if not all(map(str.strip, lines, repeat(self._padding))):
             return None
-        data, names = "".join(lines).encode(), [str(number) for number in range(len(self._layout.names))]
+        data, names = "".join(lines).encode(), [str(number) for number in range(len(self._format.names))]
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(data),
                 arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                arrow_csv.ParseOptions(delimiter=self._layout.separator, newlines_in_values=True),
+                arrow_csv.ParseOptions(delimiter=self._format.separator, newlines_in_values=True),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
         except pa.ArrowInvalid:
@@ -95,12 +103,12 @@ class _Reader:
         if len(table) != len(lines):
             return None
         self._row += len(table)
-        return Chunk(table.rename_columns(self._layout.names), range(self._row - len(table) + 1, self._row + 1))
+        return Chunk(table.rename_columns(self._format.names), range(self._row - len(table) + 1, self._row + 1))
 
     def _irregular(self, lines: list[str]) -> Chunk:
         following = len(self._returned)
         self._returned.extendleft(reversed(lines))
-        names = self._layout.names
+        names = self._format.names
         named = max(at + 1 for at, name in enumerate(names) if name.strip())  # Trailing separators may come and go.
         records = []
         rows: list[int] = []
@@ -137,7 +145,7 @@ class _Reader:
                 size += len(taken[-1])
                 yield taken[-1]
 
-        separator, spaced = self._layout.separator, self._layout.spaced
+        separator, spaced = self._format.separator, self._format.spaced
         try:
             cells = next(csv.reader(feed(), delimiter=separator, skipinitialspace=spaced))
             if len(taken) == 1:

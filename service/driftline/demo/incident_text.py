@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 
-def told(incident: dict[str, Any]) -> str:
+def incident_text(incident: dict[str, Any]) -> str:
     alerts = {alert["id"]: alert for alert in incident["alerts"]}
     lines = [
         f"  Incident {incident['id']} ({incident['severity']}): {', '.join(incident['models'] + incident['kpis'])}"

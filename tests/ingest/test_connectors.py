@@ -8,8 +8,8 @@ import pytest
 
 from driftline.domain.times import rfc3339
 from driftline.ingest import BadInput, Dialect, file_parts, read_body, read_file
+from driftline.ingest.connectors.payloads import input_rows, joined, output_rows
 from driftline.ingest.files import files_in
-from driftline.ingest.inference import input_rows, joined, output_rows
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 NAMES = {"inputs": ["age", "income"]}

@@ -6,20 +6,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from time import sleep
-from typing import Any
 from urllib.parse import quote
 
 import httpx
 
+from driftline.cli.remote import connect, json_of, refusal
 from driftline.domain.rows import Kind
 from driftline.ingest import BadInput, Part, RowError, file_parts
-from driftline.ingest.files import Progress
+from driftline.ingest.files import OnProgress
 from driftline.ingest.formats import UNDATED_HEADER
 from driftline.ingest.limits import MAX_ERRORS
 
 _WAITS = (0.5, 1, 2, 4, 8, 15, 30)  # Seconds; together, long enough for a restart.
-_PASSING = frozenset({408, 429, 502, 503, 504})
-_HINTS = {401: " (--token or DRIFTLINE_TOKEN)", 409: " (--force takes it)"}
+_RETRIED = frozenset({408, 429, 502, 503, 504})
 _FIRST_CONTACT_TRIES = 3  # A service that never answered is more likely absent than restarting.
 
 
@@ -27,25 +26,7 @@ class UploadFailed(Exception):
     pass
 
 
-def connect(address: str, token: str | None) -> httpx.Client:
-    token = (token or "").strip()
-    try:
-        url = httpx.URL(address if "://" in address else f"http://{address}")
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host:
-        raise UploadFailed("--url must be an http:// or https:// URL")
-    if not token.isprintable():
-        raise UploadFailed("the token holds a control character")
-    return httpx.Client(
-        base_url=url,
-        headers={b"authorization": f"Bearer {token}".encode()} if token else {},
-        timeout=httpx.Timeout(300, connect=10),
-        trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),  # A proxy's loopback is not ours.
-    )
-
-
-class Upload:
+class Uploader:
     def __init__(
         self, url: str, token: str | None, kind: Kind, version: str | None = None, force: bool = False
     ) -> None:
@@ -60,7 +41,7 @@ class Upload:
         self.undated: Counter[Path] = Counter()
         self.errors: defaultdict[Path, list[RowError]] = defaultdict(list)
 
-    def send(self, files: Sequence[Path], model: str, progress: Progress) -> None:
+    def send(self, files: Sequence[Path], model: str, progress: OnProgress) -> None:
         with connect(self._url, self._token) as client:
             # Only the end of the files shows which part of a reference is its last, so each model's newest waits.
             waiting: dict[str | None, tuple[Path, Part, str]] = {}
@@ -74,7 +55,7 @@ class Upload:
             for held in waiting.values():
                 self._send(client, *held, last=True)
 
-    def _parts(self, files: Sequence[Path], model: str, progress: Progress) -> Iterator[tuple[Path, Part, str]]:
+    def _parts(self, files: Sequence[Path], model: str, progress: OnProgress) -> Iterator[tuple[Path, Part, str]]:
         for path in files:
             seen: Counter[str] = Counter()
             try:
@@ -102,11 +83,10 @@ class Upload:
         response = self._retried(
             client, client.build_request(method, route, params=params, headers=headers, content=part.body)
         )
-        answer = _json(response)
+        answer = json_of(response)
         if response.status_code not in (200, 422) or "rejected" not in answer:
-            hint = _HINTS.get(response.status_code, "")
-            detail = answer.get("detail", "is --url a Driftline?")
-            raise UploadFailed(f"{path}: the service answered {response.status_code}: {detail}{hint}")
+            hint = " (--force takes it)" if response.status_code == 409 else ""
+            raise UploadFailed(f"{path}: {refusal(response)}{hint}")
         self.accepted += answer["accepted"]
         self.duplicates += answer["duplicates"]
         self.undated[path] += int(response.headers.get(UNDATED_HEADER, 0))
@@ -128,7 +108,7 @@ class Upload:
                     ) from None
             else:
                 self._reached = True
-                if wait is None or response.status_code not in _PASSING:
+                if wait is None or response.status_code not in _RETRIED:
                     return response
                 asked = response.headers.get("retry-after", "")
                 wait = max(wait, min(int(asked), 60)) if asked.isdecimal() else wait
@@ -137,11 +117,3 @@ class Upload:
     def _refused(self, path: Path, count: int, errors: list[RowError]) -> None:
         self.rejected[path] += count
         self.errors[path] = sorted(self.errors[path] + errors, key=lambda error: error.row)[:MAX_ERRORS]
-
-
-def _json(response: httpx.Response) -> dict[str, Any]:
-    try:
-        answer = response.json()
-    except ValueError:
-        return {}
-    return answer if isinstance(answer, dict) else {}

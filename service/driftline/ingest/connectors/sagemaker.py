@@ -13,8 +13,8 @@ from pydantic_core import from_json
 from driftline.domain.rows import MAX_FEATURES, Kind
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Chunk, Dialect, RowError, TooLarge
-from driftline.ingest.frames import Row
-from driftline.ingest.inference import input_rows, joined, output_rows, row_ids, without_id
+from driftline.ingest.connectors.data_frames import Row
+from driftline.ingest.connectors.payloads import input_rows, joined, output_rows, row_ids, without_id
 from driftline.ingest.limits import MAX_CALL_VALUES
 
 _CAPTURE, _TRUTH = "captureData", "groundTruthData"
@@ -22,7 +22,7 @@ _KINDS = {_CAPTURE: ("predictions", "reference"), _TRUTH: ("labels",)}
 _HOUR_FOLDER = re.compile(r"/(20\d\d)/([01]\d)/([0-3]\d)/([0-2]\d)$")
 
 
-def unwrapped(chunk: Chunk, kind: Kind, dialect: Dialect) -> tuple[Chunk, Dialect]:
+def unwrap(chunk: Chunk, kind: Kind, dialect: Dialect) -> tuple[Chunk, Dialect]:
     """The rows that a chunk of SageMaker's lines holds, and how to read them. Any other chunk is left as it is."""
     refuse_manifest(chunk)
     if not (form := _form(chunk)):
@@ -55,10 +55,17 @@ def _form(chunk: Chunk) -> str | None:
     return next((form for form in _KINDS if form in _first(chunk)), None)
 
 
-def refuse_manifest(chunk: Chunk) -> None:
+def is_from_sagemaker(chunk: Chunk) -> bool:
+    return _is_manifest(chunk) or _form(chunk) is not None
+
+
+def _is_manifest(chunk: Chunk) -> bool:
     """It is an array of `{"prefix": "s3://…"}` and then the names of files."""
-    first = _first(chunk)
-    if len(first) == 1 and str(first.get("prefix")).startswith("s3://"):
+    return len(first := _first(chunk)) == 1 and str(first.get("prefix")).startswith("s3://")
+
+
+def refuse_manifest(chunk: Chunk) -> None:
+    if _is_manifest(chunk):
         raise BadInput(
             "this is the manifest of a SageMaker batch transform, which lists files and holds no rows; "
             "join the job's inputs and outputs into one table with a header, and send that"

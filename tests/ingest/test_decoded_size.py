@@ -17,7 +17,7 @@ LIMIT = 8 * MIB
 @pytest.fixture
 def read(monkeypatch):
     """Reads a body under a lower limit, and fails if Arrow ever holds much more than that."""
-    monkeypatch.setattr("driftline.ingest.arrow_rows.MAX_DECODED_BYTES", LIMIT)
+    monkeypatch.setattr("driftline.ingest.formats.decoded_size.MAX_DECODED_BYTES", LIMIT)
     usual = pa.default_memory_pool()
 
     def watched(body: bytes, form: str):
@@ -68,7 +68,7 @@ def test_text_that_repeats_its_predecessor_is_read_a_little_at_a_time(read):
 
 @pytest.mark.parametrize("new", [pa.ipc.new_stream, pa.ipc.new_file])
 @pytest.mark.parametrize("column", [np.zeros(5 * MIB), pa.array(["x" * 40 * MIB]).dictionary_encode()])
-def test_compressed_arrow_is_weighed_first(read, new, column):
+def test_compressed_arrow_is_refused_before_it_is_expanded(read, new, column):
     with pytest.raises(TooLarge, match="expands past"):
         read(arrow(pa.table({"prediction": column}), new), "arrow")
 

@@ -23,19 +23,11 @@ _DEPTH = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arang
 _shallow: Any = _SCALAR
 for _ in range(4):
     _shallow = _SCALAR | list[_shallow] | dict[str, _shallow]
-_QUICK = msgspec.json.Decoder(_shallow)
-
-
-def decode(text: bytes) -> Any:
-    """msgspec is the quicker, but refuses the bare NaN that Python writes. Deep nesting is left to the other too."""
-    try:
-        return _QUICK.decode(text)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return from_json(text)
+_SHALLOW_DECODER = msgspec.json.Decoder(_shallow)
 
 
 def json_chunks(stream: IO[bytes], *, lines: bool) -> Iterator[Chunk]:
-    """Either layout is read under either name. `lines` only decides whether a broken start spoils everything."""
+    """An array and JSON Lines are both read under either name. Without `lines`, a broken start refuses the input."""
     first = 1
     for values in _values(stream, lines):
         for start in range(0, len(values), CHUNK_ROWS):
@@ -76,7 +68,12 @@ def _values(stream: IO[bytes], lines: bool) -> Iterator[list[Any]]:
 def _parse(text: bytes) -> Any:
     """The value, or else (returned, not raised) what is wrong with the text."""
     try:
-        return decode(text)
+        return _SHALLOW_DECODER.decode(text)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        pass
+    # This parser is slower, but it takes the bare NaN that Python writes, and it limits the depth of nesting.
+    try:
+        return from_json(text)
     except ValueError as error:
         try:
             text.decode()

@@ -1,6 +1,7 @@
-"""The shortcut for a JSON body whose rows are all shaped like its first: straight to a table, without a dict a row.
+"""The fast path for a JSON body whose rows all have the keys and types of its first: it makes no dict for a row.
 
-It gives up at the first surprise, and `json_rows` then reads the body. The two must agree on whatever this one takes.
+Without it the service takes about 15% fewer JSON rows a second. It gives up at the first row that differs, and
+`json_rows` then reads the body. The two must agree on whatever this one takes.
 """
 
 import json
@@ -15,45 +16,41 @@ import pyarrow as pa
 
 from driftline.domain.rows import Kind
 from driftline.ingest.batch import Chunk, Dialect
+from driftline.ingest.connectors.sagemaker import is_from_sagemaker
 from driftline.ingest.fields import key
 from driftline.ingest.limits import MAX_COLUMNS, MAX_ROW_BYTES
-from driftline.ingest.sagemaker import unwrapped
 
 Shape: TypeAlias = tuple[tuple[str, "type | Shape"], ...]
 
 _FIELDS: dict[Any, Any] = {str: str, bool: bool, int: int | float, float: int | float, type(None): str | int | float}
 _TYPES = {str: pa.string(), float: pa.float64()}
-_FIRST_ROW_BYTES = 1 << 16
-_MOST_CELLS = 2_000_000
+_FIRST_ROW_BYTES = 1 << 16  # A longer first row is left to `json_rows`.
+_MOST_CELLS = 2_000_000  # So is a body with more cells, since this path does not work in chunks.
 
 
 def json_table(body: bytes, kind: Kind, dialect: Dialect) -> Chunk | None:
     if kind in ("kpis", "events") or len(body) > MAX_ROW_BYTES:
         return None
     try:
-        table = _table(body, kind, dialect)
+        table = _table(body)
     except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError):
-        return None
-    if table is None:
         return None
     # Among fractions, the version 1 would become "1.0".
     version = {"version", key(dialect.columns.get("version", ""))}
-    if any(field.type == pa.float64() and key(field.name) in version for field in table.schema):
+    if table is None or any(field.type == pa.float64() and key(field.name) in version for field in table.schema):
         return None
     return Chunk(table, range(1, table.num_rows + 1))
 
 
-def _table(body: bytes, kind: Kind, dialect: Dialect) -> pa.Table | None:
+def _table(body: bytes) -> pa.Table | None:
     head = body[:_FIRST_ROW_BYTES].decode(errors="ignore").lstrip()
     first, _ = json.JSONDecoder().raw_decode(head.removeprefix("[").lstrip())
-    if type(first) is not dict or unwrapped(sample := Chunk([first], [1]), kind, dialect)[0] is not sample:
+    if type(first) is not dict or is_from_sagemaker(Chunk([first], [1])):
         return None
     shape = _shape(first)
     width = sum(len(inner) if isinstance(inner, tuple) else 1 for _, inner in shape)
-    if (
-        not 0 < width <= MAX_COLUMNS
-        or width * np.count_nonzero(np.frombuffer(body, np.uint8) == ord("{")) > _MOST_CELLS
-    ):
+    objects = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("{"))
+    if not 0 < width <= MAX_COLUMNS or width * objects > _MOST_CELLS:
         return None
     many, one = _decoders(shape)
     rows = many.decode(body) if head.startswith("[") else list(map(one.decode, body.splitlines()))
