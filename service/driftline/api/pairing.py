@@ -24,6 +24,7 @@ from driftline.ingest.connectors.missing_responses import evaluate_responses, ne
 from driftline.ingest.tables import interpret
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import Write
+from driftline_detectors.checks import ranked_checks
 
 log = structlog.get_logger()
 
@@ -132,10 +133,11 @@ class Pairing:
             return
         with self._core.state.read() as state:
             counts = state.kserve_events.call_counts(until)
+        outage = next(check.name for check in ranked_checks() if check.outage)
         for source, minutes in counts.items():
             if minutes[-1].minute >= self._evaluated_until and (newest := newest_calls(minutes)):
                 with suppress(LimitReached):  # There is no room for one more model, and so none for its alert.
-                    self._core.report(source, "no_data", "responses", EVENTS, evaluate_responses(newest))
+                    self._core.report(source, outage, "responses", EVENTS, evaluate_responses(newest))
                 with self._core.state.write() as state:
                     state.kserve_events.forget_counts(source, newest[0].minute)
         self._evaluated_until = until

@@ -1,7 +1,7 @@
 """The typed Arrow tables that ingest makes and the event store keeps.
 
 Times are int64 microseconds since 1970, in UTC; a null `timestamp` means that the sender gave none. Classes,
-categories and a regression model's values are text in one spelling: `1`, `1.0` and `"1"` are all `"1"`.
+categories and predicted numbers are text in one spelling: `1`, `1.0` and `"1"` are all `"1"`.
 """
 
 from typing import Literal

@@ -16,14 +16,18 @@ from driftline.ingest.columns import Parser, characters, plain_numbers, where
 from driftline.ingest.values import BadValue, canonical, meaning, shown
 
 _EARLIEST = -DAY  # the first of January 1970 in any zone
+# As Unix time these are a few hours of 1970. As a spreadsheet's count of days from 1900, they are 2009 to 2036.
+_SPREADSHEET_DAYS = (40_000, 50_000)
+# Unix time is in seconds below the first, in milliseconds below the second, and in microseconds from there on.
+_MOST_SECONDS, _MOST_MILLISECONDS = 1e11, 1e14
 _ISO = r"^(19[7-9]\d|2[01]\d\d)-\d\d-\d\d"
 _CLOCK = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"
 _COMPACT = re.compile(r"((?:19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _YEAR_LAST = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 _YEAR_FIRST = re.compile(r"\d{4}[/.-]\d\d?[/.-]\d")
 _SHORT_HOUR = re.compile(r" (?=\d:)")
-# dateutil fills in whatever the text leaves out, so two different fillings show whether a date is whole.
-_FILLINGS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03")
+# dateutil fills in whatever the text leaves out, so two different defaults show whether a date is complete.
+_DEFAULTS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03")
 _MONTH_NAME = re.compile(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
 # dateutil reads "GMT+1" the POSIX way, as an hour behind; browsers and people mean ahead. Names after an offset,
 # as in "+0100 (Central European Time)" or "+01:00[Europe/Paris]", add nothing.
@@ -32,15 +36,15 @@ _NOISE = re.compile(r"(GMT|UTC)(?=[+-]\d)|(?<=\d\d) ?(\([^()]*\)|\[[^\[\]]*\])$|
 
 def timestamps(zone: tzinfo, day_first: bool | None, now: datetime) -> Parser:
     latest = micros(now) + DAY
-    return Parser(pa.int64(), partial(_one, zone, day_first, latest), partial(_many, zone, latest))
+    return Parser(pa.int64(), partial(_parse_value, zone, day_first, latest), partial(_parse_array, zone, latest))
 
 
-def _one(zone: tzinfo, day_first: bool | None, latest: int, value: Any) -> int | None:
-    meant = meaning(value)
-    if meant is None or meant != meant or meant == "NaT":
+def _parse_value(zone: tzinfo, day_first: bool | None, latest: int, value: Any) -> int | None:
+    parsed = meaning(value)
+    if parsed is None or parsed != parsed or parsed == "NaT":
         return None
     try:
-        moment = _moment(meant, day_first)
+        moment = _moment(parsed, day_first)
         # A time that a clock change skips or repeats takes the offset from before the change.
         time = moment if isinstance(moment, int) else micros(moment.replace(tzinfo=moment.tzinfo or zone))
     except BadValue:
@@ -57,27 +61,27 @@ def _one(zone: tzinfo, day_first: bool | None, latest: int, value: Any) -> int |
     return time
 
 
-def _moment(meant: float | str, day_first: bool | None) -> int | datetime:
-    if isinstance(meant, float):
-        if 40_000 < meant < 50_000:  # as Unix time, a few hours of 1970; as a count of days from 1900, 2009 to 2036
+def _moment(parsed: float | str, day_first: bool | None) -> int | datetime:
+    if isinstance(parsed, float):
+        if _SPREADSHEET_DAYS[0] < parsed < _SPREADSHEET_DAYS[1]:
             raise BadValue(
-                f"{canonical(meant)} looks like a spreadsheet's day number; format the column as dates and save again"
+                f"{canonical(parsed)} looks like a spreadsheet's day number; format the column as dates and save again"
             )
-        if meant.is_integer() and (compact := _COMPACT.fullmatch(str(int(meant)))):
+        if parsed.is_integer() and (compact := _COMPACT.fullmatch(str(int(parsed)))):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
-        return round(meant * (1e6 if meant < 1e11 else 1e3 if meant < 1e14 else 1))
-    if meant.isdigit() and len(meant) == 19:  # nanoseconds, as pandas counts
-        return int(meant) // 1000
-    if len(meant) > 100 or meant.isdigit():
-        raise ValueError(meant)
-    written = _YEAR_LAST.sub(partial(_year_first, day_first), meant, count=1)
+        return round(parsed * (1e6 if parsed < _MOST_SECONDS else 1e3 if parsed < _MOST_MILLISECONDS else 1))
+    if parsed.isdigit() and len(parsed) == 19:  # nanoseconds, as pandas counts
+        return int(parsed) // 1000
+    if len(parsed) > 100 or parsed.isdigit():
+        raise ValueError(parsed)
+    written = _YEAR_LAST.sub(partial(_year_first, day_first), parsed, count=1)
     with suppress(ValueError):
         return datetime.fromisoformat(_SHORT_HOUR.sub(" 0", written))
     parse = partial(parser.parse, _NOISE.sub("", written), tzinfos=_named_zone)
-    moment: datetime = parse(default=_FILLINGS[0])
-    if _YEAR_FIRST.search(written) or (_MONTH_NAME.search(written) and moment == parse(default=_FILLINGS[1])):
+    moment: datetime = parse(default=_DEFAULTS[0])
+    if _YEAR_FIRST.search(written) or (_MONTH_NAME.search(written) and moment == parse(default=_DEFAULTS[1])):
         return moment
-    raise ValueError(meant)
+    raise ValueError(parsed)
 
 
 def _year_first(day_first: bool | None, date: re.Match[str]) -> str:
@@ -105,7 +109,7 @@ def _named_zone(name: str | None, offset: int | None) -> tzinfo | None:
     return None
 
 
-def _many(zone: tzinfo, latest: int, array: pa.Array) -> pa.Array:
+def _parse_array(zone: tzinfo, latest: int, array: pa.Array) -> pa.Array:
     times = pa.nulls(len(array), pa.int64())
     if pa.types.is_timestamp(array.type):
         times = _instants(array, zone)
