@@ -33,25 +33,23 @@ def orders(seed=0):
     return SHOP + np.random.default_rng(seed).normal(0, 4, len(TIMES))
 
 
-def judge(values, times=TIMES, noise=None, state=None, learn_only=False, **options):
+def evaluate(values, times=TIMES, noise=None, state=None, learn_only=False, **options):
     settings = SeasonalSettings("orders", BERLIN, **options)
     return judge_series(state or SeasonalState(), times[: len(values)], values, settings, noise, learn_only=learn_only)
 
 
 def volume(counts):
-    return judge(counts.astype(float), noise=np.sqrt(counts), budget=0.2)
+    return evaluate(counts.astype(float), noise=np.sqrt(counts), budget=0.2)
 
 
-def opened(verdict):
+def opened(result):
     """The points at which an alert opened."""
-    statuses = ["ok"] + [finding.status for _, finding in verdict.changes]
-    return [
-        i for (i, now), was in zip(verdict.changes, statuses, strict=False) if (was, now.status) == ("ok", "breach")
-    ]
+    statuses = ["ok"] + [finding.status for _, finding in result.changes]
+    return [i for (i, now), was in zip(result.changes, statuses, strict=False) if (was, now.status) == ("ok", "breach")]
 
 
-def endings(verdict):
-    return [finding.resolution for _, finding in verdict.changes if finding.status == "ok"]
+def endings(result):
+    return [finding.resolution for _, finding in result.changes if finding.status == "ok"]
 
 
 def stored(state):
@@ -74,12 +72,12 @@ HEALTHY = {
 
 @pytest.mark.parametrize("kind", HEALTHY)
 def test_a_healthy_series_stays_within_the_budget(kind):
-    alerts = [opened(judge(HEALTHY[kind](np.random.default_rng(seed)))) for seed in range(4)]
+    alerts = [opened(evaluate(HEALTHY[kind](np.random.default_rng(seed)))) for seed in range(4)]
     assert sum(map(len, alerts)) <= 3  # 280 days
 
 
 TRAFFIC = {
-    "busy, each day wobbling": lambda random: SHOP * np.repeat(random.lognormal(0, 0.04, 70), 24),
+    "busy, each day a little different": lambda random: SHOP * np.repeat(random.lognormal(0, 0.04, 70), 24),
     "two an hour": lambda random: SHOP / 50,
     "bursty": lambda random: SHOP * random.gamma(1, 1, len(SHOP)),
     "office hours": lambda random: 80 * OFFICE,
@@ -95,10 +93,10 @@ def test_ordinary_volume_pages_nobody(kind):
 
 @pytest.mark.parametrize("rate", [SHOP, 100 * OFFICE], ids=["round the clock", "office hours"])
 def test_half_the_volume_is_one_alert_that_the_night_does_not_resolve(rate):
-    verdict = volume(np.random.default_rng(0).poisson(rate * np.where(np.arange(len(rate)) < NOON, 1, 0.5)))
-    [first] = opened(verdict)
+    result = volume(np.random.default_rng(0).poisson(rate * np.where(np.arange(len(rate)) < NOON, 1, 0.5)))
+    [first] = opened(result)
     assert NOON <= first < NOON + 4
-    assert endings(verdict) == ["new_level"]
+    assert endings(result) == ["new_level"]
 
 
 @pytest.mark.parametrize(("factor", "hours"), [(0, 3), (0, 30), (0.3, 30), (0.3, 200), (3, 3), (3, 30), (3, 200)])
@@ -114,12 +112,12 @@ def test_a_closed_night_is_no_recovery(factor, hours):
 def test_a_fall_is_not_over_because_a_holiday_accepts_it():
     values, thursday = orders(), np.flatnonzero(HOLIDAY)[0] - 12
     values[thursday:] *= 0.4
-    verdict = judge(values, holidays={GOOD_FRIDAY})
-    assert (opened(verdict), endings(verdict)) == ([thursday], ["new_level"])
+    result = evaluate(values, holidays={GOOD_FRIDAY})
+    assert (opened(result), endings(result)) == ([thursday], ["new_level"])
 
 
 @pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "UTC"])
-def test_a_series_that_is_judged_in_utc_follows_its_own_clock_change_and_stays_watched(zone):
+def test_a_series_that_is_evaluated_in_utc_follows_its_own_clock_change_and_stays_watched(zone):
     hours = np.array([datetime.fromtimestamp(time, ZoneInfo(zone)).hour for time in TIMES])
     values = np.random.default_rng(2).normal(50 + 400 * np.exp(-(((hours - 13) / 4) ** 2)), 4)
     slope = np.flatnonzero(hours == 10)[51]
@@ -127,23 +125,23 @@ def test_a_series_that_is_judged_in_utc_follows_its_own_clock_change_and_stays_w
     assert opened(judge_series(SeasonalState(), TIMES, values, SeasonalSettings("orders"))) == [slope]
 
 
-def test_figures_have_enough_digits_to_differ():
+def test_numbers_have_enough_digits_to_differ():
     values = np.random.default_rng(0).normal(0.9992, 0.00004, 600)
     values[500] = 0.9986
-    assert judge(values).changes[0][1].summary.startswith("orders fell to 0.9986, where 0.999 to 0.9994 is usual")
+    assert evaluate(values).changes[0][1].summary.startswith("orders fell to 0.9986, where 0.999 to 0.9994 is usual")
 
 
 def test_given_noise_keeps_a_too_even_series_quiet():
     counts = np.full(600, 100)
     counts[500] = 85
     assert opened(volume(counts)) == []
-    assert opened(judge(counts.astype(float))) == [500]
+    assert opened(evaluate(counts.astype(float))) == [500]
 
 
 def test_a_dip_is_described_and_resolves_three_hours_after_it_ends():
     values = orders()
     values[NOON : NOON + 3] = 120
-    (first, breach), *_, (last, ok) = judge(values).changes
+    (first, breach), *_, (last, ok) = evaluate(values).changes
     low, high = breach.expected
     assert (first, breach.observed, breach.since) == (NOON, 120, TIMES[NOON])
     assert breach.summary == f"orders fell to 120, where {low:.0f} to {high:.0f} is usual for a Wednesday at 12:00"
@@ -153,39 +151,39 @@ def test_a_dip_is_described_and_resolves_three_hours_after_it_ends():
 def test_an_alert_is_described_afresh_only_when_it_gets_worse():
     values = orders()
     values[NOON : NOON + 3] = 150, 10, 150
-    assert [finding.observed for _, finding in judge(values).changes if finding.status == "breach"] == [150, 10]
+    assert [finding.observed for _, finding in evaluate(values).changes if finding.status == "breach"] == [150, 10]
 
 
 def test_a_small_shift_is_caught_within_a_day():
     values = orders()
     values[NOON:] += 8
-    verdict = judge(values)
-    [first] = opened(verdict)
+    result = evaluate(values)
+    [first] = opened(result)
     assert NOON < first < NOON + 24
-    assert TIMES[NOON - 4] <= verdict.changes[0][1].since <= TIMES[first]
-    assert endings(verdict) == ["new_level"]
+    assert TIMES[NOON - 4] <= result.changes[0][1].since <= TIMES[first]
+    assert endings(result) == ["new_level"]
 
 
-def test_earlier_outages_cause_no_deafness():
+def test_earlier_outages_do_not_hide_the_next():
     values, starts = orders(), [NOON - 3 * WEEK, NOON - WEEK, NOON]
     values[starts[0] : starts[0] + 30] = values[starts[1] : starts[1] + 6] = 0
     values[NOON] -= 40
-    assert opened(judge(values)) == starts
+    assert opened(evaluate(values)) == starts
 
 
 def test_a_noisy_series_that_collapses_is_caught_at_once():
     values = SHOP * np.random.default_rng(0).lognormal(0, 0.4, len(SHOP))
     values[NOON] = 1
-    assert NOON in opened(judge(values))
+    assert NOON in opened(evaluate(values))
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(0.5, 0), (3, 0), (1, 80), (0, 0), (0, 500)])
 def test_a_lasting_shift_is_one_alert_closed_as_a_new_level(factor, offset):
     values, start = orders(), NOON - 3 * WEEK
     values[start:] = values[start:] * factor + offset
-    verdict = judge(values)
-    assert (opened(verdict), endings(verdict)) == ([start], ["new_level"])
-    assert "settled at a new level" in verdict.changes[-1][1].summary
+    result = evaluate(values)
+    assert (opened(result), endings(result)) == ([start], ["new_level"])
+    assert "settled at a new level" in result.changes[-1][1].summary
 
 
 @pytest.mark.parametrize("hours", [1, 5, 30])
@@ -193,58 +191,58 @@ def test_a_lasting_shift_is_one_alert_closed_as_a_new_level(factor, offset):
 def test_an_accepted_level_does_not_fire_again(hours, factor, offset):
     values, state, cut = orders(), SeasonalState(), NOON + hours
     values[NOON:] = values[NOON:] * factor + offset
-    judge(values[:cut], state=state)
+    evaluate(values[:cut], state=state)
     assert series_status(state, SeasonalSettings("orders")).status == "breach"
     accept_level(state)
     assert series_status(state, SeasonalSettings("orders")).status != "breach"
-    assert judge(values[cut:], TIMES[cut:], state=restarted(state)).changes == []
+    assert evaluate(values[cut:], TIMES[cut:], state=restarted(state)).changes == []
 
 
 def test_a_weekly_job_is_learned():
     values = orders()
     values[(HOURS == 3) & np.array([local.weekday() == 1 for local in LOCAL])] += 100
     values[NOON] += 40
-    assert opened(judge(values)) == [NOON]
+    assert opened(evaluate(values)) == [NOON]
 
 
 @pytest.mark.parametrize("step", [60, HOUR, DAY])
 def test_on_a_flat_line_only_the_spike_is_flagged(step):
-    assert opened(judge(np.array([5.0] * 500 + [50] + [5] * 50), MONDAY + step * np.arange(551))) == [500]
+    assert opened(evaluate(np.array([5.0] * 500 + [50] + [5] * 50), MONDAY + step * np.arange(551))) == [500]
 
 
 def test_a_holiday_may_dip_but_not_stop():
     values = orders() * np.where(HOLIDAY, 0.4, 1)
-    assert opened(judge(values)) != []
-    assert opened(judge(values, holidays={GOOD_FRIDAY})) == []
+    assert opened(evaluate(values)) != []
+    assert opened(evaluate(values, holidays={GOOD_FRIDAY})) == []
     noon = int(HOLIDAY.argmax()) + 12
     values[noon] = 0
-    assert opened(judge(values, holidays={GOOD_FRIDAY})) == [noon]
+    assert opened(evaluate(values, holidays={GOOD_FRIDAY})) == [noon]
 
 
 def test_only_the_watched_side_alerts_even_straight_after_the_other():
     values = orders()
     values[NOON : NOON + 3] = 400, 400, 50
-    assert opened(judge(values, direction="down")) == [NOON + 2]
+    assert opened(evaluate(values, direction="down")) == [NOON + 2]
 
 
 def test_a_departure_below_the_minimum_effect_never_alerts():
     values = orders()
     values[NOON - WEEK] *= 0.8
     values[NOON] *= 0.6
-    assert opened(judge(values, min_effect=0.3)) == [NOON]
+    assert opened(evaluate(values, min_effect=0.3)) == [NOON]
 
 
 def test_a_smaller_budget_widens_the_band():
-    assert judge(orders(), budget=0.1).high[-1] > judge(orders()).high[-1]
+    assert evaluate(orders(), budget=0.1).high[-1] > evaluate(orders()).high[-1]
 
 
 def test_learning_says_for_how_long_and_a_reference_ends_it_silently():
     values, state, settings = orders(), SeasonalState(), SeasonalSettings("orders")
     assert series_status(state, settings).status == "unknown"
-    assert np.isnan(judge(values[:30], state=state).expected).all()
+    assert np.isnan(evaluate(values[:30], state=state).expected).all()
     assert series_status(state, settings).summary == "learning: needs about 1 more day of orders data"
     values[400] = 0
-    assert judge(values[30:700], TIMES[30:], state=state, learn_only=True).changes == []
+    assert evaluate(values[30:700], TIMES[30:], state=state, learn_only=True).changes == []
     assert series_status(state, settings).status == "ok"
 
 
@@ -253,14 +251,14 @@ def test_a_daily_series_with_gaps_knows_its_weekends():
     values = random.normal(np.where(days % 7 > 4, 400, 1000), 20)
     values[100] = 400
     days = days[(random.random(120) > 0.1) | (days == 100)]
-    assert days[opened(judge(values[days], MONDAY + 12 * HOUR + DAY * days))].tolist() == [100]
+    assert days[opened(evaluate(values[days], MONDAY + 12 * HOUR + DAY * days))].tolist() == [100]
 
 
-def test_a_per_minute_series_is_judged_in_bounded_space():
+def test_a_per_minute_series_is_evaluated_in_bounded_space():
     minutes, state = np.arange(45 * 1440), SeasonalState()
     values = np.random.default_rng(0).normal(500 + 200 * np.sin(minutes * 2 * np.pi / 1440), 10)
     values[-100] -= 90
-    *false, last = opened(judge(values, MONDAY - 30 * DAY + 60 * minutes, state=state))
+    *false, last = opened(evaluate(values, MONDAY - 30 * DAY + 60 * minutes, state=state))
     assert last == len(values) - 100
     assert len(false) <= 1
     assert len(stored(state)) < 500_000
@@ -269,7 +267,7 @@ def test_a_per_minute_series_is_judged_in_bounded_space():
 def test_a_stray_point_from_1970_changes_no_alert():
     values = orders()
     values[NOON] = 100
-    assert opened(judge(np.append(7, values), np.append(0, TIMES))) == [NOON + 1]
+    assert opened(evaluate(np.append(7, values), np.append(0, TIMES))) == [NOON + 1]
 
 
 @pytest.mark.filterwarnings("error")
@@ -279,9 +277,9 @@ def test_absurd_values_and_times_break_nothing(seed):
     menu = random.choice([0, 0, 1, -1, 5e-324, 1e-200, 1e200, 1.7e308, -1.7e308], 3)
     values = np.repeat(random.choice(menu, 600), random.choice([1, 1, 40], 600))[:600]
     times = np.cumsum(random.choice([1e-3, HOUR, DAY, 365 * DAY], 600, p=[0.1, 0.8, 0.09, 0.01]))
-    verdict = judge(values, times)
-    assert np.isfinite([verdict.low, verdict.high])[:, ~np.isnan(verdict.expected)].all()
-    assert not any("nan" in finding.summary or "inf" in finding.summary for _, finding in verdict.changes)
+    result = evaluate(values, times)
+    assert np.isfinite([result.low, result.high])[:, ~np.isnan(result.expected)].all()
+    assert not any("nan" in finding.summary or "inf" in finding.summary for _, finding in result.changes)
 
 
 @pytest.mark.parametrize(("seed", "step"), list(enumerate([HOUR, HOUR, 300, DAY / 4])))
@@ -290,11 +288,11 @@ def test_any_split_with_restarts_gives_the_same_answers(seed, step):
     for start in random.integers(600, len(values), 5):
         values[start : start + random.choice([1, 8, 200])] *= random.choice([0, 0.5, 2])
     times, noise = MONDAY + step * np.arange(len(values)), np.sqrt(values) / 4
-    whole = judge(values, times, noise)
+    whole = evaluate(values, times, noise)
 
     state, changes, bands = SeasonalState(), [], []
     for first, end in pairwise([0, *np.sort(random.integers(0, len(values), 500)), len(values)]):
-        part = judge(values[first:end], times[first:end], noise[first:end], state)
+        part = evaluate(values[first:end], times[first:end], noise[first:end], state)
         changes += [(first + index, finding) for index, finding in part.changes]
         bands.append([part.expected, part.low, part.high, part.level])
         state = restarted(state)

@@ -27,7 +27,7 @@ def rows(rate, seed=0):
     return np.random.default_rng(seed).poisson(rate, len(ENDS)).astype(float)
 
 
-def watch(counts, blind=(), state=None):
+def changes_of(counts, blind=(), state=None):
     """The changes that hourly windows with these counts raise."""
     ends = ENDS[: len(counts)]
     return judge_staleness(state or StalenessState(), ends[counts > 0], counts[counts > 0], ends[-1], WINDOWS, blind)
@@ -43,19 +43,19 @@ def breaches(changes):
     ids=["busy", "two an hour", "rare", "office", "thin office", "nightly batch", "weekly batch kept in UTC"],
 )
 def test_ordinary_pauses_page_nobody_from_the_first_day(rate):
-    assert watch(rows(rate)) == []
+    assert changes_of(rows(rate)) == []
 
 
 def test_a_bursty_source_is_not_missed_between_bursts():
     bursts = [100 * np.random.default_rng(seed).gamma(0.5, 2, len(ENDS)) for seed in range(5)]
-    assert sum(len(breaches(watch(rows(rate)))) for rate in bursts) <= 3
+    assert sum(len(breaches(changes_of(rows(rate)))) for rate in bursts) <= 3
 
 
 @pytest.mark.parametrize("record", [12, 30, NOON])
 def test_a_busy_model_is_missed_after_one_window(record):
     counts = rows(100)[: record + 10]
     counts[record : record + 3] = 0
-    (raised, breach), (ended, ok) = watch(counts)
+    (raised, breach), (ended, ok) = changes_of(counts)
     assert (raised, breach.since, ended) == (ENDS[record], ENDS[record - 1], ENDS[record + 3])
     assert breach.summary.startswith("no predictions since")
     assert (ok.status, ok.summary) == ("ok", "predictions resumed after 3 hours")
@@ -65,49 +65,49 @@ def test_a_stray_row_does_not_end_an_outage_and_a_trickle_does():
     counts = rows(100)[:60]
     counts[30:] = 0
     counts[[35, 50, 51]] = 1
-    assert [(when, found.status) for when, found in watch(counts[:52])] == [(ENDS[30], "breach"), (ENDS[51], "ok")]
+    assert [(when, found.status) for when, found in changes_of(counts[:52])] == [(ENDS[30], "breach"), (ENDS[51], "ok")]
 
 
 def test_an_office_is_missed_in_office_hours():
     counts = rows(80 * OFFICE)
     counts[NOON:] = 0
-    assert breaches(watch(counts)) == [ENDS[NOON]]
+    assert breaches(changes_of(counts)) == [ENDS[NOON]]
 
 
 def test_a_nightly_batch_is_missed_the_same_morning():
     counts = rows(5000 * (HOURS == 2))
     counts[20 * 24 :] = 0
-    [raised] = breaches(watch(counts))
+    [raised] = breaches(changes_of(counts))
     assert 2 * HOUR < raised - (MONDAY + 20 * DAY) <= 6 * HOUR
 
 
 @pytest.mark.parametrize("hours", [6, 60, 400])
-def test_earlier_outages_cause_no_deafness(hours):
+def test_earlier_outages_do_not_hide_the_next(hours):
     counts, starts = rows(100), [NOON - 5 * 168, NOON - 168, NOON]
     for start, length in zip(starts, [hours, 6, 1], strict=True):
         counts[start : start + length] = 0
-    assert breaches(watch(counts)) == ENDS[starts].tolist()
+    assert breaches(changes_of(counts)) == ENDS[starts].tolist()
 
 
 def test_a_source_that_rests_only_at_weekends_is_missed_on_monday_and_not_before():
-    assert watch(rows(100 * WORKDAY)) == []
+    assert changes_of(rows(100 * WORKDAY)) == []
     assert judge_staleness(StalenessState(), ENDS[WORKDAY] - HOUR, None, ENDS[WORKDAY][-1], POINTS) == []
-    [raised] = breaches(watch(rows(100) * (np.arange(len(ENDS)) < 5 * 24)))
+    [raised] = breaches(changes_of(rows(100) * (np.arange(len(ENDS)) < 5 * 24)))
     assert 7 * DAY < raised - MONDAY <= 7 * DAY + 3 * HOUR
 
 
 @pytest.mark.parametrize(("opens", "closes"), [(8, 20), (6, 22), (7, 24)])
 def test_a_long_first_day_is_missed_the_next_morning_and_not_at_night(opens, closes):
     counts = rows(100 * ((opens <= HOURS) & (closes > HOURS)))
-    assert watch(counts) == []
+    assert changes_of(counts) == []
     counts[24:] = 0
-    [raised] = breaches(watch(counts))
+    [raised] = breaches(changes_of(counts))
     assert opens < (raised - MONDAY - DAY) / HOUR <= opens + 3
 
 
 @pytest.mark.parametrize("hour", [4 * 24 + 15, 5 * 24 + 9])
 def test_an_outage_near_the_first_weekend_is_still_missed_at_once(hour):
-    assert breaches(watch(rows(100) * (np.arange(len(ENDS)) < hour))) == [ENDS[hour]]
+    assert breaches(changes_of(rows(100) * (np.arange(len(ENDS)) < hour))) == [ENDS[hour]]
 
 
 @pytest.mark.parametrize(("opens", "closes"), [(9, 17), (7, 22)])
@@ -150,20 +150,20 @@ def test_a_long_local_day_is_missed_at_its_own_end():
 def test_our_own_downtime_is_no_outage_and_teaches_nothing():
     counts = rows(100)
     counts[500:530] = counts[668] = 0
-    assert breaches(watch(counts, blind=[(ENDS[499] + 600, ENDS[529] - 600)])) == [ENDS[668]]
+    assert breaches(changes_of(counts, blind=[(ENDS[499] + 600, ENDS[529] - 600)])) == [ENDS[668]]
 
 
-def test_a_source_that_stays_silent_after_our_downtime_is_missed():
+def test_a_source_that_stays_stale_after_our_downtime_is_missed():
     counts = rows(100)
     counts[500:] = 0
-    assert breaches(watch(counts, blind=[(ENDS[499], ENDS[529])])) == [ENDS[530]]
+    assert breaches(changes_of(counts, blind=[(ENDS[499], ENDS[529])])) == [ENDS[530]]
 
 
 def test_uploaded_history_is_not_missed_and_serves_when_traffic_begins():
     state, years = StalenessState(), 16 * 364 * DAY
     blind = [(ENDS[299] - years, 1e18)]
     assert judge_staleness(state, ENDS[:300] - years, rows(100)[:300], MONDAY, WINDOWS, blind) == []
-    assert breaches(watch(np.array([100.0, 100, 0]), [(blind[0][0], ENDS[0])], state)) == [ENDS[2]]
+    assert breaches(changes_of(np.array([100.0, 100, 0]), [(blind[0][0], ENDS[0])], state)) == [ENDS[2]]
 
 
 def test_a_stray_point_from_1970_changes_nothing():

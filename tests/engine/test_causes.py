@@ -46,7 +46,7 @@ def test_a_slice_is_named_only_when_the_change_is_concentrated(shop, where, name
 
 
 @pytest.mark.parametrize("hours", [1, 14, 200])
-def test_a_slices_share_of_rows_agrees_with_the_alerts_own_figure(shop, hours):
+def test_a_slices_share_of_rows_agrees_with_the_alerts_own_value(shop, hours):
     def nulls_in_a_growing_slice(rows):
         late = (rows.timestamp - ONSET) / (hours * HOUR)
         uk = np.random.default_rng(2).random(len(rows)) < 0.1 + 0.2 * late
@@ -193,7 +193,7 @@ class TestIncidents:
         assert {alert.check for alert in shop.alerts()} == {"data_quality"}
         assert len(shop.core.incidents()) == 1
 
-    def test_sources_that_fall_silent_together_are_one_incident(self, shop):
+    def test_sources_that_go_stale_together_are_one_incident(self, shop):
         names = [f"kpi-{n}" for n in range(6)]
         for hours in (72, 1, 1, 1):
             times = pd.date_range(shop.now + HOUR, periods=hours, freq="h")
@@ -207,11 +207,11 @@ class TestIncidents:
 
 class TestFromKpiToModel:
     def revenue(self, shop, rows, drop_at=None, follows=0.0):
-        """It shares the model's daily rhythm, and may also follow its volume an hour later."""
+        """It shares the model's daily pattern, and may also follow its volume an hour later."""
         volume = rows.groupby(rows.timestamp.dt.floor("h")).size()
-        rhythm = 1 + 0.4 * np.sin((volume.index.hour - 8) * np.pi / 12)
+        pattern = 1 + 0.4 * np.sin((volume.index.hour - 8) * np.pi / 12)
         noise = np.random.default_rng(7).normal(0, 10, len(volume))
-        value = 1000 * rhythm + noise + follows * (volume - 40 * rhythm).shift(fill_value=0)
+        value = 1000 * pattern + noise + follows * (volume - 40 * pattern).shift(fill_value=0)
         value = value.mask(value.index >= drop_at, value - 300) if drop_at else value
         shop.now = rows.timestamp.max().ceil("h")
         shop.send("kpis", pd.DataFrame({"timestamp": value.index, "revenue": value.to_numpy()}))
@@ -258,7 +258,7 @@ class TestFromKpiToModel:
         assert self.revenue(shop, self.broken_from(onset - days_before * DAY), onset).causes == []
 
     @pytest.mark.parametrize(("follows", "links"), [(0, []), (3, [("volume", 3600)])])
-    def test_a_shared_rhythm_is_no_link(self, shop, follows, links):
+    def test_a_shared_daily_pattern_is_no_link(self, shop, follows, links):
         self.revenue(shop, orders(MONDAY, 24 * 14, 40), follows=follows)
         assert [(link["series"], link["lag_seconds"]) for link in shop.core.links("revenue")] == links
 

@@ -12,7 +12,7 @@ from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.tasks.target import Target
 
 _LEAST_CHANCE = 1e-4  # Probabilities stay this far from 0 and 1, so that they have log odds.
-_PRIOR = np.diag([0.5, 2, 0.5, 2])  # The precision with which each shift and slope of a correction is held to zero.
+_PRIOR = np.diag([0.5, 2, 0.5, 2])  # The inverse variance that holds each shift and slope of a correction to zero.
 _LONGEST_STEP = 2  # In log odds. Newton's method overshoots from far away.
 _CONVERGED, _MOST_STEPS = 1e-3, 50  # It stops at a step this small, or after this many.
 _EDGES = np.array([-4, -2, -1, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8])  # Of the cells, in log odds.

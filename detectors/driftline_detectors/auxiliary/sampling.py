@@ -10,7 +10,7 @@ from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.summaries import Groups
 
 _FEATURES_MIXED = 4  # So many features go into a row's hash, beside its time and outputs.
-_CELL_FEATURES = 20  # A limit on cells counts a row as having at least this many features.
+_CELL_FEATURES = 20  # In a training sample, a row counts as having at least this many features.
 
 
 def _digests(rows: Rows) -> NDArray[np.uint64]:

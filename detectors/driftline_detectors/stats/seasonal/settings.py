@@ -9,7 +9,7 @@ from typing import Literal
 @dataclass(frozen=True)
 class SeasonalSettings:
     name: str
-    """What summaries call the series: "orders", "volume", "mean score"."""
+    """What summaries call the series: "orders", "mean score"."""
     zone: tzinfo = UTC
     holidays: Container[date] = frozenset()
     direction: Literal["up", "down", "both"] = "both"

@@ -171,7 +171,7 @@ class Explainer:
         after, thinned = samples.during(span, known_by)
         if after is None:
             return None
-        # Traffic, and whatever has a configured limit, is measured on the rows of all versions.
+        # Traffic, and checks whose thresholds the owner sets, are measured on the rows of all versions.
         own = after if counted or check.configured else rows_of(after, segment, segments)
         baselines = samples.same_hours_before(span) if counted else samples.baselines(span[0], segment, known_by)
         for before, thinned_before in baselines:
