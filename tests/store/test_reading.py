@@ -144,18 +144,37 @@ def test_clickhouse_answers_as_the_embedded_store_does(place):
 
 
 @pytest.mark.parametrize("held_bytes", [3000, 20_000, 1 << 20])
-def test_answers_from_memory_are_those_from_the_file(monkeypatch, held_bytes):
+def test_answers_from_the_cache_are_those_from_the_file(tmp_path, monkeypatch, held_bytes):
     def compare():
         on_file.database.file.cache.recent.clear()
         for (name, ours), (_, theirs) in zip(answers(store, earlier), answers(on_file, earlier), strict=True):
             assert spelled(ours) == spelled(theirs), name
 
     monkeypatch.setattr("driftline.store.events.embedded.transaction._MOST_RECENT_BYTES", held_bytes)
-    with closing(EventStore(None)) as store, closing(EventStore(None)) as on_file:
+    monkeypatch.setattr("driftline.store.events.embedded.querier.ROW_GROUP", 4)
+    monkeypatch.setattr("driftline.store.events.embedded.querier._COPIED_AT_ONCE", 250)
+    with closing(EventStore(tmp_path / "events.duckdb")) as store, closing(EventStore(None)) as on_file:
         [earlier, *_], _ = list(fill(store)), list(fill(on_file))
         compare()
         assert list(remove(store)) == list(remove(on_file))
         compare()
+
+
+@pytest.mark.parametrize("disk_is_full", [False, True])
+def test_scattered_labels_find_predictions_from_before_and_after_earlier_ones(tmp_path, monkeypatch, disk_is_full):
+    def no_room(*_):
+        raise OSError("no space left on device")
+
+    monkeypatch.setattr("driftline.store.events.embedded.transaction._MOST_RECENT_BYTES", 0)
+    monkeypatch.setattr("driftline.store.events.embedded.querier.ROW_GROUP", 2)
+    if disk_is_full:
+        monkeypatch.setattr("driftline.store.events.embedded.memory.mapped", no_room)
+    with closing(EventStore(tmp_path / "events.duckdb")) as store:
+        for first, end in ((0, 200), (200, 210), (210, 400)):
+            add(store, "predictions", [{"id": str(n), "timestamp": n, "score": n / 400} for n in range(first, end)])
+            add(store, "labels", [{"id": str(n), "label": str(n)} for n in range(first, end, 2)])
+            found = [(row["score"], row["label"]) for row in store.labelled("m", ALWAYS).to_pylist()]
+            assert found == [(n / 400, str(n)) for n in range(0, end, 2)]
 
 
 def test_label_differences_lead_from_each_view_to_the_next(place):

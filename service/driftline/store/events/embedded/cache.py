@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from driftline.store.events.digests import of_identities
+from driftline.store.events.embedded.column_copy import ColumnCopy
 from driftline.store.events.embedded.index import Entries, IdIndex
 from driftline.store.events.embedded.recent_rows import RecentRows
 
@@ -25,6 +26,7 @@ class Cache:
     def __init__(self, batches: Callable[[str, int], Iterator[pa.Table]], folder: Path | None) -> None:
         self._batches, self._folder = batches, folder
         self._indexes: dict[str, IdIndex] = {}
+        self._copies: dict[str, ColumnCopy] = {}
         self._facts: dict[int, dict[str, Any]] = {}
         self.recent: dict[str, RecentRows] = {}
         self.last_lookup: dict[str, tuple[object, pa.Table]] = {}
@@ -34,6 +36,13 @@ class Cache:
         if (index := self._indexes.get(table)) is None:
             index = self._indexes.setdefault(table, IdIndex(partial(self._entries, table), self._folder))
         return index
+
+    def copy(self, table: str, columns: list[str]) -> ColumnCopy | None:
+        """One that has these columns. A store that is in memory needs none."""
+        had = copy.columns if (copy := self._copies.get(table)) else []
+        if self._folder and not set(columns) <= set(had):
+            copy = self._copies[table] = ColumnCopy(list(dict.fromkeys([*had, *columns])), self._folder)
+        return copy
 
     def fact(self, model: int, name: str, read: Callable[[], T]) -> T:
         # A commit meanwhile replaces the dictionary, so an answer from before it is never served afterwards.
@@ -50,6 +59,7 @@ class Cache:
     def forget_rows(self, table: str) -> None:
         """For a table that has lost rows."""
         self._indexes.pop(table, None)
+        self._copies.pop(table, None)
         self.last_lookup.clear()
         if table in self.recent:
             self.recent[table] = self.recent[table].last(0)

@@ -13,7 +13,7 @@ from driftline.store.errors import StoreUnavailable
 from driftline.store.events.aggregates import Aggregates, Grains, aggregate
 from driftline.store.events.database import Database, Fact, Needs, Transaction
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.embedded.file import STORAGE_ERRORS, File, Relations, name_of
+from driftline.store.events.embedded.file import ROW_GROUP, STORAGE_ERRORS, File, Relations, name_of
 from driftline.store.events.embedded.housekeeping import Housekeeper
 from driftline.store.events.embedded.querier import EmbeddedQuerier, relations_for
 from driftline.store.events.embedded.recent_rows import RecentRows
@@ -77,7 +77,7 @@ class Embedded(EmbeddedQuerier, Database):
         return (batch.rename_columns(names) for batch in self.file.batches(query, rows, relations_for(scan)))
 
     def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
-        return self.file.cache.index(name_of(scan)).find(hashes, span)[:2]
+        return self.file.cache.index(name_of(scan)).find(hashes, span)[0][:2]
 
     @contextlib.contextmanager
     def writing(self, needs: Needs, kpis: bool) -> Iterator[Transaction]:
@@ -109,7 +109,7 @@ class Embedded(EmbeddedQuerier, Database):
         try:
             with self.file.cursor() as outer:
                 location = str(path).replace("'", "''")
-                outer.execute(f"ATTACH '{location}' AS snapshot (ROW_GROUP_SIZE 16384)")
+                outer.execute(f"ATTACH '{location}' AS snapshot (ROW_GROUP_SIZE {ROW_GROUP})")
                 try:
                     with self.file.transaction() as db:
                         db.execute("SELECT * FROM format").fetchall()  # A transaction's view dates from its first read.

@@ -40,6 +40,8 @@ MIGRATIONS = [
     "ALTER TABLE requests ADD COLUMN taken VARCHAR",
 ]
 
+ROW_GROUP = 16384
+"""Small row groups keep a checkpoint, and so the worst write stall, short."""
 STORAGE_ERRORS = (
     duckdb.IOException,
     duckdb.TransactionException,
@@ -101,9 +103,8 @@ class File:
         self._root = duckdb.connect(config=_SETTINGS)
         self._spare: list[DuckDBPyConnection] = []
         try:
-            # Small row groups keep a checkpoint, and so the worst write stall, short.
             location = str(self._path or ":memory:").replace("'", "''")
-            self._root.execute(f"ATTACH '{location}' AS driftline (ROW_GROUP_SIZE 16384)")
+            self._root.execute(f"ATTACH '{location}' AS driftline (ROW_GROUP_SIZE {ROW_GROUP})")
             if self._path:
                 self._root.execute("SET temp_directory = ?", [f"{self._path}.tmp"])
             self._allow_memory()

@@ -8,9 +8,8 @@ stored: it is read from the table when first needed, so no crash can make the tw
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
 import numpy as np
@@ -51,11 +50,11 @@ class _Run:
     entries: Digests
     """One row for each: its hash, number and mark."""
     span: Span
-    mapped: bool = False
+    file: pa.Buffer | None = None
 
     def release(self) -> None:
-        if self.mapped:
-            memory.release_mapped(self.keys.ctypes.data, self.keys.nbytes + self.entries.nbytes)
+        if self.file is not None:
+            memory.release_mapped(self.file)
 
 
 class IdIndex:
@@ -73,12 +72,13 @@ class IdIndex:
                 self._runs = self._grown(self._runs, entries)
             self.version = object()
 
-    def find(self, hashes: Digests, span: Span = ALWAYS) -> Entries:
-        """The rows with these hashes. With a `span`, those whose timestamps lie outside it may be left out."""
-        hashes, found = np.sort(hashes), [np.zeros((0, 3), np.uint64)]
+    def find(self, hashes: Digests, span: Span = ALWAYS) -> tuple[Entries, Numbers]:
+        """The rows with these hashes, and their places among all. Those outside the `span` may be left out."""
+        hashes, found, places, end = np.sort(hashes), [np.zeros((0, 3), np.uint64)], [np.zeros(0, np.int64)], 0
         wanted = hashes & ~_PLACE
         wanted = np.concatenate([wanted[:1], wanted[1:][wanted[1:] != wanted[:-1]]])
         for run in self._loaded() if len(wanted) else ():
+            start, end = end, end + len(run.keys)
             if run.span[0] > span[1] or run.span[1] < span[0]:
                 continue
             starts = run.keys.searchsorted(wanted)
@@ -86,13 +86,14 @@ class IdIndex:
             if hit.any():
                 starts = starts[hit]
                 counts = run.keys.searchsorted(wanted[hit] | _PLACE, "right") - starts
-                keys = run.keys[starts if (counts == 1).all() else ranges(starts, counts)]
-                found.append(run.entries.take((keys & _PLACE).view(np.int64), axis=0))
-                if len(keys) > _MANY:
+                at = (run.keys[starts if (counts == 1).all() else ranges(starts, counts)] & _PLACE).view(np.int64)
+                found.append(run.entries.take(at, axis=0))
+                places.append(start + at)
+                if len(at) > _MANY:
                     run.release()
         rows = np.concatenate(found)
-        rows = rows[locate(hashes, rows[:, 0])[1]]  # A key shows only that two hashes begin alike.
-        return Entries(rows[:, 0], rows[:, 1].view(np.int64), rows[:, 2])
+        exact = locate(hashes, rows[:, 0])[1]  # A key shows only that two hashes begin alike.
+        return Entries(rows[exact, 0], rows[exact, 1].view(np.int64), rows[exact, 2]), np.concatenate(places)[exact]
 
     def release(self) -> None:
         for run in self._runs or ():
@@ -129,9 +130,6 @@ def _merged(old: _Run, new: _Run) -> _Run:
 
 
 def _on_disk(run: _Run, folder: Path) -> _Run:
-    with NamedTemporaryFile(dir=folder) as file:
-        file.writelines(array.data for array in (run.keys, run.entries))
-        file.flush()
-        with pa.memory_map(file.name) as mapped:  # Unlike Python's own maps, Arrow's hold no file descriptor.
-            keys, entries = np.split(np.frombuffer(mapped.read_buffer(), np.uint64), [len(run.keys)])
-    return replace(run, keys=keys, entries=entries.reshape(-1, 3), mapped=True)
+    file = memory.mapped([run.keys.data, run.entries.data], folder)
+    keys, entries = np.split(np.frombuffer(file, np.uint64), [len(run.keys)])
+    return _Run(keys, entries.reshape(-1, 3), run.span, file)

@@ -2,15 +2,28 @@
 
 import ctypes
 import mmap
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
 
 import pyarrow as pa
 
 _LIBC = ctypes.CDLL(None)
 
 
-def release_mapped(address: int, length: int) -> None:
-    """For a file mapped read-only. Its pages stay in the kernel's cache, and come back when they are touched."""
-    _LIBC.madvise(ctypes.c_void_p(address), ctypes.c_size_t(length), mmap.MADV_DONTNEED)
+def mapped(buffers: Iterable[Any], folder: Path) -> pa.Buffer:
+    """The same bytes in an unlinked file, which the kernel can page out."""
+    with NamedTemporaryFile(dir=folder) as file:
+        file.writelines(buffers)
+        file.flush()
+        with pa.memory_map(file.name) as opened:  # Unlike Python's own maps, Arrow's hold no file descriptor.
+            return opened.read_buffer()
+
+
+def release_mapped(file: pa.Buffer) -> None:
+    """Its pages stay in the kernel's cache, and come back when they are touched."""
+    _LIBC.madvise(ctypes.c_void_p(file.address), ctypes.c_size_t(file.size), mmap.MADV_DONTNEED)
 
 
 def release_freed() -> None:

@@ -65,7 +65,7 @@ class EmbeddedTransaction(EmbeddedQuerier, Transaction):
             self.file.keys_swept_at = now
             if self.ask("DELETE FROM requests WHERE arrived < ?", now - KEYS_KEPT) != [(0,)]:
                 self._once_committed.append(partial(self.file.cache.forget_rows, "requests"))
-        times = self.file.cache.index("requests").find(digests.of_keys(keys)).seqs
+        times = self.file.cache.index("requests").find(digests.of_keys(keys))[0].seqs
         if not len(times):
             return []
         query = "SELECT key, taken FROM requests WHERE arrived BETWEEN ? AND ? AND key IN (SELECT unnest(?))"
