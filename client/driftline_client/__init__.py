@@ -1,4 +1,4 @@
-"""Logs predictions to Driftline from serving code, without blocking it, and reads figures and alerts back."""
+"""Logs predictions to Driftline from serving code, without blocking it, and reads metrics and alerts back."""
 
 from driftline_client.client import Client
 from driftline_client.connection import DriftlineError

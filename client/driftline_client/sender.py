@@ -108,7 +108,7 @@ class Sender:
             self._due.wait(self._interval)
             self._due.clear()
             self._flushing.clear()
-            # Only what is here now: rows that come meanwhile wait for company.
+            # Only what is here now: rows that come meanwhile wait for the next batch.
             last = self._taken
             while self._done < last and not self._closed:
                 self._send_some()

@@ -50,7 +50,7 @@ def test_posts_that_are_stored_together_get_their_own_answers(api, monkeypatch):
     assert len(writes) < 6
 
 
-def test_a_post_past_a_limit_does_not_fail_its_company(api):
+def test_a_post_past_a_limit_does_not_fail_the_others_in_its_batch(api):
     api.post("/v1/models/wide/predictions", json={"prediction": 1, "age": 3})
     wide = {"prediction": 1} | {f"f{number}": 1 for number in range(MAX_FEATURES)}
 

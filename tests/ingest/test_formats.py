@@ -158,7 +158,7 @@ def test_a_refusal_shows_a_value_as_it_was_sent():
     assert error.detail.endswith('["a",null,true]')
 
 
-def test_all_refusals_are_counted_and_the_first_hundred_told():
+def test_all_refusals_are_counted_and_the_first_hundred_listed():
     batch = read([{"score": 50}] * 25_000)
     assert (batch.rejected, batch.refused_fields) == (25_000, {"score": 25_000})
     assert [error.row for error in batch.errors] == list(range(1, 101))

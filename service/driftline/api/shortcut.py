@@ -1,4 +1,4 @@
-"""Takes posts of predictions and labels past FastAPI's routing, which costs half as much again as storing a row.
+"""Takes posts of predictions and labels past FastAPI's routing, which would add half to the cost of a post.
 
 It calls what the two routes in `ingest` call, so a request gets the same answer either way.
 """

@@ -127,13 +127,6 @@ def where(keep: Any, array: pa.Array) -> pa.Array:
     return array if not keep.false_count else pc.if_else(keep, array, pa.scalar(None, array.type))
 
 
-def characters(texts: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-    """The bytes of all values, end to end, and each one's length. Compiling a pattern costs more than reading these."""
-    _, offsets, data = texts.buffers()
-    edges = np.frombuffer(offsets, np.int32, texts.offset + len(texts) + 1)[texts.offset :]
-    return np.frombuffer(data or b"", np.uint8)[edges[0] : edges[-1]], np.diff(edges)
-
-
 def plain_numbers(array: pa.Array) -> pa.Array:
     if array.type == _FLOAT:
         return array
@@ -207,17 +200,7 @@ def _plain_ids(array: pa.Array) -> pa.Array:
         array = where(pc.and_(whole, pc.not_equal(array, 0.0)), array).cast(pa.int64())
     if pa.types.is_integer(array.type):
         return array.cast(_STRING)
-    if array.type == _STRING and _are_tokens(array):
-        return array
     return _plain_text(array, unless=r"(?i)^(null|\\N|nan|-?\d+\.0+)$")
-
-
-def _are_tokens(array: pa.Array) -> bool:
-    """Whether all are like UUIDs: too long to spell "null", and printable ASCII without a space or a point."""
-    codes, lengths = characters(array)
-    if not len("null") < lengths.min() <= lengths.max() <= MAX_NAME_LENGTH:
-        return False
-    return bool(ord(" ") < codes.min() <= codes.max() <= ord("~") and not (codes == ord(".")).any())
 
 
 def _spelled_numbers(array: pa.Array) -> pa.Array:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dateutil import parser  # type: ignore[import-untyped, unused-ignore]
 
 from driftline.domain.times import DAY, SECOND, micros, rfc3339
-from driftline.ingest.columns import Parser, characters, plain_numbers, where
+from driftline.ingest.columns import Parser, plain_numbers, where
 from driftline.ingest.values import BadValue, canonical, meaning, shown
 
 _EARLIEST = -DAY  # the first of January 1970 in any zone
@@ -117,7 +117,7 @@ def _parse_array(zone: tzinfo, latest: int, array: pa.Array) -> pa.Array:
         for pattern, parsed_zone in ((rf"{_ISO}{_CLOCK}(Z|[+-]\d\d:?\d\d)$", "UTC"), (rf"{_ISO}({_CLOCK})?$", None)):
             if times.null_count > array.null_count:
                 with suppress(pa.ArrowInvalid):  # such as the 30th of February
-                    matching = _matching(array, pattern)
+                    matching = where(pc.match_substring_regex(array, pattern), array)
                     times = pc.coalesce(times, _instants(matching.cast(pa.timestamp("ns", parsed_zone)), zone))
     if times.null_count > array.null_count:
         numbers = plain_numbers(array).to_numpy(zero_copy_only=False)
@@ -125,16 +125,6 @@ def _parse_array(zone: tzinfo, latest: int, array: pa.Array) -> pa.Array:
         unix = np.rint(np.where(seconds | milliseconds, numbers, 0) * np.where(seconds, 1e6, 1e3))
         times = pc.coalesce(times, pa.array(unix.astype(np.int64), mask=~(seconds | milliseconds)))
     return where(pc.and_(pc.greater_equal(times, 0), pc.less_equal(times, latest)), times)
-
-
-def _matching(texts: pa.Array, pattern: str) -> pa.Array:
-    codes, lengths = characters(texts)
-    if (lengths == lengths[0]).all() and re.fullmatch(pattern, texts[0].as_py() or "", re.ASCII):
-        # Nearly always, all differ from the first only in their digits.
-        shapes = np.where(codes - ord("0") < 10, ord("0"), codes).reshape(len(texts), -1)
-        if (shapes == shapes[0]).all():
-            return texts
-    return where(pc.match_substring_regex(texts, pattern), texts)
 
 
 def _instants(array: pa.Array, zone: tzinfo) -> pa.Array:
