@@ -18,9 +18,9 @@ from driftline.domain.times import MINUTE, micros
 from driftline.engine.monitor import PAIRING
 from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
-from driftline.ingest.connectors.data_frames import Row
 from driftline.ingest.connectors.kserve import KServeEvent, pair_up, prediction_rows
 from driftline.ingest.connectors.missing_responses import evaluate_responses, newest_calls
+from driftline.ingest.connectors.payloads import Row
 from driftline.ingest.tables import interpret
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import Write

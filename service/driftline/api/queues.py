@@ -15,8 +15,6 @@ from starlette.requests import ClientDisconnect
 from driftline.api.access import Reader
 from driftline.store.events.embedded.memory import release_freed
 
-_RETRY_AFTER = {"Retry-After": "5"}
-
 
 @dataclass(frozen=True)
 class Capacity:
@@ -46,13 +44,13 @@ class ReadQueue:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
         if self._places.locked() and self.waiting >= self._capacity.waiting:
-            raise self._busy(f"{self.waiting} requests for {self._name} are already waiting")
+            raise _busy(f"{self.waiting} requests for {self._name} are already waiting")
         self.waiting += 1
         try:
             async with asyncio.timeout(patience := self._capacity.longest_wait):
                 await self._places.acquire()
         except TimeoutError:
-            raise self._busy(f"this request waited {patience} seconds behind other {self._name}") from None
+            raise _busy(f"this request waited {patience} seconds behind other {self._name}") from None
         finally:
             self.waiting -= 1
         try:
@@ -60,9 +58,9 @@ class ReadQueue:
         finally:
             self._places.release()
 
-    @staticmethod
-    def _busy(reason: str) -> HTTPException:
-        return HTTPException(429, f"Driftline is busy: {reason}; try again later", _RETRY_AFTER)
+
+def _busy(reason: str) -> HTTPException:
+    return HTTPException(429, f"Driftline is busy: {reason}; try again later", {"Retry-After": "5"})
 
 
 def read_queues() -> dict[str, ReadQueue]:

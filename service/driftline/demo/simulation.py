@@ -1,6 +1,7 @@
 """Sends the insurer's traffic to a running service, over HTTP like any other sender."""
 
-from datetime import timedelta
+import textwrap
+from datetime import datetime, timedelta
 from typing import Any
 
 import httpx
@@ -9,7 +10,6 @@ import structlog
 
 from driftline.api.server import Server
 from driftline.config import Config
-from driftline.demo.incident_text import incident_text
 from driftline.demo.insurer import FORECAST, PRICING, READER, Insurer, labels_of
 from driftline.demo.models import HELD_OUT_DIGIT
 from driftline.domain.times import wall_clock
@@ -103,7 +103,7 @@ class Simulation:
     def _guide(self, insurer: Insurer) -> str:
         incidents = self._call("GET", "/v1/incidents?state=firing")["items"]
         return _GUIDE.format(
-            incidents="\n\n".join(map(incident_text, incidents)),
+            incidents="\n\n".join(map(_incident_text, incidents)),
             lead=incidents[0]["lead"] if incidents else "ID",
             url=self._server.url,
             deployed=insurer.deployed_at,
@@ -122,3 +122,24 @@ class Simulation:
 
     def _call(self, method: str, route: str, **request: Any) -> Any:
         return self._client.request(method, route, **request).raise_for_status().json()
+
+
+def _incident_text(incident: dict[str, Any]) -> str:
+    """An incident, as the API gives it, in a few lines for a terminal."""
+    alerts = {alert["id"]: alert for alert in incident["alerts"]}
+    lines = [
+        f"  Incident {incident['id']} ({incident['severity']}): {', '.join(incident['models'] + incident['kpis'])}"
+    ]
+    for entry in incident["timeline"]:
+        alert = alerts.get(entry["alert"])
+        what = f"{alert['model'] or alert['subject']} {alert['check']}" if alert else "event"
+        ended = " resolved" if entry["kind"] == "resolved" else ""
+        lines.append(
+            _wrapped(f"{datetime.fromisoformat(entry['time']):%d %b %H:%M}", f"{what}{ended}: {entry['text']}")
+        )
+    lines += [_wrapped(f"Why: {cause['kind']}", f"{cause['name']}: {cause['detail']}") for cause in incident["causes"]]
+    return "\n".join(lines)
+
+
+def _wrapped(margin: str, text: str) -> str:
+    return textwrap.fill(text, 118, initial_indent=f"    {margin:14}", subsequent_indent=" " * 18)

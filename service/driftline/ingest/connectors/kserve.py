@@ -13,8 +13,7 @@ from driftline.domain.times import micros, rfc3339
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Dialect
 from driftline.ingest.bodies import decompressed
-from driftline.ingest.connectors.data_frames import Row
-from driftline.ingest.connectors.payloads import input_rows, joined, output_rows, without_id
+from driftline.ingest.connectors.payloads import Row, input_rows, joined, output_rows, without_id
 from driftline.ingest.formats.json_rows import not_json
 from driftline.ingest.limits import MAX_ID_LENGTH
 from driftline.ingest.timestamps import timestamps

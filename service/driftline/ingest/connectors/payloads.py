@@ -14,8 +14,9 @@ import numpy as np
 from driftline.domain.rows import MAX_FEATURES, MAX_NAME_LENGTH
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Dialect, TooLarge
-from driftline.ingest.connectors.data_frames import Row, column_length, column_rows, frame_rows
 from driftline.ingest.limits import MAX_CALL_ROWS, MAX_CALL_VALUES, MAX_TEXT_LENGTH
+
+Row = dict[str, Any]
 
 _SUM_TOLERANCE = 0.02  # Outputs whose sum is this near to 1 are the probabilities of classes, perhaps rounded.
 
@@ -85,14 +86,44 @@ def _inputs(instances: list[Any], payload: Any, dialect: Dialect) -> Iterator[Ro
     for number, instance in enumerate(instances):
         if untouched and _are_columns(instance, surely_columns, dialect):
             mark = {} if surely_columns else {_INSTANCE: number}
-            yield from (_input(_cells(row), dialect) | mark for row in column_rows(instance))
+            yield from (_input(_cells(row), dialect) | mark for row in _transposed(instance))
         else:
-            yield from (_input(_cells(row), dialect) for row in frame_rows(instance) or [instance])
+            yield from (_input(_cells(row), dialect) for row in _frame_rows(instance) or [instance])
+
+
+def _frame_rows(instance: Any) -> list[Row] | None:
+    """The rows of `frame.to_dict("records")` or of `frame.to_dict()`; None for anything else.
+
+    Only an index of numbers or dates is taken for one, since other keys may be those of a nested feature.
+
+    >>> _frame_rows({"a": {"17": 5.1, "18": 6}})
+    [{'a': 5.1}, {'a': 6}]
+    """
+    if isinstance(instance, list):
+        return instance if instance and all(isinstance(row, dict) for row in instance) else None
+    columns = list(instance.values()) if isinstance(instance, dict) else []
+    if not columns or not all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return None
+    if not columns[0] or not all(label[:1].isdigit() for label in columns[0]):
+        return None
+    return [{name: column[label] for name, column in instance.items()} for label in columns[0]]
+
+
+def _column_length(instance: Any) -> int:
+    """How many rows there are if this is `frame.to_dict("list")`, and otherwise 0.
+
+    >>> _column_length({"a": [5.1, 6], "b": [3.5, 3]}), _column_length({"a": [5.1, 6], "b": 3})
+    (2, 0)
+    """
+    columns = list(instance.values()) if isinstance(instance, dict) else []
+    if not columns or not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return 0
+    return 0 if any(isinstance(cell, list | dict) for column in columns for cell in column) else len(columns[0])
 
 
 def _are_columns(instance: Any, surely: bool, dialect: Dialect) -> bool:
     """`{"a": [1, 2], "b": [3, 4]}` is two rows to a scikit-learn server, and one row to TensorFlow Serving."""
-    if not 1 < (length := column_length(instance)) <= MAX_CALL_ROWS:
+    if not 1 < (length := _column_length(instance)) <= MAX_CALL_ROWS:
         return False
     if length * len(instance) == len(dialect.inputs) and instance.keys().isdisjoint(dialect.inputs):
         return False  # The config names the values of one row.
@@ -199,7 +230,7 @@ def _single(value: Any) -> Any:
 def _transposed(columns: dict[str, list[Any]]) -> list[Row]:
     if len(set(map(len, columns.values()))) > 1:
         raise BadInput(f"the tensors {values.shown(', '.join(columns))} differ in their number of rows")
-    return column_rows(columns)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _flat(value: Any) -> list[Any]:

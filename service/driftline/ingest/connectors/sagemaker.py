@@ -13,8 +13,7 @@ from pydantic_core import from_json
 from driftline.domain.rows import MAX_FEATURES, Kind
 from driftline.ingest import values
 from driftline.ingest.batch import BadInput, Chunk, Dialect, RowError, TooLarge
-from driftline.ingest.connectors.data_frames import Row
-from driftline.ingest.connectors.payloads import input_rows, joined, output_rows, row_ids, without_id
+from driftline.ingest.connectors.payloads import Row, input_rows, joined, output_rows, row_ids, without_id
 from driftline.ingest.limits import MAX_CALL_VALUES
 
 _CAPTURE, _TRUTH = "captureData", "groundTruthData"

@@ -72,14 +72,8 @@ def _parquet_batches(stream: IO[bytes], limited: bool) -> Iterator[pa.RecordBatc
 def _with_parquet_types(batch: pa.RecordBatch, metadata: Any) -> pa.RecordBatch:
     """Arrow reads an INTERVAL as bytes, and an INT96, which Spark and Hive write in UTC, as a time without a zone."""
     by_arrow = b"ARROW:schema" in (metadata.metadata or {})  # That schema says whether a time had a zone.
-    repairs = [
-        _interval
-        if leaf.converted_type == "INTERVAL"
-        else _utc
-        if leaf.physical_type == "INT96" and not by_arrow
-        else None
-        for leaf in metadata.schema
-    ]
+    by_type = {"INTERVAL": _interval, "INT96": None if by_arrow else _utc}
+    repairs = [by_type.get(leaf.converted_type) or by_type.get(leaf.physical_type) for leaf in metadata.schema]
     if not any(repairs):
         return batch
     remaining = iter(repairs)

@@ -33,7 +33,7 @@ def to_plain_type(array: pa.Array) -> pa.Array:
         return array
     array = _decoded(array)
     kind = array.type
-    if pa.types.is_struct(kind) or pa.types.is_map(kind):
+    if pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_struct(kind) or pa.types.is_map(kind):
         return array
     if isinstance(kind, LISTS):
         # Lists of float32 are mostly embeddings, which are long, and are stored as float32 anyway.
@@ -194,8 +194,6 @@ def _period(array: pa.Array) -> pa.Array:
 
 
 _CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]]] = [
-    (pa.types.is_boolean, lambda array: array),
-    (pa.types.is_integer, lambda array: array),
     (pa.types.is_floating, _float),
     (pa.types.is_decimal, _decimal),
     (pa.types.is_timestamp, _timestamp),

@@ -16,6 +16,7 @@ from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, check_row_size
 
 _SCALAR = str | int | float | bool | None
 _ARRAY_OF_ROWS = re.compile(rb"\s*\[\s*[{\]]")
+_CAUSES = {"EOF": "it ends too early", "recursion": "it is nested too deeply"}
 _PLACE = re.compile(r"line (\d+) column (\d+)")
 _PUNCTUATION = np.isin(np.arange(256), list(b'"[]{},'))
 _DEPTH = np.isin(np.arange(256), list(b"[{")).astype(np.int8) - np.isin(np.arange(256), list(b"]}"))
@@ -89,13 +90,7 @@ def not_json(error: ValueError) -> str:
     'not valid JSON (it ends too early, at line 1, column 10)'
     """
     message = str(error)
-    cause = (
-        "it ends too early"
-        if "EOF" in message
-        else "it is nested too deeply"
-        if "recursion" in message
-        else "a syntax error"
-    )
+    cause = next((cause for word, cause in _CAUSES.items() if word in message), "a syntax error")
     place = _PLACE.search(message)
     return f"not valid JSON ({cause}{f', at line {place[1]}, column {place[2]}' if place else ''})"
 
