@@ -17,6 +17,7 @@ from driftline.config.storage import Storage
 from driftline.domain.alerts import Action, Alert
 from driftline.domain.episodes import Key
 from driftline.domain.incidents import Incident, incidents_of
+from driftline.domain.series import Series
 from driftline.domain.sources import MAX_MODELS, Source
 from driftline.domain.times import Clock, micros, wall_clock
 from driftline.engine.acceptance import Acceptances
@@ -24,7 +25,7 @@ from driftline.engine.model.references import FEWEST_ROWS
 from driftline.engine.monitor import Monitor
 from driftline.engine.progress import Choice, Progress
 from driftline.engine.root_cause.kpi import Blame
-from driftline.engine.series import Series, read_series
+from driftline.engine.series import read_series
 from driftline.engine.settings import SourceSettings
 from driftline.engine.status import CheckStatus, SourceStatus
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable

@@ -16,15 +16,15 @@ from driftline.core import Driftline
 from driftline.domain.alerts import Alert
 from driftline.domain.incidents import incidents_of
 from driftline.domain.rows import SCHEMAS, Kind
+from driftline.domain.series import Series
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, as_datetime, micros
-from driftline.engine.progress import Progress
-from driftline.engine.series import Series
 from driftline.engine.status import SourceStatus
 from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
 from driftline.ingest.files import files_in
 from driftline.store.errors import LimitReached
 from driftline.store.events import ReferencePart, Write
+from driftline_detectors.checks import CHECKS
 
 _MOST_ERRORS = 100
 
@@ -41,7 +41,7 @@ class Replayed:
     rejected: dict[Path, int] = field(default_factory=dict)
     undated: Counter[Path] = field(default_factory=Counter)
     errors: list[tuple[Path, RowError]] = field(default_factory=list)
-    unjudged: list[str] = field(default_factory=list)
+    unevaluated: list[str] = field(default_factory=list)
     """Each limit or check that may have hidden an alert, and why."""
     start: int | None = None
     end: int | None = None
@@ -130,25 +130,24 @@ def _run(core: Driftline, result: Replayed) -> None:
     with core.state.read() as state:
         result.alerts = state.alerts.find()[::-1]
     result.owners = {incident.id: core.owner_of(incident) for incident in incidents_of(result.alerts)}
-    result.statuses = {source: status for source, status in core.statuses().items() if source in core.events.newest()}
-    result.unjudged = list(_unjudged(core, result.statuses))
+    result.statuses = {source: status for source, status in core.statuses().items() if core.has_rows(source)}
+    result.unevaluated = list(_unevaluated(core, result.statuses))
     for source in result.statuses:
-        with core.state.read() as state:
-            dated = Progress.of(state.sources.get(source).progress).utc_dates
-        result.zones[source] = ZoneInfo("UTC") if dated else core.settings_of(source).zone
+        result.zones[source] = ZoneInfo("UTC") if core.progress(source).utc_dates else core.settings_of(source).zone
         if source.kind == "model":
             result.series += [(source.name, series) for series in core.series(source, (-FOREVER, FOREVER))]
 
 
-def _unjudged(core: Driftline, statuses: Mapping[Source, SourceStatus]) -> Iterator[str]:
+def _unevaluated(core: Driftline, statuses: Mapping[Source, SourceStatus]) -> Iterator[str]:
     configured = [Source("model", name) for name in core.config.models] + [Source("kpi", n) for n in core.config.kpis]
+    check = next(name for name, each in CHECKS.items() if each.configured)
     for source in sorted({*statuses, *configured}):
         settings, status = core.settings_of(source), statuses.get(source)
         if status and status.error:
             yield f"{source.name} was not fully judged: {status.error}"
-        elif settings.limits and settings.check("limit").enabled and not settings.archived:
-            if status is None or "limit" not in status.checks:
+        elif settings.limits and settings.check(check).enabled and not settings.archived:
+            if status is None or check not in status.checks:
                 hint = "; --model names the model of rows that have no model column" * (source.kind == "model")
                 yield f"the limits of {source.name} could not be judged: the files have no rows for it{hint}"
-            elif status.checks["limit"].status == "unknown":
+            elif status.checks[check].status == "unknown":
                 yield f"a limit of {source.name} could not be judged: {status.checks['limit'].reason}"

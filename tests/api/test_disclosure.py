@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from driftline.api.recording import record_answers
+from driftline.api.report_data import record_answers
 from serving import CSV, SECRET, address, operations, raise_alert
 
 TOKENS = [

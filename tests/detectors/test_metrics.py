@@ -14,6 +14,7 @@ from driftline_detectors.metrics.quality import measure_quality
 from driftline_detectors.rows import Categorical, Feature, Rows
 from driftline_detectors.schema import Schema
 from driftline_detectors.stats.group_rates import count_groups
+from driftline_detectors.stats.score_counts import ScoreCounts
 from driftline_detectors.summaries import Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels, summarise_rows
 from driftline_detectors.tasks import TASKS, ObservedOutputs, infer_target
@@ -133,5 +134,6 @@ def test_every_way_to_roc_auc_agrees_with_scikit_learn():
     task, metric = TASKS["binary"], METRICS["roc_auc"]
     rows, groups = rows_of(task, right=0.3), Groups(np.arange(ROWS) % WINDOWS, WINDOWS)
     wanted = [sklearn.roc_auc_score(rows.label.codes[at::WINDOWS], rows.score[at::WINDOWS]) for at in range(WINDOWS)]
-    assert metric.exact(rows, groups, target_of(task)) == pytest.approx(wanted, abs=1e-12)
+    counts = ScoreCounts.by_group({rows.label.names[1]: rows.score}, rows.label, np.ones(ROWS), groups)
+    assert metric.of_scores(counts) == pytest.approx(wanted, abs=1e-12)
     assert data_of(task, rows, WINDOWS).get(metric.name).value == pytest.approx(wanted, abs=0.005)

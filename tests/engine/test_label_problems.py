@@ -67,7 +67,7 @@ def test_no_figure_and_no_page_comes_of_them(shop, story, advice, reference):
     assert [summary["metrics"][name] for name in QUALITY] == [None] * len(QUALITY)
     assert [name for name in QUALITY if shop.series(name)] == []
     assert shop.series("label_coverage")
-    assert not {key.partition("/")[0] for key in shown_latest(shop.core.status(MODEL).latest, ANY_ROWS)} & {*QUALITY}
+    assert not {key.metric for key in shown_latest(MODEL, shop.core.status(MODEL).latest, ANY_ROWS)} & {*QUALITY}
 
 
 def test_a_fall_among_the_approved_still_pages_and_says_among_which(shop):

@@ -15,7 +15,7 @@ import httpx
 import pytest
 
 from boards import BOARDS, PROMETHEUS, loaded, queries, variables
-from driftline.channels.notice import labels_text
+from driftline.channels.notification import labels_text
 from driftline.domain.times import wall_clock
 from programs.daemons import daemon, point_at, prometheus, running
 from serving import CSV, Served, eventually, loans, program, receiver

@@ -8,13 +8,15 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from driftline.config.watched import SERIES
+from driftline.domain.series import Series, SeriesKey
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, HOUR
-from driftline.engine.series import Point, Series, each_series
+from driftline.engine.series import read_series
 from driftline.store.errors import LimitReached
 from driftline.web.pooling import _pooled
+from driftline_detectors.metrics import METRICS, MetricData
 from driftline_detectors.summaries import WindowSummaries
+from driftline_detectors.tasks import Target
 from serving import CSV, loans, raise_alert
 
 TOKENS = [
@@ -104,7 +106,7 @@ def lines(site, model, **query):
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_no_point_of_any_share_or_mean_rests_on_a_handful_of_rows(site, thin, task):
     found = [line for line in lines(site, task) if line["name"] != "volume"]
-    assert len({line["name"] for line in found} & set(SERIES)) >= {"binary": 13, "regression": 7}[task]
+    assert len({line["name"] for line in found} & set(METRICS)) >= {"binary": 13, "regression": 7}[task]
     for line in found:
         pools = [pool for pool, value in zip(line["pooled"], line["value"], strict=True) if value is not None]
         assert min(rows for _, _, rows in pools) >= 20, line["name"]
@@ -134,8 +136,10 @@ def test_a_pooled_point_is_the_figure_of_its_rows(site, thin, task, name, subjec
 
 
 def test_a_pooled_estimate_keeps_its_interval():
-    series = Series("estimated_accuracy", None, [Point(hour * HOUR, 0.8, 0.7, 0.9) for hour in range(4)])
-    pooled = _pooled(series, WindowSummaries.of(3600.0 * np.arange(4), {("rows",): np.full(4, 15)}), None)
+    key = SeriesKey(Source("model", "loans"), "estimated_accuracy")
+    series = Series(key, HOUR * np.arange(4), np.tile([0.8, 0.7, 0.9, np.nan, np.nan], (4, 1)))
+    counts = MetricData(WindowSummaries.of(3600.0 * np.arange(4), {("rows",): np.full(4, 15)}), Target())
+    pooled = _pooled(series, METRICS[key.metric], counts)
     assert [(point.low, point.high) for point in pooled.points] == [pytest.approx((0.7, 0.9))] * 2
 
 
@@ -172,7 +176,7 @@ def test_a_chart_ignores_no_parameter(site, thin, query, status):
 
 def test_a_chart_of_too_many_points_is_refused_with_what_to_ask_for(site, thin):
     with site.core.state.read() as state, pytest.raises(LimitReached, match="over 500 points; give a `name`"):
-        each_series(state, Source("model", "binary"), (-FOREVER, FOREVER), (), None, None, most_points=500)
+        read_series(state, Source("model", "binary"), (-FOREVER, FOREVER), (), None, None, most_points=500)
 
 
 def test_sources_that_count_in_days_are_told_from_those_whose_last_hour_is_midnight(open_site, now):

@@ -76,9 +76,6 @@ def matches_clock(feature: Feature, parts: list[str], times: Floats, zone: tzinf
     return matches
 
 
-tells_the_time = matches_clock
-
-
 def stillness(
     live: WindowSummaries, reference: WindowSummaries, name: str
 ) -> Literal["varies", "steps", "holds", "stuck"]:

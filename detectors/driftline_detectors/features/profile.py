@@ -64,8 +64,6 @@ class FeatureProfile:
         top = {value: count for value, count in self.top.most_common(_TOP) if count >= fewest}
         return common | ({"top": top} if kind == "category" else {})
 
-    figures = statistics
-
 
 def drift_statistics(seen: Feature, usual: Feature, numeric: bool, fewest: int = 0) -> dict[str, float | None]:
     """PSI and the Jensen-Shannon distance, over the reference's deciles or categories; for numbers, two more.
@@ -93,6 +91,3 @@ def drift_statistics(seen: Feature, usual: Feature, numeric: bool, fewest: int =
         p, q = (values.astype(float) for values in counts)
         found |= {"psi": psi(p, q), "jensen_shannon": float(jensen_shannon(p, q))}
     return found
-
-
-drift_figures = drift_statistics

@@ -11,8 +11,8 @@ import numpy as np
 
 from driftline_detectors.features.clocks import clocks_of
 from driftline_detectors.finding import Floats
-from driftline_detectors.rows import Categorical, Feature
-from driftline_detectors.summaries import Column, Groups, commonest
+from driftline_detectors.rows import Feature
+from driftline_detectors.summaries import commonest
 
 Kind = Literal["number", "category", "ignore", "id", "text", "time"]
 
@@ -136,61 +136,3 @@ def _bounds(numbers: Floats) -> tuple[float, float]:
     reach = high - low
     lowest = max(low - reach, 0) if numbers.min() >= 0 and len(numbers) >= _ROWS_FOR_SIGN else low - reach
     return rounded(lowest, reach), rounded(high + reach, reach)
-
-
-def count_feature(name: str, feature: Feature, shape: FeatureSpec | None, groups: Groups) -> dict[Column, Floats]:
-    """Without a shape, only what needs no reference: how many values there are, and how many are not finite."""
-    numbers, words = feature.numbers, feature.words
-    broken = feature.non_finite()
-    nothing = np.zeros(groups.size)
-    worded = groups.count(words.codes >= 0) if words else nothing
-    numbered = nothing if numbers is None else groups.count()
-    if feature.not_numbers is not None:
-        numbered = numbered - groups.count(feature.not_numbers)
-    non_finite = nothing if broken is None else groups.count(broken)
-    sums: dict[Column, Floats] = {("present", name): numbered + worded, ("non_finite", name): non_finite}
-    if shape is None or not shape.watched:
-        return sums
-    if shape.kind == "number":
-        sums["mistyped", name] = worded
-        if numbers is None:
-            return sums
-        feature, worded = Feature(numbers), nothing
-    sums["valid", name] = numbered + worded - non_finite
-    if numbers is not None and shape.kind == "number":
-        sums |= _count_numbers(name, numbers, shape, groups)
-        repeated = numbers[1:] == numbers[:-1]
-    if (shape.categories or shape.known) and (numbers is not None or words):
-        sums |= _count_categories(name, feature.categories, shape, groups)
-        repeated = (feature.categories.codes[1:] == feature.categories.codes[:-1]) & (feature.categories.codes[1:] >= 0)
-    elif shape.kind != "number":
-        return sums
-    # Neighbouring pairs overlap, so each is about half a piece of evidence.
-    sums["repeats", name] = groups.count(np.r_[False, repeated & (groups.codes[1:] == groups.codes[:-1])]) / 2
-    sums["pairs", name] = np.maximum(sums["valid", name] - 1, 0) / 2
-    return sums
-
-
-def _count_numbers(name: str, numbers: Floats, shape: FeatureSpec, groups: Groups) -> dict[Column, Floats]:
-    bins = np.zeros(len(numbers), np.int8)
-    for cut in shape.cuts:  # A few passes of comparison are several times quicker than a binary search.
-        bins += numbers > cut
-    finite = np.isfinite(numbers)
-    bins[~finite] = -1
-    upto = groups.table(bins.astype(np.int64), len(shape.cuts) + 1).cumsum(axis=0)
-    sums: dict[Column, Floats] = {("upto", name, repr(cut)): upto[place] for place, cut in enumerate(shape.cuts)}
-    if shape.few_values:
-        sums["total", name] = groups.sum(np.where(finite, np.clip(numbers, -1e100, 1e100), 0))
-    if shape.bounds:
-        sums["outside", name] = groups.count(finite & ((numbers < shape.bounds[0]) | (numbers > shape.bounds[1])))
-    return sums
-
-
-def _count_categories(name: str, words: Categorical, shape: FeatureSpec, groups: Groups) -> dict[Column, Floats]:
-    sums = groups.words(("is", name), words, shape.categories)
-    if shape.known is not None:
-        new = (words.codes >= 0) & (words.coded_as(shape.known) < 0)
-        sums["new", name] = groups.count(new)
-        if new.any():
-            sums |= groups.words(("new", name), words, commonest(words[new], 3))
-    return sums

@@ -12,6 +12,7 @@ from driftline_detectors.metrics.influence import Influence, WeightedRows
 from driftline_detectors.registry import Registry
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import Schema
+from driftline_detectors.stats.score_counts import ScoreCounts
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.tasks import Target, Task
@@ -169,8 +170,8 @@ class Metric:
         values = [data.get(self.name, subject).value for subject in subjects]
         return np.reshape(values, (len(subjects), len(data.sums))).T
 
-    def exact(self, rows: Rows, groups: Groups, target: Target) -> Floats | None:
-        """Each group's value from the rows themselves, for a metric that sums can only approximate."""
+    def of_scores(self, windows: Sequence[ScoreCounts]) -> Floats | None:
+        """Each window's value from its rows counted by score, for a metric that sums can only approximate."""
         return None
 
     def accumulator(self, target: Target) -> Accumulator | None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import METRICS, Metric, MetricData, MetricValue, family
 from driftline_detectors.metrics.calibration import calibration_curve
 from driftline_detectors.metrics.intervals import interval
@@ -18,11 +17,6 @@ from driftline_detectors.tasks import Target
 _CONFUSED_CLASSES = 200  # The most on each side of a confusion matrix.
 
 OF_PROBABILITIES = tuple(name for name, m in METRICS.items() if m.needs_probabilities or m.prefers_probabilities)
-
-
-def roc_auc(rows: Rows, groups: Groups, target: Target) -> Floats:
-    exact = METRICS["roc_auc"].exact(rows, groups, target) if target.kind.has_classes else None
-    return np.full(groups.size, np.nan) if exact is None else exact
 
 
 def measure_quality(rows: Rows, target: Target) -> dict[str, Any]:

@@ -12,17 +12,13 @@ from driftline_detectors.metrics.base import METRICS, Metric, MetricData, Metric
 from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes, weighted_mean
 from driftline_detectors.metrics.pair_counts import PairCounts
 from driftline_detectors.rows import Rows
+from driftline_detectors.stats.score_counts import ScoreCounts, beaten, mean_areas
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, Groups
 from driftline_detectors.tasks import Target
 
 _BIN_EDGES = 1 / (1 + np.exp(-np.linspace(-8, 8, 257)))  # Even in log odds, so that rare classes are told apart.
 _TINY = 1e-9  # Less than this is a rounding error, and no row.
-
-
-def beaten(counts: Floats) -> Floats:
-    """For rows counted in bins of rising score: how many of them a row in each bin beats."""
-    return np.asarray(counts.cumsum(axis=-1) - counts / 2)
 
 
 def areas(scores: Floats, truth: Floats, groups: Groups) -> Floats:
@@ -69,10 +65,8 @@ class RocAuc(Metric):
         sizes = positives.sum(axis=1), negatives.sum(axis=1)
         return MetricValue(ratio((positives * beaten(negatives)).sum(axis=1), sizes[0] * sizes[1]), np.minimum(*sizes))
 
-    def exact(self, rows: Rows, groups: Groups, target: Target) -> Floats:
-        label = rows.classes[1]
-        truths = {name: np.where(label.codes < 0, np.nan, label.equals(name)) for name in label.names}
-        return self.expected(rows, truths, groups, target)
+    def of_scores(self, windows: Sequence[ScoreCounts]) -> Floats:
+        return mean_areas(windows)
 
     def accumulator(self, target: Target) -> PairCounts:
         return PairCounts(target)

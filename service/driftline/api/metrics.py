@@ -14,16 +14,15 @@ from prometheus_client.registry import Collector
 
 from driftline.api.access import Caller
 from driftline.api.service import Service
-from driftline.channels.notice import labels_text
-from driftline.config.watched import FEATURE_SERIES
+from driftline.channels.notification import labels_text
 from driftline.core import Driftline
 from driftline.domain.alerts import Alert
 from driftline.domain.rows import MAX_NAME_LENGTH, SCHEMAS
+from driftline.domain.series import SeriesKey
 from driftline.domain.sources import Source
 from driftline.domain.times import SECOND
 from driftline.engine.disclosure import shown_latest
 from driftline.engine.status import SourceStatus
-from driftline.store.state.timelines import Points
 
 MAX_TEXT_LENGTH = 1000
 MAX_SUBJECTS = 20
@@ -31,7 +30,7 @@ MAX_SERIES_OF_A_MODEL = 100
 MAX_SERIES_OF_ALL_MODELS = 20_000
 
 _VERSION = version("driftline")
-_FIGURES = {
+_PARTS_OF_A_POINT = {
     "value": "The newest value",
     "expected_low": "The bottom of the band expected for the newest value",
     "expected_high": "The top of the band expected for the newest value",
@@ -72,7 +71,7 @@ def _alerts(core: Driftline, firing: list[Alert]) -> Iterator[Metric]:
     labels, silenced = "model check subject severity labels", core.silenced(firing)
     named = [((a.model, a.check, a.kpi or a.subject, a.severity, labels_text(a.labels)), a) for a in firing]
 
-    def told(alert: Alert) -> tuple[str | None, ...]:
+    def details(alert: Alert) -> tuple[str | None, ...]:
         owner, url = core.settings_of(alert.source).owner, alert.as_json(core.base_url)["url"]
         cause = "{kind} {name}: {detail}".format_map(alert.causes[0]) if alert.causes else None
         return owner, str(alert.id in silenced).lower(), alert.summary, cause, url
@@ -87,7 +86,7 @@ def _alerts(core: Driftline, firing: list[Alert]) -> Iterator[Metric]:
         "alert_info",
         "1 while an alert fires, with what a page about it needs.",
         f"{labels} owner silenced summary cause url",
-        (((*names, *told(alert)), 1) for names, alert in named),
+        (((*names, *details(alert)), 1) for names, alert in named),
     )
     yield _family(
         "alert_fired_timestamp_seconds",
@@ -142,39 +141,41 @@ def _names(source: Source) -> tuple[str | None, str | None]:
 
 
 def _latest(statuses: Statuses, firing: list[Alert], fewest: int) -> Iterator[Metric]:
-    models = {s.name: shown_latest(status.latest, fewest) for s, status in statuses.items() if s.kind == "model"}
+    latest = {source: shown_latest(source, status.latest, fewest) for source, status in statuses.items()}
+    models = {source.name: points for source, points in latest.items() if source.kind == "model"}
     room = min(MAX_SERIES_OF_A_MODEL, MAX_SERIES_OF_ALL_MODELS // max(len(models), 1))
     alerting = {(alert.model, alert.subject) for alert in firing}
-    chosen = {model: _chosen(model, latest, room, alerting) for model, latest in models.items()}
-    series = [((model, *key.partition("/")[::2]), models[model][key]) for model in models for key in chosen[model]]
-    kpis = [((s.name,), status.latest.get("value", [])) for s, status in statuses.items() if s.kind == "kpi"]
-    for at, (figure, meaning) in enumerate(_FIGURES.items()):
+    chosen = {model: _chosen(points, room, alerting) for model, points in models.items()}
+    series = [((model, key.metric, key.subject), models[model][key]) for model in models for key in chosen[model]]
+    kpis = [((s.name,), point) for s, points in latest.items() if s.kind == "kpi" for point in points.values()]
+    for at, (part, meaning) in enumerate(_PARTS_OF_A_POINT.items()):
         of_series, of_kpis = (
             [(labels, all_[at]) for labels, all_ in each if at < len(all_)] for each in (series, kpis)
         )
-        yield _family(f"series_{figure}", f"{meaning} of a model's series.", "model series subject", of_series)
-        yield _family(f"kpi_{figure}", f"{meaning} of a KPI.", "kpi", of_kpis)
+        yield _family(f"series_{part}", f"{meaning} of a model's series.", "model series subject", of_series)
+        yield _family(f"kpi_{part}", f"{meaning} of a KPI.", "kpi", of_kpis)
     yield _family(
         "series_omitted",
         "Series of a model that were left out to bound cardinality. The HTTP API has them all.",
         "model",
-        (((model,), len(latest) - len(chosen[model])) for model, latest in models.items()),
+        (((model,), len(points) - len(chosen[model])) for model, points in models.items()),
     )
 
 
-def _chosen(model: str, latest: Points, room: int, alerting: set[tuple[str | None, str | None]]) -> list[str]:
+def _chosen(
+    latest: Mapping[SeriesKey, list[float | None]], room: int, alerting: set[tuple[str | None, str | None]]
+) -> list[SeriesKey]:
     """Series without a subject first; then subjects in turn, so that each series gets its most pressing ones."""
 
-    def urgency(key: str) -> tuple[bool, float, str]:
-        name, _, subject = key.partition("/")
-        return (model, subject) not in alerting, -(latest[key][0] or 0) if name in FEATURE_SERIES else 0, key
+    def urgency(key: SeriesKey) -> tuple[bool, float, SeriesKey]:
+        harm = (latest[key][0] or 0) if "feature" in dict(key.labels) else 0
+        return (key.source.name, key.subject) not in alerting, -harm, key
 
     taken: Counter[str] = Counter()
     ranked = []
     for key in sorted(latest, key=urgency):
-        name, _, subject = key.partition("/")
-        taken[name] += bool(subject)
-        if (turn := taken[name] if subject else 0) <= MAX_SUBJECTS:
+        taken[key.metric] += bool(key.labels)
+        if (turn := taken[key.metric] if key.labels else 0) <= MAX_SUBJECTS:
             ranked.append((turn, key))
     return [key for _, key in sorted(ranked)[:room]]
 

@@ -10,14 +10,15 @@ from typing import Any
 from pydantic import Field
 
 from driftline.api.access import Caller
-from driftline.api.handling import Signed
+from driftline.api.actions import Signed
 from driftline.api.inputs import Moment, Position, instant, json_body, page, place
 from driftline.api.service import Service
 from driftline.core import Driftline
+from driftline.domain.series import Point
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, SECOND
 from driftline.engine.disclosure import ANY_ROWS, shown_series
-from driftline.engine.series import Point
+from driftline.engine.series import read_series, read_sizes
 from driftline.engine.status import SourceStatus
 
 _Keyed = tuple[tuple[int, str, str], str | None, Point]
@@ -63,10 +64,12 @@ def points_page(
 
     def points() -> Iterator[_Keyed]:
         for part in _growing_parts(core, source, span):
-            stored = core.series(source, part, name, subject, slice_name)
+            with core.state.read() as state:
+                stored = read_series(state, source, part, () if name is None else [name], subject, slice_name)
+                shown = shown_series(stored, partial(read_sizes, state, source, part, slice_name, True), fewest)
             found = [
                 ((point.time, series.name, series.subject or ""), series.subject, point)
-                for series in shown_series(stored, partial(core.series, source, part, slice=slice_name), fewest)
+                for series in shown
                 for point in series.points
             ]
             yield from sorted((each for each in found if not after or each[0] > after), key=lambda each: each[0])
@@ -76,8 +79,7 @@ def points_page(
 
 def _growing_parts(core: Driftline, source: Source, span: tuple[int, int]) -> Iterator[tuple[int, int]]:
     """A day of data, then one, two, four and so on, so that a page reads little more of a history than it shows."""
-    has_rows = source in core.events.newest()
-    days = core.events.activity(source, span, FOREVER, DAY)["first"].to_pylist() if has_rows else []
+    days = core.events.activity(source, span, FOREVER, DAY)["first"].to_pylist() if core.has_rows(source) else []
     return pairwise([span[0], *(days[2**n] for n in range(max(len(days) - 1, 0).bit_length())), span[1]])
 
 
@@ -87,7 +89,7 @@ def _shown(keyed: _Keyed) -> dict[str, Any]:
         "timestamp": time,
         "name": name,
         "subject": subject,
-        **{figure: getattr(point, figure) for figure in ("value", "low", "high", "expected", "level")},
+        **dict(zip(point._fields[1:], point[1:], strict=True)),
         "season": _minus(point.expected, point.level),
         "residual": _minus(point.value, point.expected),
     }

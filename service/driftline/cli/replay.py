@@ -75,9 +75,9 @@ def replay(
         sys.stdout.buffer.write(_as_html(result, answers).encode())
     else:
         print_timeline(result)
-    for reason in result.unjudged if fail_on else ():
+    for reason in result.unevaluated if fail_on else ():
         tell(f"failed: {reason}")
-    if fail_on and (result.unjudged or any(fail_on in ("warning", alert.severity) for alert in result.alerts)):
+    if fail_on and (result.unevaluated or any(fail_on in ("warning", alert.severity) for alert in result.alerts)):
         raise typer.Exit(1)
 
 
@@ -93,7 +93,7 @@ def _window(text: str | None) -> timedelta | None:
 
 
 def _recorder(answers: list[dict[str, Any]]) -> Callable[["Driftline"], None]:
-    from driftline.api.recording import record_answers
+    from driftline.api.report_data import record_answers
 
     return lambda core: answers.extend(record_answers(core))
 
@@ -119,8 +119,12 @@ def _as_json(result: "Replayed") -> dict[str, Any]:
         "alerts": [alert.as_json(None) for alert in result.alerts],
         "incidents": [incident.as_json(None, result.owners[incident.id]) for incident in incidents_of(result.alerts)],
         "series": [
-            {"model": model, "name": series.name, "subject": series.subject, "points": points}
+            {
+                "model": model,
+                "name": series.name,
+                "subject": series.subject,
+                "points": list(zip(map(stamp, series.times.tolist()), series.values[:, 0].tolist(), strict=True)),
+            }
             for model, series in result.series
-            if (points := [[stamp(point.time), point.value] for point in series.points if point.value is not None])
         ],
     }

@@ -44,7 +44,7 @@ def print_timeline(result: Replayed) -> None:
     incidents = incidents_of(result.alerts)
     for number, incident in enumerate(incidents, 1):
         say("")
-        say(f"Incident {number}: {_title(incident.gravest)}, {_extent(incident)}", style="bold")
+        say(f"Incident {number}: {_title(incident.most_severe)}, {_extent(incident)}", style="bold")
         for time, ended, alert in _changes(incident):
             local = result.zones.get(alert.source, UTC)
             what = (alert.resolution or "resolved").replace("_", " ") if ended else alert.severity.upper()

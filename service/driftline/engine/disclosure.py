@@ -1,75 +1,52 @@
 """The 20-row rule: a caller who may not see rows is shown no value, extreme or mean that rests on fewer than 20.
 
-Every function takes `fewest`, the rows that a figure must rest on for its reader. With `ANY_ROWS` nothing is withheld.
+`fewest` is how many rows a number must rest on for its reader. With `ANY_ROWS` nothing is withheld.
 Counts of rows and the names of classes are always shown.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from driftline.config.watched import ESTIMATED_SERIES
-from driftline.domain.times import FOREVER
-from driftline.engine.series import Series, without_counts
-from driftline.store.state.timelines import Points
-from driftline_detectors.metrics.quality import OF_PROBABILITIES
-from driftline_detectors.metrics.values import ROW_SERIES
-from driftline_detectors.wording import MIN_ROWS_SHOWN
+from driftline.domain.series import Series, SeriesKey, times_of, values_at
+from driftline.domain.sources import Source
+from driftline.store.state.series_codec import StoredPoints, decode_latest
+from driftline_detectors.metrics import METRICS
+from driftline_detectors.summaries import WindowSummaries
 
 ANY_ROWS = 0
 
-COUNTING_SERIES = ("volume", "label_coverage", "value")
-"""They say how many rows there are, or are a KPI's own points, and are never withheld."""
-_OF_ALL_ROWS = (*ROW_SERIES, *ESTIMATED_SERIES)
-_SHARED = "shared:"
+
+def is_always_shown(key: SeriesKey) -> bool:
+    """Whether it is a KPI's own points, or says how many rows there are."""
+    return key.source.kind == "kpi" or (key.metric in METRICS and METRICS[key.metric].is_count)
 
 
-def rows_behind(name: str, volume: float, label_coverage: float) -> int:
-    """How many of a window's rows its point in this series rests on."""
-    return round(volume if name in _OF_ALL_ROWS else volume * label_coverage)
-
-
-def shown_series(found: list[Series], read: Callable[[list[str]], list[Series]], fewest: int) -> list[Series]:
-    """Without the points of windows that have too few rows. `read` gives other series of the same range and slice."""
-    if fewest == ANY_ROWS or all(series.name in COUNTING_SERIES for series in found):
+def shown_series(found: list[Series], read_sizes: Callable[[], WindowSummaries], fewest: int) -> list[Series]:
+    """Without the points of windows that have too few rows. The sizes are those of the same range and slice."""
+    if fewest == ANY_ROWS or all(is_always_shown(series.key) for series in found):
         return found
-    counts = {each.name: {p.time: p.value for p in each.points} for each in read(["volume", "label_coverage"])}
-    volume, coverage = counts.get("volume", {}), counts.get("label_coverage", {})
+    sizes = read_sizes()
 
-    def shown(name: str, time: int) -> bool:
-        return name in COUNTING_SERIES or rows_behind(name, volume.get(time, 0), coverage.get(time, 0)) >= fewest
+    def shown(series: Series) -> Series:
+        of_all_rows = series.name in METRICS and METRICS[series.name].basis != "labels"
+        rows = values_at(times_of(sizes), sizes["rows" if of_all_rows else "labelled"], series.times)
+        return series.where((rows.round() >= fewest) | is_always_shown(series.key))
 
-    kept = (replace(series, points=[p for p in series.points if shown(series.name, p.time)]) for series in found)
-    return [series for series in kept if series.points]
-
-
-def note_shared(
-    latest: Points, windows: Mapping[int, Points], volumes: Mapping[int, Points], not_before: int = -FOREVER
-) -> int:
-    """Adds the newest of these windows that has enough rows to `latest`, for `shown_latest`, and gives its time."""
-    for time in sorted((time for time in windows if time >= not_before), reverse=True):
-        figures, volume = without_counts(windows[time]), _value(volumes.get(time, {}), "volume")
-        coverage = _value(figures, "label_coverage")
-        if shared := {
-            _SHARED + key: point
-            for key, point in figures.items()
-            if key not in COUNTING_SERIES and rows_behind(key.partition("/")[0], volume, coverage) >= MIN_ROWS_SHOWN
-        }:
-            latest.update(shared)
-            return time
-    return not_before
+    return [series for series in map(shown, found) if len(series.times)]
 
 
-def shown_latest(latest: Points, fewest: int) -> Points:
+def shown_latest(source: Source, latest: StoredPoints, fewest: int) -> dict[SeriesKey, list[float | None]]:
     """Each series' newest point; under the rule, that of the newest window with enough rows."""
-    if fewest == ANY_ROWS:
-        return {key: point for key, point in latest.items() if not key.startswith(_SHARED)}
-    shown = (key for key in latest if key in COUNTING_SERIES or key.startswith(_SHARED))
-    return {key.removeprefix(_SHARED): latest[key] for key in shown}
+    return {
+        key: point
+        for text, point in latest.items()
+        for key, shared in [decode_latest(source, text)]
+        if shared == (fewest != ANY_ROWS and not is_always_shown(key))
+    }
 
 
 def shown_comparison(comparison: dict[str, Any], fewest: int) -> dict[str, Any]:
-    """Two versions side by side, without the figures of a side that has too few rows or labels."""
+    """Two versions side by side, without the metrics of a side that has too few rows or labels."""
     shown = dict(comparison)
     for role in ("baseline", "candidate"):
         if side := comparison.get(role):
@@ -81,7 +58,7 @@ def shown_comparison(comparison: dict[str, Any], fewest: int) -> dict[str, Any]:
 
 
 def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
-    """Without what the range's rows, labels or probabilities are too few for. Features withhold their own figures."""
+    """Without what the range's rows, labels or probabilities are too few for. Features see to this themselves."""
     labels, scored = summary["labelled"], sum(part["rows"] for part in summary.get("calibration", ()))
     shown, lacking = dict(summary), None
     if "calibration" in summary:
@@ -89,7 +66,7 @@ def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
     if 0 < scored < fewest:
         lacking = "labelled predictions with a probability"
         for part in ("metrics", "intervals"):
-            shown[part] = {name: None if name in OF_PROBABILITIES else value for name, value in summary[part].items()}
+            shown[part] = {name: None if _of_probabilities(name) else value for name, value in summary[part].items()}
     if 0 < labels < fewest:
         lacking, unknown = "labels", dict.fromkeys(("labelled", "precision", "recall"))
         shown |= _without_quality(summary) | {"unknown": None} | ({"confusion": {}} if "confusion" in summary else {})
@@ -104,10 +81,10 @@ def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
     return shown | {"withheld": lacking and reason}
 
 
-def _without_quality(figures: Mapping[str, Any]) -> dict[str, Any]:
-    """What takes the place of the figures that rest on labels."""
-    return {"classes": {}} | {part: dict.fromkeys(figures[part]) for part in ("metrics", "intervals")}
+def _without_quality(quality: Mapping[str, Any]) -> dict[str, Any]:
+    """What takes the place of the metrics that rest on labels."""
+    return {"classes": {}} | {part: dict.fromkeys(quality[part]) for part in ("metrics", "intervals")}
 
 
-def _value(figures: Points, key: str) -> float:
-    return (figures[key][0] or 0) if key in figures else 0
+def _of_probabilities(name: str) -> bool:
+    return METRICS[name].needs_probabilities or METRICS[name].prefers_probabilities

@@ -18,7 +18,7 @@ from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
 from driftline.engine.watermarks import Watermarks
 from driftline.store.events import Span
-from driftline.store.state.timelines import Points
+from driftline.store.state.series_codec import StoredPoints
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.options import CheckOptions, Limit, Options
 from driftline_detectors.stats.calendar import Calendar
@@ -55,7 +55,7 @@ class Feed(ABC):
     def __init__(self, context: Context, settings: SourceConfig, window: int) -> None:
         self.context, self.settings, self.window = context, settings, window
         self.watermarks = Watermarks(context, settings, window)
-        self.latest: Points = {}
+        self.latest: StoredPoints = {}
         checks = {name: CheckOptions(c.enabled, c.min_effect, c.tolerance) for name, c in settings.checks.items()}
         self.options = Options(
             Calendar(settings.zone, settings.calendar),
@@ -99,7 +99,7 @@ class Feed(ABC):
     def status(self, checkpoint: Checkpoint) -> SourceStatus:
         return SourceStatus()
 
-    def latest_points(self, checkpoint: Checkpoint, before: Points) -> Points:
+    def latest_points(self, checkpoint: Checkpoint, before: StoredPoints) -> StoredPoints:
         """A series that the newest window lacks keeps its last value."""
         older = {key: point for key, point in before.items() if key not in self.latest}
         return dict(islice((self.latest | older).items(), _MOST_SERIES))

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from driftline.config import KpiConfig, ModelConfig
 from driftline.domain.episodes import Episode
+from driftline.domain.series import SeriesBatch, SeriesKey
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE, SECOND, micros
 from driftline.engine.context import Context
@@ -18,10 +19,10 @@ from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.grid import Grid
 from driftline.engine.root_cause.events import event_cause, events_before, explain_until
 from driftline.engine.root_cause.kpi import Blame, impact_of
-from driftline.engine.series import amend, figures_of
 from driftline.engine.series_feed import SeriesFeed, points_of
 from driftline.engine.state import Checkpoint
 from driftline.store.events import Span
+from driftline.store.state.series_codec import encode_latest
 from driftline_detectors.checks import CHECKS
 from driftline_detectors.checks.batch import Arrivals, Batch, Series
 from driftline_detectors.finding import Floats, Ints
@@ -76,11 +77,11 @@ class KpiFeed(Feed):
             arrivals, series = self.series.of_points(times, values, int(times.max(initial=start)))
 
         def store() -> None:
-            points = points_of(series)
+            points = points_of(context.source, series)
             with context.state.write() as state:
                 state.points.clear(context.source, (start, end))
-                state.points.put(context.source, "pulse", points)
-            self.latest |= points[max(points)] if points else {}
+                state.points.write(context.source, "pulse", points)
+            self.latest |= encode_latest(points.at(len(points.times) - 1))
 
         return Stretch(end, self._batches(checkpoint, arrivals, series) if self.grid or len(times) else [], store)
 
@@ -88,8 +89,9 @@ class KpiFeed(Feed):
         context = self.context
         for span in (self.grid or Grid(MINUTE, self.settings.zone)).spans({self._slot(time) for time in skipped}):
             times, _, values = self._points(span)
+            points = SeriesBatch.of(times, {SeriesKey(context.source, "value"): values})
             with context.state.write() as state:
-                amend(state, context.source, "pulse", span, figures_of(times, {"value": values}))
+                state.points.amend(context.source, "pulse", points)
         if self.grid or position < self.horizon()[0]:
             return Stretch(position)
         live = context.progress.arrivals.live_since is not None

@@ -7,13 +7,13 @@ import numpy as np
 
 from driftline.config import SourceConfig
 from driftline.domain.episodes import Episode
+from driftline.domain.series import SeriesBatch, SeriesKey
+from driftline.domain.sources import Source
 from driftline.domain.times import MINUTE, SECOND
 from driftline.engine.context import Context
 from driftline.engine.gaps import joined
 from driftline.engine.grid import Grid
-from driftline.engine.series import figures_of
 from driftline.store.events import Span
-from driftline.store.state.timelines import Points
 from driftline_detectors.checks import CHECKS
 from driftline_detectors.checks.batch import Arrivals, Series
 from driftline_detectors.finding import Flags, Floats, Ints
@@ -147,9 +147,9 @@ class SeriesFeed:
         return np.array(times, np.int64), np.array(totals, float), np.array(typical, bool), np.array(means, float)
 
 
-def points_of(series: Series) -> dict[int, Points]:
+def points_of(source: Source, series: Series) -> SeriesBatch:
     times = np.round(series.times * SECOND).astype(np.int64)
-    return figures_of(times, {series.metric: np.vstack([series.values, series.bands])})
+    return SeriesBatch.of(times, {SeriesKey(source, series.metric): np.vstack([series.values, series.bands])})
 
 
 def _covered(spans: list[Span], starts: Ints, ends: Ints) -> Floats:

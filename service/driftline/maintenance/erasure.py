@@ -65,6 +65,7 @@ def _unlearn(core: Driftline, source: Source, progress: Progress) -> None:
         state.sources.set(source, progress=progress.stored())
         state.checkpoints.clear(source)
         state.summaries.clear(source)
+        state.label_totals.clear(source)
         state.artifacts.keep_only(source, ())
         if not core.settings_of(source).archived:  # Nothing would make them again.
             state.points.clear(source, (progress.gaps.sealed, FOREVER))

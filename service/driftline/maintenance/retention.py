@@ -87,6 +87,7 @@ def _seal(core: Driftline, source: Source, progress: Progress, span: Span) -> No
         state.sources.set(source, progress=progress.stored())
         state.maintenance.drop_reviews(source, span)
         state.summaries.clear(source, span)
+        state.label_totals.clear(source, span)
 
 
 def _season_start(core: Driftline, source: Source, settings: KpiConfig) -> int:

@@ -13,11 +13,12 @@ from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, SECOND, micros
 from driftline.store.events import Span
+from driftline.store.state.timelines import ALL_TIME
 from driftline.web.dates import date_zones
 from driftline.web.pooling import Pool, PooledSeries, read_pooled
 from driftline_detectors.finding import Floats, Ints
 
-_USUAL_STEPS = 168
+_USUAL_STEPS = 168  # A live source's chart shows so many windows: a week of hours.
 _MILLISECOND = SECOND // 1000
 
 
@@ -27,10 +28,10 @@ class Extent:
 
     start: int
     end: int
-    """For a live source this is the present, so that its silence shows."""
+    """For a live source this is the present, so that it shows when data has stopped."""
     step: int
     window: int
-    """What one point covers; 0 for a KPI whose points are judged as they come."""
+    """What one point covers; 0 for a KPI whose points are evaluated as they come."""
     live: bool
     zone: str | None
     """Where its times are dates: the zone that they are dates in."""
@@ -39,10 +40,9 @@ class Extent:
     def of(core: Driftline, source: Source) -> "Extent":
         settings, status = core.settings_of(source), core.status(source)
         window = 0 if isinstance(settings, KpiConfig) and not settings.aggregate else settings.step
-        has_rows = source in core.events.newest()
-        parts = core.events.activity(source, (-FOREVER, FOREVER), FOREVER, FOREVER).to_pylist() if has_rows else []
+        parts = core.events.activity(source, ALL_TIME, FOREVER, FOREVER).to_pylist() if core.has_rows(source) else []
         with core.state.read() as state:  # Series may be kept for longer than rows.
-            oldest = [time for time, _ in islice(state.points.between(source, "pulse", (-FOREVER, FOREVER)), 1)]
+            oldest = [time for time, _ in islice(state.points.between(source, "pulse", ALL_TIME), 1)]
         if parts:
             first, last, rows = parts[0]["first"], parts[-1]["last"], sum(part["rows"] for part in parts)
         else:
@@ -56,13 +56,13 @@ class Extent:
         return Extent(start, end, step, window, status.live, zone)
 
     def usual(self, onsets: Collection[int], now: int) -> Span:
-        """All of a history. For a source that is live or in trouble now, its last week or so, and the onsets."""
+        """All of a history. For a source that is live or has an alert now, its last week or so, and the onsets."""
         current = self.live or (onsets and now - self.end < _USUAL_STEPS * self.step)
         start = min([self.end - _USUAL_STEPS * self.step, *(onset - 24 * self.step for onset in onsets)])
         return max(self.start, start) if current else self.start, self.end
 
     def around(self, start: int, end: int | None) -> Span:
-        """A trouble, with enough of what went before to see what is normal."""
+        """A breach, with enough of what went before to see what is normal."""
         length = (end or self.end) - start
         after = self.end if end is None else min(self.end, end + max(length // 2, 12 * self.step))
         return max(self.start, start - max(length, 48 * self.step)), max(after, start + self.step)
@@ -84,12 +84,11 @@ def series_to_draw(
 
 def drawn(series: PooledSeries, window: int, most: int) -> dict[str, Any]:
     """Columns of `time` in milliseconds, `value`, `low`, `high`, `expected` and `pooled`. A null value marks a gap."""
-    times = np.array([point.time for point in series.points], np.int64)
-    lines = np.array([(point.value, point.low, point.high, point.expected) for point in series.points], float).T
+    times, columns = series.times, series.values[:, :4].T
     pools = [series.pools.get(time) for time in times.tolist()]
-    kept = thinned(lines[0], lines[1], lines[2], most)
+    kept = thinned(columns[0], columns[1], columns[2], most)
     breaks = np.flatnonzero(np.diff(_gaps_before(times, pools, window, most)[kept])) + 1
-    value, *band = np.insert(lines[:, kept], breaks, np.nan, axis=1).tolist()
+    value, *band = np.insert(columns[:, kept], breaks, np.nan, axis=1).tolist()
     time = np.insert(times[kept], breaks, times[kept][breaks - 1] + _MILLISECOND) // _MILLISECOND
     pooled = [pools[at] if at >= 0 else None for at in np.insert(kept, breaks, -1).tolist()]
     return {

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftline.analysis.query import ModelQuery
 from driftline.store.events import Span
-from driftline_detectors.features.profile import drift_figures
+from driftline_detectors.features.profile import drift_statistics
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Categorical, Feature
 from driftline_detectors.wording import MIN_ROWS_SHOWN
@@ -25,13 +25,13 @@ def distributions(
     fewest: int = 0,
     classes: Collection[str] = (),
 ) -> dict[str, Any]:
-    """From bounded samples. Each figure is a pair: the reference's, and then the range's.
+    """From bounded samples. Each number is a pair: the reference's, and then the range's.
 
     None rests on under `fewest` rows. The `classes` come first, however rare they are.
     """
     if query is None:
         return {"rows": [0, 0], "outputs": {}, "features": {}}
-    reader = query.reader
+    reader, span = query.reader, query.whole_blocks(span, fewest)
     tables = [query.reference(_SAMPLE_ROWS)[0], reader.sample(span, None, reader.thinning(span, _SAMPLE_ROWS))]
     sides = [None if table is None else reader.rows(table) for table in tables]
     sizes = [0 if rows is None else len(rows) for rows in sides]
@@ -56,15 +56,15 @@ def distributions(
                 "kind": kind,
                 "in_reference": not sizes[0] or usual is not _NOTHING,
                 "unusable": [_unusable(*side, numeric, fewest) for side in zip(columns, sizes, strict=True)],
-                "drift": drift_figures(seen, usual, numeric, fewest),
+                "drift": drift_statistics(seen, usual, numeric, fewest),
             }
     return {"rows": sizes, "outputs": outputs, "features": features}
 
 
 def _kind_of(feature: Feature) -> str:
     """For one that the reference lacks, so that no kind was inferred."""
-    words = 0 if feature.words is None else feature.words.counts().sum()
-    return "number" if len(feature.finite()) > words else "category"
+    texts = 0 if feature.words is None else feature.words.counts().sum()
+    return "number" if len(feature.finite()) > texts else "category"
 
 
 def _as_feature(values: Categorical | Floats) -> Feature:

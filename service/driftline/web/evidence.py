@@ -9,8 +9,8 @@ from driftline.config.watched import Limit
 from driftline.core import Driftline
 from driftline.domain.alerts import Alert
 from driftline.domain.incidents import Incident
+from driftline.domain.series import Series
 from driftline.domain.times import FOREVER
-from driftline.engine.series import Series
 from driftline.store.events import Span
 from driftline.web.charts import Extent, drawn, series_to_draw
 from driftline.web.distributions import distributions

@@ -1,6 +1,6 @@
 """Joins neighbouring windows of a share or a mean until each point rests on enough rows to mean something.
 
-A window with one label has an accuracy of 0% or 100%. Drawn as it is, that looks like an outage.
+A window with one label is either all right or all wrong. Drawn as it is, that looks like an outage.
 """
 
 import math
@@ -9,18 +9,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftline.config.watched import ESTIMATED_SERIES, SERIES
+from driftline.domain.series import WIDTH, Series, SeriesKey, times_of
 from driftline.domain.sources import Source
-from driftline.engine.series import Point, Series, each_series, read_counts, times_of
+from driftline.engine.disclosure import is_always_shown
+from driftline.engine.series import read_counts, read_series
 from driftline.store.events import Span
 from driftline.store.state import State
-from driftline_detectors.finding import Flags, Floats
-from driftline_detectors.metrics.values import ROW_SERIES, Figures
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.metrics import METRICS, Metric, MetricData, series_names
 from driftline_detectors.stats import group_rates
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import WindowSummaries
-from driftline_detectors.summarise import Schema
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 from driftline_detectors.wording import MIN_ROWS_SHOWN
 
 ENOUGH_ROWS = 30
@@ -31,11 +31,6 @@ _FEWEST_FOR_A_BAND = 10
 """The band of a window with fewer rows takes in nearly any value, and would call a collapse expected."""
 _ENOUGH_IN_GROUP = 100
 """A ratio of two shares is several times as noisy as one share."""
-
-_NOT_MEANS = ("volume", "value")
-_OF_ALL_ROWS = (*ROW_SERIES, *ESTIMATED_SERIES, "label_coverage")
-_COUNTED_BY_CLASS = {"recall": "label", "precision": "guess"}
-_ZERO_WHEN_ABSENT = ("predicted_share", "label_share")
 
 
 @dataclass(frozen=True)
@@ -62,20 +57,24 @@ def read_pooled(
     slice_name: str | None = None,
     most_points: float = math.inf,
 ) -> Iterator[PooledSeries]:
-    """As `each_series`. A series with too few rows for a single point is there, and has no points."""
-    stored = each_series(state, source, span, names, subject, slice_name, most_points)
-    means = set(names or SERIES).difference(_NOT_MEANS)
-    counts = read_counts(state, source, span, means, slice_name) if means else WindowSummaries()
-    columns = _protected(counts) if "disparate_impact" in means else []
+    """As `read_series`. A series with too few rows for a single point is there, and has no points."""
+    stored = read_series(state, source, span, names, subject, slice_name, most_points)
+    means = [name for name in names or series_names() if name in METRICS and METRICS[name].family != "traffic"]
+    sums = read_counts(state, source, span, means, slice_name) if means else WindowSummaries()
+    counts, columns = MetricData(sums, Target.of_classifier(positive_class)), _protected(sums)
+    ratios = [name for name in means if METRICS[name].family == "groups"]
 
     def pooled() -> Iterator[PooledSeries]:
         for series in stored:
-            if series.name != "disparate_impact":
-                yield _pooled(series, counts, positive_class)
-            elif not columns:  # It was stored without its counts, and has outlived the rows that would give them.
-                yield _as_it_is(series)
-        for column in columns:
-            yield from (each for each in _disparate_impact(counts, column) if subject in (None, each.subject))
+            if series.name in means and series.name not in ratios:
+                yield _pooled(series, METRICS[series.name], counts)
+            elif is_always_shown(series.key) or (series.name in ratios and not columns):
+                # A ratio that was stored without its counts has outlived the rows that would give them.
+                yield PooledSeries(series.key, series.times, series.values)
+        for name in ratios:
+            for group, sides in (each for column in columns for each in _beside_the_best(sums, column)):
+                if subject in (None, group):
+                    yield _ratio(SeriesKey.of(source, name, group, slice_name), times_of(sums), sides)
 
     return pooled()
 
@@ -96,115 +95,66 @@ def stretches(rows: Floats, enough: float, fewest: float) -> list[slice]:
     return found
 
 
-def _as_it_is(series: Series) -> PooledSeries:
-    return PooledSeries(series.name, series.subject, series.points)
+def _pooled(series: Series, metric: Metric, counts: MetricData) -> PooledSeries:
+    times, rows = times_of(counts.sums), metric.deciding_rows(counts, series.subject or "")
+    values = np.full((len(times), WIDTH), np.nan)
+    if metric.zero_when_absent:  # Only up to its last point, since what labels can no longer measure is absent too.
+        values[times < series.times[-1], 0] = 0
+    values[np.isin(times, series.times)] = series.values[np.isin(series.times, times)]
+    used = np.flatnonzero((rows > 0) & ~np.isnan(values[:, 0]))
+    values, rows = values[used], rows[used]
 
-
-def _pooled(series: Series, counts: WindowSummaries, positive_class: str | None) -> PooledSeries:
-    if series.name in _NOT_MEANS:
-        return _as_it_is(series)
-    times = times_of(counts).tolist()
-    rows_at = dict(zip(times, _rows_behind(series, counts, positive_class).tolist(), strict=True))
-    # Only up to its last point, because a figure that labels can no longer measure is absent too.
-    absent = [Point(time, 0.0) for time in times if series.name in _ZERO_WHEN_ABSENT and time < series.points[-1].time]
-    points = sorted({point.time: point for point in absent + series.points}.values(), key=lambda point: point.time)
-    points = [point for point in points if rows_at.get(point.time)]
-    rows = np.array([rows_at[point.time] for point in points], float)
-
-    def joined(part: slice) -> Point:
-        some, weights = points[part], rows[part]
-        if len(some) == 1:
-            return some[0]
-        lines = np.array([(point.value, point.low, point.high, point.expected) for point in some], float)
-        value, *band = np.average(lines, axis=0, weights=weights).tolist()
-        if series.name == "rmse":
-            value = float(np.sqrt(np.average(lines[:, 0] ** 2, weights=weights)))
-        if series.name == "f1":
-            own = counts.lines(np.searchsorted(times, [point.time for point in some]))
-            if _has_classes(own).all():
-                value = float(_figures(_total(own), positive_class).get("f1").value[0])
+    def joined(part: slice) -> list[float]:
+        value, weights = values[part, 0], rows[part]
+        if len(value) == 1:
+            return list(values[part.start].tolist())
+        band = np.average(values[part, 1:4], axis=0, weights=weights)
         # A mean can leave the mean of its windows' bands only if one of them left its own.
         banded = np.isfinite(band[:2]).all() and weights.mean() >= _FEWEST_FOR_A_BAND
-        return Point(some[0].time, value, *(edge for edge in band if banded and math.isfinite(edge)))
+        own = replace(counts, sums=counts.sums.lines(used[part]))
+        return [metric.pooled(value, weights, own), *(band.tolist() if banded else ())]
 
-    parts = stretches(rows, ENOUGH_ROWS, FEWEST_ROWS)
-    return _series(series.name, series.subject, [point.time for point in points], rows, parts, joined)
-
-
-def _rows_behind(series: Series, counts: WindowSummaries, positive_class: str | None) -> Floats:
-    """For each window, the rows that decide this figure."""
-    if series.name in _OF_ALL_ROWS:
-        return counts["rows"]
-    if series.name in _COUNTED_BY_CLASS:
-        rows = counts[_COUNTED_BY_CLASS[series.name], series.subject or ""]
-    elif series.name == "f1":
-        rows = _figures(counts, positive_class).get("f1").rows
-    elif series.name == "roc_auc":  # The commonest class is never the one that is short of rows.
-        rows = counts["labelled"] - _by_class(counts).max(axis=1, initial=0)
-    else:
-        rows = counts["labelled"]
-    return np.where(_has_classes(counts), rows, counts["labelled"])
-
-
-def _by_class(counts: WindowSummaries) -> Floats:
-    return counts.take([("label", name) for name in counts.named("label")])
-
-
-def _has_classes(counts: WindowSummaries) -> Flags:
-    """Which windows were stored with their labels counted by class."""
-    return np.asarray(_by_class(counts).sum(axis=1) > 0)
+    return _series(series.key, times[used], rows, stretches(rows, ENOUGH_ROWS, FEWEST_ROWS), joined)
 
 
 def _protected(counts: WindowSummaries) -> list[str]:
     return sorted({column[1] for column in counts.columns if column[0] == "group"})
 
 
-def _disparate_impact(counts: WindowSummaries, column: str) -> list[PooledSeries]:
-    """Against the group that is treated best over the whole range, so that the chart agrees with the table."""
-    whole = group_rates.compare(_total(counts), column)
+def _beside_the_best(counts: WindowSummaries, column: str) -> Iterator[tuple[str, Floats]]:
+    """For each group, every window's favoured rows and all its rows, and then those of the group that is treated best.
+
+    That is the best over the whole range, so that the chart agrees with the table.
+    """
+    whole = group_rates.compare(counts.pooled(np.array([len(counts)])), column)
     best = whole.names[int(whole.best[0])]
+    for name, standing in zip(whole.names, whole.standing[0], strict=True):
+        if standing >= 0:
+            kinds = [(kind, column, group) for group in (name, best) for kind in ("favoured", "group")]
+            yield f"{column}={name}", counts.take(kinds)
 
-    def of_group(name: str) -> PooledSeries:
-        kinds = [(kind, column, group) for group in (name, best) for kind in ("favoured", "group")]
-        sums = counts.take(kinds)
-        # Until both groups have enough rows, neither's share means anything.
-        rows = np.diff(np.minimum(sums[:, 1].cumsum(), sums[:, 3].cumsum()), prepend=0)
 
-        def joined(part: slice) -> Point:
-            favoured, own, best_favoured, of_best = sums[part].sum(axis=0, keepdims=True).T
-            return Point(0, float(ratio(ratio(favoured, own), ratio(best_favoured, of_best))[0]))
+def _ratio(key: SeriesKey, times: Ints, sides: Floats) -> PooledSeries:
+    # Until both groups have enough rows, neither's share means anything.
+    rows = np.diff(np.minimum(sides[:, 1].cumsum(), sides[:, 3].cumsum()), prepend=0)
 
-        parts = stretches(rows, _ENOUGH_IN_GROUP, group_rates.FEWEST_ROWS)
-        return _series("disparate_impact", f"{column}={name}", times_of(counts).tolist(), rows, parts, joined)
+    def joined(part: slice) -> list[float]:
+        favoured, own, best_favoured, of_best = sides[part].sum(axis=0, keepdims=True).T
+        return list(ratio(ratio(favoured, own), ratio(best_favoured, of_best)).tolist())
 
-    return [of_group(name) for name, standing in zip(whole.names, whole.standing[0], strict=True) if standing >= 0]
+    return _series(key, times, rows, stretches(rows, _ENOUGH_IN_GROUP, group_rates.FEWEST_ROWS), joined)
 
 
 def _series(
-    name: str,
-    subject: str | None,
-    times: list[int],
-    rows: Floats,
-    parts: list[slice],
-    joined: Callable[[slice], Point],
+    key: SeriesKey, times: Ints, rows: Floats, parts: list[slice], joined: Callable[[slice], list[float]]
 ) -> PooledSeries:
     """Each point stands at the window that holds its middle row."""
-    points, pools = [], {}
+    points, pools = {}, {}
     for part in parts:
-        so_far = rows[part].cumsum()
-        point = replace(joined(part), time=times[part.start + int(np.searchsorted(so_far, so_far[-1] / 2))])
-        if np.isfinite(point.value):
-            points.append(point)
+        so_far, point = rows[part].cumsum(), joined(part)
+        time = int(times[part.start + so_far.searchsorted(so_far[-1] / 2)])
+        if math.isfinite(point[0]):
+            points[time] = point + [math.nan] * (WIDTH - len(point))
             if len(so_far) > 1:
-                pools[point.time] = Pool(times[part.start], times[part.stop - 1], int(so_far[-1]))
-    return PooledSeries(name, subject, points, pools)
-
-
-def _total(counts: WindowSummaries) -> WindowSummaries:
-    return counts.pooled(np.array([len(counts)]))
-
-
-def _figures(counts: WindowSummaries, positive_class: str | None) -> Figures:
-    return Figures(
-        counts, Target("binary" if positive_class else "multiclass", positive_class), Schema(), WindowSummaries()
-    )
+                pools[time] = Pool(int(times[part.start]), int(times[part.stop - 1]), int(so_far[-1]))
+    return PooledSeries(key, np.array(list(points), np.int64), np.reshape(list(points.values()), (-1, WIDTH)), pools)

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftline.domain.times import SECOND
-from driftline.engine.series import figures_of
-from driftline.store.state.timelines import Points
+from driftline.domain.series import SeriesBatch, SeriesKey
+from driftline.domain.sources import Source
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.finding import Ints
 from driftline_detectors.metrics import family
 from driftline_detectors.stats.signals import ratio
 
 _INTERVAL = 1.96  # Standard errors on each side, for 95%.
 
 
-def estimated_points(segments: Sequence[Batch]) -> dict[int, Points]:
+def estimated_points(source: Source, starts: Ints, segments: Sequence[Batch]) -> SeriesBatch:
     """Each window's estimates, with their intervals. Versions count by their rows."""
     series = {}
     for metric in family("estimate"):
@@ -28,6 +28,8 @@ def estimated_points(segments: Sequence[Batch]) -> dict[int, Points]:
             rows, values, errors = (np.where(np.isnan(values), 0, each) for each in (rows, values, errors))
             value = ratio((rows * values).sum(axis=0), rows.sum(axis=0))
             reach = _INTERVAL * ratio(np.linalg.norm(rows * errors, axis=0), rows.sum(axis=0))
-            series[metric.name] = np.vstack([value, *np.clip([value - reach, value + reach], *metric.range)])
-    times = np.round(segments[0].starts * SECOND).astype(np.int64)
-    return {time: points for time, points in figures_of(times, series).items() if points}
+            interval = np.clip([value - reach, value + reach], *metric.range)
+            series[SeriesKey(source, metric.name)] = np.vstack([value, *interval])
+    points = SeriesBatch.of(starts, series)
+    known = np.isfinite(points.values[..., 0]).any(axis=1)
+    return SeriesBatch(starts[known], points.keys, points.values[known])

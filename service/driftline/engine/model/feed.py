@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from driftline.config import ModelConfig
 from driftline.domain.episodes import Episode
+from driftline.domain.series import times_of
 from driftline.domain.times import DAY, FOREVER, SECOND, micros
 from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
@@ -20,23 +21,22 @@ from driftline.engine.model.learner import Learner, relearn, settle, still_neede
 from driftline.engine.model.reader import RowReader, find_target
 from driftline.engine.model.references import References
 from driftline.engine.model.segment import RETIRED_AFTER, Segment, label_problem_of, whole
-from driftline.engine.model.series import Charter, measurable
+from driftline.engine.model.series import SeriesWriter, measurable
 from driftline.engine.model.shadows import with_shadows, without_shadows
 from driftline.engine.model.state import ModelState
 from driftline.engine.model.status import model_status
-from driftline.engine.model.summaries import Summaries, Summariser, Summary, books_of
+from driftline.engine.model.summaries import Summaries, Summariser, Summary, by_segment
 from driftline.engine.model.traffic import Traffic
 from driftline.engine.model.versions import newest_verdict
 from driftline.engine.progress import Acceptance
 from driftline.engine.root_cause.events import explain_until
 from driftline.engine.root_cause.model import Explainer
 from driftline.engine.scope import Scope
-from driftline.engine.series import times_of
 from driftline.engine.series_feed import SeriesFeed, points_of
 from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
 from driftline.store.events import FIRST_ROWS, Span
-from driftline.store.state.timelines import Points
+from driftline.store.state.series_codec import StoredPoints
 from driftline_detectors.checks import CHECKS
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.metrics import family
@@ -75,7 +75,7 @@ class ModelFeed(Feed):
         self.labels = LabelTracker(self.summariser)
         self.batches = SegmentBatches(options, self.auxiliary, self.labels)
         self.traffic = Traffic(options, self.grid, self.series)
-        self.charter = Charter(self.summariser, options.calendar, self.latest)
+        self.writer = SeriesWriter(self.summariser, options.calendar, self.latest)
         self.explainer = Explainer(self.reader, self.learner, self.window)
 
     def _infer_target(self) -> Target:
@@ -94,14 +94,10 @@ class ModelFeed(Feed):
 
     def take_in(self, new: pa.Table) -> list[tuple[int, int]]:
         context, progress = self.context, self.context.progress
-        changes = list(zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True))
-        if context.upto > progress.cursor and context.replay_end is None:
-            changes += self.labels.take_in()
-        late = [(time, rows) for time, rows in changes if time < max(progress.position, progress.summarised_until)]
-        if stale := self.grid.starts(np.array([time for time, _ in late], np.int64)).tolist():
-            with context.state.write() as state:
-                state.summaries.put(context.source, dict.fromkeys(stale))
-        return [(time, rows) for time, rows in late if time < progress.position]
+        rows = list(zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True))
+        labels = self.labels.take_in() if context.upto > progress.cursor and context.replay_end is None else []
+        self.summariser.mark_outdated(rows, labels)
+        return [(time, count) for time, count in rows + labels if time < progress.position]
 
     def horizon(self) -> tuple[int, int]:
         progress = self.context.progress
@@ -148,7 +144,7 @@ class ModelFeed(Feed):
 
     def _batched(self, checkpoint: Checkpoint, span: Span, steps: Summaries, retiring: list[Scope]) -> Stretch:
         model, shared = checkpoint.model, len(whole(checkpoint.model.segments))
-        windows, starts = books_of(steps, model.segments), np.array(list(steps), np.int64)
+        windows, starts = by_segment(steps, model.segments), np.array(list(steps), np.int64)
         traffic = WindowSummaries.total(own.only(["rows", "shadowed"]) for own in windows[:shared])
         source, batches = Batch("model", self.options, starts / SECOND, self.grid.ends(starts) / SECOND), []
         if steps:
@@ -171,11 +167,9 @@ class ModelFeed(Feed):
                 if batch.series and len(own) and np.array_equal(own["rows"], traffic["rows"]):
                     outputs[batch.series.metric] = bands = np.full((4, len(own)), np.nan)
                     bands[:, np.searchsorted(own.times, batch.series.times)] = batch.series.bands
-            ready = {
-                "pulse": with_shadows(points_of(series), traffic),
-                "estimates": estimated_points(batches) if steps else {},
-            }
-            self.charter.rows(span, model.segments, windows, ready, outputs)
+            rows = with_shadows(points_of(self.context.source, series), traffic)
+            estimates = estimated_points(self.context.source, starts, batches)
+            self.writer.write_rows(span, model.segments, windows, rows, estimates, outputs)
 
         active = [
             pair
@@ -237,7 +231,7 @@ class ModelFeed(Feed):
             return []
         with self.context.state.read() as state:
             times = [start for start in state.summaries.times(self.context.source) if start < time]
-        live = books_of(self.summariser.at(times, model.segments), model.segments)[0]
+        live = by_segment(self.summariser.at(times, model.segments), model.segments)[0]
         live = without_shadows(live.only(("rows", "shadowed", self.options.target.kind.output_name)))
         with self.context.guard(*(check.name for check in CHECKS.values() if check.family == "traffic")):
             complete = found[1] == len(found[0]) and len(whole(model.segments)) == 1
@@ -258,10 +252,11 @@ class ModelFeed(Feed):
 
     def finish(self, checkpoint: Checkpoint, position: int, skipped: list[int]) -> Stretch:
         context, windows = self.context, set(self.grid.starts(np.array(skipped, np.int64)).tolist())
+        windows &= self.summariser.with_late_rows
         known_by = position if context.replay_end is not None else max(position, context.now + 1)
         outdated = {time for time in self.labels.outdated if time >= context.progress.gaps.sealed} | windows
-        self.charter.amend(windows, checkpoint.model.segments)
-        self.charter.labels(sorted(time for time in outdated if time < position), known_by, checkpoint.model)
+        self.writer.amend(windows, checkpoint.model.segments)
+        self.writer.write_labels(sorted(t for t in outdated if t < position), position, known_by, checkpoint.model)
         return Stretch(position)
 
     def explain(self, checkpoint: Checkpoint, episode: Episode, judged: int) -> Episode:
@@ -271,9 +266,9 @@ class ModelFeed(Feed):
         causes, examples = self.explainer.explain(episode, checkpoint.model.segments, until)
         return replace(episode, causes=causes, examples=examples, explained_until=until)
 
-    def latest_points(self, checkpoint: Checkpoint, before: Points) -> Points:
+    def latest_points(self, checkpoint: Checkpoint, before: StoredPoints) -> StoredPoints:
         points, problem = super().latest_points(checkpoint, before), label_problem_of(checkpoint.model.segments)
-        return measurable(points, problem) if problem else points
+        return measurable(self.context.source, points, problem) if problem else points
 
     def snapshot(self, checkpoint: Checkpoint) -> Batches:
         segment, position = checkpoint.model.serving, self.context.progress.position

@@ -1,196 +1,211 @@
 """Works out a model's series, with the band that each point would have had to leave to alert on its own."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from driftline.config.watched import ESTIMATED_SERIES, SERIES
-from driftline.domain.times import SECOND
-from driftline.engine.disclosure import note_shared
-from driftline.engine.model.segment import Segment, label_problem_of, rows_of, slice_columns, whole
+from driftline.domain.series import WIDTH, SeriesBatch, SeriesKey, times_of, values_at
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER
+from driftline.engine.disclosure import is_always_shown
+from driftline.engine.model.label_totals import WINDOWS_AT_ONCE, LabelTotals
+from driftline.engine.model.segment import Segment, label_problem_of, whole
 from driftline.engine.model.state import ModelState
-from driftline.engine.model.summaries import Summariser, books_of
-from driftline.engine.series import amend, counts_of, figures_of, part_of, series_key, times_of, without_counts
+from driftline.engine.model.summaries import Summariser, by_segment
 from driftline.store.events import Span
-from driftline.store.state.timelines import Points
-from driftline_detectors.finding import Floats
+from driftline.store.state.series_codec import Part, StoredPoints, decode_latest, encode_latest
+from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.metrics.quality import roc_auc
-from driftline_detectors.metrics.values import ROW_SERIES, Figures
+from driftline_detectors.metrics import METRICS, Metric, MetricData, family, metric_of, metrics_of
 from driftline_detectors.stats.baseline import Baseline
+from driftline_detectors.stats.baseline_stats import BaselineStats
 from driftline_detectors.stats.calendar import Calendar
+from driftline_detectors.stats.score_counts import ScoreCounts
 from driftline_detectors.stats.signals import Signal
-from driftline_detectors.summaries import Groups, WindowSummaries
-from driftline_detectors.summarise import Schema, summarise_labels
+from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import MIN_ROWS_SHOWN
 
-_SERIES_OF_SUM = {
-    "predicted": "predicted_share",
-    "missing": "missing_share",
-    "label": "label_share",
-    "gap": "prediction_bias",
-    "surplus": "prediction_bias",
-    "error": "prediction_bias",
-}
-_WINDOWS_AT_ONCE = 256
+_COUNTS = ("label", "guess", "hit", "group", "favoured")
+"""The sums that are stored beside the series, so that a chart can join windows that have too few rows."""
 
 
 @dataclass(frozen=True)
-class Charter:
+class SeriesWriter:
     summariser: Summariser
     calendar: Calendar
-    latest: Points
+    latest: StoredPoints
 
-    def rows(
+    @property
+    def _source(self) -> Source:
+        return self.summariser.context.source
+
+    def write_rows(
         self,
         span: Span,
         segments: list[Segment],
-        books: list[WindowSummaries],
-        ready: dict[str, dict[int, Points]],
-        outputs: dict[str, Floats],
+        windows: list[WindowSummaries],
+        traffic: SeriesBatch,
+        estimates: SeriesBatch,
+        bands: dict[str, Floats],
     ) -> None:
-        """Replaces a span's series. `books` are each lane's windows, and `outputs` the mean output's bands."""
-        context, parts = self.summariser.context, dict(ready)
-        for name, book, segment in _views(segments, books):
-            series = self._of_rows(book, segment)
-            if name is None:
-                series |= {key: np.vstack([series[key], bands]) for key, bands in outputs.items()}
-            else:
-                parts[part_of("pulse", name)] = figures_of(times_of(book), {"volume": book["rows"]})
-            parts[part_of("rows", name)] = figures_of(times_of(book), series)
-        with context.state.write() as state:
-            state.points.clear(context.source, span)
-            for part, points in parts.items():
-                state.points.put(context.source, part, points)
-        for points in filter(None, (*ready.values(), parts.get("rows"))):
-            newest = without_counts(points[max(points)])
-            self.latest.update({key: point for key, point in newest.items() if key != "label_coverage"})
-        for part in ("estimates", "rows"):
-            note_shared(self.latest, parts.get(part, {}), ready["pulse"])
+        """Replaces a span's series. `windows` has each segment's summaries, and `bands` are by metric."""
+        batches: dict[tuple[Part, str | None], SeriesBatch] = {("pulse", None): traffic, ("estimates", None): estimates}
+        for sums, segment in _views(segments, windows):
+            batch = batches["rows", segment.slice_name] = self._of_rows(sums, segment)
+            if segment.slice:
+                batches["pulse", segment.slice_name] = self._traffic(sums, segment)
+            for at, key in enumerate(batch.keys):
+                if key.metric in bands and not key.labels:
+                    batch.values[:, at, 1:] = bands[key.metric].T
+        with self.summariser.context.state.write() as state:
+            state.points.clear(self._source, span)
+            for (part, slice_name), batch in batches.items():
+                state.points.write(self._source, part, batch, slice_name)
+        for (_, slice_name), batch in batches.items():
+            if slice_name is None and len(batch.times):
+                rows = values_at(traffic.times, traffic.values[:, 0, 0], batch.times)
+                # How many rows have a label is zero here, and is left to the windows that have labels.
+                self._note_latest(batch, len(batch.times) - 1, rows, without=[m.name for m in family("coverage")])
 
     def amend(self, windows: Collection[int], segments: list[Segment]) -> None:
-        """Counts late rows into the series of windows that are not judged again."""
-        context = self.summariser.context
+        """Counts late rows into the series of windows that are not evaluated again."""
         for span in self.summariser.grid.spans(windows):
-            for name, book, segment in _views(
-                segments, books_of(self.summariser.from_rows([span], segments), segments)
-            ):
-                with context.state.write() as state:
-                    for part, series in (("pulse", {"volume": book["rows"]}), ("rows", self._of_rows(book, segment))):
-                        amend(state, context.source, part_of(part, name), span, figures_of(times_of(book), series))
+            for sums, segment in _views(segments, by_segment(self.summariser.from_rows([span], segments), segments)):
+                traffic, batch = self._traffic(sums, segment), self._of_rows(sums, segment)
+                with self.summariser.context.state.write() as state:
+                    state.points.amend(self._source, "pulse", traffic, segment.slice_name)
+                    state.points.amend(self._source, "rows", batch, segment.slice_name)
 
-    def labels(self, windows: list[int], known_by: int, checkpoint: ModelState) -> None:
-        """From the labelled rows themselves, because a window's ROC AUC cannot be added up from parts."""
-        context, reader, segments = self.summariser.context, self.summariser.reader, checkpoint.segments
-        for first in range(0, len(windows), _WINDOWS_AT_ONCE):
-            some = windows[first : first + _WINDOWS_AT_ONCE]
-            spans = self.summariser.grid.spans(some)
-            table = reader.events.labelled(reader.model, spans, known_by, reader.upto, also=slice_columns(segments))
-            with context.state.read() as state:
-                totals = {
-                    name: dict(state.points.between(context.source, part_of("pulse", name), (some[0], some[-1] + 1)))
-                    for name in (None, *reader.settings.slices)
-                }
-            for segment in (segments[0], *(segment for segment in segments if segment.slice)):
-                points = self._of_labels(
-                    rows_of(table, segment, segments) if segment.slice else table, totals[segment.slice_name], segment
-                )
-                points = _measurable(points, segment.label_problem or label_problem_of(segments))
-                with context.state.write() as state:
-                    state.points.put(
-                        context.source, part_of("labels", segment.slice_name), {t: points.get(t, {}) for t in some}
-                    )
-                if points and not segment.slice and max(points) >= checkpoint.newest_labelled:
-                    checkpoint.newest_labelled = max(points)
-                    self.latest.update(without_counts(points[max(points)]))
-                if not segment.slice:
-                    checkpoint.newest_shared = note_shared(self.latest, points, totals[None], checkpoint.newest_shared)
+    def write_labels(self, windows: list[int], position: int, known_by: int, model: ModelState) -> None:
+        """Writes the series that rest on labels, for these windows."""
+        summariser, segments = self.summariser, model.segments
+        totals = LabelTotals(summariser.context, summariser.reader, summariser.grid, segments, known_by)
+        totals.update(position)
+        for first in range(0, len(windows), WINDOWS_AT_ONCE):
+            some, batches = windows[first : first + WINDOWS_AT_ONCE], {}
+            for view, (sums, scores) in zip(totals.views, totals.read(some), strict=True):
+                sums = sums.replaced(("rows",), self._stored_rows(times_of(sums), view))
+                batch = batches[view.slice_name] = self._of_labels(sums, scores, view, segments)
+                if not view.slice and len(given := np.flatnonzero(sums["given"])):
+                    newest = int(given[-1]) if some[given[-1]] >= model.newest_labelled else None
+                    model.newest_labelled = max(model.newest_labelled, some[given[-1]])
+                    rows = sums["labelled"] * (sums["rows"] > 0) * (batch.times >= model.newest_shared)
+                    model.newest_shared = max(model.newest_shared, self._note_latest(batch, newest, rows))
+            with summariser.context.state.write() as state:
+                for slice_name, batch in batches.items():
+                    state.points.write(self._source, "labels", batch, slice_name)
 
-    def _of_rows(self, book: WindowSummaries, segment: Segment) -> dict[str, Floats]:
-        reader = self.summariser.reader
-        figures = Figures(book, reader.target, segment.schema, segment.rows.sums if segment.rows else WindowSummaries())
-        known = [name for name in reader.features if name in segment.schema.specs or not segment.schema.specs]
-        series = {series_key(*name): figures.get(*name).value for name in figures.of_rows(known)}
-        for output in ("score", "prediction"):  # A busy window is shown to anyone, so its mean must not be one row's.
-            series[f"mean_{output}"][(book[output, "count"] < MIN_ROWS_SHOWN) & (book["rows"] >= MIN_ROWS_SHOWN)] = (
-                np.nan
-            )
-        # A feature that the reference lacks has a point only where it occurs, or each one-off name would have all.
-        for name in set(book.named("present")).difference(known):
-            share = figures.get("missing_share", name).value
-            series[series_key("missing_share", name)] = np.where(share < 1, share, np.nan)
-        return (
-            self._banded(series, book, segment, segment.rows)
-            | {"label_coverage": np.zeros(len(book))}
-            | counts_of(book)
-        )
+    def _stored_rows(self, times: Ints, view: Segment) -> Floats:
+        with self.summariser.context.state.read() as state:
+            found = state.points.read(self._source, ["pulse"], times.tolist(), lambda _: True, view.slice_name)
+        return found[0].at(times) if found else np.zeros(len(times))
 
-    def _of_labels(self, table: pa.Table, volume: dict[int, Points], segment: Segment) -> dict[int, Points]:
-        reader = self.summariser.reader
-        times, groups = Groups.by(self.summariser.grid.starts(table["timestamp"].to_numpy()))
-        if not len(times):
-            return {}
-        rows = reader.rows(table)
-        sums = summarise_labels(rows, groups, reader.target, Schema(segment.schema.classes))
-        made = np.array([volume.get(time, {}).get("volume", [0])[0] for time in times.tolist()], float)
-        book = WindowSummaries.of(times / SECOND, sums | {("rows",): made})
-        figures = Figures(book, reader.target, segment.schema, WindowSummaries())
-        series = {series_key(*name): figures.get(*name).value for name in figures.of_labels()}
-        series["roc_auc"] = roc_auc(rows, groups, reader.target)
-        return figures_of(times, self._banded(series, book, segment, segment.labels) | counts_of(book))
+    def _note_latest(self, batch: SeriesBatch, newest: int | None, rows: Floats, without: Collection[str] = ()) -> int:
+        """Notes one window's points, and as shared those of the newest with enough `rows`, whose time it gives."""
 
-    def _banded(
-        self, series: dict[str, Floats], book: WindowSummaries, segment: Segment, half: Baseline | None
-    ) -> dict[str, Floats]:
-        if half is None or not half.stats.signals:
-            return series
-        stats = half.stats
-        expected = stats.expected(book, self.calendar)
-        error = np.sqrt(
-            1 / np.maximum(stats.arrays.read(book)[1], 1) + stats.excess_variance_over(np.array(stats.window))
-        )
-        low, high = stats.band(expected, error)
-        for at, signal in enumerate(stats.signals):
-            if (key := _series_of(signal)) in series:
-                band = np.array([low[:, at], high[:, at], expected[:, at], np.full(len(book), stats.level[at])])
-                series[key] = np.vstack([series[key], band])
-        return series
+        def points_at(at: int) -> dict[SeriesKey, list[float]]:
+            return {key: point for key, point in batch.at(at).items() if key.metric not in without}
+
+        if newest is not None:
+            self.latest.update(encode_latest(points_at(newest)))
+        for at in np.flatnonzero(rows.round() >= MIN_ROWS_SHOWN)[::-1].tolist():
+            if shared := {key: point for key, point in points_at(at).items() if not is_always_shown(key)}:
+                self.latest.update(encode_latest(shared, shared=True))
+                return int(batch.times[at])
+        return -FOREVER
+
+    def _traffic(self, sums: WindowSummaries, segment: Segment) -> SeriesBatch:
+        key = SeriesKey.of(self._source, family("traffic")[0].name, None, segment.slice_name)
+        return SeriesBatch.of(times_of(sums), {key: sums["rows"]})
+
+    def _of_rows(self, sums: WindowSummaries, segment: Segment) -> SeriesBatch:
+        reader, specs = self.summariser.reader, segment.schema.specs
+        known = [name for name in reader.features if name in specs or not specs]
+        others = sorted(set(sums.named("present")).difference(known))
+        reference = segment.rows.sums if segment.rows else WindowSummaries()
+        data = MetricData(sums, reader.target, segment.schema, reference, known + others)
+
+        def table(metric: Metric, subjects: Sequence[str | None]) -> Floats:
+            if metric.basis == "labels":
+                return np.zeros((len(sums), len(subjects)))
+            values = np.array(metric.table(data, subjects))
+            if metric.family == "output":  # A busy window is shown to anyone, so its mean must not be one row's.
+                values[(data.get(metric.name).rows < MIN_ROWS_SHOWN) & (sums["rows"] >= MIN_ROWS_SHOWN)] = np.nan
+            # A feature that the reference lacks has a point only where it occurs, or each one-off name would have all.
+            for at, name in enumerate(subjects if metric.subject == "feature" else ()):
+                if name in rare:
+                    values[sums["present", name or ""] == 0, at] = np.nan
+            return values
+
+        rare, metrics = set(others), metrics_of(reader.target.kind, "rows") + family("coverage")
+        return self._batch(data, [m for m in metrics if m.family != "traffic"], table, segment, segment.rows)
+
+    def _of_labels(
+        self, sums: WindowSummaries, scores: list[ScoreCounts], view: Segment, segments: list[Segment]
+    ) -> SeriesBatch:
+        data = MetricData(sums, self.summariser.reader.target, view.schema)
+        problem = view.label_problem or label_problem_of(segments)
+
+        def table(metric: Metric, subjects: Sequence[str | None]) -> Floats:
+            ranked = metric.of_scores(scores)
+            values = metric.table(data, subjects) if ranked is None else ranked[:, None]
+            unknown = sums["given"] == 0
+            if problem and not problem.allows(metric.name):
+                unknown |= sums.times >= problem.since
+            return np.where(unknown[:, None], np.nan, values)
+
+        return self._batch(data, metrics_of(data.target.kind, "labels"), table, view, view.labels)
+
+    def _batch(
+        self,
+        data: MetricData,
+        metrics: list[Metric],
+        table: Callable[[Metric, Sequence[str | None]], Floats],
+        segment: Segment,
+        baseline: Baseline | None,
+    ) -> SeriesBatch:
+        """`table` gives a metric's values by window and subject."""
+        subjects = {metric: own for metric in metrics if (own := metric.subjects(data))}
+        names = [(metric.name, subject) for metric, own in subjects.items() for subject in own]
+        values = np.full((len(data.sums), len(names), WIDTH), np.nan)
+        values[..., 0] = np.hstack([table(metric, own) for metric, own in subjects.items()])
+        if baseline and (signals := _signals_by_series(baseline.stats.signals)):
+            banded = [at for at, name in enumerate(names) if name in signals]
+            values[:, banded, 1:] = self._bands(data.sums, baseline.stats)[:, [signals[names[at]] for at in banded]]
+        keys = [SeriesKey.of(self._source, *name, segment.slice_name) for name in names]
+        return SeriesBatch(times_of(data.sums), keys, values, data.sums.only(_COUNTS))
+
+    def _bands(self, sums: WindowSummaries, stats: BaselineStats) -> Floats:
+        """By window and signal: low, high, expected and level."""
+        expected = stats.expected(sums, self.calendar)
+        variance = 1 / np.maximum(stats.arrays.read(sums)[1], 1) + stats.excess_variance_over(np.array(stats.window))
+        low, high = stats.band(expected, np.sqrt(variance))
+        return np.stack(np.broadcast_arrays(low, high, expected, stats.level), axis=-1)
 
 
-def _measurable(points: dict[int, Points], problem: LabelProblem | None) -> dict[int, Points]:
-    return {
-        time: own if problem is None or time < problem.since * SECOND else measurable(own, problem)
-        for time, own in points.items()
-    }
-
-
-def measurable(figures: Points, problem: LabelProblem) -> Points:
+def measurable(source: Source, latest: StoredPoints, problem: LabelProblem) -> StoredPoints:
     """Without the series that labels with this problem cannot measure."""
-    hidden = {
-        name for name in SERIES if name not in ("volume", *ROW_SERIES, *ESTIMATED_SERIES) and not problem.allows(name)
-    }
-    # A key is the series' name, perhaps with a prefix before a colon and a subject after a slash.
-    return {key: point for key, point in figures.items() if key.partition("/")[0].rpartition(":")[2] not in hidden}
+    hidden = {name for name, metric in METRICS.items() if metric.basis == "labels" and not problem.allows(name)}
+    return {text: point for text, point in latest.items() if decode_latest(source, text)[0].metric not in hidden}
 
 
-def _views(
-    segments: list[Segment], books: list[WindowSummaries]
-) -> Iterator[tuple[str | None, WindowSummaries, Segment]]:
-    """The whole model, with the bands of its busiest lane, and then each slice. Empty ones are left out."""
-    shared = list(zip(books, whole(segments), strict=False))
+def _views(segments: list[Segment], windows: list[WindowSummaries]) -> Iterator[tuple[WindowSummaries, Segment]]:
+    """The whole model, with the bands of its busiest segment, and then each slice. Empty ones are left out."""
+    shared = list(zip(windows, whole(segments), strict=False))
     busiest = max(shared, key=lambda pair: pair[0]["rows"].sum())[1]
-    slices = [
-        (segment.slice_name, book, segment) for book, segment in zip(books, segments, strict=True) if segment.slice
-    ]
-    return (
-        view for view in [(None, WindowSummaries.total(book for book, _ in shared), busiest), *slices] if len(view[1])
-    )
+    slices = [(sums, segment) for sums, segment in zip(windows, segments, strict=True) if segment.slice]
+    return (view for view in [(WindowSummaries.total(sums for sums, _ in shared), busiest), *slices] if len(view[0]))
 
 
-def _series_of(signal: Signal) -> str | None:
-    if signal.check == "performance":
-        return series_key(signal.subject or "", signal.sum[1] if signal.sum[0] == "hit" else None)
-    name = None if signal.check == "class_fusion" else _SERIES_OF_SUM.get(signal.sum[0])  # The class mix has its band.
-    return name and series_key(name, signal.subject)
+def _signals_by_series(signals: list[Signal]) -> dict[tuple[str, str | None], int]:
+    """The place of the signal that has the same measure as a metric. One that must also pass a value has no band."""
+    places = {(signal.sum, signal.count): at for at, signal in enumerate(signals) if signal.beyond is None}
+    # There are hundreds of signals of a few kinds, so the registry is searched once for each kind.
+    kinds = {(total[0], count[0]): (total, count) for total, count in places}
+    owners = {kind: found[0] for kind, measure in kinds.items() if (found := metric_of(measure))}
+    return {
+        (metric.name, metric.subject_of(measure)): at
+        for measure, at in places.items()
+        if (metric := owners.get((measure[0][0], measure[1][0]))) and metric.has_measure(measure)
+    }

@@ -1,14 +1,13 @@
 """A shadow version repeats requests. Its rows are predictions, but no traffic, so its start and end are no anomaly."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
+from driftline.domain.series import SeriesBatch, times_of, values_at
 from driftline.domain.times import SECOND
-from driftline.engine.series import times_of
 from driftline.store.events.digests import of_texts
-from driftline.store.state.timelines import Points
 from driftline_detectors.finding import Ints
 from driftline_detectors.summaries import WindowSummaries
 
@@ -33,14 +32,12 @@ class ShadowCounter:
         return WindowSummaries.of(starts / SECOND, {("shadowed",): np.asarray(repeats, float)}).lines(repeats > 0)
 
 
-def without_shadows(book: WindowSummaries) -> WindowSummaries:
+def without_shadows(sums: WindowSummaries) -> WindowSummaries:
     """With `rows` that count each request once."""
-    return book.replaced(("rows",), book["rows"] - book["shadowed"])
+    return sums.replaced(("rows",), sums["rows"] - sums["shadowed"])
 
 
-def with_shadows(volume: dict[int, Points], book: WindowSummaries) -> dict[int, Points]:
-    """The volume series counts all rows, so the shadows' are added again to its values and to their bands."""
-    for time, rows in zip(times_of(book).tolist(), book["shadowed"].tolist(), strict=True):
-        if rows and "volume" in volume.get(time, {}):
-            volume[time]["volume"] = [None if figure is None else figure + rows for figure in volume[time]["volume"]]
-    return volume
+def with_shadows(traffic: SeriesBatch, sums: WindowSummaries) -> SeriesBatch:
+    """The series of traffic counts all rows, so the shadows' are added again to its values and to their bands."""
+    shadowed = values_at(times_of(sums), sums["shadowed"], traffic.times)
+    return replace(traffic, values=traffic.values + shadowed[:, None, None])

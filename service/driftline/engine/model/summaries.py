@@ -1,13 +1,16 @@
 """Reduces each window's rows, and the labels that became known in it, to a summary that is stored."""
 
+import struct
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from driftline.config.watched import RowField
+from driftline.domain.series import times_of
 from driftline.domain.times import SECOND
 from driftline.engine import packing
 from driftline.engine.context import Context
@@ -16,19 +19,23 @@ from driftline.engine.model.auxiliary import AuxiliaryModels
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, rows_of, slice_columns
 from driftline.engine.model.shadows import ShadowCounter
-from driftline.store.events import Span
+from driftline.store.events import LabelView, Span
 from driftline_detectors.auxiliary.cells import count_cells, outcomes
 from driftline_detectors.auxiliary.clusters import Outliers
-from driftline_detectors.checks.data_quality import ROW_FIELDS
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Rows
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels, summarise_rows
 
+_MOST_LATE_CHANGES = 100_000  # Up to so many late labels are held in memory and added. With more, rows are read again.
+_HEADER = struct.Struct(">q?")
+"""Before each stored summary: the row number up to which it is complete, and whether later labels belong in it."""
+_ROW_FIELDS = get_args(RowField)
+
 
 @dataclass
 class Summary:
-    """One window, in one lane."""
+    """One window, in one segment."""
 
     rows: WindowSummaries = field(default_factory=WindowSummaries)
     labels: WindowSummaries = field(default_factory=WindowSummaries)
@@ -39,58 +46,94 @@ class Summary:
 Summaries = dict[int, list[Summary]]
 
 
-def books_of(summaries: Summaries, segments: list[Segment]) -> list[WindowSummaries]:
-    """Each lane's rows, window by window."""
+def by_segment(summaries: Summaries, segments: list[Segment]) -> list[WindowSummaries]:
+    """Each segment's rows, window by window."""
     return [WindowSummaries.total(step[place].rows for step in summaries.values()) for place in range(len(segments))]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Summariser:
     context: Context
     reader: RowReader
     grid: Grid
     auxiliary: AuxiliaryModels
+    with_late_rows: set[int] = field(default_factory=set)
+    """The windows that got late predictions in this evaluation."""
+    _with_late_labels: set[int] = field(default_factory=set)
+    """The windows whose stored summaries lack only the labels after the row number `_noted`."""
+    _noted: int = 0
+    _late_labels: list[pa.Table] | None = None
+
+    def mark_outdated(self, rows: list[tuple[int, int]], labels: list[tuple[int, int]]) -> None:
+        """Takes the times and numbers of the new predictions, and of the new labels by when they became known."""
+        context, progress = self.context, self.context.progress
+        until = max(progress.position, progress.summarised_until)
+        late = [[(time, count) for time, count in each if time < until] for each in (rows, labels)]
+        if not any(late):
+            return
+        stale, labelled = (set(self.grid.starts(np.array([t for t, _ in each], np.int64)).tolist()) for each in late)
+        self.with_late_rows, self._noted, marked = stale, progress.cursor, {}
+        with context.state.write() as state:
+            for time, data in state.summaries.at(context.source, labelled - stale).items():
+                if data is not None:
+                    upto, lacking = _HEADER.unpack_from(data)
+                    upto = upto if lacking else max(upto, progress.cursor)
+                    marked[time] = _HEADER.pack(upto, True) + data[_HEADER.size :]
+                    self._with_late_labels.update([time] if upto == progress.cursor else [])
+            state.summaries.put(context.source, dict.fromkeys(stale | labelled) | marked)
+        if sum(count for each in late for _, count in each) > _MOST_LATE_CHANGES:
+            self._with_late_labels.clear()
 
     def between(self, span: Span, segments: list[Segment]) -> Summaries:
         """The windows in which anything happened, oldest first. Rows are read only where no stored summary holds."""
         context, (start, end) = self.context, span
-        held = max(start, min(end, context.progress.summarised_until))
-        with context.state.read() as state:
-            stored = dict(state.summaries.between(context.source, (start, held)))
-        stale = [time for time, data in stored.items() if data is None]
-        fresh = self.from_rows(self.grid.spans(stale) + ([(held, end)] if held < end else []), segments)
-        with context.state.write() as state:
-            state.summaries.remove(context.source, stale)
-            state.summaries.clear(context.source, (held, end))
-            state.summaries.put(context.source, {time: packing.pack(summary) for time, summary in fresh.items()})
-        return dict(sorted((_unpacked(stored) | fresh).items()))
+        held, stored = max(start, min(end, context.progress.summarised_until)), {}
+        if start < held:
+            with context.state.read() as state:
+                stored = dict(state.summaries.between(context.source, (start, held)))
+        outdated = {time for time, data in stored.items() if data is None or _HEADER.unpack_from(data)[1]}
+        found = _unpacked(stored)
+        fresh = self._add_late_labels({t: found[t] for t in outdated & self._with_late_labels}, segments)
+        stale = outdated - set(fresh)
+        fresh |= self.from_rows(self.grid.spans(stale) + ([(held, end)] if held < end else []), segments)
+        header = _HEADER.pack(context.upto, False)
+        packed = {time: header + packing.pack(summary) for time, summary in fresh.items()}
+        if packed or stale or held < end:
+            with context.state.write() as state:
+                state.summaries.remove(context.source, stale)
+                state.summaries.clear(context.source, (held, end))
+                state.summaries.put(context.source, packed)
+        return dict(sorted(({time: own for time, own in found.items() if time not in stale} | fresh).items()))
 
     def at(self, times: Collection[int], segments: list[Segment]) -> Summaries:
+        """For the rows of these windows. Their labels may be out of date."""
         with self.context.state.read() as state:
             found = _unpacked(state.summaries.at(self.context.source, times))
         return found | self.from_rows(self.grid.spans(set(times) - set(found)), segments)
 
     def from_rows(self, spans: list[Span], segments: list[Segment]) -> Summaries:
+        if not spans:
+            return {}
         summaries: Summaries = defaultdict(lambda: [Summary() for _ in segments])
-        for place, book, outliers in self._rows(spans, segments) if spans else ():
-            for line, time in enumerate(book.times.tolist()):
+        parts: list[list[WindowSummaries]] = [[] for _ in segments]
+        for place, sums, outliers in self._rows(spans, segments):
+            parts[place].append(sums)
+            for time in np.unique(outliers.times).tolist() if outliers else ():
                 summary = summaries[round(time * SECOND)][place]
-                if outliers:
-                    summary.outliers = summary.outliers.joined(outliers[np.flatnonzero(outliers.times == time)])
-                summary.rows = WindowSummaries.total([summary.rows, book.lines(slice(line, line + 1))])
-        for place, known, book in self._labels(spans, segments) if spans else ():
-            summary = summaries[known][place]
-            summary.labels = WindowSummaries.total([summary.labels, book]).trimmed()
+                summary.outliers = summary.outliers.joined(outliers[np.flatnonzero(outliers.times == time)])
+        for place, sums in enumerate(map(WindowSummaries.total, parts)):
+            for at, time in enumerate(times_of(sums).tolist()):
+                summaries[time][place].rows = sums.lines(slice(at, at + 1))
+        context = self.context
+        changes = context.events.label_changes(context.source.name, spans, context.upto, self._label_columns(segments))
+        self._add_labels(summaries, changes, segments)
         return dict(summaries)
 
-    def _rows(
-        self, spans: list[Span], segments: list[Segment]
-    ) -> Iterator[tuple[int, WindowSummaries, Outliers | None]]:
-        context = self.context
-        versions = context.events.versions(context.source.name, (spans[0][0], spans[-1][1]), context.upto)
-        shadows = ShadowCounter()
-        for batch in context.events.predictions(context.source.name, spans, context.upto):
-            if len(versions) > 1:
+    def _rows(self, spans: list[Span], segments: list[Segment]) -> Iterator[tuple[int, WindowSummaries, Outliers]]:
+        events, model, upto = self.context.events, self.context.source.name, self.context.upto
+        shadows, several_versions = ShadowCounter(), events.has_several_versions(model)
+        for batch in events.predictions(model, spans, upto):
+            if several_versions:
                 shadows.add(batch, self.grid.starts(batch["timestamp"].to_numpy()))
             for place, segment in enumerate(segments):
                 table = rows_of(batch, segment, segments)
@@ -101,41 +144,63 @@ class Summariser:
                 if table.num_rows:
                     times, groups = Groups.by(starts)
                     rows = self.reader.rows(table)
-                    yield place, WindowSummaries.of(times / SECOND, self.sums_of(segment, rows, groups)), None
-                    for book, outliers in self.auxiliary.survey(segment, table, rows, groups, times / SECOND):
-                        yield place, book, outliers
-        yield 0, shadows.counts(), None
+                    yield place, WindowSummaries.of(times / SECOND, self.sums_of(segment, rows, groups)), Outliers()
+                    for sums, outliers in self.auxiliary.survey(segment, table, rows, groups, times / SECOND):
+                        yield place, sums, outliers
+        yield 0, shadows.counts(), Outliers()
 
     def sums_of(self, segment: Segment, rows: Rows, groups: Groups) -> dict[Column, Floats]:
-        sums = summarise_rows(rows, groups, segment.schema, self.grid.zone) | self.reader.count_groups(rows, groups)
-        return sums | self.auxiliary.summarise(segment, rows, groups) | {("offered",): sums["rows",]}
+        sums = summarise_rows(rows, groups, segment.schema, self.grid.zone, self.reader.target)
+        sums |= self.reader.count_groups(rows, groups) | self.auxiliary.summarise(segment, rows, groups)
+        return sums | {("offered",): sums["rows",]}
 
-    def _labels(self, spans: list[Span], segments: list[Segment]) -> Iterator[tuple[int, int, WindowSummaries]]:
-        context = self.context
-        also = slice_columns(segments) + self.reader.protected_columns
-        ranks = any(limit.series == "roc_auc" for limit in self.reader.settings.limits)
-        for batch in context.events.label_changes(context.source.name, spans, context.upto, also):
+    def _label_columns(self, segments: list[Segment]) -> list[str]:
+        return slice_columns(segments) + self.reader.protected_columns
+
+    def _add_late_labels(self, summaries: Summaries, segments: list[Segment]) -> Summaries:
+        """Gives those that are now up to date. Where a label that was counted has moved, the rows must be read."""
+        if not summaries:
+            return {}
+        context, until = self.context, self.grid.end(max(self._with_late_labels))
+        if self._late_labels is None:
+            old, new = (LabelView(upto, until, until) for upto in (self._noted, context.upto))
+            also = self._label_columns(segments)
+            self._late_labels = list(context.events.label_differences(context.source.name, old, new, also))
+        known = [self.grid.starts(table["known"].to_numpy()) for table in self._late_labels]
+        tables = list(zip(self._late_labels, known, strict=True))
+        moved = {time for table, steps in tables for time in steps[table["sign"].to_numpy() < 0].tolist()}
+        kept = {time: own for time, own in summaries.items() if time not in moved}
+        self._add_labels(kept, (table.filter(np.isin(steps, list(kept))) for table, steps in tables), segments)
+        return kept
+
+    def _add_labels(self, summaries: Summaries, changes: Iterable[pa.Table], segments: list[Segment]) -> None:
+        for batch in changes:
             for place, segment in enumerate(segments):
                 given = rows_of(batch, segment, segments)
                 # A correction takes the label that it replaces out of the sums again.
                 for column, sign in (("label", 1), ("previous", -1)):
-                    table = given.filter(pc.is_valid(given[column]))
-                    if not table.num_rows:
-                        continue
-                    (steps, step), (windows, window) = (self._windows(table, name) for name in ("known", "timestamp"))
-                    cells, groups = Groups.by(step.codes * window.size + window.codes)
-                    rows = self.reader.rows(table, column)
-                    sums = summarise_labels(rows, groups, self.reader.target, segment.schema, ranks)
-                    sums |= self.reader.count_groups(rows, groups)
-                    sums |= (
-                        {} if segment.slice else count_cells("found", outcomes(rows), rows, groups, self.reader.target)
-                    )
-                    book = WindowSummaries.of(
-                        windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()}
-                    )
-                    edges = np.searchsorted(cells // window.size, np.arange(step.size + 1))
-                    for known, first, last in zip(steps.tolist(), edges[:-1], edges[1:], strict=True):
-                        yield place, known, book.lines(slice(first, last))
+                    if given[column].null_count < given.num_rows:
+                        table = given.filter(given[column].is_valid()) if given[column].null_count else given
+                        for known, sums in self._labels(table, column, sign, segment):
+                            summary = summaries[known][place]
+                            summary.labels = WindowSummaries.total([summary.labels, sums]).trimmed()
+
+    def _labels(
+        self, table: pa.Table, column: str, sign: int, segment: Segment
+    ) -> Iterator[tuple[int, WindowSummaries]]:
+        """For each window in which some became known, their sums by the window of their prediction."""
+        reader, rows = self.reader, self.reader.rows(table, column)
+        (steps, step), (windows, window) = (self._windows(table, name) for name in ("known", "timestamp"))
+        cells, groups = Groups.by(step.codes * window.size + window.codes)
+        demanded = [limit.series for limit in reader.settings.limits]
+        sums = summarise_labels(rows, groups, reader.target, segment.schema, demanded) | reader.count_groups(
+            rows, groups
+        )
+        sums |= {} if segment.slice else count_cells("found", outcomes(rows), rows, groups, reader.target)
+        found = WindowSummaries.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
+        edges = np.searchsorted(cells // window.size, np.arange(step.size + 1)).tolist()
+        for known, first, last in zip(steps.tolist(), edges, edges[1:], strict=False):
+            yield known, found.lines(slice(first, last))
 
     def _windows(self, table: pa.Table, column: str) -> tuple[Ints, Groups]:
         return Groups.by(self.grid.starts(table[column].to_numpy()))
@@ -147,31 +212,32 @@ class Summariser:
             return
         times, groups = self._windows(refusals, "arrived")
         fields, rows = np.array([_field(name) for name in refusals["field"].to_pylist()]), refusals["rows"].to_numpy()
-        sums: dict[Column, Floats] = {("refused", name): groups.sum(rows * (fields == name)) for name in ROW_FIELDS}
+        sums: dict[Column, Floats] = {("refused", name): groups.sum(rows * (fields == name)) for name in _ROW_FIELDS}
         refused, offered = groups.sum(rows * (fields != "")), groups.sum(rows * (fields == ""))
-        for line, time in enumerate(times.tolist()):
+        for at, time in enumerate(times.tolist()):
             for summary in summaries.get(time, [])[:1]:
                 # An upload of history is weighed against itself, not against this one window's traffic.
-                more = max(refused[line], offered[line] - summary.rows["rows"].sum())
-                book = WindowSummaries.of(times / SECOND, sums | {("offered",): np.full(groups.size, more)})
-                summary.rows = WindowSummaries.total([summary.rows, book.lines(slice(line, line + 1))])
+                more = max(refused[at], offered[at] - summary.rows["rows"].sum())
+                added = WindowSummaries.of(times / SECOND, sums | {("offered",): np.full(groups.size, more)})
+                summary.rows = WindowSummaries.total([summary.rows, added.lines(slice(at, at + 1))])
 
     def add_reviews(self, summaries: Summaries, span: Span) -> None:
         """The classes given in review, in the window in which they were given. They are no fair sample of anything."""
+        if not self.reader.target.kind.has_classes:
+            return
         with self.context.state.read() as state:
-            given = state.reviews.given(self.context.source, span) if self.reader.target.task != "regression" else []
+            given = state.reviews.given(self.context.source, span)
         for review in given:
             start = self.grid.start(review.given_at)
             sums = dict.fromkeys([("reviews",), ("reviewed", self.reader.mapped(review.label))], np.ones(1))
+            added = WindowSummaries.of(np.array([start / SECOND]), sums)
             for summary in [s for s in summaries.get(start, []) if s.rows["rows"].any()][:1]:
-                summary.rows = WindowSummaries.total(
-                    [summary.rows, WindowSummaries.of(np.array([start / SECOND]), sums)]
-                )
+                summary.rows = WindowSummaries.total([summary.rows, added])
 
 
 def _field(name: str | None) -> str:
-    return "" if name is None else next((field for field in ROW_FIELDS if name.split(".")[0] == field), "features")
+    return "" if name is None else next((field for field in _ROW_FIELDS if name.split(".")[0] == field), "features")
 
 
 def _unpacked(stored: dict[int, bytes | None]) -> Summaries:
-    return {time: packing.unpack(data, list[Summary]) for time, data in stored.items() if data is not None}
+    return {t: packing.unpack(data[_HEADER.size :], list[Summary]) for t, data in stored.items() if data is not None}

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from driftline.domain.series import times_of
 from driftline.domain.times import DAY, SECOND
 from driftline.engine.feed import Batches
 from driftline.engine.grid import Grid
 from driftline.engine.model.segment import Segment
-from driftline.engine.series import times_of
 from driftline.engine.series_feed import Activity, SeriesFeed
 from driftline.engine.state import Checkpoint
 from driftline_detectors.checks.batch import Batch, Series

@@ -11,10 +11,11 @@ from driftline.config import KpiConfig, ModelConfig
 from driftline.domain.alerts import Alert
 from driftline.domain.episodes import Episode
 from driftline.domain.incidents import Incident
+from driftline.domain.series import Series
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, HOUR, SECOND
 from driftline.engine.root_cause.events import Cause, lead_time
-from driftline.engine.series import Series, read_series
+from driftline.engine.series import read_series
 from driftline.store.events import Span
 from driftline.store.state import State
 from driftline_detectors.finding import Floats

@@ -49,6 +49,7 @@ class State:
         self.sources = Sources(connection)
         self.checkpoints = Timeline(connection, tables.checkpoints)
         self.summaries = Timeline(connection, tables.summaries)
+        self.label_totals = Timeline(connection, tables.label_totals)
         self.points = PointTable(connection)
         self.uptime = Uptime(connection)
         self.artifacts = Artifacts(connection)

@@ -24,7 +24,7 @@ revision = Table(
     Column("number", BigInteger, nullable=False),
 )
 
-# Checkpoints and summaries can be rebuilt from the event store, so their contents may change with any release.
+# The next three can be rebuilt from the event store, so their contents may change with any release.
 checkpoints = Table(
     "checkpoints",
     metadata,
@@ -38,6 +38,13 @@ summaries = Table(
     Column("source", Text, primary_key=True),
     Column("time", BigInteger, primary_key=True),
     Column("data", LargeBinary),  # null once late data has made it stale
+)
+label_totals = Table(
+    "label_totals",
+    metadata,
+    Column("source", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
 )
 
 points = Table(
