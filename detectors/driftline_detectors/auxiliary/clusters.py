@@ -15,7 +15,7 @@ from scipy.special import betainc
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
 from driftline_detectors.auxiliary.inputs import Matrix
 from driftline_detectors.finding import Finding, Floats, Ints
-from driftline_detectors.root_cause.examples import MOST_EXAMPLES
+from driftline_detectors.root_cause.change import MOST_EXAMPLES
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import counted, moment, percent
 

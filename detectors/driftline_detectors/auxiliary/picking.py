@@ -111,9 +111,8 @@ class Candidates:
     def _unsure(self, reason: Reason) -> Iterator[Pick]:
         def detail(row: int) -> str:
             two = sorted(self.chances, key=lambda name: -self.chances[name][row])[:2]
-            return "the model is unsure: " + " against ".join(
-                f"{percent(self.chances[n][row])} for {n[:80]}" for n in two
-            )
+            chances = (f"{percent(self.chances[name][row])} for {name[:80]}" for name in two)
+            return "the model is unsure: " + " against ".join(chances)
 
         values = self._uncertainty[reason]
         return (Pick(row, reason, float(values[row]), detail(row)) for row in _highest(values))

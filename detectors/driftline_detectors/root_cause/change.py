@@ -10,6 +10,7 @@ from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.root_cause.bins import BinnedFeature
 from driftline_detectors.wording import number, percent
 
+MOST_EXAMPLES = 20
 FEWEST_BEFORE = 10  # Rows from before that a bin or a slice needs, to be compared with its own past.
 
 
@@ -53,6 +54,19 @@ class MetricChange:
     def new_bins(self, feature: BinnedFeature) -> Flags:
         """Those that had too few rows before the change to have a value of their own."""
         return np.bincount(feature.codes[~self.after], minlength=feature.size) < FEWEST_BEFORE
+
+    def examples(self, features: list[BinnedFeature], among: Flags) -> Ints:
+        """Rows since the change that pull the metric in its direction, those most like each other first."""
+        showing = among & self.after
+        if self.kind != "count":
+            showing &= self.direction * (self.values - self.overall[self.kind == "mean"]) > 0
+        elif self.direction < 0:
+            return np.zeros(0, np.int64)  # The rows that would show it never came.
+        rows = np.flatnonzero(showing)
+        typical = np.zeros(len(rows))
+        for codes in (feature.codes[rows] for feature in features):
+            typical += np.log(np.maximum(np.bincount(codes), 1))[codes]
+        return rows[np.argsort(-typical, kind="stable")[:MOST_EXAMPLES]]
 
     def describe(self, before: float, after: float) -> str:
         if self.kind == "count":

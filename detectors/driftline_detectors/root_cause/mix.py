@@ -4,37 +4,27 @@ The rows from before are reweighted to today's mix of one feature (Kitagawa, 195
 credit for the same change, so shares may add up to more than the whole.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from driftline_detectors.root_cause.bins import BinnedFeature
 from driftline_detectors.root_cause.change import FEWEST_BEFORE, MetricChange
 from driftline_detectors.stats.signals import ratio
+from driftline_detectors.wording import percent
 
 _SURE = 4.0  # Standard errors by which the mix must explain something.
 _GROWTH_BONUS = 0.05  # Of a range that grew and its opposite that shrank, this makes the first one be named.
+_NEARLY_ALL = 0.9  # Below this share, the description also says what the rest is.
 
 
-@dataclass(frozen=True)
-class MixEffect:
-    feature: str
-    share: float
-    condition: str
-    """The part of the feature's range that did most of it."""
-    before: float
-    after: float
+def mix_effect(change: MetricChange, feature: BinnedFeature) -> tuple[float, str]:
+    """The share of the change that it explains, or zero, and a description.
 
-
-def mix_effect(change: MetricChange, feature: BinnedFeature) -> MixEffect | None:
-    """
     >>> from driftline_detectors.root_cause.bins import bin_categories
     >>> from driftline_detectors.rows import Categorical
     >>> plan = Categorical.of(["free", "paid", "paid", "paid"] * 100 + ["free"] * 200)
     >>> change = MetricChange(np.arange(600) >= 400, 1.0 * plan.equals("free"), "share")
-    >>> found = mix_effect(change, bin_categories("plan", plan))
-    >>> found.share, found.condition, found.before, found.after
-    (1.0, 'plan=free', 0.25, 1.0)
+    >>> mix_effect(change, bin_categories("plan", plan))
+    (1.0, 'who arrives has changed: plan=free went from 25% to 100% of rows, which accounts for about 100% of it')
     """
     usual, now = change.overall
     old_rows, old_sums, new_rows, new_sums = change.sums(feature.codes, feature.size)
@@ -46,7 +36,7 @@ def mix_effect(change: MetricChange, feature: BinnedFeature) -> MixEffect | None
     variance = (after + before) / 2 @ effects**2 * (1 / old_rows.sum() + 1 / new_rows.sum())
     variance += change.variances[0] * ((after - before) ** 2 / np.maximum(old_rows, FEWEST_BEFORE)).sum()
     if now == usual or change.direction * explained < _SURE * np.sqrt(variance):
-        return None
+        return 0, ""
 
     def moved(bins: slice) -> float:
         gap = 2 * (np.arcsin(min(after[bins].sum(), 1) ** 0.5) - np.arcsin(min(before[bins].sum(), 1) ** 0.5))
@@ -54,4 +44,8 @@ def mix_effect(change: MetricChange, feature: BinnedFeature) -> MixEffect | None
 
     text, bins = max(feature.conditions, key=lambda condition: moved(condition[1]))
     share = min(1.0, float(explained / (now - usual)))
-    return MixEffect(feature.name, share, text, float(before[bins].sum()), float(after[bins].sum()))
+    mix = f"{text} went from {percent(before[bins].sum())} to {percent(after[bins].sum())} of rows"
+    detail = f"who arrives has changed: {mix}, which accounts for about {percent(round(share, 2))} of it"
+    if share < _NEARLY_ALL:
+        detail += f"; the rest is a change in what happens to rows of the same {feature.name}"
+    return share, detail

@@ -1,15 +1,22 @@
-"""One anomaly, from its first point until the series recovers or settles at a new level."""
+"""One anomaly, from its first point until the series recovers or settles at a new level, and its findings."""
 
 import math
 from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from driftline_detectors.finding import Finding, Floats
 from driftline_detectors.stats.seasonal import tuning
+from driftline_detectors.stats.seasonal.forecast import Forecast
 from driftline_detectors.stats.seasonal.history import AnomalySpan, SeriesHistory
 from driftline_detectors.stats.seasonal.medians import median
+from driftline_detectors.stats.seasonal.settings import SeasonalSettings
+from driftline_detectors.wording import duration, figures, moment
+
+Band = tuple[float, float]
 
 
 class Observation(NamedTuple):
@@ -126,3 +133,25 @@ class Anomaly:
             history.forget(self.span.start)
         else:
             history.rescale(self.span.start, *best)
+
+    def breach(self, points: list[Observation], band: Band, forecast: Forecast, settings: SeasonalSettings) -> Finding:
+        observed = fmean(point.value for point in points)
+        value, low, high = figures(observed, *band)
+        if len(points) > 1:
+            value = f"an average of {value} over {duration(len(points) * forecast.step)}"
+        verb = "rose" if observed > band[1] else "fell"
+        summary = f"{settings.name} {verb} to {value}, where {low} to {high} is usual"
+        local = datetime.fromtimestamp(points[0].time, settings.zone)
+        holiday = local.date() in settings.holidays
+        if len(points) == 1 and (holiday or forecast.seasonal):
+            summary += " for a holiday" if holiday else f" for a {local:%A}"
+            summary += f" at {local:%H:%M}" if forecast.step < tuning.DAY / 1.5 else ""
+        if self.since < points[-1].time:
+            summary += f" (since {moment(self.since, settings.zone)})"
+        return Finding("breach", summary, observed, band, self.since)
+
+    def new_level(self, settings: SeasonalSettings) -> Finding:
+        observed, usual, _ = self.later_half().mean(axis=1).tolist()
+        (now, before), since = figures(observed, usual), moment(self.since, settings.zone)
+        summary = f"{settings.name} settled at a new level: about {now} where {before} was usual, since {since}"
+        return Finding("ok", summary, observed, resolution="new_level")

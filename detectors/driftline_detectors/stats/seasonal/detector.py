@@ -4,20 +4,20 @@ import math
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
+from operator import mul
 from statistics import fmean
 
 import numpy as np
 
 from driftline_detectors.finding import Finding, Floats
-from driftline_detectors.stats.seasonal import findings, tuning
-from driftline_detectors.stats.seasonal.anomaly import Anomaly, Observation
+from driftline_detectors.stats.seasonal import tuning
+from driftline_detectors.stats.seasonal.anomaly import Anomaly, Band, Observation
 from driftline_detectors.stats.seasonal.daylight_saving import DaylightSaving
-from driftline_detectors.stats.seasonal.findings import Band
 from driftline_detectors.stats.seasonal.forecast import LARGEST_SCORE, Forecast, days_to_learn, forecast_day
 from driftline_detectors.stats.seasonal.history import AnomalySpan, SeriesHistory
 from driftline_detectors.stats.seasonal.settings import SeasonalSettings
 from driftline_detectors.stats.seasonal.tuning import DAY, SOFT_CLIP, SPANS
-from driftline_detectors.wording import counted
+from driftline_detectors.wording import counted, figures
 
 _LARGEST = 1e100  # Values stop here, so that no sum or ratio overflows.
 _NO_BAND = (math.nan,) * 4
@@ -92,7 +92,8 @@ def judge_series(
     for index, (time, value, error) in enumerate(points):
         offset = datetime.fromtimestamp(time, settings.zone).utcoffset()
         clock = time + (offset.total_seconds() if offset else 0) + clocks.best()
-        if in_utc and clock // DAY != state.day and _has_hourly_pattern(state.forecast):
+        hourly = state.forecast and state.forecast.seasonal and len(state.forecast.slots) >= 24
+        if in_utc and hourly and clock // DAY != state.day:
             clocks.begin_day(time)
         _update_forecast(state, int(clock // DAY), settings)
         state.history.add(clock, value, error)
@@ -113,7 +114,7 @@ def judge_series(
             least, most = min(least, *edges), max(most, *edges)
             spread *= max(tuning.ACCEPTED_NOISE, *(factor for factor, _ in state.moves))
         slack = settings.tolerance * settings.min_effect * abs(expected)
-        thresholds = [a * b for a, b in zip(scales, forecast.thresholds_at(least, spread, error), strict=True)]
+        thresholds = list(map(mul, scales, forecast.thresholds_at(least, spread, error)))
         low, high = least - max(thresholds[0] * spread, slack), most + max(thresholds[_RISES] * spread, slack)
         if not forecast.signed and value >= 0:
             low = max(low, 0.0)
@@ -133,7 +134,7 @@ def series_status(state: SeasonalState, settings: SeasonalSettings) -> Finding:
     if state.anomaly and state.anomaly.finding:
         return state.anomaly.finding
     if state.latest:
-        return findings.in_band("at", state.latest[0], state.latest[1:], settings)
+        return _in_band("at", state.latest[0], state.latest[1:], settings)
     if not len(clock := state.history.table()[0]):
         return Finding("unknown", f"learning: no {settings.name} data yet; needs 2 days, or 14 of a daily series")
     days = max(days_to_learn(clock), 1)
@@ -146,10 +147,6 @@ def accept_level(state: SeasonalState) -> None:
         state.accepted, state.moves = anomaly, state.moves + anomaly.moves()
         anomaly.count, anomaly.age = 0, 0.0
         _close(state)
-
-
-def _has_hourly_pattern(forecast: Forecast | None) -> bool:
-    return forecast is not None and forecast.seasonal and len(forecast.slots) >= 24
 
 
 def _update_forecast(state: SeasonalState, today: int, settings: SeasonalSettings) -> None:
@@ -198,10 +195,10 @@ def _advance(
             return None
         state.history.anomalies.append(anomaly.span)
         _close(state)
-        return findings.in_band("recovered to", point.value, band, settings) if anomaly.finding else None
+        return _in_band("recovered to", point.value, band, settings) if anomaly.finding else None
     if anomaly.settled():
         _settle(state, state.accepted or anomaly)
-        return findings.new_level(anomaly, settings) if anomaly.finding else None
+        return anomaly.new_level(settings) if anomaly.finding else None
     unwatched = settings.direction == ("down" if rising else "up")
     if learn_only or unwatched or ratio <= max(1, tuning.WORSE * anomaly.worst):
         return None
@@ -227,7 +224,12 @@ def _describe(state: SeasonalState, anomaly: Anomaly, k: int, band: Band, settin
         noise = abs(change / fmean(state.scores[-SPANS[k] :]))
         low, high = usual - forecast.thresholds[k] * noise, usual + forecast.thresholds[_RISES + k] * noise
         band = (low if forecast.signed or min(point.value for point in points) < 0 else max(low, 0.0)), high
-    return findings.breach(points, band, anomaly, forecast, settings)
+    return anomaly.breach(points, band, forecast, settings)
+
+
+def _in_band(verb: str, value: float, band: Band, settings: SeasonalSettings) -> Finding:
+    shown, low, high = figures(value, *band)
+    return Finding("ok", f"{settings.name} {verb} {shown}, where {low} to {high} is usual", value, band)
 
 
 def _threshold_ratios(score: float, scores: list[float], thresholds: list[float]) -> list[float]:

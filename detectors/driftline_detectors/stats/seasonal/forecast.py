@@ -9,10 +9,9 @@ from driftline_detectors.finding import Floats
 from driftline_detectors.stats.seasonal import tuning
 from driftline_detectors.stats.seasonal.history import AnomalySpan, SeriesHistory
 from driftline_detectors.stats.seasonal.medians import median, quantile
-from driftline_detectors.stats.seasonal.noise import fit_noise
 from driftline_detectors.stats.seasonal.pattern import fit_pattern
 from driftline_detectors.stats.seasonal.settings import SeasonalSettings
-from driftline_detectors.stats.seasonal.thresholds import Collapse, fit_collapse, fit_thresholds
+from driftline_detectors.stats.seasonal.thresholds import fit_collapse, fit_noise, fit_thresholds
 from driftline_detectors.stats.seasonal.tuning import DAY
 
 LARGEST_SCORE = 1e6  # Scores stop here, so that one absurd value cannot swamp a running sum.
@@ -30,12 +29,13 @@ class Forecast:
     slots: list[tuple[float, float, float, float]]
     """The expected value, the least and most that count as expected, and the size of the noise."""
     thresholds: list[float]
-    collapse: Collapse
+    collapse: tuple[float, float]
 
     def thresholds_at(self, expected: float, spread: float, error: float) -> list[float]:
         """For one point. However noisy a series is, its collapse is past the threshold."""
-        fall = expected * (1 - self.collapse.share)
-        if expected >= self.collapse.above and tuning.COLLAPSE_ERRORS * error < fall < self.thresholds[0] * spread:
+        share, above = self.collapse
+        fall = expected * (1 - share)
+        if expected >= above and tuning.COLLAPSE_ERRORS * error < fall < self.thresholds[0] * spread:
             return [fall / spread, *self.thresholds[1:]]
         return self.thresholds
 

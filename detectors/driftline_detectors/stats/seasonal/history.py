@@ -8,8 +8,6 @@ from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.stats.seasonal import tuning
 from driftline_detectors.stats.seasonal.tuning import DAY, DAYS_KEPT, POINTS_KEPT
 
-__all__ = ["DAYS_KEPT", "POINTS_KEPT", "AnomalySpan", "SeriesHistory"]
-
 _BUFFERED = 1024  # Points that are added to the array at once. Adding each by itself would copy the whole array.
 
 

@@ -1,4 +1,4 @@
-"""How far a series may be from its forecast before it alerts.
+"""How large a series' ordinary errors are, and how far it may be from its forecast before it alerts.
 
 A score is a point's distance from its expected value, in units of noise. Falls and rises each have a threshold for
 the score of one point, and for the mean score of several.
@@ -14,9 +14,57 @@ from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.stats.seasonal import tuning
 from driftline_detectors.stats.seasonal.history import AnomalySpan
 from driftline_detectors.stats.seasonal.medians import quantile, sigma
-from driftline_detectors.stats.seasonal.noise import NoiseModel
 from driftline_detectors.stats.seasonal.pattern import Pattern
 from driftline_detectors.stats.seasonal.tuning import DAY, FINEST_SLOT, HOUR, SOFT_CLIP, SPANS
+
+_ROUNDING = 1e-9  # Values that differ by less than this share are the same.
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    """The size of an error is `size * (|expected| + pad) ** power`, and never less than `floor`."""
+
+    size: float
+    power: float
+    pad: float
+    floor: float
+    points: int
+    """How many errors this was learned from."""
+
+    def at(self, expected: Floats) -> Floats:
+        return np.maximum(self.size * (np.abs(expected) + self.pad) ** self.power, self.floor)
+
+
+def fit_noise(values: Floats, fitted: Floats) -> NoiseModel:
+    """Errors are the same at every level (power 0), grow as counts do (a half), or in proportion (1)."""
+    floor = _resolution(values)
+    # Closed hours, at zero as expected, say nothing about the noise of open ones.
+    if 2 <= np.count_nonzero(fitted) < len(fitted):
+        values, fitted = values[fitted != 0], fitted[fitted != 0]
+    error, height = np.abs(values - fitted), np.abs(fitted)
+    mean = float(height.mean())
+    pad, upper, power = max(tuning.NOISE_PAD * mean, float(error.mean())) + floor, height > mean, 0.0
+    if tuning.GROWTH_SHARE < upper.mean() < 1 - tuning.GROWTH_SHARE:
+        rise = (height[upper].mean() + pad) / (height[~upper].mean() + pad)
+        if rise > tuning.GROWTH_RATIO:
+            growth = (quantile(error[upper], 0.75) + floor) / (quantile(error[~upper], 0.75) + floor)
+            power = min(max(math.log(growth) / math.log(rise), 0), 1)
+    scaled = error / (height + pad) ** power
+    # A series that is exact except for its bursts is measured by its bursts.
+    size = max(sigma(scaled[-tuning.NOISE_POINTS :]), tuning.BURST_SHARE * quantile(scaled, tuning.BURST_QUANTILE))
+    return NoiseModel(size, power, pad, floor, len(scaled))
+
+
+def _resolution(values: Floats) -> float:
+    """The smallest move that the series can make. Without it, any move of a constant series would alert."""
+    ordered = np.sort(values)
+    moves = np.diff(ordered)
+    moves = moves[moves > _ROUNDING * np.abs(ordered[1:])]
+    size = abs(float(ordered[len(ordered) // 2]))
+    finest = float(moves.min(initial=math.inf))
+    if len(moves) < tuning.FEWEST_MOVES:
+        finest = min(finest, 1.0 if size.is_integer() else tuning.FLAT_NOISE * size)
+    return max(finest, _ROUNDING * size, 1e-100)
 
 
 def fit_thresholds(
@@ -85,21 +133,16 @@ def _daily_extremes(means: Floats, row: Ints, clock: Floats, past: list[AnomalyS
     return np.sort(censored), np.sort(uncensored)
 
 
-@dataclass(frozen=True)
-class Collapse:
-    """A fall to this share of the expected value is far past any seen, where at least `above` is expected."""
+def fit_collapse(values: Floats, fitted: Floats, row: Ints, noise: NoiseModel, budget: float) -> tuple[float, float]:
+    """The share of the expected value to which a fall is far past any seen, and the least expected value for that.
 
-    share: float
-    above: float
-
-
-def fit_collapse(values: Floats, fitted: Floats, row: Ints, noise: NoiseModel, budget: float) -> Collapse:
-    """The margin over daily extremes again, on a log scale: there even a noisy series is far from zero."""
+    This is the margin over daily extremes again, on a log scale: there even a noisy series is far from zero.
+    """
     above = max(tuning.COLLAPSE_FLOORS * noise.floor, tuning.COLLAPSE_MEAN * float(fitted.mean()))
     large = fitted >= above
     if large.sum() < tuning.POINTS_NEEDED or values.min() < 0:
-        return Collapse(0.0, math.inf)
+        return 0.0, math.inf
     lows = np.minimum.reduceat(values[large] / fitted[large], np.flatnonzero(np.diff(row[large], prepend=-1)))
     low = min(quantile(lows, tuning.COLLAPSE_DAY), 1)
     share = tuning.COLLAPSE_SHARE * min(budget, 1) ** 0.5 * low**tuning.RARE_MARGIN
-    return Collapse(share, above if share > tuning.SMALLEST_COLLAPSE else math.inf)
+    return share, above if share > tuning.SMALLEST_COLLAPSE else math.inf

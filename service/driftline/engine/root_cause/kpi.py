@@ -34,8 +34,7 @@ _UNTIED_WINDOWS = 3  # An unrelated model's alert counts only if it began at mos
 @dataclass(frozen=True)
 class ModelLink:
     model: str
-    series: str
-    subject: str | None
+    series: Series
     link: LaggedCorrelation
     step: int
     departure: float
@@ -43,13 +42,13 @@ class ModelLink:
 
     @property
     def detail(self) -> str:
-        name = self.series.replace("_", " ") + (f" of class {self.subject}" if self.subject else "")
+        name = self.series.name.replace("_", " ") + (f" of class {self.series.subject}" if self.series.subject else "")
         lag = f", {duration(self.link.lag * self.step / SECOND)} later" if self.link.lag else ""
         way = "with" if self.link.correlation > 0 else "against"
         return f"the KPI usually moves {way} its {name}{lag} (correlation {self.link.correlation:.2f}, seasons aside)"
 
     def as_json(self) -> dict[str, Any]:
-        names = {"model": self.model, "series": self.series, "subject": self.subject}
+        names = {"model": self.model, "series": self.series.name, "subject": self.series.subject}
         values = {"lag_seconds": self.link.lag * self.step // SECOND, "correlation": self.link.correlation}
         return names | values | {"points": self.link.points, "detail": self.detail}
 
@@ -66,16 +65,14 @@ class Blame:
     def candidates(self) -> list[str]:
         """The models that claim this KPI or, if none does, all that claim no other."""
         claims = {model: self.settings_of(model).kpis for model in sorted(self.models)}
-        return [m for m, kpis in claims.items() if self.kpi.name in kpis] or [
-            m for m, kpis in claims.items() if not kpis
-        ]
+        own = [model for model, kpis in claims.items() if self.kpi.name in kpis]
+        return own or [model for model, kpis in claims.items() if not kpis]
 
     def causes(self, episode: Episode, until: int) -> list[Cause]:
         """A model is named only if it changed too: by an alert of its own, or in a series that the KPI follows."""
-        start, candidates = episode.started_at, self.candidates
+        start, candidates, window = episode.started_at, self.candidates, self.settings.step
         if not candidates:
             return []
-        window = self.settings.step
         nearby = self.state.alerts.begun_between(start - lead_time(window), min(until, start + lead_time(window)))
         nearby = [a for a in nearby if a.model in candidates and a.fired_at <= until and _fits(a, episode, window)]
         found = self.links(list(dict.fromkeys([*(alert.source.name for alert in nearby), *candidates])), start, until)
@@ -84,7 +81,7 @@ class Blame:
             model = alert.source.name
             # With nothing else to tie them, a fault that did the KPI no harm for hours is likelier to be chance.
             tied = self.kpi.name in self.settings_of(model).kpis or any(link.model == model for link in found)
-            if tied or start - alert.started_at <= _UNTIED_WINDOWS * max(window, self._window(model)):
+            if tied or start - alert.started_at <= _UNTIED_WINDOWS * max(window, self.settings_of(model).step):
                 changed.setdefault(model, []).append(alert)
         links: dict[str, ModelLink] = {}
         fell = (episode.finding.observed or 0) < sum(episode.finding.expected or ()) / 2
@@ -102,11 +99,11 @@ class Blame:
     def links(self, models: list[str], onset: int, until: int) -> list[ModelLink]:
         """Strongest first. Only the weeks before the `onset` count: one shared event would link any two series."""
         models, found = models[:_MOST_MODELS], []
-        reach = max((_MOST_STEPS * max(self._window(model), HOUR) for model in models), default=0)
+        reach = max((_MOST_STEPS * max(self.settings_of(model).step, HOUR) for model in models), default=0)
         own = read_series(self.state, self.kpi, (onset - min(reach, _LONGEST), until + 1))
         times = [point.time for series in own for point in series.points]
         for model in models if len(times) > 1 else ():
-            step = max(self._window(model), int(np.median(np.diff(times))), HOUR)
+            step = max(self.settings_of(model).step, int(np.median(np.diff(times))), HOUR)
             span = (onset - _MOST_STEPS * step, max(until, onset) + 1)
             hours = Calendar(self.settings.zone).places((np.arange(*span, step) + step // 2) / SECOND)[0]
             hours = hours if step < DAY else hours // 24 * 24
@@ -117,9 +114,7 @@ class Blame:
                 if link := find_link(kpi[:_MOST_STEPS], left[:_MOST_STEPS], len(models) * len(every)):
                     since = left[_MOST_STEPS - link.lag :]
                     departure = float(np.nanmedian(since)) if np.isfinite(since).any() else 0.0
-                    found.append(
-                        ModelLink(model, series.name, series.subject, link, step, departure * np.sign(link.correlation))
-                    )
+                    found.append(ModelLink(model, series, link, step, departure * np.sign(link.correlation)))
         return sorted(found, key=lambda found: -abs(found.link.correlation))
 
     def _series_of(self, model: str, span: Span) -> list[Series]:
@@ -131,9 +126,6 @@ class Blame:
             chosen += own[1:] if len(own) == 2 else own  # Of two classes, one mirrors the other.
         return chosen[:_MOST_SERIES]
 
-    def _window(self, model: str) -> int:
-        return self.settings_of(model).step
-
     def _cause(self, model: str, alerts: list[Alert], link: ModelLink | None) -> Cause:
         evidence, cause = [], {"kind": "model", "name": model}
         if alerts:
@@ -143,9 +135,8 @@ class Blame:
             cause["alert"] = lead.id
         if link:
             evidence.append(f"{link.detail}, and that series has left its usual course")
-        return cause | {
-            "detail": f"{model} changed at the same time, which is association and not proof; {'; '.join(evidence)}"
-        }
+        detail = f"{model} changed at the same time, which is association and not proof; {'; '.join(evidence)}"
+        return cause | {"detail": detail}
 
 
 def impact_of(state: State, kpi: Source, settings: KpiConfig, episode: Episode, end: int) -> tuple[float, str] | None:
@@ -177,5 +168,4 @@ def _fits(alert: Alert, episode: Episode, window: int) -> bool:
 def _on_grid(series: Series, span: Span, step: int) -> Floats:
     times, values = np.array([(point.time, point.value) for point in series.points]).T
     means = pd.Series(values).groupby((times.astype(np.int64) - span[0]) // step).mean()
-    aligned: Floats = means.reindex(range(-(-(span[1] - span[0]) // step))).to_numpy(float)
-    return aligned
+    return np.asarray(means.reindex(range(len(range(*span, step)))), float)

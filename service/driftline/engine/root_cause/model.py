@@ -23,8 +23,7 @@ from driftline_detectors.features.spec import spec_of
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.metrics import family
 from driftline_detectors.root_cause.bins import BinnedFeature, bin_categories, bin_feature
-from driftline_detectors.root_cause.change import MetricChange
-from driftline_detectors.root_cause.examples import MOST_EXAMPLES, pick_examples
+from driftline_detectors.root_cause.change import MOST_EXAMPLES, MetricChange
 from driftline_detectors.root_cause.mix import mix_effect
 from driftline_detectors.root_cause.parts import feature_of, name_of, needs_labels, parts_of
 from driftline_detectors.root_cause.skew import evenly_skewed, raw_outputs
@@ -36,7 +35,6 @@ from driftline_detectors.wording import moment, percent
 _FEWEST_BEFORE, _FEWEST_AFTER = 50, 3  # Rows that it takes to look for a cause.
 _WORTH_NAMING = 0.2  # A feature is named if its mix explains this share of the change,
 _WORTH_NAMING_BESIDE = 0.5  # or this share, if the alert is about another feature.
-_NEARLY_ALL = 0.9  # Below this share, the cause also says what the rest is.
 _MOST_FEATURES = 3
 _ROLLED_OUT = 0.7  # A new version with this share of the rows has taken over.
 _LEADS_BEFORE = 4  # How many lead times of rows show what was usual well before an onset: a day, by default.
@@ -44,7 +42,7 @@ _AS_COMMON = 0.8  # New values did not come with a change if they already had th
 
 
 @dataclass(frozen=True)
-class _BeforeAndAfter:
+class _Compared:
     change: MetricChange
     features: list[BinnedFeature]
     versions: BinnedFeature
@@ -80,10 +78,13 @@ class Explainer:
         # Any range of a feature whose own mix has moved would seem to hold the change.
         unmoved = [feature for feature in others if all(feature.name != cause["name"] for cause in mixes)]
         place = version or (find_slice(change, unmoved) if not auxiliary or auxiliary.sliceable else None)
-        if place and not version and self._only_shows_a_skew(place, case, measure, segment):
+        if place and not version and self._is_skew(place, case, measure, segment):
             place = None
-        as_of = moment(until / SECOND, zone)
-        causes = [_concentrated("version" if version else "slice", place, change, episode, as_of)] if place else []
+        causes: list[Cause] = []
+        if place:
+            inside = f"in this {percent(place.share)} of rows, {name_of(measure)} {change.describe(*place.inside)}"
+            rest = f"in the rest it {change.describe(*place.outside)} (as of {moment(until / SECOND, zone)})"
+            causes = [{"kind": "version" if version else "slice", "name": place.name, "detail": f"{inside}; {rest}"}]
         causes += [] if version else _rollout(case, events, segment, zone)
         if own:
             evenly = "" if place else ", and no one slice of the rows holds it"
@@ -93,7 +94,7 @@ class Explainer:
         else:
             causes += [*mixes, *deploy]
         among = case.ids.is_valid().to_numpy() & (place.members if place else True)
-        return causes, list(dict.fromkeys(case.ids.take(pick_examples(change, case.features, among)).to_pylist()))
+        return causes, list(dict.fromkeys(case.ids.take(change.examples(case.features, among)).to_pylist()))
 
     def _was_new_already(self, binned: BinnedFeature, change: MetricChange, episode: Episode, segment: Segment) -> bool:
         """Values that the reference lacks get the blame for any change, which is wrong if they came long before it."""
@@ -109,9 +110,7 @@ class Explainer:
         feature = self.reader.rows(table.select(columns)).features.get(binned.name)
         return bool(new[binned.bins_of(feature, table.num_rows)].mean() >= _AS_COMMON * share)
 
-    def _only_shows_a_skew(
-        self, place: ChangedSlice, case: _BeforeAndAfter, measure: Measure | None, segment: Segment
-    ) -> bool:
+    def _is_skew(self, place: ChangedSlice, case: _Compared, measure: Measure | None, segment: Segment) -> bool:
         """Whether the same change to every row's output would have made this slice stand out as it does."""
         rows, since = case.rows, case.since
         if measure is None or feature_of(measure) in rows.features:
@@ -132,9 +131,9 @@ class Explainer:
         if not surrogate or surrogate.fidelity < FAITHFUL or feature not in surrogate.importance:
             return ""
         share = round(surrogate.importance[feature], 2)
-        return (
-            f"; it is {percent(share)} of what drives the model" if share >= MATTERS else "; the model hardly uses it"
-        )
+        if share < MATTERS:
+            return "; the model hardly uses it"
+        return f"; it is {percent(share)} of what drives the model"
 
     def _embedded_examples(
         self, episode: Episode, measure: Measure, segment: Segment, segments: list[Segment], until: int
@@ -159,9 +158,7 @@ class Explainer:
             return (values := auxiliary.parts(rows, measure[0])), ~np.isnan(values)
         return parts_of(rows, measure, self.reader.target, segment.schema, since)
 
-    def _compare(
-        self, episode: Episode, segment: Segment, segments: list[Segment], until: int
-    ) -> _BeforeAndAfter | None:
+    def _compare(self, episode: Episode, segment: Segment, segments: list[Segment], until: int) -> _Compared | None:
         measure, span, samples = episode.finding.measure, (episode.started_at, until), self._samples
         check, of_traffic = CHECKS[episode.check], any(episode.subject == metric.name for metric in family("traffic"))
         counted = of_traffic and (check.configured or check.family == "traffic") and not check.outage
@@ -191,7 +188,7 @@ class Explainer:
                 names = table["version"].combine_chunks().dictionary_encode()
                 versions = Categorical(names.indices.fill_null(-1).to_numpy(), names.dictionary.to_pylist())
                 features = self._binned(rows if usable.all() else rows[np.flatnonzero(usable)], segment, change)
-                return _BeforeAndAfter(change, features, bin_categories("version", versions), table["id"], rows, since)
+                return _Compared(change, features, bin_categories("version", versions), table["id"], rows, since)
         return None
 
     def _past_lookback(self, rows: Rows, since: Flags) -> Flags:
@@ -211,15 +208,7 @@ class Explainer:
         return binned
 
 
-def _concentrated(kind: str, found: ChangedSlice, change: MetricChange, episode: Episode, as_of: str) -> Cause:
-    inside = (
-        f"in this {percent(found.share)} of rows, {name_of(episode.finding.measure)} {change.describe(*found.inside)}"
-    )
-    detail = f"{inside}; in the rest it {change.describe(*found.outside)} (as of {as_of})"
-    return {"kind": kind, "name": found.name, "detail": detail}
-
-
-def _rollout(case: _BeforeAndAfter, events: list[dict[str, Any]], segment: Segment, zone: tzinfo) -> list[Cause]:
+def _rollout(case: _Compared, events: list[dict[str, Any]], segment: Segment, zone: tzinfo) -> list[Cause]:
     """A version that took over at the onset has no other beside it to differ from."""
     if segment.version:
         return [{"kind": "version", "name": segment.version, "detail": "its rows differ from its own reference"}]
@@ -234,12 +223,9 @@ def _rollout(case: _BeforeAndAfter, events: list[dict[str, Any]], segment: Segme
 
 
 def _mix_causes(change: MetricChange, features: list[BinnedFeature], least: float) -> list[Cause]:
-    found = [part for feature in features if (part := mix_effect(change, feature)) and part.share >= least]
-    causes = []
-    for part in sorted(found, key=lambda part: -part.share)[:_MOST_FEATURES]:
-        mix = f"{part.condition} went from {percent(part.before)} to {percent(part.after)} of rows"
-        rest = f"; the rest is a change in what happens to rows of the same {part.feature}"
-        rest = rest if part.share < _NEARLY_ALL else ""
-        detail = f"who arrives has changed: {mix}, which accounts for about {percent(round(part.share, 2))} of it{rest}"
-        causes.append({"kind": "feature", "name": part.feature, "detail": detail, "share": round(part.share, 2)})
-    return causes
+    effects = sorted(((*mix_effect(change, f), f.name) for f in features), key=lambda effect: -effect[0])
+    return [
+        {"kind": "feature", "name": name, "detail": detail, "share": round(share, 2)}
+        for share, detail, name in effects[:_MOST_FEATURES]
+        if share >= least
+    ]
