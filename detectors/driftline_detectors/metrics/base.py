@@ -198,8 +198,8 @@ class Metric:
         """Each group's value, if each row were of each class in proportion to its chance in `truths`."""
         raise NotImplementedError
 
-    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[float, Floats]:
-        """For a binary model's rows in cells of rising score: the value, and how one more positive in each moves it."""
+    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[Floats, Floats]:
+        """From a binary model's rows by window and cell of rising score: the values, and one more positive's effect."""
         raise NotImplementedError
 
 

@@ -1,13 +1,14 @@
 """Every metric of quality over any number of rows, with its interval, as a summary of a range shows it."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from driftline_detectors.metrics import METRICS, Metric, MetricData, MetricValue, family
-from driftline_detectors.metrics.calibration import calibration_curve
-from driftline_detectors.metrics.intervals import interval
+from driftline_detectors.metrics.probabilities import calibration_curve
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import MAX_CLASSES, Schema
 from driftline_detectors.summaries import Groups, WindowSummaries
@@ -15,6 +16,7 @@ from driftline_detectors.summarise import summarise_labels
 from driftline_detectors.tasks import Target
 
 _CONFUSED_CLASSES = 200  # The most on each side of a confusion matrix.
+_UPPER = 0.975  # Intervals are the ordinary 95% ones.
 
 OF_PROBABILITIES = tuple(name for name, m in METRICS.items() if m.needs_probabilities or m.prefers_probabilities)
 
@@ -37,6 +39,7 @@ class QualitySums:
     def __init__(self, target: Target) -> None:
         self._target, task = target, target.kind
         self._metrics = [m for m in METRICS.values() if m.family in ("quality", "bias") and m.applies_to(task)]
+        self._metrics.sort(key=lambda metric: not metric.is_series)
         self._exact = {m.name: counter for m in self._metrics if (counter := m.accumulator(target))}
         self.total = WindowSummaries.of(np.zeros(1), {("labelled",): np.zeros(1)})
         self._confusion = np.zeros((0, 0), np.int64)
@@ -106,6 +109,17 @@ def _with_intervals(found: dict[str, MetricValue]) -> dict[str, Any]:
 
 
 def interval_of(found: MetricValue) -> list[float] | None:
-    """A metric that has no spread counts as a share of the rows that decide it."""
-    spread = None if found.spread is None else float(found.spread[0])
-    return interval(float(found.value[0]), float(found.rows[0]), spread)
+    """Student's for a mean. Any other metric counts as a share of the rows that decide it, and gets Wilson's.
+
+    >>> [round(edge, 4) for edge in interval_of(MetricValue(np.array([0.8]), np.array([100])))]
+    [0.7112, 0.8666]
+    """
+    value, rows = float(found.value[0]), float(found.rows[0])
+    if math.isnan(value) or rows < (1 if found.spread is None else 2):
+        return None
+    if found.spread is not None:
+        margin = float(stdtrit(rows - 1, _UPPER) * found.spread[0]) / math.sqrt(rows - 1)
+        return [value - margin, value + margin]
+    prior = float(ndtri(_UPPER)) ** 2 / rows
+    centre, margin = value + prior / 2, math.sqrt(prior * (value * (1 - value) + prior / 4))
+    return [max((centre - margin) / (1 + prior), 0.0), min((centre + margin) / (1 + prior), 1.0)]

@@ -100,8 +100,8 @@ class RocAuc(Metric):
                 total, classes = total + weight * np.nan_to_num(area), classes + weight * (area >= 0)
         return ratio(total, classes)
 
-    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[float, Floats]:
-        total, ranks = max(positives.sum(), _TINY), beaten(rows)
-        others = max(rows.sum() - total, _TINY)
-        value = float(positives @ ranks - total**2 / 2) / (total * others)
-        return value, (ranks - total - value * (others - total)) / (total * others)
+    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[Floats, Floats]:
+        total, ranks = np.maximum(positives.sum(axis=1, keepdims=True), _TINY), beaten(rows)
+        others = np.maximum(rows.sum(axis=1, keepdims=True) - total, _TINY)
+        value = ((positives * ranks).sum(axis=1, keepdims=True) - total**2 / 2) / (total * others)
+        return value[:, 0], (ranks - total - value * (others - total)) / (total * others)

@@ -1,7 +1,7 @@
-"""How many predictions there are, and how many of them have a label."""
+"""How many predictions and labels there are, what the model answers on average, and its mix of classes."""
 
 from driftline_detectors.finding import Measure
-from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, Metric, MetricData, MetricValue
+from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, UNBOUNDED, Metric, MetricData, MetricValue
 
 
 @METRICS.register
@@ -20,3 +20,41 @@ class LabelCoverage(Metric):
 
     def measure(self, subject: str = "") -> Measure:
         return ("labelled",), ("rows",)
+
+
+@METRICS.register
+class MeanScore(Metric):
+    name, title, phrase = "mean_score", "Mean score", "the mean score"
+    family, basis = "output", "rows"
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("score", "sum"), ("score", "count")
+
+
+@METRICS.register
+class MeanPrediction(Metric):
+    name, title, phrase = "mean_prediction", "Mean prediction", "the mean prediction"
+    family, basis, output_kinds, range = "output", "rows", ("numbers",), UNBOUNDED
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("prediction", "sum"), ("prediction", "count")
+
+
+class _ClassShare(Metric):
+    family, subject, output_kinds, unit, zero_when_absent = "class_mix", "class", ("classes",), "percent", True
+
+
+@METRICS.register
+class PredictedShare(_ClassShare):
+    name, title, phrase, basis = "predicted_share", "Share of predictions", "the share predicted as {}", "rows"
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("predicted", subject), ("classified",)
+
+
+@METRICS.register
+class LabelShare(_ClassShare):
+    name, title, phrase = "label_share", "Share of labels", "the share labelled {}"
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("label", subject), ("labelled",)

@@ -1,12 +1,17 @@
-"""What each version predicted, and the rows that both of them scored."""
+"""What each version predicted: the rows that both scored, and whether its labels can measure its quality."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from driftline_detectors.finding import Ints
-from driftline_detectors.rows import Rows
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.labels.problems import LabelProblem, UsualLabels, label_problem
+from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.schema import Schema
+from driftline_detectors.summaries import Column, Groups, WindowSummaries
+from driftline_detectors.summarise import summarise_labels
+from driftline_detectors.tasks.target import Target
 
 _SAME_REQUEST = 86400  # Two versions' rows with one id are the same request if they are this many seconds apart,
 _SAME_REQUEST_IF_REUSED = 60  # or this many for an id that comes again.
@@ -42,3 +47,17 @@ def pair(baseline: Served, candidate: Served) -> tuple[Served, Served] | None:
     if not len(both) or 2 * len(both) < min((side.units <= end).sum() for side in (baseline, candidate)):
         return None
     return baseline[both["at_old"].to_numpy(np.int64)], candidate[both["at"].to_numpy(np.int64)]
+
+
+def problem_of_labels(outputs: Served, labelled: Served, target: Target, usual: UsualLabels) -> LabelProblem | None:
+    """From a sample of a classifier's predictions, and one of those that have a label."""
+    prediction = outputs.rows.prediction
+    if not isinstance(prediction, Categorical) or not len(outputs.rows) or not len(labelled.rows):
+        return None
+    # Each sample holds the lowest units, so the labelled one reaches further, and stands for more predictions.
+    scale = len(labelled.rows) / max(int((labelled.units <= outputs.units.max()).sum()), 1)
+    counts = dict(zip(prediction.names, scale * prediction.counts(), strict=True))
+    sums: dict[Column, Floats] = {("predicted", name): np.array([count]) for name, count in counts.items()}
+    sums |= {("rows",): np.array([scale * len(outputs.rows)]), ("classified",): np.array([sum(counts.values())])}
+    sums |= summarise_labels(labelled.rows, Groups.one(len(labelled.rows)), target, Schema())
+    return label_problem(WindowSummaries.of(np.zeros(1), sums), usual)

@@ -1,6 +1,7 @@
 """Two versions of a model side by side, in as much detail as a person or a rollout job may want."""
 
 from dataclasses import asdict
+from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,19 @@ from driftline.domain.times import FOREVER, rfc3339
 from driftline.engine.model import versions
 from driftline.engine.model.reader import RowReader
 from driftline.store.events import Span
+from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.metrics.quality import measure_quality
+from driftline_detectors.metrics import MetricData, MetricValue, metrics_of
+from driftline_detectors.metrics.quality import interval_of, measure_quality
+from driftline_detectors.moments import bounded
+from driftline_detectors.rows import Rows, present
 from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_rows
-from driftline_detectors.versions.outputs import measure_agreement, measure_outputs
+from driftline_detectors.tasks import Target
 from driftline_detectors.versions.samples import Served, pair
+
+_MOST_CLASSES = 100  # Only the commonest so many are shown.
 
 
 def compare_versions(
@@ -46,7 +53,7 @@ def compare_versions(
         "reason": outcome.reason,
         "design": "shadow" if pairs or outcome.paired else trial.design,
         "tests": [asdict(test) for test in outcome.tests],
-        "agreement": pairs and measure_agreement(pairs[0].rows, pairs[1].rows, reader.target),
+        "agreement": pairs and _agreement(pairs[0].rows, pairs[1].rows, reader.target),
     }
 
 
@@ -55,7 +62,6 @@ def _side(
 ) -> dict[str, Any]:
     quality = measure_quality(labelled.rows, reader.target)
     quality = problem.blank(quality) if problem else quality
-    sums = summarise_rows(outputs.rows, Groups.one(len(outputs.rows)), Schema(), reader.settings.zone, reader.target)
     return {
         "version": version,
         "from": rfc3339(span[0]),
@@ -63,5 +69,40 @@ def _side(
         "predictions": versions.rows_by_version(reader, span).get(version, 0),
         "sampled": len(outputs.rows),
         "labelled": len(labelled.rows),
-        "outputs": measure_outputs(WindowSummaries.of(np.zeros(1), sums), reader.target),
+        "outputs": _outputs(outputs.rows, reader.target),
     } | {part: quality[part] for part in ("metrics", "intervals", "classes")}
+
+
+def _outputs(rows: Rows, target: Target) -> dict[str, Any]:
+    """The mean output and, for a classifier, the share of each class."""
+    total = WindowSummaries.of(np.zeros(1), summarise_rows(rows, Groups.one(len(rows)), Schema(), UTC, target))
+    data, found = MetricData(total, target), dict[str, Any]()
+    for metric in metrics_of(target.kind, "rows"):
+        if metric.family == "class_mix":
+            names = sorted(total.named("predicted")[:_MOST_CLASSES])
+            found[metric.name] = {name: _shown(data.get(metric.name, name)) for name in names}
+        elif metric.squares() == (target.kind.output_name, "squares"):
+            found[metric.name] = _shown(data.get(metric.name))
+    return found
+
+
+def _agreement(baseline: Rows, candidate: Rows, target: Target) -> dict[str, Any]:
+    """Over the same requests in the same order. A gap is the mean absolute difference."""
+    if not target.kind.has_classes:
+        gaps = np.asarray(candidate.prediction) - np.asarray(baseline.prediction)
+        return {"pairs": len(baseline), "prediction_gap": _mean_size(gaps)}
+    old, new = baseline.classes[0], candidate.classes[0]
+    same = (new.coded_as(old.names) == old.codes)[present(old) & present(new)]
+    share = _shown(MetricValue(np.array([same.mean()]), np.array([len(same)]))) if len(same) else None
+    return {"pairs": len(baseline), "same_prediction": share, "score_gap": _mean_size(candidate.score - baseline.score)}
+
+
+def _mean_size(values: Floats) -> dict[str, Any] | None:
+    if not len(sizes := bounded(np.abs(values[np.isfinite(values)]))):
+        return None
+    return _shown(MetricValue(sizes.mean(keepdims=True), np.array([len(sizes)]), sizes.std(keepdims=True)))
+
+
+def _shown(found: MetricValue) -> dict[str, Any] | None:
+    edges = interval_of(found)
+    return {"value": float(found.value[0]), "interval": edges} if edges else None

@@ -13,7 +13,7 @@ from driftline.api.inputs import From, To, span_of
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running, Service
 from driftline.domain.sources import Source
-from driftline.engine.model.artifacts import ArtifactStore
+from driftline.engine.artifacts import ArtifactStore
 from driftline_detectors.auxiliary.diagnosis import Diagnosis, diagnose
 from driftline_detectors.auxiliary.surrogate import Surrogate
 

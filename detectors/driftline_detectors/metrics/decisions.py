@@ -1,13 +1,13 @@
-"""The F1 score of the positive class, or else its plain mean over the classes that occur."""
+"""How often a classifier's decisions are right, over all classes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from driftline_detectors.finding import Flags, Floats
-from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
-from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes
+from driftline_detectors.finding import Flags, Floats, Measure
+from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue, Watch
+from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes, weighted_mean
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Groups
@@ -15,7 +15,48 @@ from driftline_detectors.tasks import Target
 
 
 @METRICS.register
+class Accuracy(Metric):
+    name, title, phrase = "accuracy", "Accuracy", "accuracy"
+    family, output_kinds, unit, direction = "quality", ("classes",), "percent", 1
+    is_main, estimable = True, True
+    watch = Watch(0.04, headline=True)  # 83% becoming 81.5%
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("right",), ("labelled",)
+
+    def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
+        return weighted_mean(1 - sample.errors, sample.weights)
+
+    def margin(self, baseline: float) -> float:
+        """A tenth of the errors, and at least one point."""
+        return max(0.01, 0.1 * (1 - baseline))
+
+
+@METRICS.register
+class BalancedAccuracy(Metric):
+    """Every class counts alike, however rare it is."""
+
+    name, title, phrase = "balanced_accuracy", "Balanced accuracy", "balanced accuracy"
+    family, output_kinds, unit, direction = "verdict", ("classes",), "percent", 1
+    is_series, verdict_role = False, "all_classes"
+
+    def compute(self, data: MetricData, subject: str) -> MetricValue:
+        hits, rows = data.sums.take([("hit", name) for name in data.sums.named("label")]), data.labels_by_class
+        return MetricValue(ratio(ratio(hits, rows, 0).sum(axis=1), (rows > 0).sum(axis=1)), rows.sum(axis=1))
+
+    def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
+        right = 1 - sample.errors
+        return mean_over_classes(weighted_mean(right, sample.weights * sample.labelled_as(name)) for name in classes)
+
+    def margin(self, baseline: float) -> float:
+        """Five points."""
+        return 0.05
+
+
+@METRICS.register
 class F1(Metric):
+    """Of the positive class, or else the plain mean over the classes that occur."""
+
     name, title, phrase = "f1", "F1", "F1"
     family, output_kinds, direction, estimable = "quality", ("classes",), 1, True
     verdict_role = "rare_classes"
@@ -57,7 +98,7 @@ class F1(Metric):
             classes += np.minimum(cases, 1)
         return ratio(total, classes)
 
-    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[float, Floats]:
-        cases = max(positives.sum(), 1e-9) + rows[predicted].sum()
-        value = 2 * positives[predicted].sum() / cases
-        return value, (2 * predicted - value) / cases
+    def expected_in_cells(self, rows: Floats, positives: Floats, predicted: Flags) -> tuple[Floats, Floats]:
+        cases = np.maximum(positives.sum(axis=1), 1e-9) + rows @ predicted
+        value = 2 * (positives @ predicted) / cases
+        return value, (2 * predicted - value[:, None]) / cases[:, None]

@@ -1,24 +1,43 @@
-"""How far probabilities are from how often they come true.
-
-It goes by the positive class's probability or, with several classes, by the predicted one's.
-"""
+"""How good a classifier's probabilities are. They can turn to noise behind unchanged decisions."""
 
 import numpy as np
 
-from driftline_detectors.finding import Floats
-from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.finding import Floats, Measure
+from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, Metric, MetricData, MetricValue, Watch
+from driftline_detectors.moments import moments
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.tasks import Target
 
-_BINS = 10  # Of equal width.
+_BINS = 10  # Of the calibration curve, all of one width.
 _PARTS = ("rows", "predicted", "observed")
 _COLUMNS: list[Column] = [("calibration", part, str(at)) for part in _PARTS for at in range(_BINS)]
 
 
 @METRICS.register
+class LogLoss(Metric):
+    name, title, phrase = "log_loss", "Log loss", "log loss"
+    family, output_kinds, range, direction = "quality", ("classes",), NOT_NEGATIVE, -1
+    needs_probabilities = True
+    watch = Watch(0.15)
+
+    def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
+        """Probabilities are clipped as scikit-learn clips them."""
+        of_truth = np.full(len(rows), np.nan)
+        for name, chance in target.kind.probabilities(rows, target).items():
+            otherwise = 1 - chance if name == target.positive else np.where(np.isnan(of_truth), 0 * chance, of_truth)
+            of_truth = np.where(rows.classes[1].equals(name), chance, otherwise)
+        return moments("loss", -np.log(np.clip(of_truth, np.finfo(float).eps, 1)), groups)
+
+    def measure(self, subject: str = "") -> Measure:
+        return ("loss", "sum"), ("loss", "count")
+
+
+@METRICS.register
 class CalibrationError(Metric):
+    """It goes by the positive class's probability or, with several classes, by the predicted one's."""
+
     name, title, phrase = "calibration_error", "Calibration error", "the calibration error"
     family, output_kinds, unit, direction = "quality", ("classes",), "percent", -1
     is_series, has_interval, needs_probabilities, sums_on_demand = False, False, True, True
