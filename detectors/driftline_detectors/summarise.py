@@ -5,19 +5,15 @@ from datetime import tzinfo
 
 from driftline_detectors.features.counts import count_features
 from driftline_detectors.finding import Floats
+from driftline_detectors.metrics import METRICS
 from driftline_detectors.moments import moments
-from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.schema import MAX_CLASSES, Schema
+from driftline_detectors.rows import Rows
+from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, Groups
 from driftline_detectors.tasks import Target
 
-__all__ = ["MAX_CLASSES", "Schema", "moments", "probabilities", "summarise_labels", "summarise_rows"]
 
-
-def summarise_rows(
-    rows: Rows, groups: Groups, schema: Schema, zone: tzinfo, target: Target | None = None
-) -> dict[Column, Floats]:
-    target = target or Target("multiclass" if isinstance(rows.prediction, Categorical) else "regression")
+def summarise_rows(rows: Rows, groups: Groups, schema: Schema, zone: tzinfo, target: Target) -> dict[Column, Floats]:
     sums: dict[Column, Floats] = {("rows",): groups.count()} | moments("score", rows.score, groups)
     sums |= target.kind.output_sums(rows, groups, schema) | _metric_sums("rows", rows, groups, target)
     outputs = {name: output for name, output in rows.outputs.items() if name in schema.specs}
@@ -28,10 +24,9 @@ def summarise_rows(
 
 
 def summarise_labels(
-    rows: Rows, groups: Groups, target: Target, schema: Schema, demanded: Collection[str] | bool = ()
+    rows: Rows, groups: Groups, target: Target, schema: Schema, demanded: Collection[str] = ()
 ) -> dict[Column, Floats]:
     """Sums over the rows that have a label. `demanded` names metrics whose `sums_on_demand` are wanted too."""
-    demanded = ["roc_auc"] * demanded if isinstance(demanded, bool) else demanded
     if not (labelled := rows.labelled).all():
         rows, groups = rows[labelled], Groups(groups.codes[labelled], groups.size)
     sums: dict[Column, Floats] = {("labelled",): groups.count()}
@@ -41,15 +36,9 @@ def summarise_labels(
     return sums | _metric_sums("labels", rows, groups, target, demanded)
 
 
-def probabilities(rows: Rows, target: Target) -> dict[str, Floats]:
-    return target.kind.probabilities(rows, target)
-
-
 def _metric_sums(
     basis: str, rows: Rows, groups: Groups, target: Target, demanded: Collection[str] = ()
 ) -> dict[Column, Floats]:
-    from driftline_detectors.metrics import METRICS
-
     sums: dict[Column, Floats] = {}
     for name, metric in METRICS.items():
         if metric.basis == basis and metric.applies_to(target.kind) and (name in demanded or not metric.sums_on_demand):

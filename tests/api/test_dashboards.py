@@ -9,7 +9,8 @@ import pytest
 
 from boards import BOARDS, FOLDER, loaded, queries, variables
 from dashboards import generate
-from driftline.config.watched import CHECKS, SERIES
+from driftline_detectors.checks import CHECKS
+from driftline_detectors.metrics import series_names
 
 RULES = [rule for group in loaded("rules.yml")["groups"] for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
@@ -35,7 +36,7 @@ def test_queries_name_only_metrics_that_are_exported(api):
 def test_queries_name_only_series_that_exist():
     named = {name for names in re.findall(r'series=~?"([\w|]+)"', " ".join(QUERIES)) for name in names.split("|")}
     assert "accuracy" in named
-    assert named <= set(SERIES)
+    assert named <= set(series_names())
 
 
 @pytest.mark.parametrize("board", BOARDS.values(), ids=list(BOARDS))

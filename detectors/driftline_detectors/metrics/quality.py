@@ -18,8 +18,6 @@ from driftline_detectors.tasks import Target
 _CONFUSED_CLASSES = 200  # The most on each side of a confusion matrix.
 _UPPER = 0.975  # Intervals are the ordinary 95% ones.
 
-OF_PROBABILITIES = tuple(name for name, m in METRICS.items() if m.needs_probabilities or m.prefers_probabilities)
-
 
 def measure_quality(rows: Rows, target: Target) -> dict[str, Any]:
     """What is undefined is None."""

@@ -15,7 +15,7 @@ from driftline.api.insight import look_at
 from driftline.api.queues import CHARTS, SAMPLES
 from driftline.api.service import Running
 from driftline.config.values import parse_duration, suggestion
-from driftline.config.watched import SERIES, Limit
+from driftline.config.watched import Limit
 from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, micros
@@ -24,6 +24,7 @@ from driftline.web.charts import Extent, drawn, series_to_draw
 from driftline.web.dates import date_zones
 from driftline.web.distributions import distributions
 from driftline.web.evidence import charts_of, suspect_of
+from driftline_detectors.metrics import series_names
 
 router = APIRouter(prefix="/v1/charts", tags=["Charts"])
 
@@ -163,8 +164,8 @@ def chart_model(
     Windows of a share or a mean are joined until each point rests on 30 rows.
     """
     source = service.existing(Source("model", model))
-    for unknown in set(name or ()) - set(SERIES):
-        raise HTTPException(422, f"there is no series {unknown!r}{suggestion(unknown, list(SERIES))}")
+    for unknown in set(name or ()) - set(series_names()):
+        raise HTTPException(422, f"there is no series {unknown!r}{suggestion(unknown, series_names())}")
     slice_name = service.watched_slice(model, slice_name)
     chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name, most_read)
     return chart | {"explainable": service.core.status(source).surrogate is not None}

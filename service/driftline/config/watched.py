@@ -24,17 +24,6 @@ ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 DateOrder = Literal["day_first", "month_first"]
 RowField = Literal["id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features"]
 
-CLASS_SERIES = ("predicted_share", "label_share", "precision", "recall")
-FEATURE_SERIES = ("drift", "missing_share")
-ESTIMATED_SERIES = ("estimated_accuracy", "estimated_f1", "estimated_roc_auc", "estimated_mae")
-SERIES = (
-    *("volume", "mean_score", "mean_prediction", "prediction_bias", "label_coverage", "disparate_impact"),
-    *("accuracy", "f1", "roc_auc", "log_loss", "mae", "rmse"),
-    *ESTIMATED_SERIES,
-    *CLASS_SERIES,
-    *FEATURE_SERIES,
-)
-
 
 class Limit(Block):
     series: str = Field("value", description="A model's series. A KPI has one, so it needs no name.")
@@ -157,8 +146,10 @@ class ModelConfig(SourceConfig):
     def dialect(self) -> Dialect:
         columns = {str(field): column for field, column in self.columns.items()}
         order, task = day_first(self.date_order), TASKS.get(self.task or "")
-        numeric, binary = (task.is_numeric, task.has_positive_class) if task else (False, False)
-        return Dialect(self.zone, columns, order, numeric, inputs=self.inputs, outputs=self.outputs, binary=binary)
+        numeric, scores = (task.is_numeric, task.has_positive_class) if task else (False, False)
+        return Dialect(
+            self.zone, columns, order, numeric, inputs=self.inputs, outputs=self.outputs, fraction_is_score=scores
+        )
 
 
 class KpiConfig(SourceConfig):

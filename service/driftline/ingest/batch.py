@@ -38,7 +38,7 @@ class Dialect:
     zones: Mapping[str, tzinfo] = field(default_factory=dict)  # KPI -> its own zone
     inputs: Sequence[str] = ()  # names, in order, for a model server's inputs that come without
     outputs: Sequence[str] = ()
-    binary: bool = False  # a model server's lone fraction is a score
+    fraction_is_score: bool = False  # a model server's lone fraction is a score
 
 
 @dataclass(frozen=True)

@@ -348,7 +348,7 @@ def _by_shape(row: Row, dialect: Dialect) -> Row:
             row.setdefault("score", proba)
     if dialect.numeric_target and "prediction" not in row:
         row["prediction"] = row.pop("score", None)
-    elif dialect.binary and type(value := row.get("prediction")) is float and 0 < value < 1:
+    elif dialect.fraction_is_score and type(value := row.get("prediction")) is float and 0 < value < 1:
         row.setdefault("score", row.pop("prediction"))
     return row
 
