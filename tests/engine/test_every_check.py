@@ -1,4 +1,4 @@
-"""What every check promises. The cases come from the config's list of checks, so a new one is tested on arrival."""
+"""What every check promises. The cases come from the registry, so a new one is tested on arrival."""
 
 import json
 from functools import cache
@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from driftline.config import CHECKS
 from driftline.domain.times import FOREVER
+from driftline_detectors.checks import CHECKS
 from stories import DAY, HOUR, MODEL, MONDAY, Shop, borderline, orders, scored, when
 
 ONSET, HOURS = MONDAY + 3 * DAY + 10 * HOUR, 8
@@ -122,3 +122,36 @@ def test_a_fault_that_outlasts_the_windows_at_hand_is_one_alert_that_gives_its_o
     [alert] = run(check, hours=24 * 11, lasting=24 * 11, per_hour=60).alerts(check)
     assert alert.state == "firing"
     assert f"since {when(alert.started_at):%-d %b %H:%M}" in alert.summary
+
+
+def test_the_checks_share_no_more_than_one_false_alarm_budget():
+    assert 0.5 < sum(check.budget for check in CHECKS.values()) <= 1
+
+
+@pytest.mark.parametrize("model", [third_class, scored])
+def test_how_windows_are_divided_into_batches_changes_no_alert(tmp_path, monkeypatch, model):
+    """Each fault comes in turn, while labels come up to five hours late."""
+    checks = [check for check in CHECKS if model_for(check) is model]
+    rows = model(orders(MONDAY, 9 * len(checks) + 36, 80, labels=True))
+    for turn, check in enumerate(checks):
+        during = rows.timestamp.between(*(MONDAY + (24 + 9 * turn + hours) * HOUR for hours in (0, 7)), "left")
+        changed = FAULTS[check][1](rows[during])
+        rows = rows.drop(rows.index[during].difference(changed.index))
+        rows.loc[changed.index] = changed
+    labels = rows[["id", "label"]].assign(timestamp=rows.timestamp + rows.index % 6 * HOUR)
+
+    def alerts(windows):
+        monkeypatch.setattr("driftline.engine.model.feed._STRETCH_WINDOWS", windows)
+        shop = Shop(tmp_path / str(windows))
+        shop.configure(limits=LIMITS, protected=["country"], favorable_class=1)
+        shop.send("reference", model(orders(MONDAY - 14 * DAY, 24 * 14, 80, labels=True)))
+        shop.now = labels.timestamp.max().ceil("h")
+        shop.send("labels", labels)
+        shop.uploads_history(rows.drop(columns="label"))
+        found = [(a.check, a.subject, a.started_at, a.fired_at, a.resolved_at, a.summary) for a in shop.alerts()]
+        shop.core.close()
+        return sorted(found, key=str)
+
+    together = alerts(256)
+    assert len({check for check, *_ in together}) >= 0.7 * len(checks)
+    assert alerts(2) == together

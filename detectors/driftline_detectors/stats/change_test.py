@@ -57,22 +57,23 @@ class ChangeTest:
 
     @cached_property
     def overview(self) -> tuple[list[float], list[float]]:
-        """For each signal, its greatest height at any step, and its rows at the last. Most need no closer look."""
+        """For each signal, a bound on its height at any step, and its rows at the last. Most need no closer look."""
         size, steps = max(_CELLS_AT_ONCE // self.lookback.spans.size, 1), self.lookback.steps
         peaks: list[float] = []
         rows: list[float] = []
         for first in range(0, len(self.baseline.stats.signals), size):
-            found = self.measure(slice(first, first + size))
+            found = self.measure(slice(first, first + size), cautious=False)
             peaks += found.heights[steps].max(axis=(0, 1)).tolist()
             rows += found.rows[steps[-1], -1].tolist()
         return peaks, rows
 
-    def measure(self, places: Places, floor: float = -np.inf) -> Measures:
-        """For every step and span. Windows before `floor` are left out."""
-        lookback = self.lookback
-        kept = (lookback.table.times >= floor)[:, None] if floor > -np.inf else 1
-        sums = [lookback.pool(values[:, places] * kept) for values in self._sums]
-        return self._measures(sums, lookback.times[:, :1] - lookback.starts, self._pooled_doubt, slice(None), places)
+    def measure(self, places: Places, floor: float = -np.inf, cautious: bool = True) -> Measures:
+        """For every step and span, without the windows before `floor`. Unless `cautious`, z may be overstated."""
+        lookback, own = self.lookback, [values[:, places] for values in self._sums]
+        if floor > -np.inf:
+            own = [values * (lookback.table.times >= floor)[:, None] for values in own]
+        sums, age = [lookback.pool(values) for values in own], lookback.times[:, :1] - lookback.starts
+        return self._measures(sums, age, self._pooled_doubt, slice(None), places, cautious)
 
     def measure_at(self, step: int, spans: Ints, places: Places, floor: float) -> Measures:
         """For one step, and spans of any length."""
@@ -81,7 +82,7 @@ class ChangeTest:
         kept = (times >= floor)[:, None]
         sums = [(values[rows[:, None], places] * kept).cumsum(axis=0)[spans - 1] for values in self._sums]
         doubt = np.maximum.accumulate(self._doubt[rows])[spans - 1]
-        return self._measures(sums, times[0] - times[spans - 1], doubt, step, places)
+        return self._measures(sums, times[0] - times[spans - 1], doubt, step, places, cautious=True)
 
     def onset(self, step: int, place: int, floor: float) -> tuple[int, int]:
         """How many windows ago a signal's change most likely began, and how many at most.
@@ -107,9 +108,12 @@ class ChangeTest:
 
     @cached_property
     def _pooled_doubt(self) -> Floats:
-        return np.asarray((self.lookback.pool(self._doubt) > 0) * self._doubt.max(initial=0))
+        most = self._doubt.max(initial=0)
+        return np.asarray((self.lookback.pool(self._doubt) > 0) * most) if most else np.zeros((1, 1))
 
-    def _measures(self, sums: list[Floats], age: Floats, doubt: Floats, step: int | slice, places: Places) -> Measures:
+    def _measures(
+        self, sums: list[Floats], age: Floats, doubt: Floats, step: int | slice, places: Places, cautious: bool
+    ) -> Measures:
         stats, arrays = self.baseline.stats, self.baseline.stats.arrays
         shares, level, spread = arrays.shares[places], stats.level[places], stats.spread[places]
         rows, total, due, *squares = sums
@@ -122,7 +126,7 @@ class ChangeTest:
         excess = stats.excess_variance[:, places][stats.scale_of(age + self.options.window)]
         error = np.sqrt(variance / np.maximum(rows, 1e-9) + excess + doubt[..., None] * ~arrays.breakage[places])
         gap = distance(observed, expected, shares, spread)
-        z = distance(observed, expected, shares, spread, cautious=True) / error
+        z = (distance(observed, expected, shares, spread, cautious=True) if cautious else gap) / error
         least, side, beyond = (rule[places] for rule in arrays.rules)
         large = np.abs(gap) - MARGIN * error >= least
         large |= arrays.rare[places] & ((observed >= _RARE_FACTOR * expected) | (observed <= expected / _RARE_FACTOR))
