@@ -125,13 +125,8 @@ class WindowSummaries:
 
     def pooled(self, spans: Ints) -> "WindowSummaries":
         """One row for each span: the sum of that many of the newest windows, at the time of the oldest of them."""
-        return self._with(self.times[-spans], pool(self.values, spans))
-
-
-def pool(values: Floats, spans: Ints) -> Floats:
-    """Sums over the last `spans` rows, which must rise."""
-    steps = [values[len(values) - far : len(values) - near].sum(axis=0) for near, far in zip([0, *spans], spans)]  # noqa: B905
-    return np.cumsum(steps, axis=0)
+        parts = np.split(self.values[::-1], spans)[:-1]
+        return self._with(self.times[-spans], np.cumsum([part.sum(axis=0) for part in parts], axis=0))
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class Arrivals:
 
 
 @dataclass
-class Series:
+class TimeSeries:
     """One value a window: a KPI, a model's traffic, or a segment's mean output. Checks fill in the last two fields."""
 
     metric: str
@@ -75,10 +75,10 @@ class Series:
     """For each value, its low and high bound, what was expected, and the level without seasonality."""
 
     @staticmethod
-    def of(metric: str, subject: str, title: str, times: Floats, known: Floats, values: Floats) -> "Series":
+    def of(metric: str, subject: str, title: str, times: Floats, known: Floats, values: Floats) -> "TimeSeries":
         """Of exact values, all of which count."""
         every, ones = np.ones(len(times), bool), np.ones(len(times))
-        return Series(metric, subject, title, times, known, values, values, every, every, 0 * ones, ones)
+        return TimeSeries(metric, subject, title, times, known, values, values, every, every, 0 * ones, ones)
 
     def __post_init__(self) -> None:
         self.overdue, self.bands = np.zeros(len(self.times), bool), np.full((4, len(self.times)), np.nan)
@@ -110,7 +110,7 @@ class Batch:
     ends: Floats = field(default_factory=lambda: np.zeros(0))
     """Of each step's window. What a step finds is reported at its end."""
     arrivals: Arrivals | None = None
-    series: Series | None = None
+    series: TimeSeries | None = None
 
     # For a model.
     segments: Sequence["Batch"] = ()

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from driftline_detectors.checks.base import CHECKS, About, Check
-from driftline_detectors.checks.batch import Batch, Series
+from driftline_detectors.checks.batch import Batch, TimeSeries
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Labels, labels_of
 from driftline_detectors.metrics import METRICS, Metric, MetricData
@@ -90,7 +90,7 @@ def _split(batch: Batch) -> tuple[list[Limit], list[Limit]]:
     return exact, [limit for limit in limits if limit not in exact]
 
 
-def _exact(state: LimitState, batch: Batch, series: Series, place: int, bounds: Bounds, labels: Labels) -> None:
+def _exact(state: LimitState, batch: Batch, series: TimeSeries, place: int, bounds: Bounds, labels: Labels) -> None:
     """A value counts only if it is on the same side with and without the part of its window that went unwatched.
 
     While data is overdue, a zero can cross a limit, but is no evidence that a breach is over.

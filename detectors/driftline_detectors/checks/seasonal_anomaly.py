@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from driftline_detectors.checks.base import CHECKS, About, Check
-from driftline_detectors.checks.batch import Batch, ScopeKind, Series
+from driftline_detectors.checks.batch import Batch, ScopeKind, TimeSeries
 from driftline_detectors.checks.state import CheckState
 from driftline_detectors.finding import Finding, Flags, Topic
 from driftline_detectors.metrics import family
@@ -68,7 +68,7 @@ class SeasonalAnomaly(Check[SeasonalCheckState]):
             self._judge(state, history, series, series.typical, learn_only=True)
 
     def _judge(
-        self, state: SeasonalCheckState, batch: Batch, series: Series, which: Flags, learn_only: bool
+        self, state: SeasonalCheckState, batch: Batch, series: TimeSeries, which: Flags, learn_only: bool
     ) -> SeasonalResult:
         points = series.times[which], (series.values / series.length)[which]
         return judge_series(state.series, *points, self._settings(batch), series.noise[which], learn_only=learn_only)

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 from scipy.special import ndtri
 
-from driftline_detectors.finding import Floats, Ints, Topic
+from driftline_detectors.finding import Floats, Topic
 from driftline_detectors.options import Options
 from driftline_detectors.stats.calendar import DAY, SATURDAY, SUNDAY, Calendar
 from driftline_detectors.stats.seasonality import SCALES, Seasonality, SignalHistory, bounded, fit_seasonality
@@ -104,13 +104,8 @@ class BaselineStats:
             by_class=by_class,
         )
 
-    @staticmethod
-    def scale_of(seconds: Floats) -> Ints:
-        """The row of `excess_variance` for spans of these lengths."""
-        return np.searchsorted(SCALES, seconds, "right") - 1
-
-    def excess_variance_over(self, seconds: Floats) -> Floats:
-        return np.asarray(self.excess_variance[self.scale_of(seconds)])
+    def excess_variance_over(self, seconds: Floats, places: list[int] | slice = slice(None)) -> Floats:
+        return np.asarray(self.excess_variance[:, places][np.searchsorted(SCALES, seconds, "right") - 1])
 
     def unfamiliar(self, times: Floats, calendar: Calendar) -> Floats:
         """More variance, for each window on a kind of day that the reference has not met."""

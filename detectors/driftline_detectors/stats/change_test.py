@@ -123,7 +123,7 @@ class ChangeTest:
         variance = np.ones_like(rows)
         if not shares.all():  # Outliers widen their own margin, so that one wild row is not a change.
             variance = np.where(shares, 1, np.maximum((ratio(squares[0], rows, 0) - observed**2) / spread**2, 1))
-        excess = stats.excess_variance[:, places][stats.scale_of(age + self.options.window)]
+        excess = stats.excess_variance_over(age + self.options.window, places)
         error = np.sqrt(variance / np.maximum(rows, 1e-9) + excess + doubt[..., None] * ~arrays.breakage[places])
         gap = distance(observed, expected, shares, spread)
         z = (distance(observed, expected, shares, spread, cautious=True) if cautious else gap) / error

@@ -24,7 +24,7 @@ from driftline.engine.state import Checkpoint
 from driftline.store.events import Span
 from driftline.store.state.series_codec import encode_latest
 from driftline_detectors.checks import CHECKS
-from driftline_detectors.checks.batch import Arrivals, Batch, Series
+from driftline_detectors.checks.batch import Arrivals, Batch, TimeSeries
 from driftline_detectors.finding import Floats, Ints
 
 _STRETCH_ROWS = 200_000  # The most that are read at once.
@@ -117,7 +117,7 @@ class KpiFeed(Feed):
     def snapshot(self, checkpoint: Checkpoint) -> Batches:
         return self._batches(checkpoint, *self.series.of_nothing(self.context.progress.position))
 
-    def _batches(self, checkpoint: Checkpoint, arrivals: Arrivals, series: Series) -> Batches:
+    def _batches(self, checkpoint: Checkpoint, arrivals: Arrivals, series: TimeSeries) -> Batches:
         return [(checkpoint.source, Batch("kpi", self.options, arrivals=arrivals, series=series))]
 
     def _slot(self, time: int) -> int:
@@ -130,7 +130,7 @@ class KpiFeed(Feed):
         if self.grid is None:
             last = np.diff(times, append=FOREVER) > 0
             return times[last], np.ones(last.sum()), values[last]
-        windows = pd.Series(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))
+        windows = pd.TimeSeries(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))
         totals = windows.agg(self.settings.aggregate)
         return totals.index.to_numpy(np.int64), windows.size().to_numpy(float), totals.to_numpy(float)
 

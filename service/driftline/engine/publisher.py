@@ -42,7 +42,7 @@ class Publisher:
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._scopes, self._episodes = checkpoint.scopes, checkpoint.episodes
         self._active = {
-            (id(scope), check.name, topic): _Entry.of(scope, check, breach)
+            (scope, check.name, topic): _Entry.of(scope, check, breach)
             for scope in self._scopes
             for check, topic, breach in scope.breaches()
         }
@@ -62,7 +62,7 @@ class Publisher:
             endings: dict[Key, Finding] = {}
             changed = set()
             for _, scope, check, change in together:
-                entry, place = _Entry.of(scope, check, change.breach), (id(scope), check.name, change.topic)
+                entry, place = _Entry.of(scope, check, change.breach), (scope, check.name, change.topic)
                 if place in changed:  # A breach that began and ended in one moment is still an episode.
                     self._match(time, endings, ending)
                 changed.add(place)
@@ -78,7 +78,7 @@ class Publisher:
 
     def stands_for(self, alerts: Collection[Key], scope: Scope, check: Check[Any], topic: Topic) -> bool:
         """Whether one of these alerts stands for the topic's breach, whether it names it or not."""
-        entry = self._active[id(scope), check.name, topic]
+        entry = self._active[scope, check.name, topic]
         if entry.key in self._episodes.open:
             return entry.key in alerts
         named = [other for other in self._active.values() if not other.scope.slice and other.key in alerts]

@@ -11,7 +11,7 @@ from driftline_detectors.checks.state import ActiveBreach, Change, CheckState
 from driftline_detectors.finding import Topic, labels_of
 
 
-@dataclass
+@dataclass(eq=False)
 class Scope:
     version: str | None = None
     slice: tuple[str, str] | None = None

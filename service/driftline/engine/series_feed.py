@@ -15,7 +15,7 @@ from driftline.engine.gaps import joined
 from driftline.engine.grid import Grid
 from driftline.store.events import Span
 from driftline_detectors.checks import CHECKS
-from driftline_detectors.checks.batch import Arrivals, Series
+from driftline_detectors.checks.batch import Arrivals, TimeSeries
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.wording import duration
 
@@ -47,12 +47,12 @@ class SeriesFeed:
     """Whether an empty window is a zero, and half a window's rows make half its value."""
     counted: bool = False
 
-    def of_points(self, times: Ints, values: Floats, until: int) -> tuple[Arrivals, Series]:
+    def of_points(self, times: Ints, values: Floats, until: int) -> tuple[Arrivals, TimeSeries]:
         return self._arrivals(times, None, until), self._exact(times, times, values)
 
     def of_windows(
         self, activity: Activity, span: Span, starts: Ints, counts: Floats, values: Floats
-    ) -> tuple[Arrivals, Series]:
+    ) -> tuple[Arrivals, TimeSeries]:
         """`starts` are the windows within `span` that have rows."""
         assert self.grid
         arrivals = self._arrivals(ends := self.grid.ends(starts), counts, span[1])
@@ -70,9 +70,9 @@ class SeriesFeed:
         noise = np.maximum(noise, _counting_noise(values / length)) if self.counted else noise
         columns = starts / SECOND, ends / SECOND, values, whole, complete, typical, noise, length
         shown = (column[complete | (values != 0)] for column in columns)
-        return arrivals, Series(self.metric, self.subject, self.subject, *shown, additive=True)  # type: ignore[misc]
+        return arrivals, TimeSeries(self.metric, self.subject, self.subject, *shown, additive=True)  # type: ignore[misc]
 
-    def of_history(self, activity: Activity, starts: Ints, counts: Floats) -> tuple[Arrivals, Series]:
+    def of_history(self, activity: Activity, starts: Ints, counts: Floats) -> tuple[Arrivals, TimeSeries]:
         """A record of traffic to learn from, which no downtime touched."""
         assert self.grid
         ends = self.grid.ends(starts)
@@ -81,7 +81,7 @@ class SeriesFeed:
         typical[0] = False  # The first window is seldom whole.
         return arrivals, replace(self._exact(starts, starts, values), typical=typical, noise=_counting_noise(values))
 
-    def of_nothing(self, until: int) -> tuple[Arrivals, Series]:
+    def of_nothing(self, until: int) -> tuple[Arrivals, TimeSeries]:
         """For a time in which no data came."""
         times, values = np.zeros(0, np.int64), np.zeros(0)
         return self._arrivals(times, values if self.grid else None, until), self._exact(times, times, values)
@@ -121,9 +121,9 @@ class SeriesFeed:
         unwatched = [(first / SECOND, last / SECOND) for first, last in self.context.blind + self._refused]
         return Arrivals(self.noun, times / SECOND, counts, until / SECOND, unwatched, doubt)
 
-    def _exact(self, times: Ints, known: Ints, values: Floats) -> Series:
+    def _exact(self, times: Ints, known: Ints, values: Floats) -> TimeSeries:
         """Of values that missing rows do not make smaller."""
-        return Series.of(self.metric, self.subject, self.subject, times / SECOND, known / SECOND, values)
+        return TimeSeries.of(self.metric, self.subject, self.subject, times / SECOND, known / SECOND, values)
 
     def _with_zeros(
         self, activity: Activity, span: Span, starts: Ints, counts: Floats, values: Floats
@@ -147,7 +147,7 @@ class SeriesFeed:
         return np.array(times, np.int64), np.array(totals, float), np.array(typical, bool), np.array(means, float)
 
 
-def points_of(source: Source, series: Series) -> SeriesBatch:
+def points_of(source: Source, series: TimeSeries) -> SeriesBatch:
     times = np.round(series.times * SECOND).astype(np.int64)
     return SeriesBatch.of(times, {SeriesKey(source, series.metric): np.vstack([series.values, series.bands])})
 

@@ -1,35 +1,61 @@
-"""Makes a run of a model's window summaries into one batch for each of its segments."""
+"""Makes a run of a model's window summaries into batches: one for the whole model, and one for each segment."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from driftline.domain.series import times_of, values_at
 from driftline.domain.times import DAY, SECOND
+from driftline.engine.feed import Batches
 from driftline.engine.model.auxiliary import AuxiliaryModels
 from driftline.engine.model.labels import LabelTracker
 from driftline.engine.model.references import FEWEST_ROWS, FULL_DAYS
-from driftline.engine.model.segment import Segment, label_problem_of
+from driftline.engine.model.segment import Learning, Segment, label_problem_of, whole
+from driftline.engine.model.shadows import without_shadows
 from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summaries
+from driftline.engine.model.traffic import Traffic
+from driftline.engine.state import Checkpoint
+from driftline.store.events import Span
 from driftline_detectors.auxiliary.estimates import estimate
 from driftline_detectors.auxiliary.estimator import Estimator
 from driftline_detectors.checks.batch import Batch, Training
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.arrival import LabelFlow
 from driftline_detectors.labels.history import LabelHistory
-from driftline_detectors.options import Options
 from driftline_detectors.stats.lookback import LOOKBACK, Lookback
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import duration
 
 
 @dataclass(frozen=True)
-class SegmentBatches:
-    options: Options
+class BatchMaker:
+    traffic: Traffic
     auxiliary: AuxiliaryModels
     labels: LabelTracker
 
     def next(
+        self, checkpoint: Checkpoint, span: Span, steps: Summaries, windows: list[WindowSummaries]
+    ) -> tuple[Batch, list[Batch]]:
+        """The model's batch and, if any window is new, each segment's. `windows` are each segment's new ones."""
+        model, series, options = checkpoint.model, self.traffic.series, self.traffic.options
+        traffic, shared, batches = traffic_of(model.segments, windows), len(whole(model.segments)), []
+        starts = np.array(list(steps), np.int64)
+        source = Batch("model", options, starts / SECOND, self.traffic.grid.ends(starts) / SECOND)
+        if steps:
+            flow = self.labels.flow(model, steps, values_at(times_of(traffic), traffic["rows"], starts))
+            batches = [self._of_segment(model, at, steps, own, flow, source.ends) for at, own in enumerate(windows)]
+            source = replace(source, features=self.auxiliary.reader.features, label_flow=flow)
+        # Where rows have expired, the series and the alerts on them stand as they were.
+        if span[0] >= series.context.progress.gaps.sealed:
+            requests = without_shadows(traffic)["rows"]
+            arrivals, totals = series.of_windows(checkpoint.activity, span, times_of(traffic), requests, requests)
+            source = replace(source, arrivals=arrivals, series=totals)
+            for at, batch in enumerate(batches[:shared]):
+                batches[at] = replace(batch, series=self.traffic.output(model.segments[at], windows[at]))
+        return replace(source, segments=batches[:shared]), batches
+
+    def _of_segment(
         self, model: ModelState, place: int, steps: Summaries, new: WindowSummaries, flow: LabelFlow, ends: Floats
     ) -> Batch:
         """The segment takes in its `new` windows of rows, and each step's labels."""
@@ -52,30 +78,22 @@ class SegmentBatches:
         outliers = [step[place].outliers for step in steps.values()]
         return replace(batch, starts=flow.starts, ends=ends, estimates=estimates, outliers=outliers)
 
-    def snapshot(self, model: ModelState, segment: Segment, position: int) -> Batch:
-        labels, learning = LabelHistory.of(segment.labelled.sums), segment.learning
+    def snapshot(self, checkpoint: Checkpoint, position: int) -> Batches:
+        model, segment = checkpoint.model, checkpoint.model.serving
+        labels = LabelHistory.of(segment.labelled.sums)
         labels = replace(labels, problems=[label_problem_of(model.segments)], mature_at_once=model.mature_after == 0)
-        wait = (
-            f"in {duration(max(learning.due - position, SECOND) / SECOND)}"
-            if learning.due
-            else "after the first windows"
-        )
-        waiting = f"learning: no reference was uploaded, so the first {FULL_DAYS} days become one"
-        left = max((learning.origin or 0) + 7 * DAY - position, DAY) / SECOND
-        training = Training(learning.reference, f"{waiting}; checks start {wait}, given {FEWEST_ROWS} rows", left)
-        empty = [
-            name
-            for other in model.segments
-            if (name := other.slice_name) and len(segment.recent) and not len(other.recent)
-        ]
+        empty = [other.slice[0] for other in model.segments if other.slice and len(segment.recent) and not other.recent]
         batch = self._of(segment, Lookback.of(segment.recent), labels)
-        return replace(batch, training=training, trust=segment.trust, empty_slices=empty)
+        batch = replace(batch, training=_training(segment.learning, position), trust=segment.trust, empty_slices=empty)
+        arrivals, series = self.traffic.series.of_nothing(position)
+        source = Batch("model", batch.options, arrivals=arrivals, series=series, segments=[batch])
+        return [(checkpoint.source, source), (segment, batch)]
 
     def _of(self, segment: Segment, rows: Lookback, labels: LabelHistory) -> Batch:
         models = self.auxiliary.of(segment)
         return Batch(
             "segment",
-            self.options,
+            self.traffic.options,
             slice=segment.slice_name,
             rows=rows,
             labels=labels,
@@ -85,3 +103,15 @@ class SegmentBatches:
             auxiliary_keys={kind: segment.auxiliary[kind.__name__].key for kind in models},
             training=Training(segment.learning.reference),
         )
+
+
+def traffic_of(segments: list[Segment], windows: list[WindowSummaries]) -> WindowSummaries:
+    """The whole model's rows, from each segment's windows."""
+    return WindowSummaries.total(own.only(["rows", "shadowed"]) for own in windows[: len(whole(segments))])
+
+
+def _training(learning: Learning, now: int) -> Training:
+    wait = f"in {duration(max(learning.due - now, SECOND) / SECOND)}" if learning.due else "after the first windows"
+    waiting = f"learning: no reference was uploaded, so the first {FULL_DAYS} days become one"
+    left = max((learning.origin or 0) + 7 * DAY - now, DAY) / SECOND
+    return Training(learning.reference, f"{waiting}; checks start {wait}, given {FEWEST_ROWS} rows", left)

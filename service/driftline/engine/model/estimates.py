@@ -1,26 +1,24 @@
 """The series of a model's estimated metrics."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from driftline.domain.series import SeriesBatch, SeriesKey
 from driftline.domain.sources import Source
+from driftline.domain.times import SECOND
 from driftline_detectors.checks.batch import Batch
-from driftline_detectors.finding import Ints
 from driftline_detectors.metrics import family
 from driftline_detectors.stats.signals import ratio
 
 _INTERVAL = 1.96  # Standard errors on each side, for 95%.
 
 
-def estimated_points(source: Source, starts: Ints, segments: Sequence[Batch]) -> SeriesBatch:
+def estimated_points(source: Source, model: Batch) -> SeriesBatch:
     """Each window's estimates, with their intervals. Versions count by their rows."""
-    series = {}
+    series, starts = {}, np.round(model.starts * SECOND).astype(np.int64)
     for metric in family("estimate"):
         parts = [
             (batch.rows.table["rows"][batch.rows.visible[:, 0]] * batch.rows.changed, *found)
-            for batch in segments
+            for batch in model.segments
             if batch.estimates and metric.estimates and (found := batch.estimates.values.get(metric.estimates.name))
         ]
         if parts:

@@ -1,20 +1,20 @@
 """The feed of a model: its window summaries, with each label counting from when it became known."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from driftline.config import ModelConfig
 from driftline.domain.episodes import Episode
-from driftline.domain.series import times_of
 from driftline.domain.times import DAY, FOREVER, SECOND, micros
 from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.gaps import joined
 from driftline.engine.grid import Grid
 from driftline.engine.model.auxiliary import AuxiliaryModels
-from driftline.engine.model.batches import SegmentBatches
+from driftline.engine.model.batches import BatchMaker, traffic_of
 from driftline.engine.model.estimates import estimated_points
 from driftline.engine.model.labels import LabelTracker
 from driftline.engine.model.learner import Learner, relearn, settle, still_needed
@@ -56,14 +56,13 @@ class ModelFeed(Feed):
         self.references = References.of(context.events, context.source.name, context.choice)
         self.reference_id = repr(self.references.default or "").strip("'")
         self.reader = RowReader(context.events, context.source.name, settings, self._infer_target(), context.upto)
+        effects = {name: own.min_effect for name, own in settings.features.items() if own.min_effect is not None}
         self.options = options = replace(
             self.options,
             target=self.reader.target,
             window_starts=lambda times: self.grid.starts(np.round(times * SECOND).astype(np.int64)) / SECOND,
             feature_kinds={name: own.kind for name, own in settings.features.items() if own.kind},
-            feature_effects={
-                name: own.min_effect for name, own in settings.features.items() if own.min_effect is not None
-            },
+            feature_effects=effects,
             protected=settings.protected,
             favourable=self.reader.favourable,
         )
@@ -73,8 +72,8 @@ class ModelFeed(Feed):
         self.summariser = Summariser(context, self.reader, self.grid, self.auxiliary)
         self.learner = Learner(self.reader, self.references, options, self.auxiliary)
         self.labels = LabelTracker(self.summariser)
-        self.batches = SegmentBatches(options, self.auxiliary, self.labels)
         self.traffic = Traffic(options, self.grid, self.series)
+        self.batches = BatchMaker(self.traffic, self.auxiliary, self.labels)
         self.writer = SeriesWriter(self.summariser, options.calendar, self.latest)
         self.explainer = Explainer(self.reader, self.learner, self.window)
 
@@ -126,58 +125,38 @@ class ModelFeed(Feed):
             if (learns := self.learns_by(checkpoint, stop)) or retiring:
                 end = stop
                 break
-        return replace(self._batched(checkpoint, (start, end), steps, retiring), retiring=retiring, learns=learns)
+        windows = by_segment(steps, model.segments)
+        source, batches = self.batches.next(checkpoint, (start, end), steps, windows)
+        active = [
+            (s, batch) for s, batch in zip(model.segments, batches, strict=False) if not s.retired or s in retiring
+        ]
+        store = partial(self._store, (start, end), model.segments, windows, source)
+        return Stretch(end, [(checkpoint.source, source), *active], store, retiring, learns)
 
     def _note_traffic(self, model: ModelState, start: int, step: list[Summary]) -> list[Scope]:
         """Gives the segments that retire with this window."""
-        made, retiring = [float(summary.rows["rows"].sum()) for summary in step], []
+        made = [float(summary.rows["rows"].sum()) for summary in step]
         for segment, rows in zip(model.segments, made, strict=True):
             if rows:
                 segment.idle_windows = 0
                 self.learner.note(segment, start, rows)
             elif any(made) and not segment.slice:
                 segment.idle_windows += 1
-                retiring += [segment] * (segment.idle_windows == RETIRED_AFTER)
         if any(made) and model.warm_up_at is None:
             model.warm_up_at = start
-        return list(retiring)
+        return [segment for segment in model.segments if any(made) and segment.idle_windows == RETIRED_AFTER]
 
-    def _batched(self, checkpoint: Checkpoint, span: Span, steps: Summaries, retiring: list[Scope]) -> Stretch:
-        model, shared = checkpoint.model, len(whole(checkpoint.model.segments))
-        windows, starts = by_segment(steps, model.segments), np.array(list(steps), np.int64)
-        traffic = WindowSummaries.total(own.only(["rows", "shadowed"]) for own in windows[:shared])
-        source, batches = Batch("model", self.options, starts / SECOND, self.grid.ends(starts) / SECOND), []
-        if steps:
-            rows = np.zeros(len(starts))
-            rows[np.searchsorted(source.starts, traffic.times)] = traffic["rows"]
-            flow = self.labels.flow(model, steps, rows)
-            batches = [self.batches.next(model, at, steps, own, flow, source.ends) for at, own in enumerate(windows)]
-            source = replace(source, segments=batches[:shared], features=self.reader.features, label_flow=flow)
-        # Where rows have expired, the series and the alerts on them stand as they were.
-        if charted := span[0] >= self.context.progress.gaps.sealed:
-            requests = without_shadows(traffic)["rows"]
-            arrivals, series = self.series.of_windows(checkpoint.activity, span, times_of(traffic), requests, requests)
-            source = replace(source, arrivals=arrivals, series=series)
-            for at, batch in enumerate(batches[:shared]):
-                batches[at] = replace(batch, series=self.traffic.output(model.segments[at], windows[at]))
-
-        def store() -> None:
-            outputs = {}
-            for own, batch in zip(windows, batches[:shared], strict=False):
-                if batch.series and len(own) and np.array_equal(own["rows"], traffic["rows"]):
-                    outputs[batch.series.metric] = bands = np.full((4, len(own)), np.nan)
-                    bands[:, np.searchsorted(own.times, batch.series.times)] = batch.series.bands
-            rows = with_shadows(points_of(self.context.source, series), traffic)
-            estimates = estimated_points(self.context.source, starts, batches)
-            self.writer.write_rows(span, model.segments, windows, rows, estimates, outputs)
-
-        active = [
-            pair
-            for pair in zip(model.segments, batches, strict=False)
-            if not pair[0].retired or any(pair[0] is each for each in retiring)
-        ]
-        stretch = Stretch(span[1], [(checkpoint.source, source), *active])
-        return replace(stretch, store=store) if charted else stretch
+    def _store(self, span: Span, segments: list[Segment], windows: list[WindowSummaries], batch: Batch) -> None:
+        if not batch.series:
+            return
+        source, traffic, bands = self.context.source, traffic_of(segments, windows), {}
+        for own, segment in zip(windows, batch.segments, strict=False):
+            # The mean output of the whole model has a band only while one segment has all its rows.
+            if (output := segment.series) and len(own) and np.array_equal(own["rows"], traffic["rows"]):
+                bands[output.metric] = np.full((4, len(own)), np.nan)
+                bands[output.metric][:, np.searchsorted(own.times, output.times)] = output.bands
+        rows = with_shadows(points_of(source, batch.series), traffic)
+        self.writer.write_rows(span, segments, windows, rows, estimated_points(source, batch), bands)
 
     def _mind_gaps(self, model: ModelState, start: int, end: int) -> int:
         """Ends a stretch where expired rows begin or end. Learning stops there, not to go on months later."""
@@ -271,11 +250,7 @@ class ModelFeed(Feed):
         return measurable(self.context.source, points, problem) if problem else points
 
     def snapshot(self, checkpoint: Checkpoint) -> Batches:
-        segment, position = checkpoint.model.serving, self.context.progress.position
-        arrivals, series = self.series.of_nothing(position)
-        batch = self.batches.snapshot(checkpoint.model, segment, position)
-        source = Batch("model", self.options, arrivals=arrivals, series=series, segments=[batch])
-        return [(checkpoint.source, source), (segment, batch)]
+        return self.batches.snapshot(checkpoint, self.context.progress.position)
 
     def status(self, checkpoint: Checkpoint) -> SourceStatus:
         status = model_status(checkpoint.model, self.auxiliary)

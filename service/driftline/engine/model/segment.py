@@ -51,7 +51,7 @@ class Trained:
     baseline: Baseline
 
 
-@dataclass
+@dataclass(eq=False)
 class Segment(Scope):
     reference: ReferenceStatus = field(default_factory=lambda: ReferenceStatus(None, "learning", 0))
     learning: Learning = field(default_factory=Learning)

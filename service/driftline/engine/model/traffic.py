@@ -11,7 +11,7 @@ from driftline.engine.grid import Grid
 from driftline.engine.model.segment import Segment
 from driftline.engine.series_feed import Activity, SeriesFeed
 from driftline.engine.state import Checkpoint
-from driftline_detectors.checks.batch import Batch, Series
+from driftline_detectors.checks.batch import Batch, TimeSeries
 from driftline_detectors.metrics import metric_of
 from driftline_detectors.options import Options
 from driftline_detectors.rows import Rows
@@ -33,7 +33,7 @@ class Traffic:
     grid: Grid
     series: SeriesFeed
 
-    def output(self, segment: Segment, windows: WindowSummaries) -> Series | None:
+    def output(self, segment: Segment, windows: WindowSummaries) -> TimeSeries | None:
         """The mean output of those windows that have enough rows. The segment takes in their scatter."""
         output = self.options.target.kind.output_name
         if not (metric := metric_of(measure := ((output, "sum"), (output, "count")))):
@@ -47,7 +47,7 @@ class Traffic:
         segment.output_scatter = (float(so_far[-1, 0]), float(so_far[-1, 1]))
         segment.output_since = float(times.min(initial=segment.output_since))
         ends, name = self.grid.ends(times_of(windows)[enough]) / SECOND, metric[0].name
-        series = Series.of(name, name, f"the mean {output}", times, ends, sums / rows)
+        series = TimeSeries.of(name, name, f"the mean {output}", times, ends, sums / rows)
         until = segment.output_since + _TEACHING_DAYS * _SECONDS_A_DAY
         return replace(series, noise=noise, learn_until=until, measure=measure)
 
