@@ -5,20 +5,18 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 from harness import LOCAL, MODEL, ingested, send
 from traffic import HOUR
 
 from driftline.core import Driftline
-from driftline.domain.times import FOREVER, SECOND, micros
+from driftline.domain.times import FOREVER, micros
 from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.context import Context
-from driftline.engine.model.feed import ModelWalk
-from driftline.engine.model.summaries import Summary
+from driftline.engine.evaluator import Evaluator
 from driftline.engine.progress import Choice, Progress
-from driftline_detectors.summaries import Groups, WindowSummaries
 
 
 def one_window(reference: pd.DataFrame, before: pd.DataFrame, window: pd.DataFrame) -> tuple[float, float]:
@@ -50,22 +48,16 @@ def _in_memory(core: Driftline, window: pd.DataFrame, start: int) -> float:
     upto = core.events.newest()[MODEL]
     stores = core.events, core.state, ArtifactStore(core.state, MODEL)
     context = Context(MODEL, *stores, Progress(), Choice(), upto, start, [], replay_end=FOREVER)
-    walk, position = ModelWalk(context, core.settings(MODEL.name)), -FOREVER
-    walk.memory = walk.begin()
+    evaluator, position = Evaluator(context, core.settings_of), -FOREVER
+    evaluator.checkpoint = evaluator.feed.begin()
     while position < start:
-        position = walk.advance(position, start)
+        position = evaluator.advance(position, start)
     table, spent = ingested(window, "predictions", window.timestamp.max()), []
-    memories = [copy.deepcopy(walk.memory) for _ in range(9)]
-    for memory in memories:
-        walk.memory, segment, began = memory, memory.segments[0], time.process_time()
-        times, codes = np.unique(walk.grid.starts(table["timestamp"].to_numpy()), return_inverse=True)
-        book = WindowSummaries.of(
-            times / SECOND, walk.summariser.sums_of(segment, walk.reader.rows(table), Groups(codes, len(times)))
-        )
-        # The walk's own steps, so that a check added to the engine is timed too.
-        walk._step(start, step := [Summary(book)])
-        walk._chart((start, start + walk.window), {start: step})
-        spent.append(time.process_time() - began)
+    with patch.object(core.events, "predictions", lambda *_: [table]):
+        for checkpoint in [copy.deepcopy(evaluator.checkpoint) for _ in range(9)]:
+            evaluator.checkpoint, context.progress.summarised_until, began = checkpoint, start, time.process_time()
+            evaluator.advance(start, start + evaluator.feed.window)
+            spent.append(time.process_time() - began)
     assert not context.failures
-    assert len(book) == 1
+    assert checkpoint.model.segments[0].recent["rows"][-1] == len(window)
     return statistics.median(spent)
