@@ -58,15 +58,15 @@ def test_what_happens_during_the_copy_is_in_neither_store(shop, tmp_path, monkey
     shop.uploads_history(orders(MONDAY, 4, 40))
     shop.send("predictions", new_class(orders(shop.now, 4, 40)))
     shop.now += 4 * HOUR
-    rows, told = shop.summary()["predictions"], set()
+    rows, delivered = shop.summary()["predictions"], set()
     copy_state = Maintenance.copy_to
 
-    def meanwhile(keeping, path):
+    def meanwhile(maintenance, path):
         shop.evaluate()
-        told.update(deliver(shop))
+        delivered.update(deliver(shop))
         shop.send("predictions", orders(shop.now, 1).assign(fresh=1))
         shop.core.delete(MODEL)
-        copy_state(keeping, path)
+        copy_state(maintenance, path)
 
     monkeypatch.setattr(Maintenance, "copy_to", meanwhile)
     restore(back_up(shop, tmp_path / "b.tar"), tmp_path / "new")
@@ -74,7 +74,7 @@ def test_what_happens_during_the_copy_is_in_neither_store(shop, tmp_path, monkey
     assert (len(shop.series("volume")), shop.alerts()) == (4, [])
     shop.evaluate()
     assert sum(shop.series("volume").values()) == shop.summary()["predictions"] == rows
-    assert deliver(shop) == told != set()  # The receiver knows these ids already.
+    assert deliver(shop) == delivered != set()  # The receiver knows these ids already.
 
 
 def test_a_backup_holds_no_trace_of_what_was_erased(shop, tmp_path):

@@ -14,7 +14,7 @@ from stories import DAY, HOUR, MODEL, MONDAY, orders
 SALES = Source("kpi", "sales")
 
 
-def figures(shop, source=MODEL):
+def results(shop, source=MODEL):
     """Bands included."""
     status = shop.core.status(source)
     own = (shop.summary(), shop.core.events.events(ALL_TIME).to_pylist()) if source == MODEL else ()
@@ -44,7 +44,7 @@ def test_undoing_a_bad_upload_leaves_what_would_have_been_without_it(shop, twin)
         each.restart()
         each.now -= HOUR / 6
         each.trades(2, lambda rows: rows.assign(tail=1.5), per_hour=30)
-    assert figures(shop) == figures(twin)
+    assert results(shop) == results(twin)
     assert shop.messages().count("firing") == fired + twin.messages().count("firing")
     assert shop.send("predictions", wrong, key="file").duplicates == 0
 
@@ -105,7 +105,7 @@ def test_an_id_is_erased_from_everywhere(shop, twin):
     assert erase(shop.core, MODEL, RowFilter(ids)) == {"predictions": 1, "labels": 1, "reference": 1}
     assert not any(repr(example) in text for text in everything())
     runs(twin, without=ids)
-    assert figures(shop) == figures(twin)
+    assert results(shop) == results(twin)
     assert shop.messages() == messages
     assert shop.alerts("novel_class")[0].examples
 
@@ -156,7 +156,7 @@ def test_a_wrong_kpi_point_is_withdrawn_and_not_missed(shop, twin):
 
     assert erase(shop.core, SALES, RowFilter(["typo"])) == {"points": 1}
     twin.evaluate()
-    assert figures(shop, SALES)[0] == figures(twin, SALES)[0]
+    assert results(shop, SALES)[0] == results(twin, SALES)[0]
     assert len(shop.series("value", source=Source("kpi", "visits"))) == len(values) + 5
     shop.now += HOUR / 2
     shop.evaluate()
@@ -173,7 +173,7 @@ def test_an_archived_model_loses_the_row_and_keeps_its_charts(shop):
 
 
 def test_a_long_history_is_left_to_the_scheduler(shop, monkeypatch):
-    monkeypatch.setattr("driftline.maintenance.erasure._JUDGED_AT_ONCE", 10)
+    monkeypatch.setattr("driftline.maintenance.erasure._EVALUATED_AT_ONCE", 10)
     rows = orders(MONDAY, 3, 20)
     shop.uploads_history(rows)
     erase(shop.core, MODEL, RowFilter([rows.id[0]]))

@@ -123,7 +123,7 @@ def test_a_chosen_range_stays_until_another_reference_replaces_it(shop):
     assert (uploaded.kind, reference(shop), shop.story()) == ("uploaded", uploaded, [])
 
 
-def test_rows_wait_to_be_judged_and_while_a_reference_is_being_learned(shop):
+def test_rows_wait_to_be_evaluated_and_while_a_reference_is_being_learned(shop):
     shop.restart(**WEEK, models={"shop": {"window": "1d"}})
     shop.now += 100 * DAY
     shop.send("predictions", orders(MONDAY, 24 * 10, 10))

@@ -13,7 +13,7 @@ import servers
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.store.clickhouse import open_events
-from driftline.store.clickhouse.server import Server
+from driftline.store.clickhouse.server import ClickHouseServer
 from driftline.store.clickhouse.sweeper import Sweeper
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import RowFilter
@@ -163,13 +163,13 @@ def test_a_long_backlog_is_swept_by_a_server_that_is_slow_to_plan(place, clickho
             raise StoreUnavailable("timed out")
         return run(server, statement, *arguments)
 
-    store, run = place.open(), Server.run
+    store, run = place.open(), ClickHouseServer.run
     store.database.sweeper.stop()
     add(store, "predictions", [{"timestamp": n, "prediction": "p"} for n in range(130)])
     with store.database.writing({"m": None}, kpis=False) as db:
         for n in range(120):
             db.remove(db.models["m"].predictions.during((n, n + 1)))
-    monkeypatch.setattr(Server, "run", planning)
+    monkeypatch.setattr(ClickHouseServer, "run", planning)
     sweeper = Sweeper(store.database.cluster, store.database._state)
     for _ in range(12):
         with contextlib.suppress(StoreUnavailable):

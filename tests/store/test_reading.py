@@ -60,7 +60,7 @@ def fill(store):
 
 
 def answers(store, earlier):
-    keeping, upto, ids = store.maintenance, store.newest()[MODEL], ["p3", "p250", "p999", ODD]
+    maintenance, upto, ids = store.maintenance, store.newest()[MODEL], ["p3", "p250", "p999", ODD]
     [*_, reference] = store.references("m")
     seqs = [seq for batch in store.predictions("m", ALWAYS, every=5) for seq in batch["seq"].to_pylist()]
     yield "catalogue", (store.newest(), store.columns("m"), store.references("m"))
@@ -70,11 +70,11 @@ def answers(store, earlier):
         yield "count", (store.count(source, SPAN), store.count(source, ALWAYS[0], earlier))
         yield "activity", [store.activity(source, ALWAYS[0], FOREVER, grain) for grain in (HOUR, FOREVER)]
         yield "first_arrival", [store.first_arrival(source, after) for after in (earlier, FOREVER)]
-        yield "extent", [keeping.extent(source, span, FOREVER) for span in (SPAN, (5, 6))]
-        yield "last_arrived_by", [keeping.last_arrived_by(source, time) for time in (0, NOW + HOUR)]
-        yield "plain_rows", whole(keeping.plain_rows(source, SPAN, FOREVER))
+        yield "extent", [maintenance.extent(source, span, FOREVER) for span in (SPAN, (5, 6))]
+        yield "last_arrived_by", [maintenance.last_arrived_by(source, time) for time in (0, NOW + HOUR)]
+        yield "plain_rows", whole(maintenance.plain_rows(source, SPAN, FOREVER))
         for selection in (RowFilter(ids=["p3", "k7"]), RowFilter(span=(NOW, NOW + HOUR), by_arrival=True)):
-            yield "chosen", (keeping.count(source, selection), keeping.runs(source, selection, 5))
+            yield "chosen", (maintenance.count(source, selection), maintenance.runs(source, selection, 5))
     spans = [(START + n * 4 * HOUR, START + n * 4 * HOUR + HOUR) for n in range(40)]
     yield "predictions", (whole(store.predictions("m", spans)), whole(store.predictions("m", ALWAYS, earlier)), seqs)
     yield "embeddings", store.embeddings("m", seqs).sort_by("seq")
@@ -94,8 +94,8 @@ def answers(store, earlier):
     yield "events", (store.events(ALWAYS[0]), store.events(ALWAYS[0], "m"))
     yield "versions", store.versions("m", SPAN, upto)
     yield "version_sample", [store.version_sample("m", ODD, ALWAYS[0], upto, 60, known) for known in (None, NOW)]
-    columns = keeping.filled_columns("m", SPAN, upto)
-    yield "export", (columns, whole(keeping.predictions("m", SPAN, upto, columns)))
+    columns = maintenance.filled_columns("m", SPAN, upto)
+    yield "export", (columns, whole(maintenance.predictions("m", SPAN, upto, columns)))
 
 
 def whole(batches, *order):
@@ -111,14 +111,14 @@ def spelled(answer):
 
 
 def remove(store):
-    keeping, old = store.maintenance, (-FOREVER, START + 2 * DAY)
+    maintenance, old = store.maintenance, (-FOREVER, START + 2 * DAY)
     for source in (MODEL, KPI):
-        yield keeping.erase(source, RowFilter(ids=["p0", "p1", "p250", "p251", "p252", "k30", "k31", "k32"]))
-        yield keeping.erase(source, RowFilter(span=(START + 3 * DAY, START + 4 * DAY)))
-        keeping.expire(source, old, FOREVER, FOREVER)
-        assert keeping.extent(source, old, FOREVER) is None
-    yield keeping.erase(MODEL, RowFilter(span=(NOW + HOUR, NOW + 2 * HOUR), by_arrival=True, labels=True))
-    keeping.expire_leftovers("m", NOW + HOUR)
+        yield maintenance.erase(source, RowFilter(ids=["p0", "p1", "p250", "p251", "p252", "k30", "k31", "k32"]))
+        yield maintenance.erase(source, RowFilter(span=(START + 3 * DAY, START + 4 * DAY)))
+        maintenance.expire(source, old, FOREVER, FOREVER)
+        assert maintenance.extent(source, old, FOREVER) is None
+    yield maintenance.erase(MODEL, RowFilter(span=(NOW + HOUR, NOW + 2 * HOUR), by_arrival=True, labels=True))
+    maintenance.expire_leftovers("m", NOW + HOUR)
     store.delete(Source("model", "other"))
     store.delete(Source("kpi", "other"))
 

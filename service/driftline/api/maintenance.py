@@ -69,8 +69,8 @@ def _erase(service: Service, caller: Caller, source: Source, body: dict[str, Any
     if source.kind == "kpi" and "kind" in asked.model_fields_set:
         raise HTTPException(422, "`kind` is for models; a KPI has only points")
     ids = list(map(str, asked.ids)) if asked.ids else None
-    selection = RowFilter(ids, span, asked.by == "arrival", asked.kind == "labels")
-    rows = (erasure.count if asked.dry_run else erasure.erase)(core, source, selection)
+    chosen = RowFilter(ids, span, asked.by == "arrival", asked.kind == "labels")
+    rows = (erasure.count if asked.dry_run else erasure.erase)(core, source, chosen)
     if not asked.dry_run:
         log.info("rows erased", source=source.key, by=caller.name, rows=rows)  # Without their ids.
     return Erased(rows=dict(rows.items()), dry_run=asked.dry_run)
@@ -78,13 +78,13 @@ def _erase(service: Service, caller: Caller, source: Source, body: dict[str, Any
 
 @router.post("/models/{model}/erase", openapi_extra=json_body(Erasure.model_json_schema()))
 def erase_model_rows(caller: Admin, service: Running, model: str, body: JsonObject) -> Erased:
-    """Removes rows for good, by id or by time, and judges the model again without them."""
+    """Removes rows for good, by id or by time, and evaluates the model again without them."""
     return _erase(service, caller, Source("model", model), body)
 
 
 @router.post("/kpis/{kpi:path}/erase", openapi_extra=json_body(Erasure.model_json_schema()))
 def erase_kpi_points(caller: Admin, service: Running, kpi: str, body: JsonObject) -> Erased:
-    """Removes points for good, by id or by time, and judges the KPI again without them."""
+    """Removes points for good, by id or by time, and evaluates the KPI again without them."""
     return _erase(service, caller, Source("kpi", kpi), body)
 
 

@@ -54,7 +54,7 @@ def back_up(
             with still:
                 tables = views.enter_context(state.read())
                 tables.uptime.gaps()
-                copy_events = views.enter_context(events.maintenance.snapshot(scratch / EVENTS))
+                copy_events = views.enter_context(events.database.snapshot(scratch / EVENTS))
             tables.maintenance.copy_to(scratch / STATE)
             copy_events()
         # Open files outlive their names, so however the download ends, nothing is left behind.

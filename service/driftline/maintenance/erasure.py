@@ -1,4 +1,4 @@
-"""Erases rows, and has their source judged again as if they had never come."""
+"""Erases rows, and has their source evaluated again as if they had never come."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,53 +11,51 @@ from driftline.engine.arrivals import Arrivals
 from driftline.engine.gaps import Hole
 from driftline.engine.grid import Grid
 from driftline.engine.progress import Progress
-from driftline.store.events.erasure import RowFilter, RowKind
+from driftline.store.events.removal import RowFilter, RowKind
 from driftline.store.state.timelines import ALL_TIME
 
-_JUDGED_AT_ONCE = 100_000  # rows. The scheduler takes a longer history in turns, so that other sources can page.
+_EVALUATED_AT_ONCE = 100_000  # rows. A longer history is left to the scheduler, so that other sources can page.
 _LAGS_KEPT = 8 * DAY
 _MOST_HOLES = 20
 _ROWS_MISSED = 10
 _WINDOWS_TO_CLOSE = 8
 
 
-def count(core: Driftline, source: Source, selection: RowFilter) -> dict[RowKind, int]:
-    return core.events.maintenance.count(source, selection) if source in core.events.newest() else {}
+def count(core: Driftline, source: Source, chosen: RowFilter) -> dict[RowKind, int]:
+    return core.events.maintenance.count(source, chosen) if core.has_rows(source) else {}
 
 
-def erase(core: Driftline, source: Source, selection: RowFilter) -> dict[RowKind, int]:
+def erase(core: Driftline, source: Source, chosen: RowFilter) -> dict[RowKind, int]:
     """Gives how many rows of each kind went.
 
-    No transaction spans the stores, so what was made of the rows goes first. If a crash then spares the rows, it is
-    all made again, and the request, which got no answer, can be repeated.
+    No transaction spans the stores, so the results from the rows go first. If a crash then spares the rows, they are
+    worked out again, and the request, which got no answer, can be repeated.
     """
     with core.monitor.holding(source, pairing=True):
-        if selection.ids is not None and source.kind == "model":
+        if chosen.ids is not None and source.kind == "model":
             with core.state.write() as state:
-                state.maintenance.erase(source, selection.ids)
-                state.kserve_events.erase(source, selection.ids)
-        with core.state.read() as state:
-            progress = Progress.of(state.sources.get(source).progress)
-        found = count(core, source, selection)
+                state.maintenance.erase(source, chosen.ids)
+                state.kserve_events.erase(source, chosen.ids)
+        progress, found = core.progress(source), count(core, source, chosen)
         # A checkpoint may still name, as an example, a row that has expired.
-        if not any(found.values()) and not (selection.ids and progress.gaps.expired):
+        if not any(found.values()) and not (chosen.ids and progress.gaps.expired):
             return found
-        _unlearn(core, source, progress)
-        runs = core.events.maintenance.runs(source, selection, _MOST_HOLES)
-        erased = core.events.maintenance.erase(source, selection)
+        _forget_results(core, source, progress)
+        runs = core.events.maintenance.runs(source, chosen, _MOST_HOLES)
+        erased = core.events.maintenance.erase(source, chosen)
         progress.arrivals = _arrivals(core, source, progress)
         progress.gaps.erased += _holes(core, source, progress.arrivals, runs)
         with core.state.write() as state:
             state.sources.set(source, progress=progress.stored())
         _drop_orphaned_reviews(core, source)
         core.monitor.touch(source)
-        if progress.arrivals.rows <= _JUDGED_AT_ONCE:
+        if progress.arrivals.rows <= _EVALUATED_AT_ONCE:
             core.monitor.evaluate_one(source, core.clock())
         return erased
 
 
-def _unlearn(core: Driftline, source: Source, progress: Progress) -> None:
-    """A fingerprint that matches no settings has the source walked again, and nobody told of its past."""
+def _forget_results(core: Driftline, source: Source, progress: Progress) -> None:
+    """A fingerprint that matches no settings has the source evaluated again, without messages about its past."""
     progress.fingerprint, progress.target = progress.fingerprint and "erased", None
     if progress.backlog:
         progress.backlog.closed = []
@@ -73,24 +71,24 @@ def _unlearn(core: Driftline, source: Source, progress: Progress) -> None:
 
 def _arrivals(core: Driftline, source: Source, progress: Progress) -> Arrivals:
     """The record of arrivals, made again: a bad upload moves where history ends, and how late rows usually are."""
-    old, keeping, upto = progress.arrivals, core.events.maintenance, progress.cursor
-    if not (extent := keeping.extent(source, ALL_TIME, upto)):
+    old, stored, upto = progress.arrivals, core.events.maintenance, progress.cursor
+    if not (extent := stored.extent(source, ALL_TIME, upto)):
         return Arrivals()
     # Only the last days say how late rows are, and a year of arrivals would take minutes to go through.
-    earlier = keeping.last_arrived_by(source, old.last_arrival - _LAGS_KEPT)
+    earlier = stored.last_arrived_by(source, old.last_arrival - _LAGS_KEPT)
     new = replace(old, delay=Arrivals().delay, disorder=Arrivals().disorder, newest=-FOREVER) if earlier else Arrivals()
     settings = core.settings_of(source)
     grain = Grid(settings.step, settings.zone).grain
     slot, grain = (settings.step, grain) if _has_windows(core, source) else (SECOND, MINUTE)
     new.note(core.events.arrivals(source, earlier, upto, grain), slot)
-    history = keeping.extent(source, (-FOREVER, new.history_end + 1), upto)
+    history = stored.extent(source, (-FOREVER, new.history_end + 1), upto)
     new.oldest, new.last, new.newest = extent
     new.rows, new.history_end = core.events.count(source, ALL_TIME, upto), history.last if history else -FOREVER
     return new
 
 
 def _holes(core: Driftline, source: Source, arrivals: Arrivals, runs: list[tuple[int, int, int]]) -> Iterator[Hole]:
-    """Where the erased rows leave a silence that is recent enough to page someone."""
+    """Where the erased rows leave a gap that is recent enough to page someone."""
     now, settings = micros(core.clock()), core.settings_of(source)
     grid, spacing = Grid(settings.step, settings.zone), (arrivals.last - arrivals.oldest) / max(arrivals.rows, 1)
     for first, last, hours in runs:

@@ -34,12 +34,12 @@ def parquet(core: Driftline, source: Source, kind: Exported, span: Span) -> Iter
 
 def _tables(core: Driftline, source: Source, kind: Exported, span: Span) -> Iterator[pa.Table]:
     """The first is empty, and shows the columns."""
-    keeping, upto = core.events.maintenance, core.events.newest().get(source)
+    stored, upto = core.events.maintenance, core.events.newest_seq(source)
     if source.kind == "kpi" or kind == "labels":
         yield (KPI_POINT if source.kind == "kpi" else LABEL).empty_table()
-        yield from keeping.plain_rows(source, span, upto) if upto else ()
+        yield from stored.plain_rows(source, span, upto) if upto else ()
         return
-    columns = keeping.filled_columns(source.name, span, upto) if upto else []
+    columns = stored.filled_columns(source.name, span, upto) if upto else []
     with core.state.read() as state:
         given = state.reviews.given(source, ALL_TIME)
     reviews = pa.table(
@@ -48,7 +48,7 @@ def _tables(core: Driftline, source: Source, kind: Exported, span: Span) -> Iter
     )
     types = [(name, pa.string() if name.startswith(TEXT) else pa.float64()) for name in columns]
     yield _as_sent(pa.schema([*PREDICTION, *types]).empty_table(), reviews)
-    for table in keeping.predictions(source.name, span, upto, columns) if upto else ():
+    for table in stored.predictions(source.name, span, upto, columns) if upto else ():
         yield _as_sent(table, reviews)
 
 

@@ -1,4 +1,4 @@
-"""Removes what has grown too old: rows once they have been judged, but never those of a reference."""
+"""Removes what has grown too old: rows once they have been evaluated, but never those of a reference."""
 
 from threading import Event
 
@@ -19,7 +19,7 @@ from driftline_detectors.stats.seasonal.tuning import DAYS_KEPT, POINTS_KEPT
 log = structlog.get_logger()
 
 MESSAGES_KEPT = 30 * DAY
-# The parts of an upload of history may come in any order, and nothing that is older than expired rows is judged.
+# The parts of an upload of history may come in any order, and nothing older than expired rows is evaluated.
 _SETTLED_AFTER = HOUR
 
 
@@ -45,7 +45,7 @@ def _expire(core: Driftline, source: Source, now: int, stopping: Event) -> None:
         cutoff = (now - micros(retention.rows)) // DAY * DAY  # A day at a time, since a removal has a fixed cost.
         while not stopping.is_set():
             with core.monitor.holding(source):
-                if source not in core.events.newest() or not _expire_batch(core, source, cutoff, now):
+                if not core.has_rows(source) or not _expire_batch(core, source, cutoff, now):
                     break
     if retention.series:
         with core.monitor.holding(source), core.state.write() as state:
@@ -56,9 +56,9 @@ def _expire_batch(core: Driftline, source: Source, cutoff: int, now: int) -> boo
     """Says whether there may be more."""
     with core.state.read() as state:
         record = state.sources.get(source)
-    progress, settings, keeping = Progress.of(record.progress), core.settings_of(source), core.events.maintenance
+    progress, settings, stored = Progress.of(record.progress), core.settings_of(source), core.events.maintenance
     if progress.backlog or not progress.fingerprint:
-        return False  # Only a walk that has caught up can tell which rows its references need.
+        return False  # Only an evaluation that has caught up can tell which rows its references need.
     upto = FOREVER if settings.archived else progress.cursor
     cutoff = cutoff if settings.archived else min(cutoff, progress.position)
     if isinstance(settings, KpiConfig):
@@ -71,12 +71,12 @@ def _expire_batch(core: Driftline, source: Source, cutoff: int, now: int) -> boo
         return False
     grid = Grid(settings.step, settings.zone)
     for start, end in _outside(references, grid.start(cutoff)):
-        if extent := keeping.extent(source, (start, end), upto, now - _SETTLED_AFTER):
+        if extent := stored.extent(source, (start, end), upto, now - _SETTLED_AFTER):
             _seal(core, source, progress, (start, min(end, grid.end(extent.last))))
-            keeping.expire(source, (start, end), upto, now - _SETTLED_AFTER)
+            stored.expire(source, (start, end), upto, now - _SETTLED_AFTER)
             return True
     if source.kind == "model":
-        keeping.expire_leftovers(source.name, cutoff)
+        stored.expire_leftovers(source.name, cutoff)
     return False
 
 

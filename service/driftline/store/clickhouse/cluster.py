@@ -4,32 +4,32 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from driftline.store.clickhouse.address import Address
-from driftline.store.clickhouse.server import Server
+from driftline.store.clickhouse.server import ClickHouseServer
 from driftline.store.errors import StoreUnavailable
 
 
 class Cluster:
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.entry = Server(address, address.host, address.port)
+        self.entry = ClickHouseServer(address, address.host, address.port)
         """It takes every query and insert, and passes them on to the shards."""
-        self._members: dict[tuple[str, int], Server] = {}
+        self._members: dict[tuple[str, int], ClickHouseServer] = {}
         replicas = max(map(len, self.shards()))
         if replicas > 1 and not address.replicated:
             raise StoreUnavailable("the cluster's shards have replicas, so storage.events needs replicated=true")
         # Once every replica has a row, a read gives the same from any of them.
         self._quorum = {"insert_quorum": replicas} if replicas > 1 else {}
 
-    def shards(self) -> list[list[Server]]:
+    def shards(self) -> list[list[ClickHouseServer]]:
         """Each with its replicas. They are reached directly only to make tables and to remove rows."""
         if not (name := self.address.cluster):
             return [[self.entry]]
-        shards: dict[int, list[Server]] = {}
+        shards: dict[int, list[ClickHouseServer]] = {}
         query = f"SELECT shard_num, host_name, port FROM system.clusters WHERE cluster = '{name}' ORDER BY replica_num"
         for shard, host, port in self.entry.rows(query):
             # A cluster often lists the plain port for its own traffic.
             place = host, self.address.port if self.address.secure else port
-            shards.setdefault(shard, []).append(self._members.setdefault(place, Server(self.address, *place)))
+            shards.setdefault(shard, []).append(self._members.setdefault(place, ClickHouseServer(self.address, *place)))
         if not shards:
             raise StoreUnavailable(f"ClickHouse at {self.entry} knows no cluster named {name}")
         return list(shards.values())

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import Connection, TextClause, column, insert, table, text
+from sqlalchemy import Connection, column, insert, table, text
 
 from driftline.domain.sources import Source
 from driftline.store.clickhouse.columns import expression
@@ -58,7 +58,9 @@ class Ledger:
     connection: Connection
 
     def ask(self, statement: str, *values: Any) -> list[Any]:
-        result = self.connection.execute(_clause(statement), {f"v{n}": value for n, value in enumerate(values)})
+        if values and self.connection.dialect.paramstyle != "qmark":
+            statement = statement.replace("?", "%s")
+        result = self.connection.exec_driver_sql(statement, values)
         return [tuple(row) for row in result] if result.returns_rows else []
 
     def record(self, name: str, rows: pa.Table) -> None:
@@ -111,8 +113,3 @@ class Ledger:
 def _short(key: str) -> str:
     """PostgreSQL indexes only short texts."""
     return hashlib.sha256(key.encode()).hexdigest()[:32]
-
-
-def _clause(statement: str) -> TextClause:
-    first, *rest = statement.split("?")
-    return text(first + "".join(f":v{n}{part}" for n, part in enumerate(rest)))

@@ -7,7 +7,7 @@ import structlog
 
 from driftline.domain.times import DAY
 from driftline.store.clickhouse.cluster import Cluster
-from driftline.store.clickhouse.server import Server
+from driftline.store.clickhouse.server import ClickHouseServer
 from driftline.store.errors import StoreUnavailable
 
 log = structlog.get_logger()
@@ -56,7 +56,7 @@ def prepare(cluster: Cluster, token: str, ready: bool) -> None:
 
     Once the ledger says that they were `ready`, a server that is down can wait, and their absence is a wrong URL.
     """
-    owners: dict[Server, str | None] = {}
+    owners: dict[ClickHouseServer, str | None] = {}
     for server in (server for shard in cluster.shards() for server in shard):
         try:
             owners[server] = _owner(cluster, server)
@@ -80,19 +80,19 @@ def prepare(cluster: Cluster, token: str, ready: bool) -> None:
         raise StoreUnavailable(f"ClickHouse at {cluster.entry} is not one of the cluster's servers")
 
 
-def _names(cluster: Cluster, server: Server) -> set[str]:
+def _names(cluster: Cluster, server: ClickHouseServer) -> set[str]:
     found = server.rows(f"SELECT name FROM system.tables WHERE database = '{cluster.address.database}'")
     return {cluster.local(name) for (name,) in found}
 
 
-def _owner(cluster: Cluster, server: Server) -> str | None:
+def _owner(cluster: Cluster, server: ClickHouseServer) -> str | None:
     names = _names(cluster, server)
     if cluster.local("owner") in names:
         return str(server.rows(f"SELECT token FROM {cluster.local('owner')}")[0][0])
     return "someone else" if names.intersection(map(cluster.local, TABLES)) else None
 
 
-def _statements(cluster: Cluster, server: Server, token: str) -> Iterator[tuple[str, str]]:
+def _statements(cluster: Cluster, server: ClickHouseServer, token: str) -> Iterator[tuple[str, str]]:
     """Each with the name of what it makes. Replicas that start together may all run them."""
     address, owner = cluster.address, cluster.local("owner")
     durable = server.rows(f"SELECT name FROM system.merge_tree_settings WHERE name IN {_DURABLE}")

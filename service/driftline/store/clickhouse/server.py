@@ -24,7 +24,7 @@ _BRIEF_SECONDS = 3
 """For what any server that runs does at once, such as taking a connection."""
 
 
-class Server:
+class ClickHouseServer:
     def __init__(self, address: Address, host: str, port: int) -> None:
         self._address, self._host, self._port = address, host, port
         self._idle: list[Any] = []

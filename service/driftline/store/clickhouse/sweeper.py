@@ -9,7 +9,7 @@ import structlog
 from driftline.store.clickhouse.cluster import Cluster
 from driftline.store.clickhouse.ledger import GIVEN_UP, Ledger, listed, on_lists, unfinished
 from driftline.store.clickhouse.schema import INDEXES, TABLES
-from driftline.store.clickhouse.server import Server
+from driftline.store.clickhouse.server import ClickHouseServer
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import KEYS_KEPT
 from driftline.store.state import StateStore
@@ -111,7 +111,7 @@ class Sweeper:
                 return False
         return True
 
-    def _deleted(self, replicas: list[Server], table: str, condition: str) -> bool:
+    def _deleted(self, replicas: list[ClickHouseServer], table: str, condition: str) -> bool:
         local, database = self._cluster.local(table), self._cluster.address.database
         busy = f"SELECT 1 FROM system.mutations WHERE database = '{database}' AND table = '{table}' AND NOT is_done"
         if any(server.rows(busy) for server in replicas):

@@ -1,4 +1,4 @@
-"""Puts the new rows of one batch into their table, within the writer's transaction.
+"""Puts a batch's rows into their table, except those that repeat stored ones.
 
 There is no primary key. The id index clears nearly every batch without a query; rows that look alike are read, and
 their real ids compared.
@@ -7,18 +7,27 @@ their real ids compared.
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftline.domain.rows import Kind
-from driftline.domain.times import FOREVER
-from driftline.store.events import digests, retries
+from driftline.domain.times import DAY, FOREVER
+from driftline.store.events import digests
 from driftline.store.events.column_policy import later_columns
 from driftline.store.events.database import Transaction
 from driftline.store.events.queries import Mask, ModelTables, Scan, Span, filtered, table_of, within
 from driftline.store.events.rare_features import RARE, each_row
 
 _BOOKKEEPING = ["seq", "arrived", "id"]
+# A sender that gave no timestamp has its row stamped on arrival, so its retry can only be told by its content.
+_RETRY_SPAN = DAY
+
+# What tells rows apart that have their own timestamp, and rows that have none.
+_PREDICTIONS = ["id", "timestamp", "version"], ["id", "content"]
+_KPI_POINTS = ["name", "id", "timestamp"], ["name", "id", "value"]
+_EVENTS = ["model", "kind", "text", "timestamp"], ["text"]
+_LABEL_COLUMNS = ["seq", "arrived", "id", "timestamp", "label"]
 
 
 def insert(tx: Transaction, kind: Kind, tables: ModelTables | None, batch: pa.Table, upload: str | None) -> Mask:
@@ -38,17 +47,17 @@ def _kpi_points(tx: Transaction, batch: pa.Table) -> Mask:
     kept, named = np.ones(batch.num_rows, bool), batch["id"].is_valid().to_numpy()
     if named.any():
         near = Scan("kpis").during(_reach(batch)).among("name", batch["name"].unique())
-        stored = tx.select(near.among("id", batch["id"].drop_null()), ["arrived", *chain(*retries.KPI_POINTS)])
-        kept = retries.new_rows(batch, stored, retries.KPI_POINTS, named)
+        stored = tx.select(near.among("id", batch["id"].drop_null()), ["arrived", *chain(*_KPI_POINTS)])
+        kept = _new_rows(batch, stored, _KPI_POINTS, named)
     return _append(tx, Scan("kpis"), batch.drop_columns("stamped"), kept)
 
 
 def _events(tx: Transaction, batch: pa.Table) -> Mask:
-    kept, dated, columns = np.ones(batch.num_rows, bool), batch["stamped"].to_numpy(), ["arrived", *retries.EVENTS[0]]
+    kept, dated, columns = np.ones(batch.num_rows, bool), batch["stamped"].to_numpy(), ["arrived", *_EVENTS[0]]
     if dated.any():
         near = within("timestamp", [_reach(batch.filter(dated))])
         stored = table_of(columns, tx.ask(f"SELECT {', '.join(columns)} FROM events WHERE {near}"))
-        kept = retries.new_rows(batch, stored, retries.EVENTS, dated)
+        kept = _new_rows(batch, stored, _EVENTS, dated)
     if kept.any():
         tx.record("events", batch.drop_columns("stamped").filter(kept))
     return kept
@@ -56,8 +65,8 @@ def _events(tx: Transaction, batch: pa.Table) -> Mask:
 
 def _labels(tx: Transaction, scan: Scan, batch: pa.Table) -> Mask:
     kept, hashes = np.ones(batch.num_rows, bool), digests.of_texts(batch["id"])
-    if (stored := tx.matching(scan, retries.LABEL_COLUMNS, hashes)) or _repeats(hashes):
-        kept = retries.new_labels(batch, stored or table_of(retries.LABEL_COLUMNS))
+    if (stored := tx.matching(scan, _LABEL_COLUMNS, hashes)) or _repeats(hashes):
+        kept = _new_labels(batch, stored or table_of(_LABEL_COLUMNS))
     tx.note(scan.model, ["labels"])
     return _append(tx, scan, batch.append_column("id_hash", pa.array(hashes)), kept)
 
@@ -71,9 +80,9 @@ def _predictions(tx: Transaction, tables: ModelTables, batch: pa.Table) -> Mask:
         content = pa.array(whole, mask=batch["timestamp"].is_valid().to_numpy() | ~named)
     batch = _stamped(batch).append_column("id_hash", pa.array(hashes, mask=~named)).append_column("content", content)
     kept, marks = np.ones(batch.num_rows, bool), digests.of_identities(hashes, batch)
-    columns = list(dict.fromkeys(["arrived", *chain(*retries.PREDICTIONS)]))
+    columns = list(dict.fromkeys(["arrived", *chain(*_PREDICTIONS)]))
     if (stored := tx.matching(scan, columns, hashes[named], _reach(batch), marks)) or _repeats(marks[named]):
-        kept = retries.new_rows(batch, stored or table_of(columns), retries.PREDICTIONS, named)
+        kept = _new_rows(batch, stored or table_of(columns), _PREDICTIONS, named)
     return _append(tx, scan, batch.drop_columns("stamped").append_column("mark", pa.array(marks)), kept)
 
 
@@ -98,7 +107,7 @@ def _reach(batch: pa.Table) -> Span:
     """The timestamps between which earlier copies of a batch's rows must lie."""
     times = batch["timestamp"].to_numpy()
     first, last = int(times.min()), int(times.max())
-    return (first, last + 1) if pc.all(batch["stamped"]).as_py() else (first - retries.RETRY_SPAN, FOREVER)
+    return (first, last + 1) if pc.all(batch["stamped"]).as_py() else (first - _RETRY_SPAN, FOREVER)
 
 
 def _repeats(values: digests.Digests) -> bool:
@@ -111,3 +120,34 @@ def _stamped(batch: pa.Table) -> pa.Table:
     own, place = batch["timestamp"], batch.schema.get_field_index("timestamp")
     batch = batch.set_column(place, "timestamp", pc.coalesce(own, batch["arrived"])) if own.null_count else batch
     return batch.append_column("stamped", own.is_valid())
+
+
+def _new_rows(batch: pa.Table, stored: pa.Table, identity: tuple[list[str], list[str]], identified: Mask) -> Mask:
+    """`stamped` marks the batch's rows that came with their timestamp. Rows that are not `identified` all count."""
+    kept, stamped = np.ones(len(batch), bool), batch["stamped"].to_numpy()
+    if (dated := identified & stamped).any():
+        kept[dated] = _first_copies(stored, batch.filter(dated), identity[0])
+    if (undated := identified & ~stamped).any():
+        times, since = stored["timestamp"].to_numpy(), batch["arrived"].to_numpy()[undated].min() - _RETRY_SPAN
+        recent = stored.filter((times == stored["arrived"].to_numpy()) & (times >= since))
+        kept[undated] = _first_copies(recent, batch.filter(undated), identity[1])
+    return kept
+
+
+def _new_labels(batch: pa.Table, stored: pa.Table) -> Mask:
+    """An undated label is a retry only if it repeats the id's latest: 0, 1, 0 is a correction and its undoing."""
+    rows = _frame(stored.sort_by("seq"), batch, _LABEL_COLUMNS)
+    before = rows.groupby("id", sort=False)[["label", "arrived"]].shift()
+    repeats = ((before["label"] == rows["label"]) & (before["arrived"] >= rows["arrived"] - _RETRY_SPAN)).fillna(False)
+    copies = rows.duplicated(["id", "timestamp", "label"])
+    return np.asarray(~np.where(rows["timestamp"].isna(), repeats.to_numpy(bool), copies)[len(stored) :])
+
+
+def _first_copies(stored: pa.Table, batch: pa.Table, columns: list[str]) -> Mask:
+    return ~np.asarray(_frame(stored, batch, columns).duplicated())[len(stored) :]
+
+
+def _frame(stored: pa.Table, batch: pa.Table, columns: list[str]) -> pd.DataFrame:
+    # With Arrow's own types, a missing value does not turn 64-bit integers into floats.
+    both = pa.concat_tables([stored.select(columns), batch.select(columns)])
+    return both.to_pandas(types_mapper=pd.ArrowDtype, use_threads=False)

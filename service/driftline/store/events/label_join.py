@@ -43,7 +43,7 @@ class LabelJoin:
 
     def labelled_ids(self, ids: Iterable[Digests]) -> Digests:
         """Those that have a label, in the order of their first ones, which keeps a batch's rows close together."""
-        ids = _joined(ids) if self.database.has(self.tables, "labels") else ()
+        ids = ids if self.database.has(self.tables, "labels") else ()
         if not (found := [self.database.find(self.tables.labels, hashes) for hashes in ids]):
             return np.zeros(0, np.uint64)
         hashes, seqs = map(np.concatenate, zip(*found, strict=True))
@@ -114,14 +114,3 @@ class LabelJoin:
 
 def _carried(columns: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(["seq", "timestamp", *columns]))
-
-
-def _joined(batches: Iterable[Digests]) -> Iterator[Digests]:
-    """Joins small batches, since each lookup has a fixed cost."""
-    waiting: list[Digests] = []
-    for batch in batches:
-        waiting.append(batch)
-        if sum(map(len, waiting)) >= _IDS_AT_ONCE // 4:
-            yield np.concatenate(waiting)
-            waiting = []
-    yield from [np.concatenate(waiting)] if waiting else ()

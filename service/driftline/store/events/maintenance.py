@@ -1,10 +1,8 @@
-"""Erases, expires, exports and copies what the event store holds."""
+"""Erases, expires and exports what the event store holds."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +11,20 @@ import pyarrow as pa
 from driftline.domain.rows import KPI_POINT
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, HOUR
-from driftline.store.events import erasure, expiry
+from driftline.store.events import removal
 from driftline.store.events.database import Database
 from driftline.store.events.digests import Numbers
-from driftline.store.events.erasure import RowFilter, RowKind
 from driftline.store.events.label_join import LabelJoin
 from driftline.store.events.pages import pages
 from driftline.store.events.queries import OUTPUTS, Columns, Scan, Span
 from driftline.store.events.rare_features import unfold
+from driftline.store.events.removal import RowFilter, RowKind
 from driftline.store.events.writer import Writer
 
 _PAGE_CELLS = 1_500_000
 
 
-class Extent(NamedTuple):
+class TimeRange(NamedTuple):
     oldest: int
     last: int
     newest: int
@@ -60,14 +58,14 @@ class EventMaintenance:
 
     def erase(self, source: Source, chosen: RowFilter) -> dict[RowKind, int]:
         """All at once. Gives how many rows of each kind went."""
-        return self._writer.change(source, partial(erasure.erase, chosen=chosen))
+        return self._writer.change(source, partial(removal.erase, chosen=chosen))
 
-    def extent(self, source: Source, span: Span, upto: int, arrived_by: int = FOREVER) -> Extent | None:
+    def extent(self, source: Source, span: Span, upto: int, arrived_by: int = FOREVER) -> TimeRange | None:
         """Of the timestamps of the predictions or KPI points in a span, if it has any."""
-        scan = expiry.old_rows(self._database.stream(source), span, upto, arrived_by)
+        scan = removal.old_rows(self._database.stream(source), span, upto, arrived_by)
         aggregates = "min(timestamp)", "max(timestamp)", "max(least(timestamp, arrived))"
         rows, *found = self._database.one(scan, "count(*)", *aggregates)
-        return Extent(*found) if rows else None
+        return TimeRange(*found) if rows else None
 
     def last_arrived_by(self, source: Source, time: int) -> int:
         """The number of the last prediction or KPI point that had come by then, or 0."""
@@ -75,14 +73,14 @@ class EventMaintenance:
 
     def expire(self, source: Source, span: Span, upto: int, arrived_by: int) -> None:
         """Removes a bounded number of the rows that `extent` covers, and their labels."""
-        self._writer.change(source, partial(expiry.expire, span=span, upto=upto, arrived_by=arrived_by))
+        self._writer.change(source, partial(removal.expire, span=span, upto=upto, arrived_by=arrived_by))
 
     def expire_leftovers(self, model: str, before: int) -> None:
-        self._writer.change(Source("model", model), partial(expiry.expire_leftovers, before=before))
+        self._writer.change(Source("model", model), partial(removal.expire_leftovers, before=before))
 
     def filled_columns(self, model: str, span: Span, upto: int) -> list[str]:
         tables = self._database.tables(model)
-        return erasure.filled_columns(self._database, tables, tables.predictions.during(span).upto(upto))
+        return removal.filled_columns(self._database, tables, tables.predictions.during(span).upto(upto))
 
     def predictions(self, model: str, span: Span, upto: int, columns: list[str]) -> Iterator[pa.Table]:
         """Whole rows in bounded pages, in the order of their arrival, each with its newest label."""
@@ -100,9 +98,6 @@ class EventMaintenance:
         [scan] = RowFilter(labels=True).tables(self._database, source).values()
         labels = {"id": "id", "timestamp": scan.time, "label": "label"}
         return self._pages(scan.during(span).upto(upto), labels if source.kind == "model" else KPI_POINT.names, 4)
-
-    def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
-        return self._database.snapshot(path)
 
     def _pages(self, scan: Scan, columns: Columns, width: int) -> Iterator[pa.Table]:
         """No query stays open while a slow reader takes a page."""

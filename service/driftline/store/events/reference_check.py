@@ -29,7 +29,7 @@ _BOOLEANS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
-class Signature:
+class ModelSignature:
     """What some rows show of the model that made them."""
 
     features: set[str]
@@ -40,7 +40,7 @@ class Signature:
     has_probabilities: bool
 
     @classmethod
-    def of(cls, rows: pa.Table, class_map: Mapping[str, str]) -> "Signature":
+    def of(cls, rows: pa.Table, class_map: Mapping[str, str]) -> "ModelSignature":
         filled = Counter[str]()
         values = {value for name in ("prediction", "label") for value in rows[name].drop_null().unique().to_pylist()}
         has_probabilities = rows["score"].null_count < len(rows)
@@ -90,18 +90,18 @@ def check_part(db: Querier, tables: ModelTables, part: ReferencePart, rows: pa.T
     sample = rows.take(list(range(0, len(rows), len(rows) // _SAMPLE_ROWS + 1)))
     whole = part.number == 1 and part.last
     with_outputs = whole or any(name.startswith(PROBA) for name in rows.column_names)
-    _check(Signature.of(sample, part.class_map), _known(db, tables, part, uploads), with_outputs)
+    _check(ModelSignature.of(sample, part.class_map), _known(db, tables, part, uploads), with_outputs)
 
 
 def check_upload(db: Querier, tables: ModelTables, part: ReferencePart, rows: Scan, uploads: list[Scan]) -> None:
     """Once all parts are in. `uploads` are the references in force."""
-    uploaded = Signature.of(_read(db, tables, _thinned(db, rows)), part.class_map)
+    uploaded = ModelSignature.of(_read(db, tables, _thinned(db, rows)), part.class_map)
     _check(uploaded, _known(db, tables, part, uploads), with_outputs=True)
 
 
-def _known(db: Querier, tables: ModelTables, part: ReferencePart, uploads: list[Scan]) -> list[Signature]:
+def _known(db: Querier, tables: ModelTables, part: ReferencePart, uploads: list[Scan]) -> list[ModelSignature]:
     samples = (_read(db, tables, scan) for scan in _samples(db, tables, uploads))
-    return [Signature.of(rows, part.class_map) for rows in samples if len(rows) >= _FEWEST_ROWS]
+    return [ModelSignature.of(rows, part.class_map) for rows in samples if len(rows) >= _FEWEST_ROWS]
 
 
 def _samples(db: Querier, tables: ModelTables, uploads: list[Scan]) -> Iterator[Scan]:
@@ -120,7 +120,7 @@ def _read(db: Querier, tables: ModelTables, scan: Scan) -> pa.Table:
     return tables.renamed(db.select(scan, ["prediction", "score", "label", *tables.columns.values()]))
 
 
-def _check(new: Signature, known: list[Signature], with_outputs: bool) -> None:
+def _check(new: ModelSignature, known: list[ModelSignature], with_outputs: bool) -> None:
     """It is enough to fit one of the known samples."""
     reasons = []
     # A lone feature may be a tag, such as the region, on rows whose real inputs are not logged.
@@ -140,14 +140,14 @@ def _check(new: Signature, known: list[Signature], with_outputs: bool) -> None:
         )
 
 
-def _features_differ(one: Signature, other: Signature) -> bool:
+def _features_differ(one: ModelSignature, other: ModelSignature) -> bool:
     return all(
         len(own.usual_features & rest.features) < _SHARED_FEATURES * len(own.usual_features)
         for own, rest in ((one, other), (other, one))
     )
 
 
-def _outputs_differ(one: Signature, other: Signature) -> bool:
+def _outputs_differ(one: ModelSignature, other: ModelSignature) -> bool:
     return any(
         (own.is_regression and rest.is_classifier)
         or (own.has_named_classes and len(rest.values) > 1 and own.values.isdisjoint(rest.values))

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, SECOND
-from driftline.store.events import digests, erasure, outputs, references, version_events
+from driftline.store.events import digests, outputs, references, removal, version_events
 from driftline.store.events.aggregates import Aggregates, aggregate
 from driftline.store.events.database import Database
 from driftline.store.events.embedded.database import Embedded
@@ -51,7 +51,7 @@ class EventStore:
         return self._writer.submit(write, write.model)
 
     def delete(self, source: Source) -> None:
-        self._writer.change(source, erasure.drop)
+        self._writer.change(source, removal.drop)
 
     def newest(self) -> dict[Source, int]:
         """Every source, with the number of its newest row. No row of it with a lower number can appear later."""

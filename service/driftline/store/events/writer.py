@@ -90,7 +90,7 @@ class Writer:
         try:
             self._database.housekeep(idle)
         except Exception:  # If the thread ended, every later write would wait for ever.
-            log.exception("the event store's upkeep failed")
+            log.exception("the event store's housekeeping failed")
 
     def _commit(self, group: list[tuple[Write, Future[Any]]], column_policy: ColumnPolicy) -> None:
         try:

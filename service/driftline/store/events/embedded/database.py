@@ -130,7 +130,8 @@ class Embedded(EmbeddedQuerier, Database):
         self.file.close()
 
     def _run(self, query: str, relations: Relations) -> pa.Table:
-        return self.file.table(query, relations)
+        with self.file.cursor(relations, keep=True) as db:
+            return db.sql(query).to_arrow_table()
 
     def _recent(self, scan: Scan) -> tuple[RecentRows, Numbers] | None:
         """The table's recent rows, and the places of the scan's, if all of those are among them."""

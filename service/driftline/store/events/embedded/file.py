@@ -196,10 +196,6 @@ class File:
             with self._lock:
                 self._users -= 1
 
-    def table(self, query: str, relations: Relations) -> pa.Table:
-        with self.cursor(relations, keep=True) as db:
-            return db.sql(query).to_arrow_table()
-
     def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
         with self.cursor(relations, keep=True) as db:
             reader: Any = db.sql(query).to_arrow_reader(rows)
