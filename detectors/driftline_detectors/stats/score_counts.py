@@ -47,10 +47,10 @@ class ScoreCounts:
         chances: Mapping[str, Floats], label: Categorical, signs: Floats, groups: Groups
     ) -> list["ScoreCounts"]:
         """A row whose sign is -1 is taken out again, and one whose chance is NaN is left out."""
-        classes = list(chances)
+        classes = sorted(chances)
         if not classes:
             return [ScoreCounts()] * groups.size
-        scores, places = np.array(list(chances.values())), np.arange(len(classes))[:, None]
+        scores, places = np.array([chances[name] for name in classes]), np.arange(len(classes))[:, None]
         known, own = ~np.isnan(scores), label.coded_as(classes) == places
         # Complex numbers sort by their real part first, and far more quickly than pairs do.
         keys = (groups.codes * len(classes) + places)[known] + 1j * scores[known]
@@ -61,13 +61,13 @@ class ScoreCounts:
         return [ScoreCounts(classes, keys[start:end], counts[:, start:end]) for start, end in pairwise(edges)]
 
     def plus(self, new: "ScoreCounts") -> "ScoreCounts":
-        """`new` must not have been rounded."""
+        """`new` must not have been rounded. Unless one of them is empty, both have the same classes."""
         if not self.classes or not new.classes:
             return self if self.classes else new
-        places = {name: place for place, name in enumerate(dict.fromkeys(self.classes + new.classes))}
-        keys = np.array([places[name] for name in new.classes])[new.keys.real.astype(int)] + 1j * new.keys.imag
-        keys, counts = _merged(np.append(self.keys, _rounded(keys, self.bits)), np.hstack([self.counts, new.counts]))
-        return replace(self, classes=list(places), keys=keys, counts=counts)
+        assert self.classes == new.classes
+        keys = np.concatenate([self.keys, _rounded(new.keys, self.bits)])
+        keys, counts = _merged(keys, np.concatenate([self.counts, new.counts], axis=1))
+        return ScoreCounts(self.classes, keys, counts, self.bits, self.hidden_wins)
 
     def bounded(self) -> "ScoreCounts":
         """With the scores rounded as little as brings them within `MOST_SCORES`."""
@@ -108,11 +108,11 @@ def _wins(windows: Sequence[ScoreCounts]) -> tuple[Floats, Floats]:
 
 
 def _merged(keys: Keys, counts: Counts) -> tuple[Keys, Counts]:
-    order = np.argsort(keys, kind="stable")  # It merges runs that are sorted already in one pass.
+    order = keys.argsort(kind="stable")  # It merges runs that are sorted already in one pass.
     keys, counts = keys[order], counts.take(order, axis=1)
-    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
-    if len(firsts) == len(keys):
+    if (differs := keys[1:] != keys[:-1]).all():
         return keys, counts
+    firsts = np.flatnonzero(np.append(True, differs))
     return keys[firsts], np.add.reduceat(counts, firsts, axis=1, dtype=np.int32)
 
 

@@ -5,8 +5,8 @@ labels they hold, so going back to a checkpoint, or repeating an evaluation afte
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -28,7 +28,7 @@ from driftline_detectors.stats.score_counts import ScoreCounts
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels
 
-WINDOWS_AT_ONCE = 256
+_WINDOWS_AT_ONCE = 256
 _MARK = FOREVER  # The time under which the mark is stored.
 _MOST_CANCELLATION = 1e6  # A sum that a correction shrinks by more than this has lost too many digits.
 _LARGEST_COUNT = 1e9  # A whole number up to this is taken out without loss.
@@ -53,11 +53,12 @@ class LabelTotal:
             for column, value in change.removed.items()
         )
         if cancelled or not (self.reliable and change.reliable):
-            return LabelTotal(reliable=False)
+            return _UNRELIABLE
         kept = {column: value for column, value in sums.items() if value}
         return LabelTotal(kept, self.scores.plus(change.scores).bounded())
 
 
+_UNRELIABLE = LabelTotal(reliable=False)
 Totals = dict[int, list[LabelTotal]]
 """By window, one for each of `LabelTotals.views`."""
 
@@ -75,45 +76,51 @@ class LabelTotals:
         """The first segment, which here stands for the whole model, and then the slices."""
         return [self.segments[0], *(segment for segment in self.segments if segment.slice)]
 
-    def update(self, position: int) -> None:
-        """Counts in the labels that came or became known since the last update, and the windows up to `position`."""
+    def updated(self, windows: list[int], position: int) -> Iterator[list[tuple[WindowSummaries, list[ScoreCounts]]]]:
+        """Brings the stored totals up to date. Gives each view's sums and scores for these windows, some at a time."""
+        stores, unseen = self.context.replay_end is None, set(windows)  # No label comes after a replay.
+        for totals in self._update(position) if stores else ():
+            if some := sorted(totals.keys() & windows):
+                unseen -= totals.keys()
+                yield self._stacked(some, totals)
+        rest = sorted(unseen)
+        for first in range(0, len(rest), _WINDOWS_AT_ONCE):
+            some = rest[first : first + _WINDOWS_AT_ONCE]
+            yield self._stacked(some, self._stored(some) if stores else {time: [_UNRELIABLE] for time in some})
+
+    def _update(self, position: int) -> Iterator[Totals]:
+        """Counts in the labels that came or became known since the last time, and the windows up to `position`."""
         context, source, basis = self.context, self.context.source, self._basis()
-        if context.replay_end is not None:  # No label comes after a replay, so it stores no totals.
-            return
         with context.state.read() as state:
             mark = state.label_totals.at(source, [_MARK]).get(_MARK)
-        stored_basis, counted = packing.unpack(mark, tuple[str, tuple[int, int, int]]) if mark else ("", ())
-        old = LabelView(*counted) if stored_basis == basis else LabelView()
+        stored_basis, counted = packing.unpack(mark, tuple[str, LabelView]) if mark else ("", LabelView())
+        old = counted if stored_basis == basis else LabelView()
         new = LabelView(max(old.upto, context.upto), max(old.known_by, self.known_by), max(old.made_before, position))
         if old == LabelView():
             with context.state.write() as state:
                 state.label_totals.clear(source)
-        steps = chain(self._changes(old, new), [{}])
-        for changes, following in pairwise(chain([next(steps)], filter(None, steps), [{}])):
-            totals, nothing = self._stored(list(changes)), [LabelTotal()] * len(self.views)
-            packed = {
-                time: packing.pack(list(map(LabelTotal.plus, totals.get(time, nothing), own)))
-                for time, own in changes.items()
-            }
+        steps = self._changes(old, new)
+        for changes, following in pairwise(chain([next(steps, {})], steps, [{}])):
+            before = self._stored(list(changes))
+            totals = {time: list(map(LabelTotal.plus, before[time], own)) for time, own in changes.items()}
+            packed = {time: packing.pack(own) for time, own in totals.items()}
             with context.state.write() as state:
                 # Until the last step there is no mark, so after a crash between two steps everything is counted anew.
-                mark = packing.pack((basis, astuple(new))) if not following else b""
-                state.label_totals.put(source, packed | {_MARK: mark})
+                state.label_totals.put(source, packed | {_MARK: b"" if following else packing.pack((basis, new))})
+            yield totals
 
-    def read(self, windows: list[int]) -> list[tuple[WindowSummaries, list[ScoreCounts]]]:
-        """For each view, the sums and the scores of these windows."""
-        totals: Totals = {}
-        unread = windows
-        if self.context.replay_end is None and self._has_few_classes(stored := self._stored(windows)):
-            totals, unread = stored, [time for time, own in stored.items() if not all(t.reliable for t in own)]
-        if unread:
+    def _stacked(self, windows: list[int], totals: Totals) -> list[tuple[WindowSummaries, list[ScoreCounts]]]:
+        names = _classes({column for time in windows for column in totals[time][0].sums})
+        # Classes may have turned into ids. A summary of the rows then keeps only the commonest.
+        few = set(names) <= set(self.segments[0].schema.classes_with(Categorical(np.arange(len(names)), names)))
+        if unread := [time for time in windows if not (few and all(total.reliable for total in totals[time]))]:
             reader, spans, also = self.reader, self.grid.spans(unread), slice_columns(self.segments)
             table = reader.events.labelled(reader.model, spans, self.known_by, reader.upto, also=also)
-            totals |= self._summed(table, np.ones(table.num_rows))
-        nothing = [LabelTotal()] * len(self.views)
+            totals = totals | self._empty(unread) | self._summed(table, np.ones(table.num_rows))
+        by_view = zip(*(totals[time] for time in windows), strict=True)
         return [
-            _stacked(windows, [totals.get(time, nothing)[place] for time in windows], view.schema)
-            for place, view in enumerate(self.views)
+            (_table(windows, own, view.schema), [total.scores for total in own])
+            for view, own in zip(self.views, by_view, strict=True)
         ]
 
     def _basis(self) -> str:
@@ -123,17 +130,14 @@ class LabelTotals:
         windows = self.grid.length, self.grid.zone.key
         return packing.digest([reader.target, reader.settings.class_map, parts, probabilities, windows, list(METRICS)])
 
+    def _empty(self, windows: list[int]) -> Totals:
+        nothing = [LabelTotal()] * len(self.views)
+        return dict.fromkeys(windows, nothing)
+
     def _stored(self, windows: list[int]) -> Totals:
-        if not windows:
-            return {}
         with self.context.state.read() as state:
             stored = state.label_totals.at(self.context.source, windows)
-        return {time: packing.unpack(data, list[LabelTotal]) for time, data in stored.items()}
-
-    def _has_few_classes(self, totals: Totals) -> bool:
-        """Whether a summary of all these windows would keep every class. Classes may have turned into ids."""
-        names = _classes({column for own in totals.values() for column in own[0].sums})
-        return set(names) <= set(self.segments[0].schema.classes_with(Categorical(np.arange(len(names)), names)))
+        return self._empty(windows) | {time: packing.unpack(data, list[LabelTotal]) for time, data in stored.items()}
 
     def _changes(self, old: LabelView, new: LabelView) -> Iterator[Totals]:
         reader, sealed = self.reader, self.context.progress.gaps.sealed
@@ -146,8 +150,8 @@ class LabelTotals:
                 steps, signs = pa.concat_tables([steps, replaced]), np.append(signs, -signs[corrects])
             starts = self.grid.starts(steps["timestamp"].to_numpy())
             windows = np.unique(starts[starts >= sealed])
-            for first in range(0, len(windows), WINDOWS_AT_ONCE):
-                some = (starts >= windows[first]) & (starts <= windows[first : first + WINDOWS_AT_ONCE][-1])
+            for first in range(0, len(windows), _WINDOWS_AT_ONCE):
+                some = (starts >= windows[first]) & (starts <= windows[first : first + _WINDOWS_AT_ONCE][-1])
                 yield self._summed(steps if some.all() else steps.filter(some), signs[some])
 
     def _summed(self, table: pa.Table, signs: Floats) -> Totals:
@@ -193,7 +197,7 @@ def _classes(columns: Iterable[Column]) -> list[str]:
     return sorted({column[1] for column in columns if column[0] in ("label", "guess")})
 
 
-def _stacked(windows: list[int], totals: list[LabelTotal], schema: Schema) -> tuple[WindowSummaries, list[ScoreCounts]]:
+def _table(windows: list[int], totals: Sequence[LabelTotal], schema: Schema) -> WindowSummaries:
     """Every class gets a column of labels, even if it has none, since its series go by that."""
     used = dict.fromkeys(chain.from_iterable(total.sums for total in totals))
     columns = list(dict.fromkeys(("label", name) for name in schema.classes + _classes(used)) | used)
@@ -201,4 +205,4 @@ def _stacked(windows: list[int], totals: list[LabelTotal], schema: Schema) -> tu
     at = np.repeat(np.arange(len(totals)), [len(total.sums) for total in totals])
     places = np.array([sums.places[column] for total in totals for column in total.sums], int)
     sums.values[at, places] = [value for total in totals for value in total.sums.values()]
-    return sums, [total.scores for total in totals]
+    return sums

@@ -9,7 +9,7 @@ from driftline.domain.series import WIDTH, SeriesBatch, SeriesKey, times_of, val
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.engine.disclosure import is_always_shown
-from driftline.engine.model.label_totals import WINDOWS_AT_ONCE, LabelTotals
+from driftline.engine.model.label_totals import LabelTotals
 from driftline.engine.model.segment import Segment, label_problem_of, whole
 from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summariser, by_segment
@@ -81,15 +81,14 @@ class SeriesWriter:
         """Writes the series that rest on labels, for these windows."""
         summariser, segments = self.summariser, model.segments
         totals = LabelTotals(summariser.context, summariser.reader, summariser.grid, segments, known_by)
-        totals.update(position)
-        for first in range(0, len(windows), WINDOWS_AT_ONCE):
-            some, batches = windows[first : first + WINDOWS_AT_ONCE], {}
-            for view, (sums, scores) in zip(totals.views, totals.read(some), strict=True):
+        for found in totals.updated(windows, position):
+            batches = {}
+            for view, (sums, scores) in zip(totals.views, found, strict=True):
                 sums = sums.replaced(("rows",), self._stored_rows(times_of(sums), view))
                 batch = batches[view.slice_name] = self._of_labels(sums, scores, view, segments)
                 if not view.slice and len(given := np.flatnonzero(sums["given"])):
-                    newest = int(given[-1]) if some[given[-1]] >= model.newest_labelled else None
-                    model.newest_labelled = max(model.newest_labelled, some[given[-1]])
+                    newest = int(given[-1]) if batch.times[given[-1]] >= model.newest_labelled else None
+                    model.newest_labelled = max(model.newest_labelled, int(batch.times[given[-1]]))
                     rows = sums["labelled"] * (sums["rows"] > 0) * (batch.times >= model.newest_shared)
                     model.newest_shared = max(model.newest_shared, self._note_latest(batch, newest, rows))
             with summariser.context.state.write() as state:
