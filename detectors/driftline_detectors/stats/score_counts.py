@@ -60,11 +60,13 @@ class ScoreCounts:
         keys.real %= len(classes)
         return [ScoreCounts(classes, keys[start:end], counts[:, start:end]) for start, end in pairwise(edges)]
 
+    def fits(self, new: "ScoreCounts") -> bool:
+        return self.classes == new.classes or not self.classes or not new.classes
+
     def plus(self, new: "ScoreCounts") -> "ScoreCounts":
-        """`new` must not have been rounded. Unless one of them is empty, both have the same classes."""
+        """`new` must fit, and must not have been rounded."""
         if not self.classes or not new.classes:
             return self if self.classes else new
-        assert self.classes == new.classes
         keys = np.concatenate([self.keys, _rounded(new.keys, self.bits)])
         keys, counts = _merged(keys, np.concatenate([self.counts, new.counts], axis=1))
         return ScoreCounts(self.classes, keys, counts, self.bits, self.hidden_wins)

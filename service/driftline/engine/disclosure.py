@@ -18,7 +18,7 @@ ANY_ROWS = 0
 
 def is_always_shown(key: SeriesKey) -> bool:
     """Whether it is a KPI's own points, or says how many rows there are."""
-    return key.source.kind == "kpi" or (key.metric in METRICS and METRICS[key.metric].is_count)
+    return key.source.kind == "kpi" or bool((metric := METRICS.get(key.metric)) and metric.is_count)
 
 
 def shown_series(found: list[Series], read_sizes: Callable[[], WindowSummaries], fewest: int) -> list[Series]:

@@ -52,7 +52,7 @@ class LabelTotal:
             abs(value) > _MOST_CANCELLATION * abs(sums.get(column, 0)) and (value % 1 or abs(value) > _LARGEST_COUNT)
             for column, value in change.removed.items()
         )
-        if cancelled or not (self.reliable and change.reliable):
+        if cancelled or not (self.reliable and change.reliable and self.scores.fits(change.scores)):
             return _UNRELIABLE
         kept = {column: value for column, value in sums.items() if value}
         return LabelTotal(kept, self.scores.plus(change.scores).bounded())
@@ -170,10 +170,10 @@ class LabelTotals:
 
     def _totals_of(self, rows: Rows, signs: Floats, windows: Groups, schema: Schema) -> list[LabelTotal]:
         target, size = self.reader.target, windows.size
-        groups = Groups(windows.codes + size * (signs < 0), size * (1 + bool((signs < 0).any())))
+        groups = Groups(windows.codes + size * (signs < 0), 2 * size)
         sums = summarise_labels(rows, groups, target, schema) | {("given",): groups.count()}
         table = WindowSummaries.of(np.zeros(groups.size), sums)
-        added, removed = table.values[:size], table.values[size:] if groups.size > size else 0 * table.values
+        added, removed = table.values[:size], table.values[size:]
         uncounted, scores = np.zeros(groups.size), [ScoreCounts()] * size
         if isinstance(rows.label, Categorical):
             counted = table.take([(kind, name) for kind in ("label", "guess") for name in _classes(sums)]).sum(axis=1)
@@ -181,16 +181,12 @@ class LabelTotals:
             chances = {name: chance[known] for name, chance in target.kind.probabilities(rows, target).items()}
             scores = ScoreCounts.by_group(chances, rows.label[known], signs[known], Groups(windows.codes[known], size))
         reliable = (uncounted.reshape(-1, size).max(axis=0) <= 0).tolist()
-        return list(
-            map(LabelTotal, _sparse(table.columns, added - removed), scores, _sparse(table.columns, removed), reliable)
-        )
+        net, taken_out = (_sparse(table.columns, values) for values in (added - removed, removed))
+        return list(map(LabelTotal, net, scores, taken_out, reliable))
 
 
 def _sparse(columns: list[Column], values: Floats) -> list[dict[Column, float]]:
-    found: list[dict[Column, float]] = [{} for _ in values]
-    for (window, at), value in zip(np.argwhere(values).tolist(), values[values != 0].tolist(), strict=True):
-        found[window][columns[at]] = value
-    return found
+    return [{column: value for column, value in zip(columns, row, strict=True) if value} for row in values.tolist()]
 
 
 def _classes(columns: Iterable[Column]) -> list[str]:
@@ -201,8 +197,5 @@ def _table(windows: list[int], totals: Sequence[LabelTotal], schema: Schema) -> 
     """Every class gets a column of labels, even if it has none, since its series go by that."""
     used = dict.fromkeys(chain.from_iterable(total.sums for total in totals))
     columns = list(dict.fromkeys(("label", name) for name in schema.classes + _classes(used)) | used)
-    sums = WindowSummaries(np.array(windows) / SECOND, columns, np.zeros((len(windows), len(columns))))
-    at = np.repeat(np.arange(len(totals)), [len(total.sums) for total in totals])
-    places = np.array([sums.places[column] for total in totals for column in total.sums], int)
-    sums.values[at, places] = [value for total in totals for value in total.sums.values()]
-    return sums
+    values = np.array([[total.sums.get(column, 0) for column in columns] for total in totals], float)
+    return WindowSummaries(np.array(windows) / SECOND, columns, values)

@@ -15,7 +15,7 @@ from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summariser, by_segment
 from driftline.store.events import Span
 from driftline.store.state.series_codec import Part, StoredPoints, decode_latest, encode_latest
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.metrics import METRICS, Metric, MetricData, family, metric_of, metrics_of
 from driftline_detectors.stats.baseline import Baseline
@@ -62,8 +62,9 @@ class SeriesWriter:
             state.points.clear(self._source, span)
             for (part, slice_name), batch in batches.items():
                 state.points.write(self._source, part, batch, slice_name)
-        for (_, slice_name), batch in batches.items():
-            if slice_name is None and len(batch.times):
+        self.latest.update(encode_latest(traffic.at(len(traffic.times) - 1)))
+        for batch in filter(None, (estimates, batches.get(("rows", None)))):
+            if len(batch.times):
                 rows = values_at(traffic.times, traffic.values[:, 0, 0], batch.times)
                 # How many rows have a label is zero here, and is left to the windows that have labels.
                 self._note_latest(batch, len(batch.times) - 1, rows, without=[m.name for m in family("coverage")])
@@ -82,34 +83,26 @@ class SeriesWriter:
         summariser, segments = self.summariser, model.segments
         totals = LabelTotals(summariser.context, summariser.reader, summariser.grid, segments, known_by)
         for found in totals.updated(windows, position):
-            batches = {}
-            for view, (sums, scores) in zip(totals.views, found, strict=True):
-                sums = sums.replaced(("rows",), self._stored_rows(times_of(sums), view))
-                batch = batches[view.slice_name] = self._of_labels(sums, scores, view, segments)
-                if not view.slice and len(given := np.flatnonzero(sums["given"])):
-                    newest = int(given[-1]) if batch.times[given[-1]] >= model.newest_labelled else None
-                    model.newest_labelled = max(model.newest_labelled, int(batch.times[given[-1]]))
-                    rows = sums["labelled"] * (sums["rows"] > 0) * (batch.times >= model.newest_shared)
-                    model.newest_shared = max(model.newest_shared, self._note_latest(batch, newest, rows))
             with summariser.context.state.write() as state:
-                for slice_name, batch in batches.items():
-                    state.points.write(self._source, "labels", batch, slice_name)
-
-    def _stored_rows(self, times: Ints, view: Segment) -> Floats:
-        with self.summariser.context.state.read() as state:
-            found = state.points.read(self._source, ["pulse"], times.tolist(), lambda _: True, view.slice_name)
-        return found[0].at(times) if found else np.zeros(len(times))
+                for view, (labelled, scores) in zip(totals.views, found, strict=True):
+                    times = times_of(labelled)
+                    traffic = state.points.read(self._source, ["pulse"], times.tolist(), None, view.slice_name)
+                    sums = labelled.replaced(("rows",), traffic[0].at(times)) if traffic else labelled
+                    batch = self._of_labels(sums, scores, view, segments)
+                    state.points.write(self._source, "labels", batch, view.slice_name)
+                    if not view.slice and len(given := np.flatnonzero(sums["given"])):
+                        newest = int(given[-1]) if times[given[-1]] >= model.newest_labelled else None
+                        model.newest_labelled = max(model.newest_labelled, int(times[given[-1]]))
+                        rows = sums["labelled"] * (sums["rows"] > 0) * (times >= model.newest_shared)
+                        model.newest_shared = max(model.newest_shared, self._note_latest(batch, newest, rows))
 
     def _note_latest(self, batch: SeriesBatch, newest: int | None, rows: Floats, without: Collection[str] = ()) -> int:
         """Notes one window's points, and as shared those of the newest with enough `rows`, whose time it gives."""
-
-        def points_at(at: int) -> dict[SeriesKey, list[float]]:
-            return {key: point for key, point in batch.at(at).items() if key.metric not in without}
-
-        if newest is not None:
-            self.latest.update(encode_latest(points_at(newest)))
+        points = {} if newest is None else batch.at(newest)
+        self.latest.update(encode_latest({key: point for key, point in points.items() if key.metric not in without}))
         for at in np.flatnonzero(rows.round() >= MIN_ROWS_SHOWN)[::-1].tolist():
-            if shared := {key: point for key, point in points_at(at).items() if not is_always_shown(key)}:
+            own = points if at == newest else batch.at(at)
+            if shared := {key: point for key, point in own.items() if not is_always_shown(key)}:
                 self.latest.update(encode_latest(shared, shared=True))
                 return int(batch.times[at])
         return -FOREVER
@@ -199,12 +192,11 @@ def _views(segments: list[Segment], windows: list[WindowSummaries]) -> Iterator[
 
 def _signals_by_series(signals: list[Signal]) -> dict[tuple[str, str | None], int]:
     """The place of the signal that has the same measure as a metric. One that must also pass a value has no band."""
-    places = {(signal.sum, signal.count): at for at, signal in enumerate(signals) if signal.beyond is None}
-    # There are hundreds of signals of a few kinds, so the registry is searched once for each kind.
-    kinds = {(total[0], count[0]): (total, count) for total, count in places}
-    owners = {kind: found[0] for kind, measure in kinds.items() if (found := metric_of(measure))}
-    return {
-        (metric.name, metric.subject_of(measure)): at
-        for measure, at in places.items()
-        if (metric := owners.get((measure[0][0], measure[1][0]))) and metric.has_measure(measure)
-    }
+    found, owners = {}, dict[tuple[str, str], tuple[Metric, str | None] | None]()
+    for at, signal in enumerate(signals):
+        # There are hundreds of signals of a few kinds, so the registry is searched once for each kind.
+        if (kind := (signal.sum[0], signal.count[0])) not in owners:
+            owners[kind] = metric_of((signal.sum, signal.count))
+        if (owner := owners[kind]) and signal.beyond is None and owner[0].has_measure((signal.sum, signal.count)):
+            found[owner[0].name, owner[0].subject_of((signal.sum, signal.count))] = at
+    return found

@@ -3,9 +3,9 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -120,7 +120,7 @@ class PointTable:
     def amend(self, source: Source, part: Part, batch: SeriesBatch, slice_name: str | None = None) -> None:
         """Gives points new values, and keeps the bands that they were evaluated against."""
         windows = _encoded(batch)
-        for time, old in self._at(source, part, windows, slice_name):
+        for time, old in self.between(source, part, list(windows), slice_name):
             for name, point in windows[time].items():
                 point[1:] = old.get(name, [])[1:]
         self.put(source, part, windows, slice_name)
@@ -130,21 +130,21 @@ class PointTable:
         source: Source,
         parts: Iterable[Part],
         when: Span | list[int],
-        wanted: Callable[[SeriesKey], bool],
+        wanted: Callable[[SeriesKey], bool] | None,
         slice_name: str | None = None,
         most_points: float = math.inf,
     ) -> list[Series]:
         """By metric and subject, over a span or at some times. Where two parts hold a point, the later one's counts."""
 
         def key_of(name: str) -> SeriesKey | None:
-            return key if (key := decode_key(source, name, slice_name)) and wanted(key) else None
+            return key if (key := decode_key(source, name, slice_name)) and (wanted is None or wanted(key)) else None
 
-        found = _columns(self._windows(source, parts, when, slice_name), key_of, most_points)
+        found = _columns((self.between(source, part, when, slice_name) for part in parts), key_of, most_points)
         return [Series(key, *found[key]) for key in sorted(found)]
 
     def counts(self, source: Source, parts: Iterable[Part], span: Span, slice_name: str | None) -> WindowSummaries:
         """The `counts` of the batches that were written."""
-        found = _columns(self._windows(source, parts, span, slice_name), decode_count, math.inf)
+        found = _columns((self.between(source, part, span, slice_name) for part in parts), decode_count, math.inf)
         return WindowSummaries.total(
             WindowSummaries(times / SECOND, [column], values[:, :1]) for column, (times, values) in found.items()
         )
@@ -156,28 +156,14 @@ class PointTable:
         self._timeline(part, slice_name).put(source, encoded)
 
     def between(
-        self, source: Source, part: Part, span: Span, slice_name: str | None = None
+        self, source: Source, part: Part, when: Span | list[int], slice_name: str | None = None
     ) -> Iterator[tuple[int, StoredPoints]]:
-        for time, data in self._timeline(part, slice_name).between(source, span):
+        rows = self._timeline(part, slice_name)
+        for time, data in rows.at(source, when).items() if isinstance(when, list) else rows.between(source, when):
             yield time, msgspec.msgpack.decode(data)
 
     def clear(self, source: Source, span: Span = ALL_TIME) -> None:
         self._connection.execute(_CLEAR_ALL_PARTS, {"source": source.key, "start": span[0], "end": span[1]})
-
-    def _at(
-        self, source: Source, part: Part, times: Collection[int], slice_name: str | None
-    ) -> Iterator[tuple[int, StoredPoints]]:
-        for time, data in self._timeline(part, slice_name).at(source, times).items():
-            yield time, msgspec.msgpack.decode(data)
-
-    def _windows(
-        self, source: Source, parts: Iterable[Part], when: Span | list[int], slice_name: str | None
-    ) -> Iterator[tuple[int, StoredPoints]]:
-        for part in parts:
-            if isinstance(when, list):
-                yield from self._at(source, part, when, slice_name)
-            else:
-                yield from self.between(source, part, when, slice_name)
 
     def _timeline(self, part: Part, slice_name: str | None) -> Timeline:
         return Timeline(self._connection, tables.points, encode_part(part, slice_name))
@@ -193,14 +179,14 @@ def _encoded(batch: SeriesBatch) -> dict[int, Any]:
 
 
 def _columns(
-    windows: Iterable[tuple[int, StoredPoints]], key_of: Callable[[str], K | None], most_points: float
+    parts: Iterable[Iterable[tuple[int, StoredPoints]]], key_of: Callable[[str], K | None], most_points: float
 ) -> dict[K, tuple[Ints, Floats]]:
     """The times and points of each name that has a key. A point takes 48 bytes."""
     keys: dict[str, K | None] = {}
     times: dict[str, array[int]] = defaultdict(lambda: array("q"))
     numbers: dict[str, array[float]] = defaultdict(lambda: array("d"))
     padding, held = [[math.nan] * (WIDTH - size) for size in range(WIDTH + 1)], 0
-    for time, points in windows:
+    for time, points in chain.from_iterable(parts):
         for name, point in points.items():
             if name not in keys:
                 keys[name] = key_of(name)
