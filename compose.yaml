@@ -1,4 +1,4 @@
-# Driftline with Prometheus, Alertmanager and Grafana. docs/deploying.md says how to make the .env that it needs.
+# Driftline with Prometheus, Alertmanager and Grafana. docs/guides/deploying.md says how to make its .env.
 # Ports open on loopback only: nothing here speaks TLS, and Prometheus and Alertmanager ask for no password.
 name: driftline
 
@@ -16,9 +16,9 @@ services:
     tmpfs: [/tmp]
     stop_grace_period: 30s
     environment:
-      DRIFTLINE_TOKEN: ${DRIFTLINE_TOKEN:?see docs/deploying.md}
-      INGEST_TOKEN: ${INGEST_TOKEN:?see docs/deploying.md}
-      PROMETHEUS_TOKEN: ${PROMETHEUS_TOKEN:?see docs/deploying.md}
+      DRIFTLINE_TOKEN: ${DRIFTLINE_TOKEN:?see docs/guides/deploying.md}
+      INGEST_TOKEN: ${INGEST_TOKEN:?see docs/guides/deploying.md}
+      PROMETHEUS_TOKEN: ${PROMETHEUS_TOKEN:?see docs/guides/deploying.md}
     ports: ["127.0.0.1:8470:8470"]
     volumes:
       - driftline:/data
@@ -57,7 +57,7 @@ services:
     <<: *service
     image: grafana/grafana:12.1.1
     environment:
-      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?see docs/deploying.md}
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?see docs/guides/deploying.md}
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     ports: ["127.0.0.1:3000:3000"]
     volumes:
