@@ -32,11 +32,11 @@ Named = Callable[[dict], bool]
 
 
 def parcels(random: np.random.Generator, start: pd.Timestamp, hours: int, per_hour: float) -> pd.DataFrame:
-    """A carrier's parcels. Weight goes with size and service, and the mix wobbles from day to day."""
+    """A carrier's parcels. Weight goes with size and service, and the mix varies from day to day."""
     starts = pd.date_range(start, periods=hours, freq="h")
     counts = random.poisson(per_hour * (1 + 0.5 * np.sin((starts.hour - 7) * np.pi / 12)))
     times = (starts.repeat(counts) + pd.to_timedelta(random.integers(0, 3600, counts.sum()), "s")).sort_values()
-    n, wobble = len(times), random.normal(0, 0.02, hours // 24 + 1)[(times - start).days]
+    n, daily_shift = len(times), random.normal(0, 0.02, hours // 24 + 1)[(times - start).days]
     express, litres = random.random(n) < 0.3, random.lognormal(2, 0.6, n)
     return pd.DataFrame(
         {
@@ -47,8 +47,8 @@ def parcels(random: np.random.Generator, start: pd.Timestamp, hours: int, per_ho
             "service": np.where(express, "express", "standard"),
             "channel": random.choice(["web", "api", "shop"], n, p=[0.5, 0.3, 0.2]),
             "litres": litres.round(1),
-            "kilos": (litres**0.6 * random.lognormal(wobble - 0.2 * express, 0.5)).round(2),
-            "km": random.gamma(2, 150 * np.exp(wobble)).round(),
+            "kilos": (litres**0.6 * random.lognormal(daily_shift - 0.2 * express, 0.5)).round(2),
+            "km": random.gamma(2, 150 * np.exp(daily_shift)).round(),
             "stops": random.poisson(2, n),
             "value": random.lognormal(3.5, 1, n).round(2),
             "luck": random.random(n),
@@ -137,7 +137,7 @@ def alerts_from(**tables: pd.DataFrame) -> list[Alert]:
 
 
 def faults(seed: int) -> bool:
-    """Each fault is judged by the first cause of its incident's lead alert, from three to ten hours in."""
+    """Each fault is scored by the first cause of its incident's lead alert, from three to ten hours in."""
     tally: Counter[tuple[str, str]] = Counter()
     for place, kind in enumerate(CONCENTRATED + EVEN):
         references, predictions, truths = [], [], {}
@@ -177,7 +177,7 @@ def faults(seed: int) -> bool:
 
 
 def kpis(seed: int) -> bool:
-    """The KPIs share the models' daily rhythm. One model has long been drifting, and another breaks for a while."""
+    """The KPIs share the models' daily pattern. One model has long been drifting, and another breaks for a while."""
     random, days = np.random.default_rng(seed), 28
     models = {f"m{n}": scored(parcels(random, LIVE - 14 * DAY, 24 * (14 + days), 40)) for n in range(3)}
     models["m0"].loc[models["m0"].timestamp > LIVE + 5 * DAY, "value"] *= 2

@@ -58,7 +58,7 @@ def ingest(server: Server) -> float:
 
 
 def late_labels(server: Server, first: int, end: int) -> float:
-    """CPU seconds to store them and judge again. They became known in a window that has already been judged."""
+    """CPU seconds to store them and evaluate again. They became known in a window that was already evaluated."""
     numbers = first + np.random.default_rng(now()).choice(end - first, LATE, replace=False)
     content, began = labels(numbers, np.full(LATE, now() - 2 * HOUR)), server.cpu()
     assert server.send(f"{ROUTE}/labels", content, ARROW) == LATE

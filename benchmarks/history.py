@@ -38,7 +38,7 @@ class Service:
         send(self.core, "reference", traffic.reference, now)
 
     def advance(self, until: pd.Timestamp) -> float:
-        """Sends what happened up to then, and gives the CPU seconds of the evaluation that judges it."""
+        """Sends what happened up to then, and gives the CPU seconds of the evaluation that follows."""
         for kind, rows in self.feeds.items():
             send(self.core, kind, rows[(rows.timestamp >= self.fed) & (rows.timestamp < until)], until)
         self.fed, self.now = until, until + HOUR * 0.9
@@ -78,7 +78,7 @@ def main() -> int:
         ]
         for length, spent, once in zip((SHORT_DAYS, days), (short, long), backlog, strict=True)
     ]
-    print_table(["History", "Mean CPU ms", "Median", "Slowest", "Judging the history, once: CPU s"], lines)
+    print_table(["History", "Mean CPU ms", "Median", "Slowest", "Evaluating the history, once: CPU s"], lines)
     ratio = sum(long) / sum(short)
     print(f"\nRatio of the means over {TIMED} evaluations: {ratio:.2f} (target: at most {MOST_RATIO})")
     return int(ratio > MOST_RATIO)

@@ -20,7 +20,7 @@ from driftline.domain.times import DAY, SECOND
 
 TARGETS = {"json": 0.75, "arrow": 0.6, "single": 0.4}
 ROUND_ROWS, IN_A_ROW, ROUND_SECONDS, CONNECTIONS = 100_000, 10, 3, 64
-# Every request has an id of its own and no timestamp, which is the kind of row that is dearest to tell from a retry.
+# Every request has an id of its own and no timestamp, which is the kind of row that costs most to tell from a retry.
 _SCRIPT = """
 local count = 0
 local head = {{["Content-Type"] = "application/json"}}

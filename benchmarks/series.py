@@ -104,7 +104,7 @@ def cloud(folder: Path) -> tuple[str, list[Run]]:
 
 
 def healthy(step: int, skewed: bool, copies: int) -> float:
-    """False alerts per 90 days on a generated daily and weekly rhythm, learning period included."""
+    """False alerts per 90 days on a generated daily and weekly pattern, learning period included."""
     random, times, alerts = np.random.default_rng(0), np.arange(0.0, 90 * DAY, step), 0
     usual = (500 + 200 * np.sin(2 * np.pi * times / DAY)) * np.where((times // DAY + 3) % 7 > 4, 0.7, 1)
     for _ in range(copies):

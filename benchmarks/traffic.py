@@ -249,10 +249,10 @@ def _scores(hours: pd.DataFrame, burst: np.ndarray, at: np.ndarray, random: np.r
         return (random.random(width) < share) * random.uniform(-most, most, width)
 
     daily, weekend, campaign = some(0.5, 0.5), some(0.4, 0.4), some(0.3, 0.4)
-    phase, wobble = random.uniform(0, 24, width), random.lognormal(np.log(0.04), 0.6, width)
+    phase, excess_sd = random.uniform(0, 24, width), random.lognormal(np.log(0.04), 0.6, width)
     loadings = random.normal(0, 0.27, (4, width))
     level = daily * np.cos((hours.hour.to_numpy()[:, None] - phase) * np.pi / 12) + np.outer(hours.off, weekend)
-    level += wobble * (_wander(random, day.max() + 1, width)[day] + 0.5 * _wander(random, len(day), width))
+    level += excess_sd * (_wander(random, day.max() + 1, width)[day] + 0.5 * _wander(random, len(day), width))
     level += 0.05 * _wander(random, day.max() + 1, 4)[day] @ loadings + np.outer(burst, campaign)
     own = random.standard_normal((len(at), width)) + random.standard_normal((len(at), 4)) @ loadings
     own /= np.sqrt(1 + (loadings**2).sum(axis=0))

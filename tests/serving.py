@@ -111,14 +111,14 @@ class Receiver:
 
 
 @contextlib.contextmanager
-def receiver(judge: Callable[[bytes], tuple[int, dict]] | None = None) -> Iterator[Receiver]:
-    """A `judge` answers in place of `status`."""
+def receiver(answer: Callable[[bytes], tuple[int, dict]] | None = None) -> Iterator[Receiver]:
+    """`answer` gives the status and headers for a body, in place of `status`."""
     heard = Receiver()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
-            usual = judge or (lambda _: (heard.status, {}))
+            usual = answer or (lambda _: (heard.status, {}))
             status, headers = heard.answers.pop(0) if heard.answers else usual(body)
             heard.requests.append((dict(self.headers), body))
             if status < 300 and body:

@@ -1,4 +1,4 @@
-"""What a prediction of 25 columns costs a replica, ClickHouse and PostgreSQL: to take in, to judge, and on disk."""
+"""What a prediction of 25 columns costs a replica, ClickHouse and PostgreSQL: to take in, to evaluate, and on disk."""
 
 import contextlib
 import time
@@ -15,7 +15,7 @@ from driftline.domain.times import DAY, HOUR, SECOND
 
 # The format, the rows in a request, the requests, and how many are under way at once.
 WAYS = [(ARROW, 10_000, 40, 1), (ARROW, 1000, 100, 1), (JSON, 1000, 100, 1), (JSON, 1, 3000, 32)]
-JUDGED_ROWS = 400_000
+EVALUATED_ROWS = 400_000
 _DISK = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database != 'system'"
 
 
@@ -54,25 +54,27 @@ def ingest(running: Cluster, start: int) -> int:
     return sent
 
 
-def judging(running: Cluster, start: int) -> None:
+def evaluating(running: Cluster, start: int) -> None:
     client, reference = running.replicas[0].client, body(rows(10**9, start - DAY + np.arange(10_000) * SECOND), ARROW)
-    client.put("/v1/models/judged/reference", content=reference, headers={"content-type": ARROW}).raise_for_status()
-    for hour, size in enumerate([10_000, JUDGED_ROWS]):  # The first pays for the reference.
+    client.put("/v1/models/evaluated/reference", content=reference, headers={"content-type": ARROW}).raise_for_status()
+    for hour, size in enumerate([10_000, EVALUATED_ROWS]):  # The first pays for the reference.
         contents = bodies(rows(hour * 10**6, start + hour * HOUR + np.arange(size) * (HOUR // size)), 10_000)
         with (
-            measured(running, "Storing and judging Arrow, 10,000 a request", size) if hour else contextlib.nullcontext()
+            measured(running, "Storing and evaluating Arrow, 10,000 a request", size)
+            if hour
+            else contextlib.nullcontext()
         ):
-            send(client, "judged", contents)
+            send(client, "evaluated", contents)
             assert client.post("/v1/evaluate", timeout=3600).json() == {"failed": []}
 
 
 def main() -> None:
-    start = time.time_ns() // 1000 // HOUR * HOUR - 3 * DAY  # As history, which is judged once it is all there.
+    start = time.time_ns() // 1000 // HOUR * HOUR - 3 * DAY  # As history, which is evaluated once it is all there.
     print("| Microseconds a row | Replica | ClickHouse | PostgreSQL | On the clock |\n|---|---|---|---|---|")
     with cluster({}, replicas=1) as running:
         sent = ingest(running, start)
         disk = sum(running.clickhouse.ask(shard, _DISK)[0][0] for shard in range(2))
-        judging(running, start)
+        evaluating(running, start)
     print(f"{disk / sent:.0f} bytes a row on ClickHouse's disks")
 
 

@@ -31,24 +31,24 @@ _COLUMNS = {"predictions": "serial", "labels": "id", "kpis": "value"}
 
 
 class Trial:
-    """Each lane is a sender, with a model and a KPI of its own."""
+    """Each sender has a model and a KPI of its own."""
 
-    def __init__(self, lanes: int, pause: float, seed: int = 1) -> None:
+    def __init__(self, senders: int, pause: float, seed: int = 1) -> None:
         self._pause, self._seed = pause, seed
-        self._acknowledged: list[list[Request]] = [[] for _ in range(lanes)]
+        self._acknowledged: list[list[Request]] = [[] for _ in range(senders)]
         self._done, self._aborted, self._trap, self._sprung = (threading.Event() for _ in range(4))
-        self._senders: list[Future] = []
+        self._sending: list[Future] = []
         self.seen: Counter[str] = Counter()
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Cluster]:
-        lanes = range(len(self._acknowledged))
+        senders = range(len(self._acknowledged))
         quiet = {"checks": {check: {"enabled": False} for check in ("seasonal_anomaly", "no_data")}}
         model = quiet | {"window": "5m", "limits": [{"series": "mean_score", "max": 0.5}]}
         with receiver(self._answer) as hook:
             config = {
-                "models": {f"shop-{lane}": model for lane in lanes},
-                "kpis": {f"gauge-{lane}": quiet | {"limits": [{"max": 1e5}]} for lane in lanes},
+                "models": {f"shop-{sender}": model for sender in senders},
+                "kpis": {f"gauge-{sender}": quiet | {"limits": [{"max": 1e5}]} for sender in senders},
                 "notify": [{"type": "webhook", "url": hook.url}],
             }
             with cluster(config, replicas=3) as self.cluster:
@@ -56,9 +56,9 @@ class Trial:
                 yield self.cluster
 
     def run(self, rounds: int) -> list[Outcome]:
-        lanes = range(len(self._acknowledged))
-        with ThreadPoolExecutor(len(lanes)) as senders:
-            self._senders = [senders.submit(self._send, lane) for lane in lanes]
+        senders = range(len(self._acknowledged))
+        with ThreadPoolExecutor(len(senders)) as pool:
+            self._sending = [pool.submit(self._send, sender) for sender in senders]
             try:
                 for round_ in range(rounds):
                     self._kill(delivering=round_ % 2 == 0)
@@ -70,11 +70,11 @@ class Trial:
                 raise
             finally:
                 self._done.set()
-        steps = [sender.result() for sender in self._senders]
+        steps = [sender.result() for sender in self._sending]
         any_ = self.cluster.replicas[0]
         eventually(lambda: any_.client.post("/v1/evaluate").json() == {"failed": []})
         eventually(lambda: not self.cluster.sql("SELECT 1 FROM outbox WHERE state = 'pending'") or time.sleep(0.5))
-        return [self._outcome(any_, lane, steps[lane]) for lane in lanes]
+        return [self._outcome(any_, sender, steps[sender]) for sender in senders]
 
     def _kill(self, delivering: bool) -> None:
         victim, *_ = self._catch(delivering)
@@ -138,34 +138,34 @@ class Trial:
         return 200, {}
 
     def _flowing(self) -> None:
-        before = [len(lane) for lane in self._acknowledged]
-        self._until(lambda: all(len(lane) > count for lane, count in zip(self._acknowledged, before, strict=True)))
+        before = [len(sender) for sender in self._acknowledged]
+        self._until(lambda: all(len(sender) > count for sender, count in zip(self._acknowledged, before, strict=True)))
 
     def _until(self, condition, pause: float = 0.5):
         def checked():
-            assert not [sender.result() for sender in self._senders if sender.done()], "the traffic ran out"
+            assert not [sender.result() for sender in self._sending if sender.done()], "the traffic ran out"
             return condition() or time.sleep(pause)
 
         return eventually(checked, patience=180)
 
-    def _send(self, lane: int) -> int:
+    def _send(self, sender: int) -> int:
         """Gives how many steps it sent."""
-        rng, start = random.Random(f"{self._seed}/{lane}"), int(time.time()) // STEP * STEP - (MOST_STEPS + 2) * STEP
+        rng, start = random.Random(f"{self._seed}/{sender}"), int(time.time()) // STEP * STEP - (MOST_STEPS + 2) * STEP
         with httpx.Client(timeout=5, trust_env=False) as client:
             for step, requests in enumerate(traffic(start, MOST_STEPS, rng)):
                 if self._done.is_set() and step % BREACH_EVERY == 0:
                     return step
                 for request in requests:
-                    while not self._post(client, rng.choice(self.cluster.replicas), lane, request):
+                    while not self._post(client, rng.choice(self.cluster.replicas), sender, request):
                         if self._aborted.wait(0.2):
                             return step
-                    self._acknowledged[lane].append(request)
+                    self._acknowledged[sender].append(request)
                 self._done.wait(self._pause)
         return MOST_STEPS
 
-    def _post(self, client: httpx.Client, replica: Served, lane: int, request: Request) -> bool:
-        rows = [row | {"name": f"gauge-{lane}"} for row in request.rows] if request.kind == "kpis" else request.rows
-        url, headers = replica.url + request.route.replace("shop", f"shop-{lane}"), {"idempotency-key": request.key}
+    def _post(self, client: httpx.Client, replica: Served, sender: int, request: Request) -> bool:
+        rows = [row | {"name": f"gauge-{sender}"} for row in request.rows] if request.kind == "kpis" else request.rows
+        url, headers = replica.url + request.route.replace("shop", f"shop-{sender}"), {"idempotency-key": request.key}
         try:
             answer = client.post(url, json=rows, headers=headers if request.key else {})
         except httpx.TransportError:
@@ -178,8 +178,8 @@ class Trial:
         self.seen["requests stored, but answered only on a retry"] += bool(answer.json()["duplicates"])
         return True
 
-    def _outcome(self, served: Served, lane: int, steps: int) -> Outcome:
-        model, kpi = f"shop-{lane}", f"gauge-{lane}"
+    def _outcome(self, served: Served, sender: int, steps: int) -> Outcome:
+        model, kpi = f"shop-{sender}", f"gauge-{sender}"
 
         def exported(kind: str) -> list[int]:
             route, params = (f"/v1/kpis/{kpi}", {}) if kind == "kpis" else (f"/v1/models/{model}", {"kind": kind})
@@ -192,7 +192,9 @@ class Trial:
         messages = [(json.loads(body), headers["webhook-id"]) for headers, body in self.hook.requests]
         return Outcome(
             {
-                kind: [int(row[column]) for each in self._acknowledged[lane] if each.kind == kind for row in each.rows]
+                kind: [
+                    int(row[column]) for each in self._acknowledged[sender] if each.kind == kind for row in each.rows
+                ]
                 for kind, column in _COLUMNS.items()
             },
             {kind: exported(kind) for kind in _COLUMNS},
@@ -214,10 +216,10 @@ def faults(outcomes: list[Outcome]) -> Counter[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2, help="of all four faults")
-    parser.add_argument("--lanes", type=int, default=8)
+    parser.add_argument("--senders", type=int, default=8)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    trial = Trial(options.lanes, pause=options.rounds / 4, seed=options.seed)
+    trial = Trial(options.senders, pause=options.rounds / 4, seed=options.seed)
     with trial.running() as running:
         outcomes = trial.run(options.rounds)
         fenced = sum(replica.log.read_text().count("has taken over") for replica in running.replicas)

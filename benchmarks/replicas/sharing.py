@@ -39,7 +39,7 @@ def send(core: Driftline, models: list[str], kind: Kind, start: datetime, hours:
 
 
 def round_(running: Cluster, core: Driftline, models: list[str], start: datetime) -> np.ndarray:
-    """CPU seconds, from a window's first row until every model's is judged."""
+    """CPU seconds, from a window's first row until every model's is evaluated."""
     before = running.seconds()
     send(core, models, "predictions", start, 1)
     while (statuses := core.statuses().values()) and any(s.judged_until != micros(start + HOUR) for s in statuses):
