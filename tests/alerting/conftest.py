@@ -80,6 +80,10 @@ class Night:
     def recovers(self, check, subject=None, source=LOANS, resolution="recovered", labels=None) -> None:
         self._reconcile(source, [self._ended(self._open[source].pop(_key(check, subject, labels)), resolution)])
 
+    def finds_nothing(self) -> None:
+        self._open[LOANS].clear()
+        self._reconcile(LOANS, [])
+
     def silence(self, hours: int, **matcher):
         return self.core.triage.silence(Matcher(**matcher), micros(self.now) + hours * HOUR, "on-call")
 

@@ -83,6 +83,19 @@ def test_a_message_gives_the_onset_in_the_zone_that_the_kpi_is_judged_in(night, 
     assert f"Began: {began}" in night.slack.shown[0][2]
 
 
+def test_an_alert_whose_check_was_removed_is_grouped_and_sent_and_then_withdrawn(night):
+    night.fires("price_check", "milk")
+    night.fires("feature_drift", "age")
+    [incident] = night.core.incidents()
+    assert (incident.lead.check, incident.alerts[0].headline) == ("feature_drift", "Price check")
+    night.core.mark(incident.alerts[0], Action("false", 0))
+    assert not night.core.settings_of(LOANS).checks
+
+    night.finds_nothing()
+    assert night.headings() == ["Warning", "Withdrawn"]
+    assert night.webhooks().count("price_check resolved") == 1
+
+
 def test_deleting_a_model_ends_its_pages(night):
     night.fires("performance", "accuracy")
     night.core.delete(LOANS)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from driftline.config import SourceConfig
 from driftline.domain.sources import Source
 from driftline.store.state.actions import ActionRecord
+from driftline_detectors.checks import CHECKS
 
 Settings = TypeVar("Settings", bound=SourceConfig)
 
@@ -19,7 +20,8 @@ def marks_by_check(marks: Iterable[ActionRecord]) -> dict[Source, Counter[str]]:
     """Ten features that drifted in one incident are one mistake, and count once."""
     counts: dict[Source, Counter[str]] = defaultdict(Counter)
     for source, check, _ in {(mark.source, mark.check, mark.incident) for mark in marks}:
-        counts[source][check or ""] += 1
+        if check and check in CHECKS:
+            counts[source][check] += 1
     return dict(counts)
 
 

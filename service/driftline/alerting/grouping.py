@@ -4,11 +4,13 @@ from driftline.domain.alerts import Alert
 from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE
 from driftline.store.state import State
 
-_TOGETHER_WINDOWS = 7
-_RECURRING_WINDOWS = 30
-_OUTCOME_REACH = 7 * DAY
-_OUTCOMES = {"class_imbalance", "class_fusion", "prediction_bias", "performance"}
-_TRAFFIC = ("no_data", "seasonal_anomaly")
+# Each of these spans is a number of the source's windows, and the least time that it may come to.
+_TOGETHER = (7, HOUR)  # Overlapping alerts of one source that start this close are one incident.
+_RECURRING = (30, 2 * HOUR)  # An alert that fires again this soon joins its old incident.
+_SAME_OUTAGE = (2, 15 * MINUTE)  # Sources whose data stops this close are one incident.
+# A fall in quality shows in several metrics, and each may date it differently, by up to this much.
+_OUTCOMES_TOGETHER = 7 * DAY
+_TOP_CAUSES = 3  # Overlapping alerts that share one of their first few causes are one incident.
 
 
 def incident_of(state: State, alert: Alert, window: int) -> str:
@@ -30,13 +32,13 @@ def _blamed(state: State, alert: Alert) -> Alert | None:
 
 def _same_source(state: State, alert: Alert, window: int) -> Alert | None:
     """One that began at about the same time, that has the same cause, or that this one is a return of."""
-    together, recurring = max(_TOGETHER_WINDOWS * window, HOUR), max(_RECURRING_WINDOWS * window, 2 * HOUR)
+    together, recurring = _length(_TOGETHER, window), _length(_RECURRING, window)
     for other in reversed(state.alerts.open_since(alert.source, alert.started_at - recurring)):
         end = FOREVER if other.resolved_at is None else other.resolved_at
         if other.started_at > alert.fired_at:
             continue
-        # A fall in quality shows in several metrics, each of which may date it differently.
-        reach = max(together, _OUTCOME_REACH) if {alert.check, other.check} <= _OUTCOMES else together
+        outcomes = alert.definition.family == other.definition.family == "outcomes"
+        reach = max(together, _OUTCOMES_TOGETHER) if outcomes else together
         overlapping = alert.started_at <= end
         if overlapping and (abs(alert.started_at - other.started_at) <= reach or _reasons(alert) & _reasons(other)):
             return other
@@ -47,19 +49,22 @@ def _same_source(state: State, alert: Alert, window: int) -> Alert | None:
 
 def _same_outage(state: State, alert: Alert, window: int) -> Alert | None:
     """Sources whose data stops together probably share a collector."""
-    reach = max(2 * window, 15 * MINUTE)
-    nearby = (
-        state.alerts.begun_between(alert.started_at - reach, alert.started_at + reach)
-        if alert.check == "no_data"
-        else []
-    )
-    return next((other for other in nearby if other.check == "no_data"), None)
+    if not alert.definition.outage:
+        return None
+    reach = _length(_SAME_OUTAGE, window)
+    nearby = state.alerts.begun_between(alert.started_at - reach, alert.started_at + reach)
+    return next((other for other in nearby if other.definition.outage), None)
+
+
+def _length(span: tuple[int, int], window: int) -> int:
+    windows, least = span
+    return max(windows * window, least)
 
 
 def _topic(alert: Alert) -> tuple[str, str | None, dict[str, str]]:
     """With its labels, since a second limit on one series is a new fault, and must page as an incident of its own."""
-    return ("traffic" if alert.check in _TRAFFIC else alert.check), alert.subject, alert.labels
+    return ("traffic" if alert.definition.family == "traffic" else alert.check), alert.subject, alert.labels
 
 
 def _reasons(alert: Alert) -> set[tuple[str, str]]:
-    return {(cause["kind"], cause["name"]) for cause in alert.causes[:3]}
+    return {(cause["kind"], cause["name"]) for cause in alert.causes[:_TOP_CAUSES]}

@@ -10,7 +10,7 @@ from typing import Protocol
 from driftline.alerting.grouping import incident_of, regrouped
 from driftline.alerting.notifier import Notifier
 from driftline.config import KpiConfig, SourceConfig
-from driftline.domain.alerts import Alert, Severity, alert_id
+from driftline.domain.alerts import Alert, alert_id
 from driftline.domain.episodes import Episode, Key
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, HOUR, SECOND
@@ -136,28 +136,16 @@ def _new(source: Source, episode: Episode, fired_at: int, settings: SourceConfig
 
 def _updated(alert: Alert, episode: Episode, settings: SourceConfig) -> Alert:
     found = episode.finding
-    severity = _severity(episode, settings)
     impact, summary = (
         (episode.impact[0], f"{found.summary}; {episode.impact[1]}") if episode.impact else (None, found.summary)
     )
-    alert = replace(alert, severity=severity, summary=summary, observed=found.observed, expected=found.expected)
+    alert = replace(alert, summary=summary, observed=found.observed, expected=found.expected)
     alert = replace(alert, causes=episode.causes, examples=episode.examples, impact=impact, labels=dict(episode.labels))
+    about = alert.about(settings.direction if isinstance(settings, KpiConfig) else None)
+    alert = replace(alert, severity=settings.check(alert.check).severity or alert.definition.severity(about))
     return alert if episode.resolved_at is None else _resolved(alert, episode.resolved_at, episode.ending or _WITHDRAWN)
 
 
 def _resolved(alert: Alert, time: int, ending: Finding) -> Alert:
     resolved_at = max(time, alert.fired_at)
     return replace(alert, resolved_at=resolved_at, resolution=ending.resolution, resolution_summary=ending.summary)
-
-
-def _severity(episode: Episode, settings: SourceConfig) -> Severity:
-    if configured := settings.check(episode.check).severity:
-        return configured
-    found = episode.finding
-    if episode.check != "seasonal_anomaly":
-        critical = episode.check in ("no_data", "limit", "performance")
-    elif isinstance(settings, KpiConfig):
-        critical = settings.direction is not None
-    else:
-        critical = episode.subject == "volume" and (found.observed or 0) < sum(found.expected or ()) / 2
-    return "critical" if critical else "warning"

@@ -12,7 +12,7 @@ from driftline.api.incident_view import action_redactor
 from driftline.api.inputs import Cursor, JsonObject, Limit, Position, json_body, page, place
 from driftline.api.service import Running
 from driftline.config.block import Block
-from driftline.domain.alerts import Action, Verdict
+from driftline.domain.alerts import Action, Verdict, definition_of
 from driftline.domain.times import micros
 from driftline.engine.acceptance import NothingToAccept
 from driftline.store.state.actions import ActionRecord
@@ -98,7 +98,7 @@ def list_marks(
     def shown(mark: ActionRecord) -> dict[str, Any]:
         tolerance = service.core.settings_of(mark.source).check(mark.check or "").tolerance
         effect = f"a change must go {tolerance:g} times as far before {mark.check} alerts for {mark.source.name}"
-        if mark.check == "limit":
+        if definition_of(mark.check or "").configured:
             effect = "a limit that you set stays where it is, and only a sampled figure must cross it more surely"
         return _record_json(mark) | {"verdict": mark.action.kind, "tolerance": tolerance, "effect": effect}
 

@@ -10,6 +10,7 @@ from fastapi_offline import FastAPIOffline
 from driftline.api import (
     actions,
     alerts,
+    catalogue,
     deliveries,
     incidents,
     ingest,
@@ -62,6 +63,7 @@ _ROUTES = [
     actions,
     silences,
     operations,
+    catalogue,
     pages,
 ]
 

@@ -179,11 +179,11 @@ def chart_kpi(_: Reader, service: Running, kpi: str, chosen: Range, points: Poin
 @router.get("/models/{model}/distributions", response_model=Distributions, dependencies=[SAMPLES])
 def chart_distributions(caller: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Its outputs and features beside the reference's, from samples of 20,000 rows at most."""
-    look, span = look_at(service, model), span_of(start, to, service.core.settings(model).zone)
+    query, span = look_at(service, model), span_of(start, to, service.core.settings(model).zone)
     with service.core.state.read() as state:
         firing = state.alerts.find(sources=[Source("model", model)], firing=True)
     classes = {alert.labels["class"] for alert in firing if "class" in alert.labels}
-    return distributions(look, span, fewest=caller.fewest_rows, classes=classes)
+    return distributions(query, span, fewest=caller.fewest_rows, classes=classes)
 
 
 @router.get("/incidents/{id}", response_model=Evidence, dependencies=[SAMPLES])
@@ -192,8 +192,8 @@ def chart_incident(caller: Reader, service: Running, id: str, chosen: Range, poi
     core, incident = service.core, service.incident(caller, id)
     extent = Extent.of(core, source := incident.lead.source)
     span = chosen.of(core, source, extent, extent.around(incident.started_at, incident.resolved_at))
-    look = look_at(service, source.name) if source.kind == "model" else None
-    charts, suspect = charts_of(core, incident, span, points), suspect_of(look, incident.lead, caller.fewest_rows)
+    query = look_at(service, source.name) if source.kind == "model" else None
+    charts, suspect = charts_of(core, incident, span, points), suspect_of(query, incident.lead, caller.fewest_rows)
     return {"from": span[0], "to": span[1], "zone": extent.zone, "charts": charts, "suspect": suspect}
 
 

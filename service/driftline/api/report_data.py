@@ -46,6 +46,7 @@ async def _record(core: Driftline) -> list[dict[str, Any]]:
         return list(whole["items"])
 
     async with client:
+        await keep("catalogue")
         await keep("charts", "dates")
         await keep_list("events")
         for state in ("firing", "resolved"):

@@ -195,6 +195,7 @@ class Alert(BaseModel):
     started_at: Time = Field(description="When the change began.")
     fired_at: Time = Field(description="The first moment at which the evidence was there.")
     resolved_at: Time | None
+    headline: str = Field(description="What happened, in a few words.")
     summary: str
     observed: float | None
     expected: tuple[float | None, float | None] | None = Field(description="Null on a side that has no bound.")

@@ -27,11 +27,7 @@ router = APIRouter(prefix="/v1", tags=["Handling"])
 
 _LONGEST_SILENCE = 366 * DAY
 # It names no model, so that every installation accepts it.
-_EXAMPLE_SILENCE = {
-    "matcher": {"check": "feature_drift", "subject": "age"},
-    "duration": "2h",
-    "comment": "a new survey",
-}
+_EXAMPLE_SILENCE = {"matcher": {"subject": "age"}, "duration": "2h", "comment": "a new survey"}
 _Name = Annotated[str, Field(min_length=1, max_length=1000)]
 
 

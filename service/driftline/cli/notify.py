@@ -46,10 +46,12 @@ def _message(channel: "Channel", base_url: str | None, resolve: bool) -> "Messag
     from driftline.domain.incidents import Incident
     from driftline.domain.sources import Source
     from driftline.domain.times import micros, rfc3339, wall_clock
+    from driftline_detectors.checks import ranked_checks
 
     now, summary = micros(wall_clock()), "This is a test from `driftline notify`. Nothing is wrong."
     source, key = Source("model", "driftline-test"), "in_test"
-    alert = Alert("al_test", source, "no_data", "test", "critical", now, now, None, summary, None, None, incident=key)
+    check = next(check.name for check in ranked_checks() if check.outage)
+    alert = Alert("al_test", source, check, "test", "critical", now, now, None, summary, None, None, incident=key)
     if resolve:
         alert = replace(alert, resolved_at=now, resolution="recovered", resolution_summary="The test is over.")
     notification = Notification.of(key, alert, Incident(key, [alert]), None, UTC, base_url)

@@ -1,13 +1,18 @@
 """An alert and what people do about it, as stored and as users see it."""
 
 import hashlib
+import sys
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from driftline.domain.episodes import Key
 from driftline.domain.sources import Source
 from driftline.domain.times import rfc3339
-from driftline_detectors.finding import labels_of
+from driftline_detectors.checks import CHECKS, About, Check
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.state import CheckState
+from driftline_detectors.finding import Finding, labels_of
+from driftline_detectors.metrics import METRICS
 
 Severity = Literal["warning", "critical"]
 Verdict = Literal["false", "expected"]
@@ -15,7 +20,25 @@ ActionKind = Literal[
     "acknowledged", "silenced", "unsilenced", "false", "expected", "unmarked", "accepted", "unaccepted"
 ]
 MARKING: tuple[ActionKind, ...] = ("false", "expected", "unmarked")
-_ABSOLUTE_CHECKS = ("no_data", "limit", "fairness")  # They hold a source to a standard, not to its own past.
+
+
+class _UnregisteredCheck(Check[CheckState]):
+    """Stands in for the check of a stored alert, if that check was removed. The next evaluation withdraws the alert."""
+
+    rank = sys.maxsize
+
+    def __init__(self, name: str) -> None:
+        self.name, self.title = name, name.replace("_", " ").capitalize()
+
+    def evaluate(self, state: CheckState, batch: Batch) -> None:
+        pass
+
+    def status(self, state: CheckState, batch: Batch) -> Finding:
+        return Finding("unknown", "this check is no longer registered")
+
+
+def definition_of(check: str) -> Check[Any]:
+    return CHECKS.get(check) or _UnregisteredCheck(check)
 
 
 @dataclass(frozen=True)
@@ -97,9 +120,30 @@ class Alert:
         return Key(self.check, self.subject, labels_of(self.labels))
 
     @property
+    def definition(self) -> Check[Any]:
+        return definition_of(self.check)
+
+    @property
     def acceptable(self) -> bool:
         """Whether a new normal would end it."""
-        return self.check not in _ABSOLUTE_CHECKS
+        return self.definition.acceptable
+
+    def about(self, direction: str | None = None) -> About:
+        """What its check needs to give it a headline and a severity. `direction` is its KPI's setting."""
+        subject = self.subject
+        if subject and "slice" in self.labels:
+            # In a slice, the subject ends with the slice's name, and begins with "predictions" if it had none.
+            subject = subject.removesuffix(f" in {self.labels['slice']}")
+            subject = None if subject == "predictions" else subject
+        metric = METRICS.get(subject or "") if self.model and not self.definition.subject_label else None
+        title = metric.title if metric else None
+        return About(self.model is not None, subject, self.labels, self.observed, self.expected, title, direction)
+
+    @property
+    def headline(self) -> str:
+        """What happened, in a few words. The numbers are in the summary."""
+        where = [f"in {name} {self.labels[name]}" for name in ("slice", "version") if name in self.labels]
+        return " ".join([self.definition.headline(self.about()), *where])
 
     @property
     def model(self) -> str | None:
@@ -139,6 +183,7 @@ class Alert:
             "started_at": rfc3339(self.started_at),
             "fired_at": rfc3339(self.fired_at),
             "resolved_at": None if self.resolved_at is None else rfc3339(self.resolved_at),
+            "headline": self.headline,
             "summary": self.summary,
             "observed": self.observed,
             "expected": self.expected and list(self.expected),

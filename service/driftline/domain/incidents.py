@@ -9,15 +9,9 @@ from driftline.domain.alerts import Action, Alert, Severity
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, micros, rfc3339
 
-# From cause to effect: data stops or breaks, inputs shift, outputs follow, and then quality and the business.
-_UPSTREAM_FIRST = [
-    *("no_data", "data_quality", "feature_drift", "model_change", "novel_class", "class_fusion", "class_imbalance"),
-    *("performance", "estimated_performance", "prediction_bias", "fairness", "limit", "seasonal_anomaly"),
-]
-
 
 def _cause_first(alert: Alert) -> tuple[bool, int]:
-    return alert.model is None, _UPSTREAM_FIRST.index(alert.check)
+    return alert.model is None, alert.definition.rank
 
 
 def _nearest_to_cause(alerts: list[Alert]) -> Alert:

@@ -1,4 +1,4 @@
-"""Tells sources that count in whole days from those that count in hours. A date is that date wherever it is read."""
+"""Finds the sources whose times are whole dates, so that the pages show the same date in every time zone."""
 
 from collections.abc import Iterable
 from datetime import time as clock_time

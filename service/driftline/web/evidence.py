@@ -14,30 +14,22 @@ from driftline.domain.times import FOREVER
 from driftline.store.events import Span
 from driftline.web.charts import Extent, drawn, series_to_draw
 from driftline.web.distributions import distributions
+from driftline_detectors.metrics import METRICS, family
+from driftline_detectors.tasks import TASKS
 
 _MOST_CHARTS = 20
-_OF_SUBJECT = {
-    "class_imbalance": ("predicted_share", "label_share"),
-    "novel_class": ("predicted_share", "label_share"),
-    "class_fusion": ("predicted_share",),
-    "prediction_bias": ("prediction_bias",),
-    "feature_drift": ("drift",),
-    "data_quality": ("drift", "missing_share"),
-    "fairness": ("disparate_impact",),
-}
-_OUTPUTS = ("mean_score", "mean_prediction", "predicted_share")
 
 
 def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dict[str, Any]:
-    """By alert: the gravest, the lead, and then the critical ones. One that no series shows is left out."""
+    """By alert: the most severe, the lead, and then the critical ones. One that no series shows is left out."""
     first = (incident.most_severe.id, incident.lead.id)
     alerts = sorted(incident.alerts, key=lambda a: (a.id not in first, a.severity != "critical"))[:_MOST_CHARTS]
     extents = {source: Extent.of(core, source) for source in {alert.source for alert in alerts}}
     charts = {}
     for alert in alerts:
-        (names, subject), slice_name = _candidates(alert), alert.labels.get("slice")
-        found = list(series_to_draw(core, alert.source, span, names, subject, slice_name))
-        otherwise = ["volume"] if alert.check == "data_quality" else _OUTPUTS
+        (names, subject), slice_name = _candidates(core, alert), alert.labels.get("slice")
+        found = list(series_to_draw(core, alert.source, span, names, subject, slice_name)) if names else []
+        otherwise = [metric.name for metric in family("traffic")] if alert.definition.breakage else _outputs()
         if found := [each for each in found or series_to_draw(core, alert.source, span, otherwise) if each.points]:
             best, extent = max(found, key=lambda series: _shift(series, alert)), extents[alert.source]
             line = drawn(best, extent.window, most)
@@ -64,20 +56,27 @@ def _limits_on(series: Series, limits: list[Limit]) -> list[Limit]:
     return [limit for limit in limits if limit.series == series.name and limit.subject in (None, series.subject)]
 
 
-def _candidates(alert: Alert) -> tuple[tuple[str, ...], str | None]:
+def _candidates(core: Driftline, alert: Alert) -> tuple[list[str], str | None]:
     """The names of the series that might show it, and their subject."""
     if alert.model is None:
-        return ("value",), None
+        return ["value"], None
+    check, subject = alert.definition, alert.about().subject
     part = next((alert.labels[key] for key in ("class", "feature", "group") if key in alert.labels), None)
-    subject = alert.subject
-    if subject and "slice" in alert.labels:
-        subject = subject.removesuffix(f" in {alert.labels['slice']}")
-        subject = None if subject == "predictions" else subject
-    if alert.check in _OF_SUBJECT and (subject or alert.check == "prediction_bias"):
-        return _OF_SUBJECT[alert.check], part or subject
-    if subject is None:
-        return _OUTPUTS, None
-    return (f"estimated_{subject}" if alert.check == "estimated_performance" else subject,), part
+    charted = family(*check.charts)
+    if subject and subject in METRICS and not check.subject_label:
+        return [next((m.name for m in charted if m.estimates is METRICS[subject]), subject)], part
+    if subject is not None and check.subject_label:
+        return [metric.name for metric in charted], part or subject
+    if "output" in check.charts:
+        return _outputs(), None
+    # The alert is about the whole model. A metric by class is one series only if the model has no classes.
+    task = TASKS.get(core.status(alert.source).task or "")
+    whole = (None,) if task and task.has_classes else (None, "class")
+    return [metric.name for metric in charted if metric.subject in whole], None
+
+
+def _outputs() -> list[str]:
+    return [metric.name for metric in family("output", "class_mix") if metric.basis == "rows"]
 
 
 def _shift(series: Series, alert: Alert) -> float:

@@ -3,6 +3,7 @@
 // A page is a function that gives `{ title, body, every, onkey }`; `every` is the seconds between refreshes.
 
 import { get, Problem, session } from "./lib/api.js";
+import { catalogue } from "./lib/catalogue.js";
 import { fill, h } from "./lib/dom.js";
 import { dateZones, hour, sentence } from "./lib/format.js";
 import { go, here, link, refresh, root } from "./lib/links.js";
@@ -35,13 +36,15 @@ const BAR_HEIGHT = 52;
 
 let [shown, shownAt, turn, timer] = [null, null, 0, null];
 
-let dates = { asked: -Infinity, by: null };
+let loaded = { at: -Infinity, by: null };
 
-/** Which sources count in days hardly ever changes, so one answer serves for a minute. */
-async function learnDates() {
-  if (dates.by === session.me && Date.now() - dates.asked < 60_000) return;
-  Object.assign(dateZones, await get(["charts", "dates"]));
-  dates = { asked: Date.now(), by: session.me };
+/** The catalogue, and which sources count in days. These hardly ever change, so one answer serves for a minute. */
+async function loadShared() {
+  if (loaded.by === session.me && Date.now() - loaded.at < 60_000) return;
+  const [entries, zones] = await Promise.all([get(["catalogue"]), get(["charts", "dates"])]);
+  Object.assign(catalogue, entries);
+  Object.assign(dateZones, zones);
+  loaded = { at: Date.now(), by: session.me };
 }
 
 async function build() {
@@ -51,7 +54,7 @@ async function build() {
   if (page !== runbook && !session.token && document.querySelector("meta[name=tokens]")) throw new Problem(401, "");
   if (page !== runbook) session.me ??= report ? { role: "read" } : await get(["me"]);
   if (session.me?.role === "ingest") throw new Problem(401, "This token may send rows, but not read.");
-  if (page !== runbook) await learnDates();
+  if (page !== runbook) await loadShared();
   return page(...path.match(pattern).slice(1).map(decodeURIComponent));
 }
 
@@ -78,22 +81,22 @@ async function show({ stay = false, unasked = false } = {}) {
   const mine = ++turn;
   clearTimeout(timer);
   if (!unasked) main.ariaBusy = "true";
-  let page, trouble;
+  let page, failure;
   try {
     page = await build();
     while (stay && loading.size) await Promise.all(loading);
   } catch (error) {
-    trouble = error;
+    failure = error;
   }
   if (mine !== turn) return;
   main.ariaBusy = null;
-  if (unasked && !shown.failed && trouble && trouble.status !== 401) {
+  if (unasked && !shown.failed && failure && failure.status !== 401) {
     // What is on the screen may be the only record at hand, but it must not pass for the present.
-    fill(stale, notice("critical", `This page is as of ${hour(shownAt)}. ${sentence(trouble.message)}`));
+    fill(stale, notice("critical", `This page is as of ${hour(shownAt)}. ${sentence(failure.message)}`));
   } else if (!unasked || !inUse()) {
-    put(trouble ? { ...failed(trouble), failed: true } : page, stay, unasked);
+    put(failure ? { ...failed(failure), failed: true } : page, stay, unasked);
   }
-  if (shown.every && !report) timer = setTimeout(tick, 1000 * (trouble ? 10 : shown.every));
+  if (shown.every && !report) timer = setTimeout(tick, 1000 * (failure ? 10 : shown.every));
 }
 
 function put(page, stay, unasked) {

@@ -2,7 +2,7 @@
 
 import { bareSubject } from "./words.js";
 
-/** The gravest of these alerts that is about this class, feature or slice. */
+/** The most severe of these alerts that is about this class, feature or slice. */
 export function alertAbout(alerts, kind, name) {
   const about = alerts.filter((alert) => kind(alert) === name);
   return about.find((alert) => alert.severity === "critical") ?? about[0];
@@ -16,7 +16,7 @@ export function alertedFirst(alerts, kind, names) {
   return names.toSorted((a, b) => rank.get(a) - rank.get(b));
 }
 
-/** A picker's options. It cannot hold an icon, so it says which are under alert. */
+/** The options of a `picker`. It cannot hold an icon, so it says which are under alert. */
 export const alertedOptions = (alerts, kind, names, text = (name) => name) =>
   names.map((name) => [name, `${text(name)}${alertAbout(alerts, kind, name) ? " (alert)" : ""}`]);
 

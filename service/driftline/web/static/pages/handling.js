@@ -1,11 +1,12 @@
 // What people have done about alerts, and what was sent to them.
 
 import { all, get, mayOperate, seesPart, send } from "../lib/api.js";
+import { checkName } from "../lib/catalogue.js";
 import { h, joined } from "../lib/dom.js";
 import { duration, moment, sentence, zoned } from "../lib/format.js";
 import { alertLink } from "../lib/links.js";
 import { now } from "../lib/report.js";
-import { ACTIONS, checkName } from "../lib/words.js";
+import { ACTIONS } from "../lib/words.js";
 import { scopeOf, unmarkButton } from "../parts/actions.js";
 import { actButton, signature } from "../parts/dialog.js";
 import { card, empty, heading, some, table } from "../parts/ui.js";

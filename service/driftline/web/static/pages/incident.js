@@ -2,13 +2,12 @@
 
 import { get, mayOperate, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration, since } from "../lib/format.js";
+import { since } from "../lib/format.js";
 import { go, here, incidentLink, link, range, runbookLink } from "../lib/links.js";
 import { report } from "../lib/report.js";
-import { ENDINGS } from "../lib/words.js";
 import { acceptIncident, acknowledge, mark, matcherOf, nameOf, silence } from "../parts/actions.js";
 import { icon } from "../parts/icons.js";
-import { handledBadges, leadOf, titleOf, toneOf } from "../parts/incident-list.js";
+import { handledBadges, leadOf, mostSevereOf, outcomeOf, titleOf, toneOf } from "../parts/incident-list.js";
 import { menu } from "../parts/menu.js";
 import { badge, crumbs, heading } from "../parts/ui.js";
 import { alertsCard } from "./incident/alerts.js";
@@ -24,13 +23,11 @@ export async function alert(id) {
 
 export async function incident(id) {
   const found = await get(["incidents", id]);
-  const [lead, firing] = [leadOf(found), found.state === "firing"];
-  const gravest = found.alerts.find((each) => each.id === found.gravest);
+  const [lead, mostSevere, firing] = [leadOf(found), mostSevereOf(found), found.state === "firing"];
   const chosen = found.alerts.find((each) => each.id === here().query.alert) ?? lead;
-  const length = duration(Date.parse(found.resolved_at) - Date.parse(found.fired_at));
   const state = firing
     ? `${found.severity === "critical" ? "Critical" : "Warning"}, firing for ${since(found.fired_at)}`
-    : `${ENDINGS[gravest.resolution] ?? "Resolved"} after ${length}`;
+    : outcomeOf(found);
   return {
     title: titleOf(found),
     every: 30,
@@ -42,7 +39,7 @@ export async function incident(id) {
         ],
         title: titleOf(found),
         below: h("span.lede", found.summary),
-        aside: buttons(found, gravest),
+        aside: buttons(found, mostSevere),
       }),
       handledCard(found),
       facts(found),
@@ -56,8 +53,8 @@ export async function incident(id) {
   };
 }
 
-function buttons(found, gravest) {
-  const runbook = h("a.button", { href: runbookLink(gravest.check) }, icon("book"), "Runbook");
+function buttons(found, mostSevere) {
+  const runbook = h("a.button", { href: runbookLink(mostSevere.check) }, icon("book"), "Runbook");
   if (!mayOperate())
     return [!report && h("span.note", `The role “${session.me.role}” may not handle incidents`), runbook];
   const firing = found.alerts.filter((each) => each.state === "firing");
@@ -69,10 +66,10 @@ function buttons(found, gravest) {
     ],
     ...sources.map(([kind, name]) => [`Every alert of ${name}`, [{ [kind]: name }]]),
   ];
-  const what = found.alerts.length > 1 ? `“${nameOf(gravest)}”` : "it";
+  const what = found.alerts.length > 1 ? `“${nameOf(mostSevere)}”` : "it";
   const more = [
-    ...(gravest.feedback ? [] : ["false", "expected"]).map((verdict) =>
-      h("button.item", { onclick: () => mark(gravest, verdict) }, `Mark ${what} ${verdict}…`),
+    ...(mostSevere.feedback ? [] : ["false", "expected"]).map((verdict) =>
+      h("button.item", { onclick: () => mark(mostSevere, verdict) }, `Mark ${what} ${verdict}…`),
     ),
     firing.some((each) => each.acceptable) &&
       h("button.item", { onclick: () => acceptIncident(found) }, "Accept as the new normal…"),

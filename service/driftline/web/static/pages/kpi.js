@@ -1,9 +1,9 @@
 import { get } from "../lib/api.js";
+import { seriesName, testsHealth } from "../lib/catalogue.js";
 import { h, joined, prose } from "../lib/dom.js";
 import { ago, duration, exact, moment, number, percent, precise, sentence, signed } from "../lib/format.js";
 import { link, modelLink, range } from "../lib/links.js";
 import { report } from "../lib/report.js";
-import { seriesName } from "../lib/words.js";
 import {
   checksCard,
   healthOf,
@@ -11,12 +11,12 @@ import {
   incidentsOf,
   notices,
   sourceMenu,
-  whileJudging,
+  refreshEvery,
   whyNoPoint,
 } from "../parts/health.js";
 import { rangePicker } from "../parts/range.js";
 import { isOutside, pick, timeChart } from "../parts/time-chart.js";
-import { badge, card, crumbs, empty, heading, later, meter, table, tile, tiles } from "../parts/ui.js";
+import { badge, card, crumbs, empty, gauge, heading, later, table, tile, tiles } from "../parts/ui.js";
 import { impactKind, impactOf } from "./incident/facts.js";
 
 export async function kpi(name) {
@@ -43,7 +43,7 @@ export async function kpi(name) {
   ];
   return {
     title: name,
-    every: whileJudging([found], 60),
+    every: refreshEvery([found], 60),
     body: [
       heading({
         above: crumbs(link("", range()), "Overview", "KPI"),
@@ -91,7 +91,8 @@ function latest(source, series, firing) {
   const cost = firing.find((alert) => alert.impact != null);
   // A mean has more digits than anyone sent.
   const shown = source.settings.aggregate === "mean" ? format(value) : exact(value);
-  const check = source.checks.seasonal_anomaly;
+  // The check that draws the band says why there is none.
+  const check = source.checks[Object.keys(source.checks).find(testsHealth)];
   return tiles(
     tile("Latest in this range", shown, moment(series.time.at(-1), of), outside ? "critical" : ""),
     low == null
@@ -124,7 +125,7 @@ function links(page) {
     page.items.map((each) => [
       h("a", { href: modelLink(each.model) }, each.model),
       h("span", { title: each.detail }, seriesName(each.series, each.subject)),
-      h("span.gauge", meter(Math.abs(each.correlation)), signed(+each.correlation.toFixed(2))),
+      gauge(Math.abs(each.correlation), signed(+each.correlation.toFixed(2))),
       each.lag_seconds ? `${duration(1000 * each.lag_seconds)} later` : "At once",
     ]),
   );

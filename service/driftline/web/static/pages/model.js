@@ -2,13 +2,14 @@
 
 import { CLASS, FEATURE, GROUP } from "../lib/alerted.js";
 import { get } from "../lib/api.js";
-import { here, range } from "../lib/links.js";
-import { incidentsOf, whileJudging } from "../parts/health.js";
+import { checkOf } from "../lib/catalogue.js";
+import { here } from "../lib/links.js";
+import { incidentsOf, refreshEvery } from "../parts/health.js";
 import { timeChart } from "../parts/time-chart.js";
 import { features } from "./model/features.js";
 import { groups } from "./model/groups.js";
 import { health } from "./model/health.js";
-import { modelHeading } from "./model/heading.js";
+import { chartRange, modelHeading } from "./model/heading.js";
 import { quality } from "./model/quality.js";
 import { whyNoSeries } from "./model/reasons.js";
 import { versions } from "./model/versions.js";
@@ -19,7 +20,7 @@ export async function model(name) {
   const tab = Object.hasOwn(TABS, here().query.tab) ? here().query.tab : "health";
   const [found, shown, incidents] = await Promise.all([
     get(["models", name]),
-    get(["charts", "models", name], { ...range(), name: "volume", points: 10 }),
+    chartRange(name),
     incidentsOf({ model: name }),
   ]);
   const span = { from: shown.from, to: shown.to };
@@ -27,15 +28,14 @@ export async function model(name) {
   const alerts = incidents.flatMap((each) => each.alerts).filter((alert) => alert.model === name);
   const firing = alerts.filter((alert) => alert.state === "firing");
 
-  /** A chart of this model, marked with its events, its limits and the alerts of these checks. */
-  function draw(chart, lines, checks, { name: wanted, slice, ...options } = {}) {
+  /** A chart of this model, marked with its events, its limits and the alerts that pass the test `about`. */
+  function draw(chart, lines, about, { name: wanted, slice, ...options } = {}) {
     const series = lines.find((line) => line.series)?.series;
     const limits = found.settings.limits.filter(
       (limit) => !slice && limit.series === series?.name && [null, series.subject].includes(limit.subject),
     );
-    const about = (alert) => (typeof checks === "function" ? checks(alert) : checks.includes(alert.check));
     const limited = (alert) =>
-      alert.check === "limit" &&
+      checkOf(alert.check).configured &&
       alert.subject === series?.name &&
       [undefined, series.subject].includes(CLASS(alert) ?? FEATURE(alert) ?? GROUP(alert));
     return timeChart(chart, lines, {
@@ -62,7 +62,7 @@ export async function model(name) {
   };
   return {
     title: name,
-    every: whileJudging([found], 300),
+    every: refreshEvery([found], 300),
     body: [modelHeading(found, firing, tab, shown), TABS[tab](view)],
   };
 }

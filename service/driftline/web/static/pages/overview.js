@@ -1,19 +1,17 @@
 // Everything that is watched, worst first.
 
 import { all, get, seesPart, session } from "../lib/api.js";
+import { firstSeries, formatOf, metricOf, seriesOf } from "../lib/catalogue.js";
 import { fill, h, joined, prose } from "../lib/dom.js";
 import { counted, moment, precise, zoned } from "../lib/format.js";
 import { kpiLink, link, modelLink, range, root } from "../lib/links.js";
 import { report } from "../lib/report.js";
-import { formatOf, seriesName } from "../lib/words.js";
-import { healthOf, whileJudging } from "../parts/health.js";
-import { gravestFirst, incidentList } from "../parts/incident-list.js";
+import { healthOf, refreshEvery } from "../parts/health.js";
+import { mostSevereFirst, incidentList } from "../parts/incident-list.js";
 import { rangePicker } from "../parts/range.js";
 import { sparkline } from "../parts/sparkline.js";
 import { pick } from "../parts/time-chart.js";
 import { badge, card, empty, heading, later, some } from "../parts/ui.js";
-
-const QUALITY = ["accuracy", "mae", "estimated_accuracy", "estimated_mae", "mean_score", "mean_prediction"];
 
 export async function overview() {
   const wanted = report ? {} : { state: "firing" };
@@ -65,7 +63,7 @@ export async function overview() {
   const state = incidents.length ? `${counted(incidents.length, "incident")} firing` : "Nothing is firing";
   return {
     title: report ? "Replay" : "Overview",
-    every: whileJudging([...models, ...kpis], 30),
+    every: refreshEvery([...models, ...kpis], 30),
     body: [
       heading({
         title: report
@@ -83,26 +81,31 @@ export async function overview() {
       incidents.length > 0 &&
         card(
           { title: "Incidents", aside: h("a", { href: link("incidents") }, "All incidents"), kind: "flush" },
-          some(gravestFirst(incidents), 5, incidentList),
+          some(mostSevereFirst(incidents), 5, incidentList),
         ),
       show(""),
     ],
   };
 }
 
+/** A model's sparklines: its traffic, and the best sign of its quality. Each is a list of names in order of choice. */
+function modelTrends(model) {
+  const main = firstSeries(model, { is_main: true });
+  const quality = [main, firstSeries(model, { estimates: main }), ...seriesOf(model, { family: "output" })];
+  return [[firstSeries(model, { family: "traffic" })], quality.filter(Boolean)];
+}
+
 function row(entry) {
   const { kind, source, tone, word, detail } = entry;
   const isModel = kind === "models";
-  const query = { ...range(), points: 200, name: isModel ? ["volume", ...QUALITY] : null };
+  const wanted = isModel ? modelTrends(source) : [["value"]];
+  const query = { ...range(), points: 200, name: isModel ? wanted.flat() : null };
   entry.chart ??= get(["charts", kind, source.name], query);
   const about = isModel
     ? source.task
     : source.settings.aggregate && `${source.settings.aggregate} per ${source.settings.window ?? "1h"}`;
   const trends = (chart) =>
-    (isModel
-      ? [pick(chart, "volume"), QUALITY.map((name) => pick(chart, name)).find(Boolean)]
-      : [pick(chart, "value")]
-    ).map((series) => trend(chart, series, entry));
+    wanted.map((names) => trend(chart, names.map((name) => pick(chart, name)).find(Boolean), entry));
   return h(
     "li.source",
     h(
@@ -120,26 +123,13 @@ function trend(chart, series, { source, alerts, tone }) {
   const onsets = alerts
     .filter((alert) => series.name === "value" || (alert.subject === series.name && !alert.labels.slice))
     .map((alert) => Date.parse(alert.started_at));
-  const name =
-    {
-      volume: `Rows per ${source.settings.window}`,
-      value: "Latest",
-      mae: "Mean error",
-      estimated_mae: "Estimated error",
-    }[series.name] ?? seriesName(series.name);
+  const { family, short_title, title } = metricOf(series.name);
+  const ofModel = family === "traffic" ? `Rows per ${source.settings.window}` : (short_title ?? title);
+  const latest = ["value", "low", "high"].map((line) => series[line].at(-1));
+  const format = precise(formatOf(series.name), latest);
   return h(
     `.trend.${tone}`,
-    h(
-      "div",
-      h("span.note", name),
-      h(
-        "b",
-        precise(
-          formatOf(series.name),
-          ["value", "low", "high"].map((line) => series[line].at(-1)),
-        )(series.value.at(-1)),
-      ),
-    ),
+    h("div", h("span.note", series.name === "value" ? "Latest" : ofModel), h("b", format(latest[0]))),
     sparkline(chart, series, Math.min(...onsets)),
   );
 }

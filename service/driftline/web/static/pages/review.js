@@ -2,9 +2,9 @@
 
 import { get, mayOperate } from "../lib/api.js";
 import { counted, sentence } from "../lib/format.js";
-import { changed, go, here, range } from "../lib/links.js";
+import { changed, go, here } from "../lib/links.js";
 import { card, empty, later, select } from "../parts/ui.js";
-import { modelHeading } from "./model/heading.js";
+import { chartRange, modelHeading } from "./model/heading.js";
 import { desk } from "./review/desk.js";
 import { allSent, reviewer } from "./review/saving.js";
 
@@ -25,7 +25,7 @@ const STRATEGIES = {
 export async function review(name) {
   const [model, shown, alerts] = await Promise.all([
     get(["models", name]),
-    get(["charts", "models", name], { ...range(), name: "volume", points: 10 }),
+    chartRange(name),
     get(["alerts"], { model: name, state: "firing" }),
   ]);
   const page = { title: `Review ${name}`, body: [modelHeading(model, alerts.items, "review", shown)] };

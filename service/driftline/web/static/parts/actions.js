@@ -1,9 +1,10 @@
 // What people can do about an incident or an alert.
 
 import { send } from "../lib/api.js";
+import { checkName } from "../lib/catalogue.js";
 import { h } from "../lib/dom.js";
 import { counted, instant, zone, zoned } from "../lib/format.js";
-import { checkName, headline, sourceOf } from "../lib/words.js";
+import { sourceOf } from "../lib/words.js";
 import { actButton, ask, field, signature } from "./dialog.js";
 import { notice } from "./ui.js";
 
@@ -40,7 +41,7 @@ function list(items) {
   );
 }
 
-export const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
+const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
 export const matcherOf = (alert) => ({
   ...ownerOf(alert),
   check: alert.check,
@@ -55,7 +56,7 @@ export const labelsOf = ({ labels, subject }) =>
     .map(([name, value]) => `${name}: ${value}`);
 
 /** Tells apart two alerts that have one headline. */
-export const nameOf = (alert) => [headline(alert), ...labelsOf(alert).map((label) => `(${label})`)].join(" ");
+export const nameOf = (alert) => [alert.headline, ...labelsOf(alert).map((label) => `(${label})`)].join(" ");
 
 /** What a silence's matcher covers. */
 export function scopeOf(matcher) {

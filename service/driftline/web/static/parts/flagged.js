@@ -1,6 +1,5 @@
 import { h } from "../lib/dom.js";
 import { alertLink } from "../lib/links.js";
-import { headline } from "../lib/words.js";
 import { sign } from "./ui.js";
 
 /** A name and, if an alert is about it, a sign that leads to that alert. */
@@ -8,5 +7,5 @@ export const flagged = (name, alert) =>
   h(
     "span.flagged",
     name,
-    alert && h("a", { href: alertLink(alert.id) }, sign(alert.severity, `Alert: ${headline(alert)}`)),
+    alert && h("a", { href: alertLink(alert.id) }, sign(alert.severity, `Alert: ${alert.headline}`)),
   );

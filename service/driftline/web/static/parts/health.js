@@ -1,15 +1,15 @@
-// How a model or a KPI stands.
+// The health of a model or a KPI.
 
 import { all, get, mayOperate } from "../lib/api.js";
+import { checkName, testsHealth } from "../lib/catalogue.js";
 import { h, prose } from "../lib/dom.js";
 import { counted, percent, sentence } from "../lib/format.js";
 import { alertLink, runbookLink } from "../lib/links.js";
-import { checkName } from "../lib/words.js";
 import { accept, silence } from "./actions.js";
 import { icon } from "./icons.js";
 import { incidentList } from "./incident-list.js";
 import { menu } from "./menu.js";
-import { card, meter, notice, sign, some } from "./ui.js";
+import { card, gauge, notice, sign, some } from "./ui.js";
 
 const ORDER = ["critical", "warning", "ok", "unknown"];
 
@@ -35,17 +35,11 @@ export function healthOf(source, firing) {
   if (source.error) return state(1, "warning", "Not evaluated", sentence(source.error));
   if (firing.length) return state(2, "warning", "Warning", `${counted(firing.length, "alert")} firing`);
   // Alerts wait for the end of a history, since only that tells which faults are long over.
-  if (isJudging(source)) return state(3, "unknown", "Judging history", `${percent(doneOf(source))} done`);
+  if (isCatchingUp(source)) return state(3, "unknown", "Judging history", `${percent(doneOf(source))} done`);
   if (breached.length) return state(2, "warning", "Warning", `${counted(breached.length, "check")} breached`);
-  // That data arrives says nothing of whether it is right.
-  if (checks.some(([name, check]) => name !== "no_data" && name !== "limit" && check.status === "ok")) {
-    return state(
-      4,
-      "ok",
-      "Healthy",
-      `${counted(passing, "check passes", "checks pass")}${passing < checks.length ? `, ${checks.length - passing} cannot tell` : ""}`,
-    );
-  }
+  const undecided = passing < checks.length ? `, ${checks.length - passing} cannot tell` : "";
+  if (checks.some(([name, check]) => testsHealth(name) && check.status === "ok"))
+    return state(4, "ok", "Healthy", `${counted(passing, "check passes", "checks pass")}${undecided}`);
   return state(3, "unknown", learning ? "Learning" : "Waiting", sentence((learning ?? checks[0])[1].reason));
 }
 
@@ -74,26 +68,26 @@ export function incidentsCard(title, incidents) {
   return incidents.length > 0 && card({ title, kind: "flush" }, some(incidents, 5, incidentList));
 }
 
-export const isJudging = (source) => source.progress != null;
+export const isCatchingUp = (source) => source.progress != null;
 const doneOf = (source) => Math.floor(100 * source.progress) / 100;
 
 /** What must be known before anything else on its page is believed. */
 export const notices = (source) => [
   source.error && notice("warning", `The last evaluation failed: ${source.error}`),
-  isJudging(source) &&
+  isCatchingUp(source) &&
     notice(
       "unknown",
-      h("span.gauge", meter(doneOf(source)), `${percent(doneOf(source))} of its history is judged.`),
+      gauge(doneOf(source), `${percent(doneOf(source))} of its history is judged.`),
       " Charts and checks show only that part, and its alerts come when the rest is done.",
     ),
 ];
 
 /** The seconds between refreshes: few while there is progress to see. */
-export const whileJudging = (sources, otherwise) => (sources.some(isJudging) ? 5 : otherwise);
+export const refreshEvery = (sources, otherwise) => (sources.some(isCatchingUp) ? 5 : otherwise);
 
 /** Why a range has no point, if that is because it has not been judged. */
 export function whyNoPoint(source, { from }) {
-  if (isJudging(source)) return "Its history is still being judged.";
+  if (isCatchingUp(source)) return "Its history is still being judged.";
   if (source.settings.archived) return "It is archived, so no new points are made.";
   if (!source.judged_until || Date.parse(source.judged_until) <= Date.parse(from))
     return "A point appears when its window has closed.";

@@ -1,21 +1,27 @@
 import { h, joined } from "../lib/dom.js";
 import { counted, duration, since, zoned } from "../lib/format.js";
 import { incidentLink } from "../lib/links.js";
-import { ENDINGS, headline, sourceOf } from "../lib/words.js";
+import { RESOLUTIONS, sourceOf } from "../lib/words.js";
 import { badge, sign } from "./ui.js";
 
 export const leadOf = (incident) => incident.alerts.find((alert) => alert.id === incident.lead);
-export const gravestOf = (incident) => incident.alerts.find((alert) => alert.id === incident.gravest);
+export const mostSevereOf = (incident) => incident.alerts.find((alert) => alert.id === incident.gravest);
 export const toneOf = ({ state, severity }) => (state === "firing" ? severity : "ok");
 
-export function gravestFirst(incidents) {
+export function mostSevereFirst(incidents) {
   const weight = ({ state, severity }) => 2 * (state === "firing") + (severity === "critical");
   return incidents.toSorted((a, b) => weight(b) - weight(a));
 }
 
 export function titleOf(incident) {
-  const gravest = gravestOf(incident);
-  return gravest.model == null ? headline(gravest) : `${gravest.model}: ${headline(gravest)}`;
+  const mostSevere = mostSevereOf(incident);
+  return mostSevere.model == null ? mostSevere.headline : `${mostSevere.model}: ${mostSevere.headline}`;
+}
+
+/** How a resolved incident ended, and after how long. */
+export function outcomeOf(incident) {
+  const length = duration(Date.parse(incident.resolved_at) - Date.parse(incident.fired_at));
+  return `${RESOLUTIONS[mostSevereOf(incident).resolution] ?? "Resolved"} after ${length}`;
 }
 
 export function handledBadges({ state, acknowledged, acknowledgements, silenced, silenced_until }) {
@@ -32,8 +38,8 @@ export function incidentList(incidents) {
   return h(
     "ul.rows",
     incidents.map((incident) => {
-      const [gravest, firing] = [gravestOf(incident), incident.state === "firing"];
-      const others = [...incident.models, ...incident.kpis].filter((name) => name !== sourceOf(gravest));
+      const [mostSevere, firing] = [mostSevereOf(incident), incident.state === "firing"];
+      const others = [...incident.models, ...incident.kpis].filter((name) => name !== sourceOf(mostSevere));
       const facts = [
         incident.causes[0] && ["Likeliest cause: ", h("b", incident.causes[0].name)],
         others.length > 0 && [
@@ -44,10 +50,7 @@ export function incidentList(incidents) {
         counted(incident.alerts.length, "alert"),
         !firing && incident.severity === "critical" && "was critical",
       ];
-      const length = duration(Date.parse(incident.resolved_at) - Date.parse(incident.fired_at));
-      const state = firing
-        ? `Firing for ${since(incident.fired_at)}`
-        : `${ENDINGS[gravest.resolution] ?? "Resolved"} after ${length}`;
+      const state = firing ? `Firing for ${since(incident.fired_at)}` : outcomeOf(incident);
       return h(
         "li.incident",
         sign(toneOf(incident), firing ? incident.severity : "resolved"),

@@ -68,7 +68,7 @@ class Plot extends HTMLElement {
     );
     if (!this.isConnected) return;
     canvas.on("plotly_hover", ({ points, event }) => {
-      fill(tip, this.tell(points)).hidden = false;
+      fill(tip, this.tooltip(points)).hidden = false;
       const x = event.clientX - this.getBoundingClientRect().left || 0;
       tip.style.left = `${Math.max(0, x > this.clientWidth / 2 ? x - tip.offsetWidth - 14 : x + 14)}px`;
     });
@@ -95,9 +95,9 @@ customElements.define("x-plot", Plot);
 
 export const key = (mark, colour, text) =>
   h("span.key", h(`i.${mark}`, { style: { color: `var(--${colour})` } }), text);
-export const told = (label, value) => h(".told", h("span", label), h("b", value));
+export const tooltipRow = (label, value) => h(".tooltip-row", h("span", label), h("b", value));
 
-/** `figure(colour, width)` gives Plotly's traces and layout, and `tell(points)` the tooltip. */
+/** `figure(colour, width)` gives Plotly's traces and layout, and `tooltip(points)` the tooltip. */
 export function plot({ label, height, legend, ...behaviour }) {
   const drawing = Object.assign(
     h("x-plot", { role: "img", "aria-label": label, style: { height: `${height}px` } }),

@@ -2,7 +2,7 @@ import { svg } from "../lib/dom.js";
 
 const [WIDTH, HEIGHT, MOST_POINTS] = [160, 32, 200];
 
-/** A series at a glance, coloured from the `onset` of a trouble. A page may have more of them than Plotly could draw. */
+/** A series at a glance, coloured from the `onset` of an alert. A page may have more of them than Plotly could draw. */
 export function sparkline({ from, to }, series, onset = Infinity) {
   const { time, values } = smoothed(series);
   const [start, end] = [Date.parse(from), Date.parse(to)];
@@ -20,7 +20,7 @@ export function sparkline({ from, to }, series, onset = Infinity) {
       .join("");
   const box = { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true };
   const [before, during] = [path((at) => time[at] < onset), path((at) => (time[at + 1] ?? time[at]) >= onset)];
-  return svg("svg.sparkline", box, svg("path", { d: before }), svg("path.troubled", { d: during }));
+  return svg("svg.sparkline", box, svg("path", { d: before }), svg("path.alerted", { d: during }));
 }
 
 /** More points than pixels would be a blot. */

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { cell, number, percent } from "../lib/format.js";
-import { inert, key, plot, told } from "./plot.js";
+import { inert, key, plot, tooltipRow } from "./plot.js";
 import { empty } from "./ui.js";
 
 /** Categories whose names have more letters than this between them are listed downwards, where each has a line. */
@@ -66,15 +66,15 @@ export function spreadChart(spread, title, { now = "This range", height = 200 } 
     };
   }
 
-  const tell = ([{ pointIndex }]) => [
+  const tooltip = ([{ pointIndex }]) => [
     h("strong", nameOf(bins[pointIndex])),
-    sides.map((side) => told(key("area", side.colour, side.label), percent(side.shares[pointIndex]))),
+    sides.map((side) => tooltipRow(key("area", side.colour, side.label), percent(side.shares[pointIndex]))),
   ];
   return plot({
     label: `${title}, beside the reference`,
     height: down ? Math.max(height, LINE_HEIGHT * bins.length + 32) : height,
     legend: sides.map((side) => key("area", side.colour, side.label)),
     figure,
-    tell,
+    tooltip,
   });
 }

@@ -1,5 +1,6 @@
 // Series over time, with their expected band, the owner's limits, alerts and deploys.
 
+import { formatOf, metricOf, seriesName } from "../lib/catalogue.js";
 import { h } from "../lib/dom.js";
 import {
   counted,
@@ -16,13 +17,14 @@ import {
 } from "../lib/format.js";
 import { go, withRange } from "../lib/links.js";
 import { report } from "../lib/report.js";
-import { formatOf, seriesName } from "../lib/words.js";
-import { inert, key, plot, told } from "./plot.js";
+import { inert, key, plot, tooltipRow } from "./plot.js";
 import { empty } from "./ui.js";
 
 const MOST_EVENTS = 40;
 const DAY = 864e5;
-const FROM_ZERO = ["volume", "drift", "missing_share", "label_coverage", "disparate_impact"];
+const COLOURS = ["series", "second", "third", "fourth", "reference"];
+// The families of metrics whose axis starts at zero.
+const FROM_ZERO = ["traffic", "coverage", "feature_distance", "feature_gaps", "groups"];
 const TICKS = [
   { dtickrange: [null, 59_999], value: "%H:%M:%S" },
   { dtickrange: [60_000, 86_399_999], value: "%H:%M\n%-d %b" },
@@ -33,6 +35,12 @@ const TICKS = [
 /** With no subject, the first of that name. */
 export const pick = (chart, name, subject) =>
   chart.series.find((each) => each.name === name && (subject === undefined || each.subject === subject));
+
+/** A line for each of the first few subjects of one metric. */
+export const linesOf = (chart, name, subjects) =>
+  subjects
+    .slice(0, COLOURS.length)
+    .map((subject, at) => ({ series: pick(chart, name, subject), label: subject, colour: COLOURS[at], band: false }));
 
 /**
  * Each line is `{ series, label, colour, band, centre }`. `band` says what its low and high are, or is false to leave
@@ -55,7 +63,7 @@ export function timeChart(
   const asSent = shown[0].series.name === "value" && !window ? exact : null;
   const banded = shown.filter((line) => line.band && line.series.low.some((low) => low != null));
   const centred = banded.filter((line) => line.centre);
-  const troubles = merged(alerts, start, end);
+  const alertSpans = merged(alerts, start, end);
   const marked = events
     .filter((event) => start <= Date.parse(event.timestamp) && Date.parse(event.timestamp) <= end)
     .slice(0, MOST_EVENTS);
@@ -100,14 +108,14 @@ export function timeChart(
     ];
     const across = (x0, x1) => ({ x0: wall(x0), x1: wall(x1), yref: "paper", y0: 0, y1: 1 });
     const shapes = [
-      ...troubles.map((each) => ({
+      ...alertSpans.map((each) => ({
         type: "rect",
         ...across(each.start, each.end),
         fillcolor: colour(`${each.severity}-shade`),
         line: { width: 0 },
         layer: "below",
       })),
-      ...troubles.map((each) => ({
+      ...alertSpans.map((each) => ({
         type: "line",
         ...across(each.start, each.end),
         y0: 1,
@@ -157,13 +165,13 @@ export function timeChart(
         yaxis: {
           tickformat,
           exponentformat: "B",
-          rangemode: FROM_ZERO.includes(shown[0].series.name) ? "tozero" : "normal",
+          rangemode: FROM_ZERO.includes(metricOf(shown[0].series.name).family) ? "tozero" : "normal",
         },
       },
     };
   }
 
-  function tell(hovered) {
+  function tooltip(hovered) {
     const found = hovered
       .map((point) => [shown[point.data.meta], point.pointIndex])
       .sort(([a], [b]) => shown.indexOf(a) - shown.indexOf(b));
@@ -179,9 +187,9 @@ export function timeChart(
         const fine = precise(format, [value, low, high]);
         const ownPeriod = pool && (pool[0] !== first || pool[1] !== last) && period(pool[0], pool[1], window, zone);
         return [
-          told(key("line", colour, label), (asSent ?? fine)(value)),
+          tooltipRow(key("line", colour, label), (asSent ?? fine)(value)),
           pool && h("span.note", `${counted(pool[2], "row")} pooled${ownPeriod ? `, ${ownPeriod}` : ""}`),
-          band && low != null && told(key("area", `${colour}-band`, band), `${fine(low)} to ${fine(high)}`),
+          band && low != null && tooltipRow(key("area", `${colour}-band`, band), `${fine(low)} to ${fine(high)}`),
         ];
       }),
       near.slice(0, 3).map((event) => key("dashes", "event", event.text)),
@@ -192,7 +200,7 @@ export function timeChart(
     shown.map((line) => key("line", line.colour, line.label)),
     banded.map((line) => key("area", `${line.colour}-band`, line.band)),
     centred.length > 0 && key("dashes", "faint", "Usual"),
-    troubles.length > 0 && key("span", `${troubles[0].severity}-mark`, "Alert"),
+    alertSpans.length > 0 && key("span", `${alertSpans[0].severity}-mark`, "Alert"),
     marked.length > 0 && key("dashes", "event", "Event"),
     bounds.length > 0 && key("dashes", "critical-mark", "Limit"),
     shown.some((line) => line.series.pooled.some(Boolean)) && h("span", "Windows with few rows are pooled"),
@@ -206,7 +214,7 @@ export function timeChart(
     ? undefined
     : (left, right) => go(withRange({ from: local(left), to: local(right) }), { stay: true });
   const label = `${shown[0].label} from ${zone ? day(start, zone) : moment(start)} to ${zone ? day(end - 1, zone) : moment(end)}; the last value is ${format(shown[0].series.value.at(-1))}`;
-  return plot({ label, height, legend, figure, tell, zoom });
+  return plot({ label, height, legend, figure, tooltip, zoom });
 }
 
 /**

@@ -1,7 +1,8 @@
 // The pieces that every page is built from.
 
 import { fill, h, prose } from "../lib/dom.js";
-import { counted, sentence } from "../lib/format.js";
+import { counted, percent, sentence } from "../lib/format.js";
+import { changed, go } from "../lib/links.js";
 import { icon } from "./icons.js";
 
 /** A tone is `critical`, `warning`, `ok` or `unknown`. Each has its own shape, so colour is never the only sign. */
@@ -32,6 +33,7 @@ export const empty = (title, ...text) => h(".empty", h("strong", title), text.le
 export const notice = (tone, ...text) => h(`.notice.${tone}`, icon(tone), h("p", text.map(prose)));
 export const meter = (share, tone = "") =>
   h(`span.meter.${tone}`, h("span", { style: { width: `${100 * Math.min(Math.max(share, 0), 1)}%` } }));
+export const gauge = (share, text = percent(share), tone = "") => h("span.gauge", meter(share, tone), text);
 
 /** A column is its title, or `[title, classes]`. */
 export function table(columns, rows) {
@@ -62,6 +64,10 @@ export function select(label, options, chosen, onchange) {
   const each = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   return h("select", { "aria-label": label, onchange: (event) => onchange(event.target.value) }, each);
 }
+
+/** A select that keeps its choice in the address, as this query parameter. */
+export const picker = (parameter, options, chosen) =>
+  select(sentence(parameter), options, chosen, (value) => go(changed({ [parameter]: value }), { stay: true }));
 
 /** The first of many items, and a button for more. */
 export function some(items, step, draw) {

@@ -10,14 +10,11 @@ import json
 import sqlalchemy as sa
 from alembic import op
 
+from driftline.domain.alerts import definition_of
+
 revision = "8"
 down_revision = "7"
 
-_SUBJECT_IS = {
-    **dict.fromkeys(("feature_drift", "data_quality"), "feature"),
-    **dict.fromkeys(("class_imbalance", "novel_class", "class_fusion", "prediction_bias"), "class"),
-    "fairness": "group",
-}
 _NO_PART = ("(others)", "predictions")
 _NO_FEATURE = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
 
@@ -57,7 +54,7 @@ def _labels(check: str, subject: str | None, summary: str) -> dict[str, str]:
     labels, watched = {}, summary.partition(", ")[0]
     if watched.startswith("in ") and subject.endswith(f" {watched}"):
         labels["slice"], subject = watched.removeprefix("in "), subject.removesuffix(f" {watched}")
-    name = _SUBJECT_IS.get(check)
+    name = definition_of(check).subject_label
     if name and subject not in _NO_PART and not (name == "feature" and subject in _NO_FEATURE):
         labels[name] = subject
     return labels

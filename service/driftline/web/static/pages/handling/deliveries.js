@@ -1,10 +1,10 @@
 // The messages to each destination, with those that did not arrive on top.
 
 import { get, mayOperate, seesPart, send } from "../../lib/api.js";
+import { checkName } from "../../lib/catalogue.js";
 import { fill, h, joined, prose } from "../../lib/dom.js";
 import { moment, sentence } from "../../lib/format.js";
 import { alertLink, changed, go, here, incidentLink } from "../../lib/links.js";
-import { checkName } from "../../lib/words.js";
 import { actButton } from "../../parts/dialog.js";
 import { badge, card, empty, select, table } from "../../parts/ui.js";
 
@@ -69,7 +69,7 @@ function row(delivery) {
   const [tone, word] = STATES[state];
   const about = `${model ?? kpi}: ${checkName(check)}${model && subject ? `, ${subject}` : ""}`;
   const stuck = state === "failed" || state === "pending";
-  const trouble = [
+  const details = [
     delivery.last_error && prose(sentence(delivery.last_error)),
     attempts > 0 && `tried ${attempts}×`,
     next_attempt_at && (attempts ? `next at ${moment(next_attempt_at)}` : "In the queue"),
@@ -81,7 +81,7 @@ function row(delivery) {
       h("a", { href: incident ? incidentLink(incident) : alertLink(alert) }, about),
       h("p.note", `${delivery.type} to ${delivery.destination}`),
     ],
-    [badge(tone, word), stuck && h("p.note", joined(trouble))],
+    [badge(tone, word), stuck && h("p.note", joined(details))],
     moment(delivery.created_at),
     stuck &&
       mayOperate() &&

@@ -2,7 +2,7 @@ import { mayOperate } from "../../lib/api.js";
 import { h, joined } from "../../lib/dom.js";
 import { counted, moment } from "../../lib/format.js";
 import { changed, runbookLink } from "../../lib/links.js";
-import { ACTIONS, ENDINGS, headline, sourceOf } from "../../lib/words.js";
+import { ACTIONS, RESOLUTIONS, sourceOf } from "../../lib/words.js";
 import { labelsOf, mark, matcherOf, nameOf, silence, unmarkButton } from "../../parts/actions.js";
 import { icon } from "../../parts/icons.js";
 import { toneOf } from "../../parts/incident-list.js";
@@ -19,13 +19,13 @@ export function alertsCard({ alerts }, chosen) {
         ".what",
         h(
           ".line",
-          h("a.whole", { href: `${changed({ alert: alert.id })}#evidence` }, headline(alert)),
+          h("a.whole", { href: `${changed({ alert: alert.id })}#evidence` }, alert.headline),
           labelsOf(alert).map((label) => h("span.tag.label", label)),
           alert.silenced && badge("plain", "Silenced", "silence"),
           alert.feedback && badge("plain", ACTIONS[alert.feedback.verdict], "person"),
         ),
         h("p", alert.summary),
-        alert.resolution_summary && h("p", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${alert.resolution_summary}`),
+        alert.resolution_summary && h("p", `${RESOLUTIONS[alert.resolution] ?? "Resolved"}: ${alert.resolution_summary}`),
         h(
           "p.note",
           joined([
@@ -36,7 +36,7 @@ export function alertsCard({ alerts }, chosen) {
           ]),
         ),
       ),
-      mayOperate() && handling(alert),
+      mayOperate() && actionMenu(alert),
     );
   const note = alerts.length > 1 && "Choose one to see its chart and its rows.";
   return card(
@@ -45,7 +45,7 @@ export function alertsCard({ alerts }, chosen) {
   );
 }
 
-function handling(alert) {
+function actionMenu(alert) {
   return menu(
     h("summary.button.quiet", { "aria-label": `Handle: ${nameOf(alert)}` }, icon("down")),
     alert.state === "firing" &&

@@ -1,9 +1,10 @@
 // The charts and rows that show an incident.
 
 import { download, get, mayOperate } from "../../lib/api.js";
+import { seriesName } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { cell, moment } from "../../lib/format.js";
-import { headline, seriesName, sourceOf } from "../../lib/words.js";
+import { sourceOf } from "../../lib/words.js";
 import { actButton } from "../../parts/dialog.js";
 import { icon } from "../../parts/icons.js";
 import { rangePicker } from "../../parts/range.js";
@@ -14,7 +15,7 @@ import { card, empty, later, some, table } from "../../parts/ui.js";
 const MOST_COLUMNS = 30;
 const MOST_KPIS = 3;
 
-/** The chosen alert's series; then the feature that is blamed, the KPIs, and the gravest effect on a model. */
+/** The chosen alert's series; then the feature that is blamed, the KPIs, and the most severe effect on a model. */
 export function evidence(incident, chosen, fetched) {
   async function withEvents(found) {
     const events = await get(["events"], { model: incident.models[0], from: found.from, to: found.to });
@@ -26,26 +27,16 @@ export function evidence(incident, chosen, fetched) {
       const chart = found.charts[alert.id];
       if (!chart)
         return card(
-          { title: headline(alert), aside },
+          { title: alert.headline, aside },
           empty("No series to draw", "None shows this alert, or this range has too few rows for a point."),
         );
       const { name, subject } = chart.series;
       const label = alert.model == null ? alert.subject : seriesName(name);
       const title = alert.model == null ? alert.subject : seriesName(name, subject);
       const note = `${alert.model == null ? "KPI" : sourceOf(alert)}${chart.slice ? `, in ${chart.slice}` : ""}`;
-      return card(
-        { title, note, aside },
-        timeChart(
-          { ...found, window: chart.window, zone: chart.zone },
-          [{ series: chart.series, label, centre: true }],
-          {
-            alerts: [alert],
-            events,
-            limits: chart.limits,
-            height,
-          },
-        ),
-      );
+      const lines = [{ series: chart.series, label, centre: true }];
+      const options = { alerts: [alert], events, limits: chart.limits, height };
+      return card({ title, note, aside }, timeChart({ ...found, ...chart }, lines, options));
     }
 
     // Two alerts may be about one series, which is drawn once.
@@ -86,7 +77,7 @@ function suspectCard(suspect) {
 
 export function examplesCard(alert) {
   if (!alert.examples.length) return null;
-  const [title, note] = ["Example rows", `They show “${headline(alert)}”, most typical first.`];
+  const [title, note] = ["Example rows", `They show “${alert.headline}”, most typical first.`];
   if (!mayOperate())
     return card(
       { title, note: `${note} These are their ids.` },

@@ -5,7 +5,7 @@ import { h, joined } from "../../lib/dom.js";
 import { ago, counted, moment, signed, zoned } from "../../lib/format.js";
 import { kpiLink, modelLink } from "../../lib/links.js";
 import { report } from "../../lib/report.js";
-import { CAUSES, headline } from "../../lib/words.js";
+import { CAUSES } from "../../lib/words.js";
 import { tile, tiles } from "../../parts/ui.js";
 
 const MOST_NAMED = 3;
@@ -49,7 +49,7 @@ function impact({ alerts, state, kpis }) {
   if (!costs.length) {
     const worst = alerts.find((each) => each.severity === "critical");
     const why = seesPart() ? "Your token may not see KPIs" : kpis.length === 0 && "No KPI has alerted with it";
-    return tile("Impact", worst ? headline(worst) : "Not known", why);
+    return tile("Impact", worst ? worst.headline : "Not known", why);
   }
   const line = (alert) => h("div", `${impactOf(alert)} ${alert.subject}`, h("span.note.beside", impactKind(alert)));
   const others = costs.length - MOST_NAMED;

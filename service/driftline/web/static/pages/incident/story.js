@@ -4,7 +4,7 @@ import { seesPart } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { moment, sentence, zone } from "../../lib/format.js";
 import { modelLink } from "../../lib/links.js";
-import { ACTIONS, CAUSES, ENDINGS } from "../../lib/words.js";
+import { ACTIONS, CAUSES, RESOLUTIONS } from "../../lib/words.js";
 import { nameOf } from "../../parts/actions.js";
 import { icon } from "../../parts/icons.js";
 import { card, empty, some } from "../../parts/ui.js";
@@ -41,11 +41,11 @@ export function causesCard({ causes, started_at, resolved_at }, { model }) {
 export function timelineCard(incident) {
   const { timeline, alerts, fired_at } = incident;
 
-  function told({ kind, alert: id, text, by, comment }) {
+  function describe({ kind, alert: id, text, by, comment }) {
     const alert = alerts.find((each) => each.id === id);
     if (kind === "event") return ["event", "event", text];
     if (kind === "firing") return [alert.severity, alert.severity, nameOf(alert)];
-    if (kind === "resolved") return ["ok", "ok", `${ENDINGS[alert.resolution] ?? "Resolved"}: ${nameOf(alert)}`];
+    if (kind === "resolved") return ["ok", "ok", `${RESOLUTIONS[alert.resolution] ?? "Resolved"}: ${nameOf(alert)}`];
     return ["unknown", "person", [ACTIONS[kind] ?? kind, by && ` by ${by}`, comment && h("span.note", comment)]];
   }
 
@@ -53,7 +53,7 @@ export function timelineCard(incident) {
     h(
       "li",
       h("time.note", time),
-      entries.map(told).map(([tone, shape, text]) => h("p", h(`span.sign.${tone}`, icon(shape)), h("span", text))),
+      entries.map(describe).map(([tone, shape, text]) => h("p", h(`span.sign.${tone}`, icon(shape)), h("span", text))),
     );
   const steps = [...Map.groupBy(timeline, (entry) => moment(entry.time, incident))];
   return card(

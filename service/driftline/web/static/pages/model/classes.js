@@ -1,11 +1,12 @@
 // A classifier's quality, class by class.
 
-import { alertAbout, alertedFirst, CLASS } from "../../lib/alerted.js";
+import { alertAbout, alertedFirst, alertedOptions, CLASS } from "../../lib/alerted.js";
+import { formatOf, seriesName, seriesOf } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { counted, naturally, NONE, number, percent } from "../../lib/format.js";
 import { flagged } from "../../parts/flagged.js";
-import { key, plot, told } from "../../parts/plot.js";
-import { meter, some, table } from "../../parts/ui.js";
+import { key, plot, tooltipRow } from "../../parts/plot.js";
+import { gauge, picker, some, table } from "../../parts/ui.js";
 
 const MOST_CLASSES = 30;
 /** Up to so many classes fit beside another chart, with their names written across. */
@@ -14,6 +15,14 @@ const FEW_CLASSES = 4;
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const classesIn = (counts) => [...new Set([...Object.keys(counts), ...Object.values(counts).flatMap(Object.keys)])];
 export const isLarge = (counts) => classesIn(counts).length > 2 * FEW_CLASSES;
+
+/** The metrics of quality that each class has. */
+export const classMetrics = (model) => seriesOf(model, { family: "quality", subject: "class" });
+
+export function classPicker(firing, names, chosen) {
+  const options = alertedOptions(firing, CLASS, names, (name) => `Class ${name}`);
+  return names.length > 1 && picker("class", options, chosen);
+}
 
 export function confusion(counts, firing) {
   const total = (name) => sum(Object.values(counts[name] ?? {}));
@@ -82,33 +91,29 @@ export function calibration(bins) {
     ],
     layout: { xaxis: axis("Predicted"), yaxis: axis("Observed") },
   });
-  const tell = ([{ pointIndex: at }]) => [
+  const tooltip = ([{ pointIndex: at }]) => [
     h("strong", counted(bins[at].rows, "row")),
-    told("Predicted", percent(bins[at].predicted)),
-    told("Observed", percent(bins[at].observed)),
+    tooltipRow("Predicted", percent(bins[at].predicted)),
+    tooltipRow("Observed", percent(bins[at].observed)),
   ];
   return plot({
     label: "Observed against predicted probability",
     height: 260,
     legend: [key("line", "series", "This model; a larger dot has more rows"), key("dashes", "faint", "Perfect")],
     figure,
-    tell,
+    tooltip,
   });
 }
 
-export function classes(summary, firing) {
-  const gauge = (share) => (share == null ? NONE : h("span.gauge", meter(share), percent(share)));
-  const rows = alertedFirst(firing, CLASS, Object.keys(summary.classes).sort(naturally)).map((name) => {
-    const { predicted, labelled, precision, recall } = summary.classes[name];
-    return [
-      flagged(h("b", name), alertAbout(firing, CLASS, name)),
-      number(predicted),
-      number(labelled),
-      gauge(precision),
-      gauge(recall),
-    ];
-  });
-  return some(rows, 12, (first) =>
-    table(["Class", ["Predicted", "number"], ["Labelled", "number"], "Precision", "Recall"], first),
-  );
+export function classes(summary, firing, model) {
+  const metrics = classMetrics(model);
+  const shown = (value, format) => (value == null ? NONE : gauge(value, format(value)));
+  const rows = alertedFirst(firing, CLASS, Object.keys(summary.classes).sort(naturally)).map((name) => [
+    flagged(h("b", name), alertAbout(firing, CLASS, name)),
+    number(summary.classes[name].predicted),
+    number(summary.classes[name].labelled),
+    ...metrics.map((metric) => shown(summary.classes[name][metric], formatOf(metric, true))),
+  ]);
+  const titles = metrics.map((metric) => seriesName(metric));
+  return some(rows, 12, (first) => table(["Class", ["Predicted", "number"], ["Labelled", "number"], ...titles], first));
 }

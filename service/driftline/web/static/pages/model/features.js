@@ -2,17 +2,20 @@
 
 import { alertAbout, alertedFirst, FEATURE } from "../../lib/alerted.js";
 import { maybe } from "../../lib/api.js";
+import { chartedIn, checkOf, firstSeries } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { moment, NONE, number, percent, zoned } from "../../lib/format.js";
 import { alertLink, changed, here } from "../../lib/links.js";
-import { FAITHFUL, headline } from "../../lib/words.js";
+import { FAITHFUL } from "../../lib/words.js";
 import { toneOf } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
 import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, meter, notice, sign, some, table, tile, tiles } from "../../parts/ui.js";
+import { card, empty, gauge, later, notice, sign, some, table, tile, tiles } from "../../parts/ui.js";
 import { NO_ROWS } from "./reasons.js";
 
 const MOST_ALERTS = 5;
+const NO_FEATURES =
+  "Send numbers or categories as features with each prediction. Embeddings, ids and free text have no chart.";
 
 export function features(view) {
   const { model, firing } = view;
@@ -25,20 +28,13 @@ export function features(view) {
       FEATURE,
       Object.keys(found).sort((a, b) => found[a].in_reference - found[b].in_reference || distance(b) - distance(a)),
     );
-    if (!names.length)
-      return card(
-        {},
-        rows[1]
-          ? empty(
-              "No features to show",
-              "Send numbers or categories as features with each prediction. Embeddings, ids and free text have no chart.",
-            )
-          : empty("No features to show", NO_ROWS),
-      );
+    if (!names.length) return card({}, empty("No features to show", rows[1] ? NO_FEATURES : NO_ROWS));
     const asked = here().query.feature;
     const chosen = names.includes(asked) ? asked : names[0];
     const importance = new Map(weights?.items.map((each) => [each.feature, each.importance]));
     const greatest = Math.max(...importance.values());
+    const weightOf = (name) =>
+      importance.has(name) ? gauge(importance.get(name) / greatest, percent(importance.get(name)), "second") : NONE;
     const row = (name) => [
       [
         h("a.whole", { href: `${changed({ feature: name })}#feature`, "aria-current": name === chosen }, name),
@@ -48,14 +44,8 @@ export function features(view) {
         ? found[name].in_reference
           ? NONE
           : h("span.note", "Not in the reference")
-        : h("span.gauge", meter(distance(name) / 0.5, alertOf(name)?.severity), distance(name).toFixed(2)),
-      ...(weights
-        ? [
-            importance.has(name)
-              ? h("span.gauge", meter(importance.get(name) / greatest, "second"), percent(importance.get(name)))
-              : NONE,
-          ]
-        : []),
+        : gauge(distance(name) / 0.5, distance(name).toFixed(2), alertOf(name)?.severity),
+      ...(weights ? [weightOf(name)] : []),
       percent(found[name].unusable[1]),
     ];
     const columns = ["Feature", "Drift", ...(weights ? [["Importance", "optional"]] : []), ["Missing", "number"]];
@@ -109,7 +99,7 @@ function alertList({ alerts, span }, name) {
       sign(toneOf(alert), alert.state === "firing" ? alert.severity : "resolved"),
       h(
         ".what",
-        h("a.whole", { href: alertLink(alert.id) }, headline(alert)),
+        h("a.whole", { href: alertLink(alert.id) }, alert.headline),
         h("p", alert.summary),
         h(
           "p.note",
@@ -134,7 +124,8 @@ function alertList({ alerts, span }, name) {
 }
 
 function detail(view, name, feature) {
-  const charts = view.charts({ name: ["drift", "missing_share"], subject: name });
+  const [distance, gaps] = ["feature_distance", "feature_gaps"].map((family) => firstSeries(view.model, { family }));
+  const charts = view.charts({ name: [distance, gaps], subject: name });
   const over = (series, about, height) =>
     later(
       charts,
@@ -168,11 +159,8 @@ function detail(view, name, feature) {
     feature.in_reference &&
       card(
         { title: "Drift over time", note: "A small window is always some way off by chance." },
-        over("drift", (alert) => alert.check !== "limit", 160),
+        over(distance, (alert) => !checkOf(alert.check).configured, 160),
       ),
-    card(
-      { title: "Missing values" },
-      over("missing_share", (alert) => alert.check === "data_quality", 120),
-    ),
+    card({ title: "Missing values" }, over(gaps, chartedIn("feature_gaps"), 120)),
   );
 }

@@ -1,21 +1,19 @@
 // Parts of a model's traffic: the slices that its owner named, and protected groups.
 
 import { alertAbout, alertedFirst, alertedOptions, GROUP, SLICE } from "../../lib/alerted.js";
+import { checkOf, firstSeries, seriesName, seriesOf } from "../../lib/catalogue.js";
 import { h, prose } from "../../lib/dom.js";
 import { NONE, number, percent, points, sentence } from "../../lib/format.js";
-import { changed, go, here } from "../../lib/links.js";
-import { seriesName } from "../../lib/words.js";
+import { here } from "../../lib/links.js";
 import { flagged } from "../../parts/flagged.js";
-import { isJudging, whyNoPoint } from "../../parts/health.js";
-import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, meter, notice, select, table } from "../../parts/ui.js";
-import { NO_ROWS, whyNoFairness } from "./reasons.js";
-
-const COLOURS = ["series", "second", "third", "fourth", "reference"];
+import { isCatchingUp, whyNoPoint } from "../../parts/health.js";
+import { linesOf, pick } from "../../parts/time-chart.js";
+import { card, empty, gauge, later, notice, picker, table } from "../../parts/ui.js";
+import { NO_ROWS, whyNoGroups } from "./reasons.js";
 
 export function groups(view) {
   const onlyGroups = view.firing.some(GROUP) && !view.firing.some(SLICE) && !here().query.slice;
-  return onlyGroups ? [fairness(view), slices(view)] : [slices(view), fairness(view)];
+  return onlyGroups ? [protectedGroups(view), slices(view)] : [slices(view), protectedGroups(view)];
 }
 
 const section = (title, note, aside) => h("header.section", h("div", h("h2", title), h("p.note", note)), aside);
@@ -34,25 +32,26 @@ function slices({ model, firing, charts, draw }) {
     );
   const asked = here().query.slice;
   const slice = names.includes(asked) ? asked : names[0];
-  const wanted = ["volume", "mean_score", "mean_prediction", "accuracy", "mae"];
+  const traffic = firstSeries(model, { family: "traffic" });
+  const wanted = [traffic, ...seriesOf(model, { family: "output" }), ...seriesOf(model, { is_main: true })];
   const inSlice = (alert) => SLICE(alert) === slice;
 
   function both([part, whole]) {
-    if (!pick(part, "volume")) {
+    if (!pick(part, traffic)) {
       const unmet = [
         "No prediction in this range meets ",
         h("code", model.settings.slices[slice]),
         ". Check how the column and the value are spelled.",
       ];
-      const why =
-        pick(whole, "volume")?.value.some(Boolean) && !isJudging(model) ? unmet : [whyNoPoint(model, whole) ?? NO_ROWS];
+      const hasRows = pick(whole, traffic)?.value.some(Boolean) && !isCatchingUp(model);
+      const why = hasRows ? unmet : [whyNoPoint(model, whole) ?? NO_ROWS];
       return card({}, empty("No rows in this slice", ...why));
     }
     return wanted
       .filter((name) => pick(whole, name))
       .map((name) => {
         const lines = [
-          name !== "volume" && { series: pick(whole, name), label: "All rows", colour: "second", band: false },
+          name !== traffic && { series: pick(whole, name), label: "All rows", colour: "second", band: false },
           { series: pick(part, name), label: slice },
         ];
         return card(
@@ -62,11 +61,7 @@ function slices({ model, firing, charts, draw }) {
       });
   }
 
-  const aside =
-    names.length > 1 &&
-    select("Slice", alertedOptions(firing, SLICE, names), slice, (name) =>
-      go(changed({ slice: name }), { stay: true }),
-    );
+  const aside = names.length > 1 && picker("slice", alertedOptions(firing, SLICE, names), slice);
   return [
     asked &&
       asked !== slice &&
@@ -76,7 +71,7 @@ function slices({ model, firing, charts, draw }) {
   ];
 }
 
-function fairness({ model, firing, charts, summary, draw }) {
+function protectedGroups({ model, firing, charts, summary, draw }) {
   const alerted = (column) => firing.some((alert) => GROUP(alert)?.startsWith(`${column}=`));
   const columns = model.settings.protected.toSorted((a, b) => alerted(b) - alerted(a));
   if (!columns.length)
@@ -85,7 +80,8 @@ function fairness({ model, firing, charts, summary, draw }) {
       empty("No column is protected", "Name one in the model's settings, such as ", h("code", "protected: [sex]"), "."),
     );
   const favoured = model.settings.favorable_class ?? model.positive_class;
-  const impact = charts({ name: "disparate_impact" });
+  const metric = firstSeries(model, { family: "groups" });
+  const impact = metric && charts({ name: metric });
 
   /** Those under alert, and then from the worst treated to the best. */
   function groupsOf(found, column) {
@@ -104,7 +100,7 @@ function fairness({ model, firing, charts, summary, draw }) {
     const rows = rated.map(({ name, subject, selection, true_positive, false_positive }) => [
       flagged(h("b", name), alertAbout(firing, GROUP, subject)),
       number(selection.rows),
-      h("span.gauge", meter(selection.rate), percent(selection.rate)),
+      gauge(selection.rate),
       [
         selection.ratio.toFixed(2),
         selection.ratio !== 1 &&
@@ -127,28 +123,19 @@ function fairness({ model, firing, charts, summary, draw }) {
   function ofColumn(found, column) {
     const rated = groupsOf(found, column);
     if (!rated.length)
-      return card({ title: column }, empty("No groups to compare", whyNoFairness(column, found, model)));
-    const lines = (chart) =>
-      rated.slice(0, COLOURS.length).map(({ subject }, at) => ({
-        series: pick(chart, "disparate_impact", subject),
-        label: subject,
-        colour: COLOURS[at],
-        band: false,
-      }));
+      return card({ title: column }, empty("No groups to compare", whyNoGroups(column, found, model)));
+    const subjects = rated.map((each) => each.subject);
     const about = (alert) => GROUP(alert)?.startsWith(`${column}=`);
+    const overTime = (chart) => draw(chart, linesOf(chart, metric, subjects), about, { name: metric });
+    const note = "Each group's rate of the favourable outcome, over that of the group treated best in this range";
     return [
       card({ title: `Groups by ${column}`, note: "Over the whole of this range", kind: "flush" }, rates(rated, column)),
-      card(
-        {
-          title: `Disparate impact: ${column}`,
-          note: "Each group's rate of the favourable outcome, over that of the group treated best in this range",
-        },
-        later(impact, (chart) => draw(chart, lines(chart), about, { name: "disparate_impact" }), 228),
-      ),
+      metric && card({ title: seriesName(metric, column), note }, later(impact, overTime, 228)),
     ];
   }
 
-  const { status, reason } = model.checks.fairness;
+  const check = Object.keys(model.checks).find((name) => checkOf(name).subject_label === "group");
+  const { status, reason } = model.checks[check];
   return [
     section("Fairness", [
       favoured != null && `The favourable outcome is class ${favoured}. `,

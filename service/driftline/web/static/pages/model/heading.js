@@ -1,4 +1,5 @@
-import { mayOperate } from "../../lib/api.js";
+import { get, mayOperate } from "../../lib/api.js";
+import { firstSeries, taskOf } from "../../lib/catalogue.js";
 import { joined } from "../../lib/dom.js";
 import { ago, counted } from "../../lib/format.js";
 import { link, modelLink, range, reviewLink } from "../../lib/links.js";
@@ -7,7 +8,6 @@ import { healthOf, notices, sourceMenu } from "../../parts/health.js";
 import { rangePicker } from "../../parts/range.js";
 import { badge, choices, crumbs, heading } from "../../parts/ui.js";
 
-const TASKS = { binary: "Binary classifier", multiclass: "Multiclass classifier", regression: "Regression" };
 const TABS = {
   health: "Health",
   quality: "Quality",
@@ -16,11 +16,15 @@ const TABS = {
   versions: "Versions",
 };
 
+/** The service chooses the range of a model's page. The smallest chart, of a series that every task has, gives it. */
+export const chartRange = (name) =>
+  get(["charts", "models", name], { ...range(), name: firstSeries({}, { family: "traffic" }), points: 10 });
+
 export function modelHeading(model, firing, tab, shown) {
   const { tone, word } = healthOf(model, firing);
   const [reference] = model.references;
   const below = [
-    TASKS[model.task],
+    taskOf(model).title,
     model.settings.owner && `owned by ${model.settings.owner}`,
     reference &&
       (reference.kind === "learning" ? "learning its reference" : `reference of ${counted(reference.rows, "row")}`),

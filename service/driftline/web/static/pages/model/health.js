@@ -1,73 +1,81 @@
-import { alertedFirst, alertedOptions, CLASS } from "../../lib/alerted.js";
+// A model at a glance: what fires, its main series, and its checks.
+
+import { alertedFirst, CLASS, SERIES } from "../../lib/alerted.js";
+import { chartedIn, firstSeries, metricOf, seriesName, seriesOf, taskOf } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { naturally, number, percent } from "../../lib/format.js";
-import { changed, go, here } from "../../lib/links.js";
-import { seriesName } from "../../lib/words.js";
+import { here } from "../../lib/links.js";
 import { checksCard, incidentsCard } from "../../parts/health.js";
-import { gravestFirst } from "../../parts/incident-list.js";
+import { mostSevereFirst } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
-import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, select, tile, tiles } from "../../parts/ui.js";
-import { metricTiles, qualityChart } from "./quality.js";
+import { linesOf, pick } from "../../parts/time-chart.js";
+import { card, empty, later, tile, tiles } from "../../parts/ui.js";
+import { classPicker } from "./classes.js";
+import { leadingMetrics, metricTiles, qualityChart } from "./quality.js";
 
-const MIX = ["class_imbalance", "novel_class", "class_fusion"];
+// The Quality tab offers every series of these families.
+const ALL_SHOWN = ["quality", "estimate"];
+// Some tab has a chart for the first series of each of these.
+const FIRST_SHOWN = ["traffic", "coverage", "bias", "feature_distance", "feature_gaps", "groups"];
+
+/** A test for the alerts that name this series, or that name nothing and show in its family. */
+const isAbout = (name) => (alert) =>
+  alert.subject === name || (SERIES(alert) == null && chartedIn(metricOf(name).family)(alert));
 
 export function health(view) {
   const { model, firing, incidents, draw } = view;
-  const regression = model.task === "regression";
-  const metrics = regression ? ["mae", "rmse", "prediction_bias"] : ["accuracy", "f1", "roc_auc"];
-  const charts = view.charts({
-    name: [
-      "volume",
-      "mean_score",
-      "mean_prediction",
-      "predicted_share",
-      "label_share",
-      metrics[0],
-      `estimated_${metrics[0]}`,
-    ],
-  });
+  const [traffic, main] = [firstSeries(model, { family: "traffic" }), firstSeries(model, { is_main: true })];
+  const shares = ["rows", "labels"].map((basis) => firstSeries(model, { family: "class_mix", basis }));
+  const shown = [...shares, ...FIRST_SHOWN.map((family) => firstSeries(model, { family }))];
+  // The model's outputs, and every series that has no place of its own.
+  const others = seriesOf(model).filter((name) => !shown.includes(name) && !ALL_SHOWN.includes(metricOf(name).family));
+  const names = [traffic, main, firstSeries(model, { estimates: main }), ...shares, ...others];
+  const charts = view.charts({ name: names.filter(Boolean) });
 
-  const figures = (summary) =>
+  const totals = (summary) =>
     tiles(
       tile("Predictions", number(summary.predictions), "In this range"),
       tile("Labelled", percent(summary.label_coverage), `${number(summary.labelled)} of them`),
-      metricTiles(summary, metrics, model),
+      metricTiles(summary, leadingMetrics(model), model),
     );
 
-  function series(chart) {
-    const output = pick(chart, "mean_score") ?? pick(chart, "mean_prediction");
-    const of = (name) => (alert) => alert.subject === name;
-    return [
-      card(
-        { title: "Volume", note: `Predictions per ${model.settings.window}` },
-        draw(chart, [{ series: pick(chart, "volume") }], of("volume"), { name: "volume" }),
-      ),
-      card(
-        { title: seriesName(metrics[0]), note: "Measured on labels, and estimated without them" },
-        qualityChart(view, chart, metrics[0]),
-      ),
-      output &&
-        card(
-          { title: seriesName(output.name), note: "What the model answers, on average" },
-          draw(chart, [{ series: output }], (alert) => of(output.name)(alert) || alert.check === "model_change"),
-        ),
-      !regression && classShare(view, chart),
-    ];
+  function other(chart, name) {
+    const { family, title } = metricOf(name);
+    const subjects = chart.series.filter((each) => each.name === name).map((each) => each.subject);
+    const lines = subjects[0] == null ? [{ series: pick(chart, name) }] : linesOf(chart, name, subjects);
+    return card(
+      { title, note: family === "output" && "What the model answers, on average" },
+      draw(chart, lines, isAbout(name)),
+    );
   }
+
+  const series = (chart) => [
+    card(
+      { title: "Volume", note: `Predictions per ${model.settings.window}` },
+      draw(chart, [{ series: pick(chart, traffic) }], isAbout(traffic), { name: traffic }),
+    ),
+    main &&
+      card(
+        { title: seriesName(main), note: "Measured on labels, and estimated without them" },
+        qualityChart(view, chart, main),
+      ),
+    others.filter((name) => pick(chart, name)).map((name) => other(chart, name)),
+    shares[0] && classShare(view, chart, shares),
+  ];
 
   function spreads({ outputs }) {
     const spread = (name, title, note) =>
       card({ title, note }, outputs[name] ? spreadChart(outputs[name], title) : empty("Too few rows in this range"));
+    const title = taskOf(model).has_classes ? "Class mix" : "Predicted values";
     return [
-      spread("prediction", regression ? "Predicted values" : "Class mix", "Predictions, beside the reference's"),
+      spread("prediction", title, "Predictions, beside the reference's"),
       outputs.score && spread("score", "Scores", "Beside the reference's"),
     ];
   }
 
   return [
-    incidentsCard("Firing", gravestFirst(incidents.filter((each) => each.state === "firing"))),
-    later(view.summary(), figures, 96),
+    incidentsCard("Firing", mostSevereFirst(incidents.filter((each) => each.state === "firing"))),
+    later(view.summary(), totals, 96),
     h(".grid", later(charts, series, 320), later(view.distributions(), spreads, 320)),
     checksCard(model, firing),
     incidentsCard(
@@ -77,28 +85,20 @@ export function health(view) {
   ];
 }
 
-/** Of the class that was asked for, or is in trouble, or is the positive one. */
-function classShare({ model, firing, draw }, chart) {
-  const shares = chart.series.filter((each) => ["predicted_share", "label_share"].includes(each.name));
+/** Of the class that was asked for, or is under alert, or is the positive one. */
+function classShare({ model, firing, draw }, chart, [predicted, labelled]) {
+  const shares = chart.series.filter((each) => [predicted, labelled].includes(each.name));
   const classes = alertedFirst(firing, CLASS, [...new Set(shares.map((each) => each.subject))].sort(naturally));
-  const troubled = classes.filter((name) => firing.some((alert) => CLASS(alert) === name));
-  const chosen = [here().query.class, ...troubled, model.positive_class, classes[0]].find((name) =>
+  const alerted = classes.filter((name) => firing.some((alert) => CLASS(alert) === name));
+  const chosen = [here().query.class, ...alerted, model.positive_class, classes[0]].find((name) =>
     classes.includes(name),
   );
-  const aside =
-    classes.length > 1 &&
-    select(
-      "Class",
-      alertedOptions(firing, CLASS, classes, (name) => `Class ${name}`),
-      chosen,
-      (name) => go(changed({ class: name }), { stay: true }),
-    );
   const lines = [
-    { series: pick(chart, "predicted_share", chosen), label: "Predicted" },
-    { series: pick(chart, "label_share", chosen), label: "Labelled", colour: "second", band: false },
+    { series: pick(chart, predicted, chosen), label: "Predicted" },
+    { series: pick(chart, labelled, chosen), label: "Labelled", colour: "second", band: false },
   ];
   return card(
-    { title: "Class share", note: "Predicted, and as the labels have it", aside },
-    draw(chart, lines, MIX, { name: "predicted_share" }),
+    { title: "Class share", note: "Predicted, and as the labels have it", aside: classPicker(firing, classes, chosen) },
+    draw(chart, lines, chartedIn("class_mix"), { name: predicted }),
   );
 }

@@ -1,22 +1,30 @@
 import { alertedFirst, alertedOptions, CLASS, SERIES } from "../../lib/alerted.js";
 import { get } from "../../lib/api.js";
+import { chartedIn, firstSeries, formatOf, metricOf, seriesName, seriesOf, taskOf } from "../../lib/catalogue.js";
 import { h, prose } from "../../lib/dom.js";
-import { number, percent, precise, sentence } from "../../lib/format.js";
-import { changed, go, here } from "../../lib/links.js";
-import { formatOf, seriesName } from "../../lib/words.js";
+import { precise, sentence } from "../../lib/format.js";
+import { here } from "../../lib/links.js";
 import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, meter, notice, select, tile, tiles } from "../../parts/ui.js";
-import { calibration, classes, confusion, isLarge } from "./classes.js";
-import { whyNoFigure, whyNoQuality } from "./reasons.js";
+import { card, empty, later, meter, notice, picker, tile, tiles } from "../../parts/ui.js";
+import { calibration, classes, classMetrics, classPicker, confusion, isLarge } from "./classes.js";
+import { whyNoValue, whyNoQuality } from "./reasons.js";
 
-const ESTIMATED = ["accuracy", "f1", "roc_auc", "mae"];
+const LEADING = 3;
 
-/** A tile for each metric. Neighbours that have no figure for the same reason give it once. */
+const overallMetrics = (model) => seriesOf(model, { family: "quality", subject: null });
+
+/** The metrics that get a tile on every tab. Bias is one number only where there are no classes. */
+export const leadingMetrics = (model) => [
+  ...overallMetrics(model).slice(0, LEADING),
+  ...(taskOf(model).has_classes ? [] : seriesOf(model, { family: "bias" })),
+];
+
+/** A tile for each metric. Neighbours that have no value for the same reason give it once. */
 export function metricTiles(summary, names, model) {
-  const reasons = names.map((name) => (summary.metrics[name] == null ? whyNoFigure(name, summary, model) : null));
+  const reasons = names.map((name) => summary.metrics[name] == null && whyNoValue(metricOf(name), summary, model));
   return names.map((name, at) => {
     const [value, interval] = [summary.metrics[name], summary.intervals?.[name]];
-    const format = precise(formatOf(name, model.task !== "regression"), [value, ...(interval ?? [])]);
+    const format = precise(formatOf(name, taskOf(model).has_classes), [value, ...(interval ?? [])]);
     const range = interval && `95%: ${format(interval[0])} to ${format(interval[1])}`;
     const reason = reasons[at] && (reasons[at] === reasons[at - 1] ? "For the same reason" : prose(reasons[at]));
     return tile(seriesName(name), format(value), value == null ? reason : range);
@@ -24,16 +32,16 @@ export function metricTiles(summary, names, model) {
 }
 
 /** Only the summary tells why a chart of quality is empty, so only an empty one waits for it. */
-function drawQuality({ model, draw, summary }, chart, name, lines, checks, options) {
+function drawQuality({ model, draw, summary }, chart, name, lines, about, options) {
   const explained = (found) =>
-    draw(chart, lines, checks, { ...options, nothing: whyNoQuality(name, chart, found, model) });
-  return lines.some((line) => line.series) ? draw(chart, lines, checks, options) : later(summary(), explained, 228);
+    draw(chart, lines, about, { ...options, nothing: whyNoQuality(name, chart, found, model) });
+  return lines.some((line) => line.series) ? draw(chart, lines, about, options) : later(summary(), explained, 228);
 }
 
 /** Two bands would muddy each other, so only the `large` chart trades the expected band for the estimate's interval. */
 export function qualityChart(view, chart, metric, large, ofClass) {
   const { model } = view;
-  const estimate = pick(chart, `estimated_${metric}`);
+  const estimate = pick(chart, firstSeries(model, { estimates: metric }));
   const doubted = model.estimate?.trusted === false;
   const lines = [
     {
@@ -54,80 +62,62 @@ export function qualityChart(view, chart, metric, large, ofClass) {
     doubted &&
     notice("warning", `The estimate is not to be trusted now: ${model.estimate.reason}`);
   return [
-    drawQuality(view, chart, metric, lines, ["performance", "estimated_performance"], { height: large ? 280 : 200 }),
+    drawQuality(view, chart, metric, lines, chartedIn("quality", "estimate"), { height: large ? 280 : 200 }),
     doubt,
   ];
 }
 
 export function quality(view) {
   const { model, firing, draw } = view;
-  const regression = model.task === "regression";
-  const metrics = regression ? ["mae", "rmse"] : ["accuracy", "f1", "roc_auc", "log_loss"];
-  // Precision and recall are of one class: the one under alert, or else the positive one.
+  const { has_classes } = taskOf(model);
+  // A metric of one class is shown for the class under alert, or else for the positive one.
   const classOf = (name) =>
     firing
       .filter((alert) => SERIES(alert) === name)
       .map(CLASS)
       .find(Boolean) ?? model.positive_class;
-  const ofOneClass = regression ? [] : ["precision", "recall"].filter((name) => classOf(name) != null);
-  const offered = alertedFirst(firing, SERIES, [...metrics, ...ofOneClass]);
+  const ofOneClass = classMetrics(model).filter((name) => classOf(name) != null);
+  const offered = alertedFirst(firing, SERIES, [...overallMetrics(model), ...ofOneClass]);
+  if (!offered.length) return card({}, empty("No metric of quality applies to this kind of model"));
   const metric = offered.includes(here().query.metric) ? here().query.metric : offered[0];
-  const estimated = ESTIMATED.includes(metric);
-  const [charts, summary] = [
-    view.charts({ name: [metric, ...(estimated ? [`estimated_${metric}`] : []), "prediction_bias", "label_coverage"] }),
-    view.summary(),
-  ];
-  const aside = select(
-    "Metric",
-    alertedOptions(firing, SERIES, offered, (name) => seriesName(name)),
-    metric,
-    (name) => go(changed({ metric: name }), { stay: true }),
-  );
-  const shown = [
-    ...metrics.slice(0, 3),
-    ...(regression ? ["prediction_bias"] : model.positive_class == null ? ["log_loss"] : ["precision", "recall"]),
-  ];
+  const estimated = firstSeries(model, { estimates: metric });
+  const [bias, coverage] = ["bias", "coverage"].map((family) => firstSeries(model, { family }));
+  const charts = view.charts({ name: [metric, estimated, bias, coverage].filter(Boolean) });
+  const summary = view.summary();
+  const options = alertedOptions(firing, SERIES, offered, (name) => seriesName(name));
+  const aside = picker("metric", options, metric);
+  const further = model.positive_class == null ? overallMetrics(model).slice(LEADING) : classMetrics(model);
+  const shown = [...leadingMetrics(model), ...further];
 
-  function labelSeries(chart) {
-    const biased = firing.filter((alert) => alert.check === "prediction_bias");
-    const subjects = chart.series.filter((each) => each.name === "prediction_bias").map((each) => each.subject);
-    const names = alertedFirst(biased, CLASS, alertedFirst(firing, CLASS, subjects));
-    const bias = pick(chart, "prediction_bias", names.includes(here().query.class) ? here().query.class : names[0]);
-    const aside =
-      names.length > 1 &&
-      select(
-        "Class",
-        alertedOptions(firing, CLASS, names, (name) => `Class ${name}`),
-        bias.subject,
-        (name) => go(changed({ class: name }), { stay: true }),
-      );
-    const ofClass = (alert) => alert.check === "prediction_bias" && (names.length < 2 || CLASS(alert) === bias.subject);
-    return [
-      card(
-        {
-          title: seriesName("prediction_bias", aside ? null : bias?.subject),
-          note: "What was predicted, less what was observed",
-          aside,
-        },
-        drawQuality(view, chart, "prediction_bias", [{ series: bias }], ofClass),
-      ),
-      card(
-        { title: "Label coverage", note: "The share of predictions that have a label so far" },
-        draw(chart, [{ series: pick(chart, "label_coverage") }], [], { name: "label_coverage" }),
-      ),
-    ];
+  function biasCard(chart) {
+    const isBias = chartedIn("bias");
+    const subjects = chart.series.filter((each) => each.name === bias).map((each) => each.subject);
+    const names = alertedFirst(firing.filter(isBias), CLASS, alertedFirst(firing, CLASS, subjects));
+    const chosen = names.includes(here().query.class) ? here().query.class : names[0];
+    const aside = classPicker(firing, names, chosen);
+    const ofClass = (alert) => isBias(alert) && (names.length < 2 || CLASS(alert) === chosen);
+    return card(
+      { title: seriesName(bias, aside ? null : chosen), note: "What was predicted, less what was observed", aside },
+      drawQuality(view, chart, bias, [{ series: pick(chart, bias, chosen) }], ofClass),
+    );
   }
 
+  const labelSeries = (chart) => [
+    bias && biasCard(chart),
+    card(
+      { title: seriesName(coverage), note: "The share of predictions that have a label so far" },
+      draw(chart, [{ series: pick(chart, coverage) }], () => false, { name: coverage }),
+    ),
+  ];
+
   function byClass(found) {
-    if (regression || !found.labelled) return null;
+    if (!has_classes || !found.labelled) return null;
     const [counts, bins] = [found.confusion ?? {}, found.calibration ?? []];
     const note = "How the rows of each label were predicted";
     return [
       card(
         { title: "Confusion matrix", note, kind: isLarge(counts) ? "wide" : "" },
-        Object.keys(counts).length
-          ? confusion(counts, firing)
-          : empty("Not shown", whyNoFigure("confusion", found, model)),
+        Object.keys(counts).length ? confusion(counts, firing) : empty("Not shown", whyNoValue({}, found, model)),
       ),
       card(
         {
@@ -135,39 +125,28 @@ export function quality(view) {
           note: "Whether a probability means what it says",
           kind: isLarge(counts) && !bins.length ? "wide" : "",
         },
-        bins.length ? calibration(bins) : empty("Not shown", whyNoFigure("log_loss", found, model)),
+        bins.length ? calibration(bins) : empty("Not shown", whyNoValue({ needs_probabilities: true }, found, model)),
       ),
     ];
   }
 
+  const [title, note] = estimated
+    ? ["Measured and estimated", "The estimate needs no labels, so it is there before they are."]
+    : ["Measured", "This metric has no estimate without labels."];
+  const chosen = (chart) =>
+    qualityChart(view, chart, metric, true, ofOneClass.includes(metric) ? classOf(metric) : undefined);
+  const classTable = (found) =>
+    has_classes && found.predictions > 0 && card({ title: "Classes", kind: "flush" }, classes(found, firing, model));
   return [
     later(summary, (found) => tiles(metricTiles(found, shown, model)), 96),
-    card(
-      estimated
-        ? {
-            title: "Measured and estimated",
-            note: "The estimate needs no labels, so it is there before they are.",
-            aside,
-          }
-        : { title: "Measured", note: "This metric has no estimate without labels.", aside },
-      later(
-        charts,
-        (chart) => qualityChart(view, chart, metric, true, ofOneClass.includes(metric) ? classOf(metric) : undefined),
-        308,
-      ),
-    ),
+    card({ title, note, aside }, later(charts, chosen, 308)),
     h(".grid", later(summary, byClass, 320), later(charts, labelSeries, 320)),
-    later(
-      summary,
-      (found) =>
-        !regression && found.predictions > 0 && card({ title: "Classes", kind: "flush" }, classes(found, firing)),
-      0,
-    ),
-    later(get(["models", model.name, "diagnosis"]), (found) => diagnosis(found, regression ? number : percent), 0),
+    later(summary, classTable, 0),
+    later(get(["models", model.name, "diagnosis"]), (found) => diagnosis(found, model), 0),
   ];
 }
 
-function diagnosis(found, format) {
+function diagnosis(found, model) {
   if (found.verdict === "unknown") return null;
   const names = {
     training: "In training",
@@ -177,7 +156,7 @@ function diagnosis(found, format) {
   };
   const errors = Object.entries(names).filter(([name]) => found.errors[name] != null);
   const fine = precise(
-    format,
+    formatOf(firstSeries(model, { is_main: true }) ?? ""),
     errors.map(([name]) => found.errors[name]),
   );
   const most = Math.max(...errors.map(([name]) => found.errors[name]));

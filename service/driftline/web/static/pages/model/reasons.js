@@ -1,24 +1,24 @@
-// Why a figure or a chart is missing. Each reason is given only when the data shows it to be the one.
+// Why a value or a chart is missing. Each reason is given only when the data shows it to be the one.
 
+import { metricOf, taskOf } from "../../lib/catalogue.js";
 import { counted, sentence } from "../../lib/format.js";
 import { whyNoPoint } from "../../parts/health.js";
 
-const NEED_PROBABILITIES = ["roc_auc", "log_loss"];
 export const NO_ROWS = "There are no predictions in this range.";
 
-/** For a figure of quality that the summary has as null. */
-export function whyNoFigure(name, summary, model) {
+/** For a metric of quality that the summary has as null, given by its entry in the catalogue. */
+export function whyNoValue({ needs_probabilities, why_undefined }, summary, model) {
   if (!summary.predictions) return NO_ROWS;
   if (!summary.labelled) return "No prediction in this range has a label yet.";
   const reason = summary.withheld ?? summary.unknown;
   if (reason) return `${sentence(reason)}.`;
-  if (NEED_PROBABILITIES.includes(name) && !summary.calibration?.length)
+  if (needs_probabilities && !summary.calibration?.length)
     return "It needs a `score` or `proba` with each prediction.";
   const classes = Object.keys(summary.confusion ?? {});
   if (classes.length === 1) return `Every label in this range is ${classes[0]}.`;
-  if (model.task === "binary" && model.positive_class == null) return "Set `positive_class` in the model's settings.";
-  if (name === "precision") return `No labelled row was predicted as ${model.positive_class}.`;
-  return "It is not defined for these rows.";
+  if (taskOf(model).has_positive_class && model.positive_class == null)
+    return "Set `positive_class` in the model's settings.";
+  return why_undefined?.split("{}").join(model.positive_class) ?? "It is not defined for these rows.";
 }
 
 /** For a series of all rows that has no point. */
@@ -32,14 +32,14 @@ export function whyNoQuality(name, chart, summary, model) {
   if (summary.labelled && chart.too_few_rows.includes(name))
     return `A point needs 20 labelled rows that bear on it, and this range has ${counted(summary.labelled, "label")} in all.`;
   if (summary.metrics[name] == null && (name in summary.metrics || !summary.labelled))
-    return whyNoFigure(name, summary, model);
+    return whyNoValue(metricOf(name), summary, model);
   return model.label_problem ? `${sentence(model.label_problem.reason)}.` : whyNoSeries(name, chart, model);
 }
 
 /** For a protected column that has no rates. */
-export function whyNoFairness(column, summary, model) {
+export function whyNoGroups(column, summary, model) {
   const favoured = model.settings.favorable_class ?? model.positive_class;
-  if (model.task === "regression") return "Fairness is measured for classifiers only.";
+  if (!taskOf(model).has_classes) return "Fairness is measured for classifiers only.";
   if (!summary.predictions) return NO_ROWS;
   if (favoured == null) return "Set `favorable_class` to the class that is good to get.";
   if (!summary.features[column] || summary.features[column].missing >= summary.predictions)

@@ -1,10 +1,11 @@
 import { get } from "../../lib/api.js";
+import { formatOf, seriesName, seriesOf, taskOf } from "../../lib/catalogue.js";
 import { h, prose } from "../../lib/dom.js";
 import { moment, NONE, number, percent, points, precise, sentence, signed } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
 import { report } from "../../lib/report.js";
-import { formatOf, seriesName } from "../../lib/words.js";
-import { badge, card, empty, later, meter, select, some, table } from "../../parts/ui.js";
+import { badge, card, empty, gauge, later, select, some, table } from "../../parts/ui.js";
+import { classMetrics } from "./classes.js";
 
 const VERDICTS = {
   better: ["ok", "Better"],
@@ -38,7 +39,7 @@ export function versions({ model, span, firing }) {
     const rows = items.map((each) => [
       h("b", each.version),
       number(each.predictions),
-      h("span.gauge", meter(each.predictions / total), percent(each.predictions / total)),
+      gauge(each.predictions / total),
       moment(each.first_seen, { model: model.name }),
       moment(each.last_seen, { model: model.name }),
     ]);
@@ -73,66 +74,57 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
       (name) => go(changed({ [side]: name, [other]: name === now[other] ? now[side] : now[other] }), { stay: true }),
     );
 
-  function row(title, values, format, intervals = []) {
+  const sides = [baseline, candidate];
+
+  /** `valueOf` and `intervalOf` read one side. */
+  function row(metric, subject, valueOf, intervalOf = () => null) {
+    const [values, format] = [sides.map(valueOf), formatOf(metric, taskOf(model).has_classes)];
     const gap = values.some((value) => value == null) ? null : values[1] - values[0];
-    const shown = values.map((value, at) => [
-      precise(format, values)(value),
-      intervals[at] &&
-        h("span.note.beside.optional", intervals[at].map((edge) => precise(format, intervals[at])(edge)).join(" to ")),
-    ]);
+    const note = (edges) => edges && h("span.note.beside.optional", edges.map(precise(format, edges)).join(" to "));
+    const cells = sides.map((side, at) => [precise(format, values)(values[at]), note(intervalOf(side))]);
     const inPoints = format === percent || format === points;
-    return [title, ...shown, gap == null ? NONE : inPoints ? precise(points, [0, gap])(gap) : signed(gap)];
+    const difference = gap == null ? NONE : inPoints ? precise(points, [0, gap])(gap) : signed(gap);
+    return [seriesName(metric, subject), ...cells, difference];
   }
 
-  const sides = [baseline, candidate];
-  const of = (read) => sides.map(read);
-  // What the verdict names, or an alert, comes first.
+  const overallRow = (metric) =>
+    row(
+      metric,
+      null,
+      (side) => side.metrics[metric],
+      (side) => side.intervals[metric],
+    );
+  const classRow = (metric, name) =>
+    row(
+      metric,
+      name,
+      (side) => side.classes[name]?.[metric],
+      (side) => side.classes[name]?.intervals[metric],
+    );
+
+  // The classes that the verdict or an alert names come first.
   const named = tests.flatMap((test) => (test.classes.length === 1 ? test.classes : []));
-  const seen = sides.flatMap((side) => Object.keys(side.outputs.predicted_share ?? {}));
-  const first = [...named, ...firing.map((alert) => alert.labels.class)].filter((name) => seen.includes(name));
-  const predicted = new Set([...first, ...seen]);
-  const rows = [
-    ["Predictions", ...of((side) => number(side.predictions)), ""],
-    ["Labelled rows compared", ...of((side) => number(side.labelled)), ""],
-    ...named.slice(0, 5).flatMap((name) =>
-      ["precision", "recall"].map((metric) =>
-        row(
-          seriesName(metric, name),
-          of((side) => side.classes[name]?.[metric]),
-          percent,
-          of((side) => side.classes[name]?.intervals[metric]),
-        ),
-      ),
-    ),
-    ...Object.keys(candidate.metrics)
-      .filter((name) => !(["precision", "recall"].includes(name) && named.includes(model.positive_class)))
-      .filter((name) => sides.some((side) => side.metrics[name] != null))
-      .map((name) =>
-        row(
-          seriesName(name),
-          of((side) => side.metrics[name]),
-          formatOf(name, model.task !== "regression"),
-          of((side) => side.intervals[name]),
-        ),
-      ),
-    ...["mean_score", "mean_prediction"]
-      .filter((name) => candidate.outputs[name] != null)
-      .map((name) =>
-        row(
-          seriesName(name),
-          of((side) => side.outputs[name]?.value),
-          number,
-        ),
-      ),
-    ...[...predicted]
+
+  function shareRows(metric) {
+    const seen = sides.flatMap((side) => Object.keys(side.outputs[metric] ?? {}));
+    const first = [...named, ...firing.map((alert) => alert.labels.class)].filter((name) => seen.includes(name));
+    return [...new Set([...first, ...seen])]
       .slice(0, 10)
-      .map((name) =>
-        row(
-          seriesName("predicted_share", name),
-          of((side) => side.outputs.predicted_share && (side.outputs.predicted_share[name]?.value ?? 0)),
-          percent,
-        ),
-      ),
+      .map((name) => row(metric, name, (side) => side.outputs[metric] && (side.outputs[metric][name]?.value ?? 0)));
+  }
+
+  const rows = [
+    ["Predictions", ...sides.map((side) => number(side.predictions)), ""],
+    ["Labelled rows compared", ...sides.map((side) => number(side.labelled)), ""],
+    ...named.slice(0, 5).flatMap((name) => classMetrics(model).map((metric) => classRow(metric, name))),
+    ...Object.keys(candidate.metrics)
+      .filter((metric) => !(classMetrics(model).includes(metric) && named.includes(model.positive_class)))
+      .filter((metric) => sides.some((side) => side.metrics[metric] != null))
+      .map(overallRow),
+    ...seriesOf(model, { family: "output" })
+      .filter((metric) => candidate.outputs[metric] != null)
+      .map((metric) => row(metric, null, (side) => side.outputs[metric]?.value)),
+    ...seriesOf(model, { family: "class_mix", basis: "rows" }).flatMap(shareRows),
   ];
   const aside = !report && [chooser("candidate", "baseline"), "against", chooser("baseline", "candidate")];
   const same =

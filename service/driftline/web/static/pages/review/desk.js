@@ -1,6 +1,7 @@
 // The queue beside the row under review. A label moves on to the next row at once, and is saved in the background.
 
 import { get, maybe } from "../../lib/api.js";
+import { taskOf } from "../../lib/catalogue.js";
 import { fill, h } from "../../lib/dom.js";
 import { counted, naturally, sentence } from "../../lib/format.js";
 import { refresh } from "../../lib/links.js";
@@ -18,7 +19,7 @@ export function desk(model, items, strategy, why) {
   const failures = h("div", { role: "alert" });
   const [given, listGiven] = givenLabels(model, reopen);
   const classes = new Set(model.classes.toSorted(naturally));
-  const explanations = new Map();
+  const [explanations, numeric] = [new Map(), !taskOf(model).has_classes];
   /** By item: its label's `value`, and its `state`: saving, saved or failed. */
   const labels = new Map();
   const inState = (state) => items.filter((each) => labels.get(each)?.state === state);
@@ -26,7 +27,7 @@ export function desk(model, items, strategy, why) {
 
   function label(value) {
     store(items[at], value);
-    if (model.task !== "regression") classes.add(value);
+    if (!numeric) classes.add(value);
     const open = [...items.slice(at), ...items].find((each) => !labels.has(each));
     show(open ? items.indexOf(open) : items.length);
   }
@@ -104,7 +105,7 @@ export function desk(model, items, strategy, why) {
     }
     const asked = question(model, [...classes], item, labels.get(item)?.value, label);
     fill(work, h(".stack", asked, inputs(item, explanations.get(item))));
-    if (model.task === "regression") startTyping();
+    if (numeric) startTyping();
   }
 
   function startTyping() {
@@ -116,10 +117,10 @@ export function desk(model, items, strategy, why) {
     const { key, target } = event;
     if (target.closest(".menu") || event.ctrlKey || event.metaKey || event.altKey) return;
     if (target.matches("select") && key.length > 1) return;
-    const [typing, regression] = [target.matches("input"), model.task === "regression"];
-    if (regression && !typing && /^[\d.,+-]$/.test(key)) return startTyping();
+    const typing = target.matches("input");
+    if (numeric && !typing && /^[\d.,+-]$/.test(key)) return startTyping();
     // While a class is being typed, the arrows belong to its list of suggestions.
-    const step = typing && !regression ? 0 : { ArrowDown: 1, ArrowUp: -1, j: 1, k: -1 }[key];
+    const step = typing && !numeric ? 0 : { ArrowDown: 1, ArrowUp: -1, j: 1, k: -1 }[key];
     // A held key would label row after row unseen.
     const control =
       !typing && !event.repeat && [...work.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);

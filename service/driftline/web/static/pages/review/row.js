@@ -1,9 +1,10 @@
 // One row under review: the question, and what the model saw.
 
+import { taskOf } from "../../lib/catalogue.js";
 import { fill, h } from "../../lib/dom.js";
-import { cell, moment, percent, sentence, signed } from "../../lib/format.js";
+import { cell, moment, sentence, signed } from "../../lib/format.js";
 import { FAITHFUL } from "../../lib/words.js";
-import { card, empty, later, meter, notice, some, table } from "../../parts/ui.js";
+import { card, empty, gauge, later, notice, some, table } from "../../parts/ui.js";
 import { keysOf } from "./keys.js";
 import { askWhichClass, nearMisses, numberOf } from "./typed.js";
 
@@ -12,10 +13,10 @@ const MOST_BUTTONS = 24;
 const LIKELIEST = 6;
 
 export function question(model, classes, item, given, label) {
-  const regression = model.task === "regression";
+  const numeric = !taskOf(model).has_classes;
   return card(
     {
-      title: regression
+      title: numeric
         ? `The model said ${cell(Number(item.prediction))}. What was the true value?`
         : "Which class is right?",
       note: [
@@ -25,14 +26,14 @@ export function question(model, classes, item, given, label) {
       ],
     },
     h("p.why", h("span.tag", sentence(item.reason.replaceAll("_", " "))), " ", item.detail),
-    regression ? valueForm(given, label) : [options(model, classes, item, given, label), classForm(classes, label)],
+    numeric ? valueForm(given, label) : [options(model, classes, item, given, label), classForm(classes, label)],
   );
 }
 
 function options(model, classes, item, given, label) {
   const keys = keysOf(model.name, classes);
   const chances = new Map(Object.entries(item.proba));
-  if (!chances.size && item.score != null && model.task === "binary" && model.positive_class != null) {
+  if (!chances.size && item.score != null && taskOf(model).has_positive_class && model.positive_class != null) {
     chances.set(model.positive_class, item.score);
     const negative = model.classes.find((name) => name !== model.positive_class);
     chances.set(negative, 1 - item.score);
@@ -53,7 +54,7 @@ function options(model, classes, item, given, label) {
       },
       h("kbd", keys.get(name)),
       h("span.line", h("b", name), name === item.prediction && h("span.tag", "Predicted")),
-      chances.has(name) && h("span.gauge", meter(chances.get(name)), percent(chances.get(name))),
+      chances.has(name) && gauge(chances.get(name)),
     );
   return h(".options", classes.filter(shown).map(option));
 }
@@ -114,13 +115,10 @@ export function inputs(item, explained) {
     const size = (name) => Math.abs(pushes.get(name) ?? 0);
     const names = Object.keys(item.features).sort((a, b) => size(b) - size(a));
     if (!names.length) return empty("This row has no features");
+    const largest = size(names[0]) || 1;
     const push = (name) =>
       pushes.has(name) &&
-      h(
-        "span.gauge",
-        meter(size(name) / (size(names[0]) || 1), pushes.get(name) < 0 ? "second" : ""),
-        signed(+pushes.get(name).toFixed(3)),
-      );
+      gauge(size(name) / largest, signed(+pushes.get(name).toFixed(3)), pushes.get(name) < 0 ? "second" : "");
     const rows = names.map((name) => [name, h("b", cell(item.features[name])), ...(explanation ? [push(name)] : [])]);
     return some(rows, 15, (first) =>
       table(["Feature", "Value", ...(explanation ? ["Push on the prediction"] : [])], first),
