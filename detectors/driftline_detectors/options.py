@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from driftline_detectors.features.spec import Kind
 from driftline_detectors.finding import Floats
 from driftline_detectors.stats.calendar import Calendar
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 
 class CheckOptions(NamedTuple):

@@ -54,13 +54,13 @@ class Feature:
     """NaN where the value is not a number."""
     not_numbers: Flags | None = None
     """Tells those rows from a NaN that was sent as such. None when every row is a number."""
-    words: Categorical | None = None
+    text: Categorical | None = None
 
     def __getitem__(self, which: Ints | Flags) -> "Feature":
         return Feature(
             None if self.numbers is None else self.numbers[which],
             None if self.not_numbers is None else self.not_numbers[which],
-            self.words and self.words[which],
+            self.text and self.text[which],
         )
 
     def finite(self) -> Floats:
@@ -75,14 +75,14 @@ class Feature:
     @cached_property
     def categories(self) -> Categorical:
         """Every usable value as a category, numbers included."""
-        words = self.words or Categorical(np.zeros(0, np.int64), [])
+        text = self.text or Categorical(np.zeros(0, np.int64), [])
         if self.numbers is None:
-            return words
+            return text
         codes, values = pd.factorize(np.where(np.isfinite(self.numbers), self.numbers + 0.0, np.nan))
         names = [spelled(value) for value in values.tolist()]
-        if self.words:
-            codes = np.where(words.codes >= 0, words.codes + len(names), codes)
-        return Categorical(codes, names + words.names)
+        if self.text:
+            codes = np.where(text.codes >= 0, text.codes + len(names), codes)
+        return Categorical(codes, names + text.names)
 
 
 def spelled(value: float) -> str:

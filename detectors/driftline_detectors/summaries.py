@@ -16,6 +16,7 @@ Column = tuple[str, ...]
 
 _SPARE_COLUMNS = 100  # Looking for unused columns takes time, so this many may stay.
 _MOST_NEW_VALUES = 20  # Of a feature's values that the reference lacks, only the commonest are ever named.
+_HUGE = 1e100  # Larger values would overflow when squared.
 
 
 @dataclass(frozen=True)
@@ -158,12 +159,33 @@ class Groups:
         cells = np.bincount(self.codes * (width + 1) + codes + 1, minlength=self.size * (width + 1))
         return cells.reshape(self.size, width + 1)[:, 1:].T.astype(float)
 
-    def words(self, prefix: Column, words: Categorical, names: list[str]) -> dict[Column, Floats]:
-        table = self.table(words.coded_as(names), len(names))
+    def count_by(self, prefix: Column, values: Categorical, names: list[str]) -> dict[Column, Floats]:
+        table = self.table(values.coded_as(names), len(names))
         return {(*prefix, name): counts for name, counts in zip(names, table, strict=True)}
 
 
-def commonest(words: Categorical, most: int, besides: Collection[str] = ()) -> list[str]:
-    counts = words.counts()
+def commonest(values: Categorical, most: int, besides: Collection[str] = ()) -> list[str]:
+    counts = values.counts()
     ranked = np.argsort(-counts, kind="stable")[: most + len(besides)].tolist()
-    return [words.names[code] for code in ranked if counts[code] and words.names[code] not in besides][:most]
+    return [values.names[code] for code in ranked if counts[code] and values.names[code] not in besides][:most]
+
+
+def bounded(values: Floats) -> Floats:
+    return np.minimum(np.maximum(values, -_HUGE), _HUGE)
+
+
+def moments(name: str, values: Floats, groups: Groups, *subject: str) -> dict[Column, Floats]:
+    """The three sums from which a mean and its standard deviation follow. NaN is left out.
+
+    >>> moments("age", np.array([1, 3, np.nan]), Groups.one(3))
+    {('age', 'count'): array([2.]), ('age', 'sum'): array([4.]), ('age', 'squares'): array([10.])}
+    """
+    known = ~np.isnan(values)
+    if not known.any():
+        return {}
+    values = bounded(values)
+    return {
+        (name, "count", *subject): groups.count(known),
+        (name, "sum", *subject): groups.sum(values),
+        (name, "squares", *subject): groups.sum(values**2),
+    }

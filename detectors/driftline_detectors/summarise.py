@@ -6,10 +6,9 @@ from datetime import tzinfo
 from driftline_detectors.features.counts import count_features
 from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import METRICS
-from driftline_detectors.moments import moments
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Column, Groups
+from driftline_detectors.summaries import Column, Groups, moments
 from driftline_detectors.tasks import Target
 
 

@@ -12,8 +12,8 @@ from driftline.alerting.notifier import Notifier
 from driftline.alerting.triage import Triage
 from driftline.analysis.examples import example_rows
 from driftline.analysis.summary import summarise
-from driftline.config import CHECKS, Config, KpiConfig, ModelConfig
-from driftline.config.storage import Storage
+from driftline.config import Config, KpiConfig, ModelConfig
+from driftline.config.schema import Storage
 from driftline.domain.alerts import Action, Alert
 from driftline.domain.episodes import Key
 from driftline.domain.incidents import Incident, incidents_of
@@ -31,6 +31,7 @@ from driftline.engine.status import CheckStatus, SourceStatus
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import Membership, StateStore
+from driftline_detectors.checks import CHECKS
 from driftline_detectors.finding import Finding
 
 _DELETED = Finding("ok", "deleted by its owner", resolution="archived")

@@ -6,7 +6,7 @@ import pytest
 import standardwebhooks
 
 from driftline.alerting.dispatcher import Dispatcher
-from driftline.config import Webhook
+from driftline.channels.webhook import Webhook
 from driftline.domain.times import micros, wall_clock
 from driftline.store.state import Membership, StateStore
 from serving import SECRET, eventually, receiver

@@ -10,7 +10,7 @@ from driftline.engine.model.reader import RowReader
 from driftline.engine.model.versions import newest_verdict
 from driftline.engine.status import SourceStatus
 from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 from serving import CSV
 
 

@@ -45,7 +45,7 @@ def rows_of(task, right=0.8):
     chances = odds / odds.sum(axis=1, keepdims=True)
     predicted, label = (task.read(Categorical(codes, values), None) for codes in (odds.argmax(axis=1), truth))
     proba = dict(zip(values, chances.T, strict=True)) if task.has_many_classes else {}
-    sex = Feature(words=Categorical(random.integers(2, size=ROWS), ["f", "m"]))
+    sex = Feature(text=Categorical(random.integers(2, size=ROWS), ["f", "m"]))
     features = {"age": Feature(random.normal(40, 10, ROWS)), "sex": sex}
     return Rows(np.arange(ROWS, dtype=float), predicted, label, chances[:, -1].round(2), proba, features)
 

@@ -6,7 +6,7 @@ from scipy.special import expit
 from sklearn.metrics import f1_score, roc_auc_score
 
 from driftline_detectors.rows import Categorical, Rows
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 from driftline_detectors.versions.samples import Served, pair
 from driftline_detectors.versions.verdict import verdict_on
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn import metrics
 
 from driftline.store.events import EventStore, label_join, store
-from driftline_detectors.metrics import pair_counts
+from driftline_detectors.metrics import roc_auc
 from stories import DAY, HOUR, MONDAY, chats, orders
 
 
@@ -16,8 +16,8 @@ def small_batches(request, monkeypatch):
     monkeypatch.setattr(store, "_BATCH_CELLS", 4000)
     monkeypatch.setattr(label_join, "_BATCH_CELLS", 5000)
     if request.param == "scores are read again":
-        monkeypatch.setattr(pair_counts, "MOST_KEPT", 100)
-        monkeypatch.setattr(pair_counts, "MOST_SORTED", 200)
+        monkeypatch.setattr(roc_auc, "MOST_KEPT", 100)
+        monkeypatch.setattr(roc_auc, "MOST_SORTED", 200)
 
 
 def test_a_summary_never_holds_all_labelled_rows(shop, small_batches, monkeypatch):

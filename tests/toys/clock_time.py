@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from driftline_detectors.moments import moments
+from driftline_detectors.summaries import moments
 from driftline_detectors.tasks import Task
 
 MINUTES = 24 * 60

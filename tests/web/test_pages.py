@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from driftline.cli import app
-from driftline.config import CHECKS
+from driftline_detectors.checks import CHECKS
 from serving import CSV, SECRET, eventually
 
 MODEL = "<img src=x onerror=alert(1)> 100% #1?"

@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 _LEAST_CHANCE = 1e-4  # Probabilities stay this far from 0 and 1, so that they have log odds.
 _PRIOR = np.diag([0.5, 2, 0.5, 2])  # The inverse variance that holds each shift and slope of a correction to zero.

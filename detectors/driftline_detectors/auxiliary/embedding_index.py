@@ -104,7 +104,7 @@ class EmbeddingIndex(AuxiliaryModel):
         sums: dict[Column, Floats] = {("placed",): groups.count(placed), ("to_place",): groups.count()}
         sums["far",] = groups.count(places.distance > _OUTLIER_QUANTILE)
         ordinary = np.where(places.outlier_score <= self.threshold, guesses_of(rows, self.classes), -1)
-        sums |= groups.words(("ordinary",), Categorical(ordinary, self.classes), self.classes)
+        sums |= groups.count_by(("ordinary",), Categorical(ordinary, self.classes), self.classes)
         if self.width:
             away = (self.regions**2).sum(axis=1) - 2 * np.nan_to_num(places.points) @ self.regions.T
             counts = groups.table(np.where(placed, away.argmin(axis=1), -1), len(self.regions))

@@ -13,6 +13,7 @@ from driftline_detectors.auxiliary.cells import POSITIVE, corrected, fit_correct
 from driftline_detectors.auxiliary.diagnosis import Errors
 from driftline_detectors.auxiliary.estimator import UNFAMILIAR, Estimator
 from driftline_detectors.finding import Flags, Floats
+from driftline_detectors.metrics import main_metric, metrics_of
 from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import Lookback
 from driftline_detectors.stats.signals import ratio
@@ -24,7 +25,7 @@ _AGREE = 2  # A longer span is used while it is within this many standard errors
 _BY_CHANCE = 2  # A correction gets no weight until its likelihood ratio, per parameter, is above this.
 _MOVED_DOUBT = 0.25  # This share of what a correction moves is added to the standard error.
 _WORTH_ROWS = 4000  # However large its reference, an estimate is taken to be no surer than this many labels would be.
-_LEAST_ERROR_SHARE = 0.5  # With many classes, other metrics have at least this share of the standard error of accuracy.
+_LEAST_ERROR_SHARE = 0.5  # With many classes, other metrics have at least this share of the main one's standard error.
 _FEWEST_UNFAMILIAR = 5  # Fewer rows with unfamiliar values than this do not end trust.
 _PARTED_BY = 0.03  # Trust also ends when the labels' share of right answers is this far from the estimate,
 _PARTED_SHARE = 0.15  # or their mean error is off by this share,
@@ -130,35 +131,22 @@ def _values(
     variance = _variance(estimator, rows, sums) * doubt[:, None]
     mean, uncorrected = sums.sum(axis=1) / size, raw.sum(axis=1) / size
     error = np.hypot(np.sqrt(variance.sum(axis=1)) / size, _MOVED_DOUBT * (mean - uncorrected))
-    if not estimator.classes:
-        return {"mae": (mean, error)}
-    values, before, after = {"accuracy": (mean, error)}, _binary(rows, raw), _binary(rows, sums)
-    for name, (moved, slopes) in after.items():
+    values = {main_metric(estimator.target.kind).name: (mean, error)}
+    for metric in (each for each in metrics_of(estimator.target.kind) if each.estimable and not each.is_main):
+        name = metric.name
         exact = ratio(windows["estimated", name], windows["estimable", name])
         if estimator.target.positive is None:
             # With many classes, what other metrics fall short of 1 is taken to grow as the error rate does.
             times = (1 - exact) / np.maximum(1 - uncorrected, 1e-4)
             values[name] = np.clip(1 - times * (1 - mean), 0, 1), np.maximum(times, _LEAST_ERROR_SHARE) * error
         else:
-            change, sampling = moved - before[name][0], np.sqrt((variance * slopes**2).sum(axis=1))
+            (before, _), (after, slopes) = (
+                metric.expected_in_cells(rows, np.where(POSITIVE, right, rows - right), POSITIVE)
+                for right in (raw, sums)
+            )
+            change, sampling = after - before, np.sqrt((variance * slopes**2).sum(axis=1))
             values[name] = np.clip(exact + change, 0, 1), np.hypot(sampling, _MOVED_DOUBT * change)
     return values
-
-
-def _binary(rows: Floats, right: Floats) -> dict[str, tuple[Floats, Floats]]:
-    """F1 and ROC AUC from cells, each with how much one more positive in each cell would move it."""
-
-    def total(values: Floats) -> Floats:
-        return np.asarray(values.sum(axis=1, keepdims=True))
-
-    positives, ranks = np.where(POSITIVE, right, rows - right), rows.cumsum(axis=1) - rows / 2
-    count = np.maximum(total(positives), 1e-9)
-    others, cases = np.maximum(total(rows) - count, 1e-9), count + total(rows * POSITIVE)
-    f1, auc = 2 * total(positives * POSITIVE) / cases, (total(positives * ranks) - count**2 / 2) / (count * others)
-    return {
-        "f1": (f1[:, 0], (2 * POSITIVE - f1) / cases),
-        "roc_auc": (auc[:, 0], (ranks - count - auc * (others - count)) / (count * others)),
-    }
 
 
 def _unfamiliar(recent: Lookback, estimator: Estimator, step: int) -> tuple[Flags, str | None]:
@@ -185,8 +173,10 @@ def _trust(calibration: Calibration, parted: bool, estimator: Estimator) -> Trus
     if not calibration.rows[0]:
         reason = "inputs are within the range of the reference; too few labels have come to test the estimate"
         return Trust(True, reason)
-    name, spell = ("an accuracy", percent) if estimator.classes else ("a mean absolute error", number)
-    reason = f"{counted(calibration.rows[0], 'label')} show {name} of {spell(calibration.found[0])}"
+    metric = main_metric(estimator.target.kind)
+    name, spell = metric.phrase.removeprefix("the "), percent if metric.unit == "percent" else number
+    article = "an" if name[0] in "aeiou" else "a"
+    reason = f"{counted(calibration.rows[0], 'label')} show {article} {name} of {spell(calibration.found[0])}"
     reason += f" where {spell(calibration.estimated[0])} was foreseen"
     return Trust(not parted, reason + "; the estimate is corrected by them, and is no fresher than they are" * parted)
 

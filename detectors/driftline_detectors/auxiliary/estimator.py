@@ -17,10 +17,9 @@ from driftline_detectors.auxiliary.sampling import sampled, thinned, training_sa
 from driftline_detectors.auxiliary.trees import Trees
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics import metrics_of
-from driftline_detectors.moments import moments
 from driftline_detectors.rows import Categorical, Rows, present
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Column, Groups, commonest
+from driftline_detectors.summaries import Column, Groups, commonest, moments
 from driftline_detectors.tasks import Target
 
 FEWEST_LABELS = 200

@@ -17,7 +17,7 @@ def _digests(rows: Rows) -> NDArray[np.uint64]:
     features = [rows.features[name] for name in sorted(rows.features)[:_FEATURES_MIXED]]
     columns: list[Floats | Categorical | None] = [rows.times, rows.score, rows.prediction]
     digest = np.zeros(len(rows), np.uint64)
-    for column in columns + [feature.words if feature.numbers is None else feature.numbers for feature in features]:
+    for column in columns + [feature.text if feature.numbers is None else feature.numbers for feature in features]:
         if isinstance(column, Categorical):
             column = np.array([*(zlib.crc32(name.encode()) for name in column.names), 0], float)[column.codes]
         if column is not None:

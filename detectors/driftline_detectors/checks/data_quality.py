@@ -4,19 +4,28 @@ labels stop.
 Blind to breakage that the reference already had, and to wrong values that look plausible.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import tzinfo
 
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
 from driftline_detectors.checks.base import CHECKS, About
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.signal_check import SignalCheck, clock_veto, embedding_signal
 from driftline_detectors.checks.topic_test import SignalState, Veto
-from driftline_detectors.finding import Topic
-from driftline_detectors.labels.staleness import LabelStaleness
+from driftline_detectors.finding import Finding, Floats, Topic
+from driftline_detectors.labels.arrival import LabelFlow
+from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.signals import Evidence, Reference, Signal
 from driftline_detectors.summaries import Column
-from driftline_detectors.wording import figures, percent
+from driftline_detectors.wording import counted, duration, figures, moment, percent
 
+_FEWEST_OCCASIONS = 3  # Labels are expected once they have come in this many windows.
+_FEWEST_DUE = 30  # They have stopped when this many were due, and the gap is longer than all of these:
+_LONGEST_GAPS = 2  # this many times the longest gap so far,
+_WINDOWS = 3  # this many windows,
+_GAP, _EARLY_GAP = DAY, 3 * DAY  # and a day, or three days until a weekend has been seen,
+_WEEKEND_SEEN = 10 * DAY  # which takes this long.
 ROW_FIELDS = ("id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features")
 
 _MIN_EFFECT = 0.1  # From none to 0.25% of rows.
@@ -24,6 +33,48 @@ _ROUTINE = 0.02  # Where the reference has more gaps than this, they follow who 
 _VARYING = 0.8  # A feature can get stuck if its neighbouring rows are equal less often than this in the reference.
 _STUCK = 0.995  # It is stuck when they are equal this often.
 _LABELS_STOPPED: Topic = ("labels",)
+
+
+@dataclass
+class LabelStaleness:
+    occasions: int = 0
+    last_label: float = 0
+    gap: float = 0
+    """Seconds of traffic since the last label. An outage of predictions does not count."""
+    gap_rows: float = 0
+    longest_gap: float = 0
+    stopped: bool = False
+
+    def forget(self) -> None:
+        """Labels are no longer expected, until they have come again."""
+        self.occasions = 0
+
+    def follow(self, flow: LabelFlow, ends: Floats, zone: tzinfo) -> Iterator[tuple[float, Finding]]:
+        """Gives a finding, with its time, while labels are overdue and when they come again."""
+        if flow.interrupted:
+            self.forget()
+        steps = zip(
+            *(a.tolist() for a in (flow.starts, ends, flow.rows, flow.per_prediction)), flow.arrived, strict=True
+        )
+        for start, end, rows, rate, arrived in steps:
+            if arrived:
+                if self.stopped:
+                    yield end, Finding("ok", "labels are coming again")
+                else:
+                    self.longest_gap = max(self.longest_gap, self.gap)
+                self.occasions += 1
+                self.last_label, self.gap, self.gap_rows, self.stopped = end, 0, 0, False
+            elif rows and self.occasions:
+                self.gap, self.gap_rows = self.gap + end - start, self.gap_rows + rows
+                least = _GAP if self.last_label - (flow.first_prediction or 0) >= _WEEKEND_SEEN else _EARLY_GAP
+                allowed = max(_LONGEST_GAPS * self.longest_gap, least, _WINDOWS * (end - start), flow.patience)
+                due, last = self.gap_rows * rate, self.last_label
+                if self.occasions >= _FEWEST_OCCASIONS and self.gap >= allowed and due >= _FEWEST_DUE:
+                    self.stopped, gap = (
+                        True,
+                        f"no label has come for {duration(end - last)}, since {moment(last, zone)}",
+                    )
+                    yield end, Finding("breach", f"{gap}; about {counted(due, 'label')} were due", 0.0, None, last)
 
 
 @dataclass

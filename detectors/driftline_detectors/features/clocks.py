@@ -37,9 +37,9 @@ _NAMED = {"false": 0, "true": 1} | {
 
 
 def _clock_values(feature: Feature) -> Floats | None:
-    if feature.numbers is not None or feature.words is None:
+    if feature.numbers is not None or feature.text is None:
         return feature.numbers
-    return np.array([*(_NAMED.get(name.lower(), np.nan) for name in feature.words.names), np.nan])[feature.words.codes]
+    return np.array([*(_NAMED.get(name.lower(), np.nan) for name in feature.text.names), np.nan])[feature.text.codes]
 
 
 def clocks_of(feature: Feature, times: Floats, zone: tzinfo) -> list[str]:

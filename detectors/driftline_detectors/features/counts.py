@@ -80,13 +80,13 @@ def _count(
                 no_number[at] = feature.not_numbers
             if spec.kind == "number":
                 numbers[name] = feature.numbers
-        if feature.words:
-            no_text[at] = feature.words.codes < 0
-        usable = name in numbers or (spec.kind == "category" and (feature.numbers is not None or feature.words))
+        if feature.text:
+            no_text[at] = feature.text.codes < 0
+        usable = name in numbers or (spec.kind == "category" and (feature.numbers is not None or feature.text))
         if usable and (spec.categories or spec.known):
-            categories[name] = (Feature(feature.numbers) if name in numbers and feature.words else feature).categories
+            categories[name] = (Feature(feature.numbers) if name in numbers and feature.text else feature).categories
     # What is absent is counted, and not what is present, because there is usually far less of it.
-    has_numbers, has_text = np.array([(f.numbers is not None, bool(f.words)) for f in features.values()]).T[..., None]
+    has_numbers, has_text = np.array([(f.numbers is not None, bool(f.text)) for f in features.values()]).T[..., None]
     numeric, textual = (rows - _true(no_number, groups)) * has_numbers, (rows - _true(no_text, groups)) * has_text
     present, non_finite = numeric + textual, _true(broken & ~no_number, groups)
     valid = np.where([[spec.kind == "number"] for spec in specs.values()], numeric, present) - non_finite
@@ -153,6 +153,6 @@ def _count_categories(
         if specs[name].known is not None:
             sums["new", name] = novel[at]
             if novel[at].any():
-                sums |= groups.words(("new", name), values, commonest(values[new[at]], _NEW_VALUES_NAMED))
+                sums |= groups.count_by(("new", name), values, commonest(values[new[at]], _NEW_VALUES_NAMED))
         sums["repeats", name] = repeats[at]
     return found

@@ -39,8 +39,8 @@ class FeatureProfile:
             self.at_high = self.at_high * (high == self.high) + int((finite == high).sum())
             self.low, self.high = low, high
         self.non_finite += 0 if broken is None else int(broken.sum())
-        self.texts += int(feature.words.counts().sum()) if feature.words else 0
-        if feature.words or as_category:
+        self.texts += int(feature.text.counts().sum()) if feature.text else 0
+        if feature.text or as_category:
             values = feature.categories
             self.top.update({name: n for name, n in zip(values.names, values.counts().tolist(), strict=True) if n})
             if len(self.top) > 2 * _TRACKED:

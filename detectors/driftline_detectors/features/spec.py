@@ -93,9 +93,9 @@ def spec_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = N
 
 def _kind(feature: Feature, times: Floats) -> Kind:
     numbers = feature.finite()
-    counts = feature.words.counts() if feature.words else np.zeros(0)
-    if feature.words and counts.sum() > _TEXT_SHARE * (len(numbers) + counts.sum()):
-        dates = sum(count for name, count in zip(feature.words.names, counts, strict=True) if _DATE.match(name))
+    counts = feature.text.counts() if feature.text else np.zeros(0)
+    if feature.text and counts.sum() > _TEXT_SHARE * (len(numbers) + counts.sum()):
+        dates = sum(count for name, count in zip(feature.text.names, counts, strict=True) if _DATE.match(name))
         if dates >= _DATE_SHARE * counts.sum():
             return "time"
         varied = counts.sum() >= _ROWS_FOR_KIND and np.count_nonzero(counts) > _DISTINCT_SHARE * counts.sum()

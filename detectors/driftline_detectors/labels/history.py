@@ -12,7 +12,7 @@ from driftline_detectors.labels.problems import LabelProblem, LabelSample, Usual
 from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import LOOKBACK, Lookback
 from driftline_detectors.summaries import WindowSummaries
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 ROW_COUNTS = ("rows", "classified", "predicted", "foreseen")
 """The kinds of sum over a window's predictions that are kept beside its labels."""

@@ -4,10 +4,9 @@ import numpy as np
 
 from driftline_detectors.finding import Floats, Measure
 from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, Metric, MetricData, MetricValue, Watch
-from driftline_detectors.moments import moments
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
-from driftline_detectors.summaries import Column, Groups, WindowSummaries
+from driftline_detectors.summaries import Column, Groups, WindowSummaries, moments
 from driftline_detectors.tasks import Target
 
 _BINS = 10  # Of the calibration curve, all of one width.

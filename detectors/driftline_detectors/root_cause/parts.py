@@ -12,7 +12,7 @@ from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Groups, WindowSummaries, commonest
 from driftline_detectors.summarise import summarise_labels, summarise_rows
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 _OF_FEATURES = ("upto", "above", "is", "new", "missing", "non_finite", "mistyped", "outside", "repeats")
 _CHUNK = 2000  # Rows summarised at once. With many classes, a column each for every row would be large.

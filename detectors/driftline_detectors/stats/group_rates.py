@@ -52,7 +52,9 @@ def count_groups(
         names = commonest(words, most)
         for rate, members in zip(RATES.values(), populations, strict=True):
             for kind, which in ((rate.among, members), (rate.hits, members & favoured)) if members.any() else ():
-                sums |= groups.words((kind, column), Categorical(np.where(which, words.codes, -1), words.names), names)
+                sums |= groups.count_by(
+                    (kind, column), Categorical(np.where(which, words.codes, -1), words.names), names
+                )
     return sums
 
 

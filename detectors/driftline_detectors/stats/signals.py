@@ -11,7 +11,7 @@ from scipy.special import rel_entr
 from driftline_detectors.finding import Flags, Floats, Ints, Labels, Topic
 from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, WindowSummaries
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 from driftline_detectors.wording import extent
 
 

@@ -1,7 +1,6 @@
 """The kinds of model. To add one, write its module and import it here."""
 
 from driftline_detectors.tasks import binary, multiclass, regression
-from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Task
-from driftline_detectors.tasks.target import Target, infer_target
+from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Target, Task, infer_target
 
 __all__ = ["TASKS", "ObservedOutputs", "Target", "Task", "binary", "infer_target", "multiclass", "regression"]

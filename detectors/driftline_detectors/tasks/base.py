@@ -1,9 +1,8 @@
-"""What every kind of model says about itself."""
+"""What every kind of model says about itself, and which kind one model is."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from driftline_detectors.finding import Floats
 from driftline_detectors.registry import Registry
@@ -11,8 +10,25 @@ from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, Groups
 
-if TYPE_CHECKING:
-    from driftline_detectors.tasks.target import Target
+
+@dataclass(frozen=True)
+class Target:
+    task: str = "binary"
+    positive: str | None = None
+    negative: str | None = None
+    booleans_as_numbers: bool = False
+    """Whether `true` is the class `1`, as when predictions come from Python and labels from SQL."""
+    coded: bool = False
+    """Whether classes are numbers or booleans, among which a label `NA` can only be a gap."""
+
+    @staticmethod
+    def of_classifier(positive: str | None) -> "Target":
+        """For a caller that knows only whether there is a positive class."""
+        return Target("binary" if positive else "multiclass", positive)
+
+    @property
+    def kind(self) -> "Task":
+        return TASKS[self.task]
 
 
 @dataclass(frozen=True)
@@ -61,11 +77,11 @@ class Task(ABC):
     def read(self, values: Categorical, rename: Callable[[str], str] | None) -> Categorical | Floats:
         """Predictions or labels, from the text in which they are stored. `rename` applies `class_map`."""
 
-    def predictions(self, read: Categorical | Floats, score: Floats, target: "Target") -> Categorical | Floats:
+    def predictions(self, read: Categorical | Floats, score: Floats, target: Target) -> Categorical | Floats:
         """Fills in the predictions that were not sent, where they follow from the score."""
         return read
 
-    def probabilities(self, rows: Rows, target: "Target") -> dict[str, Floats]:
+    def probabilities(self, rows: Rows, target: Target) -> dict[str, Floats]:
         """The probability that the model gave each class; for a binary model, only the positive one."""
         return {}
 
@@ -78,12 +94,28 @@ class Task(ABC):
         """What a window summary holds about the predictions."""
 
     @abstractmethod
-    def label_sums(self, rows: Rows, groups: Groups, target: "Target", schema: Schema) -> dict[Column, Floats]:
+    def label_sums(self, rows: Rows, groups: Groups, target: Target, schema: Schema) -> dict[Column, Floats]:
         """What a window summary holds about the labels. Every one of these rows has a label."""
 
-    def watched_classes(self, target: "Target", schema: Schema) -> list[str]:
+    def watched_classes(self, target: Target, schema: Schema) -> list[str]:
         """The classes that get signals of their own."""
         return []
 
 
 TASKS: Registry[Task] = Registry()
+
+
+def infer_target(observed: ObservedOutputs, task: str | None = None, positive: str | None = None) -> Target:
+    """`task` and `positive` are from the config, and win over what was observed.
+
+    >>> infer_target(ObservedOutputs({"0": 90, "1": 10})).positive
+    '1'
+    >>> infer_target(ObservedOutputs({"ham": 90, "spam": 10}, {"ham": 0.1, "spam": 0.8}, 1)).positive
+    'spam'
+    >>> infer_target(ObservedOutputs({"cat": 90, "dog": 10})).positive is None
+    True
+    >>> infer_target(ObservedOutputs({"12.5": 1, "7": 1})).task
+    'regression'
+    """
+    task = task or next(name for name in reversed(list(TASKS)) if TASKS[name].recognises(observed))
+    return Target(task, *TASKS[task].positive_and_negative(observed, positive))

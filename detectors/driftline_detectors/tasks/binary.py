@@ -5,9 +5,8 @@ import numpy as np
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.tasks.base import TASKS, ObservedOutputs
+from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Target
 from driftline_detectors.tasks.classifier import Classifier
-from driftline_detectors.tasks.target import Target
 
 # The usual spellings of the positive and the negative class.
 _OPPOSITES = [("1", "0"), ("true", "false"), ("yes", "no"), ("y", "n"), ("positive", "negative"), ("1", "-1")]

@@ -5,12 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from driftline_detectors.finding import Floats
-from driftline_detectors.moments import moments
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Column, Groups
-from driftline_detectors.tasks.base import Task
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.summaries import Column, Groups, moments
+from driftline_detectors.tasks.base import Target, Task
 
 _MOST_WATCHED_CLASSES = 200  # Each costs time, and a share of the budget of false alarms.
 
@@ -35,15 +33,15 @@ class Classifier(Task):
 
     def output_sums(self, rows: Rows, groups: Groups, schema: Schema) -> dict[Column, Floats]:
         predicted = rows.classes[0]
-        counts = groups.words(("predicted",), predicted, schema.classes_with(predicted))
+        counts = groups.count_by(("predicted",), predicted, schema.classes_with(predicted))
         return {("classified",): groups.count(predicted.codes >= 0)} | counts
 
     def label_sums(self, rows: Rows, groups: Groups, target: Target, schema: Schema) -> dict[Column, Floats]:
         (predicted, label), right = rows.classes, self.errors(rows) == 0
         classes = list(dict.fromkeys(schema.classes_with(label) + schema.classes_with(predicted)))
         sums: dict[Column, Floats] = {("right",): groups.count(right)}
-        sums |= groups.words(("label",), label, classes) | groups.words(("guess",), predicted, classes)
-        sums |= groups.words(("hit",), Categorical(np.where(right, label.codes, -1), label.names), classes)
+        sums |= groups.count_by(("label",), label, classes) | groups.count_by(("guess",), predicted, classes)
+        sums |= groups.count_by(("hit",), Categorical(np.where(right, label.codes, -1), label.names), classes)
         for name in classes:
             guess, actual, hit = sums["guess", name], sums["label", name], sums["hit", name]
             sums["surplus", "sum", name], sums["surplus", "squares", name] = guess - actual, guess + actual - 2 * hit

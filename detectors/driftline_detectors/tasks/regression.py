@@ -6,12 +6,10 @@ import numpy as np
 import pandas as pd
 
 from driftline_detectors.finding import Floats
-from driftline_detectors.moments import bounded, moments
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Column, Groups
-from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Task
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.summaries import Column, Groups, bounded, moments
+from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Target, Task
 
 _NUMERIC = 0.98  # At least this share of a regression model's outputs are numbers.
 # The rest tell whole numbers that are amounts from whole numbers that are classes.

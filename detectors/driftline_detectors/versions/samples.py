@@ -11,7 +11,7 @@ from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 _SAME_REQUEST = 86400  # Two versions' rows with one id are the same request if they are this many seconds apart,
 _SAME_REQUEST_IF_REUSED = 60  # or this many for an id that comes again.

@@ -15,10 +15,9 @@ from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.metrics import MetricData, MetricValue, metrics_of
 from driftline_detectors.metrics.quality import interval_of, measure_quality
-from driftline_detectors.moments import bounded
 from driftline_detectors.rows import Rows, present
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Groups, WindowSummaries
+from driftline_detectors.summaries import Groups, WindowSummaries, bounded
 from driftline_detectors.summarise import summarise_rows
 from driftline_detectors.tasks import Target
 from driftline_detectors.versions.samples import Served, pair

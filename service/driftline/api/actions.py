@@ -11,7 +11,7 @@ from driftline.api.access import Anyone, Operator, Reader
 from driftline.api.incident_view import action_redactor
 from driftline.api.inputs import Cursor, JsonObject, Limit, Position, json_body, page, place
 from driftline.api.service import Running
-from driftline.config.block import Block
+from driftline.config.values import Block
 from driftline.domain.alerts import Action, Verdict, definition_of
 from driftline.domain.times import micros
 from driftline.engine.acceptance import NothingToAccept

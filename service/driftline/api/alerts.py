@@ -14,7 +14,7 @@ from driftline.api.exports import FILE_TYPES, Format, export
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
-from driftline.config.watched import CheckName
+from driftline.config.sources import CheckName
 
 router = APIRouter(tags=["Alerts"])
 

@@ -14,8 +14,8 @@ from driftline.api.inputs import From, To, span_of
 from driftline.api.insight import look_at
 from driftline.api.queues import CHARTS, SAMPLES
 from driftline.api.service import Running
+from driftline.config.sources import Limit
 from driftline.config.values import parse_duration, suggestion
-from driftline.config.watched import Limit
 from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, micros

@@ -28,7 +28,7 @@ from driftline.api.inputs import (
 from driftline.api.insight import Row, look_at
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
-from driftline.config import TaskName
+from driftline.config.values import TaskName
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.ingest import read_body

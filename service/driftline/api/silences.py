@@ -13,9 +13,8 @@ from driftline.api.actions import By, Signed
 from driftline.api.incident_view import silence_json
 from driftline.api.inputs import Cursor, JsonObject, Limit, Moment, Position, instant, json_body, page, place
 from driftline.api.service import Running
-from driftline.config.block import Block
-from driftline.config.values import Duration, suggestion
-from driftline.config.watched import CheckName
+from driftline.config.sources import CheckName
+from driftline.config.values import Block, Duration, suggestion
 from driftline.config.wording import listed
 from driftline.core import Driftline
 from driftline.domain.alerts import Matcher, Silence

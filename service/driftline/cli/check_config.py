@@ -46,7 +46,7 @@ def _holiday_notes(config: "Config") -> Iterator[str]:
 
 def warnings(config: "Config") -> Iterator[str]:
     """What is valid, but may not do what its writer expects."""
-    from driftline.config import Webhook
+    from driftline.channels.webhook import Webhook
 
     rows = config.retention.rows
     for name, model in config.models.items():

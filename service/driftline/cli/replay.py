@@ -84,7 +84,8 @@ def replay(
 def _window(text: str | None) -> timedelta | None:
     from pydantic import ValidationError
 
-    from driftline.config import ModelConfig, describe_errors
+    from driftline.config import ModelConfig
+    from driftline.config.schema import describe_errors
 
     try:
         return None if text is None else ModelConfig.model_validate({"window": text}).window

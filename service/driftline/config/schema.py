@@ -1,19 +1,93 @@
-"""The config file as a whole."""
+"""The config file as a whole, and how it is read. Its errors never quote a value, which may be a secret."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+import os
+import re
+from collections.abc import Hashable, Iterator, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator
+import yaml
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    SerializeAsAny,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
-from driftline.config.block import Block, http_url
-from driftline.config.channels import Channel, SecretUrl, each_replica
-from driftline.config.storage import Retention, Storage
-from driftline.config.values import Holidays, Zone
-from driftline.config.watched import DateOrder, KpiConfig, ModelConfig, day_first
+from driftline.channels import CHANNELS, base
+from driftline.channels.base import SecretUrl
+from driftline.config.sources import DateOrder, KpiConfig, ModelConfig, day_first
+from driftline.config.values import Block, Duration, Holidays, Zone, http_url, refuse_unknown
+from driftline.config.wording import complaints
 from driftline.ingest import Dialect
 
 Role = Literal["ingest", "read", "operator", "admin"]
+
+
+def _at_least_a_week(value: timedelta) -> timedelta:
+    if value < timedelta(days=7):
+        raise ValueError("keep at least 7d, which a weekly pattern and late rows need (`m` is minutes, not months)")
+    return value
+
+
+Kept = Annotated[Duration, AfterValidator(_at_least_a_week)]
+
+
+class Retention(Block):
+    rows: Kept | None = Field(
+        default=None, description="Predictions, their labels, and KPI points; but not a reference."
+    )
+    series: Kept | None = Field(default=None, description="The metrics of each window, which charts show.")
+
+
+def _url_of(*schemes: str) -> AfterValidator:
+    """Its errors quote nothing of the URL, which holds a password."""
+
+    def check(url: SecretStr) -> SecretStr:
+        scheme, _, rest = url.get_secret_value().partition("://")
+        if scheme not in schemes or not rest:
+            raise ValueError(f"must be a URL that starts with {schemes[0]}://")
+        # Read wrongly, part of the password would be taken for the host, and errors name the host.
+        if "@" in rest and not re.fullmatch(r"[^@/?#]*@[^@]*", rest):
+            raise ValueError("write @ / ? # in a user name or password as %40 %2F %3F %23")
+        return url
+
+    return AfterValidator(check)
+
+
+class Storage(Block):
+    events: Annotated[SecretStr, _url_of("clickhouse", "clickhouses")] | None = None
+    state: Annotated[SecretStr, _url_of("postgresql", "postgres")] | None = None
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if bool(self.events) != bool(self.state):
+            raise ValueError("give both `events` and `state`, or neither to keep everything in the data directory")
+        return self
+
+
+def _of_its_type(entry: Any) -> base.Channel:
+    if not (isinstance(entry, Mapping) and entry.get("type")):
+        raise ValueError(f"needs a type: {', '.join(CHANNELS)}")
+    refuse_unknown([entry["type"]], list(CHANNELS), "type")
+    channel = CHANNELS[entry["type"]]
+    refuse_unknown(entry, list(channel.model_fields), "key")
+    return channel.model_validate({key: value for key, value in entry.items() if value is not None})
+
+
+Channel = Annotated[SerializeAsAny[base.Channel], BeforeValidator(_of_its_type)]
+
+
+def each_replica(entry: Any) -> list[Any]:
+    """The destinations that one entry stands for. What is wrong with it is reported later, by `Channel`."""
+    channel = CHANNELS.get(str(entry.get("type"))) if isinstance(entry, Mapping) else None
+    return channel.entries(entry) if channel else [entry]
 
 
 class Token(Block):
@@ -88,3 +162,61 @@ def _secrets(value: object) -> Iterator[str]:
 
 def _given(block: Block | None) -> dict[str, Any]:
     return {key: getattr(block, key) for key in block.model_fields_set} if block else {}
+
+
+class ConfigError(ValueError):
+    pass
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to type: to YAML, the country NO is false and the class 010 is 8."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        return Config.model_validate(_with_environment(yaml.load(path.read_text("utf-8-sig"), _Loader)))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except (UnicodeDecodeError, yaml.reader.ReaderError):
+        raise ConfigError(f"{path}: not UTF-8 text") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(f"{path}{line}: {error.problem}") from None
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {describe_errors(error)}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def describe_errors(error: ValidationError) -> str:
+    return "\n".join(f"{path}: {why}" if path else why for path, why in complaints(error.errors()))
+
+
+def _with_environment(value: Any) -> Any:
+    """Fills in `${NAME}` after parsing, so that a variable's content is never read as YAML."""
+    if isinstance(value, dict):
+        return {key: _with_environment(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_environment(item) for item in value]
+    return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else value
+
+
+def _variable(match: re.Match[str]) -> str:
+    if match[1] not in os.environ:
+        raise ConfigError(f"the environment variable {match[1]} is not set")
+    return os.environ[match[1]]

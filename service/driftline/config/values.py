@@ -1,14 +1,23 @@
-"""The kinds of value that settings take: durations, zones, holiday calendars, classes."""
+"""What every block of the config has in common, and the kinds of value that settings take."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import PydanticKnownError, core_schema
 
 from driftline.config.calendars import holiday_calendar
@@ -17,6 +26,37 @@ from driftline.ingest import canonical
 from driftline_detectors.tasks import TASKS
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def refuse_unknown(keys: Any, known: list[str], what: str) -> None:
+    for key in keys:
+        if key not in known:
+            raise ValueError(f"unknown {what} '{key}'" + suggestion(str(key), known))
+
+
+def http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an http:// or https:// URL")
+    return url
+
+
+class Block(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
+
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        """Turn a block's one-word form into its full form."""
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        data = cls._expand({} if data is None else data)
+        if not isinstance(data, Mapping):
+            return data
+        refuse_unknown(data, list(cls.model_fields), "key")
+        return {key: value for key, value in data.items() if value is not None}
 
 
 def parse_duration(text: object) -> timedelta:

@@ -11,7 +11,7 @@ from driftline.engine.arrivals import Arrivals
 from driftline.engine.expired import Standing
 from driftline.engine.gaps import Gaps
 from driftline.store.events import Span
-from driftline_detectors.tasks.target import Target
+from driftline_detectors.tasks import Target
 
 HISTORY_AGE = 2 * DAY
 """Rows that are older than this when they arrive are an upload of history."""

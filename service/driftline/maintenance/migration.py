@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from driftline.config.storage import Storage
+from driftline.config.schema import Storage
 from driftline.maintenance.backup import EVENTS, STATE, opened
 from driftline.store.clickhouse import move_in
 from driftline.store.errors import CannotMove, StoreInUse, StoreUnavailable

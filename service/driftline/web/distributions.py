@@ -63,12 +63,12 @@ def distributions(
 
 def _kind_of(feature: Feature) -> str:
     """For one that the reference lacks, so that no kind was inferred."""
-    texts = 0 if feature.words is None else feature.words.counts().sum()
+    texts = 0 if feature.text is None else feature.text.counts().sum()
     return "number" if len(feature.finite()) > texts else "category"
 
 
 def _as_feature(values: Categorical | Floats) -> Feature:
-    return Feature(words=values) if isinstance(values, Categorical) else Feature(values)
+    return Feature(text=values) if isinstance(values, Categorical) else Feature(values)
 
 
 def _unusable(column: Feature, rows: int, numeric: bool, fewest: int) -> float | None:

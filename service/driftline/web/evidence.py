@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from driftline.analysis.query import ModelQuery
-from driftline.config.watched import Limit
+from driftline.config.sources import Limit
 from driftline.core import Driftline
 from driftline.domain.alerts import Alert
 from driftline.domain.incidents import Incident

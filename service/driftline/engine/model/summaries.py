@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 
-from driftline.config.watched import RowField
+from driftline.config.sources import RowField
 from driftline.domain.series import times_of
 from driftline.domain.times import SECOND
 from driftline.engine import packing

@@ -12,9 +12,8 @@ from driftline.engine.model.reader import RowReader
 from driftline.engine.status import SourceStatus, VersionVerdict
 from driftline.store.events import EventStore, Span
 from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.versions.differences import Difference
 from driftline_detectors.versions.samples import Served, pair, problem_of_labels
-from driftline_detectors.versions.verdict import Design, Verdict, verdict_on
+from driftline_detectors.versions.verdict import Design, Difference, Verdict, verdict_on
 from driftline_detectors.wording import duration
 
 MOST_ROWS = 50_000

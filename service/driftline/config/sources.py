@@ -7,10 +7,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
-from driftline.config.block import Block, refuse_unknown
 from driftline.config.calendars import holiday_calendar
 from driftline.config.conditions import parse_condition
-from driftline.config.values import Class, Duration, Holidays, OneOf, TaskName, Window, Zone
+from driftline.config.values import Block, Class, Duration, Holidays, OneOf, TaskName, Window, Zone, refuse_unknown
 from driftline.domain.rows import MAX_FEATURES
 from driftline.domain.times import micros
 from driftline.ingest import Dialect, canonical
