@@ -74,7 +74,9 @@ def main() -> None:
             with measured("export"):
                 size = sum(map(len, export.parquet(core, MODEL, "predictions", ALL_TIME)))
             with measured("backup"), (folder / "b.tar").open("wb") as file:
-                file.writelines(backup.back_up(core.events, core.state, folder / "copy", core.monitor.lock, now))
+                file.writelines(
+                    backup.back_up(core.events, core.state, folder / "copy", core.monitor.between_changes(), now)
+                )
             with measured("retention"):
                 upkeep(core, threading.Event())
             left = core.events.count(MODEL, ALL_TIME)

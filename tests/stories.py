@@ -150,6 +150,12 @@ class Shop:
         """Looks a little after the hour, as the scheduler would."""
         assert self.core.monitor.evaluate((self.now + HOUR / 3).to_pydatetime(), **options) == []
 
+    def tick(self, after=HOUR / 3):
+        """A round of the scheduler, and then one turn for each source that it left to the background."""
+        now, deferred = (self.now + after).to_pydatetime(), []
+        assert self.core.monitor.tick(now, deferred.append) == []
+        assert all(self.core.monitor.take_turn(source, now) for source in deferred)
+
     def alerts(self, check=None):
         with self.core.state.read() as state:
             return state.alerts.find(check=check)[::-1]

@@ -31,7 +31,7 @@ from driftline.engine.status import CheckStatus, SourceStatus
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import Membership, StateStore
-from driftline_detectors.checks import CHECKS
+from driftline_detectors.checks import ranked_checks
 from driftline_detectors.finding import Finding
 
 _DELETED = Finding("ok", "deleted by its owner", resolution="archived")
@@ -50,38 +50,38 @@ class Driftline:
         self._served_at = base_url
         with contextlib.ExitStack() as opened:
             self.events, self.state = _open(config.storage, data_dir, durable, opened)
-            self._book = SourceSettings(config, self.state)
+            self._settings = SourceSettings(config, self.state)
             self.membership = opened.enter_context(contextlib.closing(Membership(self.state)))
             self._opened = opened.pop_all()
         self.notifier = Notifier(self)
         self.triage = Triage(self.state, self.notifier, clock)
         self._lifecycle = Lifecycle(self.notifier)
-        self.monitor = Monitor(self.events, self.state, self.membership, self._lifecycle, self._book, clock())
+        self.monitor = Monitor(self.events, self.state, self.membership, self._lifecycle, self._settings, clock())
         self.acceptances = Acceptances(self.monitor, self.state, clock)
 
     @property
     def config(self) -> Config:
-        return self._book.config
+        return self._settings.config
 
     @property
     def base_url(self) -> str | None:
         return self.config.external_url or self._served_at
 
     def reconfigure(self, config: Config) -> None:
-        self._book.reconfigure(config)
+        self._settings.reconfigure(config)
         self.monitor.touch_all()
 
     def follow(self) -> None:
         """Learns of settings and marks that were changed through another replica."""
-        self._book.follow()
+        self._settings.follow()
 
     def close(self) -> None:
-        self.monitor.stop()
-        with self.monitor.lock, self._opened, contextlib.suppress(StoreUnavailable):
-            self.monitor.uptime.note(micros(self.clock()))
+        self.monitor.close()
+        with self._opened, contextlib.suppress(StoreUnavailable):
+            self.monitor.uptime.record(micros(self.monitor.uptime.when_stores_answer(self.clock)))
 
     def sources(self) -> list[Source]:
-        return sorted({*self.events.newest(), *self._book.sources()})
+        return sorted({*self.events.newest(), *self._settings.sources()})
 
     def has_rows(self, source: Source) -> bool:
         return self.events.newest_seq(source) is not None
@@ -95,10 +95,10 @@ class Driftline:
             return state.alerts.get(id)
 
     def settings(self, model: str) -> ModelConfig:
-        return self._book.model(model)
+        return self._settings.model(model)
 
     def settings_of(self, source: Source) -> ModelConfig | KpiConfig:
-        return self._book.of(source)
+        return self._settings.of(source)
 
     def configure(self, model: str, block: dict[str, Any]) -> None:
         source = Source("model", model)
@@ -212,7 +212,7 @@ class Driftline:
 
     def take_reference(self, model: str, span: Span) -> None:
         source = Source("model", model)
-        rows = self.events.count(source, span) if source in self.events.newest() else 0
+        rows = self.events.count(source, span) if self.has_rows(source) else 0
         if rows < FEWEST_ROWS:
             raise ValueError(f"that range holds {rows} predictions, and a reference needs {FEWEST_ROWS}")
 
@@ -220,7 +220,7 @@ class Driftline:
             now = micros(self.clock())
             choice.range, choice.range_chosen_at = (span[0], min(span[1], now)), now
 
-        with self.monitor.holding(source):
+        with self.monitor.one_request, self.monitor.holding(source):
             self.acceptances.choose(source, choose)
 
     @contextlib.contextmanager
@@ -230,7 +230,7 @@ class Driftline:
             try:
                 yield
             finally:
-                self._book.follow()
+                self._settings.follow()
 
 
 def _open(
@@ -255,6 +255,6 @@ def _open(
 
 
 def _status(source: Source, stored: dict[str, Any] | None) -> SourceStatus:
-    checks = CHECKS if source.kind == "model" else ("seasonal_anomaly", "no_data", "limit")
+    checks = [check.name for check in (ranked_checks() if source.kind == "model" else ranked_checks("kpi"))]
     waiting = dict.fromkeys(checks, CheckStatus("unknown", "not evaluated yet"))
     return SourceStatus.of(stored) if stored else SourceStatus(waiting)

@@ -1,6 +1,6 @@
 import pytest
 
-from driftline.api.reloading import Reloader
+from driftline.api.reloader import Reloader
 
 TOKENS = "tokens: [{name: me, token: my-token, role: admin}]\n"
 
@@ -20,7 +20,7 @@ def becomes(api, tmp_path):
     def becomes(text: str | None, looks: int = 2) -> None:
         path.unlink() if text is None else path.write_text(text)
         for _ in range(looks):
-            reloader.look()
+            reloader.poll()
 
     becomes(TOKENS + "models: {loans: {owner: first}}")
     return becomes

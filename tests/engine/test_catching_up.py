@@ -1,4 +1,4 @@
-"""What goes on, and what stands, while a source's history is judged again."""
+"""What goes on, and what stands, while a source's history is evaluated again."""
 
 from threading import Event
 
@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from driftline.engine import checkpoints, packing
+from driftline.engine.evaluator import Evaluator
 from driftline.maintenance import upkeep
+from driftline.maintenance.erasure import erase
+from driftline.store.events import RowFilter
 from driftline.store.state.timelines import ALL_TIME
+from driftline_detectors.auxiliary.estimator import Estimator
 from driftline_detectors.auxiliary.surrogate import Surrogate
 from stories import DAY, HOUR, MODEL, MONDAY, orders, scored
 
@@ -28,11 +33,25 @@ def an_hour_passes(shop, change=lambda rows: rows, backfill=None):
         shop.send("predictions", rows)
     if backfill is not None:
         shop.send("predictions", backfill)
-    assert shop.core.monitor.evaluate(shop.now + HOUR / 3600, patient=True) == []
+    shop.tick(HOUR / 3600)
 
 
 def progress(shop):
     return shop.core.status(MODEL).progress
+
+
+def erases(shop, id_):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("driftline.maintenance.erasure._EVALUATED_AT_ONCE", 0)
+        assert erase(shop.core, MODEL, RowFilter([id_]))["predictions"] == 1
+
+
+CAUSES = {
+    "backfill": lambda shop: shop.send("predictions", orders(MONDAY - 9 * DAY, 48)),
+    "setting": lambda shop: shop.configure(grace="1s", false_alarm_budget=0.5),
+    "reference": lambda shop: shop.send("reference", orders(MONDAY - 2 * DAY, 48, seed=1, labels=True)),
+    "erasure": lambda shop: erases(shop, orders(MONDAY, 48).id[0]),
+}
 
 
 class TestLiveWindowsComeFirst:
@@ -46,7 +65,7 @@ class TestLiveWindowsComeFirst:
         shares = []
         while progress(shop) is not None:
             shares.append(progress(shop))
-            shop.evaluate(patient=True)
+            shop.tick()
         assert shares == sorted(shares)
         assert 0 < shares[-1] < 1
 
@@ -58,12 +77,9 @@ class TestLiveWindowsComeFirst:
         assert (progress(shop), shop.messages()) == (None, ["firing", "resolved"])
 
     @pytest.mark.usefixtures("short_turns")
-    @pytest.mark.parametrize("cause", ["backfill", "setting"])
-    def test_while_history_is_judged_again(self, shop, cause):
-        if cause == "backfill":
-            shop.send("predictions", orders(MONDAY - 9 * DAY, 24))
-        else:
-            shop.configure(grace="1s", false_alarm_budget=0.5)
+    @pytest.mark.parametrize("cause", CAUSES)
+    def test_while_history_is_rebuilt(self, shop, cause):
+        CAUSES[cause](shop)
         an_hour_passes(shop)
         an_hour_passes(shop, no_age)
         assert shop.messages() == ["firing"]
@@ -77,14 +93,74 @@ class TestLiveWindowsComeFirst:
         )
 
     @pytest.mark.usefixtures("short_turns")
-    def test_an_outage_that_begins_and_ends_meanwhile_is_told_once(self, shop):
-        shop.send("predictions", orders(MONDAY - 9 * DAY, 48))
+    @pytest.mark.parametrize("cause", CAUSES)
+    def test_an_outage_that_begins_and_ends_meanwhile_is_told_once(self, shop, cause):
+        CAUSES[cause](shop)
         an_hour_passes(shop)
         an_hour_passes(shop, lambda rows: rows[:0])
         an_hour_passes(shop)
         assert shop.messages() == ["firing", "resolved"]
         self.catches_up(shop)
         assert (shop.story(), shop.messages()) == ([("no_data", "volume", "resolved")], ["firing", "resolved"])
+
+    def test_while_it_waits_for_a_turn_to_learn(self, shop, monkeypatch):
+        """Its reference is short, so live traffic teaches it the seasonality in stages."""
+        monkeypatch.setattr(shop.core.monitor, "take_turn", lambda *_: True)
+        shop.trades(42, every=42)
+        for _ in range(3):
+            an_hour_passes(shop)
+        an_hour_passes(shop, no_age)
+        assert (progress(shop), shop.messages()) == (0, ["firing"])
+        monkeypatch.undo()
+        self.catches_up(shop)
+        assert (shop.story(), shop.messages()) == ([("data_quality", "age", "firing")], ["firing"])
+
+    def test_an_erased_id_is_not_kept_for_them(self, shop):
+        shop.trades(2, lambda rows: rows.assign(prediction=rows.prediction.where(rows.age < 45, 2)))
+        example = shop.alerts("novel_class")[0].examples[0]
+        erases(shop, example)
+        with shop.core.state.read() as state:
+            kept = checkpoints.load(state, MODEL, checkpoints.LIVE)
+        assert repr(example) not in repr(packing.unpack(kept, dict))
+        an_hour_passes(shop)
+        assert example not in shop.alerts("novel_class")[0].examples
+
+
+class TestAChangeOfSettings:
+    @pytest.fixture(autouse=True)
+    def trained(self, shop, monkeypatch):
+        """The estimator and the surrogate are trained, and an alert fires. Any more training would fail the test."""
+        shop.send("reference", scored(orders(MONDAY - 14 * DAY, 24 * 14, 15)))
+        shop.uploads_history(no_age(scored(orders(MONDAY, 4))).drop(columns="label"))
+        assert [(alert.check, alert.severity) for alert in shop.alerts("data_quality")] == [("data_quality", "warning")]
+        assert len(self.artifacts(shop)) == 2
+        for kind in (Estimator, Surrogate):
+            monkeypatch.setattr(kind, "fit", lambda *_: pytest.fail("it trained"))
+
+    def artifacts(self, shop):
+        with shop.core.state.read() as state:
+            return set(state.connection.exec_driver_sql("SELECT key FROM fits").scalars())
+
+    def test_of_severity_or_owner_applies_at_once_and_evaluates_no_window_again(self, shop, monkeypatch):
+        monkeypatch.setattr(Evaluator, "advance", lambda *_: pytest.fail("it evaluated a window"))
+        shop.configure(owner="risk", checks={"data_quality": {"severity": "critical"}})
+        shop.tick()
+        assert [(alert.state, alert.severity) for alert in shop.alerts("data_quality")] == [("firing", "critical")]
+
+    def test_of_tolerance_trains_nothing(self, shop):
+        before, fingerprint = self.artifacts(shop), shop.core.progress(MODEL).fingerprint
+        shop.restart()
+        shop.configure(checks={"model_change": {"tolerance": 2}, "estimated_performance": {"tolerance": 2}})
+        shop.evaluate()
+        assert shop.core.progress(MODEL).fingerprint != fingerprint
+        assert self.artifacts(shop) == before
+
+    def test_of_the_reference_trains_again_and_drops_the_old_artifacts(self, shop, monkeypatch):
+        monkeypatch.undo()
+        before = self.artifacts(shop)
+        shop.send("reference", scored(orders(MONDAY - 14 * DAY, 24 * 14, 15, seed=1)))
+        shop.evaluate()
+        assert (len(self.artifacts(shop)), self.artifacts(shop) & before) == (2, set())
 
 
 class TestExpiredRows:

@@ -154,8 +154,8 @@ def test_a_fault_cut_in_two_by_the_parts_of_an_upload_pages_nobody(shop):
     for part in (rows[rows.timestamp < MONDAY + DAY], rows[rows.timestamp >= MONDAY + DAY]):
         shop.send("predictions", part)
         shop.now += pd.Timedelta(seconds=5)
-        shop.core.monitor.evaluate(shop.now, patient=True)
-    shop.evaluate(patient=True)
+        shop.tick(0 * HOUR)
+    shop.tick()
     assert (shop.story(), shop.messages()) == ([("data_quality", "age", "resolved")], [])
 
 
@@ -168,7 +168,7 @@ def test_a_long_backlog_is_taken_in_turns_and_alerts_wait_for_its_end(shop):
     turns = 0
     while shop.core.status(MODEL).judged_until is None:
         assert shop.alerts() == []
-        shop.evaluate(patient=True)
+        shop.tick()
         turns += 1
     assert turns > 1
     assert (shop.story(), shop.messages()) == ([("data_quality", "age", "resolved")], [])
@@ -181,9 +181,9 @@ def test_rows_that_were_only_noted_while_their_window_was_open_are_judged_with_i
     for part in range(4):
         shop.now += HOUR / 4
         shop.send("predictions", rows[(rows.timestamp - start) // (HOUR / 4) == part])
-        shop.core.monitor.evaluate(shop.now, patient=True)
+        shop.tick(0 * HOUR)
     assert shop.alerts() == []
-    shop.evaluate(patient=True)
+    shop.tick()
     assert (shop.messages(), shop.series("volume")[start]) == (["firing"], len(rows))
 
 

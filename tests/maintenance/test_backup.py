@@ -16,7 +16,9 @@ from stories import HOUR, MODEL, MONDAY, Shop, orders
 
 def back_up(shop, path):
     core = shop.core
-    chunks = backup.back_up(core.events, core.state, core.data_dir / "backup.tmp", core.monitor.lock, micros(shop.now))
+    chunks = backup.back_up(
+        core.events, core.state, core.data_dir / "backup.tmp", core.monitor.between_changes(), micros(shop.now)
+    )
     path.write_bytes(b"".join(chunks))
     return path
 

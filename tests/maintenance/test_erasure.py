@@ -178,5 +178,5 @@ def test_a_long_history_is_left_to_the_scheduler(shop, monkeypatch):
     shop.uploads_history(rows)
     erase(shop.core, MODEL, RowFilter([rows.id[0]]))
     assert shop.series("volume") == {}
-    shop.evaluate(patient=True)
+    shop.tick()
     assert sum(shop.series("volume").values()) == len(rows) - 1

@@ -14,7 +14,7 @@ from driftline.core import Driftline
 from driftline.domain.alerts import Action
 from driftline.domain.sources import Source
 from driftline.domain.times import SECOND, micros
-from driftline.engine.model.feed import ModelWalk
+from driftline.engine.evaluator import Evaluator
 from driftline.ingest.connectors.kserve import KServeEvent
 from driftline.maintenance import erasure
 from driftline.store.errors import StoreUnavailable
@@ -51,7 +51,7 @@ class Pair(Shop):
         self.send("kpis", [{"name": name, "value": value, "timestamp": self.now} for name in NAMES])
         self.now += HOUR
 
-    def judged(self):
+    def evaluated(self):
         return [name for name in NAMES if self.core.status(Source("kpi", name)).evaluated_at == micros(self.now)]
 
     def sql(self, statement):
@@ -72,9 +72,9 @@ def test_each_replica_evaluates_its_half_and_one_of_them_delivers(pair):
 
     pair.gauges(20)
     pair.services[0].tick()
-    assert len(pair.judged()) == 2
+    assert len(pair.evaluated()) == 2
     pair.services[1].tick()
-    assert pair.judged() == NAMES
+    assert pair.evaluated() == NAMES
     asyncio.run(deliver())
     assert sorted(message["data"]["subject"] for message in pair.hook.accepted) == NAMES
     assert sorted(service.dispatcher.attempts.total() for service in pair.services) == [0, 4]
@@ -85,7 +85,7 @@ def test_evaluating_on_demand_covers_every_share_and_waits_for_work_under_way(pa
     with ThreadPoolExecutor(1) as asking:
         with pair.other.monitor.holding(Source("kpi", NAMES[-1])):
             answer = asking.submit(pair.services[0].evaluate)
-            eventually(lambda: pair.judged() == NAMES[:-1])
+            eventually(lambda: pair.evaluated() == NAMES[:-1])
             assert not answer.done()
         assert answer.result() == []
     assert pair.messages() == ["firing"] * 4
@@ -96,16 +96,16 @@ def test_a_replica_that_stops_hands_its_share_over_at_once(pair):
     pair.other.close()
     pair.core.membership.look_around()
     pair.services[0].tick()
-    assert pair.judged() == NAMES
+    assert pair.evaluated() == NAMES
 
 
-def test_a_replica_that_thaws_after_another_took_over_stores_nothing_of_its_walk(pair, monkeypatch):
+def test_a_replica_that_thaws_after_another_took_over_stores_nothing_of_its_evaluation(pair, monkeypatch):
     def stored():
         with pair.core.state.read() as state:
             timelines = (dict(each.between(MODEL, ALL_TIME)) for each in (state.checkpoints, state.summaries))
             return state.sources.get(MODEL), *timelines, pair.series("volume"), pair.messages()
 
-    def freezes(walk, *span):
+    def freezes(evaluator, *span):
         monkeypatch.undo()
         pair.core.membership.look_around = lambda: None
         pair.sql("UPDATE leases SET expires = 0")
@@ -113,12 +113,12 @@ def test_a_replica_that_thaws_after_another_took_over_stores_nothing_of_its_walk
         with ThreadPoolExecutor(1) as elsewhere:
             assert elsewhere.submit(pair.other.monitor.evaluate, pair.now).result() == []
         meanwhile.append(stored())
-        return walk.advance(*span)
+        return evaluator.advance(*span)
 
     pair.configure(limits=[{"series": "volume", "max": 10}])
     pair.now, meanwhile = MONDAY + 4 * HOUR, []
     pair.send("predictions", orders(MONDAY, 3))
-    monkeypatch.setattr(ModelWalk, "advance", freezes)
+    monkeypatch.setattr(Evaluator, "advance", freezes)
     with pytest.raises(LeaseLost):
         pair.core.monitor.evaluate(pair.now)
     assert [stored()] == meanwhile
@@ -158,7 +158,7 @@ def test_the_events_of_a_call_meet_although_each_came_to_another_replica(pair):
 
 
 @pytest.mark.parametrize("down", ["shard", "postgresql", "the sender"])
-def test_a_silence_while_a_store_was_down_pages_nobody(pair, down, clickhouse, postgresql):
+def test_a_lack_of_rows_while_a_store_was_down_pages_nobody(pair, down, clickhouse, postgresql):
     pair.is_live(days=2)
     if down == "the sender":
         pair.waits(4)
@@ -190,15 +190,15 @@ def test_time_is_downtime_if_every_replica_was_frozen_or_turned_rows_away(pair):
 
 
 def test_the_wait_for_a_frozen_store_is_downtime(pair, clickhouse):
-    uptime, now = pair.core.monitor.uptime, micros(pair.now)
-    uptime.longest_lapse = SECOND
-    uptime.note(now)
-    with ThreadPoolExecutor(1) as noting:
-        with clickhouse.shards[1].frozen():
-            gaps = noting.submit(uptime.note, now)
-            time.sleep(2)
-        [(start, end)] = gaps.result()
-    assert end - start > SECOND
+    service, frozen_at = pair.services[0], micros(pair.now)
+    service.core.monitor.uptime.longest_lapse = 20 * SECOND
+    service.watch_stores(0)
+    with ThreadPoolExecutor(1) as watching, clickhouse.shards[1].frozen():
+        watching.submit(service.watch_stores, 0)
+        time.sleep(0.5)
+        pair.now += HOUR
+    with pair.core.state.read() as state:
+        assert state.uptime.gaps() == [(frozen_at, micros(pair.now))]
 
 
 def test_embedded_mode_stores_no_lease(shop):

@@ -55,7 +55,7 @@ class Pairing:
         self._writer.submit(self._store)
         return future
 
-    def settle(self, patient: bool = False) -> None:
+    def settle(self, scheduled: bool = False) -> None:
         """Stores the predictions of whole calls and of overdue responses, and drops overdue requests."""
         now = micros(self._core.clock())
         # Nothing could come while Driftline was down, so waits begin anew when it starts.
@@ -63,10 +63,10 @@ class Pairing:
             now - wait if now - wait >= self._started else 0 for wait in (RESPONSE_WAITS, REQUEST_WAITS)
         )
         try:
-            if patient and not self._core.membership.is_mine(PAIRING):
+            if scheduled and not self._core.membership.is_mine(PAIRING):
                 self._update_size()
             else:
-                self._settle(now, responses, requests)
+                self._settle(now, responses, requests, wait=not scheduled)
                 self._report_missing_responses(requests // MINUTE * MINUTE)
         except StoreUnavailable as error:
             if self._waiting_bytes:
@@ -114,11 +114,14 @@ class Pairing:
         with self._core.state.read() as state:
             self._waiting_bytes = state.kserve_events.size()
 
-    def _settle(self, now: int, responses_by: int, requests_by: int) -> None:
+    def _settle(self, now: int, responses_by: int, requests_by: int, wait: bool = True) -> None:
         self._update_size()
         if not self._waiting_bytes:
             return
-        with self._core.monitor.pairing():  # Deleting and erasing hold it too, and so never miss rows on their way.
+        # Deleting and erasing hold it too, and so never miss rows on their way. A tick does not wait for them.
+        with self._core.monitor.pairing(wait) as held:
+            if not held:
+                return
             while calls := self._ready(now, responses_by):
                 self._predict(calls)
             with self._core.state.write() as state:

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from datetime import UTC, timedelta
 from pathlib import Path
@@ -17,9 +18,9 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from driftline.alerting.heartbeat import BEAT_EVERY_SECONDS
 from driftline.api.app import create_app
 from driftline.api.browsers import is_loopback
-from driftline.api.following import Following
-from driftline.api.reloading import Reloader
+from driftline.api.reloader import Reloader
 from driftline.api.service import Service
+from driftline.api.settings_sync import SettingsSync
 from driftline.config import Config
 from driftline.core import Driftline
 from driftline.domain.times import SECOND, wall_clock
@@ -30,6 +31,9 @@ log = structlog.get_logger()
 EVALUATE_EVERY_SECONDS = 5
 _LONGEST_LAPSE = 4 * EVALUATE_EVERY_SECONDS * SECOND
 _DRAIN_SECONDS = 20  # With the outbox's few, within the 30 that Kubernetes allows by default.
+# A thread gives the interpreter up at every query and many array operations. Beside a busy background thread, it then
+# waits this long to get it back, and Python's own 5 ms would add seconds to a live window.
+_SWITCH_THREADS_SECONDS = 0.0005
 
 
 class CannotStart(Exception):
@@ -53,14 +57,15 @@ class Server(uvicorn.Server):
             ) from None
         self.service = Service(core)
         self._app, self._scheduler = create_app(self.service), BackgroundScheduler(timezone=UTC)
-        self._every(EVALUATE_EVERY_SECONDS, self.service.tick)
+        # If one source keeps a tick busy for long, the next tick passes it by and serves the others.
+        self._every(EVALUATE_EVERY_SECONDS, self.service.tick, at_once=2)
         self._every(BEAT_EVERY_SECONDS, self.service.beat, first_after=2 * EVALUATE_EVERY_SECONDS)
         self._every(3600, self.service.upkeep, first_after=10)
         if core.state.shared:  # Apart from evaluation, a round of which may outlast a whole outage.
             core.monitor.uptime.longest_lapse = _LONGEST_LAPSE
             self._every(EVALUATE_EVERY_SECONDS, lambda: self.service.watch_stores(self._app.state.refused[503]))
         settings = uvicorn.Config(
-            Following(self._app, core) if core.state.shared else self._app,
+            SettingsSync(self._app, core) if core.state.shared else self._app,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -75,14 +80,17 @@ class Server(uvicorn.Server):
         """Reloads the config when its file changes, and on SIGHUP. `prepare` sees each new one before it applies."""
         reloader = Reloader(path, self.service, self._app.state.tokens, prepare)
         signal.signal(signal.SIGHUP, lambda *_: reloader.ask())
-        self._every(1, reloader.look)
+        self._every(1, reloader.poll)
 
-    def _every(self, seconds: int, job: Callable[[], None], first_after: int = 0) -> None:
+    def _every(self, seconds: int, job: Callable[[], None], first_after: int = 0, at_once: int = 1) -> None:
         first = wall_clock() + timedelta(seconds=first_after)
-        self._scheduler.add_job(job, "interval", seconds=seconds, next_run_time=first, misfire_grace_time=None)
+        self._scheduler.add_job(
+            job, "interval", seconds=seconds, next_run_time=first, misfire_grace_time=None, max_instances=at_once
+        )
 
     def run_until_stopped(self) -> None:
         gc.freeze()  # Parsing sets off full collections, and each would walk every imported library.
+        sys.setswitchinterval(_SWITCH_THREADS_SECONDS)
         with contextlib.closing(self.service.core):
             self.run([self._socket])
         log.info("stopped")

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
@@ -23,6 +23,7 @@ from driftline.domain.alerts import Alert
 from driftline.domain.incidents import Incident
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
+from driftline.engine.scheduler import Background
 from driftline.maintenance import upkeep
 from driftline.store.errors import StoreUnavailable
 
@@ -58,19 +59,22 @@ class Service:
         self._counting = threading.Lock()
         self._heartbeat = Heartbeat()
         self.pairing = Pairing(core, self.count)
+        self.background = Background(self._take_turn)
 
-    def evaluate(self, *, patient: bool = False) -> list[Source]:
-        now = self.core.clock()
+    def evaluate(self, *, scheduled: bool = False) -> list[Source]:
+        """Gives the sources that failed. If `scheduled`, it leaves slow work to the background."""
+        core = self.core
         try:
-            self.pairing.settle(patient)
-            failed = self.core.monitor.evaluate(now, patient=patient)
-            if not patient or self.core.membership.is_mine("catching up"):
-                self.core.triage.catch_up()
+            now = core.monitor.uptime.when_stores_answer(core.clock)
+            self.pairing.settle(scheduled)
+            failed = core.monitor.tick(now, self.background.add) if scheduled else core.monitor.evaluate(now)
+            if not scheduled or core.membership.is_mine("catching up"):
+                core.triage.catch_up()
         except Exception:
             self.evaluation_errors += 1
             raise
         self.evaluation_errors += len(failed)
-        self.evaluated_at = now.timestamp()
+        self.evaluated_at = max(now.timestamp(), self.evaluated_at or 0)  # Rounds may overlap.
         # A source that failed rests for a while, and an evaluation that passes it by is no success.
         self._failing = bool(failed) or (self._failing and any(s.error for s in self.core.statuses().values()))
         if not self._failing:
@@ -78,12 +82,16 @@ class Service:
         return failed
 
     def tick(self) -> None:
-        try:
-            self.evaluate(patient=True)
-        except StoreUnavailable as error:
-            log.error("evaluation failed", reason=str(error))
-        except Exception:
-            log.exception("evaluation failed")
+        with _logging_failure():
+            self.evaluate(scheduled=True)
+
+    def _take_turn(self, source: Source) -> None:
+        succeeded = False
+        with _logging_failure():
+            succeeded = self.core.monitor.take_turn(source, self.core.clock())
+        if not succeeded:
+            self.evaluation_errors += 1
+            self._failing = True
 
     def beat(self) -> None:
         core = self.core
@@ -103,7 +111,7 @@ class Service:
         if turned_away > before:
             core.monitor.uptime.interrupt()
         with contextlib.suppress(StoreUnavailable):
-            core.monitor.uptime.note(micros(core.clock()))
+            core.monitor.uptime.record(micros(core.monitor.uptime.when_stores_answer(core.clock)))
             self._known = core.events.newest()
 
     def stop(self) -> None:
@@ -119,7 +127,7 @@ class Service:
             self.rows.update({(owner, kind, outcome): rows for outcome, rows in outcomes.items()})
 
     def existing(self, source: Source) -> Source:
-        if source not in self.core.sources():
+        if not self.core.has_rows(source) and source not in self.core.sources():
             raise HTTPException(404, f"there is no {'model' if source.kind == 'model' else 'KPI'} {source.name!r}")
         return source
 
@@ -130,8 +138,7 @@ class Service:
         return name or None
 
     def alert(self, caller: Caller, id: str) -> Alert:
-        with self.core.state.read() as stored:
-            alert = stored.alerts.get(id)
+        alert = self.core.alert(id)
         if alert is None or not caller.sees(alert.model):
             raise HTTPException(404, "there is no such alert")
         return alert
@@ -164,6 +171,16 @@ class Service:
         self.core.delete(source)
         for key in [key for key in list(self.rows) if source == ("model", key[0])]:
             del self.rows[key]
+
+
+@contextlib.contextmanager
+def _logging_failure() -> Iterator[None]:
+    try:
+        yield
+    except StoreUnavailable as error:
+        log.error("evaluation failed", reason=str(error))
+    except Exception:
+        log.exception("evaluation failed")
 
 
 async def _running(request: Request) -> Service:

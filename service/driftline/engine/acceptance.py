@@ -37,15 +37,15 @@ class Acceptances:
             self.monitor.evaluate_one(source, self.clock())
             with self.state.read() as state:
                 firing = state.alerts.find(sources=[source], firing=True)
-                judged = Progress.of(state.sources.get(source).progress).position
+                position = Progress.of(state.sources.get(source).progress).position
             chosen = [alert for alert in firing if incident in (None, alert.incident)]
-            if judged == -FOREVER or (incident and not chosen):
+            if position == -FOREVER or (incident and not chosen):
                 return []
             # The newest onset, so that the new normal holds every change that is being accepted.
             onsets = [a.started_at for a in chosen if a.acceptable and a.subject != "volume"]
-            start = min(judged, max(onsets, default=judged) if since is None else since)
+            start = min(position, max(onsets, default=position) if since is None else since)
             others = [alert.key for alert in firing if alert not in chosen]
-            acceptance = Acceptance(start, judged, micros(self.clock()), incident, others)
+            acceptance = Acceptance(start, position, micros(self.clock()), incident, others)
             self.choose(source, lambda choice: choice.accepted.append(acceptance))
             action = Action("accepted", micros(self.clock()), by, comment)
             with self.state.write() as state:
@@ -66,14 +66,14 @@ class Acceptances:
             self.accept(source, None, by, comment, incident.id)
 
     def undo(self, incident: Incident, by: str | None = None) -> None:
-        """History is judged again as if it had never been accepted, so what is still wrong fires again."""
+        """History is evaluated again as if it had never been accepted, so what is still wrong fires again."""
         undone = [self._undo(source, incident, by) for source in incident.sources]
         if not any(undone):
             raise NothingToAccept("this incident has not been accepted by itself, so there is nothing to undo")
 
     def _undo(self, source: Source, incident: Incident, by: str | None) -> bool:
         alerts = [alert for alert in incident.alerts if alert.source == source and alert.resolution == "accepted"]
-        with self.monitor.holding(source):
+        with self.monitor.one_request, self.monitor.holding(source):
             with self.state.write() as state:
                 stored = state.sources.get(source)
                 choice = Choice.of(stored.choice)

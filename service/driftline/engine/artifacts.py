@@ -15,16 +15,22 @@ T = TypeVar("T")
 class ArtifactStore:
     state: StateStore
     source: Source
-    opened: dict[str, object] = field(default_factory=dict)
-    """By key: those that were read or trained through this store."""
+    opened: dict[str, tuple[object, int]] = field(default_factory=dict)
+    """By key: those that were read or trained through this store, each with its bytes."""
+
+    @property
+    def bytes(self) -> int:
+        return sum(size for _, size in self.opened.values())
 
     def get(self, kind: type[T], key: str | None) -> T | None:
-        if key and key not in self.opened:
+        if not key or not key.startswith(f"{packing.FORMAT}-"):  # A status may name one that an older release made.
+            return None
+        if key not in self.opened:
             with self.state.read() as state:
                 data = state.artifacts.get(self.source, key)
             if data:
-                self.opened[key] = packing.unpack(data, kind)
-        return cast(T | None, self.opened.get(key or ""))
+                self.opened[key] = packing.unpack(data, kind), packing.size(data)
+        return cast(T, self.opened[key][0]) if key in self.opened else None
 
     def get_or_train(self, kind: type[T], inputs: object, train: Callable[[], T | None]) -> tuple[str, T] | None:
         """Gives an artifact and its key. `train` runs only if none was stored for the same kind and `inputs`.
@@ -38,5 +44,5 @@ class ArtifactStore:
             data = packing.pack(trained)
             with self.state.write() as state:
                 state.artifacts.put(self.source, key, data)
-            self.opened[key] = packing.unpack(data, kind)  # So that it is exactly what a restart would find.
-        return key, cast(T, self.opened[key])
+            self.opened[key] = packing.unpack(data, kind), packing.size(data)  # Exactly what a restart would find.
+        return key, cast(T, self.opened[key][0])

@@ -1,179 +1,191 @@
-"""One evaluation of one source: take in what is new, go back if some of it is late, walk on, and save."""
+"""Carries out a plan: resumes from a checkpoint, evaluates the windows after it, and stores the results."""
 
 from collections.abc import Callable
 from dataclasses import replace
-
-import pyarrow as pa
+from functools import cached_property
+from typing import NamedTuple
 
 from driftline.alerting.lifecycle import CONNECTOR, Lifecycle
+from driftline.domain.episodes import Episode
 from driftline.domain.times import DAY, FOREVER, MINUTE
 from driftline.engine import checkpoints, packing
+from driftline.engine.checkpoints import CachedCheckpoint, CheckpointCache
 from driftline.engine.evaluator import Evaluator
-from driftline.engine.expired import Standing
+from driftline.engine.plan import Plan, is_short
 from driftline.engine.progress import Backlog, Retry
-from driftline.engine.results import episodes_of, stamped, status_of
+from driftline.engine.results import collect_episodes, collect_status, stamped
+from driftline.engine.standing import Standing
 from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
 
-# Going back costs a walk from there to now. Past this reach, it takes more than a few stray rows to be worth it.
-_CHEAP_REACH = 3 * DAY
-_WORTH_A_WALK = 0.01
 # Training that failed is tried again after the first wait, and each further failure doubles it up to the longest.
 _FIRST_WAIT, _LONGEST_WAIT = MINUTE, DAY
 
 
+class _Start(NamedTuple):
+    """The checkpoint to resume from. Without one, the evaluation begins before the source's first row."""
+
+    time: int = -FOREVER
+    checkpoint: Checkpoint | None = None
+    stored_at: int = -FOREVER
+    size: int = 0
+
+
 class Evaluation:
-    def __init__(self, evaluator: Evaluator, lifecycle: Lifecycle, before: SourceStatus) -> None:
-        self._evaluator, self._lifecycle, self._before = evaluator, lifecycle, before
-        self._context, self._progress, self._source = (
-            evaluator.context,
-            evaluator.context.progress,
-            evaluator.context.source,
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        plan: Plan,
+        cached: CachedCheckpoint | None,
+        cache: CheckpointCache,
+        lifecycle: Lifecycle,
+    ) -> None:
+        self.evaluator, self._plan, self._before = evaluator, plan, evaluator.context.previous
+        self._cached, self._cache, self._lifecycle = cached, cache, lifecycle
+        context = self._context = evaluator.context
+        progress = self._progress = context.progress
+        self._source, self._head = context.source, progress.position
+        self._only_new_rows = not (plan.late or plan.rebuild or progress.backlog or progress.live_position)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether all that is new is rows for a window that is still open."""
+        nothing_closed = self.evaluator.feed.windowed and self._plan.until <= self._head
+        return nothing_closed and self._only_new_rows and not self._before.error
+
+    @cached_property
+    def is_quick(self) -> bool:
+        """Whether it covers few windows, and trains nothing."""
+        evaluator, start, until = self.evaluator, self._start, self._plan.until
+        if start.checkpoint is None:
+            return self._source.kind == "kpi" and is_short(evaluator, start.time, until)
+        accepting = len(self._context.choice.accepted) > start.checkpoint.acceptances
+        return (
+            not accepting
+            and not evaluator.feed.learns_by(start.checkpoint, until)
+            and is_short(evaluator, start.time, until)
         )
 
-    def run(self, new: pa.Table, keep_going: Callable[[], bool], patient: bool) -> int:
-        """Gives the time at which the source next needs evaluating, if no new data comes."""
-        evaluator, context, progress = self._evaluator, self._context, self._progress
-        reference, head = progress.reference, progress.position
-        progress.arrivals.note(new, evaluator.feed.window)
-        fingerprint, progress.reference = evaluator.digest(), evaluator.feed.reference_id
-        late, rebuilt = evaluator.feed.take_in(new), fingerprint != progress.fingerprint
-        gaps = progress.gaps
-        late = [(time, rows) for time, rows in late if time >= gaps.sealed]
-        if late or rebuilt:
-            gaps.erased = [hole for hole in gaps.erased if not hole.is_filled(context.events, self._source)]
-        until, due = evaluator.feed.horizon() if progress.arrivals.rows else (-FOREVER, FOREVER)
-        if (
-            patient
-            and evaluator.feed.windowed
-            and until <= head
-            and not (late or rebuilt or progress.backlog or progress.live_position or self._before.error)
-        ):
-            progress.cursor = context.upto  # Rows for a window that is still open need only be noted.
-            with context.state.write() as state:
-                status = replace(stamped(evaluator, self._before), progress=None)
-                state.sources.set(self._source, progress=progress.stored(), status=status.stored())
-            return due
-        if evaluator.basis() != progress.basis:
-            progress.live_position = None
-        until = max(until, progress.live_position or (-FOREVER if rebuilt else head))
-        back = -FOREVER if rebuilt else self._worth_going_back(late)
-        if progress.retry and progress.retry.at <= context.now and not progress.backlog:
-            back = min(back, progress.retry.position)
-        live = self._live_save() if patient and back < head else None
-        backlog = progress.backlog = progress.backlog or self._new_backlog()
-        backlog.rebuilt |= rebuilt and bool(progress.fingerprint)
-        # What the past looks like against another reference is no record of what happened.
-        backlog.keep_past &= reference in ("", progress.reference)
-
-        resumed = self._resume(back)
-        if resumed < gaps.sealed:
-            backlog.keep_past = False  # Nor is what it looks like without its rows.
-            progress.standing = self._standing() or progress.standing
-        position, saves = self._walk_on(resumed, until, backlog, keep_going)
-        judged = (
-            evaluator.finish(position, [time for time, _ in late if time < resumed])
-            if position > -FOREVER
-            else position
-        )
-        backlog.closed += evaluator.take_closed()
-        progress.cursor, progress.fingerprint, progress.position = context.upto, fingerprint, position
-        self._plan_retry(resumed, position >= until)
-        if caught_up := position >= until:
-            progress.backlog, progress.judged_until, progress.basis = None, judged, evaluator.basis()
-            gaps.learned_from = evaluator.feed.learned_from(evaluator.checkpoint, position)
-            episodes = episodes_of(evaluator, backlog.closed)
-            progress.live_position = None
-        elif live and position < head:
-            progress.live_position, saves[checkpoints.LIVE] = head, live
-        status = self._status(rebuilt, until)
+    def store_arrivals(self) -> int:
+        """All that an idle evaluation has to do. Gives the time at which the source is next due."""
+        context, progress = self._context, self._progress
+        progress.cursor = context.upto
+        status = replace(stamped(self.evaluator, self._before), progress=None)
         with context.state.write() as state:
-            if context.replay_end is None:
-                checkpoints.save(state, self._source, resumed, saves | {position: packing.pack(evaluator.checkpoint)})
-                state.checkpoints.remove(self._source, [] if progress.live_position else [checkpoints.LIVE])
             state.sources.set(self._source, progress=progress.stored(), status=status.stored())
-            if caught_up:  # Last, since from here to the commit other replicas wait to change any alert.
-                self._lifecycle.reconcile(state, self._source, evaluator.settings, episodes, backlog, context.now)
-        return min(due, progress.retry.at if progress.retry else due) if caught_up else context.now
+        if self._cached:
+            self._cache.put(self._source, replace(self._cached, progress=progress), context.now)
+        return self._plan.due
 
-    def _new_backlog(self) -> Backlog:
-        context, progress = self._context, self._progress
-        arrived = (
-            context.events.first_arrival(self._source, progress.cursor) if context.upto > progress.cursor else None
+    def run(self, keep_going: Callable[[], bool]) -> int:
+        """Gives the time at which the source is next due."""
+        evaluator, context, progress, plan = self.evaluator, self._context, self._progress, self._plan
+        resumed = self._start.time
+        routine = self.is_quick and self._only_new_rows and resumed == self._head > -FOREVER
+        backlog = progress.backlog = self._backlog()
+        evaluator.checkpoint = self._start.checkpoint or self._begin(backlog)
+        had_faults = bool(evaluator.checkpoint.episodes.open or progress.standing)
+        if resumed < progress.gaps.sealed:
+            backlog.keep_past = False  # What the past looks like without its rows is no record of what happened.
+            progress.standing = self._standing() or progress.standing
+
+        position, passed = self._advance(resumed, self._pauses(routine), backlog, keep_going)
+        skipped = [time for time in plan.late if time < resumed]
+        evaluated_until = evaluator.finish(position, skipped) if position > -FOREVER else position
+        backlog.closed += evaluator.take_closed()
+        if backlog.artifacts is not None:
+            backlog.artifacts = sorted({*backlog.artifacts, *context.artifacts.opened})
+        progress.cursor, progress.fingerprint, progress.position = context.upto, plan.fingerprint, position
+        self._plan_retry(resumed, caught_up := position >= plan.until)
+        if not caught_up:
+            self._store(passed, backlog, None)
+            return context.now
+
+        progress.backlog, progress.judged_until, progress.basis = None, evaluated_until, plan.basis
+        progress.gaps.learned_from = evaluator.feed.learned_from(evaluator.checkpoint, position)
+        episodes = collect_episodes(evaluator, backlog.closed)
+        progress.live_position = None
+        due = min(plan.due, progress.retry.at if progress.retry else FOREVER)
+        entry = CachedCheckpoint(
+            evaluator.checkpoint, context.artifacts, progress, self._start.stored_at, self._start.size
         )
-        return Backlog(arrived or context.now, min(progress.judged_until, context.now + DAY))
+        cacheable = self.is_quick and due <= context.now + checkpoints.STORE_EVERY and self._cache.has_room(entry)
+        if routine and not (had_faults or episodes) and self._may_stay_unstored(cacheable):
+            self._store_progress_only()
+        else:
+            entry = replace(entry, stored_at=position, size=self._store(passed, backlog, episodes))
+        if cacheable:
+            self._cache.put(self._source, entry, context.now)
+        return due
 
-    def _live_save(self) -> bytes | None:
-        """The save that has caught up, for live windows to be judged from if going back takes more than one turn."""
-        context, progress = self._context, self._progress
-        if progress.backlog or progress.live_position or not progress.is_current(context.now):
-            return None
-        with context.state.read() as state:
-            return checkpoints.load(state, self._source, progress.position)
+    @cached_property
+    def _start(self) -> _Start:
+        if (cached := self._cached) and self._plan.start >= self._head:
+            return _Start(self._head, cached.checkpoint, cached.stored_at, cached.size)
+        with self._context.state.read() as state:
+            time, packed = checkpoints.latest(state, self._source, self._plan.start)
+        return _Start(time, packing.unpack(packed, Checkpoint), time, packing.size(packed)) if packed else _Start()
+
+    def _backlog(self) -> Backlog:
+        context, progress, plan = self._context, self._progress, self._plan
+        if not (backlog := progress.backlog):
+            has_new = context.upto > progress.cursor
+            arrived = context.events.first_arrival(self._source, progress.cursor) if has_new else None
+            backlog = Backlog(arrived or context.now, min(progress.judged_until, context.now + DAY))
+        backlog.rebuilt |= plan.rebuild and bool(progress.fingerprint)
+        # What the past looks like against another reference is no record of what happened.
+        backlog.keep_past &= plan.same_reference
+        return backlog
+
+    def _begin(self, backlog: Backlog) -> Checkpoint:
+        # Summaries are overwritten on the way, so no older checkpoint may be trusted from here on.
+        with self._context.state.write() as state:
+            state.checkpoints.clear(self._source, (-FOREVER, checkpoints.LIVE))
+        self._context.artifacts.opened.clear()
+        backlog.artifacts = []
+        return self.evaluator.feed.begin()
 
     def _standing(self) -> Standing | None:
         with self._context.state.read() as state:
             firing = [a for a in state.alerts.find(sources=[self._source], firing=True) if CONNECTOR not in a.labels]
         return Standing.of(firing, self._progress.arrivals.last, self._progress.gaps.sealed)
 
-    def _walk_on(
-        self, position: int, until: int, backlog: Backlog, keep_going: Callable[[], bool]
+    def _pauses(self, routine: bool) -> list[int]:
+        """Where to make checkpoints on the way, for late data to go back to."""
+        feed, until = self.evaluator.feed, self._plan.until
+        near_enough = routine and until - self._head <= checkpoints.STORE_EVERY
+        if near_enough or until <= self._start.time or self._context.replay_end is not None:
+            return []
+        return [feed.edge(until - age) for age in (feed.window, DAY, *checkpoints.AGES)]
+
+    def _advance(
+        self, position: int, pauses: list[int], backlog: Backlog, keep_going: Callable[[], bool]
     ) -> tuple[int, dict[int, bytes | None]]:
-        """Gives how far it came, and the checkpoints that it made on the way for late data to go back to."""
-        evaluator, context = self._evaluator, self._context
-        backlog.closed = [
-            episode
-            for episode in backlog.closed
-            if (episode.resolved_at or 0) <= position or position >= self._progress.position
-        ]
-        ages = (
-            (evaluator.feed.window, DAY, *checkpoints.AGES) if until > position and context.replay_end is None else ()
-        )
-        pauses = [evaluator.feed.edge(until - age) for age in ages]
-        stops = [*pauses, *(evaluator.feed.edge(given.position) for given in context.choice.accepted), until]
-        saves: dict[int, bytes | None] = {}
+        """Gives how far it came, and the checkpoints of the pauses that it passed."""
+        evaluator, until = self.evaluator, self._plan.until
+        if position < self._head:  # Those that ended later will be found again.
+            backlog.closed = [episode for episode in backlog.closed if (episode.resolved_at or 0) <= position]
+        stops = [*pauses, *(evaluator.feed.edge(given.position) for given in self._context.choice.accepted), until]
+        passed: dict[int, bytes | None] = {}
         self._accept(position)
-        while position < until and keep_going():
+        # The stretches before the first row cost nothing, so they do not count towards a turn.
+        while position < until and (position < self._progress.arrivals.oldest or keep_going()):
             position = evaluator.advance(position, min(stop for stop in stops if stop > position))
             self._accept(position)
             backlog.closed += evaluator.take_closed()
             if position in pauses:
-                saves[position] = packing.pack(evaluator.checkpoint)
-        return position, saves
-
-    def _worth_going_back(self, late: list[tuple[int, int]]) -> int:
-        context, position = self._context, self._progress.position
-        near = position - max(_CHEAP_REACH, 3 * self._evaluator.feed.window)
-        if far := [(time, rows) for time, rows in late if time < near]:
-            oldest = min(far)[0]
-            since = context.events.count(self._source, (oldest, position), context.upto)
-            if sum(rows for _, rows in far) >= _WORTH_A_WALK * since:
-                return oldest
-        return min((time for time, _ in late if time >= near), default=position)
-
-    def _resume(self, back: int) -> int:
-        evaluator, context = self._evaluator, self._context
-        with context.state.read() as state:
-            time = checkpoints.latest(state, self._source, back)
-            saved = checkpoints.load(state, self._source, time) if time > -FOREVER else None
-        if saved:
-            evaluator.checkpoint = packing.unpack(saved, Checkpoint)
-            return time
-        # Summaries are overwritten as the walk goes, so until it is saved no older save may be trusted.
-        with context.state.write() as state:
-            state.checkpoints.clear(self._source, (-FOREVER, checkpoints.LIVE))
-        evaluator.checkpoint = evaluator.feed.begin()
-        return -FOREVER
+                passed[position] = packing.pack(evaluator.checkpoint)
+        return position, passed
 
     def _accept(self, position: int) -> None:
-        checkpoint = self._evaluator.checkpoint
+        checkpoint = self.evaluator.checkpoint
         for acceptance in self._context.choice.accepted[checkpoint.acceptances :]:
-            if self._evaluator.feed.edge(acceptance.position) <= position:
-                self._evaluator.accept(acceptance)
+            if self.evaluator.feed.edge(acceptance.position) <= position:
+                self.evaluator.accept(acceptance)
                 checkpoint.acceptances += 1
 
     def _plan_retry(self, resumed: int, caught_up: bool) -> None:
-        """Training is retried by going back to before it, so the results are those of a walk in which it worked."""
+        """Training is retried by going back to before it, so the results are as if it had never failed."""
         context, progress = self._context, self._progress
         retry = progress.retry
         if retry and resumed <= retry.position:
@@ -186,15 +198,43 @@ class Evaluation:
             retry.failures |= {check: f"{why}; it will be tried again" for check, why in context.untrained.items()}
         progress.retry = None if caught_up and retry and not retry.failures else retry
 
-    def _status(self, rebuilt: bool, until: int) -> SourceStatus:
-        evaluator, context, progress = self._evaluator, self._context, self._progress
+    def _may_stay_unstored(self, cacheable: bool) -> bool:
+        stored_at, position = self._start.stored_at, self._progress.position
+        return position == stored_at or (
+            cacheable and not checkpoints.is_time_to_store(self._source, stored_at, position)
+        )
+
+    def _store_progress_only(self) -> None:
+        """With no fault before or after, no alert can change, and evaluating these windows again repeats nothing."""
+        status = self._status()
+        with self._context.state.write() as state:
+            state.sources.set(self._source, progress=self._progress.stored(), status=status.stored())
+
+    def _store(self, passed: dict[int, bytes | None], backlog: Backlog, episodes: list[Episode] | None) -> int:
+        """`episodes` is None until it has caught up. Gives the size of the newest checkpoint."""
+        evaluator, context, progress, source = self.evaluator, self._context, self._progress, self._source
+        status = self._status()
+        newest = packing.pack(evaluator.checkpoint) if context.replay_end is None else b""
+        with context.state.write() as state:
+            if newest:
+                checkpoints.save(state, source, self._start.time, passed | {progress.position: newest})
+                state.checkpoints.remove(source, [] if progress.live_position else [checkpoints.LIVE])
+            state.sources.set(source, progress=progress.stored(), status=status.stored())
+            if episodes is not None:
+                if backlog.artifacts is not None:
+                    state.artifacts.keep_only(source, backlog.artifacts)
+                # Last, since from here to the commit other replicas wait to change any alert.
+                self._lifecycle.reconcile(state, source, evaluator.settings, episodes, backlog, context.now)
+        return packing.size(newest)
+
+    def _status(self) -> SourceStatus:
+        context, progress, before = self._context, self._progress, self._before
         if progress.live_position:  # The live windows tell how the source stands now, and history does not.
-            status = stamped(evaluator, self._before)
+            status = stamped(self.evaluator, before)
         else:
-            status = status_of(evaluator, replace(self._before, latest={}) if rebuilt else self._before)
+            status = collect_status(self.evaluator, replace(before, latest={}) if self._plan.rebuild else before)
         if not progress.backlog:
             return status
-        done, rows = (
-            context.events.count(self._source, (-FOREVER, end), context.upto) for end in (progress.position, until)
-        )
+        ends = progress.position, self._plan.until
+        done, rows = (context.events.count(self._source, (-FOREVER, end), context.upto) for end in ends)
         return replace(status, progress=done / max(rows, 1))

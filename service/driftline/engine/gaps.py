@@ -1,4 +1,4 @@
-"""Where a source's rows have been removed. A walk must take that neither for an outage nor for a fresh start."""
+"""Where a source's rows have been removed. That must be taken neither for an outage nor for a fresh start."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -26,11 +26,11 @@ class Gaps:
     """In order. The rows between them are those of references."""
     erased: list[Hole] = field(default_factory=list)
     learned_from: list[Span] = field(default_factory=list)
-    """The rows that a walk from the start needs to learn the same references again, and that so must not expire."""
+    """The rows that a rebuild needs to learn the same references again, and that so must not expire."""
 
     @property
     def sealed(self) -> int:
-        """What came before this time was judged while it had all its rows. Those series and alerts stand."""
+        """What came before this time was evaluated while it had all its rows. Those series and alerts stand."""
         return self.expired[-1][1] if self.expired else -FOREVER
 
     @property

@@ -1,7 +1,7 @@
-"""Judges a source's newest windows while its history is being uploaded, or judged again.
+"""Evaluates a source's newest windows provisionally, while it waits for slow work such as a rebuild of its history.
 
-It walks on from the last save that had caught up, by what that save had learned. When the walk through history has
-caught up too, that one takes over, and the lifecycle matches what it found with the alerts that were raised here.
+It goes on from the last checkpoint that had caught up, and learns nothing. So after a new reference, the old one stays
+in force meanwhile. When the slow work catches up it takes over, and its episodes are matched with the alerts from here.
 """
 
 from dataclasses import replace
@@ -11,45 +11,69 @@ import pyarrow as pa
 from driftline.alerting.lifecycle import Lifecycle
 from driftline.engine import checkpoints, packing
 from driftline.engine.evaluator import Evaluator
+from driftline.engine.plan import is_short
 from driftline.engine.progress import Backlog, Progress
-from driftline.engine.results import episodes_of, status_of
+from driftline.engine.results import collect_episodes, collect_status
 from driftline.engine.state import Checkpoint
-from driftline.engine.status import SourceStatus
 
 
-def judge_live_windows(
-    evaluator: Evaluator, progress: Progress, new: pa.Table, lifecycle: Lifecycle, before: SourceStatus
-) -> SourceStatus:
-    """Gives the source's status. `walk` has its own copy of `progress`, which it may change as it likes."""
-    context, own = evaluator.context, evaluator.context.progress
-    start, source = progress.live_position or progress.position, context.source
-    if not progress.live_position and (progress.backlog or not progress.is_current(context.now)):
-        return before
-    if evaluator.basis() != progress.basis:
-        return before
+def resume(evaluator: Evaluator) -> int | None:
+    """Gives the evaluator the checkpoint to go on from, if there is one, and says its time."""
+    context, progress = evaluator.context, evaluator.context.progress
+    if not _may_go_on(evaluator):
+        return None
+    with context.state.read() as state:
+        if progress.live_position:
+            time, packed = progress.live_position, checkpoints.load(state, context.source, checkpoints.LIVE)
+        else:
+            time, packed = checkpoints.latest(state, context.source, progress.position)
+    if not packed:
+        return None
+    evaluator.checkpoint = packing.unpack(packed, Checkpoint)
+    return time
+
+
+def evaluate_live_windows(evaluator: Evaluator, new: pa.Table, lifecycle: Lifecycle, touched: bool) -> None:
+    """The evaluator's own progress is thrown away, so that the slow work still finds the `new` rows new."""
+    context, own, source = evaluator.context, evaluator.context.progress, evaluator.context.source
+    with context.state.read() as state:
+        progress = Progress.of(state.sources.get(source).progress)
+    if (before := context.previous).progress is None:
+        before = replace(before, progress=0.0)
+        with context.state.write() as state:
+            state.sources.set(source, status=before.stored())
+    if not _may_go_on(evaluator):
+        return
     own.arrivals.note(new, evaluator.feed.window)
     until, _ = evaluator.feed.horizon()
-    if evaluator.feed.windowed and until <= start:
-        return before
-    with context.state.read() as state:
-        saved = checkpoints.load(state, source, checkpoints.LIVE if progress.live_position else start)
-    if not saved:
-        return before
+    if own.live_position:
+        if evaluator.feed.windowed and until <= own.live_position and not touched:
+            return
+    elif not is_short(evaluator, own.position, until):
+        return
+    head = own.live_position or own.position
+    if (start := resume(evaluator)) is None:
+        return
 
-    evaluator.checkpoint = packing.unpack(saved, Checkpoint)
     own.position = own.summarised_until = start
-    while own.position < until:
-        own.position = evaluator.advance(own.position, until)
+    while own.position < (end := max(until, head)):
+        own.position = evaluator.advance(own.position, end)
     own.judged_until = evaluator.finish(own.position, [])
-    episodes = episodes_of(evaluator, evaluator.take_closed())
-    status = replace(status_of(evaluator, before), progress=before.progress)
+    episodes = collect_episodes(evaluator, evaluator.take_closed())
+    status = replace(collect_status(evaluator, before), progress=before.progress)
 
-    seen = Backlog(context.now, progress.judged_until)
+    run = Backlog(context.now, progress.judged_until)
     progress.live_position, progress.judged_until, progress.standing = own.position, own.judged_until, own.standing
     if progress.backlog:
         progress.backlog.seen_until = own.judged_until
+    packed = packing.pack(evaluator.checkpoint)
     with context.state.write() as state:
-        state.checkpoints.put(source, {checkpoints.LIVE: packing.pack(evaluator.checkpoint)})
+        state.checkpoints.put(source, {checkpoints.LIVE: packed})
         state.sources.set(source, progress=progress.stored(), status=status.stored())
-        lifecycle.reconcile(state, source, evaluator.settings, episodes, seen, context.now)
-    return status
+        lifecycle.reconcile(state, source, evaluator.settings, episodes, run, context.now)
+
+
+def _may_go_on(evaluator: Evaluator) -> bool:
+    progress = evaluator.context.progress
+    caught_up = not progress.backlog and progress.is_current(evaluator.context.now)
+    return bool(progress.live_position or caught_up) and evaluator.basis() == progress.basis

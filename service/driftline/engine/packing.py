@@ -35,6 +35,11 @@ def pack(value: object) -> bytes:
     return len(plain).to_bytes(8) + cast(bytes, pa.compress(plain, "zstd", asbytes=True))
 
 
+def size(data: bytes) -> int:
+    """The bytes of what was packed, before compression."""
+    return int.from_bytes(data[:8])
+
+
 def digest(value: object) -> str:
     """The same for equal values, within one `FORMAT`."""
     return f"{FORMAT}-{hashlib.sha256(msgspec.msgpack.encode(value, enc_hook=_from_array)).hexdigest()[:24]}"
@@ -46,5 +51,5 @@ def convert(value: object, kind: type[T]) -> T:
 
 
 def unpack(data: bytes, kind: type[T]) -> T:
-    plain = pa.decompress(data[8:], int.from_bytes(data[:8]), "zstd", asbytes=True)
+    plain = pa.decompress(data[8:], size(data), "zstd", asbytes=True)
     return cast(T, _decoder(cast(Any, kind)).decode(plain))

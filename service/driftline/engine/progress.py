@@ -8,8 +8,8 @@ import msgspec
 from driftline.domain.episodes import Episode, Key
 from driftline.domain.times import DAY, FOREVER
 from driftline.engine.arrivals import Arrivals
-from driftline.engine.expired import Standing
 from driftline.engine.gaps import Gaps
+from driftline.engine.standing import Standing
 from driftline.store.events import Span
 from driftline_detectors.tasks import Target
 
@@ -22,7 +22,7 @@ class Acceptance:
     since: int
     """From when the new normal runs."""
     position: int
-    """How far the source had been walked."""
+    """How far the source had been evaluated."""
     given_at: int
     incident: str | None = None
     """The incident that was accepted; None if it was everything that the source does."""
@@ -45,14 +45,18 @@ class Choice:
 
 @dataclass
 class Backlog:
-    """A walk that has not caught up yet. Alerts wait for it, since only its end tells which faults are long over."""
+    """An evaluation that has not caught up yet. Alerts wait for it, since only its end tells which faults are over."""
 
     arrived: int
+    """When its rows began to arrive."""
     seen_until: int
-    """How far the source had been judged before."""
+    """How far the source had been evaluated before."""
     rebuilt: bool = False
     keep_past: bool = True
+    """Whether the faults that it finds in the past are worth keeping as alerts."""
     closed: list[Episode] = field(default_factory=list)
+    artifacts: list[str] | None = None
+    """If it began before the first row, the keys of those that it has used. The others are removed at its end."""
 
 
 @dataclass
@@ -64,7 +68,7 @@ class Retry:
     at: int = FOREVER
     wait: int = 0
     failures: dict[str, str] = field(default_factory=dict)
-    """By check. Empty while the walk that tries again is under way."""
+    """By check. Empty while it is being tried again."""
 
 
 @dataclass
@@ -72,10 +76,13 @@ class Progress:
     """The engine's bookmark. It moves in the same transaction as the results, so a crash loses no new row."""
 
     cursor: int = 0
+    """The number of the newest row that has been taken in."""
     fingerprint: str = ""
+    """A digest of all that the results depend on, besides the rows."""
     position: int = -FOREVER
-    """Rows before this time have been walked over."""
+    """Rows before this time have been evaluated."""
     judged_until: int = -FOREVER
+    """The time that the alerts are up to date with."""
     backlog: Backlog | None = None
     arrivals: Arrivals = field(default_factory=Arrivals)
     target: Target | None = None
@@ -86,9 +93,9 @@ class Progress:
     label_lateness: dict[int, int] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=Gaps)
     basis: str = ""
-    """That of the last walk to catch up."""
+    """A digest of how the last evaluation to catch up read its rows."""
     live_position: int | None = None
-    """How far live windows have been judged ahead of a walk through history."""
+    """How far live windows have been evaluated provisionally, ahead of slow work."""
     retry: Retry | None = None
     standing: Standing | None = None
     utc_dates: bool = False

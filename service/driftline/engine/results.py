@@ -1,4 +1,4 @@
-"""What a walk has to report: the episodes that become alerts, and its source's status."""
+"""What an evaluation has to report: the episodes that become alerts, and its source's status."""
 
 from dataclasses import replace
 
@@ -8,8 +8,8 @@ from driftline.engine.evaluator import Evaluator
 from driftline.engine.status import CheckStatus, SourceStatus
 
 
-def episodes_of(evaluator: Evaluator, closed: list[Episode]) -> list[Episode]:
-    """Those that a walk which has caught up closed on its way, and all that are open."""
+def collect_episodes(evaluator: Evaluator, closed: list[Episode]) -> list[Episode]:
+    """Explains the `closed` episodes and the open ones, and gives them with any that outlive their expired rows."""
     context, progress = evaluator.context, evaluator.context.progress
     still_open = evaluator.checkpoint.episodes.open
     still_open |= {key: _explained(evaluator, episode) for key, episode in still_open.items()}
@@ -24,7 +24,7 @@ def episodes_of(evaluator: Evaluator, closed: list[Episode]) -> list[Episode]:
     return standing.instead_of(found)
 
 
-def status_of(evaluator: Evaluator, before: SourceStatus) -> SourceStatus:
+def collect_status(evaluator: Evaluator, before: SourceStatus) -> SourceStatus:
     context, progress = evaluator.context, evaluator.context.progress
     failures, failed_now = context.failures, set(context.failures)
     failures |= progress.retry.failures if progress.retry else {}

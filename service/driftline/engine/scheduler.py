@@ -1,51 +1,93 @@
-"""Which sources need a visit, and which of those fall to this replica."""
+"""Which sources need a visit, which of those fall to this replica, and the threads that take the slow ones."""
 
-from collections.abc import Collection, Mapping
+import contextlib
+import threading
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, MINUTE, SECOND
 
+# New rows alone bring a visit no sooner than this, times the number of sources, after the last one.
 _PAUSE_PER_SOURCE = SECOND // 10
+# A replica takes over another's source that has waited this long.
 OVERDUE_AFTER = 2 * MINUTE
+# Each may hold a reference in memory. With two, one very slow source leaves room for the others' slow work.
+_BACKGROUND_THREADS = 2
 
 
-class Visit(NamedTuple):
+class LastVisit(NamedTuple):
     seq: int
+    """The number of its newest row then."""
     at: int
     due: int
+    """When it needs the next visit, even if no row comes."""
 
 
-def is_resting(last: Visit | None, seq: int, now: int, patient: bool, sources: int) -> bool:
+def is_resting(last: LastVisit | None, seq: int, now: int, among: int = 0) -> bool:
+    """Whether a visit can be left out. `among` so many sources, the scheduler lets new rows wait for a while."""
     # A visit that left work undone counts for nothing, even if it began after this evaluation did.
     if last is None or max(now, last.at) >= last.due:
         return False
-    # The more sources there are, the less often each is looked at between the closings of its windows.
-    return seq == last.seq or (patient and now < last.at + _PAUSE_PER_SOURCE * sources)
+    return seq == last.seq or (among > 0 and now < last.at + _PAUSE_PER_SOURCE * among)
 
 
 class Scheduler:
+    """Chooses this replica's work, where there are several."""
+
     def __init__(self) -> None:
-        self._waiting: dict[Source, tuple[Visit | None, int]] = {}
+        self._waiting: dict[Source, tuple[LastVisit | None, int]] = {}
+        """For each source that needs a visit: its last one, and since when it has been waiting."""
 
     def turn(
-        self, needy: list[Source], mine: Collection[Source], visits: Mapping[Source, Visit], now: int
+        self, needy: list[Source], mine: Collection[Source], visits: Mapping[Source, LastVisit], now: int
     ) -> list[Source]:
         """Its own share, and then what another replica has kept waiting, being stalled or overloaded.
 
-        A KPI asks about models, so it lets the other replicas judge the windows that closed before it needed a visit.
+        A KPI's causes may be models, so it first lets the other replicas evaluate the windows that closed before it.
         """
-        before, self._waiting = self._waiting, {}
+        waiting = {}
         for source in needy:
-            last, since = before.get(source, (None, now))
-            self._waiting[source] = (visits.get(source), since if last == visits.get(source) else now)
+            last, since = self._waiting.get(source, (None, now))
+            waiting[source] = (visits.get(source), since if last == visits.get(source) else now)
+        self._waiting = waiting
         theirs = [visits.get(source) for source in needy if source.kind == "model" and source not in mine]
         # One that is working through a backlog is due at once, and is not waited for.
-        unjudged = min((v.due if v else -FOREVER for v in theirs if not v or v.at < v.due), default=FOREVER)
+        models_due = min((v.due if v else -FOREVER for v in theirs if not v or v.at < v.due), default=FOREVER)
         own, overdue = [], []
-        for source, (_, since) in self._waiting.items():
-            if source in mine and (source.kind == "model" or since < unjudged or now - since > OVERDUE_AFTER / 2):
+        for source, (_, since) in waiting.items():
+            if source in mine and (source.kind == "model" or since < models_due or now - since > OVERDUE_AFTER / 2):
                 own.append(source)
             elif now - since > OVERDUE_AFTER:
                 overdue.append(source)
         return own + overdue
+
+
+class Background:
+    """Gives sources a turn of slow work, such as training, in the order in which they asked for one."""
+
+    def __init__(self, take_turn: Callable[[Source], None]) -> None:
+        self._take_turn = take_turn
+        self._threads = ThreadPoolExecutor(_BACKGROUND_THREADS, "background")
+        self._changed = threading.Condition()
+        self._pending: set[Source] = set()
+
+    def add(self, source: Source) -> None:
+        """Does nothing if the source is still waiting for a turn, or taking one."""
+        with self._changed, contextlib.suppress(RuntimeError):  # Which says that the process is ending.
+            if source not in self._pending:
+                self._threads.submit(self._run, source)
+                self._pending.add(source)
+
+    def wait_until_idle(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._pending)
+
+    def _run(self, source: Source) -> None:
+        try:
+            self._take_turn(source)
+        finally:
+            with self._changed:
+                self._pending.remove(source)
+                self._changed.notify_all()

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from typing import cast
 
 from driftline.alerting.feedback import marks_by_check, tolerant
 from driftline.config import Config, KpiConfig, ModelConfig
@@ -15,7 +16,7 @@ class SourceSettings:
         self._revision: int | None = None
         self._stored: dict[str, dict[str, object]] = {}
         self._marks: dict[Source, Counter[str]] = {}
-        self._merged: dict[str, ModelConfig] = {}
+        self._merged: dict[Source, ModelConfig | KpiConfig] = {}
         self._following = threading.Lock()
         self.follow()
 
@@ -35,15 +36,17 @@ class SourceSettings:
         return models + [Source("kpi", name) for name in self.config.kpis]
 
     def model(self, name: str) -> ModelConfig:
-        # Models with no settings of their own share one entry, so that made-up names cannot fill memory.
-        merged = self._merged  # Taken first: a change replaces the cache last, so nothing stale gets into the new one.
-        marks = self._marks.get(Source("model", name))
-        key = name if name in self._stored or name in self.config.models or marks else ""
-        if key not in merged:
-            merged[key] = tolerant(self.config.model(key, self._stored.get(key)), marks)
-        return merged[key]
+        return cast(ModelConfig, self.of(Source("model", name)))
 
     def of(self, source: Source) -> ModelConfig | KpiConfig:
-        if source.kind == "model":
-            return self.model(source.name)
-        return tolerant(self.config.kpi(source.name), self._marks.get(source))
+        merged = self._merged  # Taken first: a change replaces the cache last, so nothing stale gets into the new one.
+        config, marks, (kind, name) = self.config, self._marks.get(source), source
+        configured = name in self._stored or name in config.models if kind == "model" else name in config.kpis
+        # Sources with no settings of their own share one entry, so that made-up names cannot fill memory.
+        key = source if configured or marks else Source(kind, "")
+        if key not in merged:
+            if kind == "model":
+                merged[key] = tolerant(config.model(key.name, self._stored.get(key.name)), marks)
+            else:
+                merged[key] = tolerant(config.kpi(key.name), marks)
+        return merged[key]

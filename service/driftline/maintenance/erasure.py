@@ -8,6 +8,7 @@ from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, MINUTE, SECOND, micros
 from driftline.engine.arrivals import Arrivals
+from driftline.engine.checkpoints import LIVE
 from driftline.engine.gaps import Hole
 from driftline.engine.grid import Grid
 from driftline.engine.progress import Progress
@@ -40,7 +41,7 @@ def erase(core: Driftline, source: Source, chosen: RowFilter) -> dict[RowKind, i
         # A checkpoint may still name, as an example, a row that has expired.
         if not any(found.values()) and not (chosen.ids and progress.gaps.expired):
             return found
-        _forget_results(core, source, progress)
+        _forget_results(core, source, progress, progress.arrivals.rows - sum(found.values()) > _EVALUATED_AT_ONCE)
         runs = core.events.maintenance.runs(source, chosen, _MOST_HOLES)
         erased = core.events.maintenance.erase(source, chosen)
         progress.arrivals = _arrivals(core, source, progress)
@@ -54,14 +55,17 @@ def erase(core: Driftline, source: Source, chosen: RowFilter) -> dict[RowKind, i
         return erased
 
 
-def _forget_results(core: Driftline, source: Source, progress: Progress) -> None:
+def _forget_results(core: Driftline, source: Source, progress: Progress, keep_live: bool) -> None:
     """A fingerprint that matches no settings has the source evaluated again, without messages about its past."""
+    live = core.monitor.checkpoint_without_rows(source, core.clock()) if keep_live else None
+    progress.live_position = live[0] if live else None
     progress.fingerprint, progress.target = progress.fingerprint and "erased", None
     if progress.backlog:
         progress.backlog.closed = []
     with core.state.write() as state:
         state.sources.set(source, progress=progress.stored())
         state.checkpoints.clear(source)
+        state.checkpoints.put(source, {LIVE: live[1]} if live else {})
         state.summaries.clear(source)
         state.label_totals.clear(source)
         state.artifacts.keep_only(source, ())

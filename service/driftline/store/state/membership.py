@@ -66,11 +66,14 @@ class Membership:
         return replicas[zlib.crc32(duty.encode()) % len(replicas)] == self._name
 
     def holds(self, name: str) -> bool:
-        return any(lease.name == name for lease in self._state.held.get())
+        return self._own(name) is not None
 
     @contextlib.contextmanager
     def holding(self, name: str, wait: bool = True) -> Iterator[Lease | None]:
-        """None if it is taken, and is not to be waited for."""
+        """None if it is taken, and is not to be waited for. A lease that the caller holds already is given again."""
+        if held := self._own(name):
+            yield held
+            return
         while (lease := self.take(name)) is None and wait:
             if self._leaving:
                 raise StoreUnavailable(f"this replica is stopping, and another is at work on {name}")
@@ -118,6 +121,9 @@ class Membership:
         if replicas != self._replicas:
             log.info("work shared out", replicas=len(replicas))
         self._replicas = replicas
+
+    def _own(self, name: str) -> Lease | None:
+        return next((lease for lease in self._state.held.get() if lease.name == name), None)
 
     def _keep(self) -> None:
         last = False

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from driftline.domain.sources import Source
 from driftline.store.state.tables import refused_spans, revision, sources, uptime
 from driftline.store.state.types import upsert
+
+# Every visit runs these, and building a statement costs more than running it.
+_GET = select(sources).where(sources.c.source == bindparam("key"))
+_SET = update(sources).where(sources.c.source == bindparam("key"))
+_REFUSED = select(refused_spans).where(refused_spans.c.source.in_(bindparam("keys", expanding=True)))
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Sources:
     _connection: Connection
 
     def get(self, source: Source) -> SourceRecord:
-        row = self._connection.execute(select(sources).where(sources.c.source == source.key)).first()
+        row = self._connection.execute(_GET, {"key": source.key}).first()
         return SourceRecord(*row[1:]) if row else SourceRecord()
 
     def all(self) -> dict[Source, SourceRecord]:
@@ -48,7 +53,7 @@ class Sources:
         self._connection.execute(upsert(self._connection, revision), {"of": "settings", "number": secrets.randbits(62)})
 
     def set(self, source: Source, **fields: Any) -> None:
-        if not self._connection.execute(update(sources).where(sources.c.source == source.key).values(fields)).rowcount:
+        if not self._connection.execute(_SET, {"key": source.key} | fields).rowcount:
             self._connection.execute(insert(sources).values(source=source.key, **fields))
 
 
@@ -64,8 +69,7 @@ class Uptime:
 
     def refused(self, keys: list[str]) -> list[tuple[int, int]]:
         """When any replica refused rows under one of these keys."""
-        query = select(refused_spans.c.start, refused_spans.c.end).where(refused_spans.c.source.in_(keys))
-        return [(start, end) for start, end in self._connection.execute(query)]
+        return [(start, end) for _, start, end in self._connection.execute(_REFUSED, {"keys": keys})]
 
     def gaps(self) -> list[tuple[int, int]]:
         """When no replica was up."""

@@ -150,7 +150,7 @@ silences = Table(
     Index("silences_by_end", "until"),
 )
 
-# When Driftline was running. Between these spans it could hear nothing, so a silence there is nobody else's fault.
+# When Driftline was running. Between these spans it could take no rows, so a lack of them is not the sender's fault.
 uptime = Table(
     "uptime",
     metadata,

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+import msgspec
 from sqlalchemy import BigInteger, Connection, Dialect, Double, Integer, Table, Text, TypeDecorator
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
@@ -21,7 +22,10 @@ class Json(TypeDecorator[Any]):
         return None if value is None else json.dumps(value, separators=(",", ":"))
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        try:
+            return None if value is None else msgspec.json.decode(value)
+        except ValueError:  # It is several times faster, but refuses NaN, the infinities and lone surrogates.
+            return json.loads(value or "")
 
 
 class Figure(TypeDecorator[float]):

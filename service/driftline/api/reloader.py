@@ -23,7 +23,7 @@ class Reloader:
         """Safe in a signal handler."""
         self._asked = True
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """A file must read the same twice running, since half of one may well be valid."""
         before, self._seen = self._seen, self._content()
         if self._seen == before and (self._asked or self._seen != self._tried):

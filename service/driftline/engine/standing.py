@@ -1,6 +1,6 @@
 """Keeps the alerts of a source that has stopped, once retention has removed the rows that showed them.
 
-A walk from the start cannot find those faults again, and that is no evidence that they are over.
+An evaluation from the start cannot find those faults again, and that is no evidence that they are over.
 """
 
 from dataclasses import dataclass, replace
@@ -26,20 +26,20 @@ class Standing:
     @staticmethod
     def of(firing: list[Alert], last_row: int, sealed: int) -> "Standing | None":
         """None if the source is still sending, since its new rows then show what is still wrong."""
-        silences = [alert for alert in firing if _after(alert, last_row)]
-        if last_row >= sealed and not silences:
+        outages = [alert for alert in firing if _after(alert, last_row)]
+        if last_row >= sealed and not outages:
             return None
-        kept = [_episode(alert) for alert in firing if alert.started_at < sealed or alert in silences]
+        kept = [_episode(alert) for alert in firing if alert.started_at < sealed or alert in outages]
         return Standing(kept, last_row, sealed)
 
     def instead_of(self, found: list[Episode]) -> list[Episode]:
-        """While the source is silent, these replace what a walk made of the rows that are left."""
+        """While the source sends nothing, these replace what an evaluation made of the rows that are left."""
         keys = {episode.key for episode in self.episodes}
         others = [e for e in found if e.resolved_at is not None or (e.key not in keys and e.fired_at > self.sealed)]
         return others + self.episodes
 
     def handed_over(self, found: list[Episode], time: int) -> list[Episode]:
-        """Once new rows are judged, each fault goes on as the one that the walk has found, or else ends."""
+        """Once new rows are evaluated, each fault goes on as the one that they show, or else ends."""
         began = {episode.key: episode.started_at for episode in self.episodes}
         found = [replace(episode, started_at=began.pop(episode.key, episode.started_at)) for episode in found]
         return found + [

@@ -1,0 +1,158 @@
+"""One visit to one source: decides between a quick evaluation, live windows alone, and a turn of slow work."""
+
+import itertools
+from dataclasses import dataclass, field, replace
+from threading import Event
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from driftline.alerting.lifecycle import Lifecycle
+from driftline.domain.sources import Source
+from driftline.domain.times import FOREVER, MINUTE, SECOND
+from driftline.engine import live, packing
+from driftline.engine.artifacts import ArtifactStore
+from driftline.engine.checkpoints import CachedCheckpoint, CheckpointCache
+from driftline.engine.context import Context
+from driftline.engine.evaluation import Evaluation
+from driftline.engine.evaluator import Evaluator
+from driftline.engine.plan import make_plan
+from driftline.engine.progress import HISTORY_AGE, Choice, Progress
+from driftline.engine.settings import SourceSettings
+from driftline.engine.status import CheckStatus, SourceStatus
+from driftline.engine.uptime import refusals_of
+from driftline.store.events import EventStore, Span
+from driftline.store.state import StateStore
+from driftline_detectors.finding import Finding
+
+# An upload of history is taken to be over after this pause, or after this long in all.
+_UPLOAD_PAUSE = 20 * SECOND
+_LONGEST_UPLOAD = 15 * MINUTE
+# A source's own live windows are evaluated between its turns, so one that has any takes shorter turns.
+_STRETCHES_A_TURN = 8
+_STRETCHES_BESIDE_LIVE = 2
+_ARCHIVED = Finding("ok", "archived by its owner", resolution="archived")
+
+
+@dataclass(frozen=True)
+class Round:
+    now: int
+    downtime: list[Span]
+    replay_end: int | None = None
+    scheduled: bool = False
+    """Whether nobody is waiting for it. It may then leave work for later."""
+    background: bool = False
+
+
+class Outcome(NamedTuple):
+    due: int
+    """When the source next needs a visit, even if no row comes."""
+    failed: bool = False
+    deferred: bool = False
+    """Whether slow work is left for the background."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    events: EventStore
+    state: StateStore
+    lifecycle: Lifecycle
+    settings: SourceSettings
+    stopping: Event
+    cache: CheckpointCache = field(default_factory=CheckpointCache)
+
+    def visit(self, source: Source, seq: int, round_: Round, touched: bool) -> Outcome:
+        """`touched` says that its settings may have changed since its last visit."""
+        evaluator, cached = self._open(source, seq, round_)
+        context, progress = evaluator.context, evaluator.context.progress
+        if evaluator.settings.archived:
+            return self._archive(context)
+        new = self.events.arrivals(source, progress.cursor, context.upto, evaluator.feed.grain)
+        if not round_.scheduled:
+            return self._run(self._evaluation(evaluator, cached, new))
+        waiting = _history_is_arriving(new, round_.now)
+        if not (round_.background or waiting or progress.backlog or progress.live_position):
+            evaluation = self._evaluation(evaluator, cached, new)
+            if evaluation.is_idle and not touched:
+                return Outcome(evaluation.store_arrivals())
+            if evaluation.is_quick:
+                return self._run(evaluation)
+        # Each step changes the progress that it is given, so each starts from what is stored.
+        evaluator, _ = self._open(source, seq, round_, provisional=True)
+        with evaluator.context.guard("live windows"):  # If this fails, the slow work must still go on.
+            live.evaluate_live_windows(evaluator, new, self.lifecycle, touched)
+        if waiting or not round_.background:
+            return Outcome(round_.now, deferred=not waiting)
+        evaluator, _ = self._open(source, seq, round_)
+        stretches = _STRETCHES_BESIDE_LIVE if evaluator.context.progress.live_position else _STRETCHES_A_TURN
+        return self._run(self._evaluation(evaluator, None, new), stretches)
+
+    def checkpoint_without_rows(self, source: Source, round_: Round) -> tuple[int, bytes] | None:
+        evaluator, _ = self._open(source, 0, round_, provisional=True)
+        if (position := live.resume(evaluator)) is None:
+            return None
+        evaluator.forget_rows()
+        return position, packing.pack(evaluator.checkpoint)
+
+    def store_failure(self, source: Source, error: Exception) -> None:
+        reason = f"evaluation failed with {type(error).__name__}; see the log"
+        with self.state.write() as state:
+            before = SourceStatus.of(state.sources.get(source).status)
+            checks = {
+                c: s if s.status == "breach" else CheckStatus("unknown", reason) for c, s in before.checks.items()
+            }
+            status = replace(before, checks=checks, error=reason, failures=before.failures + 1)
+            state.sources.set(source, status=status.stored())
+
+    def _open(
+        self, source: Source, seq: int, round_: Round, provisional: bool = False
+    ) -> tuple[Evaluator, CachedCheckpoint | None]:
+        with self.state.read() as state:
+            record, refused = state.sources.get(source), refusals_of(state, source)
+        progress, cached = Progress.of(record.progress), self.cache.pop(source)
+        cached = cached if cached and cached.progress == progress else None
+        context = Context(
+            source=source,
+            events=self.events,
+            state=self.state,
+            artifacts=cached.artifacts if cached else ArtifactStore(self.state, source),
+            progress=progress,
+            choice=Choice.of(record.choice),
+            upto=max(seq, progress.cursor),
+            now=round_.now,
+            downtime=round_.downtime,
+            replay_end=round_.replay_end,
+            refused=refused,
+            previous=SourceStatus.of(record.status),
+            provisional=provisional,
+        )
+        return Evaluator(context, self.settings.of), cached
+
+    def _evaluation(self, evaluator: Evaluator, cached: CachedCheckpoint | None, new: pa.Table) -> Evaluation:
+        return Evaluation(evaluator, make_plan(evaluator, new), cached, self.cache, self.lifecycle)
+
+    def _run(self, evaluation: Evaluation, most_stretches: int = FOREVER) -> Outcome:
+        stretches = itertools.count()
+        due = evaluation.run(lambda: not self.stopping.is_set() and next(stretches) < most_stretches)
+        return Outcome(due, failed=bool(evaluation.evaluator.context.failures))
+
+    def _archive(self, context: Context) -> Outcome:
+        before = context.previous
+        # When it comes back, its history is rebuilt, and nobody hears of what happened meanwhile.
+        progress = replace(context.progress, fingerprint="archived", judged_until=FOREVER, backlog=None)
+        progress = replace(progress, basis="", live_position=None, retry=None, standing=None)
+        checks = {check: CheckStatus("unknown", "archived") for check in before.checks}
+        status = replace(before, checks=checks, live=False, latest={}, progress=None, evaluated_at=context.now)
+        with self.state.write() as state:
+            self.lifecycle.close_all(state, context.source, _ARCHIVED, context.now)
+            state.sources.set(context.source, progress=progress.stored(), status=status.stored())
+        return Outcome(FOREVER)
+
+
+def _history_is_arriving(new: pa.Table, now: int) -> bool:
+    """A fault at the end of one part of an upload may be long over in the next, and should then page nobody."""
+    arrived, last, rows = (new[name].to_numpy() for name in ("arrived", "last", "rows"))
+    old = last < arrived - HISTORY_AGE
+    if rows[old].sum() <= rows.sum() / 2:
+        return False
+    return bool(now - arrived[old].max() < _UPLOAD_PAUSE and now - arrived.min() < _LONGEST_UPLOAD)
