@@ -130,7 +130,7 @@ class KpiFeed(Feed):
         if self.grid is None:
             last = np.diff(times, append=FOREVER) > 0
             return times[last], np.ones(last.sum()), values[last]
-        windows = pd.TimeSeries(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))
+        windows = pd.Series(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))
         totals = windows.agg(self.settings.aggregate)
         return totals.index.to_numpy(np.int64), windows.size().to_numpy(float), totals.to_numpy(float)
 

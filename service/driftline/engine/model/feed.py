@@ -230,6 +230,8 @@ class ModelFeed(Feed):
         return changed
 
     def finish(self, checkpoint: Checkpoint, position: int, skipped: list[int]) -> Stretch:
+        if self.context.provisional:  # The evaluation that takes over counts the labels.
+            return Stretch(position)
         context, windows = self.context, set(self.grid.starts(np.array(skipped, np.int64)).tolist())
         windows &= self.summariser.with_late_rows
         known_by = position if context.replay_end is not None else max(position, context.now + 1)
@@ -255,7 +257,6 @@ class ModelFeed(Feed):
     def status(self, checkpoint: Checkpoint) -> SourceStatus:
         status = model_status(checkpoint.model, self.auxiliary)
         with self.context.guard("versions"):
-            status = replace(
-                status, versions=newest_verdict(self.reader, max(self.context.progress.position, 0), status)
-            )
+            now, previous = max(self.context.progress.position, 0), self.context.previous.versions
+            status = replace(status, versions=newest_verdict(self.reader, now, status, previous))
         return status
