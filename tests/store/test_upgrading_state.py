@@ -1,14 +1,15 @@
 """What release 0.1.0 stored, in state format 7."""
 
+import sqlite3
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, text
 
 from driftline.domain.incidents import incidents_of
-from driftline.store.state import StateStore, store
+from driftline.store.state import StateStore, ledger_tables, tables
 from driftline.store.state.reviews import Review
 from driftline.store.state.timelines import ALL_TIME
 from stories import MODEL
@@ -16,13 +17,20 @@ from stories import MODEL
 
 @contextmanager
 def format_7(folder):
+    with closing(sqlite3.connect(folder / "state.sqlite")) as empty:
+        empty.executescript(Path(__file__).with_name("format_7.sql").read_text())
     engine = create_engine(f"sqlite:///{folder}/state.sqlite")
     with engine.begin() as connection:
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(store.__file__).with_name("migrations")))
-        command.upgrade(config, "7")
         yield connection
     engine.dispose()
+
+
+def test_an_upgraded_store_has_the_tables_of_a_new_one(tmp_path):
+    with format_7(tmp_path):
+        pass
+    with closing(StateStore(tmp_path / "state.sqlite")) as opened, opened.read() as state:
+        context = MigrationContext.configure(state.connection)
+        assert compare_metadata(context, [tables.metadata, ledger_tables.metadata]) == []
 
 
 def test_alerts_get_the_labels_that_their_subjects_show(tmp_path):

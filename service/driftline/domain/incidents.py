@@ -36,8 +36,6 @@ class Incident:
         """The alert that gives the incident its title. Among equally severe ones, the nearest to the cause."""
         return _nearest_to_cause([alert for alert in self.current if alert.severity == "critical"] or self.current)
 
-    gravest = most_severe
-
     @property
     def lead(self) -> Alert:
         """The alert nearest to the cause."""

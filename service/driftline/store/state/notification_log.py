@@ -30,9 +30,6 @@ class LogEntry:
         return None if key == self.data.get("alert") else key
 
 
-Notification = LogEntry
-
-
 @dataclass(frozen=True)
 class NotificationLog:
     _connection: Connection

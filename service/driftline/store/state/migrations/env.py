@@ -1,7 +1,16 @@
-"""Alembic runs this file, on the connection that the store hands it."""
+"""Alembic runs this file, on the connection that the store hands it. A new store is made in the newest format."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], render_as_batch=True)
+from driftline.store.state.ledger_tables import create_ledger
+from driftline.store.state.tables import metadata
+
+connection = context.config.attributes["connection"]
+context.configure(connection=connection)
 with context.begin_transaction():
-    context.run_migrations()
+    if context.get_context().get_current_revision():
+        context.run_migrations()
+    else:
+        metadata.create_all(connection, checkfirst=False)
+        create_ledger(connection)
+        context.get_context().stamp(context.script, "head")

@@ -1,3 +1,0 @@
-from driftline.api.actions import Signed
-
-__all__ = ["Signed"]

@@ -1,3 +1,0 @@
-from driftline.api.report_data import record_answers
-
-__all__ = ["record_answers"]

@@ -1,3 +1,0 @@
-from driftline.channels.notification import labels_text
-
-__all__ = ["labels_text"]
