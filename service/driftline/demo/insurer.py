@@ -11,13 +11,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-
-from driftline.demo.models import HELD_OUT_DIGIT, Trained, digit_model, health_models
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+from statsmodels.datasets import randhie
 
 PRICING, FORECAST, READER = "plan-pricing", "visit-forecast", "form-reader"
+HELD_OUT_DIGIT = 7
+_FREQUENT_VISITS = 4
 _LABEL_DELAY = timedelta(minutes=20)
 _LABELLED_IN_TEN = 7
 _GAP = timedelta(hours=5)
+_RAND_COLUMNS = {
+    "disea": "chronic_conditions",
+    "physlm": "physical_limitation",
+    "lncoins": "log_coinsurance",
+    "idp": "individual_deductible",
+    "hlthf": "fair_health",
+    "hlthp": "poor_health",
+}
 
 
 class Insurer:
@@ -28,9 +43,21 @@ class Insurer:
         self.shadow_from = hour - timedelta(days=10)
         self.gap_at = hour - timedelta(days=4, hours=3)
         self._random = np.random.default_rng(seed)
-        self._pricing, self._forecast, self._next_forecast = health_models()
-        self._reader = digit_model()
         self._issued = 0
+
+        # The data ships with our dependencies. Traffic is drawn from the rows that the models have never seen.
+        data = randhie.load_pandas().data  # the RAND Health Insurance Experiment
+        people, visits = data[list(_RAND_COLUMNS)].rename(columns=_RAND_COLUMNS), data["mdvis"]
+        seen, self._people, visits, self._visits = train_test_split(people, visits, test_size=0.5, random_state=0)
+        self._pricing = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+        self._pricing.fit(seen, visits >= _FREQUENT_VISITS)
+        self._forecast = LinearRegression().fit(seen, visits)
+        self._next_forecast = DecisionTreeRegressor(max_depth=5, random_state=0).fit(seen, visits)
+
+        pixels, digits = load_digits(return_X_y=True, as_frame=True)
+        seen, self._pixels, digits, self._digits = train_test_split(pixels / 16, digits, test_size=0.6, random_state=0)
+        taught = digits != HELD_OUT_DIGIT
+        self._reader = LogisticRegression(C=10, max_iter=500).fit(seen[taught], digits[taught])
 
     def deploy(self) -> dict[str, str]:
         when = self.deployed_at.isoformat()
@@ -39,12 +66,9 @@ class Insurer:
     def traffic(self, start: datetime, end: datetime) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
         """Each model's predictions in this span, with the `label` that each will get; and the sales."""
         quotes = self._quotes(self._times(start, end, per_hour=240))
-        rows = {
-            PRICING: quotes,
-            FORECAST: self._forecasts(self._times(start, end, per_hour=60)),
-            READER: self._readings(self._times(start, end, per_hour=80)),
-        }
-        return rows, self._sales(quotes)
+        forecasts = self._forecasts(self._times(start, end, per_hour=60))
+        readings = self._readings(self._times(start, end, per_hour=80))
+        return {PRICING: quotes, FORECAST: forecasts, READER: readings}, self._sales(quotes)
 
     def _times(self, start: datetime, end: datetime, per_hour: float) -> pd.DatetimeIndex:
         """Busiest in the afternoon, and quieter at weekends."""
@@ -55,42 +79,42 @@ class Insurer:
         return times[self._random.uniform(0, peak, len(times)) < daily * np.where(times.day_of_week < 5, 1, 0.8)]
 
     def _quotes(self, times: pd.DatetimeIndex) -> pd.DataFrame:
-        inputs, truth = self._draw(self._pricing, len(times))
+        inputs, visits = self._applicants(len(times))
         channel = self._random.choice(["app", "web", "broker"], len(times), p=[0.65, 0.25, 0.1])
         inputs.loc[(channel == "app") & (times >= self.deployed_at), "chronic_conditions"] *= 10
-        score = _scored(self._pricing.estimator.predict_proba, inputs)[:, 1]
+        score = _scored(self._pricing.predict_proba, inputs)[:, 1]
         sex = self._random.choice(["female", "male"], len(times))
         rows = inputs.assign(channel=channel, sex=sex, score=score, prediction=(score >= 0.5).astype(int))
-        return self._logged(rows, times, truth.astype(int))
+        return self._logged(rows, times, (visits >= _FREQUENT_VISITS).astype(int))
 
     def _forecasts(self, times: pd.DatetimeIndex) -> pd.DataFrame:
-        inputs, truth = self._draw(self._forecast, len(times))
-        rows = self._logged(inputs, times, truth)
+        inputs, visits = self._applicants(len(times))
+        rows = self._logged(inputs, times, visits)
         rows.loc[(times >= self.gap_at) & (times < self.gap_at + _GAP), "poor_health"] = np.nan
         inputs = rows[inputs.columns].fillna(0)
-        live = rows.assign(version="v1", prediction=_scored(self._forecast.estimator.predict, inputs))
-        shadow = rows.assign(version="v2", prediction=_scored(self._next_forecast.estimator.predict, inputs))
+        live = rows.assign(version="v1", prediction=_scored(self._forecast.predict, inputs))
+        shadow = rows.assign(version="v2", prediction=_scored(self._next_forecast.predict, inputs))
         mirrored = (times >= self.shadow_from) & (self._random.random(len(times)) < 0.1)
         return pd.concat([live, shadow[mirrored]], ignore_index=True)
 
     def _readings(self, times: pd.DatetimeIndex) -> pd.DataFrame:
-        reader = self._reader
-        taught = self._random.choice(np.flatnonzero(reader.truth != HELD_OUT_DIGIT), len(times))
-        chosen = np.where(times < self.new_digit_at, taught, self._random.integers(len(reader.truth), size=len(times)))
-        pixels, classes = reader.inputs.iloc[chosen], reader.estimator.classes_
-        proba = _scored(reader.estimator.predict_proba, pixels)
+        digits = self._digits.to_numpy()
+        taught = self._random.choice(np.flatnonzero(digits != HELD_OUT_DIGIT), len(times))
+        chosen = np.where(times < self.new_digit_at, taught, self._random.integers(len(digits), size=len(times)))
+        pixels, classes = self._pixels.iloc[chosen], self._reader.classes_
+        proba = _scored(self._reader.predict_proba, pixels)
         rows = pd.DataFrame(proba, columns=[f"proba.{digit}" for digit in classes])
         rows = rows.assign(prediction=classes[proba.argmax(axis=1)], ink=pixels.mean(axis=1).to_numpy())
-        return self._logged(rows, times, reader.truth.to_numpy()[chosen])
+        return self._logged(rows, times, digits[chosen])
 
     def _sales(self, quotes: pd.DataFrame) -> pd.DataFrame:
         dear = quotes["prediction"].to_numpy() == 1
         bought = self._random.random(len(quotes)) < np.where(dear, 0.03, 0.9)
         return quotes[["id", "timestamp"]].assign(name="revenue", value=np.where(dear, 160.0, 100.0))[bought]
 
-    def _draw(self, model: Trained, count: int) -> tuple[pd.DataFrame, NDArray[Any]]:
-        chosen = self._random.integers(len(model.truth), size=count)
-        return model.inputs.iloc[chosen].reset_index(drop=True), model.truth.to_numpy()[chosen]
+    def _applicants(self, count: int) -> tuple[pd.DataFrame, NDArray[Any]]:
+        chosen = self._random.integers(len(self._people), size=count)
+        return self._people.iloc[chosen].reset_index(drop=True), self._visits.to_numpy()[chosen]
 
     def _logged(self, rows: pd.DataFrame, times: pd.DatetimeIndex, truth: NDArray[Any]) -> pd.DataFrame:
         self._issued += len(rows)

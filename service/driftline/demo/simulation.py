@@ -2,6 +2,7 @@
 
 import textwrap
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import httpx
@@ -10,50 +11,21 @@ import structlog
 
 from driftline.api.server import Server
 from driftline.config import Config
-from driftline.demo.insurer import FORECAST, PRICING, READER, Insurer, labels_of
-from driftline.demo.models import HELD_OUT_DIGIT
+from driftline.demo.insurer import FORECAST, HELD_OUT_DIGIT, PRICING, READER, Insurer, labels_of
 from driftline.domain.times import wall_clock
 
 _OWNER = {"owner": "demo (simulated traffic)", "grace": "1m"}
 _HEALTH = _OWNER | {"features": {"chronic_conditions": "number"}}  # It has so few values that it passes for a category.
 _WATCHED = {"kpis": ["revenue"], "slices": {"brokers": "channel = broker"}, "protected": ["sex"], "favorable_class": 0}
-CONFIG = Config.model_validate(
-    {
-        "models": {
-            PRICING: _HEALTH | {"task": "binary", "positive_class": 1} | _WATCHED,
-            FORECAST: _HEALTH | {"task": "regression"},
-            READER: _OWNER | {"task": "multiclass"},
-        },
-        "kpis": {"revenue": _OWNER | {"window": "1h", "aggregate": "sum", "direction": "down"}},
-    }
-)
+_MODELS = {
+    PRICING: _HEALTH | {"task": "binary", "positive_class": 1} | _WATCHED,
+    FORECAST: _HEALTH | {"task": "regression"},
+    READER: _OWNER | {"task": "multiclass"},
+}
+_KPIS = {"revenue": _OWNER | {"window": "1h", "aggregate": "sum", "direction": "down"}}
+CONFIG = Config.model_validate({"models": _MODELS, "kpis": _KPIS})
 _REFERENCE, _HISTORY = timedelta(weeks=2), timedelta(weeks=3)
 _SEND_EVERY_SECONDS = 3
-
-_GUIDE = """
-Driftline is watching an invented health insurer. The models are real, and were just trained on the RAND Health
-Insurance Experiment and on handwritten digits. The traffic, the sales and the faults are simulated.
-
-  {gap_at:%d %b %H:%M} UTC  An input of {forecast} went missing, and came back five hours later.
-  {digit_at:%d %b %H:%M} UTC  {reader} began to meet the digit {digit}, which it was never taught.
-  {deployed:%d %b %H:%M} UTC  A release of the mobile app began to send one input of {pricing} ten times too large.
-                    Its users are quoted the dear plan, fewer of them buy, and revenue falls.
-  The next version of {forecast} runs in shadow, on one request in ten.
-
-What Driftline made of it, told only that there was a deploy:
-
-{incidents}
-
-Open  {url}/
-Try   curl '{url}/v1/incidents?state=firing'
-      curl '{url}/v1/alerts/{lead}/examples?format=csv'
-      curl '{url}/v1/kpis/revenue/links'
-      curl '{url}/v1/models/{forecast}/versions/compare'
-      curl '{url}/v1/models/{pricing}/summary?from={deployed:%Y-%m-%dT%H:%M:%SZ}'
-      curl -s {url}/metrics | grep driftline_alert_firing
-
-docs/tutorial.md follows the incident step by step.
-Live traffic goes on until you press Ctrl+C. Nothing is kept."""
 
 
 class Simulation:
@@ -69,7 +41,7 @@ class Simulation:
         try:
             insurer = Insurer(self._sent_until)
             self._load_history(insurer)
-            guide = self._guide(insurer)
+            guide = _guide(insurer, self._server.url, self._call("GET", "/v1/incidents?state=firing")["items"])
             service.loading = False
             print(guide, flush=True)
             while not service.stopping.wait(_SEND_EVERY_SECONDS):
@@ -100,21 +72,6 @@ class Simulation:
             self._labels_due[model] = labels[~known]
         self._send("POST", "/v1/kpis", sales)
 
-    def _guide(self, insurer: Insurer) -> str:
-        incidents = self._call("GET", "/v1/incidents?state=firing")["items"]
-        return _GUIDE.format(
-            incidents="\n\n".join(map(_incident_text, incidents)),
-            lead=incidents[0]["lead"] if incidents else "ID",
-            url=self._server.url,
-            deployed=insurer.deployed_at,
-            gap_at=insurer.gap_at,
-            digit_at=insurer.new_digit_at,
-            digit=HELD_OUT_DIGIT,
-            pricing=PRICING,
-            forecast=FORECAST,
-            reader=READER,
-        )
-
     def _send(self, method: str, route: str, rows: pd.DataFrame) -> None:
         if len(rows):
             headers = {"content-type": "application/vnd.apache.parquet"}
@@ -124,22 +81,44 @@ class Simulation:
         return self._client.request(method, route, **request).raise_for_status().json()
 
 
+def _guide(insurer: Insurer, url: str, incidents: list[dict[str, Any]]) -> str:
+    gap, digit, deploy = insurer.gap_at, insurer.new_digit_at, insurer.deployed_at
+    stories = "\n\n".join(map(_incident_text, incidents))
+    return f"""
+Driftline is watching an invented health insurer. The models are real, and were just trained on the RAND Health
+Insurance Experiment and on handwritten digits. The traffic, the sales and the faults are simulated.
+
+  {gap:%d %b %H:%M} UTC  An input of {FORECAST} went missing, and came back five hours later.
+  {digit:%d %b %H:%M} UTC  {READER} began to meet the digit {HELD_OUT_DIGIT}, which it was never taught.
+  {deploy:%d %b %H:%M} UTC  A release of the mobile app began to send one input of {PRICING} ten times too large.
+                    Its users are quoted the dear plan, fewer of them buy, and revenue falls.
+  The next version of {FORECAST} runs in shadow, on one request in ten.
+
+What Driftline made of it, told only that there was a deploy:
+
+{stories}
+
+Open  {url}/
+Try   curl '{url}/v1/incidents?state=firing'
+      curl '{url}/v1/alerts/{incidents[0]["lead"] if incidents else "ID"}/examples?format=csv'
+      curl '{url}/v1/kpis/revenue/links'
+      curl '{url}/v1/models/{FORECAST}/versions/compare'
+      curl '{url}/v1/models/{PRICING}/summary?from={deploy:%Y-%m-%dT%H:%M:%SZ}'
+      curl -s {url}/metrics | grep driftline_alert_firing
+
+docs/tutorial.md follows the incident step by step.
+Live traffic goes on until you press Ctrl+C. Nothing is kept."""
+
+
 def _incident_text(incident: dict[str, Any]) -> str:
     """An incident, as the API gives it, in a few lines for a terminal."""
-    alerts = {alert["id"]: alert for alert in incident["alerts"]}
-    lines = [
-        f"  Incident {incident['id']} ({incident['severity']}): {', '.join(incident['models'] + incident['kpis'])}"
-    ]
+    alerts, entries = {alert["id"]: alert for alert in incident["alerts"]}, []
     for entry in incident["timeline"]:
         alert = alerts.get(entry["alert"])
         what = f"{alert['model'] or alert['subject']} {alert['check']}" if alert else "event"
         ended = " resolved" if entry["kind"] == "resolved" else ""
-        lines.append(
-            _wrapped(f"{datetime.fromisoformat(entry['time']):%d %b %H:%M}", f"{what}{ended}: {entry['text']}")
-        )
-    lines += [_wrapped(f"Why: {cause['kind']}", f"{cause['name']}: {cause['detail']}") for cause in incident["causes"]]
-    return "\n".join(lines)
-
-
-def _wrapped(margin: str, text: str) -> str:
-    return textwrap.fill(text, 118, initial_indent=f"    {margin:14}", subsequent_indent=" " * 18)
+        entries.append((f"{datetime.fromisoformat(entry['time']):%d %b %H:%M}", f"{what}{ended}: {entry['text']}"))
+    entries += [(f"Why: {cause['kind']}", f"{cause['name']}: {cause['detail']}") for cause in incident["causes"]]
+    title = f"  Incident {incident['id']} ({incident['severity']}): {', '.join(incident['models'] + incident['kpis'])}"
+    wrap = partial(textwrap.fill, width=118, subsequent_indent=" " * 18)
+    return "\n".join([title, *(wrap(text, initial_indent=f"    {margin:14}") for margin, text in entries)])
