@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from driftline.ingest import Dialect, file_parts, read_body
+from driftline.ingest import Dialect, read_body
 from driftline.ingest.columns import FEW
+from driftline.ingest.files import file_parts
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 MOMENT = datetime(2025, 3, 17, 15, tzinfo=UTC)

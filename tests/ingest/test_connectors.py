@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 from driftline.domain.times import rfc3339
-from driftline.ingest import BadInput, Dialect, file_parts, read_body, read_file
+from driftline.ingest import BadInput, Dialect, read_body, read_file
 from driftline.ingest.connectors.payloads import input_rows, joined, output_rows
-from driftline.ingest.files import files_in
+from driftline.ingest.files import file_parts, files_in
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 NAMES = {"inputs": ["age", "income"]}
@@ -67,7 +67,7 @@ ONNX = [tensor("label", [1], [1]), tensor("probabilities", [1, 2], [0.2, 0.8])]
 OUTPUTS = {
     "a class": ([1], {}, {"prediction": 1}),
     "an amount": ([[0.8]], {}, {"prediction": 0.8}),
-    "a binary model's fraction": ([0.8], {"binary": True}, {"score": 0.8}),
+    "a binary model's fraction": ([0.8], {"fraction_is_score": True}, {"score": 0.8}),
     "a named score": ([0.8], {"outputs": ["score"]}, {"score": 0.8}),
     "probabilities": ([[0.2, 0.8]], {}, PROBA),
     "named probabilities": ([[0.2, 0.8]], {"outputs": ["proba.no", "proba.yes"]}, {"proba": {"no": 0.2, "yes": 0.8}}),

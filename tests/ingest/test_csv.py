@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from driftline.ingest import BadInput, Dialect, file_parts, read_body, read_file
+from driftline.ingest import BadInput, Dialect, read_body, read_file
+from driftline.ingest.files import file_parts
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 CLEAN = """id,timestamp,prediction,score,income,region

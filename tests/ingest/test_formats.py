@@ -20,17 +20,10 @@ from hypothesis import strategies as st
 
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, SCHEMAS
 from driftline.domain.times import rfc3339
-from driftline.ingest import (
-    MAX_BODY_BYTES,
-    BadInput,
-    Dialect,
-    TooLarge,
-    UnknownFormat,
-    file_parts,
-    read_body,
-    read_file,
-)
-from driftline.ingest.files import files_in
+from driftline.ingest import BadInput, Dialect, TooLarge, read_body, read_file
+from driftline.ingest.batch import UnknownFormat
+from driftline.ingest.files import file_parts, files_in
+from driftline.ingest.limits import MAX_BODY_BYTES
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 BERLIN = Dialect(zone=ZoneInfo("Europe/Berlin"))

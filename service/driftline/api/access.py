@@ -25,10 +25,8 @@ BEARER = HTTPBearer(auto_error=False, description="Needed once the config file l
 @dataclass(frozen=True)
 class Caller:
     role: Role
-    models: frozenset[str] | None = None
-    """None for every model, and for what belongs to no model: KPIs, and the service's own metrics."""
-    name: str | None = None
-    """The token's, where tokens are set."""
+    models: frozenset[str] | None = None  # None for all, and for what is no model's: KPIs and the service's metrics.
+    name: str | None = None  # the token's, where tokens are set
 
     @property
     def fewest_rows(self) -> int:
@@ -67,28 +65,20 @@ class Tokens:
         self.replace(tokens)
 
     def replace(self, tokens: Sequence[Token]) -> None:
-        self._callers = [
-            (
-                _digest(t.token.get_secret_value().encode()),
-                Caller(t.role, None if t.models is None else frozenset(t.models), t.name),
-            )
-            for t in tokens
-        ]
+        callers = (Caller(t.role, None if t.models is None else frozenset(t.models), t.name) for t in tokens)
+        digests = (hashlib.sha256(token.token.get_secret_value().encode()).digest() for token in tokens)
+        self._callers = list(zip(digests, callers, strict=True))
 
     def caller(self, presented: str | None) -> Caller:
         if not self._callers:
             return self._anyone
         # Digests have one length, and all are compared, so the time taken tells nothing about any token.
-        digest = _digest((presented or "").encode("latin-1"))
+        digest = hashlib.sha256((presented or "").encode("latin-1")).digest()
         matches = [caller for known, caller in self._callers if hmac.compare_digest(known, digest)]
         if not matches:
             detail = "the token is not known" if presented else "send a token as `Authorization: Bearer TOKEN`"
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         return matches[0]
-
-
-def _digest(token: bytes) -> bytes:
-    return hashlib.sha256(token).digest()
 
 
 def authorise(request: Request, bearer: HTTPAuthorizationCredentials | None, roles: Sequence[Role]) -> Caller:
@@ -103,9 +93,7 @@ def authorise(request: Request, bearer: HTTPAuthorizationCredentials | None, rol
 
 
 def _one_of(*roles: Role) -> Any:
-    async def authorised(
-        request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(BEARER)]
-    ) -> Caller:
+    async def authorised(request: Request, bearer: Annotated[Any, Depends(BEARER)]) -> Caller:
         return authorise(request, bearer, roles)
 
     return Depends(authorised)

@@ -30,8 +30,8 @@ from driftline.api import (
 )
 from driftline.api.access import Tokens
 from driftline.api.admission import Admission
+from driftline.api.batcher import PostBatcher
 from driftline.api.browsers import BrowserGuard
-from driftline.api.intake import Intake
 from driftline.api.names import SlashGuard
 from driftline.api.parameters import refuse_ignored_parameters
 from driftline.api.queues import read_queues
@@ -85,13 +85,13 @@ def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
     )
     app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens, open_role)
     app.state.queues = read_queues()
-    app.state.intake, app.state.refused = Intake(service), Counter[int]()
+    app.state.batcher, app.state.refused = PostBatcher(service), Counter[int]()
     for routes in _ROUTES:
         app.include_router(routes.router)
     problems.handle_errors(app)
     navigation.add_navigation(app)
     # A request meets these last one first.
-    app.add_middleware(Shortcut, app.state)
+    app.add_middleware(Shortcut)
     app.add_middleware(SlashGuard)
     app.add_middleware(Admission, app.state.refused)
     app.add_middleware(BrowserGuard, lambda: service.core.config)

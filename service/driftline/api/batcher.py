@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from itertools import accumulate
 
 import structlog
 
@@ -41,18 +42,17 @@ class PostBatcher:
 
     def store(self, kind: Kind, model: str, body: bytes, key: str | None) -> asyncio.Future[Receipt | None]:
         """Done once the rows are durable. None means that nothing was stored, and the body must be read alone."""
-        loop = asyncio.get_running_loop()
         if (kind, model) not in self._waiting:
-            posts: list[_Post] = []
-            self._waiting[kind, model] = (posts, loop.create_task(self._drain(kind, model, posts)))
-        post = _Post(body, key, loop.create_future())
-        self._waiting[kind, model][0].append(post)
+            self._waiting[kind, model] = ([], asyncio.create_task(self._drain(kind, model)))
+        self._waiting[kind, model][0].append(post := _Post(body, key, asyncio.Future()))
         return post.answer
 
-    async def _drain(self, kind: Kind, model: str, waiting: list[_Post]) -> None:
+    async def _drain(self, kind: Kind, model: str) -> None:
+        waiting, _ = self._waiting[kind, model]
         try:
             while waiting:
-                posts = _take_batch(waiting)
+                count = sum(size <= _BATCH_BYTES for size in accumulate(len(post.body) for post in waiting))
+                posts, waiting[:] = waiting[:count], waiting[count:]
                 try:
                     await self._store(kind, model, posts)
                 except Exception:
@@ -83,13 +83,6 @@ class PostBatcher:
                 self._service.count(model, kind, accepted=receipt.accepted, duplicate=receipt.duplicates, refused=0)
                 for (index, rows), accepted in zip(sizes.items(), receipt.by_share, strict=True):
                     posts[index].finish(Receipt(accepted, rows - accepted))
-
-
-def _take_batch(waiting: list[_Post]) -> list[_Post]:
-    size = 0
-    count = sum((size := size + len(post.body)) <= _BATCH_BYTES for post in waiting)
-    posts, waiting[:] = waiting[:count], waiting[count:]
-    return posts
 
 
 async def _wait_for_senders(waiting: list[_Post], senders: int) -> None:

@@ -1,7 +1,7 @@
 """Keeps other sites' pages out. Any page that the owner has open can send requests to loopback."""
 
 import ipaddress
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -43,18 +43,14 @@ class BrowserGuard:
 
         refusal = None
         if scope["type"] == "http":
-            config, origin_headers = (
-                self._config(),
-                tuple(header for header in scope["headers"] if header[0] in _ORIGIN_HEADERS),
-            )
+            config = self._config()
+            origin_headers = tuple(header for header in scope["headers"] if header[0] in _ORIGIN_HEADERS)
             refusal = self._refusal(scope["method"], origin_headers, config.external_url, bool(config.tokens))
         await (problem(403, refusal) if refusal else self._app)(scope, receive, hardened)
 
 
-def _refusal(
-    method: str, origin_headers: tuple[tuple[bytes, bytes], ...], external_url: str | None, tokens: bool
-) -> str | None:
-    headers, external = Headers(raw=list(origin_headers)), urlsplit((external_url or "").lower())
+def _refusal(method: str, raw: Iterable[tuple[bytes, bytes]], external_url: str | None, tokens: bool) -> str | None:
+    headers, external = Headers(raw=list(raw)), urlsplit((external_url or "").lower())
     host = headers.get("host", "localhost").lower()
     # DNS rebinding gives a foreign page our origin, but no token. So the host matters only where there are no tokens.
     if not tokens and not _is_ours(host, external.hostname):

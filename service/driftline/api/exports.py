@@ -27,8 +27,8 @@ def export(table: pa.Table, form: Format, name: str) -> Response:
         return JSONResponse({"items": rows, "next": None})
     sink = pa.BufferOutputStream()
     if form == "csv":
-        names = [_inert(column) for column in table.column_names]
-        pyarrow.csv.write_csv(pa.table([_cells(column) for column in table.columns], names), sink)
+        columns = [column if pa.types.is_floating(column.type) else _texts(column) for column in table.columns]
+        pyarrow.csv.write_csv(pa.table(columns, list(map(_inert, table.column_names))), sink)
     else:
         pyarrow.parquet.write_table(table, sink)
     headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
@@ -42,9 +42,7 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _cells(column: pa.ChunkedArray) -> Any:
-    if pa.types.is_floating(column.type):
-        return column
+def _texts(column: pa.ChunkedArray) -> pa.Array:
     return pa.array([None if value is None else _inert(str(_plain(value))) for value in column.to_pylist()], "string")
 
 

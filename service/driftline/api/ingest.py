@@ -7,10 +7,10 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from driftline.api import schemas
 from driftline.api.access import Labeller, Sender
-from driftline.api.intake import Intake
+from driftline.api.intake import take_rows
 from driftline.api.service import Running
 from driftline.ingest import check_name
-from driftline.ingest.formats import ARROW, JSON
+from driftline.ingest.formats import ARROW, JSON, JSON_LINES
 from driftline.store.events import ReferencePart
 
 router = APIRouter(prefix="/v1", tags=["Ingest"])
@@ -23,18 +23,10 @@ _IDEMPOTENCY_KEY = {
 }
 
 
-def _intake(request: Request) -> Intake:
-    intake: Intake = request.app.state.intake
-    return intake
-
-
 def _documented(**example: Any) -> dict[str, Any]:
-    row = {"type": "object"}
-    files = ("application/x-ndjson", "text/csv", "application/vnd.apache.parquet", ARROW)
-    content: dict[str, Any] = {
-        JSON: {"schema": {"oneOf": [{"type": "array", "items": row}, row]}, "example": [example]}
-    }
-    content |= {media_type: {"schema": {"type": "string", "format": "binary"}} for media_type in files}
+    row, file = {"type": "object"}, {"schema": {"type": "string", "format": "binary"}}
+    rows = {"schema": {"oneOf": [{"type": "array", "items": row}, row]}, "example": [example]}
+    content = {JSON: rows, JSON_LINES: file, "text/csv": file, "application/vnd.apache.parquet": file, ARROW: file}
     described = {"parameters": [_IDEMPOTENCY_KEY], "requestBody": {"required": True, "content": content}}
     return {"response_model": schemas.Ingested, "openapi_extra": described}
 
@@ -42,13 +34,13 @@ def _documented(**example: Any) -> dict[str, Any]:
 @router.post("/models/{model}/predictions", **_documented(id="p-1", prediction=1, score=0.83, features={"age": 41}))
 async def add_predictions(caller: Sender, request: Request, model: str) -> Response:
     """Needs `prediction`, `score` or `proba`. Good rows are kept when others are refused; 422 when none is usable."""
-    return await _intake(request).take(request, caller, "predictions", model)
+    return await take_rows(request, caller, "predictions", model)
 
 
 @router.post("/models/{model}/labels", **_documented(id="p-1", label=1))
 async def add_labels(caller: Labeller, request: Request, model: str) -> Response:
     """Needs `id` and `label`. A label may come before its prediction, and the newest one wins."""
-    return await _intake(request).take(request, caller, "labels", model)
+    return await take_rows(request, caller, "labels", model)
 
 
 @router.put("/models/{model}/reference", **_documented(prediction=1, score=0.83, label=1, features={"age": 41}))
@@ -72,17 +64,17 @@ async def upload_reference(
     version = check_name(version.strip(), "version") if version else None
     last, class_map = upload is None or bool(last), service.core.settings(model).class_map
     piece = ReferencePart(upload or uuid.uuid4().hex, part, last, version, checked=not force, class_map=class_map)
-    return await _intake(request).take(request, caller, "reference", model, piece)
+    return await take_rows(request, caller, "reference", model, piece)
 
 
 @router.post("/kpis", **_documented(name="revenue", value=1250.5))
 async def add_kpi_points(caller: Sender, request: Request) -> Response:
     """Needs `name` and `value`; or a wide table of `timestamp` and one column for each KPI."""
     caller.require(None)
-    return await _intake(request).take(request, caller, "kpis")
+    return await take_rows(request, caller, "kpis")
 
 
 @router.post("/events", **_documented(text="Deployed v7", kind="deploy", model="loans"))
 async def add_events(caller: Sender, request: Request) -> Response:
     """Deploys and the like. Needs `text`."""
-    return await _intake(request).take(request, caller, "events")
+    return await take_rows(request, caller, "events")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from driftline.analysis import explanations as insight
+from driftline.analysis.explanations import audit_sample, explanations, importance
 from driftline.analysis.query import ModelQuery
 from driftline.api import schemas
 from driftline.api.access import Operator, Reader
@@ -80,7 +80,7 @@ def _with_surrogate(service: Service, model: str) -> tuple[ModelQuery, Surrogate
 def rank_features(caller: Reader, service: Running, model: str, start: From = None, to: To = None) -> Any:
     """Each feature's importance, and its drift in a range: by default, the newest 5,000 rows or so."""
     query, surrogate = _with_surrogate(service, model)
-    items = insight.importance(query, surrogate, span_of(start, to, query.reader.settings.zone), caller.fewest_rows)
+    items = importance(query, surrogate, span_of(start, to, query.reader.settings.zone), caller.fewest_rows)
     return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}
 
 
@@ -97,10 +97,8 @@ def explain_decisions(
     """Shapley values of the surrogate, for the rows with these ids or for a sample that is the same every time."""
     query, surrogate = _with_surrogate(service, model)
     span = span_of(start, to, query.reader.settings.zone)
-    table = (
-        service.core.events.rows_by_id(model, ids, span)[-limit:] if ids else insight.audit_sample(query, span, limit)
-    )
-    items = insight.explanations(query, surrogate, table)
+    rows = service.core.events.rows_by_id(model, ids, span)[-limit:] if ids else audit_sample(query, span, limit)
+    items = explanations(query, surrogate, rows)
     if ids and not items:
         raise HTTPException(404, "there is no prediction with such an id")
     return {"fidelity": surrogate.fidelity, "output": surrogate.output, "items": items}

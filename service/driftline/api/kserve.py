@@ -10,8 +10,9 @@ from driftline.api.access import Tokens
 from driftline.api.inputs import bounded_body
 from driftline.api.pairing import EVENTS
 from driftline.api.service import Running
-from driftline.ingest import MAX_BODY_BYTES, check_name
+from driftline.ingest import check_name
 from driftline.ingest.connectors.kserve import EVENT_TYPES, KServeEvent, read_event
+from driftline.ingest.limits import MAX_BODY_BYTES
 
 router = APIRouter(tags=["Ingest"])
 
@@ -43,12 +44,13 @@ async def log_inference(
         return read_event(model, request.headers, body, dialect, now, version=version, id_from_caller=bool(id))
 
     try:
-        _authorise(request, token, model)
+        if service.core.config.tokens:
+            _authorise(request, token, model)
         check_name(model, "model")
         # Any Content-Type will do: KServe passes on its caller's, and another site's page cannot send `ce-type`.
         body = await bounded_body(request, MAX_BODY_BYTES)
         if event := await asyncio.wrap_future(service.parsers.submit(read, body)):
-            await asyncio.wrap_future(service.pairing.hold(event))
+            await asyncio.shield(asyncio.wrap_future(service.pairing.hold(event)))
     except Exception as error:
         service.count(model, EVENTS, refused=1)
         unknown_caller = isinstance(error, HTTPException) and error.status_code == 401
@@ -59,12 +61,8 @@ async def log_inference(
 
 
 def _authorise(request: Request, token: str | None, model: str) -> None:
-    if not request.app.state.service.core.config.tokens:
-        return
     # Tokens are compared as the bytes that a header would hold.
-    presented = (
-        token.encode().decode("latin-1") if token else request.headers.get("authorization", "")[len("Bearer ") :]
-    )
+    presented = (token or "").encode().decode("latin-1") or request.headers.get("authorization", "")[len("Bearer ") :]
     if not presented:
         raise HTTPException(401, "end the logger's URL in `?token=TOKEN`, with a token whose role is ingest")
     tokens: Tokens = request.app.state.tokens

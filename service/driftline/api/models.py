@@ -21,6 +21,7 @@ from driftline_detectors.metrics import series_names
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 
 Slice = Annotated[str | None, Query(alias="slice", description="One of the model's `slices`.")]
+_CONFIG_BODY = json_body({"$ref": "#/components/schemas/ModelConfig"})
 
 
 class Range(BaseModel):
@@ -52,9 +53,7 @@ def get_model(caller: Reader, service: Running, model: str) -> Any:
     return _described(service.core, caller, service.existing(Source("model", model)))
 
 
-@router.put(
-    "/{model}", response_model=schemas.Model, openapi_extra=json_body({"$ref": "#/components/schemas/ModelConfig"})
-)
+@router.put("/{model}", response_model=schemas.Model, openapi_extra=_CONFIG_BODY)
 def configure_model(caller: Admin, service: Running, model: str, block: JsonObject) -> Any:
     """Replaces the settings given here before. A key that the config file sets wins over them."""
     check_name(model, "model")
@@ -102,10 +101,8 @@ def list_points(
     slice_name = service.watched_slice(model, slice_name)
     if subject and canonical(subject) in core.status(source).classes:
         subject = canonical(subject)
-    span = span_of(start, to, core.settings(model).zone)
-    return watched.points_page(
-        core, source, span, limit, cursor, name or None, subject or None, slice_name, caller.fewest_rows
-    )
+    span, chosen = span_of(start, to, core.settings(model).zone), (name or None, subject or None, slice_name)
+    return watched.points_page(core, source, span, limit, cursor, *chosen, caller.fewest_rows)
 
 
 @router.post("/{model}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)

@@ -4,12 +4,13 @@ An event is durable before it is acknowledged, and is removed only once its pred
 the same rows are made again, and the event store knows them for duplicates.
 """
 
-import queue
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -18,8 +19,7 @@ from driftline.domain.times import MINUTE, micros
 from driftline.engine.monitor import PAIRING
 from driftline.ingest import BadInput
 from driftline.ingest.batch import Chunk
-from driftline.ingest.connectors.kserve import KServeEvent, pair_up, prediction_rows
-from driftline.ingest.connectors.missing_responses import evaluate_responses, newest_calls
+from driftline.ingest.connectors.kserve import KServeEvent, evaluate_responses, newest_calls, pair_up, prediction_rows
 from driftline.ingest.connectors.payloads import Row
 from driftline.ingest.tables import interpret
 from driftline.store.errors import LimitReached, StoreUnavailable
@@ -28,9 +28,7 @@ from driftline_detectors.checks import ranked_checks
 
 log = structlog.get_logger()
 
-EVENTS = "kserve"
-"""The `kind` under which the logger's events are counted."""
-
+EVENTS = "kserve"  # the `kind` under which the logger's events are counted
 RESPONSE_WAITS = MINUTE  # Its request was logged before it.
 REQUEST_WAITS = 15 * MINUTE  # Knative lets a call take ten.
 MAX_WAITING_BYTES = 256 << 20
@@ -41,27 +39,28 @@ class Pairing:
     def __init__(self, core: Driftline, count: Callable[..., None]) -> None:
         self._core, self._count = core, count
         self._started = micros(core.clock())
-        self._incoming: queue.SimpleQueue[tuple[KServeEvent, Future[None]]] = queue.SimpleQueue()
+        self._incoming: list[KServeEvent] = []
+        self._next_commit: Future[None] = Future()  # of the incoming events
+        self._incoming_lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, "kserve")
         self._waiting_bytes = 0
         self._evaluated_until = 0
         self._logged_at: dict[str | None, int] = {}
 
     def hold(self, event: KServeEvent) -> Future[None]:
-        """The future is done once the event is durable."""
-        future: Future[None] = Future()
-        future.set_running_or_notify_cancel()
-        self._incoming.put((event, future))
-        self._writer.submit(self._store)
-        return future
+        """The future is done once the event is durable. Other events share it, so it must not be cancelled."""
+        with self._incoming_lock:
+            if not self._incoming:
+                self._next_commit = self._writer.submit(self._store)
+            self._incoming.append(event)
+            return self._next_commit
 
     def settle(self, scheduled: bool = False) -> None:
         """Stores the predictions of whole calls and of overdue responses, and drops overdue requests."""
         now = micros(self._core.clock())
         # Nothing could come while Driftline was down, so waits begin anew when it starts.
-        responses, requests = (
-            now - wait if now - wait >= self._started else 0 for wait in (RESPONSE_WAITS, REQUEST_WAITS)
-        )
+        responses = now - RESPONSE_WAITS if now - RESPONSE_WAITS >= self._started else 0
+        requests = now - REQUEST_WAITS if now - REQUEST_WAITS >= self._started else 0
         try:
             if scheduled and not self._core.membership.is_mine(PAIRING):
                 self._update_size()
@@ -84,19 +83,11 @@ class Pairing:
 
     def _store(self) -> None:
         """Commits every event that is waiting in one transaction."""
-        group = [self._incoming.get() for _ in range(self._incoming.qsize())]
-        if not group:
-            return
-        try:
-            self._make_room()
-            with self._core.state.write() as state:
-                self._waiting_bytes += state.kserve_events.add([event for event, _ in group])
-        except Exception as error:
-            for _, future in group:
-                future.set_exception(error)
-        else:
-            for _, future in group:
-                future.set_result(None)
+        with self._incoming_lock:
+            events, self._incoming = self._incoming, []
+        self._make_room()
+        with self._core.state.write() as state:
+            self._waiting_bytes += state.kserve_events.add(events)
 
     def _make_room(self) -> None:
         """Past the bound, the oldest stop waiting early."""
@@ -176,6 +167,7 @@ class Pairing:
     def _insert(self, model: str, calls: list[list[Row]]) -> None:
         rows, now = [row for call in calls for row in call], self._core.clock()
         dialect = replace(self._core.settings(model).dialect, columns={})
+        count = partial(self._count, model, "predictions")
         try:
             batch = interpret(Chunk(rows, range(1, len(rows) + 1)), "predictions", dialect, now)
             write = Write("predictions", model, batch.table, micros(now), refused=batch.refused_fields)
@@ -187,11 +179,9 @@ class Pairing:
                 self._insert(model, calls[: len(calls) // 2])
                 self._insert(model, calls[len(calls) // 2 :])
             else:
-                self._count(model, "predictions", refused=len(rows))
+                count(refused=len(rows))
                 self.log_refusal(model, str(error))
             return
-        self._count(
-            model, "predictions", accepted=receipt.accepted, duplicate=receipt.duplicates, refused=batch.rejected
-        )
+        count(accepted=receipt.accepted, duplicate=receipt.duplicates, refused=batch.rejected)
         if batch.errors:
             self.log_refusal(model, batch.errors[0].detail)

@@ -13,13 +13,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from driftline.config.wording import complaints
-from driftline.ingest import BadInput, TooLarge, UnknownFormat
+from driftline.ingest import BadInput, TooLarge
+from driftline.ingest.batch import UnknownFormat
 from driftline.store.errors import LimitReached, StoreUnavailable, WrongReference
 
 log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
-STATUS_OF: dict[type[Exception], int] = {
+_STATUS_OF: dict[type[Exception], int] = {
     WrongReference: 409,
     TooLarge: 413,
     LimitReached: 413,
@@ -27,13 +28,8 @@ STATUS_OF: dict[type[Exception], int] = {
     BadInput: 400,
     ClientDisconnect: 400,
 }
-EXPECTED: tuple[type[Exception], ...] = (
-    HTTPException,
-    RequestValidationError,
-    ValidationError,
-    StoreUnavailable,
-    *STATUS_OF,
-)
+_WITH_OWN_ANSWERS = (HTTPException, RequestValidationError, ValidationError, StoreUnavailable)
+EXPECTED: tuple[type[Exception], ...] = (*_WITH_OWN_ANSWERS, *_STATUS_OF)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> JSONResponse:
@@ -65,7 +61,7 @@ def explained(error: Exception) -> JSONResponse:
         case StoreUnavailable():
             log.error("the store is unavailable", reason=str(error))
             return problem(503, "a store is unavailable, as on a full disk; try again")
-    for kind, status in STATUS_OF.items():
+    for kind, status in _STATUS_OF.items():
         if isinstance(error, kind):
             return problem(status, str(error))
     return problem(500, "Driftline failed; its log says why")  # The server logs it, with its traceback.

@@ -20,17 +20,16 @@ from driftline.store.events.embedded.memory import release_freed
 class Capacity:
     running: int
     waiting: int
-    longest_wait: float | None = None
-    """In seconds. It is needed where a caller decides how long a turn lasts, as a stalled download does."""
+    longest_wait: float | None = None  # in seconds; for where callers decide how long a turn lasts, as in a download
 
 
+# A queue for each kind, so that a quick read never waits behind a slow one.
 CAPACITIES = {
     "summaries": Capacity(running=1, waiting=32),  # Each reads every row in its range.
     "samples": Capacity(running=1, waiting=64),  # Each reads a bounded number of rows.
     "charts": Capacity(running=2, waiting=256),  # Each reads stored series. An overview asks for many at once.
     "exports": Capacity(running=2, waiting=8, longest_wait=120),  # Each holds a page of rows while it downloads.
 }
-"""A queue for each kind, so that a quick read never waits behind a slow one."""
 
 
 class ReadQueue:

@@ -9,22 +9,9 @@ from pydantic import BaseModel, Field
 
 from driftline.analysis.examples import nested
 from driftline.analysis.review import Answer, ReviewQueue, UnknownRows
-from driftline.api import schemas
+from driftline.api import inputs, schemas
 from driftline.api.access import Operator
-from driftline.api.inputs import (
-    Cursor,
-    From,
-    JsonObject,
-    Limit,
-    Moment,
-    Position,
-    To,
-    instant,
-    json_body,
-    page,
-    place,
-    span_of,
-)
+from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, Position, To, json_body, page, place, span_of
 from driftline.api.insight import Row, look_at
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
@@ -40,20 +27,15 @@ router = APIRouter(prefix="/v1/models/{model}/review", tags=["Review"])
 _MOST = 1000
 _NAMED = {"reason": "chosen", "detail": "asked for by its id", "priority": None}
 
-Reviewer = Annotated[
-    str | None,
-    Query(
-        max_length=100,
-        pattern=r"^[^\x00-\x1f]*$",
-        description="Any name that tells apart people who share a token, or have none. Each gets different rows.",
-    ),
-]
+_REVIEWER = "Any name that tells apart people who share a token, or have none. Each gets different rows."
+Reviewer = Annotated[str | None, Query(max_length=100, pattern=r"^[^\x00-\x1f]*$", description=_REVIEWER)]
+AnyReason = Reason | Literal["chosen"]
 
 
 class Offered(Row):
     proba: dict[str, float]
     features: dict[str, float | str]
-    reason: Reason | Literal["chosen"]
+    reason: AnyReason
     detail: str
     priority: float | None = Field(description="From 0 to 1, by the measure that `reason` names.")
 
@@ -69,9 +51,7 @@ class Given(BaseModel):
     id: str | int
     timestamp: Moment | None = Field(None, description="The prediction's; by default, that of the id's newest.")
     label: str | bool | int | float
-    reason: Reason | Literal["chosen"] = Field(
-        "chosen", description="As it was offered. Only `random` measures quality."
-    )
+    reason: AnyReason = Field("chosen", description="As it was offered. Only `random` measures quality.")
 
 
 class Labels(BaseModel):
@@ -131,11 +111,8 @@ def offer_rows(
     }
 
 
-_BODY = {
-    "type": "object",
-    "required": ["items"],
-    "properties": {"items": {"type": "array", "items": Given.model_json_schema()}},
-}
+_ITEMS = {"type": "array", "items": Given.model_json_schema()}
+_BODY = {"type": "object", "required": ["items"], "properties": {"items": _ITEMS}}
 
 
 @router.post("", response_model=Taken, openapi_extra=json_body(_BODY))
@@ -152,7 +129,7 @@ def label_rows(
     items, now = Labels.model_validate(body).items, service.core.clock()
     if not (query := look_at(service, model)):
         raise HTTPException(422, "the model has no predictions")
-    settings = query.reader.settings
+    settings, zone = query.reader.settings, query.reader.settings.zone
     rows = msgspec.json.encode([{"id": item.id, "label": item.label} for item in items])
     dialect = replace(settings.dialect, columns={}, numeric_target=query.reader.target.kind.is_numeric)
     batch = read_body(rows, "application/json", None, "labels", dialect, now)
@@ -160,12 +137,11 @@ def label_rows(
         why = f"item {batch.errors[0].row}: {batch.errors[0].detail}" if batch.errors else "an item is empty"
         raise HTTPException(422, f"{why}; no label was kept")
     answers = [
-        Answer(row["id"], instant(item.timestamp, settings.zone) if item.timestamp else None, row["label"], item.reason)
+        Answer(row["id"], inputs.instant(item.timestamp, zone) if item.timestamp else None, row["label"], item.reason)
         for item, row in zip(items, batch.table.to_pylist(), strict=True)
     ]
-    queue = ReviewQueue(
-        query, service.core.state, span_of(start, to, settings.zone), (caller.name, reviewer or None), micros(now)
-    )
+    person = (caller.name, reviewer or None)
+    queue = ReviewQueue(query, service.core.state, span_of(start, to, zone), person, micros(now))
     try:
         return {"accepted": len(items), "measured": queue.record(answers)}
     except UnknownRows as error:

@@ -7,10 +7,10 @@ import re
 from typing import cast
 
 from fastapi import Request
-from starlette.datastructures import State
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftline.api import access, problems
+from driftline.api.intake import take_rows
 from driftline.domain.rows import Kind
 
 _ROUTE = re.compile(r"/v1/models/(?P<model>[^/]+)/(?P<kind>predictions|labels)")
@@ -18,8 +18,8 @@ _ROLES = {"predictions": access.SEND, "labels": access.LABEL}
 
 
 class Shortcut:
-    def __init__(self, app: ASGIApp, state: State) -> None:
-        self._app, self._intake = app, state.intake
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = _ROUTE.fullmatch(scope["path"]) if scope.get("method") == "POST" and not scope["query_string"] else None
@@ -28,7 +28,7 @@ class Shortcut:
         scope["path_params"], request = route.groupdict(), Request(scope, receive)
         try:
             caller = access.authorise(request, await access.BEARER(request), _ROLES[route["kind"]])
-            response = await self._intake.take(request, caller, cast(Kind, route["kind"]), route["model"])
+            response = await take_rows(request, caller, cast(Kind, route["kind"]), route["model"])
         except problems.EXPECTED as error:
             response = problems.explained(error)
         await response(scope, receive, send)

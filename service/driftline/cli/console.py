@@ -1,7 +1,8 @@
 """How commands speak. Names and messages hold users' text, which must never steer the terminal."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -33,13 +34,30 @@ def fail(message: object) -> NoReturn:
     raise typer.Exit(BAD_INPUT)
 
 
+@contextmanager
+def failing_on(*kinds: type[Exception], path: object = None) -> Iterator[None]:
+    """Ends the command with such an error's message. One of the file system is said to be about `path`."""
+    try:
+        yield
+    except kinds as error:
+        fail(f"{path}: {error.strerror}" if isinstance(error, OSError) else error)
+
+
 def read_config(path: Path | None) -> "Config":
     from driftline.config import ConfigError, load_config
 
-    try:
+    with failing_on(ConfigError):
         return load_config(path)
-    except ConfigError as error:
-        fail(error)
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """
+    >>> tally({"prediction": 1200, "reference row": 1})
+    '1,200 predictions, 1 reference row'
+    """
+    from driftline_detectors.wording import counted
+
+    return ", ".join(counted(count, noun) for noun, count in counts.items())
 
 
 def tell_refusals(path: Path, count: int, errors: Iterable["RowError"]) -> None:

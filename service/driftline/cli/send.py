@@ -4,17 +4,15 @@ from typing import Annotated, Literal
 import typer
 
 from driftline.cli import remote
-from driftline.cli.console import fail, printable, tell, tell_refusals
+from driftline.cli.console import fail, failing_on, printable, tell, tell_refusals
+
+_Kind = Literal["predictions", "labels", "reference", "kpis", "events"]
+_FILES = "JSON, JSON Lines, CSV, Parquet or Arrow, gzipped or not; or folders of them."
 
 
 def send(
-    kind: Annotated[
-        Literal["predictions", "labels", "reference", "kpis", "events"],
-        typer.Argument(metavar="KIND", help="predictions, labels, reference, kpis or events."),
-    ],
-    files: Annotated[
-        list[Path], typer.Argument(help="JSON, JSON Lines, CSV, Parquet or Arrow, gzipped or not; or folders of them.")
-    ],
+    kind: Annotated[_Kind, typer.Argument(metavar="KIND", help="predictions, labels, reference, kpis or events.")],
+    files: Annotated[list[Path], typer.Argument(help=_FILES)],
     model: Annotated[str, typer.Option(help="For rows without a model column; not for KPIs or events.")] = "model",
     url: remote.Url = remote.DEFAULT_URL,
     token: remote.Token = None,
@@ -36,10 +34,8 @@ def send(
     for path in files:
         if not path.is_file() and not path.is_dir():
             fail(f"{path}: no such file")
-    try:
+    with failing_on(BadInput):
         files = files_in(files)
-    except BadInput as error:
-        fail(error)
     console, failure = Console(stderr=True), None
     upload = Uploader(url, token, kind, version, force)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -1,13 +1,15 @@
 import signal
 import sys
+import tempfile
+import threading
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from driftline.cli.check_config import warnings
-from driftline.cli.console import fail, read_config
+from driftline.cli.configuration import warnings
+from driftline.cli.console import fail, failing_on, read_config
 
 if TYPE_CHECKING:
     from driftline.api.server import Server
@@ -17,6 +19,7 @@ DEFAULT_PORT = 8470
 DEFAULT_DIR = Path("driftline-data")
 
 DataDir = Annotated[Path, typer.Option(envvar="DRIFTLINE_DATA_DIR", help="Where data is kept.")]
+_Level = Literal["debug", "info", "warning", "error"]
 
 
 def serve(
@@ -24,14 +27,11 @@ def serve(
     data_dir: DataDir = DEFAULT_DIR,
     host: Annotated[str, typer.Option(envvar="DRIFTLINE_HOST", help="Beyond loopback, needs tokens.")] = "127.0.0.1",
     port: Annotated[str, typer.Option(envvar="DRIFTLINE_PORT", help="0 takes any free port.")] = str(DEFAULT_PORT),
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"],
-        typer.Option(envvar="DRIFTLINE_LOG_LEVEL", help="The least logged."),
-    ] = "info",
+    log_level: Annotated[_Level, typer.Option(envvar="DRIFTLINE_LOG_LEVEL", help="The least logged.")] = "info",
 ) -> None:
     """Run the service."""
-    exit_on_sigterm()
-    server = start(read_config(config), data_dir, host, _port(port), log_level)
+    _exit_on_sigterm()
+    server = _start(read_config(config), data_dir, host, _port(port), log_level)
     if config and config.is_file():  # A pipe can be read only once.
         server.follow(config, partial(_set_up_logs, log_level))
     server.run_until_stopped()
@@ -46,19 +46,17 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def exit_on_sigterm() -> None:
+def _exit_on_sigterm() -> None:
     """Until the server takes the signal over there is nothing to drain, and being stopped is no failure."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
-def start(config: "Config", data_dir: Path, host: str, port: int, log_level: str) -> "Server":
+def _start(config: "Config", data_dir: Path, host: str, port: int, log_level: str) -> "Server":
     from driftline.api.server import CannotStart, Server
 
     _set_up_logs(log_level, config)
-    try:
+    with failing_on(CannotStart):
         return Server(config, data_dir, host, port)
-    except CannotStart as error:
-        fail(error)
 
 
 def _set_up_logs(level: str, config: "Config") -> None:
@@ -69,3 +67,20 @@ def _set_up_logs(level: str, config: "Config") -> None:
     configure_logs(config, level)
     for warning in warnings(config):
         structlog.get_logger().warning(warning)
+
+
+def demo(port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT) -> None:
+    """Run the service with models, weeks of history, an incident and live traffic. Keeps nothing."""
+    _exit_on_sigterm()
+    print("Training three models and loading their history...", flush=True)
+
+    from driftline.demo.simulation import CONFIG, Simulation
+
+    with tempfile.TemporaryDirectory(prefix="driftline-demo-") as folder:
+        server = _start(CONFIG, Path(folder), "127.0.0.1", port, "warning")
+        server.service.loading = True
+        simulation = Simulation(server)
+        threading.Thread(target=simulation.run, name="demo", daemon=True).start()
+        server.run_until_stopped()
+    if simulation.failure:
+        fail(f"the demo could not go on: {simulation.failure}")

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 import httpx
 
-from driftline.cli.remote import connect, json_of, refusal
+from driftline.cli.remote import connect, json_of, refusal, unreachable
 from driftline.domain.rows import Kind
-from driftline.ingest import BadInput, Part, RowError, file_parts
-from driftline.ingest.files import OnProgress
+from driftline.ingest import BadInput, RowError
+from driftline.ingest.files import OnProgress, Part, file_parts
 from driftline.ingest.formats import UNDATED_HEADER
 from driftline.ingest.limits import MAX_ERRORS
 
@@ -23,13 +23,11 @@ _FIRST_CONTACT_TRIES = 3  # A service that never answered is more likely absent 
 
 
 class UploadFailed(Exception):
-    pass
+    """Ends the upload. What was accepted before it stays."""
 
 
 class Uploader:
-    def __init__(
-        self, url: str, token: str | None, kind: Kind, version: str | None = None, force: bool = False
-    ) -> None:
+    def __init__(self, url: str, token: str | None, kind: Kind, version: str | None, force: bool) -> None:
         self._url, self._token, self._kind = url, token, kind
         self._reference_options = ({"version": version} if version else {}) | ({"force": "true"} if force else {})
         self._id = uuid.uuid4().hex
@@ -46,12 +44,12 @@ class Uploader:
             # Only the end of the files shows which part of a reference is its last, so each model's newest waits.
             waiting: dict[str | None, tuple[Path, Part, str]] = {}
             for path, part, key in self._parts(files, model, progress):
-                if self._kind != "reference":
-                    self._send(client, path, part, key)
-                    continue
                 if part.model in waiting:
                     self._send(client, *waiting[part.model])
-                waiting[part.model] = (path, part, key)
+                if self._kind == "reference":
+                    waiting[part.model] = (path, part, key)
+                else:
+                    self._send(client, path, part, key)
             for held in waiting.values():
                 self._send(client, *held, last=True)
 
@@ -80,9 +78,8 @@ class Uploader:
             place = {"upload": self._id, "part": str(self._parts_sent[part.model]), "last": str(last).lower()}
             method, params = "PUT", place | self._reference_options
         headers = {"content-type": part.content_type, "idempotency-key": key}
-        response = self._retried(
-            client, client.build_request(method, route, params=params, headers=headers, content=part.body)
-        )
+        request = client.build_request(method, route, params=params, headers=headers, content=part.body)
+        response = self._retried(client, request)
         answer = json_of(response)
         if response.status_code not in (200, 422) or "rejected" not in answer:
             hint = " (--force takes it)" if response.status_code == 409 else ""
@@ -101,11 +98,8 @@ class Uploader:
                 response = client.send(request)
             except httpx.TransportError as error:
                 if wait is None or (not self._reached and wait == _WAITS[_FIRST_CONTACT_TRIES - 1]):
-                    address = client.base_url.copy_with(userinfo=b"")
-                    raise UploadFailed(
-                        f"cannot reach Driftline at {address} ({str(error) or type(error).__name__}); "
-                        "start it with `driftline serve`, or give --url. Sending the files again is safe."
-                    ) from None
+                    advice = "start it with `driftline serve`, or give --url. Sending the files again is safe."
+                    raise UploadFailed(f"cannot reach {unreachable(client, error)}; {advice}") from None
             else:
                 self._reached = True
                 if wait is None or response.status_code not in _RETRIED:

@@ -5,24 +5,9 @@ servers log. `fields` finds what each column is for, `columns` and `timestamps` 
 batch.
 """
 
-from driftline.ingest.batch import BadInput, Batch, Dialect, RowError, TooLarge, UnknownFormat
+from driftline.ingest.batch import BadInput, Batch, Dialect, RowError, TooLarge
 from driftline.ingest.bodies import read_body
-from driftline.ingest.files import Part, file_parts, read_file
-from driftline.ingest.limits import MAX_BODY_BYTES
+from driftline.ingest.files import read_file
 from driftline.ingest.values import canonical, check_name
 
-__all__ = [
-    "MAX_BODY_BYTES",
-    "BadInput",
-    "Batch",
-    "Dialect",
-    "Part",
-    "RowError",
-    "TooLarge",
-    "UnknownFormat",
-    "canonical",
-    "check_name",
-    "file_parts",
-    "read_body",
-    "read_file",
-]
+__all__ = ["BadInput", "Batch", "Dialect", "RowError", "TooLarge", "canonical", "check_name", "read_body", "read_file"]

@@ -12,7 +12,7 @@ from driftline.domain.rows import Kind
 from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, TooLarge, UnknownFormat
 from driftline.ingest.connectors.sagemaker import is_from_sagemaker
 from driftline.ingest.fields import named_columns
-from driftline.ingest.formats import FORMATS, GZIP_MARK, body_format, gunzipped
+from driftline.ingest.formats import GZIP_MARK, body_format, gunzipped, read_chunks
 from driftline.ingest.formats.json_rows import json_chunks
 from driftline.ingest.formats.json_tables import json_table
 from driftline.ingest.limits import MAX_BODY_BYTES, MAX_BODY_ROWS, MIB, check_shape
@@ -28,7 +28,7 @@ def read_body(
     form, body = body_format(content_type), decompressed(body, content_encoding)
     uniform = json_table(body, kind, dialect) if form in ("json", "lines") else None
     batches, rows, cells = [], 0, 0
-    for chunk in [uniform] if uniform else FORMATS[form].read(BytesIO(body), kind, True):
+    for chunk in [uniform] if uniform else read_chunks(form, BytesIO(body), kind, limited=True):
         batches.append(batch := interpret(chunk, kind, dialect, now))
         rows += len(batch.table) + batch.rejected
         if rows > MAX_BODY_ROWS:

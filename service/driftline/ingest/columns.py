@@ -23,10 +23,8 @@ Column: TypeAlias = list[Any] | pa.Array
 Faults = dict[int, str]  # position -> what is wrong with the value there
 Mask = NDArray[np.bool_]
 
-FEW = 32  # Up to this many values, calling kernels costs more than it saves.
-
 FLOAT32_LIST = pa.list_(pa.float32())
-
+FEW = 32  # Up to this many values, calling kernels costs more than it saves.
 _SAMPLE = 128  # If so many values all differ, as ids do, the rest are not worth hashing.
 _STRING, _FLOAT = pa.string(), pa.float64()
 _ARROW_TYPES = {str: _STRING, float: _FLOAT, int: pa.int64(), bool: pa.bool_()}
@@ -78,10 +76,8 @@ def read_feature(column: Column) -> tuple[pa.Array | None, pa.Array | None, Faul
     texts = _plain_text(column, MAX_TEXT_LENGTH)
     rest, index = _remainder(column, ~(not_null(numbers) | not_null(texts)))
     found, faults = parse_each(rest, values.meaning)
-    if (more := _only(found, float)) is not None:
-        numbers = pc.coalesce(numbers, more.take(index))
-    if (more := _only(found, str)) is not None:
-        texts = pc.coalesce(texts, more.take(index))
+    numbers = pc.coalesce(numbers, _only(found, float).take(index)) if float in map(type, found) else numbers
+    texts = pc.coalesce(texts, _only(found, str).take(index)) if str in map(type, found) else texts
     return numbers, texts, _spread(faults, index)
 
 
@@ -181,7 +177,8 @@ def _spread(faults: Faults, index: pa.Array) -> Faults:
     return {row: faults[code] for row, code in enumerate(index.to_pylist()) if code in faults} if faults else {}
 
 
-def _only(found: list[Any], kind: type) -> pa.Array | None:
+def _only(found: list[Any], kind: type) -> pa.Array:
+    """None if no value is of this kind."""
     if kind not in map(type, found):
         return None
     return pa.array([value if type(value) is kind else None for value in found], _ARROW_TYPES[kind])
@@ -224,13 +221,10 @@ def _between(numbers: pa.Array, low: float, high: float, *, by_size: bool = Fals
 def _plain_embeddings(array: pa.Array) -> pa.Array:
     if isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         numbers, lengths = array.flatten(), pc.min_max(pc.list_value_length(array)).as_py()
-        if (
-            pa.types.is_floating(numbers.type)
-            and 0 < (lengths["min"] or 0) <= lengths["max"] <= MAX_EMBEDDING
-            and pc.all(pc.is_finite(numbers.cast(pa.float32())), skip_nulls=False).as_py()
-        ):
-            return array.cast(EMBEDDING.type)
-    return pa.nulls(len(array), EMBEDDING.type)
+        fits = pa.types.is_floating(numbers.type) and 0 < (lengths["min"] or 0) <= lengths["max"] <= MAX_EMBEDDING
+        if fits and pc.all(pc.is_finite(numbers.cast(pa.float32())), skip_nulls=False).as_py():
+            return array.cast(FLOAT32_LIST)
+    return pa.nulls(len(array), FLOAT32_LIST)
 
 
 ID = Parser(_STRING, values.identifier, _plain_ids)

@@ -10,13 +10,15 @@ from typing import Any
 import pyarrow as pa
 
 from driftline.domain.rows import PREDICTION, SCHEMAS, Kind
-from driftline.ingest import partitions, values
+from driftline.ingest import values
 from driftline.ingest.batch import Chunk
 from driftline.ingest.columns import Column, Faults, Parser, as_array, as_list, parse_each, read
 from driftline.ingest.limits import MAX_DEPTH, check_shape
 
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
 
+# A folder's date is new every day, so as a feature it would always be drifting. It is marked by this start of its name.
+FOLDER_DATE = "__folder_date__"
 # A data frame's index, and the column that an export adds.
 _IGNORED = re.compile(r"|unnamed: \d+(\.\d+)?|__index_level_\d+__|review_label")
 _TIMES = {"date", "day", "time", "datetime"}
@@ -32,7 +34,9 @@ class RawColumns:
         self.others: dict[str, Column] = {}  # features, or a wide table's KPIs
         self.refusals: Refusals = {}
 
-        found, dates = partitions.split_dates(named_columns(chunk))
+        named = named_columns(chunk)
+        found = [(name, column) for name, column in named if not name.startswith(FOLDER_DATE)]
+        dates = [(name.removeprefix(FOLDER_DATE), column) for name, column in named if name.startswith(FOLDER_DATE)]
         self.headers = [name for name, _ in (*found, *dates)]
         self._groups = ("proba", "features") if SCHEMAS[kind] is PREDICTION else ()
         keys = {key(name) for name, _ in found}
@@ -107,10 +111,9 @@ def key(name: str) -> str:
 
 
 def named_columns(chunk: Chunk) -> list[tuple[str, Column]]:
-    if not isinstance(chunk.data, list):
-        table = chunk.data.combine_chunks()
-        return [(name, column.chunk(0)) for name, column in zip(table.column_names, table.columns, strict=True)]
-    return within_limits(flatten(chunk.data), len(chunk.rows))
+    if isinstance(chunk.data, list):
+        return within_limits(flatten(chunk.data), len(chunk.rows))
+    return list(zip(chunk.data.column_names, (each.chunk(0) for each in chunk.data.combine_chunks()), strict=True))
 
 
 def within_limits(columns: Iterable[tuple[str, Column]], rows: int) -> list[tuple[str, Column]]:

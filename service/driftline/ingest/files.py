@@ -1,14 +1,16 @@
 """A file of any size, as batches for `replay` or as request bodies for `send`."""
 
 import io
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +20,20 @@ from driftline.domain.rows import Kind
 from driftline.ingest import columns
 from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
 from driftline.ingest.connectors.sagemaker import dated, refuse_manifest
-from driftline.ingest.fields import key, merge, named_columns
-from driftline.ingest.formats import ARROW, FORMATS, GZIP_MARK, JSON_LINES, file_format, gunzipped, named_format
+from driftline.ingest.fields import FOLDER_DATE, key, merge, named_columns
+from driftline.ingest.formats import ARROW, GZIP_MARK, JSON_LINES, file_format, gunzipped, named_format, read_chunks
 from driftline.ingest.formats.csv_numbers import as_metadata
 from driftline.ingest.limits import MAX_BODY_BYTES
-from driftline.ingest.partitions import partition_values, with_partitions
 from driftline.ingest.tables import interpret
 
 OnProgress = Callable[[int], None]  # told how many of the file's bytes were read since the last call
+_OwnedChunk = tuple[str | None, Chunk]  # with its model
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MONTH, _DAY = r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_DATE = re.compile(rf"(19|20)\d\d(-{_MONTH}|(-{_MONTH}-{_DAY}|{_MONTH}{_DAY})([ T_-]?[0-2]\d)?)")
+_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*")
+_UNITS = ("year", "month", "day", "hour", "minute")
 
 
 @dataclass(frozen=True)
@@ -58,12 +66,12 @@ def read_file(
     path: Path, kind: Kind, dialect_of: Callable[[str | None], Dialect], now: datetime, *, model: str | None = None
 ) -> Iterator[tuple[str | None, Batch]]:
     """Batches in file order, each with its model: None for KPIs and events."""
-    for owner, chunk in _owned_chunks(path, kind, model, None):
+    for owner, chunk in _owned_chunks(path, kind, model, lambda _: None):
         yield owner, interpret(chunk, kind, dialect_of(owner), now)
 
 
 def file_parts(
-    path: Path, kind: Kind, *, model: str | None = None, progress: OnProgress | None = None
+    path: Path, kind: Kind, *, model: str | None = None, progress: OnProgress = lambda _: None
 ) -> Iterator[Part]:
     """The same rows as `read_file` sees, left for the server to interpret. The same file gives the same bodies."""
     for owner, chunk in _owned_chunks(path, kind, model, progress):
@@ -97,10 +105,8 @@ class _CountedFile(io.FileIO):
         return size
 
 
-def _owned_chunks(
-    path: Path, kind: Kind, model: str | None, progress: OnProgress | None
-) -> Iterator[tuple[str | None, Chunk]]:
-    form, report, reported = file_format(path), progress or (lambda _: None), 0
+def _owned_chunks(path: Path, kind: Kind, model: str | None, report: OnProgress) -> Iterator[_OwnedChunk]:
+    form, reported = file_format(path), 0
     with ExitStack() as stack:
         try:
             file = _CountedFile(path)
@@ -116,10 +122,10 @@ def _owned_chunks(
                 plain, stream = stream, stack.enter_context(TemporaryFile())
                 shutil.copyfileobj(plain, stream)
                 stream.seek(0)
-        partitions = partition_values(path)
-        for read in FORMATS[form].read(stream, kind, False):
+        partitions = _partition_values(path)
+        for read in read_chunks(form, stream, kind, limited=False):
             refuse_manifest(read)
-            chunk = with_partitions(read, partitions)
+            chunk = _with_partitions(read, partitions)
             yield from [(None, chunk)] if kind in ("kpis", "events") else _by_model(dated(chunk, path), model)
             done = min(file.count, size)
             report(done - reported)
@@ -127,14 +133,50 @@ def _owned_chunks(
     report(size - reported)
 
 
-def _by_model(chunk: Chunk, default: str | None) -> Iterator[tuple[str | None, Chunk]]:
-    found = _model_columns(chunk) if len(chunk.rows) else []
-    if not found:
+def _partition_values(path: Path) -> dict[str, str | None]:
+    """The columns that Hive, Spark and pandas keep in folders' names, from the path as the user gave it.
+
+    >>> _partition_values(Path("logs/year=2025/month=3/city=New%20York/part-0.csv"))
+    {'city': 'New York', '__folder_date__date': '2025-03-01T00:00'}
+    """
+    pairs = (folder.partition("=") for folder in path.parent.parts)
+    found = {unquote(name): unquote(value) for name, sign, value in pairs if name and sign}
+    dates: dict[str, str] = {}
+    parts: dict[str, dict[str, str]] = {}
+    for name in [name for name in found if name.lower() not in ("id", "model", "version")]:
+        if _DATE_AND_TIME.fullmatch(found[name]):
+            dates[FOLDER_DATE + name] = found.pop(name)
+        elif _DATE.fullmatch(found[name]):
+            parts[name] = dict(zip(_UNITS, re.findall(r"^\d{4}|\d\d", found.pop(name)), strict=False))
+    units = {name.lower(): name for name, value in found.items() if name.lower() in _UNITS and value.isdecimal()}
+    if parts or units.keys() >= {"year", "month"}:  # `year=`, `month=` and so on make one `date`.
+        given = {"day": "1", "hour": "0", "minute": "0"} | {unit: found.pop(name) for unit, name in units.items()}
+        for name, own in (parts or {"date": {}}).items():
+            dates[FOLDER_DATE + name] = "{year}-{month:0>2}-{day:0>2}T{hour:0>2}:{minute:0>2}".format_map(given | own)
+    return {name: None if value == _NULL_PARTITION else value for name, value in found.items()} | dates
+
+
+def _with_partitions(chunk: Chunk, partitions: dict[str, str | None]) -> Chunk:
+    """A column that the file has too keeps the file's values."""
+    if not partitions or not len(chunk.rows):
+        return chunk
+    table = chunk.data
+    own = set(map(key, set().union(*table) if isinstance(table, list) else table.column_names))
+    added = {name: value for name, value in partitions.items() if name.removeprefix(FOLDER_DATE).lower() not in own}
+    if isinstance(table, list):
+        return replace(chunk, data=[row | added for row in table])
+    for name, value in added.items():
+        table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+    return replace(chunk, data=table)
+
+
+def _by_model(chunk: Chunk, default: str | None) -> Iterator[_OwnedChunk]:
+    if not len(chunk.rows) or not (found := _model_columns(chunk)):
         yield default, chunk
         return
-    column = found[0]
+    column, *others = found
     faults: columns.Faults = {}
-    for other in found[1:]:
+    for other in others:
         column, conflicts = merge(column, other)
         faults |= conflicts
     names, unusable = columns.read(column, columns.NAME)

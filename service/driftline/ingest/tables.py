@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime, tzinfo
+from datetime import datetime
 from heapq import nsmallest
 from operator import attrgetter
 
@@ -37,9 +37,7 @@ def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batc
         arrays["timestamp"] = raw.read("timestamp", timestamps(dialect.zone, dialect.day_first, now))
         refusals = raw.refusals
     if refusals:
-        good = np.ones(len(rows), bool)
-        good[list(refusals)] = False
-        keep = pa.array(good)
+        keep = pa.array(~np.isin(np.arange(len(rows)), list(refusals)))
         arrays = {name: array.filter(keep) for name, array in arrays.items()}
     names = _ordered([name for name, array in arrays.items() if array.null_count < len(array)], kind)
     errors = [RowError(rows[position], field, detail) for position, (field, detail) in sorted(refusals.items())]
@@ -120,7 +118,9 @@ def _predictions(raw: RawColumns, dialect: Dialect) -> Arrays:
         _require(raw, "prediction", not_null(arrays["prediction"]))
     elif arrays["prediction"].null_count:
         if classes:
-            likeliest = _likeliest(classes, [arrays[PROBA + name] for name in classes])
+            matrix = np.stack([arrays[PROBA + name].fill_null(-1).to_numpy() for name in classes])
+            known = ((matrix >= 0).sum(axis=0) > 1) | (matrix.max(axis=0) >= 0.5)  # A lone 0.1 predicts no class.
+            likeliest = pa.array(classes).take(pa.array(matrix.argmax(axis=0), mask=~known))
             arrays["prediction"] = pc.coalesce(arrays["prediction"], likeliest)
         present = not_null(arrays["prediction"]) | not_null(arrays["score"])
         _require(raw, "prediction", present, ", or else a score, or a proba that shows the likeliest class")
@@ -128,18 +128,8 @@ def _predictions(raw: RawColumns, dialect: Dialect) -> Arrays:
     for name in sorted(raw.others):
         numbers, texts, faults = columns.read_feature(raw.others[name])
         raw.refuse(name, faults)
-        if numbers is not None:
-            arrays[NUMBER + name] = numbers
-        if texts is not None:
-            arrays[TEXT + name] = texts
+        arrays |= {side + name: array for side, array in ((NUMBER, numbers), (TEXT, texts)) if array is not None}
     return arrays
-
-
-def _likeliest(classes: list[str], proba: list[pa.Array]) -> pa.Array:
-    matrix = np.nan_to_num(np.stack([column.to_numpy(zero_copy_only=False) for column in proba]), nan=-1)
-    # A lone `proba.fraud` of 0.1 does not predict fraud.
-    known = ((matrix >= 0).sum(axis=0) > 1) | (matrix.max(axis=0) >= 0.5)
-    return pa.array(classes).take(pa.array(matrix.argmax(axis=0), mask=~known))
 
 
 def _kpi_points(raw: RawColumns, dialect: Dialect, now: datetime) -> tuple[Arrays, list[int], Refusals]:
@@ -157,41 +147,26 @@ def _kpi_points(raw: RawColumns, dialect: Dialect, now: datetime) -> tuple[Array
     _require(raw, "value", wide | not_null(numbers))
 
     long = np.flatnonzero(~wide)
-    pieces = [(long, names.take(long), numbers.take(long))]
-    refused = {int(np.searchsorted(long, position)): why for position, why in raw.refusals.items()}
-    count = len(long)
+    pieces = [(long, names.take(long), numbers.take(long), list(map(raw.refusals.get, long.tolist())))]
     for name in sorted(raw.others) if wide.any() else ():
         numbers, faults = columns.read(raw.others[name], columns.FINITE)
-        filled = not_null(numbers)
-        filled[list(faults)] = True
-        rows = np.flatnonzero(wide & filled)
-        for point in np.flatnonzero(np.isin(rows, list(faults))).tolist():
-            refused[count + point] = (name, f"{name} {faults[rows[point]]}")
-        pieces.append((rows, pa.repeat(name, len(rows)), numbers.take(rows)))
-        count += len(rows)
+        rows = np.flatnonzero(wide & (not_null(numbers) | np.isin(np.arange(raw.size), list(faults))))
+        refused = [(name, f"{name} {faults[row]}") if row in faults else None for row in rows.tolist()]
+        pieces.append((rows, pa.repeat(name, len(rows)), numbers.take(rows), refused))
 
-    positions = np.concatenate([piece[0] for piece in pieces])
+    positions, refused = np.concatenate([piece[0] for piece in pieces]), [why for piece in pieces for why in piece[3]]
     order = np.argsort(positions, kind="stable")
-    positions, moved_to = positions[order], np.argsort(order)
-    refusals = {int(moved_to[point]): why for point, why in refused.items()}
+    positions = positions[order]
     names, numbers = (pa.concat_arrays([piece[i] for piece in pieces]).take(order) for i in (1, 2))
+    refusals = {point: why for point, at in enumerate(order.tolist()) if (why := refused[at])}
 
-    stamps, stamped = np.zeros(count, np.int64), np.zeros(count, bool)
-    for zone, points in _by_zone(names, dialect).items():
-        at = np.flatnonzero(points)
+    stamps, stamped = np.zeros(len(order), np.int64), np.zeros(len(order), bool)
+    zones = {name: dialect.zones.get(name, dialect.zone) for name in names.unique().to_pylist()}
+    for zone in set(zones.values()):
+        at = np.flatnonzero(pc.is_in(names, pa.array([name for name in zones if zones[name] == zone], pa.string())))
         found, faults = columns.read(columns.take(times, positions[at]), timestamps(zone, dialect.day_first, now))
         stamps[at], stamped[at] = found.fill_null(0), not_null(found)
         for point, fault in faults.items():
             refusals.setdefault(int(at[point]), ("timestamp", f"timestamp {fault}"))
     arrays = {"name": names, "id": ids.take(positions), "timestamp": pa.array(stamps, mask=~stamped), "value": numbers}
     return arrays, positions.tolist(), refusals
-
-
-def _by_zone(names: pa.Array, dialect: Dialect) -> dict[tzinfo, Mask]:
-    zones: dict[tzinfo, Mask] = {dialect.zone: np.ones(len(names), bool)}
-    for name in names.unique().to_pylist():
-        if (zone := dialect.zones.get(name, dialect.zone)) != dialect.zone:
-            points = np.asarray(pc.equal(names, name).fill_null(False))
-            zones[zone] = zones.get(zone, False) | points
-            zones[dialect.zone] &= ~points
-    return zones

@@ -50,9 +50,8 @@ def _parse_value(zone: tzinfo, day_first: bool | None, latest: int, value: Any) 
     except BadValue:
         raise
     except (ValueError, ArithmeticError):
-        raise BadValue(
-            f"must be a time such as 2025-03-17T15:00:00Z, or Unix seconds or milliseconds, not {shown(value)}"
-        ) from None
+        wanted = "a time such as 2025-03-17T15:00:00Z, or Unix seconds or milliseconds"
+        raise BadValue(f"must be {wanted}, not {shown(value)}") from None
     if time > latest:
         now = rfc3339((latest - DAY) // SECOND * SECOND)
         raise BadValue(f"{shown(value)} is more than a day ahead of now ({now}); check the sender's clock")
@@ -64,9 +63,8 @@ def _parse_value(zone: tzinfo, day_first: bool | None, latest: int, value: Any) 
 def _moment(parsed: float | str, day_first: bool | None) -> int | datetime:
     if isinstance(parsed, float):
         if _SPREADSHEET_DAYS[0] < parsed < _SPREADSHEET_DAYS[1]:
-            raise BadValue(
-                f"{canonical(parsed)} looks like a spreadsheet's day number; format the column as dates and save again"
-            )
+            advice = "format the column as dates and save again"
+            raise BadValue(f"{canonical(parsed)} looks like a spreadsheet's day number; {advice}")
         if parsed.is_integer() and (compact := _COMPACT.fullmatch(str(int(parsed)))):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         return round(parsed * (1e6 if parsed < _MOST_SECONDS else 1e3 if parsed < _MOST_MILLISECONDS else 1))

@@ -6,6 +6,7 @@ Each returns None for a missing value and raises `BadValue` for one that costs i
 
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from math import isfinite
@@ -32,6 +33,14 @@ _ASCII_DIGITS = {0x2212: ord("-")} | {0xFEE0 + ord(char): ord(char) for char in 
 
 class BadValue(BadInput):
     """Its message follows the field's name: "score" "must be a number"."""
+
+
+def read_named(field: str, parse: Callable[[Any], Any], value: Any) -> Any:
+    """For a lone value, such as a header, whose fault refuses the whole input."""
+    try:
+        return parse(value)
+    except BadValue as error:
+        raise BadInput(f"{field} {error}") from None
 
 
 def shown(value: object) -> str:
@@ -67,9 +76,9 @@ def text(value: Any, limit: int = MAX_TEXT_LENGTH) -> str | None:
 
 def is_missing(value: Any) -> bool:
     r"""MySQL, PostgreSQL, ClickHouse and Hive all export a null as `\N`."""
-    return value is None or (
-        isinstance(value, str) and ((bare := value.strip()).lower() in ("", "null") or bare == r"\N")
-    )
+    if not isinstance(value, str):
+        return value is None
+    return (bare := value.strip()).lower() in ("", "null") or bare == r"\N"
 
 
 def meaning(value: Any) -> float | str | None:
@@ -119,9 +128,7 @@ def target(value: Any) -> str | None:
 def numeric_target(value: Any) -> str | None:
     if target(value) is None:
         return None
-    if not isfinite(number := _number(value)):
-        raise BadValue(f"must be a finite number, as the model's task is regression, not {shown(value)}")
-    return canonical(number)
+    return canonical(_number(value, isfinite, "a finite number, as the model's task is regression"))
 
 
 def identifier(value: Any) -> str | None:
@@ -151,19 +158,11 @@ def check_name(name: str, what: str) -> str:
 
 
 def probability(value: Any) -> float | None:
-    if meaning(value) is None:
-        return None
-    if not 0 <= (number := _number(value)) <= 1:
-        raise BadValue(f"must be a number from 0 to 1, not {shown(value)}")
-    return number
+    return _number(value, lambda number: 0 <= number <= 1, "a number from 0 to 1")
 
 
 def finite(value: Any) -> float | None:
-    if meaning(value) is None:
-        return None
-    if not isfinite(number := _number(value)):
-        raise BadValue(f"must be a finite number, such as 1234.5, not {shown(value)}")
-    return number
+    return _number(value, isfinite, "a finite number, such as 1234.5")
 
 
 def embedding(value: Any) -> list[float] | None:
@@ -201,9 +200,10 @@ def _short_text(value: Any, limit: int) -> str | None:
     return None if written in ("nan", "NaN") else written
 
 
-def _number(value: Any) -> float:
-    """Where only a number will do, "007" is 7. NaN stands for anything that is not one."""
-    meant = meaning(value)
-    if isinstance(meant, float):
-        return meant
-    return float(meant) if meant and re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", meant) else float("nan")
+def _number(value: Any, is_allowed: Callable[[float], bool], wanted: str) -> float | None:
+    """Where only a number will do, "007" is 7."""
+    if (meant := meaning(value)) is None:
+        return None
+    if (isinstance(meant, float) or re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", meant)) and is_allowed(float(meant)):
+        return float(meant)
+    raise BadValue(f"must be {wanted}, not {shown(value)}")

@@ -7,6 +7,8 @@ names in `columns:`, make fields of them.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,9 +58,8 @@ def joined(inputs: Sequence[Row | None], outputs: Sequence[Row | None], call: st
     if len(inputs) > len(outputs):
         inputs = _by_instance(inputs, len(outputs)) or inputs
     if len(inputs) != len(outputs):
-        raise BadInput(
-            f"the request has {len(inputs):,} rows and the response {len(outputs):,}, so they cannot be matched"
-        )
+        counts = f"the request has {len(inputs):,} rows and the response {len(outputs):,}"
+        raise BadInput(f"{counts}, so they cannot be matched")
     rows = []
     for asked, answered, plain in zip(inputs, outputs, row_ids(call, len(inputs)), strict=True):
         if asked and answered:
@@ -109,23 +110,17 @@ def _frame_rows(instance: Any) -> list[Row] | None:
     return [{name: column[label] for name, column in instance.items()} for label in columns[0]]
 
 
-def _column_length(instance: Any) -> int:
-    """How many rows there are if this is `frame.to_dict("list")`, and otherwise 0.
+def _are_columns(instance: Any, surely: bool, dialect: Dialect) -> bool:
+    """Whether this is `frame.to_dict("list")`.
 
-    >>> _column_length({"a": [5.1, 6], "b": [3.5, 3]}), _column_length({"a": [5.1, 6], "b": 3})
-    (2, 0)
+    `{"a": [1, 2], "b": [3, 4]}` is two rows to a scikit-learn server, and one row to TensorFlow Serving.
     """
     columns = list(instance.values()) if isinstance(instance, dict) else []
     if not columns or not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
-        return 0
-    return 0 if any(isinstance(cell, list | dict) for column in columns for cell in column) else len(columns[0])
-
-
-def _are_columns(instance: Any, surely: bool, dialect: Dialect) -> bool:
-    """`{"a": [1, 2], "b": [3, 4]}` is two rows to a scikit-learn server, and one row to TensorFlow Serving."""
-    if not 1 < (length := _column_length(instance)) <= MAX_CALL_ROWS:
         return False
-    if length * len(instance) == len(dialect.inputs) and instance.keys().isdisjoint(dialect.inputs):
+    if not 1 < len(columns[0]) <= MAX_CALL_ROWS or any(isinstance(cell, list | dict) for cell in chain(*columns)):
+        return False
+    if len(columns[0]) * len(columns) == len(dialect.inputs) and instance.keys().isdisjoint(dialect.inputs):
         return False  # The config names the values of one row.
     embedding = dialect.columns.get("embedding", "embedding").lower() in map(str.lower, instance)
     return not embedding and (surely or len(instance) > 1)
@@ -154,17 +149,9 @@ def _identified(made: Iterable[Row], payload: Any, call: str) -> list[Row]:
         _check_count(len(rows))
         if (size := size + sum(len(cell) for cell in row.values() if isinstance(cell, dict))) > MAX_CALL_VALUES:
             raise TooLarge(f"one call is past the limit of {MAX_CALL_VALUES:,} values; use `driftline send`")
-    if isinstance(payload, dict):
-        call = _id(payload.get("id")) or call
-    ids = row_ids(call, len(rows))
-    return [{"id": _id(row.pop("id", None)) or id} | row for id, row in zip(ids, rows, strict=True)]
-
-
-def _id(value: Any) -> str | None:
-    try:
-        return values.identifier(value)
-    except values.BadValue as error:
-        raise BadInput(f"id {error}") from None
+    read_id = partial(values.read_named, "id", values.identifier)
+    ids = row_ids(read_id(payload.get("id") if isinstance(payload, dict) else None) or call, len(rows))
+    return [{"id": read_id(row.pop("id", None)) or id} | row for id, row in zip(ids, rows, strict=True)]
 
 
 def _instances(payload: Any, keys: Sequence[str], names: int) -> list[Any]:
@@ -214,8 +201,8 @@ def _tensor(tensor: dict[str, Any], names: int) -> list[Any]:
     if rows < 1 or len(data) < rows or len(data) % rows:
         raise BadInput(f"the tensor {name} has {len(data):,} values, which do not fit the shape {values.shown(shape)}")
     _check_count(rows)
-    if tensor["datatype"] == "FP32":
-        data = [_single(value) for value in data] if len(data) <= rows * MAX_FEATURES else data
+    if tensor["datatype"] == "FP32" and len(data) <= rows * MAX_FEATURES:
+        data = list(map(_single, data))
     width = len(data) // rows
     return [data[start : start + width] for start in range(0, len(data), width)]
 
@@ -270,9 +257,8 @@ def _named(cells: Row, names: Sequence[str], setting: str) -> Row:
         return cells
     for chosen in (cells, lists):
         if len(flat := _flat(list(chosen.values()))) == len(names):
-            return {name: cell for name, cell in cells.items() if name not in chosen} | dict(
-                zip(names, flat, strict=True)
-            )
+            others = {name: cell for name, cell in cells.items() if name not in chosen}
+            return others | dict(zip(names, flat, strict=True))
     raise BadInput(f"a row has {len(_flat(list(cells.values()))):,} values, and `{setting}:` has {len(names):,} names")
 
 
@@ -306,28 +292,22 @@ def _output(cells: Row, dialect: Dialect) -> Row:
         cells.pop("score", None)  # Hugging Face's: the confidence in that label, whichever class it is.
     row |= _fields(cells, dialect, _OUTPUT_FIELDS, only=_OUTPUT_FIELDS)
     for name in list(cells):
-        if name.lower().startswith("proba.") or name in dialect.outputs:
-            place = "proba" if name.lower().startswith("proba.") else "features"
-            row.setdefault(place, {})
-            if isinstance(row[place], dict):
-                row[place][name[len("proba.") :] if place == "proba" else name] = cells.pop(name)
+        is_class = name.lower().startswith("proba.")
+        if is_class or name in dialect.outputs:
+            group = row.setdefault("proba" if is_class else "features", {})
+            if isinstance(group, dict):
+                group[name[len("proba.") :] if is_class else name] = cells.pop(name)
         for field, usual in _USUAL_OUTPUTS.items():
             if name in cells and field not in row and usual.fullmatch(name.lower()):
                 row[field] = cells.pop(name)
     if not row.keys() & {"prediction", "score", "proba"}:
-        row |= _unnamed_output(cells)
+        if len(cells) != 1 and not _is_distribution(list(cells.values())):
+            raise BadInput(
+                f"which of the outputs {values.shown(', '.join(cells))} is the prediction is not clear; "
+                "say so in the model's config, as in `columns: {prediction: NAME}`"
+            )
+        row |= {"prediction": next(iter(cells.values()))} if len(cells) == 1 else {"proba": cells}
     return _by_shape(row, dialect)
-
-
-def _unnamed_output(cells: Row) -> Row:
-    if len(cells) == 1:
-        return {"prediction": next(iter(cells.values()))}
-    if _is_distribution(list(cells.values())):
-        return {"proba": cells}
-    raise BadInput(
-        f"which of the outputs {values.shown(', '.join(cells))} is the prediction is not clear; "
-        "say so in the model's config, as in `columns: {prediction: NAME}`"
-    )
 
 
 def _by_shape(row: Row, dialect: Dialect) -> Row:

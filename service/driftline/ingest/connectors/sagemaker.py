@@ -16,7 +16,7 @@ from driftline.ingest.batch import BadInput, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.connectors.payloads import Row, input_rows, joined, output_rows, row_ids, without_id
 from driftline.ingest.limits import MAX_CALL_VALUES
 
-_CAPTURE, _TRUTH = "captureData", "groundTruthData"
+_CAPTURE, _TRUTH, _MANIFEST = "captureData", "groundTruthData", "manifest"
 _KINDS = {_CAPTURE: ("predictions", "reference"), _TRUTH: ("labels",)}
 _HOUR_FOLDER = re.compile(r"/(20\d\d)/([01]\d)/([0-3]\d)/([0-2]\d)$")
 
@@ -51,28 +51,23 @@ def dated(chunk: Chunk, path: Path) -> Chunk:
 
 
 def _form(chunk: Chunk) -> str | None:
-    return next((form for form in _KINDS if form in _first(chunk)), None)
+    """What the first row is. A manifest is an array of `{"prefix": "s3://…"}` and then the names of files."""
+    first = chunk.data[0] if isinstance(chunk.data, list) and chunk.data else {}
+    if len(first) == 1 and str(first.get("prefix")).startswith("s3://"):
+        return _MANIFEST
+    return next((form for form in _KINDS if form in first), None)
 
 
 def is_from_sagemaker(chunk: Chunk) -> bool:
-    return _is_manifest(chunk) or _form(chunk) is not None
-
-
-def _is_manifest(chunk: Chunk) -> bool:
-    """It is an array of `{"prefix": "s3://…"}` and then the names of files."""
-    return len(first := _first(chunk)) == 1 and str(first.get("prefix")).startswith("s3://")
+    return _form(chunk) is not None
 
 
 def refuse_manifest(chunk: Chunk) -> None:
-    if _is_manifest(chunk):
+    if _form(chunk) == _MANIFEST:
         raise BadInput(
             "this is the manifest of a SageMaker batch transform, which lists files and holds no rows; "
             "join the job's inputs and outputs into one table with a header, and send that"
         )
-
-
-def _first(chunk: Chunk) -> Row:
-    return chunk.data[0] if isinstance(chunk.data, list) and chunk.data else {}
 
 
 def _captured(line: Row, dialect: Dialect) -> list[Row]:
@@ -83,7 +78,10 @@ def _captured(line: Row, dialect: Dialect) -> list[Row]:
     question = _payload(_part(capture, "endpointInput")) if capture.get("endpointInput") else None
     if answer is None:
         raise BadInput("endpointOutput is neither CSV nor JSON")
-    answer = _anomaly_scores(answer)
+    # Random Cut Forest answers `{"scores": [{"score": 2.4}]}`. They are no probabilities, so each is a plain output.
+    scores = answer.get("scores") if isinstance(answer, dict) else None
+    if isinstance(scores, list) and scores and all(isinstance(row, dict) and row.keys() == {"score"} for row in scores):
+        answer = {"predictions": [[row["score"]] for row in scores]}
     if line["eventMetadata"].get("inferenceId") is not None:
         answer = without_id(answer)
     if question is None:  # such as an image
@@ -96,14 +94,6 @@ def _captured(line: Row, dialect: Dialect) -> list[Row]:
             answer = [answer]
         rows = joined(inputs, output_rows(answer, call, dialect), call)
     return [{"timestamp": line["eventMetadata"].get("inferenceTime")} | row for row in rows]
-
-
-def _anomaly_scores(answer: Any) -> Any:
-    """Random Cut Forest's `{"scores": [{"score": 2.4}]}`. They are no probabilities, so each is a plain output."""
-    scores = answer.get("scores") if isinstance(answer, dict) else None
-    if isinstance(scores, list) and scores and all(isinstance(row, dict) and row.keys() == {"score"} for row in scores):
-        return {"predictions": [[row["score"]] for row in scores]}
-    return answer
 
 
 def _with_vectors(question: Any) -> Any:
@@ -137,11 +127,9 @@ def _dense(vector: Any, rows: int) -> Any:
 def _labels(line: Row, dialect: Dialect) -> list[Row]:
     found = _label(_payload(_part(line, _TRUTH)), dialect)
     labels = [_label(each, dialect) for each in (found if isinstance(found, list) and found else [found])]
-    return [
-        {"id": id, "label": label[0] if isinstance(label, list) and len(label) == 1 else label}
-        | {"timestamp": line.get("timestamp")}
-        for id, label in zip(row_ids(_call(line), len(labels)), labels, strict=True)
-    ]
+    labels = [label[0] if isinstance(label, list) and len(label) == 1 else label for label in labels]
+    ids, time = row_ids(_call(line), len(labels)), line.get("timestamp")
+    return [{"id": id, "label": label, "timestamp": time} for id, label in zip(ids, labels, strict=True)]
 
 
 def _label(truth: Any, dialect: Dialect) -> Any:
@@ -178,9 +166,9 @@ def _payload(part: Row) -> Any:
     if not isinstance(data, str):
         return data
     form = str(part.get("observedContentType") or "csv").lower() if encoding == "base64" else encoding
+    if "csv" not in form and "json" not in form:
+        return None
     try:
-        if "csv" not in form and "json" not in form:
-            return None
         text = base64.b64decode(data, validate=True).decode("utf-8-sig") if encoding == "base64" else data
         if "csv" in form and not text.startswith(("[", "{")):
             return [list(map(_cell, row)) for row in csv.reader(io.StringIO(text, newline="")) if row]
@@ -194,8 +182,5 @@ def _payload(part: Row) -> Any:
 
 def _cell(text: str) -> Any:
     """Numbers as numbers, since an output's meaning may rest on being a probability. An id such as 12e45 stays."""
-    try:
-        number = from_json(text)
-    except ValueError:
-        return text
+    number = values.parsed(text)
     return number if type(number) is int or (type(number) is float and ("." in text or "-" in text)) else text

@@ -2,14 +2,14 @@
 
 import gzip
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, cast
 
 from driftline.domain.rows import Kind
 from driftline.ingest.batch import BadInput, Chunk, UnknownFormat
-from driftline.ingest.formats.arrow_rows import arrow_chunks, parquet_chunks
+from driftline.ingest.formats.arrow_rows import arrow_chunks
 from driftline.ingest.formats.csv_rows import csv_chunks
 from driftline.ingest.formats.json_rows import json_chunks
 from driftline.ingest.values import shown
@@ -20,31 +20,25 @@ ARROW = "application/vnd.apache.arrow.stream"
 GZIP_MARK = b"\x1f\x8b"
 UNDATED_HEADER = "Driftline-Undated-Rows"  # in the answer to a body: how many of its good rows have no timestamp
 
-
-class FileFormat(NamedTuple):
-    # Of application/ or text/, with or without "x-". Forms, text/plain and no type at all must stay out: another
-    # site's page can post those without the browser asking first.
-    subtypes: str
-    extensions: str
-    read: Callable[[IO[bytes], Kind, bool], Iterator[Chunk]]
-    """The last argument says whether the limits on a whole body apply. Files are free of them."""
-
-
-FORMATS = {
-    "json": FileFormat("json", ".json", lambda stream, *_: json_chunks(stream, lines=False)),
-    "lines": FileFormat(
-        "ndjson jsonl jsonlines json-lines ldjson", ".jsonl .ndjson", lambda stream, *_: json_chunks(stream, lines=True)
-    ),
-    "csv": FileFormat("csv tsv comma-separated-values tab-separated-values", ".csv .tsv", csv_chunks),
-    "parquet": FileFormat("parquet vnd.apache.parquet", ".parquet", parquet_chunks),
-    "arrow": FileFormat(
-        "arrow feather vnd.apache.arrow vnd.apache.arrow.stream vnd.apache.arrow.file",
-        ".arrow .arrows .feather .ipc",
-        arrow_chunks,
-    ),
+# Each format's subtypes, of application/ or text/, with or without "x-"; and its extensions. Forms, text/plain and no
+# type at all must stay out: another site's page can post those without the browser asking first.
+_ARROW_SUBTYPES = "arrow feather vnd.apache.arrow vnd.apache.arrow.stream vnd.apache.arrow.file"
+_FORMATS = {
+    "json": ("json", ".json"),
+    "lines": ("ndjson jsonl jsonlines json-lines ldjson", ".jsonl .ndjson"),
+    "csv": ("csv tsv comma-separated-values tab-separated-values", ".csv .tsv"),
+    "parquet": ("parquet vnd.apache.parquet", ".parquet"),
+    "arrow": (_ARROW_SUBTYPES, ".arrow .arrows .feather .ipc"),
 }
-_BY_SUBTYPE = {subtype: name for name, form in FORMATS.items() for subtype in form.subtypes.split()}
-_BY_EXTENSION = {extension: name for name, form in FORMATS.items() for extension in form.extensions.split()}
+_BY_SUBTYPE = {subtype: name for name, (subtypes, _) in _FORMATS.items() for subtype in subtypes.split()}
+_BY_EXTENSION = {extension: name for name, (_, extensions) in _FORMATS.items() for extension in extensions.split()}
+
+
+def read_chunks(form: str, stream: IO[bytes], kind: Kind, *, limited: bool) -> Iterator[Chunk]:
+    """`limited` says whether the limits on a whole body apply. Files are free of them."""
+    if form in ("json", "lines"):
+        return json_chunks(stream, lines=form == "lines")
+    return csv_chunks(stream, kind) if form == "csv" else arrow_chunks(stream, form, limited)
 
 
 def body_format(content_type: str | None) -> str:
@@ -66,10 +60,8 @@ def named_format(path: Path) -> str | None:
 def file_format(path: Path) -> str:
     if name := named_format(path):
         return name
-    raise UnknownFormat(
-        f"the name {path.name} does not tell the format; "
-        f"end it in one of {' '.join(_BY_EXTENSION)}, with or without .gz"
-    )
+    advice = f"end it in one of {' '.join(_BY_EXTENSION)}, with or without .gz"
+    raise UnknownFormat(f"the name {path.name} does not tell the format; {advice}")
 
 
 @contextmanager

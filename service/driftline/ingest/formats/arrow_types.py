@@ -1,7 +1,6 @@
 """Every Arrow type as one of a few plain ones, so that a value means the same whatever its unit, width or encoding."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,8 +38,17 @@ def to_plain_type(array: pa.Array) -> pa.Array:
         # Lists of float32 are mostly embeddings, which are long, and are stored as float32 anyway.
         embedding = kind.value_type == FLOAT32_LIST.value_type
         return map_leaves(array, (lambda numbers: numbers) if embedding else _element)
-    convert = next((convert for applies, convert in _CONVERSIONS if applies(kind)), _text)
-    return convert(array)
+    if pa.types.is_float16(kind):  # By way of its shortest spelling, so that 0.1 is the 0.1 of the same table as CSV.
+        return pa.array(array.to_numpy(zero_copy_only=False).astype(str).astype(float), mask=~not_null(array))
+    if pa.types.is_floating(kind):
+        return array if kind == _FLOAT else array.cast(_STRING).cast(_FLOAT)
+    if pa.types.is_decimal(kind):  # As text, which keeps every digit of a long id, without the zeros of its scale.
+        texts = array.cast(_STRING)
+        texts = _each(array, "{:f}".format) if pc.match_substring(texts, "E").true_count else texts
+        return pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
+    if pa.types.is_temporal(kind):
+        return _temporal(array)
+    return _union(array) if pa.types.is_union(kind) else _text(array)
 
 
 def map_leaves(array: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -67,14 +75,6 @@ def map_entries(array: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 def interval_seconds(months: int, days: int, nanoseconds: int) -> float:
     return ((months * _MONTH_DAYS + days) * _DAY_SECONDS * 10**9 + nanoseconds) / 10**9
-
-
-@cache
-def register_pandas_types() -> None:
-    """Until pandas has made one such array, Arrow reads a column of its periods as their ordinal numbers."""
-    import pandas as pd
-
-    pa.array(pd.PeriodIndex([], freq="D"))
 
 
 def _decoded(array: pa.Array) -> pa.Array:
@@ -118,65 +118,38 @@ def _text_or_hex(value: bytes) -> str:
         return value.hex()
 
 
-def _float(array: pa.Array) -> pa.Array:
-    """By way of its shortest spelling, so that 0.1 is the 0.1 of the same table saved as CSV."""
-    if array.type == pa.float16():
-        return pa.array(array.to_numpy(zero_copy_only=False).astype(str).astype(float), mask=~not_null(array))
-    return array if array.type == _FLOAT else array.cast(_STRING).cast(_FLOAT)
-
-
-def _decimal(array: pa.Array) -> pa.Array:
-    """As text, which keeps every digit of a long id, without the zeros that the type's scale adds."""
-    texts = array.cast(_STRING)
-    if pc.match_substring(texts, "E").true_count:
-        texts = _each(array, "{:f}".format)
-    return pc.replace_substring_regex(texts, r"(\.\d*[1-9])0+$|\.0+$", r"\1")
-
-
-def _timestamp(array: pa.Array) -> pa.Array:
-    counts, per_second = array.cast(pa.int64()).fill_null(0).to_numpy(), _PER_SECOND[array.type.unit]
-    if array.type.unit == "ns":
+def _temporal(array: pa.Array) -> pa.Array:
+    kind = array.type
+    if pa.types.is_date(kind):
+        days = array.cast(pa.date32(), safe=False).cast(pa.int32()).fill_null(0).to_numpy()
+        return pa.array(np.clip(days, _FIRST_DAY, _LAST_DAY), pa.date32(), mask=~not_null(array)).cast(_STRING)
+    if pa.types.is_time(kind):
+        return pc.replace_substring(array.cast(pa.time64("us"), safe=False).cast(_STRING), ".000000", "")
+    if pa.types.is_interval(kind):
+        return _each(array, lambda interval: interval_seconds(*interval), _FLOAT)
+    counts, per_second = array.cast(pa.int64()), _PER_SECOND[kind.unit]
+    if pa.types.is_duration(kind):  # In seconds, as the client sends a timedelta.
+        return _each(counts, lambda count: count / per_second, _FLOAT)
+    counts = counts.fill_null(0).to_numpy()
+    if kind.unit == "ns":
         micros = counts // 1000
     else:
         micros = np.clip(counts, _FIRST_SECOND * per_second, _LAST_SECOND * per_second) * (10**6 // per_second)
-    return pa.array(micros, pa.timestamp("us", array.type.tz and "UTC"), mask=~not_null(array))
-
-
-def _date(array: pa.Array) -> pa.Array:
-    days = array.cast(pa.date32(), safe=False).cast(pa.int32()).fill_null(0).to_numpy()
-    return pa.array(np.clip(days, _FIRST_DAY, _LAST_DAY), pa.date32(), mask=~not_null(array)).cast(_STRING)
-
-
-def _time(array: pa.Array) -> pa.Array:
-    return pc.replace_substring(array.cast(pa.time64("us"), safe=False).cast(_STRING), ".000000", "")
-
-
-def _duration(array: pa.Array) -> pa.Array:
-    """In seconds, as the client sends a timedelta."""
-    per_second = _PER_SECOND[array.type.unit]
-    return _each(array.cast(pa.int64()), lambda count: count / per_second, _FLOAT)
-
-
-def _interval(array: pa.Array) -> pa.Array:
-    return _each(array, lambda interval: interval_seconds(*interval), _FLOAT)
+    return pa.array(micros, pa.timestamp("us", kind.tz and "UTC"), mask=~not_null(array))
 
 
 def _union(array: pa.Array) -> pa.Array:
     """As text, like a column of CSV that mixes numbers and words."""
-    kind, positions = array.type, np.arange(len(array))
+    kind, places = array.type, np.arange(len(array))
     children = {code: _element(array.field(at)).to_pylist() for at, code in enumerate(kind.type_codes)}
     # `array.type_codes` and `array.offsets` take no account of a slice.
-    buffers, window = array.buffers(), array.offset + positions
+    buffers, window = array.buffers(), array.offset + places
     codes = np.frombuffer(buffers[1] or b"", np.int8)[window]
-    places = (
-        np.frombuffer(buffers[2] or b"", np.int32, array.offset + len(array))[window]
-        if kind.mode == "dense"
-        else positions
-    )
+    if kind.mode == "dense":
+        places = np.frombuffer(buffers[2] or b"", np.int32, array.offset + len(array))[window]
     cells = (children[code][place] for code, place in zip(codes.tolist(), places.tolist(), strict=True))
-    return pa.array(
-        [to_json(cell).decode() if isinstance(cell, dict) else values.text(cell) for cell in cells], _STRING
-    )
+    texts = [to_json(cell).decode() if isinstance(cell, dict) else values.text(cell) for cell in cells]
+    return pa.array(texts, _STRING)
 
 
 def _json(array: pa.Array) -> pa.Array:
@@ -193,16 +166,6 @@ def _period(array: pa.Array) -> pa.Array:
     return starts.cast(pa.date32()) if whole_days else starts
 
 
-_CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], pa.Array]]] = [
-    (pa.types.is_floating, _float),
-    (pa.types.is_decimal, _decimal),
-    (pa.types.is_timestamp, _timestamp),
-    (pa.types.is_date, _date),
-    (pa.types.is_time, _time),
-    (pa.types.is_duration, _duration),
-    (pa.types.is_interval, _interval),
-    (pa.types.is_union, _union),
-]
 # Any other extension means what its storage does.
 _EXTENSIONS: dict[str, Callable[[pa.Array], pa.Array]] = {
     "arrow.uuid": lambda array: _each(array, str),

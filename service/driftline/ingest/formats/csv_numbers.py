@@ -40,7 +40,14 @@ _DEBT = {
 
 def number_style(rows: list[list[str]], columns: int, separator: str) -> NumberStyle:
     """From the first rows of a file."""
-    return NumberStyle(separator, [_marks([row[at] for row in rows if at < len(row)]) for at in range(columns)])
+    marks = []
+    for at in range(columns):
+        cells = [row[at].strip().strip("()-") for row in rows if at < len(row) and ("," in row[at] or "." in row[at])]
+        unsure = set(filter(_EITHER_WAY.fullmatch, cells))
+        points, commas = (sum(cell not in unsure for cell in filter(_SURE[mark].fullmatch, cells)) for mark in ".,")
+        examples = (min((cell for cell in unsure if mark in cell), default="") for mark in ".,")
+        marks.append(Marks(points, commas, tuple(filter(None, examples))))
+    return NumberStyle(separator, marks)
 
 
 def standard_numbers(chunk: Chunk, renamed: Mapping[str, str]) -> Chunk:
@@ -65,14 +72,6 @@ def as_metadata(style: NumberStyle | None) -> dict[bytes, bytes]:
 def from_metadata(metadata: Mapping[bytes, bytes] | None) -> NumberStyle | None:
     written = (metadata or {}).get(_METADATA_KEY)
     return msgspec.json.decode(written, type=NumberStyle) if written else None
-
-
-def _marks(cells: list[str]) -> Marks:
-    cells = [cell.strip().strip("()-") for cell in cells if "," in cell or "." in cell]
-    unsure = set(filter(_EITHER_WAY.fullmatch, cells))
-    points, commas = (sum(cell not in unsure for cell in filter(_SURE[mark].fullmatch, cells)) for mark in ".,")
-    examples = (min((cell for cell in unsure if mark in cell), default="") for mark in ".,")
-    return Marks(points, commas, tuple(filter(None, examples)))
 
 
 def _decimal_mark(columns: Sequence[Marks], separator: str) -> str:

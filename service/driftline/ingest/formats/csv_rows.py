@@ -9,23 +9,30 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
+from statistics import median_high
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from driftline.domain.rows import Kind
+from driftline.domain.rows import SCHEMAS, Kind
 from driftline.ingest.batch import BadInput, Chunk, RowError
-from driftline.ingest.formats.csv_sniffer import CsvFormat, sniff
-from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size
+from driftline.ingest.fields import key
+from driftline.ingest.formats.csv_numbers import number_style
+from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size, check_shape
 
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]')
 _READ_CHARACTERS = 1 << 16
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 30  # the header is looked for among so many rows
+_SAMPLE_CELLS = 5000  # so many of the first cells decide how the file writes numbers
 
 
-def csv_chunks(stream: IO[bytes], kind: Kind, _limited: bool) -> Iterator[Chunk]:
+def csv_chunks(stream: IO[bytes], kind: Kind) -> Iterator[Chunk]:
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
     try:
         yield from _CsvReader(text, kind).chunks()
@@ -48,9 +55,12 @@ class _CsvReader:
         self._row = 0
         self._open_quotes = 0
         lines = self._block()
-        self._format: CsvFormat = sniff(lines, kind)
-        self._returned.extend(lines[self._format.header_lines :])
-        self._padding = f' \t\r\n"{self._format.separator}'
+        self._separator, self._names, header_end, rows = _sniff(lines, kind)
+        check_shape(1, len(self._names))
+        self._spaced = f"{self._separator} " in lines[header_end - 1]  # a space follows each separator
+        self._numbers = number_style(rows, len(self._names), self._separator)
+        self._returned.extend(lines[header_end:])
+        self._padding = f' \t\r\n"{self._separator}'
 
     def chunks(self) -> Iterator[Chunk]:
         while lines := self._block():
@@ -59,7 +69,7 @@ class _CsvReader:
             if total:
                 self._row += 1
                 chunk.errors.append(RowError(self._row, None, "the last row is a total, not data; remove it"))
-            yield replace(chunk, numbers=self._format.numbers)
+            yield replace(chunk, numbers=self._numbers)
 
     def _line(self) -> str:
         return self._returned.popleft() if self._returned else next(self._source, "")
@@ -80,35 +90,29 @@ class _CsvReader:
             self._returned.appendleft(following)
             return False
         at = next((at for at in reversed(range(len(lines))) if lines[at].strip(self._padding)), 0)
-        if _TOTAL.match(lines[at]) and "" in lines[at].rstrip("\r\n").split(self._format.separator):
+        if _TOTAL.match(lines[at]) and "" in lines[at].rstrip("\r\n").split(self._separator):
             del lines[at]
             return True
         return False
 
     def _regular(self, lines: list[str]) -> Chunk | None:
-        if not lines or self._format.spaced or lines[-1].count('"') % 2:
+        has_blank_lines = not all(map(str.strip, lines, repeat(self._padding)))
+        if not lines or has_blank_lines or self._spaced or lines[-1].count('"') % 2:
             return None
-        if not all(map(str.strip, lines, repeat(self._padding))):
-            return None
-        data, names = "".join(lines).encode(), [str(number) for number in range(len(self._format.names))]
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                arrow_csv.ParseOptions(delimiter=self._format.separator, newlines_in_values=True),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-        except pa.ArrowInvalid:
-            return None
-        if len(table) != len(lines):
-            return None
-        self._row += len(table)
-        return Chunk(table.rename_columns(self._format.names), range(self._row - len(table) + 1, self._row + 1))
+        data, names = "".join(lines).encode(), [str(number) for number in range(len(self._names))]
+        reading = arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
+        parsing = arrow_csv.ParseOptions(delimiter=self._separator, newlines_in_values=True)
+        as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        with suppress(pa.ArrowInvalid):
+            if len(table := arrow_csv.read_csv(pa.BufferReader(data), reading, parsing, as_text)) == len(lines):
+                self._row += len(table)
+                return Chunk(table.rename_columns(self._names), range(self._row - len(table) + 1, self._row + 1))
+        return None
 
     def _irregular(self, lines: list[str]) -> Chunk:
         following = len(self._returned)
         self._returned.extendleft(reversed(lines))
-        names = self._format.names
+        names = self._names
         named = max(at + 1 for at, name in enumerate(names) if name.strip())  # Trailing separators may come and go.
         records = []
         rows: list[int] = []
@@ -145,17 +149,59 @@ class _CsvReader:
                 size += len(taken[-1])
                 yield taken[-1]
 
-        separator, spaced = self._format.separator, self._format.spaced
-        try:
-            cells = next(csv.reader(feed(), delimiter=separator, skipinitialspace=spaced))
-            if len(taken) == 1:
+        reader = partial(csv.reader, delimiter=self._separator, skipinitialspace=self._spaced)
+        with suppress(csv.Error):
+            cells = next(reader(feed()))
+            if len(taken) == 1 or len(next(reader(taken, strict=True))) in widths:
                 return cells
-            if len(next(csv.reader(taken, delimiter=separator, skipinitialspace=spaced, strict=True))) in widths:
-                return cells
-        except csv.Error:
-            pass
         self._open_quotes += 1
         if self._open_quotes > MAX_ERRORS:
             raise BadInput(f'over {MAX_ERRORS} rows leave a quote open; inside a quoted cell, write a quote as ""')
         self._returned.extendleft(filter(None, reversed(taken[1:])))
         return None
+
+
+def _sniff(lines: list[str], kind: Kind) -> tuple[str, list[str], int, list[list[str]]]:
+    """The separator, the header's cells, the line on which it ends, and the first rows after it.
+
+    Each separator is scored by the header that it gives. csv.Sniffer and DuckDB's sniffer are misled by titles.
+    """
+    fields = set(SCHEMAS[kind].names)
+    trials = []
+    for separator in _SEPARATORS:
+        is_used = separator == "," or any(separator in line for line in lines[:_HEADER_WITHIN])
+        if is_used and (records := _records(lines, separator)):
+            at = _header(records, fields)
+            names, end = records[at]
+            agreeing = sum(len(cells) == len(names) > 1 for cells, _ in records[at : at + _HEADER_WITHIN])
+            merit = (len(fields.intersection(map(key, names))), agreeing, len(names))
+            trials.append((merit, separator, names, end, [cells for cells, _ in records[at + 1 :]]))
+    if not trials:
+        raise BadInput("the CSV has no header; its first row must name the columns")
+    return max(trials, key=lambda trial: trial[0])[1:]
+
+
+def _records(lines: list[str], separator: str) -> list[tuple[list[str], int]]:
+    """The first rows that are not blank, each with the number of the line where it ends."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    records, count = [], 0
+    with suppress(csv.Error):
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                records.append((cells, reader.line_num))
+                count += len(cells)
+            if count > _SAMPLE_CELLS and len(records) > _HEADER_WITHIN:
+                break
+    return records
+
+
+def _header(records: list[tuple[list[str], int]], fields: set[str]) -> int:
+    """The row that names most of our fields, or else the first as full as the data: titles and notes are not."""
+    filled = [sum(map(bool, map(str.strip, cells))) for cells, _ in records[: 2 * _HEADER_WITHIN]]
+    usual = median_high(filled)
+
+    def merit(at: int) -> tuple[bool, int]:
+        known = len(fields.intersection(map(key, records[at][0])))
+        return known > 1 or filled[at] >= max(usual - 1, min(usual, 2)), known
+
+    return max(range(min(len(records), _HEADER_WITHIN)), key=merit)

@@ -7,7 +7,7 @@ footer may say anything. Without these checks, a body of 40 kB can take gigabyte
 import io
 import struct
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +25,6 @@ _DELTA_ENCODINGS = {6, 7}
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
 
 
-class ColumnChunk(NamedTuple):
-    """One column in one row group."""
-
-    start: int
-    values: int
-    delta: bool
-
-
 def check_decoded(size: int) -> None:
     if size > MAX_DECODED_BYTES:
         raise TooLarge(f"the body expands past the limit of {MAX_DECODED_BYTES // MIB} MiB; send fewer rows at a time")
@@ -47,13 +39,11 @@ def decoded_bytes(array: pa.Array) -> int:
         return decoded_bytes(array.storage)
     if pa.types.is_dictionary(kind):
         return 4 * len(array) + int(pc.sum(_sizes(array.dictionary).take(array.indices)).as_py() or 0)
-    if pa.types.is_run_end_encoded(kind):
-        return len(array) * int(pc.max(_sizes(array.values)).as_py() or 8)
+    if pa.types.is_run_end_encoded(kind) or pa.types.is_union(kind):  # Every row may point to the longest value.
+        parts = map(array.field, range(kind.num_fields)) if pa.types.is_union(kind) else [array.values]
+        return len(array) * max((int(pc.max(_sizes(part)).as_py() or 8) for part in parts), default=8)
     if pa.types.is_struct(kind):
         return sum(map(decoded_bytes, array.flatten()))
-    if pa.types.is_union(kind):  # Every row may point to the longest value.
-        longest = (int(pc.max(_sizes(array.field(at))).as_py() or 8) for at in range(kind.num_fields))
-        return len(array) * max(longest, default=8)
     if pa.types.is_map(kind):
         return sum(map(decoded_bytes, map_entries(array)))
     if isinstance(kind, LISTS):
@@ -71,21 +61,19 @@ def _sizes(array: pa.Array) -> pa.Array:
     return pa.repeat(decoded_bytes(array) // max(len(array), 1), len(array))
 
 
-def parquet_column_chunks(metadata: Any) -> list[list[ColumnChunk]]:
-    """By row group. pyarrow's own `RowGroupMetaData.column` aborts the process on some damaged footers."""
+def parquet_columns(metadata: Any) -> list[tuple[Any, tuple[Struct, ...]]]:
+    """Each column with its metadata in each row group. `RowGroupMetaData.column` aborts on some damaged footers."""
     metadata.write_metadata_file(footer := io.BytesIO())
     groups = read_struct(footer.getvalue(), len(b"PAR1"), lists=True)[0][4]
-    return [[_column_chunk(column[3]) for column in group[1]] for group in groups]
+    chunks = ([column[3] for column in group[1]] for group in groups)
+    return list(zip(metadata.schema, zip(*chunks, strict=True), strict=False))
 
 
-def _column_chunk(fields: Struct) -> ColumnChunk:
-    encodings, values, data, dictionary = fields[2], fields[5], fields[9], fields.get(11, 0)
-    return ColumnChunk(
-        dictionary if 0 < dictionary < data else data, values, not _DELTA_ENCODINGS.isdisjoint(encodings)
-    )
+def is_delta(chunk: Struct) -> bool:
+    return not _DELTA_ENCODINGS.isdisjoint(chunk[2])
 
 
-def check_parquet_pages(body: bytes, columns: list[tuple[Any, Any]], deltas: set[str]) -> int:
+def check_parquet_pages(body: bytes, columns: list[tuple[Any, tuple[Struct, ...]]], deltas: set[str]) -> int:
     """Refuses a body that expands too far, and gives how many of its rows can safely be read at once."""
     total, longest_row = 0, 1
     for column, chunks in columns:
@@ -99,10 +87,11 @@ def check_parquet_pages(body: bytes, columns: list[tuple[Any, Any]], deltas: set
     return 1 + MAX_DECODED_BYTES // 4 // longest_row
 
 
-def _pages(body: bytes, chunk: ColumnChunk) -> Iterator[tuple[int, int]]:
-    """Each page's uncompressed size and number of values."""
-    at, seen = chunk.start, 0
-    while seen < chunk.values:
+def _pages(body: bytes, chunk: Struct) -> Iterator[tuple[int, int]]:
+    """Each page's uncompressed size and number of values, for one column in one row group."""
+    all_values, data, dictionary = chunk[5], chunk[9], chunk.get(11, 0)
+    at, seen = dictionary if 0 < dictionary < data else data, 0
+    while seen < all_values:
         fields, at = read_struct(body, at, lists=False)
         kind, size, stored = fields[1], fields[2], fields[3]
         values = fields[{_DATA: 5, _DICTIONARY: 7, _DATA_V2: 8}[kind]][1]

@@ -40,13 +40,14 @@ def json_chunks(stream: IO[bytes], *, lines: bool) -> Iterator[Chunk]:
 def _chunk(values: list[Any], rows: range) -> Chunk:
     if set(map(type, values)) == {dict}:
         return Chunk(values, rows)
-    errors = [
-        RowError(row, None, f"the line is {value}" if isinstance(value, BadInput) else "a row must be a JSON object")
-        for row, value in zip(rows, values, strict=True)
-        if type(value) is not dict
-    ]
-    kept = [row for row, value in zip(rows, values, strict=True) if type(value) is dict]
-    return Chunk([value for value in values if type(value) is dict], kept, errors)
+    kept, errors = {}, []
+    for row, value in zip(rows, values, strict=True):
+        if type(value) is dict:
+            kept[row] = value
+        else:
+            detail = f"the line is {value}" if isinstance(value, BadInput) else "a row must be a JSON object"
+            errors.append(RowError(row, None, detail))
+    return Chunk(list(kept.values()), list(kept), errors)
 
 
 def _values(stream: IO[bytes], lines: bool) -> Iterator[list[Any]]:
@@ -68,7 +69,7 @@ def _values(stream: IO[bytes], lines: bool) -> Iterator[list[Any]]:
 
 def _parse(text: bytes) -> Any:
     """The value, or else (returned, not raised) what is wrong with the text."""
-    try:
+    try:  # `suppress` would slow down every line of JSON Lines.
         return _SHALLOW_DECODER.decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError):
         pass

@@ -6,6 +6,7 @@ Without it the service takes about 15% fewer JSON rows a second. It gives up at 
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeAlias
@@ -31,31 +32,25 @@ _MOST_CELLS = 2_000_000  # So is a body with more cells, since this path does no
 def json_table(body: bytes, kind: Kind, dialect: Dialect) -> Chunk | None:
     if kind in ("kpis", "events") or len(body) > MAX_ROW_BYTES:
         return None
-    try:
-        table = _table(body)
-    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.MsgspecError):
-        return None
-    # Among fractions, the version 1 would become "1.0".
-    version = {"version", key(dialect.columns.get("version", ""))}
-    if table is None or any(field.type == pa.float64() and key(field.name) in version for field in table.schema):
-        return None
-    return Chunk(table, range(1, table.num_rows + 1))
-
-
-def _table(body: bytes) -> pa.Table | None:
-    head = body[:_FIRST_ROW_BYTES].decode(errors="ignore").lstrip()
-    first, _ = json.JSONDecoder().raw_decode(head.removeprefix("[").lstrip())
-    if type(first) is not dict or is_from_sagemaker(Chunk([first], [1])):
-        return None
-    shape = _shape(first)
-    width = sum(len(inner) if isinstance(inner, tuple) else 1 for _, inner in shape)
-    objects = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("{"))
-    if not 0 < width <= MAX_COLUMNS or width * objects > _MOST_CELLS:
-        return None
-    many, one = _decoders(shape)
-    rows = many.decode(body) if head.startswith("[") else list(map(one.decode, body.splitlines()))
-    names, arrays = zip(*_columns(rows, shape), strict=True)
-    return pa.Table.from_arrays(arrays, names)
+    with suppress(ValueError, TypeError, KeyError, OverflowError, RecursionError, msgspec.MsgspecError):
+        head = body[:_FIRST_ROW_BYTES].decode(errors="ignore").lstrip()
+        first, _ = json.JSONDecoder().raw_decode(head.removeprefix("[").lstrip())
+        if type(first) is not dict or is_from_sagemaker(Chunk([first], [1])):
+            return None
+        shape = _shape(first)
+        width = sum(len(inner) if isinstance(inner, tuple) else 1 for _, inner in shape)
+        objects = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("{"))
+        if not 0 < width <= MAX_COLUMNS or width * objects > _MOST_CELLS:
+            return None
+        row: Any = _struct(shape)
+        decode = msgspec.json.Decoder(list[row] if head.startswith("[") else row).decode
+        rows = decode(body) if head.startswith("[") else list(map(decode, body.splitlines()))
+        names, arrays = zip(*_columns(rows, shape), strict=True)
+        table = pa.Table.from_arrays(arrays, names)
+        version = {"version", key(dialect.columns.get("version", ""))}  # Among fractions, 1 would become "1.0".
+        if not any(field.type == pa.float64() and key(field.name) in version for field in table.schema):
+            return Chunk(table, range(1, table.num_rows + 1))
+    return None
 
 
 def _shape(row: dict[str, Any], top: bool = True) -> Shape:
@@ -63,20 +58,13 @@ def _shape(row: dict[str, Any], top: bool = True) -> Shape:
 
 
 @lru_cache(256)
-def _decoders(shape: Shape) -> tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any]]:
-    row: Any = _struct(shape)
-    return msgspec.json.Decoder(list[row]), msgspec.json.Decoder(row)
-
-
-def _struct(shape: Shape) -> type:
+def _struct(shape: Shape) -> Any:
     fields: list[Any] = []
     for place, (name, inner) in enumerate(shape):
         if isinstance(inner, tuple):
             fields.append((f"f{place}", _struct(inner), msgspec.field(name=name)))
-        elif inner in _FIELDS:
+        else:  # A type that is not listed leaves the body to `json_rows`.
             fields.append((f"f{place}", _FIELDS[inner] | None, msgspec.field(default=None, name=name)))
-        else:
-            raise TypeError(inner)
     return msgspec.defstruct("Row", fields, kw_only=True, forbid_unknown_fields=True, gc=False)
 
 

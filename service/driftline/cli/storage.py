@@ -1,5 +1,6 @@
 import contextlib
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -7,37 +8,39 @@ from typing import Annotated
 import typer
 
 from driftline.cli import remote
-from driftline.cli.console import fail, printable, read_config, tell
+from driftline.cli.console import fail, failing_on, printable, read_config, tally, tell
 from driftline.cli.serve import DEFAULT_DIR, DataDir
 from driftline.domain.times import micros, wall_clock
 
 ConfigFile = Annotated[Path | None, typer.Option(envvar="DRIFTLINE_CONFIG", help="The service's YAML file, if any.")]
+Dest = Annotated[str, typer.Argument(metavar="DEST", help="The new file, or a folder/ for one with a dated name.")]
+
+_MOVED = remote.ROW_NOUNS | {"kpis": "KPI point", "events": "event", "alerts": "alert", "outbox": "message"}
+_BACKUP_CALL = ("POST", "/v1/backup", "tar")
+_TELL_EVERY = 5  # seconds
 
 
 def backup(
     context: typer.Context,
-    target: Annotated[
-        str, typer.Argument(metavar="DEST", help="The new file, or a folder/ for one with a dated name.")
-    ],
+    target: Dest,
     data_dir: DataDir = DEFAULT_DIR,
     url: Annotated[str | None, typer.Option(envvar="DRIFTLINE_URL", help="A service on another machine.")] = None,
     token: remote.Token = None,
     config: ConfigFile = None,
 ) -> None:
     """Copy all data into one file, whether the service is running or not."""
-    typed = {
-        name for name in ("data_dir", "url") if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
-    }
+
+    def typed(option: str) -> bool:
+        return getattr(context.get_parameter_source(option), "name", "") == "COMMANDLINE"
+
     dest = Path(target)
     if target.endswith("/"):
-        try:
+        with failing_on(OSError, path=target):
             dest.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            fail(f"{target}: {error.strerror}")
     if dest.is_dir():
         dest /= f"driftline-{wall_clock():%Y%m%dT%H%M%SZ}.tar"
-    if url and typed != {"data_dir"}:
-        chunks = _served(url, token)
+    if url and (typed("url") or not typed("data_dir")):
+        chunks = remote.download(url, token, *_BACKUP_CALL)
     else:
         _refuse_scale_out(config)
         chunks = _local(data_dir, token, dest.parent)
@@ -47,13 +50,8 @@ def backup(
 def _refuse_scale_out(config: Path | None) -> None:
     """A data directory that was left by `migrate` still looks like the service's, and holds none of its new rows."""
     if config and read_config(config).storage.state:
-        fail(
-            f"{config} keeps the data in ClickHouse and PostgreSQL; back them up and restore them with their own tools"
-        )
-
-
-def _served(url: str, token: str | None) -> Iterator[bytes]:
-    return remote.download(url, token, "POST", "/v1/backup", "tar")
+        advice = "back them up and restore them with their own tools"
+        fail(f"{config} keeps the data in ClickHouse and PostgreSQL; {advice}")
 
 
 def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
@@ -65,12 +63,12 @@ def _local(data_dir: Path, token: str | None, scratch: Path) -> Iterator[bytes]:
     try:
         with opened(data_dir) as stores, tempfile.TemporaryDirectory(prefix=".driftline-", dir=scratch) as folder:
             chunks = back_up(*stores, Path(folder, "copy"), contextlib.nullcontext(), micros(wall_clock()))
-    except StoreUnavailable as error:
-        if not isinstance(error, StoreInUse):
-            fail(error)
+    except StoreInUse as error:
         if not (noted := data_dir / "url").is_file():
             fail(f"{error}; give the --url of the service")
-        chunks = _served(noted.read_text(), token)
+        chunks = remote.download(noted.read_text(), token, *_BACKUP_CALL)
+    except StoreUnavailable as error:
+        fail(error)
     yield from chunks
 
 
@@ -97,3 +95,28 @@ def restore(
     print(printable(f"restored {data_dir} as of {restored.taken_at}, with {counted(restored.sources, 'source')}"))
     if restored.waiting:
         tell(f"{counted(restored.waiting, 'message')} had not been delivered by then, and will be sent at the start")
+
+
+def migrate(
+    config: Annotated[Path, typer.Option(envvar="DRIFTLINE_CONFIG", help="A YAML file with the new `storage`.")],
+    data_dir: DataDir = DEFAULT_DIR,
+) -> None:
+    """Copy a stopped service's data directory to ClickHouse and PostgreSQL. If it is cut short, run it again."""
+    from driftline.maintenance import migration
+    from driftline.store.errors import CannotMove, StoreUnavailable
+
+    told_at = time.monotonic()
+
+    def progress(done: int, total: int) -> None:
+        nonlocal told_at
+        if time.monotonic() > told_at + _TELL_EVERY:
+            told_at = time.monotonic()
+            tell(f"copied {done:,} of {total:,} rows")
+
+    with failing_on(CannotMove, StoreUnavailable):
+        counts = migration.migrate(data_dir, read_config(config).storage, progress)
+    if counts is None:
+        print(printable(f"{data_dir} has been moved to these stores already"))
+    else:
+        print("moved and verified " + tally({noun: counts[table] for table, noun in _MOVED.items()}))
+        tell(f"start the service with --config {config}; {data_dir} is as it was, and is no longer used")
