@@ -30,9 +30,9 @@ _DEMO = """
 import sys
 from driftline.cli import main
 from driftline.config import Config
-from driftline.demo import show
+from driftline.demo import simulation
 hook = Config.model_validate({"notify": [{"type": "webhook", "name": "chat", "url": sys.argv.pop()}]})
-show.CONFIG = show.CONFIG.model_copy(update={"notify": hook.notify})
+simulation.CONFIG = simulation.CONFIG.model_copy(update={"notify": hook.notify})
 main()
 """
 
