@@ -129,9 +129,8 @@ class Rows:
     @cached_property
     def outputs(self) -> dict[str, Feature]:
         """A classifier's score, or a regression model's prediction, which can break just as a feature can."""
-        name, values = (
-            ("score", self.score) if isinstance(self.prediction, Categorical) else ("prediction", self.prediction)
-        )
+        name = "score" if isinstance(self.prediction, Categorical) else "prediction"
+        values: Floats = getattr(self, name)
         absent = np.isnan(values)
         return {} if absent.all() or name in self.features else {name: Feature(values, absent)}
 

@@ -7,8 +7,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.tasks import Target
-from driftline_detectors.versions.samples import Served, pair
-from driftline_detectors.versions.verdict import verdict_on
+from driftline_detectors.versions import Served, pair, verdict_on
 
 CLASSES = ["0", "1"]
 BINARY, UNSCORED, MULTICLASS = Target("binary", "1", "0"), Target("binary"), Target("multiclass")

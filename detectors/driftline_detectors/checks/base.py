@@ -41,6 +41,10 @@ class Check(ABC, Generic[S]):
 
     name: str
     title: str
+    subject_headline: str = ""
+    """What an alert with a subject is called. It may hold `{subject}` or `{what}`, as `About` has them."""
+    plain_headline: str = ""
+    """What any other alert is called, if not by the title."""
     rank: int
     """Its place from cause to effect. Checks run in this order, and an incident is led by its lowest."""
     scopes: tuple[ScopeKind, ...] = ("segment",)
@@ -84,8 +88,10 @@ class Check(ABC, Generic[S]):
         """`ok` or `unknown`, with the reason, for when it has no breach. The batch has no new window."""
 
     def headline(self, alert: About) -> str:
-        """What happened, in a few words and without figures."""
-        return self.title
+        """What happened, in a few words and without numbers."""
+        if alert.subject and self.subject_headline:
+            return self.subject_headline.format(subject=alert.subject, what=alert.what)
+        return self.plain_headline or self.title
 
     def severity(self, alert: About) -> Literal["warning", "critical"]:
         return "critical" if self.critical else "warning"

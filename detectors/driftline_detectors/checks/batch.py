@@ -96,10 +96,6 @@ class Training:
     """How long until an accepted change has become the new normal."""
 
 
-def _no_windows() -> Lookback:
-    return Lookback.of(WindowSummaries())
-
-
 @dataclass(frozen=True)
 class Batch:
     """Each new window is one step. What a scope does not have, such as a KPI's labels, is left empty."""
@@ -120,7 +116,7 @@ class Batch:
 
     # For a segment.
     slice: str | None = None
-    rows: Lookback = field(default_factory=_no_windows)
+    rows: Lookback = field(default_factory=lambda: Lookback.of(WindowSummaries()))
     labels: LabelHistory = field(default_factory=lambda: LabelHistory.of(WindowSummaries()))
     schema: Schema = field(default_factory=Schema)
     baselines: Mapping[str, Baseline] = field(default_factory=dict)

@@ -6,7 +6,7 @@ that is shared out among several, which shows only as a shift in the mix.
 
 import json
 
-from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
@@ -22,6 +22,7 @@ _SURE = 2  # after taking off this many standard errors.
 @CHECKS.register
 class ClassFusion(SignalCheck[SignalState]):
     name, title, rank, budget = "class_fusion", "Merged classes", 60, 0.02
+    subject_headline = "Class {subject} vanished"
     family, charts, subject_label = "outcomes", ("class_mix",), "class"
     needs = "applies to models with three or more classes"
 
@@ -47,9 +48,6 @@ class ClassFusion(SignalCheck[SignalState]):
         fell = f"class {gone} fell from {percent(seen.expected)} to {percent(seen.observed)} of {what}"
         rose = f"class {heir} took its place, from {percent(before)} to {percent(after)} {seen.extent(noun)}"
         return f"{fell} and {rose}; if that is intended, set class_map: {json.dumps({gone: heir}, ensure_ascii=False)}"
-
-    def headline(self, alert: About) -> str:
-        return self.title if alert.subject is None else f"Class {alert.subject} vanished"
 
 
 def _signals(reference: Reference, kind: str, among: str) -> list[Signal]:

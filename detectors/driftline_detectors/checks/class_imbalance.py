@@ -3,9 +3,8 @@
 Blind to errors that cancel out: a model that swaps two equally common classes keeps its mix.
 """
 
-from driftline_detectors.checks.base import CHECKS, About
-from driftline_detectors.checks.batch import Batch
-from driftline_detectors.checks.signal_check import SignalCheck, unclear_positive
+from driftline_detectors.checks.base import CHECKS
+from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.wording import percents
@@ -16,8 +15,9 @@ _MIN_EFFECT = 0.1  # 20% becoming 24%
 @CHECKS.register
 class ClassImbalance(SignalCheck[SignalState]):
     name, title, rank, budget = "class_imbalance", "Class mix", 70, 0.08
+    plain_headline = "The class mix shifted"
     family, charts, subject_label = "outcomes", ("class_mix",), "class"
-    needs = "applies to classifiers only"
+    needs, needs_positive = "applies to classifiers only", "if_only_scores"
 
     def row_signals(self, reference: Reference) -> list[Signal]:
         return _signals(reference, "predicted", "classified")
@@ -29,12 +29,6 @@ class ClassImbalance(SignalCheck[SignalState]):
         what, noun = ("predictions", "row") if seen.signal.sum[0] == "predicted" else ("labels", "labelled row")
         change = "{} from {} to {}".format(seen.verb, *percents(seen.expected, seen.observed))
         return f"class {seen.signal.subject} {change} of {what} {seen.extent(noun)}"
-
-    def unknown_because(self, batch: Batch) -> str | None:
-        return unclear_positive(batch, needs_scores=False)
-
-    def headline(self, alert: About) -> str:
-        return "The class mix shifted"
 
 
 def _signals(reference: Reference, kind: str, among: str) -> list[Signal]:

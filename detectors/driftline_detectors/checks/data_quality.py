@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
-from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.signal_check import SignalCheck, clock_veto, embedding_signal
 from driftline_detectors.checks.topic_test import SignalState, Veto
@@ -45,18 +45,12 @@ class LabelStaleness:
     longest_gap: float = 0
     stopped: bool = False
 
-    def forget(self) -> None:
-        """Labels are no longer expected, until they have come again."""
-        self.occasions = 0
-
     def follow(self, flow: LabelFlow, ends: Floats, zone: tzinfo) -> Iterator[tuple[float, Finding]]:
         """Gives a finding, with its time, while labels are overdue and when they come again."""
         if flow.interrupted:
-            self.forget()
-        steps = zip(
-            *(a.tolist() for a in (flow.starts, ends, flow.rows, flow.per_prediction)), flow.arrived, strict=True
-        )
-        for start, end, rows, rate, arrived in steps:
+            self.occasions = 0
+        columns = (each.tolist() for each in (flow.starts, ends, flow.rows, flow.per_prediction))
+        for start, end, rows, rate, arrived in zip(*columns, flow.arrived, strict=True):
             if arrived:
                 if self.stopped:
                     yield end, Finding("ok", "labels are coming again")
@@ -70,10 +64,8 @@ class LabelStaleness:
                 allowed = max(_LONGEST_GAPS * self.longest_gap, least, _WINDOWS * (end - start), flow.patience)
                 due, last = self.gap_rows * rate, self.last_label
                 if self.occasions >= _FEWEST_OCCASIONS and self.gap >= allowed and due >= _FEWEST_DUE:
-                    self.stopped, gap = (
-                        True,
-                        f"no label has come for {duration(end - last)}, since {moment(last, zone)}",
-                    )
+                    self.stopped = True
+                    gap = f"no label has come for {duration(end - last)}, since {moment(last, zone)}"
                     yield end, Finding("breach", f"{gap}; about {counted(due, 'label')} were due", 0.0, None, last)
 
 
@@ -85,6 +77,7 @@ class DataQualityState(SignalState):
 @CHECKS.register
 class DataQuality(SignalCheck[DataQualityState]):
     name, title, rank, budget = "data_quality", "Data quality", 20, 0.1
+    subject_headline, plain_headline = "Bad values in {subject}", "Bad values in many fields"
     charts, subject_label = ("feature_distance", "feature_gaps"), "feature"
     scopes, auxiliary, state_type = ("segment", "model"), (EmbeddingIndex,), DataQualityState
     breakage = True
@@ -140,7 +133,4 @@ class DataQuality(SignalCheck[DataQualityState]):
 
     def dismiss(self, state: DataQualityState, topic: Topic) -> None:
         if topic == _LABELS_STOPPED:
-            state.labels.forget()
-
-    def headline(self, alert: About) -> str:
-        return f"Bad values in {alert.subject or 'many fields'}"
+            state.labels.occasions = 0  # Labels are no longer expected, until they have come again.

@@ -40,9 +40,8 @@ class EstimatedPerformance(SignalCheck[SignalState]):
         metric = METRICS[seen.signal.subject or ""]
         name, spell = metric.phrase, percent if metric.unit == "percent" else number
         change = f"{'risen' if seen.observed > seen.expected else 'fallen'} from {spell(seen.expected)}"
-        return (
-            f"{name} has probably {change} to {spell(seen.observed)}, going by inputs and outputs alone {seen.extent()}"
-        )
+        basis = f"going by inputs and outputs alone {seen.extent()}"
+        return f"{name} has probably {change} to {spell(seen.observed)}, {basis}"
 
     def status(self, state: SignalState, batch: Batch) -> Finding:
         problem, trained = batch.label_problem(), Estimator in batch.auxiliary

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from driftline_detectors.checks.base import CHECKS, About, Check
+from driftline_detectors.checks.base import CHECKS, Check
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding
@@ -33,6 +33,7 @@ class FairnessState(CheckState):
 @CHECKS.register
 class Fairness(Check[FairnessState]):
     name, title, rank = "fairness", "Fairness", 110
+    subject_headline, plain_headline = "{subject} is treated worse", "A group is treated worse"
     charts, subject_label = ("groups",), "group"
     scopes, state_type, uses_reference, acceptable = ("model",), FairnessState, False, False
 
@@ -58,11 +59,10 @@ class Fairness(Check[FairnessState]):
         sure = batch.options.check(self.name).tolerance * np.where(spans == LOOKBACK, _SURE_OVER_ALL, _SURE)
         # A span that lacks the best-treated group shows no recovery.
         comparable = found.rows[:, found.best[-1]] >= FEWEST_ROWS
-        for at, (group, excess, error) in enumerate(
-            zip(found.names, found.excess.T, found.excess_error.T, strict=True)
-        ):
-            old = state.breaches.get(topic := (rate.among, column, group))
-            excess, worst = np.where(pooled.times >= state.floor(topic), excess, np.nan), old.size if old else 0
+        for at, group in enumerate(found.names):
+            old, error = state.breaches.get(topic := (rate.among, column, group)), found.excess_error[:, at]
+            excess = np.where(pooled.times >= state.floor(topic), found.excess[:, at], np.nan)
+            worst = old.size if old else 0
             fair = recovered(excess, error, spans, LOOKBACK, worst) & comparable
             if not (decisive := np.flatnonzero((excess >= sure * error) | fair)).size:
                 continue
@@ -86,12 +86,8 @@ class Fairness(Check[FairnessState]):
         if columns := [column for column, groups in state.small_groups.items() if groups is None]:
             return Finding("unknown", f"needs two groups of {FEWEST_ROWS} rows in {', '.join(columns)}")
         small = sum(groups or 0 for groups in state.small_groups.values())
-        return Finding(
-            "ok", "no group is surely worse off" + f"; unknown for {counted(small, 'small group')}" * bool(small)
-        )
-
-    def headline(self, alert: About) -> str:
-        return f"{alert.subject or 'A group'} is treated worse"
+        unknown = f"; unknown for {counted(small, 'small group')}" if small else ""
+        return Finding("ok", f"no group is surely worse off{unknown}")
 
 
 def _describe(found: Comparison, span: int, at: int, column: str, batch: Batch, start: float, since: float) -> Finding:
@@ -105,16 +101,11 @@ def _describe(found: Comparison, span: int, at: int, column: str, batch: Batch, 
     other = f"against {percent(found.rate[span, best])} for {category(found.names[best])}"
     size = f"{'a gap' if kind.gap else 'a ratio'} of {spell(standing)} (95% interval {spell(low)} to {spell(high)}"
     rows = extent(found.rows[span, at], "row", start, since, batch.options.calendar.zone)
-    summary, before = (
-        f"{column} = {category(group)} {own}, {other}: {size}; {rows})",
-        compare(batch.reference, column, kind),
-    )
+    summary = f"{column} = {category(group)} {own}, {other}: {size}; {rows})"
+    before = compare(batch.reference, column, kind)
     if group in before.names and len(batch.reference):
         usual, had = (values[0, before.names.index(group)] for values in (before.standing, before.excess))
         if np.isfinite(usual):
-            summary += (
-                f"; the reference already had this gap, at {spell(usual)}"
-                if had > 0
-                else f"; it was {spell(usual)} in the reference"
-            )
+            past = "; the reference already had this gap, at {}" if had > 0 else "; it was {} in the reference"
+            summary += past.format(spell(usual))
     return Finding("breach", summary, standing, (-kind.gap, 1) if kind.gap else (FOUR_FIFTHS, 1 / FOUR_FIFTHS), since)

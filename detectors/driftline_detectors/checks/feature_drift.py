@@ -4,11 +4,12 @@ For embeddings, it is the share in each region and the share far from all. Blind
 and to a shift spread thinly over many small categories.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
-from driftline_detectors.checks.base import CHECKS, About, Check
+from driftline_detectors.checks.base import CHECKS, Check
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.signal_check import SignalCheck, clock_veto, embedding_signal
 from driftline_detectors.checks.state import ActiveBreach
@@ -26,6 +27,7 @@ _QUOTED = 3  # The most new values that a summary names.
 @CHECKS.register
 class FeatureDrift(SignalCheck[SignalState]):
     name, title, rank, budget = "feature_drift", "Feature drift", 30, 0.17
+    subject_headline, plain_headline = "{subject} drifted", "Many features drifted"
     charts, subject_label, auxiliary = ("feature_distance",), "feature", (EmbeddingIndex,)
     needs = "needs features that are numbers or categories"
 
@@ -59,9 +61,9 @@ class FeatureDrift(SignalCheck[SignalState]):
             what = "embeddings unlike those in the reference" if kind == "far" else "one group of similar embeddings"
             return f"{what} {seen.verb} from {percent(before)} to {percent(after)} of predictions {seen.extent()}"
         if kind == "new":
-            counts = {word: seen.total("new", name, word) for word in seen.table.named("new", name)}
-            common = sorted(counts, key=lambda word: -counts[word])[:_QUOTED]
-            quoted = ", ".join(category(word) for word in common if counts[word] >= MIN_ROWS_SHOWN)
+            counts = {each: seen.total("new", name, each) for each in seen.table.named("new", name)}
+            common = Counter(counts).most_common(_QUOTED)
+            quoted = ", ".join(category(each) for each, rows in common if rows >= MIN_ROWS_SHOWN)
             values = "values that the reference lacks" + f" ({quoted})" * bool(quoted)
             return f"{name} has {values} in {percent(after)} of predictions {seen.extent()}"
         if kind == "is":
@@ -78,6 +80,3 @@ class FeatureDrift(SignalCheck[SignalState]):
         """Broken data is not also drift. But a few values out of range say less than the shift they are part of."""
         broken = {other.subject: other.lead[:1] for check, other in others if check.breakage}
         return len(broken) >= _BROKEN_PIPELINE or broken.get(breach.subject, ("outside",)) != ("outside",)
-
-    def headline(self, alert: About) -> str:
-        return f"{alert.subject or 'Many features'} drifted"

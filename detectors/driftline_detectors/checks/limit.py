@@ -10,7 +10,7 @@ from datetime import tzinfo
 
 import numpy as np
 
-from driftline_detectors.checks.base import CHECKS, About, Check
+from driftline_detectors.checks.base import CHECKS, Check
 from driftline_detectors.checks.batch import Batch, TimeSeries
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Ints, Labels, labels_of
@@ -26,6 +26,7 @@ from driftline_detectors.wording import extent, figures, moment, number
 _SURE = 3.0  # Standard errors past its bound at which a sample is a breach.
 _GROSS = 1.0  # However far past its bound a metric was, recovery takes as many rows as if it had been this far.
 _CALM_POINTS = 3  # Of an exact value, so many in a row within its limit end a breach.
+_NONE_SET = Finding("unknown", "no limits are set")
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class LimitState(CheckState):
 @CHECKS.register
 class LimitCheck(Check[LimitState]):
     name, title, rank, critical = "limit", "Limits", 120, True
+    subject_headline = "{what} crossed a limit"
     scopes, state_type, uses_reference, acceptable, configured = ("model", "kpi"), LimitState, False, False, True
 
     def evaluate(self, state: LimitState, batch: Batch) -> None:
@@ -117,7 +119,7 @@ class LimitCheck(Check[LimitState]):
 
     def _sampled(self, state: LimitState, batch: Batch, step: int, limits: Sequence[Limit]) -> Iterator[Finding]:
         recent, labelled, problem = batch.recent(step), batch.labelled(step), batch.label_problem(step)
-        watched: dict[tuple[str, str | None], dict[Bounds, WindowSummaries]] = {}
+        watched: dict[tuple[str, str | None], dict[Limit, WindowSummaries]] = {}
         for limit in limits:
             metric = METRICS[limit.metric]
             windows = labelled if metric.basis == "labels" else recent
@@ -129,15 +131,9 @@ class LimitCheck(Check[LimitState]):
             if not (subjects := _subjects(limit, metric, batch, windows)):
                 yield Finding("unknown", f"{metric.name} has no rows yet")
             for subject in subjects:
-                name, tolerance = (
-                    metric.name + f" of {subject}" * bool(subject),
-                    batch.options.check(self.name).tolerance,
-                )
-                watched.setdefault((metric.name, subject), {})[Bounds(name, limit.low, limit.high, tolerance)] = windows
-        for (name, subject), own in watched.items():
-            for bounds, windows in own.items():
-                part = {METRICS[name].subject or "class": subject} | dict(bounds.labels if len(own) > 1 else ())
-                yield _test(state, batch, step, METRICS[name], subject, bounds, labels_of(part), windows)
+                watched.setdefault((metric.name, subject), {})[limit._replace(subject=subject)] = windows
+        for own in watched.values():
+            yield from (_test(state, batch, step, limit, windows, len(own) > 1) for limit, windows in own.items())
 
     def status(self, state: LimitState, batch: Batch) -> Finding:
         assert batch.series
@@ -146,12 +142,7 @@ class LimitCheck(Check[LimitState]):
         if exact and not state.calm:
             wanted = "point" if batch.arrivals.rows is None else "whole window"
             return Finding("unknown", f"{batch.series.subject} has had no {wanted} to judge")
-        return state.sampled or (
-            Finding("ok", "within its limits") if exact else Finding("unknown", "no limits are set")
-        )
-
-    def headline(self, alert: About) -> str:
-        return self.title if alert.subject is None else f"{alert.what} crossed a limit"
+        return state.sampled or (Finding("ok", "within its limits") if exact else _NONE_SET)
 
 
 def _split(batch: Batch) -> tuple[list[Limit], list[Limit]]:
@@ -200,16 +191,11 @@ def _subjects(limit: Limit, metric: Metric, batch: Batch, windows: WindowSummari
     return [limit.subject]
 
 
-def _test(
-    state: LimitState,
-    batch: Batch,
-    step: int,
-    metric: Metric,
-    subject: str | None,
-    bounds: Bounds,
-    labels: Labels,
-    windows: WindowSummaries,
-) -> Finding:
+def _test(state: LimitState, batch: Batch, step: int, limit: Limit, windows: WindowSummaries, shared: bool) -> Finding:
+    """`shared` says that its metric and subject have other limits too."""
+    metric, subject, tolerance = METRICS[limit.metric], limit.subject, batch.options.check(LimitCheck.name).tolerance
+    bounds = Bounds(metric.name + f" of {subject}" * bool(subject), limit.low, limit.high, tolerance)
+    labels = labels_of({metric.subject or "class": subject} | dict(bounds.labels if shared else ()))
     topic, schema = (metric.name, *(part for label in labels for part in label)), batch.segments[0].schema
     if not len(windows := windows.lines(windows.times >= state.floor(topic))):
         wanted = "mature labels" if metric.basis == "labels" else "rows"

@@ -1,7 +1,7 @@
 """The model answers familiar inputs differently than it used to, as its surrogate shows."""
 
 from driftline_detectors.auxiliary.surrogate import FAITHFUL, FEWEST_ROWS, Surrogate
-from driftline_detectors.checks.base import CHECKS, About
+from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
@@ -16,6 +16,7 @@ _DEPARTING = 0.25  # At least this share of them must depart.
 @CHECKS.register
 class ModelChange(SignalCheck[SignalState]):
     name, title, rank, budget = "model_change", "Model change", 40, 0.02
+    plain_headline = "The model behaves differently"
     charts, auxiliary = ("output",), (Surrogate,)
 
     def auxiliary_signals(self, reference: Reference, model: object) -> list[Signal]:
@@ -34,6 +35,3 @@ class ModelChange(SignalCheck[SignalState]):
             fidelity = f"its surrogate's fidelity is {surrogate.fidelity:.2f}, and {FAITHFUL} is needed"
             return Finding("unknown", f"the logged features say too little of what the model does: {fidelity}")
         return self.auxiliary_status(state, "the model agrees with its surrogate")
-
-    def headline(self, alert: About) -> str:
-        return "The model behaves differently"

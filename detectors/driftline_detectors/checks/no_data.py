@@ -26,9 +26,8 @@ class NoData(Check[NoDataState]):
         if arrivals is None or series is None:
             return
         settings, outages = self._settings(batch, arrivals), []
-        for time, found in judge_staleness(
-            state.staleness, arrivals.times, arrivals.rows, arrivals.until, settings, arrivals.unwatched
-        ):
+        arrived = arrivals.times, arrivals.rows, arrivals.until
+        for time, found in judge_staleness(state.staleness, *arrived, settings, arrivals.unwatched):
             if found.status == "ok":
                 outages += [(breach.fired, time) for breach in state.breaches.values()]
             state.observe(time, (), found, series.subject)

@@ -11,7 +11,7 @@ import numpy as np
 from driftline_detectors.auxiliary.clusters import FEWEST_MEMBERS, Outliers, describe_cluster, find_cluster
 from driftline_detectors.auxiliary.embedding_index import FEWEST_CLASSES, EmbeddingIndex
 from driftline_detectors.auxiliary.inputs import Matrix
-from driftline_detectors.checks.base import CHECKS, About, Check
+from driftline_detectors.checks.base import CHECKS, Check
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Topic
@@ -58,6 +58,7 @@ class NoveltyState(CheckState):
 @CHECKS.register
 class NovelClass(Check[NoveltyState]):
     name, title, rank = "novel_class", "New classes", 50
+    subject_headline, plain_headline = "New class “{subject}” appeared", "Unfamiliar inputs appeared"
     charts, subject_label = ("class_mix",), "class"
     auxiliary, state_type, finds_classes = (EmbeddingIndex,), NoveltyState, True
 
@@ -75,10 +76,9 @@ class NovelClass(Check[NoveltyState]):
                 self._unnamed(state, batch, step, index)
 
     def _named(self, state: NoveltyState, batch: Batch, lookback: Lookback, kind: str) -> None:
-        known = batch.schema.classes + (
-            batch.baselines[LABELS].sums.named("label") if LABELS in batch.baselines else []
-        )
-        new = {name for name in set(lookback.table.named(kind)).difference(known) if lookback.table[kind, name].any()}
+        labelled = batch.baselines[LABELS].sums.named("label") if LABELS in batch.baselines else []
+        new = set(lookback.table.named(kind)).difference(batch.schema.classes, labelled)
+        new = {name for name in new if lookback.table[kind, name].any()}
         for name in sorted(new | {topic[1] for topic in state.breaches if topic[0] == kind}):
             counts = lookback.table.take([(kind, name), (_AMONG[kind][0],)])
             for step in lookback.steps:
@@ -99,10 +99,8 @@ class NovelClass(Check[NoveltyState]):
             count, total = seen[found[0] :].sum(), rows[found[0] : found[-1] + 1].sum()
             if old or self._is_news(batch, count, total):
                 first, share, (among, what) = float(times[found[0]]), float(count / total), _AMONG[kind]
-                since = (old and old.finding.since) or first
-                span = f"{count:,.0f} of " * (since >= first) + extent(
-                    total, "row", first, since, batch.options.calendar.zone
-                )
+                since, zone = (old and old.finding.since) or first, batch.options.calendar.zone
+                span = f"{count:,.0f} of " * (since >= first) + extent(total, "row", first, since, zone)
                 summary = f"class {name[:80]} is not in the reference, but is {percent(share)} of {what} ({span})"
                 measure = None if kind == "reviewed" else ((kind, name), (among,))
                 finding, last = Finding("breach", summary, share, (0.0, 0.0), since, measure=measure), times[found[-1]]
@@ -125,11 +123,10 @@ class NovelClass(Check[NoveltyState]):
         if len(outliers.ids) < FEWEST_MEMBERS or outliers.times[-1] < newest:
             return
         lately = recent.lines(recent.times >= outliers.times[-FEWEST_MEMBERS])
+        chance = _CLUSTER_CHANCE ** batch.options.check(self.name).tolerance
         if lately["far"].sum() > _MOST_FAR * lately["placed"].sum():
             state.floors[_UNNAMED] = floor if old else newest + 1
-        elif found := find_cluster(
-            outliers, recent, index, _CLUSTER_CHANCE ** batch.options.check(self.name).tolerance
-        ):
+        elif found := find_cluster(outliers, recent, index, chance):
             state.centre, members = found
             state.likeness = float(np.quantile(members.points @ state.centre, _EDGE))
             began, seen = (old.finding.since, old.seen) if old else (None, newest)
@@ -150,9 +147,6 @@ class NovelClass(Check[NoveltyState]):
 
     def forget_rows(self, state: NoveltyState) -> None:
         state.outliers, state.centre = Outliers(), None
-
-    def headline(self, alert: About) -> str:
-        return "Unfamiliar inputs appeared" if alert.subject is None else f"New class “{alert.subject}” appeared"
 
 
 def _gone_since(breach: ActiveBreach, state: NoveltyState, outliers: Outliers, recent: WindowSummaries) -> float | None:

@@ -5,9 +5,10 @@ decisions, so it tests every metric that has a `watch`. One fall is one alert, n
 fell too. Blind to harm among rows that never get a label.
 """
 
-from driftline_detectors.checks.base import CHECKS, About
-from driftline_detectors.checks.batch import Batch
-from driftline_detectors.checks.signal_check import SignalCheck, unclear_positive
+from dataclasses import replace
+
+from driftline_detectors.checks.base import CHECKS
+from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.labels.problems import label_problem
 from driftline_detectors.metrics import METRICS, watched_metrics
@@ -18,23 +19,17 @@ from driftline_detectors.wording import figures, percent, percents
 @CHECKS.register
 class Performance(SignalCheck[SignalState]):
     name, title, rank, budget = "performance", "Performance", 80, 0.1
+    subject_headline = "{what} got worse"
     family, charts, critical = "outcomes", ("quality",), True
-    needs, needs_labels = "needs labels", True
+    needs, needs_labels, needs_positive = "needs labels", True, "if_only_scores"
 
     def label_signals(self, reference: Reference) -> list[Signal]:
-        return [
-            Signal(
-                *measure,
-                metric.watch.min_effect,
-                metric.name,
-                class_labels(name),
-                squares=metric.squares(name or ""),
-                side=-metric.direction,
-                headline=metric.watch.headline,
-            )
-            for metric, name in watched_metrics(reference.target.kind, reference.classes)
-            if metric.watch and (measure := metric.measure(name or ""))
-        ]
+        chosen = []
+        for metric, name in watched_metrics(reference.target.kind, reference.classes):
+            if (watch := metric.watch) and (measure := metric.measure(name or "")):
+                signal = Signal(*measure, watch.min_effect, metric.name, class_labels(name), side=-metric.direction)
+                chosen.append(replace(signal, squares=metric.squares(name or ""), headline=watch.headline))
+        return chosen
 
     def describe(self, seen: Evidence) -> str:
         metric, of_class = METRICS[seen.signal.subject or ""], dict(seen.signal.labels).get("class")
@@ -45,9 +40,3 @@ class Performance(SignalCheck[SignalState]):
         coverage = percent(min(1, seen.total("labelled") / max(seen.total("rows"), 1)))
         extent = f"{seen.extent('labelled row')[:-1]}; {coverage} of predictions have a label)"
         return f"{name} {seen.verb} from {before} to {after} {extent}"
-
-    def unknown_because(self, batch: Batch) -> str | None:
-        return unclear_positive(batch, needs_scores=False)
-
-    def headline(self, alert: About) -> str:
-        return self.title if alert.subject is None else f"{alert.what} got worse"

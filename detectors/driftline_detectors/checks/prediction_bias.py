@@ -4,9 +4,8 @@ A thresholded classifier always under-predicts a rare class, so the alert is on 
 own bias, and uses mean probability where there is one. Blind to slices whose biases cancel out.
 """
 
-from driftline_detectors.checks.base import CHECKS, About
-from driftline_detectors.checks.batch import Batch
-from driftline_detectors.checks.signal_check import SignalCheck, unclear_positive
+from driftline_detectors.checks.base import CHECKS
+from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.summaries import Column
@@ -21,8 +20,9 @@ _FEWEST_LABELS = 5  # A class with fewer labels in the reference is not watched.
 @CHECKS.register
 class PredictionBias(SignalCheck[SignalState]):
     name, title, rank, budget = "prediction_bias", "Prediction bias", 100, 0.1
+    subject_headline, plain_headline = "Predictions of class {subject} are biased", "Predictions are biased"
     family, charts, subject_label = "outcomes", ("bias",), "class"
-    needs, needs_labels = "needs five labels of a class in the reference", True
+    needs, needs_labels, needs_positive = "needs five labels of a class in the reference", True, "always"
 
     def label_signals(self, reference: Reference) -> list[Signal]:
         if not reference.target.kind.has_classes:
@@ -49,12 +49,6 @@ class PredictionBias(SignalCheck[SignalState]):
         gap, usual = (f"{100 * share:+z.{decimals}f}" for share in (seen.observed, seen.expected))
         shares = f"the model expects class {name} in {due} of cases and it turns out in {seen_in}"
         return f"{shares}: the gap is {gap} points, where {usual} is usual {extent}"
-
-    def unknown_because(self, batch: Batch) -> str | None:
-        return unclear_positive(batch, needs_scores=True)
-
-    def headline(self, alert: About) -> str:
-        return "Predictions are biased" if alert.subject is None else f"Predictions of class {alert.subject} are biased"
 
 
 def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:

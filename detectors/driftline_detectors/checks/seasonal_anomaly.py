@@ -9,17 +9,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from driftline_detectors.checks.base import CHECKS, About, Check
-from driftline_detectors.checks.batch import Batch, ScopeKind, TimeSeries
+from driftline_detectors.checks.batch import Batch, ScopeKind
 from driftline_detectors.checks.state import CheckState
 from driftline_detectors.finding import Finding, Flags, Topic
 from driftline_detectors.metrics import family
-from driftline_detectors.stats.seasonal import (
-    SeasonalSettings,
-    SeasonalState,
-    accept_level,
-    judge_series,
-    series_status,
-)
+from driftline_detectors.stats import seasonal
 from driftline_detectors.stats.seasonal.detector import SeasonalResult
 
 
@@ -39,7 +33,7 @@ _DEFAULTS: dict[ScopeKind, _Defaults] = {
 
 @dataclass
 class SeasonalCheckState(CheckState):
-    series: SeasonalState = field(default_factory=SeasonalState)
+    series: seasonal.SeasonalState = field(default_factory=seasonal.SeasonalState)
 
 
 @CHECKS.register
@@ -54,29 +48,29 @@ class SeasonalAnomaly(Check[SeasonalCheckState]):
             return
         usable = series.complete & series.typical & ~series.overdue  # One outage is one alert.
         if (teaching := usable & (series.times < series.learn_until)).any():
-            self._judge(state, batch, series, teaching, learn_only=True)
-        if (judged := usable & ~teaching).any():
-            result = self._judge(state, batch, series, judged, learn_only=False)
+            self._feed(state, batch, teaching, learn_only=True)
+        if (evaluated := usable & ~teaching).any():
+            result = self._feed(state, batch, evaluated, learn_only=False)
             bands = np.array([result.low, result.high, result.expected, result.level])
-            series.bands[:, judged], known = bands * series.length[judged], series.known[judged].tolist()
+            series.bands[:, evaluated], known = bands * series.length[evaluated], series.known[evaluated].tolist()
             for at, found in result.changes:
                 state.observe(known[at], (), replace(found, measure=series.measure), series.subject)
 
     def warm_up(self, state: SeasonalCheckState, history: Batch) -> None:
         if series := history.series:
-            state.series = SeasonalState()
-            self._judge(state, history, series, series.typical, learn_only=True)
+            state.series = seasonal.SeasonalState()
+            self._feed(state, history, series.typical, learn_only=True)
 
-    def _judge(
-        self, state: SeasonalCheckState, batch: Batch, series: TimeSeries, which: Flags, learn_only: bool
-    ) -> SeasonalResult:
+    def _feed(self, state: SeasonalCheckState, batch: Batch, which: Flags, learn_only: bool) -> SeasonalResult:
+        series, settings = batch.series, self._settings(batch)
+        assert series
         points = series.times[which], (series.values / series.length)[which]
-        return judge_series(state.series, *points, self._settings(batch), series.noise[which], learn_only=learn_only)
+        return seasonal.judge_series(state.series, *points, settings, series.noise[which], learn_only=learn_only)
 
-    def _settings(self, batch: Batch) -> SeasonalSettings:
+    def _settings(self, batch: Batch) -> seasonal.SeasonalSettings:
         assert batch.series
         options, own, defaults = batch.options, batch.options.check(self.name), _DEFAULTS[batch.scope]
-        return SeasonalSettings(
+        return seasonal.SeasonalSettings(
             batch.series.title,
             options.calendar.zone,
             options.calendar.holidays,
@@ -88,15 +82,15 @@ class SeasonalAnomaly(Check[SeasonalCheckState]):
         )
 
     def status(self, state: SeasonalCheckState, batch: Batch) -> Finding:
-        return series_status(state.series, self._settings(batch))
+        return seasonal.series_status(state.series, self._settings(batch))
 
     def dismiss(self, state: SeasonalCheckState, topic: Topic) -> None:
-        accept_level(state.series)
+        seasonal.accept_level(state.series)
 
     def relearn(self, state: SeasonalCheckState) -> None:
         """A new normal has a weekly pattern of its own. An alert that was not accepted goes on by the old one."""
         if not state.breaches:
-            state.series = SeasonalState()
+            state.series = seasonal.SeasonalState()
 
     def severity(self, alert: About) -> Literal["warning", "critical"]:
         """Critical for a KPI whose harmful direction is known, and for a fall in a model's traffic."""

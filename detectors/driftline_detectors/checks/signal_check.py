@@ -6,7 +6,7 @@ A subclass chooses signals and puts a breach into words. `topic_test` decides wh
 import math
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class SignalCheck(Check[S]):
     needs: str = "has nothing to compare in this model"
     """Why it has no signals, when it has none."""
     needs_labels: bool = False
+    needs_positive: Literal["always", "if_only_scores"] | None = None
+    """When it must know which class a binary model's score is for."""
 
     def row_signals(self, reference: Reference) -> list[Signal]:
         return []
@@ -78,6 +80,10 @@ class SignalCheck(Check[S]):
 
     def unknown_because(self, batch: Batch) -> str | None:
         """A reason of its own why it cannot tell."""
+        target = batch.options.target
+        unclear = self.needs_positive and target.kind.has_positive_class and target.positive is None
+        if unclear and (self.needs_positive == "always" or not batch.recent()["classified"].any()):
+            return "it is unclear which class is the positive one; set positive_class"
         return None
 
     def _status(self, state: S, batch: Batch) -> Finding:
@@ -154,15 +160,3 @@ def clock_veto(batch: Batch, step: int, signal: Signal) -> Veto | None:
     if how == "steps":
         return Veto(Finding("ok", f"{name} turned out to follow the clock", resolution="withdrawn"))
     return Veto() if how == "holds" else None
-
-
-def unclear_positive(batch: Batch, needs_scores: bool) -> str | None:
-    """Which class a score is for matters to a check that `needs_scores`, and to any if only scores are sent."""
-    target = batch.options.target
-    if (
-        target.kind.has_positive_class
-        and target.positive is None
-        and (needs_scores or not batch.recent()["classified"].any())
-    ):
-        return "it is unclear which class is the positive one; set positive_class"
-    return None

@@ -13,7 +13,7 @@ _MANY_FLOORS = 200  # Old floors are dropped only past this many, to save time.
 
 @dataclass(frozen=True)
 class ActiveBreach:
-    """A fault that goes on. Its check, `subject` and `labels` identify its alert. The rest is for judging recovery."""
+    """A fault that goes on. Its check, `subject` and `labels` identify its alert. The rest is for deciding recovery."""
 
     finding: Finding
     subject: str | None = None
@@ -111,7 +111,7 @@ class CheckState:
         return [topic for topic, floor in self.floors.items() if floor == math.inf]
 
     def restart(self, topics: Collection[Topic], since: float) -> None:
-        """These topics have a new baseline. While a new normal is learned, it must not judge earlier windows."""
+        """These topics have a new baseline. While a new normal is learned, it must not test earlier windows."""
         self.floors |= {topic: since for topic in self.muted if topic in topics}
         if self.accepted_at > -math.inf:
             self.floors |= {topic: max(self.floors.get(topic, 0), since) for topic in topics}

@@ -84,9 +84,7 @@ def follow_arrivals(
     steps = np.repeat([0, *range(len(labels))], [len(each) for each in (delays.counts, *labels)])
     late = _AGES[np.searchsorted(_AGES[:-1], starts[steps] - table.times)]
     ages, which = np.unique(np.r_[0, delays.counts.times, late[len(delays.counts) :]], return_inverse=True)
-    counts = np.zeros(
-        (len(starts), len(ages), len(table.columns) + 1)
-    )  # The last column stands for any that is absent.
+    counts = np.zeros((len(starts), len(ages), len(table.columns) + 1))  # The last column stands for any absent one.
     np.add.at(counts[..., :-1], (steps, which[1:]), table.values)
     counts = counts.cumsum(axis=0)
     by_age = counts.cumsum(axis=1)

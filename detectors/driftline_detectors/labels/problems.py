@@ -5,6 +5,7 @@ one outcome is ever reported, or when one decision hides its outcome, as a decli
 arrival depends on a feature.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -18,12 +19,12 @@ from driftline_detectors.metrics import METRICS
 from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import Lookback
 from driftline_detectors.stats.signals import ratio
-from driftline_detectors.summaries import WindowSummaries
+from driftline_detectors.summaries import Column, WindowSummaries
 from driftline_detectors.wording import counted, percent
 
 _CHANCE = 1e-6  # A fair sample of labels looks this unfair less often than this.
 _FEWEST_AMBIGUOUS = 20  # Fewer labels than this with an ambiguous id are taken for accidents,
-_AMBIGUOUS_SHARE = 0.1  # and so is a smaller share, which moves no figure far enough to alert.
+_AMBIGUOUS_SHARE = 0.1  # and so is a smaller share, which moves no metric far enough to alert.
 _DOMINANT = 2 / 3  # A class with this share of the labels has taken them over,
 _MINORITY = 1 / 3  # if it usually has no more than this.
 _LEAST_USUAL_SHARE = 0.25  # However rare a class is, it takes ten of its labels in a row to say that no other comes.
@@ -62,15 +63,15 @@ class LabelProblem:
     def blank(self, quality: dict[str, Any]) -> dict[str, Any]:
         """A summary with None in place of what the labels cannot measure, and the reason under `unknown`."""
 
-        def kept(figures: dict[str, Any]) -> dict[str, Any]:
-            return {name: value if self.allows(name) else None for name, value in figures.items()}
+        def kept(values: dict[str, Any]) -> dict[str, Any]:
+            return {name: value if self.allows(name) else None for name, value in values.items()}
 
-        def of_class(figures: dict[str, Any]) -> dict[str, Any]:
-            counts = {name: figures[name] for name in ("predicted", "labelled") if name in figures}
-            return kept(figures) | counts | {"intervals": kept(figures.get("intervals") or {})}
+        def of_class(values: dict[str, Any]) -> dict[str, Any]:
+            counts = {name: values[name] for name in ("predicted", "labelled") if name in values}
+            return kept(values) | counts | {"intervals": kept(values.get("intervals") or {})}
 
         quality = quality | {part: kept(quality[part]) for part in ("metrics", "intervals") if part in quality}
-        quality["classes"] = {name: of_class(figures) for name, figures in quality.get("classes", {}).items()}
+        quality["classes"] = {name: of_class(values) for name, values in quality.get("classes", {}).items()}
         if "calibration" in quality and not self.comparable:
             quality["calibration"] = []
         if "fairness" in quality:
@@ -87,13 +88,19 @@ _NOTHING_KNOWN = UsualLabels()
 def label_problem(windows: WindowSummaries, usual: UsualLabels = _NOTHING_KNOWN) -> LabelProblem | None:
     """From the sums of some windows' labels, together with the counts of all their predictions.
 
-    >>> rows = {("rows",): 9000, ("classified",): 9000, ("predicted", "0"): 8900, ("predicted", "1"): 100}
-    >>> chargebacks = {("labelled",): 30, ("label", "1"): 30, ("guess", "0"): 30}
-    >>> sums = WindowSummaries.of(np.zeros(1), {column: np.array([n]) for column, n in (rows | chargebacks).items()})
+    >>> chargebacks = {("labelled",): np.array([30]), ("label", "1"): np.array([30]), ("guess", "0"): np.array([30])}
+    >>> sums = WindowSummaries.of(np.zeros(1), chargebacks | prediction_counts(9000, {"0": 8900, "1": 100}))
     >>> label_problem(sums).reason.partition(";")[0]
     '100% of 30 labels are class 1, and 99.7% of predictions have none, so the other outcomes seem to go unreported'
     """
     return LabelSample(Lookback.of(windows)).problem(0, usual) if windows["labelled"].any() else None
+
+
+def prediction_counts(rows: float, by_class: Mapping[str, float]) -> dict[Column, Floats]:
+    """What `label_problem` needs of all predictions, as the sums of one window."""
+    counts = {("rows",): rows, ("classified",): sum(by_class.values())}
+    by_column = counts | {("predicted", name): count for name, count in by_class.items()}
+    return {column: np.array([count], float) for column, count in by_column.items()}
 
 
 class LabelSample:

@@ -85,13 +85,15 @@ class Accumulator(Protocol):
 
 
 class Metric:
-    """Most metrics are one sum divided by another, and only need to define `measure`."""
+    """Most metrics are one sum divided by another, and only need to name their `columns`."""
 
     name: str
     title: str
     family: str
     """Pages and checks ask for a family, so that they name no metric."""
     basis: Basis = "labels"
+    columns: Measure | None = None
+    """For a quotient, the column that is added up and the one that it is divided by. `{}` stands for the subject."""
     subject: Literal["class", "feature", "group"] | None = None
     """The label that tells its series apart."""
     output_kinds: tuple[str, ...] | None = None
@@ -140,8 +142,11 @@ class Metric:
         return {}
 
     def measure(self, subject: str = "") -> Measure | None:
-        """The column that is added up, and the one that it is divided by. None if it is no such quotient."""
-        return None
+        """Its `columns` for this subject."""
+        if self.columns is None or self.subject is None:
+            return self.columns
+        top, bottom = (tuple(subject if part == "{}" else part for part in column) for column in self.columns)
+        return top, bottom
 
     def squares(self, subject: str = "") -> Column | None:
         """For a mean whose sums are from `moments`, the column of its squares."""
@@ -162,7 +167,7 @@ class Metric:
 
     def compute(self, data: MetricData, subject: str) -> MetricValue:
         measure = self.measure(subject)
-        assert measure, f"{self.name} must define `measure` or `compute`"
+        assert measure, f"{self.name} must define `columns` or `compute`"
         return data.quotient(measure, self.squares(subject))
 
     def table(self, data: MetricData, subjects: Sequence[str | None]) -> Floats:

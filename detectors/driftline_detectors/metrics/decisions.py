@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftline_detectors.finding import Flags, Floats, Measure
+from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue, Watch
 from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes, weighted_mean
 from driftline_detectors.rows import Rows
@@ -17,12 +17,10 @@ from driftline_detectors.tasks import Target
 @METRICS.register
 class Accuracy(Metric):
     name, title, phrase = "accuracy", "Accuracy", "accuracy"
+    columns = ("right",), ("labelled",)
     family, output_kinds, unit, direction = "quality", ("classes",), "percent", 1
     is_main, estimable = True, True
     watch = Watch(0.04, headline=True)  # 83% becoming 81.5%
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("right",), ("labelled",)
 
     def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
         return weighted_mean(1 - sample.errors, sample.weights)

@@ -18,11 +18,9 @@ class _ErrorSize(Metric):
 @METRICS.register
 class MeanAbsoluteError(_ErrorSize):
     name, title, short_title, phrase = "mae", "Mean absolute error", "Mean error", "the mean absolute error"
+    columns = ("miss", "sum"), ("miss", "count")
     is_main, estimable = True, True
     watch = Watch(0.15)
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("miss", "sum"), ("miss", "count")
 
     def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
         return weighted_mean(sample.errors, sample.weights, sample.error_size)

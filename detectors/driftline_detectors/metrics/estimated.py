@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from driftline_detectors.finding import Measure
 from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
 
 
@@ -16,9 +15,7 @@ class Estimated(Metric):
         self.short_title = metric.short_title and f"Estimated {metric.short_title.split()[-1]}"
         self.output_kinds, self.unit = metric.output_kinds, metric.unit
         self.range, self.direction = metric.range, metric.direction
-
-    def measure(self, subject: str = "") -> Measure | None:
-        return (("expected", "sum"), ("expected", "count")) if self.estimates.is_main else None
+        self.columns = (("expected", "sum"), ("expected", "count")) if metric.is_main else None
 
     def compute(self, data: MetricData, subject: str) -> MetricValue:
         if self.estimates.is_main:

@@ -44,10 +44,8 @@ class MissingShare(Metric):
     """It goes by the rows that have a value, since only the features of the reference have their gaps counted."""
 
     name, title, phrase = "missing_share", "Missing values", "the share without {}"
+    columns = ("missing", "{}"), ("rows",)
     family, basis, subject, unit, direction = "feature_gaps", "rows", "feature", "percent", -1
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("missing", subject), ("rows",)
 
     def has_measure(self, measure: Measure) -> bool:
         return measure[0][0] == "missing"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftline_detectors.finding import Floats, Measure
+from driftline_detectors.finding import Floats
 from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, Metric, MetricData, MetricValue, Watch
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
@@ -17,6 +17,7 @@ _COLUMNS: list[Column] = [("calibration", part, str(at)) for part in _PARTS for 
 @METRICS.register
 class LogLoss(Metric):
     name, title, phrase = "log_loss", "Log loss", "log loss"
+    columns = ("loss", "sum"), ("loss", "count")
     family, output_kinds, range, direction = "quality", ("classes",), NOT_NEGATIVE, -1
     needs_probabilities = True
     watch = Watch(0.15)
@@ -28,9 +29,6 @@ class LogLoss(Metric):
             otherwise = 1 - chance if name == target.positive else np.where(np.isnan(of_truth), 0 * chance, of_truth)
             of_truth = np.where(rows.classes[1].equals(name), chance, otherwise)
         return moments("loss", -np.log(np.clip(of_truth, np.finfo(float).eps, 1)), groups)
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("loss", "sum"), ("loss", "count")
 
 
 @METRICS.register

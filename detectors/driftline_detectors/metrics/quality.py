@@ -61,12 +61,8 @@ class QualitySums:
         data, has_classes = MetricData(self.total, self._target), self._target.kind.has_classes
         # A metric of one class stands for the whole model only if there is a positive class.
         whole = [m.name for m in self._metrics if not (m.subject and has_classes) or self._target.positive]
-        metrics = _with_intervals(
-            {
-                name: self._exact[name].value(data, read_again) if name in self._exact else data.get(name)
-                for name in whole
-            }
-        )
+        exact = {name: counter.value(data, read_again) for name, counter in self._exact.items() if name in whole}
+        metrics = _with_intervals({name: exact.get(name) or data.get(name) for name in whole})
         classes = {
             name: {"labelled": int(self.total["label", name][0])}
             | _with_intervals({metric.name: data.get(metric.name, name) for metric in class_metrics()})

@@ -5,14 +5,13 @@ A tie counts half (Hanley and McNeil, 1982). With several classes, it is the pla
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
 from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes, weighted_mean
-from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.rows import Rows
 from driftline_detectors.stats.score_counts import ScoreCounts, beaten, mean_areas
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, Groups
@@ -112,18 +111,14 @@ class RocAuc(Metric):
         return value[:, 0], (ranks - total - value * (others - total)) / (total * others)
 
 
-@dataclass(frozen=True)
 class _Scored:
     """The rows of a batch that have both a label and probabilities."""
 
-    label: Categorical
-    chances: dict[str, Floats]
-
-    @staticmethod
-    def of(rows: Rows, target: Target) -> "_Scored":
+    def __init__(self, rows: Rows, target: Target) -> None:
         chances = target.kind.probabilities(rows, target)
         usable = rows.labelled & np.any([~np.isnan(chance) for chance in chances.values()], axis=0)
-        return _Scored(rows.classes[1][usable], {name: chance[usable] for name, chance in chances.items()})
+        self.label = rows.classes[1][usable]
+        self.chances = {name: chance[usable] for name, chance in chances.items()}
 
     def scores(self, name: str, positive: bool) -> Floats:
         """A class that a batch does not mention had no chance in it."""
@@ -141,7 +136,7 @@ class PairCounts:
         self._size = 0
 
     def add(self, rows: Rows) -> None:
-        batch = _Scored.of(rows, self._target)
+        batch = _Scored(rows, self._target)
         self._classes.update(batch.chances)
         self._size += len(batch.label.codes) * (len(batch.chances) + 1)
         self._kept = [*self._kept, batch] if self._size <= MOST_KEPT else []
@@ -150,7 +145,7 @@ class PairCounts:
         """The share of pairs won, as a mean over the classes. The rarest class says how sure that is."""
 
         def batches() -> Iterable[_Scored]:
-            return self._kept if self._size <= MOST_KEPT else (_Scored.of(rows, self._target) for rows in read_again())
+            return self._kept if self._size <= MOST_KEPT else (_Scored(rows, self._target) for rows in read_again())
 
         half_wins, pairs = Counter[str](), Counter[str]()
         for held in self._positives(batches()):

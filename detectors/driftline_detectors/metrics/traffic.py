@@ -1,6 +1,5 @@
 """How many predictions and labels there are, what the model answers on average, and its mix of classes."""
 
-from driftline_detectors.finding import Measure
 from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, UNBOUNDED, Metric, MetricData, MetricValue
 
 
@@ -16,28 +15,22 @@ class Volume(Metric):
 @METRICS.register
 class LabelCoverage(Metric):
     name, title, phrase = "label_coverage", "Label coverage", "label coverage"
+    columns = ("labelled",), ("rows",)
     family, unit, is_count = "coverage", "percent", True
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("labelled",), ("rows",)
 
 
 @METRICS.register
 class MeanScore(Metric):
     name, title, phrase = "mean_score", "Mean score", "the mean score"
+    columns = ("score", "sum"), ("score", "count")
     family, basis = "output", "rows"
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("score", "sum"), ("score", "count")
 
 
 @METRICS.register
 class MeanPrediction(Metric):
     name, title, phrase = "mean_prediction", "Mean prediction", "the mean prediction"
+    columns = ("prediction", "sum"), ("prediction", "count")
     family, basis, output_kinds, range = "output", "rows", ("numbers",), UNBOUNDED
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("prediction", "sum"), ("prediction", "count")
 
 
 class _ClassShare(Metric):
@@ -47,14 +40,10 @@ class _ClassShare(Metric):
 @METRICS.register
 class PredictedShare(_ClassShare):
     name, title, phrase, basis = "predicted_share", "Share of predictions", "the share predicted as {}", "rows"
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("predicted", subject), ("classified",)
+    columns = ("predicted", "{}"), ("classified",)
 
 
 @METRICS.register
 class LabelShare(_ClassShare):
     name, title, phrase = "label_share", "Share of labels", "the share labelled {}"
-
-    def measure(self, subject: str = "") -> Measure:
-        return ("label", subject), ("labelled",)
+    columns = ("label", "{}"), ("labelled",)

@@ -21,19 +21,12 @@ def importance(query: ModelQuery, surrogate: Surrogate, span: Span, fewest: int)
     reader, span = query.reader, query.whole_blocks(query.lately(span, _LATELY), fewest)
     rows = reader.events.count(query.source, span, reader.upto)
     drift = drift_of(query, Subset(reader, span), rows, query.status.features, fewest)
-    items = []
+    items: list[dict[str, Any]] = []
     for name, share in surrogate.importance.items():
         distance = drift.get(name, {}).get("jensen_shannon")
-        items.append((-share * (distance or 0), -share, name, distance))
-    return [
-        {
-            "feature": name,
-            "importance": -share,
-            "drift": distance,
-            "weighted_drift": None if distance is None else -both,
-        }
-        for both, share, name, distance in sorted(items)
-    ]
+        weighted = None if distance is None else share * distance
+        items.append({"feature": name, "importance": share, "drift": distance, "weighted_drift": weighted})
+    return sorted(items, key=lambda item: (-(item["weighted_drift"] or 0), -item["importance"], item["feature"]))
 
 
 def audit_sample(query: ModelQuery, span: Span, most: int) -> pa.Table | None:

@@ -21,15 +21,14 @@ from driftline_detectors.auxiliary.embedding_index import MOST_ROWS, points_of
 from driftline_detectors.auxiliary.inputs import Matrix, coordinates, inputs_of
 from driftline_detectors.auxiliary.picking import Candidates, Pick, Reason
 from driftline_detectors.options import Options
-from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.rows import Rows
 from driftline_detectors.stats.baseline import schema_of
 
 MOST_CANDIDATES = 20_000
 HELD_FOR = 30 * MINUTE
 """How long after a person's last request the rows in their queue are kept from others."""
 _MOST_PLACED = 4000  # Distances are measured among so many rows, since their cost grows with the square.
-_ROOM = 1000
-"""Microseconds kept free before an id's next prediction. A label that comes back needs a new time, or is a retry."""
+_ROOM = 1000  # Microseconds kept free before an id's next prediction, since a label with an old time is a retry.
 _MOST_CLASSES = 1000  # Bounds the answer for a model whose outputs are nearly all different.
 
 
@@ -71,16 +70,13 @@ class ReviewQueue:
         classes = self._classes(table, reviewed.values())
         if table is None:
             return Offer(None, [], classes)
-        table = table.filter(
-            pc.and_(pc.is_null(table["label"]), pa.array([key not in reviewed for key in _keys(table)], "bool"))
-        )
+        unseen = pa.array([key not in reviewed for key in _keys(table)], "bool")
+        table = table.filter(pc.and_(pc.is_null(table["label"]), unseen))
         rows, ids = reader.rows(table), table["id"].to_pylist()
         chances = reader.target.kind.probabilities(rows, reader.target)
         if (positive := reader.target.positive) in chances:
             chances[reader.target.negative or f"not {positive}"] = 1 - chances[positive]
-        protected = {
-            name: rows.features[name].categories for name in reader.settings.protected if name in rows.features
-        }
+        protected = {n: rows.features[n].categories for n in reader.settings.protected if n in rows.features}
         candidates = Candidates(len(rows), chances, protected, partial(self._space, table))
         picks, hashes = candidates.pick(strategy, most), list(map(hash_of, ids))  # The slow part, before the lock.
         with self.state.write() as state:
@@ -102,17 +98,10 @@ class ReviewQueue:
         if unknown := [a.id for a in answers if a.id not in made or a.timestamp not in (None, *made[a.id])]:
             raise UnknownRows(f"there is no prediction with the id {unknown[0]!r} at that time; no label was kept")
         given_by, reviewer = self.person
+        times = [made[a.id][-1] if a.timestamp is None else a.timestamp for a in answers]
         given = [
-            Review(
-                a.id,
-                made[a.id][-1] if a.timestamp is None else a.timestamp,
-                a.label,
-                a.reason,
-                given_by,
-                self.now,
-                reviewer,
-            )
-            for a in answers
+            Review(a.id, time, a.label, a.reason, given_by, self.now, reviewer)
+            for a, time in zip(answers, times, strict=True)
         ]
         with self.state.write() as state:
             rows = state.reviews.add(source, given)
@@ -189,13 +178,8 @@ class ReviewQueue:
         names = [target.negative, target.positive, *self.query.status.classes]
         names += [reader.mapped(review.label) for review in reviewed]
         if table is not None:
-            rows = reader.rows(
-                table.select([name for name in table.column_names if not name.startswith((NUMBER, TEXT))])
-            )
-            names += [
-                *rows.proba,
-                *(n for w in (rows.prediction, rows.label) if isinstance(w, Categorical) for n in w.names),
-            ]
+            rows = reader.rows(table.select([c for c in table.column_names if not c.startswith((NUMBER, TEXT))]))
+            names += [*rows.proba, *rows.classes[0].names, *rows.classes[1].names]
         return list(dict.fromkeys(name for name in names if name is not None))[:_MOST_CLASSES]
 
     def _shuffled(self) -> pa.Table | None:
@@ -226,9 +210,8 @@ class ReviewQueue:
             known = known.embedded(reader.embeddings(tables[1]["seq"].to_numpy(), uploaded, width))
         elif inputs or not rows.proba:
             return coordinates(rows, inputs), coordinates(known, inputs)
-        return points_of(rows, width, [*rows.proba], reader.target), points_of(
-            known, width, [*rows.proba], reader.target
-        )
+        classes = [*rows.proba]
+        return points_of(rows, width, classes, reader.target), points_of(known, width, classes, reader.target)
 
 
 def _keys(table: pa.Table) -> list[Key]:

@@ -19,13 +19,13 @@ from driftline.engine.progress import Choice
 from driftline.engine.status import SourceStatus
 from driftline.store.events import EventStore, Span
 from driftline_detectors.features.profile import FeatureProfile, drift_statistics
-from driftline_detectors.labels.problems import label_problem
+from driftline_detectors.labels.problems import label_problem, prediction_counts
 from driftline_detectors.metrics import family
 from driftline_detectors.metrics.quality import QualitySums, class_metrics
 from driftline_detectors.rows import Categorical, Feature, Rows, present
 from driftline_detectors.schema import MAX_CLASSES
 from driftline_detectors.stats.group_rates import MOST_GROUPS, RATES, SELECTION, count_groups, measure_fairness
-from driftline_detectors.summaries import Column, Groups, WindowSummaries
+from driftline_detectors.summaries import Groups, WindowSummaries
 
 _COUNTED_GROUPS = 300
 """Values of a protected column that are counted in each batch, so that the counts of the commonest come out exact."""
@@ -86,14 +86,9 @@ def summarise(
     if subset.span != span:
         counts["widened_to"] = [rfc3339(edge) if abs(edge) < FOREVER else None for edge in subset.span]
     summary = counts | quality | {"fairness": fairness, "classes": classes, "features": features, "unknown": None}
-    problem = label_problem(WindowSummaries.total([sums.total, _counts(total, predicted)]), status.usual_labels)
+    made = WindowSummaries.of(np.zeros(1), prediction_counts(total, predicted))
+    problem = label_problem(WindowSummaries.total([sums.total, made]), status.usual_labels)
     return shown_summary(problem.blank(summary) if problem else summary, fewest)
-
-
-def _counts(total: int, predicted: Counter[str]) -> WindowSummaries:
-    counts: dict[Column, int] = {("rows",): total, ("classified",): predicted.total()}
-    counts |= {("predicted", name): rows for name, rows in predicted.items()}
-    return WindowSummaries.of(np.zeros(1), {column: np.array([rows], float) for column, rows in counts.items()})
 
 
 def _of_predictions(

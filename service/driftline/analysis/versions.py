@@ -20,7 +20,7 @@ from driftline_detectors.schema import Schema
 from driftline_detectors.summaries import Groups, WindowSummaries, bounded
 from driftline_detectors.summarise import summarise_rows
 from driftline_detectors.tasks import Target
-from driftline_detectors.versions.samples import Served, pair
+from driftline_detectors.versions import Served, pair
 
 _MOST_CLASSES = 100  # Only the commonest so many are shown.
 
@@ -37,9 +37,8 @@ def compare_versions(
         return {"verdict": "too_early", "reason": f"needs predictions of two versions, and has {len(served)}"}
     reader, wait = query.reader, versions.label_wait(query.reader, query.status)
     new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
-    trial = versions.arrange(
-        reader, named[baseline] if baseline else versions.predecessor(reader, served, new, span), new
-    )
+    old = named[baseline] if baseline else versions.predecessor(reader, served, new, span)
+    trial = versions.arrange(reader, old, new)
     outcome = versions.run_trial(reader, trial, query.status, FOREVER, now - wait if wait else FOREVER)
     outputs = [versions.sample_of(reader, *side) for side in zip(trial.versions, trial.spans, strict=True)]
     pairs = pair(*outputs) if trial.design != "switch" else None

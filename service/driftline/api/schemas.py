@@ -8,7 +8,7 @@ from driftline.config import KpiConfig, ModelConfig, Role
 from driftline.domain.alerts import ActionKind, Matcher, Severity, Verdict
 from driftline.domain.times import rfc3339
 from driftline_detectors.finding import Status
-from driftline_detectors.versions.verdict import Verdict as VersionOutcome
+from driftline_detectors.versions import Verdict as VersionOutcome
 
 T = TypeVar("T")
 

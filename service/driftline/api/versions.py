@@ -16,7 +16,7 @@ from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.engine.disclosure import shown_comparison
 from driftline.engine.model.versions import tenures
-from driftline_detectors.versions.verdict import Design, Difference, Verdict
+from driftline_detectors.versions import Design, Difference, Verdict
 
 router = APIRouter(prefix="/v1/models/{model}/versions", tags=["Versions"])
 

@@ -70,14 +70,12 @@ def parse_condition(text: str) -> tuple[Clause, ...]:
 
 
 def meets(table: pa.Table, condition: str) -> Flags:
-    flags: Flags = np.all([clause.holds(table) for clause in parse_condition(condition)], axis=0)
-    return flags
+    return np.asarray(np.all([clause.holds(table) for clause in parse_condition(condition)], axis=0))
 
 
 def _unquoted(word: str) -> str:
     return word[1:-1] if word[0] in "\"'" else word
 
 
-def _numbers(words: list[str]) -> list[float]:
-    numbers: list[float] = pd.to_numeric(pd.Series(words, dtype=object), errors="coerce").astype(float).tolist()
-    return numbers
+def _numbers(texts: list[str]) -> list[float]:
+    return list(pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce").astype(float))

@@ -9,21 +9,11 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import yaml
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    SecretStr,
-    SerializeAsAny,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator, model_validator
 
-from driftline.channels import CHANNELS, base
 from driftline.channels.base import SecretUrl
 from driftline.config.sources import DateOrder, KpiConfig, ModelConfig, day_first
-from driftline.config.values import Block, Duration, Holidays, Zone, http_url, refuse_unknown
+from driftline.config.values import Block, Channel, Duration, Holidays, Zone, each_replica, http_url
 from driftline.config.wording import complaints
 from driftline.ingest import Dialect
 
@@ -40,9 +30,7 @@ Kept = Annotated[Duration, AfterValidator(_at_least_a_week)]
 
 
 class Retention(Block):
-    rows: Kept | None = Field(
-        default=None, description="Predictions, their labels, and KPI points; but not a reference."
-    )
+    rows: Kept | None = Field(default=None, description="Predictions, labels and KPI points; but not a reference.")
     series: Kept | None = Field(default=None, description="The metrics of each window, which charts show.")
 
 
@@ -70,24 +58,6 @@ class Storage(Block):
         if bool(self.events) != bool(self.state):
             raise ValueError("give both `events` and `state`, or neither to keep everything in the data directory")
         return self
-
-
-def _of_its_type(entry: Any) -> base.Channel:
-    if not (isinstance(entry, Mapping) and entry.get("type")):
-        raise ValueError(f"needs a type: {', '.join(CHANNELS)}")
-    refuse_unknown([entry["type"]], list(CHANNELS), "type")
-    channel = CHANNELS[entry["type"]]
-    refuse_unknown(entry, list(channel.model_fields), "key")
-    return channel.model_validate({key: value for key, value in entry.items() if value is not None})
-
-
-Channel = Annotated[SerializeAsAny[base.Channel], BeforeValidator(_of_its_type)]
-
-
-def each_replica(entry: Any) -> list[Any]:
-    """The destinations that one entry stands for. What is wrong with it is reported later, by `Channel`."""
-    channel = CHANNELS.get(str(entry.get("type"))) if isinstance(entry, Mapping) else None
-    return channel.entries(entry) if channel else [entry]
 
 
 class Token(Block):
@@ -131,11 +101,12 @@ class Config(Block):
 
     def model(self, name: str, stored: Mapping[str, Any] | None = None) -> ModelConfig:
         """A model's settings: the file's block over what was set through the API, over the file's top level."""
-        settings = self._inherited("timezone", "holidays", "date_order") | dict(stored or {})
-        return ModelConfig.model_validate(settings | _given(self.models.get(name)))
+        top = {"timezone": self.timezone, "holidays": self.holidays, "date_order": self.date_order}
+        return ModelConfig.model_validate(top | dict(stored or {}) | _given(self.models.get(name)))
 
     def kpi(self, name: str) -> KpiConfig:
-        return KpiConfig.model_validate(self._inherited("timezone", "holidays") | _given(self.kpis.get(name)))
+        top = {"timezone": self.timezone, "holidays": self.holidays}
+        return KpiConfig.model_validate(top | _given(self.kpis.get(name)))
 
     @property
     def secrets(self) -> set[str]:
@@ -147,9 +118,6 @@ class Config(Block):
         """For KPI points and events."""
         zones = {name: self.kpi(name).zone for name, kpi in self.kpis.items() if "timezone" in kpi.model_fields_set}
         return Dialect(ZoneInfo(self.timezone), day_first=day_first(self.date_order), zones=zones)
-
-    def _inherited(self, *keys: str) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in keys}
 
 
 def _secrets(value: object) -> Iterator[str]:

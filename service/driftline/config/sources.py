@@ -55,6 +55,9 @@ class CheckSetting(Block):
         return {"enabled": data} if isinstance(data, str | bool) else data
 
 
+_DEFAULT_CHECK = CheckSetting()
+
+
 class FeatureSetting(Block):
     kind: Literal["number", "category", "ignore"] | None = None
     min_effect: float | None = Field(default=None, ge=0)
@@ -99,9 +102,6 @@ class SourceConfig(Block):
         return self.checks.get(name, _DEFAULT_CHECK)
 
 
-_DEFAULT_CHECK = CheckSetting()
-
-
 class ModelConfig(SourceConfig):
     task: TaskName | None = None
     positive_class: Class | None = None
@@ -135,9 +135,8 @@ class ModelConfig(SourceConfig):
             if "series" not in limit.model_fields_set:
                 raise ValueError(f"a model's limit needs a series, such as {family('quality')[0].name}")
             refuse_unknown([limit.series], series_names(), "series")
-            if METRICS[limit.series].range == (0, 1) and not all(
-                0 <= edge <= 1 for edge in (limit.min or 0, limit.max or 0)
-            ):
+            edges = (limit.min or 0, limit.max or 0)
+            if METRICS[limit.series].range == (0, 1) and not all(0 <= edge <= 1 for edge in edges):
                 raise ValueError(f"{limit.series} runs from 0 to 1, so write 80% as 0.8")
         return limits
 

@@ -15,11 +15,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
+    SerializeAsAny,
     WithJsonSchema,
     model_validator,
 )
 from pydantic_core import PydanticKnownError, core_schema
 
+from driftline.channels import CHANNELS, base
 from driftline.config.calendars import holiday_calendar
 from driftline.config.wording import listed
 from driftline.ingest import canonical
@@ -139,3 +141,21 @@ Holidays = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), AfterValidator(_holidays)
 ]
 Class = Annotated[str, BeforeValidator(_class)]
+
+
+def _of_its_type(entry: Any) -> base.Channel:
+    if not (isinstance(entry, Mapping) and entry.get("type")):
+        raise ValueError(f"needs a type: {', '.join(CHANNELS)}")
+    refuse_unknown([entry["type"]], list(CHANNELS), "type")
+    channel = CHANNELS[entry["type"]]
+    refuse_unknown(entry, list(channel.model_fields), "key")
+    return channel.model_validate({key: value for key, value in entry.items() if value is not None})
+
+
+Channel = Annotated[SerializeAsAny[base.Channel], BeforeValidator(_of_its_type)]
+
+
+def each_replica(entry: Any) -> list[Any]:
+    """The destinations that one entry stands for. What is wrong with it is reported later, by `Channel`."""
+    channel = CHANNELS.get(str(entry.get("type"))) if isinstance(entry, Mapping) else None
+    return channel.entries(entry) if channel else [entry]

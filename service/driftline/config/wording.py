@@ -7,10 +7,6 @@ from typing import Any
 
 _MOST_LISTED = 20
 _OBJECT = "must be a set of keys and values"
-_LIST = "must be a list"
-_WHOLE = "must be a whole number"
-_NUMBER = "must be a number"
-_BOOLEAN = "must be true or false"
 _TIME = "must be a time, such as 2025-03-17T15:00:00Z, a date, or Unix seconds"
 
 # By pydantic's type of error. The names in braces come from the error's context, which never holds the value.
@@ -32,10 +28,10 @@ _WORDS = {
     **dict.fromkeys(("literal_error", "enum"), "must be {expected}"),
     **dict.fromkeys(("string_type", "string_unicode", "invalid_key"), "must be text"),
     **dict.fromkeys(("dict_type", "mapping_type", "model_type", "model_attributes_type"), _OBJECT),
-    **dict.fromkeys(("list_type", "tuple_type", "set_type", "frozen_set_type"), _LIST),
-    **dict.fromkeys(("int_type", "int_parsing", "int_parsing_size", "int_from_float"), _WHOLE),
-    **dict.fromkeys(("float_type", "float_parsing"), _NUMBER),
-    **dict.fromkeys(("bool_type", "bool_parsing"), _BOOLEAN),
+    **dict.fromkeys(("list_type", "tuple_type", "set_type", "frozen_set_type"), "must be a list"),
+    **dict.fromkeys(("int_type", "int_parsing", "int_parsing_size", "int_from_float"), "must be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing"), "must be a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
     **dict.fromkeys(("datetime_type", "datetime_parsing", "datetime_from_date_parsing"), _TIME),
 }
 # Where a value may have several types, pydantic reports each one that it tried, under the type's name.
@@ -63,12 +59,8 @@ def complaints(errors: Iterable[Mapping[str, Any]]) -> list[tuple[str, str]]:
 def _reason(error: Mapping[str, Any]) -> str:
     if error["type"] not in _WORDS:
         return str(error["msg"]).removeprefix("Value error, ")
-    context = {name: _spelled(value) for name, value in error.get("ctx", {}).items()}
+    context = {name: f"{v:,.15g}" if isinstance(v, int | float) else v for name, v in error.get("ctx", {}).items()}
     return _WORDS[error["type"]].format_map(context).replace(" or ''", " or empty").replace("be ''", "be empty")
-
-
-def _spelled(value: object) -> str:
-    return f"{value:,.15g}" if isinstance(value, int | float) else str(value)
 
 
 def listed(words: Sequence[str], last: str = "and") -> str:

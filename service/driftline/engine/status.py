@@ -9,7 +9,7 @@ from driftline_detectors.auxiliary.diagnosis import Errors
 from driftline_detectors.auxiliary.estimates import Trust
 from driftline_detectors.finding import Status
 from driftline_detectors.labels.problems import LabelProblem, UsualLabels
-from driftline_detectors.versions.verdict import Verdict
+from driftline_detectors.versions import Verdict
 
 
 @dataclass(frozen=True)

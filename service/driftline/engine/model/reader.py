@@ -32,9 +32,8 @@ def find_target(events: EventStore, model: str, settings: ModelConfig, reference
     scores: dict[str, float] = {}
     outputs = events.outputs(model, reference).to_pylist()
     seen = {settings.class_map.get(entry["value"], entry["value"]) for entry in outputs} - {None}
-    coded = bool(classes := seen.difference(_NO_LABEL)) and all(
-        n in _BOOLEANS or n.lstrip("-").isdigit() for n in classes
-    )
+    classes = seen.difference(_NO_LABEL)
+    coded = bool(classes) and all(name in _BOOLEANS or name.lstrip("-").isdigit() for name in classes)
     seen = classes if coded else seen
     mixed = seen <= {*_BOOLEANS, *_BOOLEANS.values()} and 0 < len(seen & set(_BOOLEANS)) < len(seen)
     for entry in outputs:

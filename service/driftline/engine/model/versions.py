@@ -1,7 +1,7 @@
 """Two versions of a model side by side: which two, over what time, and with what verdict."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,7 @@ from driftline.engine.model.reader import RowReader
 from driftline.engine.status import SourceStatus, VersionVerdict
 from driftline.store.events import EventStore, Span
 from driftline_detectors.labels.problems import LabelProblem
-from driftline_detectors.versions.samples import Served, pair, problem_of_labels
-from driftline_detectors.versions.verdict import Design, Difference, Verdict, verdict_on
+from driftline_detectors.versions import Design, Difference, Served, Verdict, pair, problem_of_labels, verdict_on
 from driftline_detectors.wording import duration
 
 MOST_ROWS = 50_000
@@ -81,9 +80,8 @@ def newest_verdict(
     if not reader.events.has_several_versions(reader.model):
         return None
     wait, span = label_wait(reader, status), (now - _LATELY, now)
-    inputs = hashlib.sha256(
-        repr((now, wait, reader.settings, reader.target, status.label_problem)).encode()
-    ).hexdigest()
+    given = (now, wait, reader.settings, reader.target, status.label_problem)
+    inputs = hashlib.sha256(repr(given).encode()).hexdigest()
     if previous and previous.inputs == inputs and _arrived_since(reader, previous.upto) < _NEWS * previous.rows:
         return previous
     if len(rows_by_version(reader, span)) < 2:
@@ -123,10 +121,9 @@ def arrange(reader: RowReader, baseline: Tenure, candidate: Tenure) -> Trial:
     older, newer = sorted((baseline, candidate), key=lambda tenure: tenure.first)
     both = (newer.first, min(older.last, newer.last) + 1)
     rows = rows_by_version(reader, both) if newer.first <= older.last else {}
-    enough = min(rows.get(name, 0) for name in versions) >= min(
-        _AMPLE_OVERLAP, min(older.rows, newer.rows) * _TRIAL_ROWS
-    )
-    if enough and both[1] - both[0] >= min(HOUR, (newer.last - newer.first) * _TRIAL_TIME):
+    fewest = min(_AMPLE_OVERLAP, min(older.rows, newer.rows) * _TRIAL_ROWS)
+    shortest = min(HOUR, (newer.last - newer.first) * _TRIAL_TIME)
+    if min(rows.get(name, 0) for name in versions) >= fewest and both[1] - both[0] >= shortest:
         return Trial(versions, (both, both), "split")
     end = min(older.last + 1, newer.first)
     length = min(end - older.first, newer.last + 1 - newer.first, _LATELY)
@@ -156,10 +153,9 @@ def run_trial(reader: RowReader, trial: Trial, status: SourceStatus, known_by: i
     if problem := status.label_problem or next(filter(None, problems), None):
         return Outcome("too_early", problem.reason, [], (old, new), pairs is not None, problem)
     verdict, reason, tests = verdict_on(*(pairs or (old, new)), "shadow" if pairs else trial.design, reader.target)
-    outcome = Outcome(verdict, reason, tests, (old, new), pairs is not None)
     if not tests and max(end for _, end in trial.spans) > ripe_before + SECOND:
-        return replace(outcome, reason=f"{reason}; labels count only for predictions before {rfc3339(ripe_before)}")
+        reason += f"; labels count only for predictions before {rfc3339(ripe_before)}"
     if tests and trial.design == "switch":
         length = duration(max(end - start for start, end in trial.spans) / SECOND)
-        return replace(outcome, reason=f"{reason}; over {length} either side of the switch, so traffic may differ too")
-    return outcome
+        reason += f"; over {length} either side of the switch, so traffic may differ too"
+    return Outcome(verdict, reason, tests, (old, new), pairs is not None)

@@ -17,14 +17,19 @@ import numpy as np
 import pandas as pd
 
 from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.labels.problems import LabelProblem, UsualLabels, label_problem, prediction_counts
 from driftline_detectors.metrics import METRICS, Metric, main_metric
 from driftline_detectors.metrics.influence import WeightedRows
+from driftline_detectors.rows import Categorical, Rows
+from driftline_detectors.schema import Schema
+from driftline_detectors.summaries import Groups, WindowSummaries
+from driftline_detectors.summarise import summarise_labels
 from driftline_detectors.tasks import Target
-from driftline_detectors.versions.samples import Served
 from driftline_detectors.wording import counted, number
 
-LONGEST_CLASS = 80
-"""The characters of a class's name that a reason quotes."""
+_SAME_REQUEST = 86400  # Two versions' rows with one id are the same request if they are this many seconds apart,
+_SAME_REQUEST_IF_REUSED = 60  # or this many for an id that comes again.
+_LONGEST_CLASS = 80  # The characters of a class's name that a reason quotes.
 _MIXTURE_ROWS = 100  # Makes the bound tightest at about a thousand labels.
 Verdict = Literal["better", "worse", "equivalent", "too_early"]
 Design = Literal["shadow", "split", "switch"]
@@ -50,6 +55,51 @@ _STRETCH_ROWS = 20  # Each part holds about this many rows of the smaller versio
 
 
 @dataclass(frozen=True)
+class Served:
+    """What one version predicted."""
+
+    rows: Rows
+    units: Ints
+    """Equal for rows with the same id, in either version. Such rows are not independent evidence."""
+
+    def __getitem__(self, which: Ints) -> "Served":
+        return Served(self.rows[which], self.units[which])
+
+
+def pair(baseline: Served, candidate: Served) -> tuple[Served, Served] | None:
+    """The rows that both versions scored, in one order; None unless that is most of one version's rows."""
+    if not len(baseline.rows) or not len(candidate.rows):
+        return None
+    old, new = (
+        pd.DataFrame({"unit": side.units, "time": side.rows.times, "at": np.arange(len(side.rows))})
+        .assign(reused=lambda rows: rows["unit"].duplicated(keep=False), own=side.rows.times)
+        .sort_values("time")
+        for side in (baseline, candidate)
+    )
+    both = pd.merge_asof(new, old, on="time", by="unit", direction="nearest", suffixes=("", "_old")).dropna()
+    patience = np.where(both["reused"] | both["reused_old"].astype(bool), _SAME_REQUEST_IF_REUSED, _SAME_REQUEST)
+    both = both[(both["own"] - both["own_old"]).abs() <= patience].drop_duplicates("at_old")
+    # A sample holds the lowest units, so only up to the lower of the two ends can a partner be expected.
+    end = min(baseline.units.max(), candidate.units.max())
+    if not len(both) or 2 * len(both) < min((side.units <= end).sum() for side in (baseline, candidate)):
+        return None
+    return baseline[both["at_old"].to_numpy(np.int64)], candidate[both["at"].to_numpy(np.int64)]
+
+
+def problem_of_labels(outputs: Served, labelled: Served, target: Target, usual: UsualLabels) -> LabelProblem | None:
+    """From a sample of a classifier's predictions, and one of those that have a label."""
+    prediction = outputs.rows.prediction
+    if not isinstance(prediction, Categorical) or not len(outputs.rows) or not len(labelled.rows):
+        return None
+    # Each sample holds the lowest units, so the labelled one reaches further, and stands for more predictions.
+    scale = len(labelled.rows) / max(int((labelled.units <= outputs.units.max()).sum()), 1)
+    counts = dict(zip(prediction.names, scale * prediction.counts(), strict=True))
+    sums = prediction_counts(scale * len(outputs.rows), counts)
+    sums |= summarise_labels(labelled.rows, Groups.one(len(labelled.rows)), target, Schema())
+    return label_problem(WindowSummaries.of(np.zeros(1), sums), usual)
+
+
+@dataclass(frozen=True)
 class Difference:
     metric: str
     baseline: float
@@ -72,12 +122,10 @@ class Difference:
     def __str__(self) -> str:
         name = METRICS[self.metric].phrase
         if METRICS[self.metric].range != (0, 1):
-            low, high = map(number, self.interval)
-            return (
-                f"{name} is {number(self.candidate)} against {number(self.baseline)} (a difference of {low} to {high})"
-            )
+            candidate, baseline, low, high = map(number, (self.candidate, self.baseline, *self.interval))
+            return f"{name} is {candidate} against {baseline} (a difference of {low} to {high})"
         if len(self.classes) == 1:
-            name = f"the {name} of class {self.classes[0][:LONGEST_CLASS]}"
+            name = f"the {name} of class {self.classes[0][:_LONGEST_CLASS]}"
         elif self.classes:
             name = f"the mean {name} of the {len(self.classes)} rarer classes"
         low, high = (f"{100 * min(max(edge, -1), 1):+.1f}" for edge in self.interval)
@@ -139,14 +187,16 @@ def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Deci
     labels = Counter(contrast.baseline.class_counts) + Counter(contrast.candidate.class_counts)
     [(commonest, rows), *rarer] = labels.most_common()
     if not rarer:
-        return "too_early", f"every label is {commonest[:LONGEST_CLASS]}; send the labels of the other classes too", []
+        return "too_early", f"every label is {commonest[:_LONGEST_CLASS]}; send the labels of the other classes too", []
     classes = _comparable_classes(contrast)
     main, others = contrast.test(overall, _MAIN_CHANCE), [name for name in classes if name != commonest]
     if rows >= _DOMINANT * labels.total():
         if not others and main.interval[1] < -_GROSS:
             return "worse", str(main), [main]
         if not others:
-            needed = f"needs {_FEWEST_OF_A_CLASS} labelled rows of class {rarer[0][0][:LONGEST_CLASS]} for each version"
+            needed = (
+                f"needs {_FEWEST_OF_A_CLASS} labelled rows of class {rarer[0][0][:_LONGEST_CLASS]} for each version"
+            )
             return "too_early", f"{needed}, since {overall.phrase} says little about a rare class", []
         main = _test_of_classes(contrast, _MAIN_CHANCE, {name: classes[name] for name in others})
     if not others:
@@ -159,7 +209,7 @@ def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Deci
     verdict, reason, tests = _decide(main, vetoes, design, contrast.ids)
     if verdict == "equivalent" and ranking and ranking.interval[0] > ranking.margin:
         return "better", f"{main}, and {ranking}", tests
-    lost = [test.classes[0][:LONGEST_CLASS] for test in fallen if test.candidate < _LOST * test.baseline]
+    lost = [test.classes[0][:_LONGEST_CLASS] for test in fallen if test.candidate < _LOST * test.baseline]
     if verdict == "worse" and lost:
         more = f" and {len(lost) - _MOST_NAMED} more" if len(lost) > _MOST_NAMED else ""
         reason = f"it has lost {'classes' if lost[1:] else 'class'} {', '.join(lost[:_MOST_NAMED])}{more}: {reason}"
@@ -198,9 +248,6 @@ def _test_of_ranking(contrast: Contrast, classes: dict[str, int]) -> Difference 
 
 
 def _decide(main: Difference, vetoes: list[Difference], design: Design, ids: int) -> Decision:
-    def is_worse(test: Difference) -> bool:
-        return test.gains[1] < -threshold(test)
-
     def threshold(test: Difference) -> float:
         """Across a switch the traffic differs too, so only what clears the margin is put down to the version."""
         return test.margin if design == "switch" else 0
@@ -209,8 +256,8 @@ def _decide(main: Difference, vetoes: list[Difference], design: Design, ids: int
     doubts = [veto for veto in vetoes if veto.difference < -veto.margin]
     if -main.margin <= least and most <= main.margin and not doubts:
         return "equivalent", f"{main}, which is too little to matter", tests
-    certain = next(filter(is_worse, doubts), None)
-    if is_worse(main):
+    certain = next((doubt for doubt in doubts if doubt.gains[1] < -threshold(doubt)), None)
+    if most < -threshold(main):
         return "worse", f"{main}, and {certain}" if certain and certain.classes else str(main), tests
     if doubts:
         return "worse" if certain else "too_early", f"{main}, but {certain or doubts[0]}", tests

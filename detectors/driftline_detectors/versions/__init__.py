@@ -1,1 +1,0 @@
-"""Compares two versions of a model."""
