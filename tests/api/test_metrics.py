@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftline.domain.sources import Source
 from driftline.engine.status import SourceStatus
 from driftline.store.errors import StoreUnavailable
+from manual import manual_page
 from serving import raise_alert
 
 
@@ -136,7 +136,7 @@ def test_a_failed_evaluation_is_counted_and_does_not_stop_the_scheduler(api, mon
 
 
 def test_the_manual_lists_exactly_the_metrics_that_exist(api):
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    manual = manual_page("metrics.md")
     exported = re.findall(r"^# TYPE (\w+)", api.get("/metrics").text, re.MULTILINE)
     own = re.compile(r"driftline_(?!process_)\w+")  # The library adds the process's figures, on Linux alone.
     assert set(own.findall(manual)) == set(filter(own.match, exported))

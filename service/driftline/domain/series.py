@@ -63,7 +63,7 @@ class Point(NamedTuple):
     """What is expected, less the season."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
     """One series, oldest point first."""
 
@@ -71,6 +71,9 @@ class Series:
     times: Ints
     values: Floats
     """`WIDTH` numbers for each time, with NaN where there is no band."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Series) and (self.key, self.points) == (other.key, other.points)
 
     @property
     def name(self) -> str:

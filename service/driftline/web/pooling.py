@@ -41,7 +41,7 @@ class Pool:
     rows: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PooledSeries(Series):
     pools: dict[int, Pool] = field(default_factory=dict)
     """By the time of each point that has more than one window in it."""
