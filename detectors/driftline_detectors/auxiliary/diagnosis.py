@@ -1,29 +1,24 @@
 """Says where a model's error comes from, by the gaps between four measures of it."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 from driftline_detectors.wording import number, percent
 
 Verdict = Literal["bias", "variance", "input_shift", "concept_shift", "unchanged", "unknown"]
 
-# Each verdict: the two errors between which its gap lies, what that means, and what usually helps.
-_GAPS: dict[Verdict, tuple[str, str, str, str]] = {
+# For the gap between each error and the next: what it means, and what usually helps.
+_GAPS: dict[Verdict, tuple[str, str]] = {
     "variance": (
-        "training",
-        "reference",
         "the model does worse on the reference than on its training data",
         "More training data, more regularisation or a simpler model.",
     ),
     "input_shift": (
-        "reference",
-        "expected",
         "today's inputs are harder than the reference's",
         "Label rows like today's and train on them too, or weight the training data towards them.",
     ),
     "concept_shift": (
-        "expected",
-        "measured",
         "the same inputs now have other outcomes",
         "Rule out a broken feature or label feed, and then retrain on recent labels alone.",
     ),
@@ -66,17 +61,16 @@ def diagnose(errors: Errors | None, training: float | None) -> Diagnosis:
         return Diagnosis("unknown", "needs an estimate of performance, and so a labelled reference", None, found)
     if errors.unfamiliar:
         return Diagnosis("input_shift", errors.unfamiliar, "Mend that input, or train on rows like today's.", found)
-    spell, gaps = percent if errors.rates else number, {}
-    for (verdict, (first, second, *_)), noise in zip(_GAPS.items(), errors.noise, strict=True):
+    spell, gaps = percent if errors.rates else number, dict[float, Diagnosis]()
+    unseen = "" if errors.measured is not None else "; without recent labels, concept shift would not show"
+    for verdict, (first, second), noise in zip(_GAPS, pairwise(found), errors.noise, strict=True):
         low, high = found[first], found[second]
         if low is not None and high is not None and high - low > max(_MATTERS * errors.reference, _SURE * noise):
-            gaps[verdict] = high - low
-    unseen = "" if errors.measured is not None else "; without recent labels, concept shift would not show"
+            meaning, advice = _GAPS[verdict]
+            summary = f"{meaning}: the {first} error is {spell(low)}, and the {second} error {spell(high)}{unseen}"
+            gaps.setdefault(high - low, Diagnosis(verdict, summary, advice, found))
     if gaps:
-        verdict = max(gaps, key=gaps.__getitem__)
-        first, second, meaning, advice = _GAPS[verdict]
-        values = f"the {first} error is {spell(found[first] or 0)}, and the {second} error {spell(found[second] or 0)}"
-        return Diagnosis(verdict, f"{meaning}: {values}{unseen}", advice, found)
+        return gaps[max(gaps)]
     if training is None:
         summary = f"the error is not clearly higher than the reference's {spell(errors.reference)}{unseen}"
         return Diagnosis("unchanged", summary, "Set training_error to tell bias from variance.", found)

@@ -1,23 +1,27 @@
-"""An index of the reference's embeddings or, without them, of its class probabilities.
+"""An index of the reference's embeddings or, without them, of its class probabilities, and clusters of its outliers.
 
 It gives each row an outlier score, and watches embeddings for drift: the share of rows in each k-means region, and far
 from all of the reference. Blind to a shift within a region.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import tzinfo
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import entr
+from numpy.typing import NDArray
+from scipy.special import betainc, entr
 
 from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.inputs import Matrix
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Finding, Floats, Ints
+from driftline_detectors.root_cause.change import MOST_EXAMPLES
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Column, Groups
+from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.tasks import Target
+from driftline_detectors.wording import counted, moment, percent
 
 FEWEST_ROWS = 200
 FEWEST_CLASSES = 5  # The probabilities of fewer classes leave no room for rows to resemble each other in a new way.
@@ -30,9 +34,16 @@ _FOLDS = 20  # A row of the reference takes no neighbour from its own one of so 
 _LEAST_CHANCE = 1e-4  # Added to a probability, so that it has a logarithm.
 _AT_ONCE = 2000  # Rows that are looked up together, which bounds memory.
 
+_KEPT = 400  # The most outliers of recent traffic that are kept.
+FEWEST_MEMBERS = 12  # A cluster has at least this many rows,
+_MOST_KNOWN = 15  # and at most this many of the reference's outliers among them.
+_CENTRES, _NEIGHBOURS = 30, 4  # The most crowded of the newest outliers are tried as centres, with so many neighbours.
+_SCANNED = (20, 40, 80, 160)  # A cluster may have begun this many outliers ago, or with the oldest.
+_SURELY = 2.5  # Standard errors by which a known class must have grown, for that to raise the odds of every outlier.
+_WORTH_ROWS = 800  # Who arrives varies by the day, so a larger reference is no surer than this of how rare a row is.
 
-@dataclass(frozen=True)
-class Places:
+
+class Places(NamedTuple):
     """Where some rows lie. A row that cannot be placed has NaN throughout."""
 
     points: Matrix
@@ -66,29 +77,25 @@ class EmbeddingIndex(AuxiliaryModel):
         usable = np.flatnonzero(~np.isnan(points[:, 0]))
         usable = usable[np.argsort(reference.times[usable], kind="stable")]
         points, rows = points[usable], reference[usable]
-        if (distinct := len(np.unique(points, axis=0))) < _REGIONS or len(rows) < FEWEST_ROWS:
+        if len(np.unique(points, axis=0)) < _REGIONS or len(rows) < FEWEST_ROWS:
             return None
         from sklearn.cluster import KMeans
 
         # Rows from the same time may be near copies, which tomorrow's rows will not be.
         similarity, fold = points @ points.T, np.arange(len(points)) * _FOLDS // len(points)
         distances = 1 - np.where(fold[:, None] == fold, -1, similarity).max(axis=1).astype(float)
-        regions = KMeans(min(_REGIONS, distinct), n_init=1, random_state=0).fit(points).cluster_centers_
+        regions = KMeans(_REGIONS, n_init=1, random_state=0).fit(points).cluster_centers_
         entropies, guesses = _entropy(rows, target), guesses_of(rows, classes)
         return cls(target, width, classes, points, guesses, distances, entropies, regions.astype(np.float32))
 
     @cached_property
-    def _outlier_score(self) -> Floats:
-        return self._scores(self.distances, self.entropies)[1]
-
-    @cached_property
     def threshold(self) -> float:
         """Rows with a higher score are outliers, as a tenth of the reference's are."""
-        return float(np.quantile(self._outlier_score, _OUTLIER_QUANTILE))
+        return float(np.quantile(self._scores(self.distances, self.entropies)[1], _OUTLIER_QUANTILE))
 
     @cached_property
     def outliers(self) -> Ints:
-        return np.flatnonzero(self._outlier_score > self.threshold)
+        return np.flatnonzero(self._scores(self.distances, self.entropies)[1] > self.threshold)
 
     def place(self, rows: Rows, own: bool = False) -> Places:
         """`own` says that the rows are the reference's, each of which must not count as its own neighbour."""
@@ -156,3 +163,91 @@ def points_of(rows: Rows, width: int, classes: list[str], target: Target) -> Mat
         points = points @ np.random.RandomState(0).standard_normal((points.shape[1], _MOST_DIMENSIONS))
     lengths = np.linalg.norm(points, axis=1, keepdims=True)
     return np.asarray(points / np.where((lengths > 1e-9) & np.isfinite(lengths), lengths, np.nan), np.float32)
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """Oldest first."""
+
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    ids: list[str | None] = field(default_factory=list)
+    guesses: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    points: NDArray[np.float16] = field(default_factory=lambda: np.zeros((0, 0), np.float16))
+
+    def __getitem__(self, which: Ints) -> "Outliers":
+        return Outliers(self.times[which], [self.ids[at] for at in which], self.guesses[which], self.points[which])
+
+    def joined(self, later: "Outliers") -> "Outliers":
+        """Keeps the newest windows, whole, that fit."""
+        if not self.ids or not later.ids:
+            return self if self.ids else later
+        times, guesses = np.r_[self.times, later.times], np.r_[self.guesses, later.guesses]
+        both = Outliers(times, self.ids + later.ids, guesses, np.vstack([self.points, later.points]))
+        too_old = times[-_KEPT - 1] if len(times) > _KEPT else -np.inf
+        return both[np.flatnonzero((times > too_old) | (times == times[-1]))]
+
+    def find_cluster(
+        self, recent: WindowSummaries, index: EmbeddingIndex, chance: float
+    ) -> tuple[Matrix, "Outliers"] | None:
+        """The centre and the members of a cluster that has grown in the newest window: a class that has no name yet.
+
+        These outliers and the reference's are pooled. Around a newcomer, each neighbour is as likely to be from either
+        as their sizes say, unless something new has come (a scan statistic; Kulldorff, 1997). Blind to a new class
+        that the model is sure about and that lies among a known one, and to one that is under about 2% of rows.
+        """
+        # One message sent many times is no class.
+        firsts = {point.tobytes(): at for at, point in reversed(list(enumerate(self.points)))}
+        distinct, now = self[np.array(sorted(firsts.values()))], recent.times[-1]
+        if distinct.times[-1] != now or not (found := distinct._scan(recent, index, chance)):
+            return None
+        members = distinct[np.sort(found[1])]
+        return (distinct.points[found[0]].astype(np.float32), members) if members.times[-1] == now else None
+
+    def _scan(self, recent: WindowSummaries, index: EmbeddingIndex, chance: float) -> tuple[int, Ints] | None:
+        """The centre and the members of the least likely cluster, if it is unlikely enough."""
+        points, size = self.points.astype(np.float32), len(self.ids)
+        newest = np.flatnonzero(self.times == recent.times[-1])
+        similarity = points[newest] @ points.T
+        crowded = np.argsort(-np.sort(similarity, axis=1)[:, -FEWEST_MEMBERS:].sum(axis=1), kind="stable")[:_CENTRES]
+        centres = np.unique(np.argsort(-similarity[crowded], axis=1, kind="stable")[:, :_NEIGHBOURS])
+        pooled = np.vstack([points, index.points[index.outliers]])
+        order = np.argsort(-points[centres] @ pooled.T, axis=1, kind="stable")
+        times, known = np.r_[self.times, np.full(len(index.outliers), -np.inf)][order], order >= size
+        known_ordinary = np.bincount(np.delete(index.guesses, index.outliers) + 1, minlength=len(index.classes) + 1)
+        worth = min(_WORTH_ROWS / len(index.points), 1)
+        best: tuple[int, Ints] | None = None
+        for start in np.unique(self.times[[-min(count, size) for count in (*_SCANNED, size)]]):
+            since, live = recent.lines(recent.times >= start), times >= start
+            rows = since["placed"].sum()
+            # A known class that has grown brings more outliers, some of which are taken for other classes.
+            ordinary = np.r_[0, since.take([("ordinary", name) for name in index.classes]).sum(axis=0)]
+            growth = ordinary / (known_ordinary + 1)
+            surely = (growth * np.exp(-_SURELY * np.sqrt(1 / (ordinary + 1) + 1 / (known_ordinary + 1)))).max()
+            odds = np.maximum(max(rows / len(index.points), surely), growth)[self.guesses[centres] + 1]
+            members, others = live.cumsum(axis=1), known.cumsum(axis=1)
+            row, edge = np.nonzero(live & (members >= FEWEST_MEMBERS) & (others <= _MOST_KNOWN))
+            count = members[row, edge]
+            chances = betainc(count, worth * others[row, edge] + 1, (odds / (worth + odds))[row])  # a binomial tail
+            if len(chances) and chances.min() < chance:
+                at, chance = chances.argmin(), chances.min()
+                best = int(centres[row[at]]), order[row[at], : edge[at] + 1][live[row[at], : edge[at] + 1]]
+        return best
+
+    def describe_cluster(
+        self, recent: WindowSummaries, index: EmbeddingIndex, zone: tzinfo, began: float | None
+    ) -> Finding:
+        rows = np.cumsum(recent["placed"][::-1])[::-1][np.searchsorted(recent.times, self.times)]
+        left = np.arange(len(rows), 0, -1)
+        first = int(np.argmax(left * np.log1p(len(index.points) / rows)))  # An early member may be a chance neighbour.
+        members = self[np.flatnonzero(self.times >= self.times[first])]
+        since, share = float(members.times[0]) if began is None else began, len(members.ids) / float(rows[first])
+        points = members.points.astype(np.float32)
+        typical = np.argsort((points @ index.points.T).max(axis=1) - (points @ points.T).mean(axis=1), kind="stable")
+        extent = f"{len(members.ids)} of the last {counted(rows[first], 'row')} looked at"
+        summary = f"about {percent(round(share, 2))} of predictions since {moment(since, zone)} resemble each other"
+        summary += f" and no known class ({extent})"
+        if (guess := int(np.bincount(members.guesses + 1).argmax()) - 1) >= 0:
+            summary += f"; the model most often takes them for {index.classes[guess][:80]}"
+        # The least typical quarter is left out, since rows that are neighbours by chance lie there.
+        examples = [name for at in typical[: len(typical) * 3 // 4 + 1] if (name := members.ids[at])][:MOST_EXAMPLES]
+        return Finding("breach", summary, share, (0.0, 0.0), since, examples=tuple(examples))

@@ -9,14 +9,20 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
-from driftline_detectors.auxiliary.cells import POSITIVE, corrected, fit_correction, log_odds, read_cells
 from driftline_detectors.auxiliary.diagnosis import Errors
-from driftline_detectors.auxiliary.estimator import UNFAMILIAR, Estimator
+from driftline_detectors.auxiliary.estimator import (
+    POSITIVE,
+    UNFAMILIAR,
+    Estimator,
+    corrected,
+    fit_correction,
+    log_odds,
+    read_cells,
+)
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics import main_metric, metrics_of
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import Lookback
-from driftline_detectors.stats.signals import ratio
+from driftline_detectors.stats.signals import MIN_ROWS, ratio
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import counted, number, percent
 

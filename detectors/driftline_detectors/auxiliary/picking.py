@@ -4,8 +4,9 @@ Uncertainty cannot find errors that the model is sure of. Outliers, clusters and
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import tee
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -71,6 +72,7 @@ class Candidates:
     protected: Mapping[str, Categorical]
     space: Callable[[], tuple[Matrix, Matrix]]
     """Where the first so many of them lie, and the reference's rows. NaN for a row that has no place."""
+    _queues: dict[Reason, Iterator[Pick]] = field(default_factory=dict)
 
     def pick(self, strategy: Reason | Literal["blend"], most: int, skip: Collection[int] = ()) -> list[Pick]:
         """A blend takes turns, so that it holds the same mix wherever a reviewer stops. A second call is quick."""
@@ -83,11 +85,10 @@ class Candidates:
                     raise
         turns = sorted(((n + 0.5) / _BLEND.get(reason, 1), reason) for reason in queues for n in range(most))
         # The random share is drawn first. From what the others had left, it would hold too few hard rows.
-        drawn = [next(queues[reason], None) if reason == "random" else None for _, reason in turns[:most]]
-        taken, picks = {pick.row for pick in drawn if pick}, []
-        for turn, (_, reason) in enumerate(turns):
-            pick = drawn[turn] if turn < len(drawn) else None
-            if pick := pick or next((pick for pick in queues[reason] if pick.row not in taken), None):
+        drawn = {turn: next(queues["random"], None) for turn in turns[:most] if turn[1] == "random"}
+        taken, picks = {pick.row for pick in drawn.values() if pick}, []
+        for turn in turns:
+            if pick := drawn.get(turn) or next((pick for pick in queues[turn[1]] if pick.row not in taken), None):
                 taken.add(pick.row)
                 picks.append(pick)
             if len(picks) == most:
@@ -95,12 +96,34 @@ class Candidates:
         return picks
 
     def _queue(self, reason: Reason) -> Iterator[Pick]:
+        """All rows, best first. Each ranking is worked out once."""
+        self._queues[reason], queue = tee(self._queues.get(reason) or self._rank(reason))
+        return queue
+
+    def _rank(self, reason: Reason) -> Iterator[Pick]:
         if reason == "random":
-            return (
-                Pick(row, reason, None, "drawn at random, so its label measures quality") for row in range(self.size)
-            )
-        ways = {"outlier": self._outliers, "cluster": self._clusters, "representative": self._representative}
-        return (ways | {"protected": self._groups}).get(reason, partial(self._unsure, reason))()
+            detail = "drawn at random, so its label measures quality"
+            return (Pick(row, reason, None, detail) for row in range(self.size))
+        if reason == "protected":
+            return self._by_group()
+        if reason not in ("outlier", "cluster", "representative"):
+            values = self._uncertainty[reason]
+            return (Pick(row, reason, float(values[row]), self._doubt(row)) for row in _highest(values))
+        rows, points, known = self._placed
+        if len(rows) <= _NEIGHBOURS:
+            raise CannotPick("needs several rows with features, embeddings or probabilities")
+        if reason == "cluster":
+            return _typical(rows, points)
+        if len(known) <= _NEIGHBOURS:
+            raise CannotPick("needs a reference to compare with")
+        far = self._from_reference
+        if reason == "outlier":
+            rank = ranks(far, _distances(known))
+            detail = "further from the reference than {} of the reference's own rows"
+            return (Pick(rows[at], reason, float(rank[at]), detail.format(percent(rank[at]))) for at in _highest(far))
+        share = far / np.maximum(far + _distances(points), 1e-12)
+        detail = "like other rows of today, and unlike the reference"
+        return (Pick(rows[at], reason, float(share[at]), detail) for at in _highest(share))
 
     @cached_property
     def _uncertainty(self) -> dict[str, Floats]:
@@ -108,76 +131,23 @@ class Candidates:
             raise CannotPick("needs predictions with a `score` or `proba`")
         return uncertainty(np.column_stack(list(self.chances.values())))
 
-    def _unsure(self, reason: Reason) -> Iterator[Pick]:
-        def detail(row: int) -> str:
-            two = sorted(self.chances, key=lambda name: -self.chances[name][row])[:2]
-            chances = (f"{percent(self.chances[name][row])} for {name[:80]}" for name in two)
-            return "the model is unsure: " + " against ".join(chances)
-
-        values = self._uncertainty[reason]
-        return (Pick(row, reason, float(values[row]), detail(row)) for row in _highest(values))
+    def _doubt(self, row: int) -> str:
+        two = sorted(self.chances, key=lambda name: -self.chances[name][row])[:2]
+        chances = (f"{percent(self.chances[name][row])} for {name[:80]}" for name in two)
+        return "the model is unsure: " + " against ".join(chances)
 
     @cached_property
-    def _space(self) -> tuple[Matrix, Matrix]:
-        """Apart from `_placed`, which is not cached when it raises."""
-        return self.space()
-
-    @cached_property
-    def _placed(self) -> tuple[Ints, Matrix, Matrix]:
-        points, known = self._space
+    def _placed(self) -> tuple[list[int], Matrix, Matrix]:
+        points, known = self.space()
         rows = np.flatnonzero(~np.isnan(points).any(axis=1) & bool(points.shape[1]))
-        if len(rows) <= _NEIGHBOURS:
-            raise CannotPick("needs several rows with features, embeddings or probabilities")
-        return rows, points[rows], known[~np.isnan(known).any(axis=1)]
+        return rows.tolist(), points[rows], known[~np.isnan(known).any(axis=1)]
 
     @cached_property
-    def _from_reference(self) -> tuple[Floats, Floats]:
-        """The distance of each row, and of each of the reference's own."""
+    def _from_reference(self) -> Floats:
         _, points, known = self._placed
-        if len(known) <= _NEIGHBOURS:
-            raise CannotPick("needs a reference to compare with")
-        return _distances(known, points), _distances(known)
+        return _distances(known, points)
 
-    def _outliers(self) -> Iterator[Pick]:
-        rows, (far, usual) = self._placed[0], self._from_reference
-        rank, detail = ranks(far, usual), "further from the reference than {} of the reference's own rows"
-        return (
-            Pick(int(rows[at]), "outlier", float(rank[at]), detail.format(percent(rank[at]))) for at in _highest(far)
-        )
-
-    def _representative(self) -> Iterator[Pick]:
-        rows, (far, _) = self._placed[0], self._from_reference
-        share = far / np.maximum(far + self._from_neighbours, 1e-12)
-        detail = "like other rows of today, and unlike the reference"
-        return (Pick(int(rows[at]), "representative", float(share[at]), detail) for at in _highest(share))
-
-    @cached_property
-    def _from_centres(self) -> Floats:
-        from sklearn.cluster import KMeans
-
-        points = self._placed[1]
-        clusters = KMeans(min(_CLUSTERS, len(np.unique(points, axis=0))), n_init=1, random_state=0)
-        return np.asarray(clusters.fit_transform(points), float)
-
-    @cached_property
-    def _from_neighbours(self) -> Floats:
-        return _distances(self._placed[1])
-
-    def _clusters(self) -> Iterator[Pick]:
-        rows, away = self._placed[0], self._from_centres
-        cluster = away.argmin(axis=1)
-        sizes = np.bincount(cluster)[cluster]
-        return (
-            Pick(
-                int(rows[at]),
-                "cluster",
-                float(sizes[at] / len(rows)),
-                f"typical of {counted(sizes[at], 'similar row')}",
-            )
-            for at in _in_turn(cluster, away.min(axis=1))
-        )
-
-    def _groups(self) -> Iterator[Pick]:
+    def _by_group(self) -> Iterator[Pick]:
         if not self.protected:
             raise CannotPick("needs `protected` columns in the model's settings")
         unsure = self._uncertainty["margin"] if len(self.chances) > 1 else np.full(self.size, np.nan)
@@ -191,15 +161,24 @@ class Candidates:
         return map(pick, _in_turn(group, -np.nan_to_num(unsure)))
 
 
+def _typical(rows: list[int], points: Matrix) -> Iterator[Pick]:
+    from sklearn.cluster import KMeans
+
+    clusters = KMeans(min(_CLUSTERS, len(np.unique(points, axis=0))), n_init=1, random_state=0)
+    away = clusters.fit_transform(points).astype(float)
+    cluster = away.argmin(axis=1)
+    sizes = np.bincount(cluster)[cluster].tolist()
+    for at in _in_turn(cluster, away.min(axis=1)):
+        yield Pick(rows[at], "cluster", sizes[at] / len(rows), f"typical of {counted(sizes[at], 'similar row')}")
+
+
 def _highest(values: Floats) -> list[int]:
-    order: list[int] = np.argsort(-values, kind="stable")[: np.count_nonzero(~np.isnan(values))].tolist()
-    return order
+    return list(np.argsort(-values, kind="stable")[: np.count_nonzero(~np.isnan(values))].tolist())
 
 
 def _in_turn(groups: Ints, cost: Floats) -> list[int]:
     """Each group's best row, then each one's second best, and so on."""
-    order: list[int] = np.lexsort((cost, pd.Series(cost).groupby(groups).rank(method="first"))).tolist()
-    return order
+    return list(np.lexsort((cost, pd.Series(cost).groupby(groups).rank(method="first"))).tolist())
 
 
 def _distances(among: Matrix, points: Matrix | None = None) -> Floats:

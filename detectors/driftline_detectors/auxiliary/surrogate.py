@@ -9,10 +9,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from driftline_detectors.auxiliary.base import AuxiliaryModel
-from driftline_detectors.auxiliary.cells import log_odds
+from driftline_detectors.auxiliary.base import AuxiliaryModel, sampled, thinned, training_sample
+from driftline_detectors.auxiliary.estimator import log_odds
 from driftline_detectors.auxiliary.inputs import LARGEST, Input, Matrix, inputs_of, inside, matrix_of
-from driftline_detectors.auxiliary.sampling import sampled, thinned, training_sample
 from driftline_detectors.auxiliary.trees import Trees
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Categorical, Rows
@@ -82,8 +81,7 @@ class Surrogate(AuxiliaryModel):
             missed, by_chance = ((real - guess) ** 2).mean(), real.var()
         fidelity = 1 - missed / by_chance if by_chance else 0
         weights = np.abs(self.explain(held[np.arange(min(len(held), _IMPORTANCE_ROWS))])[1]).sum(axis=0)
-        shares = (weights / (weights.sum() or 1)).tolist()
-        importance = {column.name: share for column, share in zip(self.inputs, shares, strict=True)}
+        importance = {column.name: float(weights[at] / (weights.sum() or 1)) for at, column in enumerate(self.inputs)}
         tested = replace(self, fidelity=max(float(fidelity), 0), importance=importance)
         if self.classes or not (familiar := tested._familiar(matrix)).any():
             return tested

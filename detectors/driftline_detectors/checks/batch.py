@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from driftline_detectors.auxiliary.clusters import Outliers
+from driftline_detectors.auxiliary.embedding_index import Outliers
 from driftline_detectors.auxiliary.estimates import Estimates, Trust
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.labels.arrival import LabelFlow

@@ -16,10 +16,9 @@ from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Ints, Labels, labels_of
 from driftline_detectors.metrics import METRICS, Metric, MetricData, MetricValue
 from driftline_detectors.options import Limit
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import LOOKBACK, spans_of
 from driftline_detectors.stats.recovery import FEWEST_WINDOWS, least_excess, recovered
-from driftline_detectors.stats.signals import distance
+from driftline_detectors.stats.signals import MIN_ROWS, distance
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import extent, figures, moment, number
 

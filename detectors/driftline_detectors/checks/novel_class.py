@@ -8,18 +8,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from driftline_detectors.auxiliary.clusters import FEWEST_MEMBERS, Outliers, describe_cluster, find_cluster
-from driftline_detectors.auxiliary.embedding_index import FEWEST_CLASSES, EmbeddingIndex
+from driftline_detectors.auxiliary.embedding_index import FEWEST_CLASSES, FEWEST_MEMBERS, EmbeddingIndex, Outliers
 from driftline_detectors.auxiliary.inputs import Matrix
 from driftline_detectors.checks.base import CHECKS, Check
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Topic
 from driftline_detectors.stats.baseline import LABELS, ROWS
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.lookback import Lookback
-from driftline_detectors.stats.signals import class_labels
+from driftline_detectors.stats.signals import MIN_ROWS, class_labels
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import counted, extent, percent
 
@@ -126,11 +124,11 @@ class NovelClass(Check[NoveltyState]):
         chance = _CLUSTER_CHANCE ** batch.options.check(self.name).tolerance
         if lately["far"].sum() > _MOST_FAR * lately["placed"].sum():
             state.floors[_UNNAMED] = floor if old else newest + 1
-        elif found := find_cluster(outliers, recent, index, chance):
+        elif found := outliers.find_cluster(recent, index, chance):
             state.centre, members = found
             state.likeness = float(np.quantile(members.points @ state.centre, _EDGE))
             began, seen = (old.finding.since, old.seen) if old else (None, newest)
-            finding = describe_cluster(members, recent, index, batch.options.calendar.zone, began)
+            finding = members.describe_cluster(recent, index, batch.options.calendar.zone, began)
             breach = ActiveBreach(finding, size=finding.observed or 0, seen=seen, baseline=EmbeddingIndex.__name__)
             state.report(now, _UNNAMED, breach)
 

@@ -16,9 +16,8 @@ from driftline_detectors.checks.topic_test import SignalState, TopicTest, Veto
 from driftline_detectors.features.clocks import stillness
 from driftline_detectors.finding import Finding
 from driftline_detectors.options import Options
-from driftline_detectors.stats.baseline import LABELS, ROWS
-from driftline_detectors.stats.baseline_stats import MIN_ROWS, WEEK_SEEN
-from driftline_detectors.stats.signals import Evidence, Reference, Signal
+from driftline_detectors.stats.baseline import LABELS, ROWS, WEEK_SEEN
+from driftline_detectors.stats.signals import MIN_ROWS, Evidence, Reference, Signal
 from driftline_detectors.summaries import Column
 from driftline_detectors.wording import counted, duration
 

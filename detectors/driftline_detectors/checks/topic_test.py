@@ -8,10 +8,9 @@ import numpy as np
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Topic
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.change_test import ChangeTest, Measures
 from driftline_detectors.stats.lookback import LOOKBACK
-from driftline_detectors.stats.signals import Evidence, Signal
+from driftline_detectors.stats.signals import MIN_ROWS, Evidence, Signal
 
 # Opening a breach.
 _WARY_FOR = 30 * 86400  # After a marginal breach has ended, its topic has a higher threshold for this long:

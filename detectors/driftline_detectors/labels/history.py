@@ -9,8 +9,8 @@ import numpy as np
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.labels.arrival import LabelFlow
 from driftline_detectors.labels.problems import LabelProblem, LabelSample, UsualLabels
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import LOOKBACK, Lookback
+from driftline_detectors.stats.signals import MIN_ROWS
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.tasks import Target
 

@@ -16,9 +16,8 @@ from scipy.special import bdtr, bdtrc
 
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.metrics import METRICS
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
 from driftline_detectors.stats.lookback import Lookback
-from driftline_detectors.stats.signals import ratio
+from driftline_detectors.stats.signals import MIN_ROWS, ratio
 from driftline_detectors.summaries import Column, WindowSummaries
 from driftline_detectors.wording import counted, percent
 

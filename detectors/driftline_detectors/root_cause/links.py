@@ -7,7 +7,7 @@ The detectors' expected values would not do in place of those means. A reference
 pattern, which would then be left in both series and look like a link.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,7 @@ _WEEKS_NEEDED = 3  # With fewer, the working days share their hourly means, and 
 _NORMAL_90 = 1.645  # Nine in ten normal values lie within so many deviations.
 
 
-@dataclass(frozen=True)
-class LaggedCorrelation:
+class LaggedCorrelation(NamedTuple):
     correlation: float
     lag: int
     """In steps, with the model first."""

@@ -10,7 +10,7 @@ from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.metrics import family, metric_of
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.summaries import Groups, WindowSummaries, commonest
+from driftline_detectors.summaries import Groups, commonest
 from driftline_detectors.summarise import summarise_labels, summarise_rows
 from driftline_detectors.tasks import Target
 
@@ -73,13 +73,10 @@ def parts_of(rows: Rows, measure: Measure, target: Target, schema: Schema, after
     for start in range(0, len(rows), _CHUNK):
         some = rows[np.arange(start, min(start + _CHUNK, len(rows)))]
         each = Groups(np.arange(len(some)), len(some))
-        sums = (
-            summarise_labels(some, each, target, schema)
-            if needs_labels(measure)
-            else summarise_rows(some, each, schema, UTC, target)
-        )
-        parts.append(
-            WindowSummaries.of(some.times, {key: sums[key] for key in measure if key in sums}).take([column, among])
-        )
-    values, counts = np.concatenate(parts).T
+        if needs_labels(measure):
+            sums = summarise_labels(some, each, target, schema)
+        else:
+            sums = summarise_rows(some, each, schema, UTC, target)
+        parts.append(np.array([sums.get(key, np.zeros(len(some))) for key in measure], float))
+    values, counts = np.hstack(parts)
     return values, counts > 0

@@ -5,16 +5,16 @@ Hochberg, 1995). The other half must confirm it. Its values are then taken from 
 to slices that take three conditions, or several categories of one feature, to describe.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import logit, ndtr
 
 from driftline_detectors.finding import Flags, Floats, Ints
-from driftline_detectors.root_cause.bins import BinnedFeature
-from driftline_detectors.root_cause.change import FEWEST_BEFORE, MetricChange
-from driftline_detectors.rows import Rows
+from driftline_detectors.root_cause.change import FEWEST_BEFORE, BinnedFeature, MetricChange
+from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.stats.signals import distance, ratio
 
 _FEWEST = 5  # Rows that a slice must have.
@@ -23,6 +23,10 @@ _LEAK = 1 / 3  # The rest of the rows may have moved this much, as a share of wh
 _FALSE_DISCOVERIES = 0.05  # The false-discovery rate when a condition is chosen.
 _CONFIRMED = 3.0  # Standard errors by which a slice must have moved more than the rest.
 _VERSION_CONFIRMED = 4.0  # The same for a version, which is tested on all rows at once.
+_SUREST = 1e-6  # A score of exactly 0 or 1 has no log odds, and counts as this far from it.
+
+Parts = tuple[Floats, Flags]
+"""Each row's part in a metric, and whether it counts."""
 
 
 class BinCondition(NamedTuple):
@@ -31,8 +35,7 @@ class BinCondition(NamedTuple):
     bins: slice
 
     def holds(self, codes: Ints) -> Flags:
-        first, stop, _ = self.bins.indices(self.feature.size)
-        return (codes >= first) & (codes < stop)
+        return np.asarray((codes >= self.bins.start) & (codes < self.bins.stop))
 
 
 @dataclass(frozen=True)
@@ -48,19 +51,12 @@ class ChangedSlice:
     def name(self) -> str:
         return " and ".join(condition.text for condition in self.conditions)
 
-    def members_among(self, rows: Rows) -> Flags:
-        """Of other rows than those in which it was found."""
-        met = [c.holds(c.feature.bins_of(rows.features.get(c.feature.name), len(rows))) for c in self.conditions]
-        return np.asarray(np.all(met, axis=0))
-
 
 def find_slice(change: MetricChange, features: list[BinnedFeature]) -> ChangedSlice | None:
     """A range of a broken feature only describes the damage, so the features that have not shifted are tried first.
 
-    >>> from driftline_detectors.root_cause.bins import bin_categories
-    >>> from driftline_detectors.rows import Categorical
     >>> region, after = Categorical.of(["east", "west", "north", "south"] * 500), np.arange(2000) >= 1600
-    >>> features = [bin_categories("region", region)]
+    >>> features = [BinnedFeature.of_categories("region", region)]
     >>> find_slice(MetricChange(after, 1.0 * (after & region.equals("east")), "share"), features).name
     'region=east'
     >>> find_slice(MetricChange(after, 1.0 * (after & (np.arange(2000) % 3 == 0)), "share"), features) is None
@@ -73,27 +69,51 @@ def find_slice(change: MetricChange, features: list[BinnedFeature]) -> ChangedSl
 def find_version(change: MetricChange, versions: BinnedFeature) -> ChangedSlice | None:
     """Versions are few and were named in advance, so no rows need to be held back."""
     for at, name in enumerate(versions.categories or []):
-        if holds_change(change, members := versions.codes == at, sure=_VERSION_CONFIRMED):
+        if _holds(change, members := versions.codes == at, sure=_VERSION_CONFIRMED):
             return _measured(change, [BinCondition(name, versions, slice(at, at + 1))], members)
     return None
 
 
-def holds_change(change: MetricChange, members: Flags, rows: Flags | None = None, sure: float = _CONFIRMED) -> bool:
+def _holds(change: MetricChange, members: Flags, rows: Flags | None = None, sure: float = _CONFIRMED) -> bool:
     """Whether the members surely moved more than the rest, and the rest hardly moved. `rows` narrows the evidence."""
     sums = change.sums(members, 2, slice(None) if rows is None else np.flatnonzero(rows))
     z, alone = _contrast(change, sums[:, 1:], sums.sum(axis=1, keepdims=True))
     return bool(z[0] >= sure and alone[0])
 
 
-def still_differs(change: MetricChange, found: ChangedSlice, other: MetricChange, members: Flags) -> bool:
-    """Whether a slice also stands out against an `other` past, in which these are its `members`."""
+def is_skew(
+    found: ChangedSlice, change: MetricChange, rows: Rows, after: Flags, name: str, parts: Callable[[Rows], Parts]
+) -> bool:
+    """Whether the same change to every row's output, for the class `name`, would have made this slice stand out too.
 
-    def excess(change: MetricChange, members: Flags) -> tuple[float, float]:
-        (rest, inside), variances = _moves(change, change.sums(members, 2))
-        return abs(inside - rest), float(np.sqrt(variances.sum()))
+    When every score moves, or the threshold does, decisions change only near the threshold, and so in one range of
+    whatever feature drives the model. To see that, the rows from before are given today's outputs, rank for rank. If
+    they then behave as today's rows do, the slice is not the cause. Blind where no scores are logged.
+    """
+    # Outputs are taken on the scale on which an even skew moves all rows alike.
+    if isinstance(rows.prediction, Categorical):
+        outputs = logit(np.clip(rows.proba.get(name, rows.score), _SUREST, 1 - _SUREST))
+    else:
+        outputs = rows.prediction if (rows.prediction <= 0).any() else np.log(rows.prediction)
+    met = [c.holds(c.feature.bins_of(rows.features.get(c.feature.name), len(rows))) for c in found.conditions]
+    members, scored = np.all(met, axis=0), ~np.isnan(outputs)
+    ranked = np.argsort(outputs, kind="stable")[: scored.sum()]
+    old, new, donors = ranked[~after[ranked]], ranked[after[ranked]], np.arange(len(rows))
+    if not (len(old) and len(new)) or _holds(MetricChange(after[scored], outputs[scored], "mean"), members[scored]):
+        return False
+    donors[old] = new[((np.arange(len(old)) + 0.5) * len(new) / len(old)).astype(np.int64)]
+    proba = {each: chances[donors] for each, chances in rows.proba.items()}
+    values, usable = parts(replace(rows, prediction=rows.prediction[donors], score=rows.score[donors], proba=proba))
+    if not (usable & ~after).any():
+        return False
+    left, error = _excess(MetricChange.of(after, values, usable), members[usable])
+    return not left >= max(_CONFIRMED * error, _LEAK * _excess(change, found.members)[0])
 
-    left, error = excess(other, members)
-    return left >= max(_CONFIRMED * error, _LEAK * excess(change, found.members)[0])
+
+def _excess(change: MetricChange, members: Flags) -> tuple[float, float]:
+    """How much more than the rest the members moved, and the standard error of that."""
+    (rest, inside), variances = _moves(change, change.sums(members, 2))
+    return abs(inside - rest), float(np.sqrt(variances.sum()))
 
 
 def _search(change: MetricChange, features: list[BinnedFeature]) -> ChangedSlice | None:
@@ -104,9 +124,9 @@ def _search(change: MetricChange, features: list[BinnedFeature]) -> ChangedSlice
     members = first.holds(first.feature.codes)
     if (best := _best_condition(change, features, choosing & members)) and best[1]:
         both = members & best[0].holds(best[0].feature.codes)
-        if holds_change(change, both, ~choosing & members) and holds_change(change, both, ~choosing):
+        if _holds(change, both, ~choosing & members) and _holds(change, both, ~choosing):
             return _measured(change, [first, best[0]], both)
-    return _measured(change, [first], members) if holds_change(change, members, ~choosing) else None
+    return _measured(change, [first], members) if _holds(change, members, ~choosing) else None
 
 
 def _best_condition(

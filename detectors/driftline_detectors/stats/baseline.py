@@ -1,30 +1,126 @@
-"""Turns a reference's rows into what the checks compare with."""
+"""What is normal for a set of signals and how surprising any other value would be, fitted to a reference's rows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from driftline_detectors.features.spec import FeatureSpec, spec_of
 from driftline_detectors.finding import Floats, Topic
 from driftline_detectors.options import Options
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import MAX_CLASSES, Schema
-from driftline_detectors.stats.baseline_stats import BaselineStats, BreachSpans, fit_stats
-from driftline_detectors.stats.calendar import DAY
+from driftline_detectors.stats.calendar import DAY, SATURDAY, SUNDAY, Calendar
 from driftline_detectors.stats.group_rates import count_groups
-from driftline_detectors.stats.signals import Reference, Signal
+from driftline_detectors.stats.seasonality import SCALES, Seasonality, bounded, days_of, fit_seasonality
+from driftline_detectors.stats.signals import MIN_ROWS, Reference, Signal, Signals, displaced, ratio
 from driftline_detectors.summaries import Column, Groups, WindowSummaries, commonest
 from driftline_detectors.summarise import summarise_labels, summarise_rows
 
+MARGIN = 2.5  # Standard errors by which an effect must clear its minimum, or a harmless change would get there by luck.
+WEEK_SEEN = 6.5  # With this many days of history, a whole week has been seen,
+_TWO_WEEKS_SEEN = 13  # and with this many, two.
+_FEWEST_DATES = 4  # A history on fewer dates than this has not shown a week either.
+_BY_SIGNAL = ("level", "spread", "rows", "excess_variance")  # Fields whose last axis is the signal.
+_AIM = 0.25  # The budget is a ceiling. Thresholds aim at this share of it.
+_LOOKS_PER_WINDOW = 3  # Overlapping spans are far from independent: the nine cross a threshold as often as three would.
+_LOOSEST = 0.01  # However large the budget, no one test may fire by chance more often than this.
+# The least excess deviation, in deviations of one row: with under a week of history, under two, or more.
+_LEAST_EXCESS = (0.1, 0.04, 0.02)
+_BREAKAGE_EXCESS = 0.03  # At most this for breakage, which no weekend causes,
+_UNBROKEN = 0.005  # if the reference has less than this share of it.
+_TAIL_SHARE = 0.6  # Each quantile of a number has at least this share of the excess variance of its worst quantile.
+
 ROWS, LABELS = "rows", "labels"
 """The names of a segment's two main baselines. They are apart because labels may come much later than rows."""
+
+ByClass = Mapping[str, WindowSummaries]
 
 _MOST_WINDOWS = 2500  # A reference with more is summed over longer stretches; four times as many of an hour or more.
 _DATED = 0.9  # A reference counts as dated if this share of its rows has a timestamp.
 _YOUNG = 6 * DAY  # A reference that spans less than this has not seen a week.
 
-Summarise = Callable[[Rows, Groups], dict[Column, Floats]]
+
+@dataclass(frozen=True)
+class BaselineStats:
+    signals: list[Signal]
+    level: Floats
+    spread: Floats
+    """One row's standard deviation, for signals that are means."""
+    rows: Floats
+    seasonality: Seasonality
+    excess_variance: Floats
+    """For each time scale, the variance that more rows do not shrink: natural variation and the reference's error."""
+    days: float
+    """How much history the seasonality and the excess variance rest on."""
+    window: float
+    by_class: dict[str, Floats]
+    """For signals of labels, their level among the rows predicted as each class."""
+    unmet: str = ""
+    """`weekend` or `workday`, if the levels come from a stretch of time that had none."""
+
+    @cached_property
+    def arrays(self) -> Signals:
+        return Signals(self.signals)
+
+    @cached_property
+    def thresholds(self) -> Floats:
+        """In standard errors. Bonferroni's correction covers each check's signals, and every look in 90 days."""
+        sizes = Counter(signal.check for signal in self.signals)
+        looks = _LOOKS_PER_WINDOW * 90 * DAY / self.window
+        chances = [_AIM * s.budget / (looks * sizes[s.check] * (1 if s.side else 2)) for s in self.signals]
+        return np.asarray(-ndtri(np.minimum(chances, _LOOSEST)) * [signal.tolerance for signal in self.signals])
+
+    def expected(self, windows: WindowSummaries, calendar: Calendar) -> Floats:
+        """Each signal's usual value in each of these windows."""
+        hours, months, _, holidays = calendar.places(windows.times)
+        usual = self.level + self.seasonality.at(hours, months)
+        if holidays.any():  # A holiday may be anything between its weekday and a Sunday.
+            off = holidays > 0
+            sunday = self.level + self.seasonality.at(SUNDAY + hours[off] % 24, months[off])
+            seen = ratio(*self.arrays.read(windows.lines(off)), usual[off])
+            usual[off] = np.clip(seen, np.minimum(usual[off], sunday), np.maximum(usual[off], sunday))
+        if self.by_class:
+            usual += _selection_effect(windows, self.by_class)
+        return bounded(usual, self.level, self.arrays.shares)
+
+    def keeping(self, old: "BaselineStats", topics: Collection[tuple[str, Topic]]) -> "BaselineStats":
+        """With older statistics for these checks' topics, in place of its own."""
+        own, kept = (np.array([(s.check, s.topic) in topics for s in each.signals], bool) for each in (self, old))
+
+        def joined(new: Floats, older: Floats) -> Floats:
+            return np.concatenate([new[..., ~own], older[..., kept]], axis=-1)
+
+        fields: dict[str, Any] = {name: joined(getattr(self, name), getattr(old, name)) for name in _BY_SIGNAL}
+        by_class = {
+            name: joined(self.by_class.get(name, 0.0 * own), old.by_class.get(name, 0.0 * kept))
+            for name in self.by_class | old.by_class
+        }
+        seasonality = Seasonality(list(map(joined, self.seasonality.tables, old.seasonality.tables)))
+        signals = [*compress(self.signals, ~own), *compress(old.signals, kept)]
+        return replace(self, signals=signals, seasonality=seasonality, by_class=by_class, **fields)
+
+    def excess_variance_over(self, seconds: Floats, places: list[int] | slice = slice(None)) -> Floats:
+        return np.asarray(self.excess_variance[:, places][np.searchsorted(SCALES, seconds, "right") - 1])
+
+    def band(self, expected: Floats, error: Floats, places: int | slice = slice(None)) -> tuple[Floats, Floats]:
+        """The values that would not have alerted, given this standard error."""
+        arrays, (least, side, _) = self.arrays, self.arrays.rules
+        reach = np.maximum(self.thresholds[places] * error, (least[places] + MARGIN * error) * ~arrays.rare[places])
+        low, high = (displaced(expected, by, arrays.shares[places], self.spread[places]) for by in (-reach, reach))
+        return np.where(side[places] > 0, np.maximum(low, 0), low), high  # What only harms by rising is a size.
+
+
+def _selection_effect(windows: WindowSummaries, by_class: Mapping[str, Floats]) -> Floats:
+    """What labelling some predictions more than others, such as only the loans approved, does to each signal."""
+    labelled = ratio(windows.take([("guess", name) for name in by_class]), windows["labelled"][:, None], 0)
+    made = ratio(windows.take([("predicted", name) for name in by_class]), windows["classified"][:, None], labelled)
+    return np.asarray((labelled - made) @ np.array(list(by_class.values())))
 
 
 @dataclass(frozen=True)
@@ -69,7 +165,8 @@ class BaselineFitter:
     options: Options
     signals: Callable[[Reference, Options, object], list[Signal]]
     """Chooses the signals of `ROWS`, of `LABELS` or of an auxiliary model."""
-    breaches: BreachSpans | None = None
+    breaches: Mapping[tuple[str, Topic], Sequence[tuple[float, float]]]
+    """By check and topic, when it was in breach. Those windows teach its signals nothing."""
 
     def of_rows(self, reference: Rows, schema: Schema, live: Rows | None = None) -> Baseline:
         options = self.options
@@ -80,7 +177,7 @@ class BaselineFitter:
             return sums | {("offered",): sums["rows",]}
 
         seen = self.by_window(summarise, live) if live else None
-        return self.fit(ROWS, self.by_window(summarise, reference), schema, seen)
+        return self.fit(ROWS, self.by_window(summarise, reference), schema, seen, {})
 
     def of_labels(self, reference: Rows, schema: Schema) -> Baseline:
         target, zone = self.options.target, self.options.calendar.zone
@@ -95,18 +192,62 @@ class BaselineFitter:
         return self.fit(LABELS, WindowSummaries.of(times, sums), schema, None, by_class)
 
     def fit(
-        self,
-        of: object,
-        windows: WindowSummaries,
-        schema: Schema,
-        live: WindowSummaries | None = None,
-        by_class: Mapping[str, WindowSummaries] | None = None,
+        self, of: object, windows: WindowSummaries, schema: Schema, live: WindowSummaries | None, by_class: ByClass
     ) -> Baseline:
-        sums, young = windows.pooled(np.array([len(windows)])), bool(np.ptp(windows.times) < _YOUNG)
-        signals = self.signals(Reference(self.options.target, schema, sums, young), self.options, of)
-        return Baseline(sums, fit_stats(signals, windows, self.options, live, self.breaches, by_class))
+        """Levels come from the reference. So does the seasonality, unless `live` traffic has shown more of it.
 
-    def by_window(self, summarise: Summarise, rows: Rows) -> WindowSummaries:
+        A reference without timestamps is one window, at the time NaN.
+        """
+        options, calendar, whole = self.options, self.options.calendar, windows.pooled(np.array([len(windows)]))
+        reference = Reference(options.target, schema, whole, bool(np.ptp(windows.times) < _YOUNG))
+        signals = self.signals(reference, options, of)
+        signals = list(compress(signals, Signals(signals).read(windows)[1].sum(axis=0) >= MIN_ROWS))
+        arrays = Signals(signals)
+        sums, counts = arrays.read(windows)
+        healthy = self._healthy(arrays, windows.times)
+        healthy[:, (counts * healthy).sum(axis=0) < MIN_ROWS] = 1
+        sums, counts = sums * healthy, counts * healthy
+        rows = counts.sum(axis=0)
+        mean = sums.sum(axis=0) / rows
+        variance = (arrays.squares(windows) * healthy).sum(axis=0) / rows - mean**2
+        spread = np.where(arrays.shares, 1, np.sqrt(np.maximum(variance, 1e-6 * mean**2 + 1e-12)))
+        of_all_rows = ~np.isin(arrays.counted, ("label", "guess"))
+        levels = {name: (ratio(*arrays.read(own), mean)[0] - mean) * of_all_rows for name, own in by_class.items()}
+        sums = sums - counts * _selection_effect(windows, levels) if levels else sums
+        # Half a row either way keeps a share that was never seen from being impossible.
+        level = np.where(arrays.shares, np.clip(sums.sum(axis=0), 0.5, rows - 0.5), sums.sum(axis=0)) / rows
+
+        dated = np.isfinite(windows.times)
+        history, trusted = (windows.times[dated], sums[dated], counts[dated]), True
+        days = days_of(windows.times[dated], counts[dated])
+        if live is not None:
+            live_sums, live_counts = np.array(arrays.read(live)) * self._healthy(arrays, live.times)
+            if (live_days := days_of(live.times, live_counts)) > days:
+                history, days, trusted = (live.times, live_sums, live_counts), live_days, False
+        seasonality, excess, dates = fit_seasonality(*history, calendar, arrays.shares, spread, trusted=trusted)
+        for places in (places for topics in arrays.topics.values() for places in topics.values()):
+            # A number that wanders does so in its tails too, though the reference may not have shown it.
+            if cuts := [place for place in places if signals[place].sum[0] == "upto"]:
+                excess[:, cuts] = np.maximum(excess[:, cuts], _TAIL_SHARE * excess[:, cuts].max(axis=1, keepdims=True))
+        weeks = 0 if days < WEEK_SEEN or dates < _FEWEST_DATES else 1 if days < _TWO_WEEKS_SEEN else 2
+        young, least = dated.any() and days < WEEK_SEEN, _LEAST_EXCESS[weeks]
+        breakage = arrays.breakage | np.array([signal.sum[0] == "new" and not young for signal in signals], bool)
+        unbroken = breakage & (level < np.maximum(_UNBROKEN, 1 / rows))
+        excess = np.maximum(excess, np.where(unbroken, min(least, _BREAKAGE_EXCESS), least) ** 2) + 1 / rows
+        off = calendar.places(windows.times)[0] >= SATURDAY if young and dated.all() else np.array([True, False])
+        unmet = "weekend" if not off.any() else "workday" if off.all() else ""
+        stats = BaselineStats(signals, level, spread, rows, seasonality, excess, days, options.window, levels, unmet)
+        return Baseline(whole, stats)
+
+    def _healthy(self, arrays: Signals, times: Floats) -> Floats:
+        healthy = np.ones((len(times), len(arrays.shares)))
+        for (check, topic), spans in self.breaches.items():
+            places = np.array(arrays.topics.get(check, {}).get(topic, []), int)
+            for start, end in spans:
+                healthy[np.ix_(np.flatnonzero((times >= start) & (times < end)), places)] = 0
+        return healthy
+
+    def by_window(self, summarise: Callable[[Rows, Groups], dict[Column, Floats]], rows: Rows) -> WindowSummaries:
         rows, times, groups = self._in_windows(rows)
         return WindowSummaries.of(times, summarise(rows, groups))
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftline_detectors.finding import Floats, Ints
 
-DAY = 86400.0
-SATURDAY, SUNDAY = 120, 144  # Their first hours of the week.
+HOUR, DAY = 3600.0, 86400.0
+SATURDAY, SUNDAY, WEEK_HOURS = 120, 144, 168  # Hours of the week count from Monday at 00:00.
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,14 @@ import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.options import Options
-from driftline_detectors.stats.baseline import Baseline
-from driftline_detectors.stats.baseline_stats import MARGIN, MIN_ROWS
+from driftline_detectors.stats.baseline import MARGIN, Baseline
+from driftline_detectors.stats.calendar import SATURDAY
 from driftline_detectors.stats.lookback import Lookback
-from driftline_detectors.stats.signals import distance, ratio
+from driftline_detectors.stats.signals import MIN_ROWS, distance, ratio
 
 _RARE_FACTOR = 2.5  # The share of something rare matters once it is this many times larger or smaller.
 _ONSET_DOUBT = 10  # An onset is plausible if twice its log-likelihood is within this of the best one's: about 99%.
+_UNMET_EXCESS = 0.15  # More excess deviation on a kind of day that the reference has not met.
 _CELLS_AT_ONCE = 200_000  # Steps times spans times signals. It bounds the memory that a wide model takes.
 
 Places = list[int] | slice
@@ -59,8 +60,7 @@ class ChangeTest:
     def overview(self) -> tuple[list[float], list[float]]:
         """For each signal, a bound on its height at any step, and its rows at the last. Most need no closer look."""
         size, steps = max(_CELLS_AT_ONCE // self.lookback.spans.size, 1), self.lookback.steps
-        peaks: list[float] = []
-        rows: list[float] = []
+        peaks, rows = [], []
         for first in range(0, len(self.baseline.stats.signals), size):
             found = self.measure(slice(first, first + size), cautious=False)
             peaks += found.heights[steps].max(axis=(0, 1)).tolist()
@@ -73,7 +73,8 @@ class ChangeTest:
         if floor > -np.inf:
             own = [values * (lookback.table.times >= floor)[:, None] for values in own]
         sums, age = [lookback.pool(values) for values in own], lookback.times[:, :1] - lookback.starts
-        return self._measures(sums, age, self._pooled_doubt, slice(None), places, cautious)
+        unmet = lookback.pool(self._unmet) > 0 if self._unmet.any() else np.zeros((1, 1), bool)
+        return self._measures(sums, age, unmet, slice(None), places, cautious)
 
     def measure_at(self, step: int, spans: Ints, places: Places, floor: float) -> Measures:
         """For one step, and spans of any length."""
@@ -81,8 +82,8 @@ class ChangeTest:
         times = self.lookback.table.times[rows]
         kept = (times >= floor)[:, None]
         sums = [(values[rows[:, None], places] * kept).cumsum(axis=0)[spans - 1] for values in self._sums]
-        doubt = np.maximum.accumulate(self._doubt[rows])[spans - 1]
-        return self._measures(sums, times[0] - times[spans - 1], doubt, step, places, cautious=True)
+        unmet = self._unmet[rows].cumsum()[spans - 1] > 0
+        return self._measures(sums, times[0] - times[spans - 1], unmet, step, places, cautious=True)
 
     def onset(self, step: int, place: int, floor: float) -> tuple[int, int]:
         """How many windows ago a signal's change most likely began, and how many at most.
@@ -103,16 +104,16 @@ class ChangeTest:
         return [counts, sums, due] + ([] if stats.arrays.shares.all() else [stats.arrays.squares(table)])
 
     @cached_property
-    def _doubt(self) -> Floats:
-        return self.baseline.stats.unfamiliar(self.lookback.table.times, self.options.calendar)
-
-    @cached_property
-    def _pooled_doubt(self) -> Floats:
-        most = self._doubt.max(initial=0)
-        return np.asarray((self.lookback.pool(self._doubt) > 0) * most) if most else np.zeros((1, 1))
+    def _unmet(self) -> Floats:
+        """1 for each window on a kind of day that the reference has not met."""
+        times, unmet = self.lookback.table.times, self.baseline.stats.unmet
+        if not unmet:
+            return np.zeros(len(times))
+        hours, _, _, holidays = self.options.calendar.places(times)
+        return np.where(((hours >= SATURDAY) | (holidays > 0)) == (unmet == "weekend"), 1.0, 0.0)
 
     def _measures(
-        self, sums: list[Floats], age: Floats, doubt: Floats, step: int | slice, places: Places, cautious: bool
+        self, sums: list[Floats], age: Floats, unmet: Flags, step: int | slice, places: Places, cautious: bool
     ) -> Measures:
         stats, arrays = self.baseline.stats, self.baseline.stats.arrays
         shares, level, spread = arrays.shares[places], stats.level[places], stats.spread[places]
@@ -124,7 +125,8 @@ class ChangeTest:
         if not shares.all():  # Outliers widen their own margin, so that one wild row is not a change.
             variance = np.where(shares, 1, np.maximum((ratio(squares[0], rows, 0) - observed**2) / spread**2, 1))
         excess = stats.excess_variance_over(age + self.options.window, places)
-        error = np.sqrt(variance / np.maximum(rows, 1e-9) + excess + doubt[..., None] * ~arrays.breakage[places])
+        doubt = _UNMET_EXCESS**2 * (unmet[..., None] & ~arrays.breakage[places])
+        error = np.sqrt(variance / np.maximum(rows, 1e-9) + excess + doubt)
         gap = distance(observed, expected, shares, spread)
         z = (distance(observed, expected, shares, spread, cautious=True) if cautious else gap) / error
         least, side, beyond = (rule[places] for rule in arrays.rules)

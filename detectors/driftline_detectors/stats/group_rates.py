@@ -1,7 +1,8 @@
 """How often each protected group gets the favourable class, beside the best-treated group."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -19,8 +20,6 @@ _HARDLY_EVER = 0.1  # Below this ratio, a group has too few favoured rows for th
 
 @dataclass(frozen=True)
 class Rate:
-    """A rate on which groups are compared."""
-
     hits: str
     among: str
     words: str
@@ -48,13 +47,11 @@ def count_groups(
     favoured, deserving = rows.prediction.equals(favourable), rows.label.equals(favourable)
     populations = (rows.prediction.codes >= 0, rows.labelled & deserving, rows.labelled & ~deserving)
     for column in (name for name in protected if name in rows.features):
-        words = rows.features[column].categories
-        names = commonest(words, most)
+        values = rows.features[column].categories
+        names = commonest(values, most)
         for rate, members in zip(RATES.values(), populations, strict=True):
             for kind, which in ((rate.among, members), (rate.hits, members & favoured)) if members.any() else ():
-                sums |= groups.count_by(
-                    (kind, column), Categorical(np.where(which, words.codes, -1), words.names), names
-                )
+                sums |= groups.count_by((kind, column), replace(values, codes=np.where(which, values.codes, -1)), names)
     return sums
 
 
@@ -75,9 +72,8 @@ class Comparison:
     @property
     def excess(self) -> Floats:
         """How far each group is past what is allowed, on the scale of `error`."""
-        return (
-            -self.kind.gap - self.standing if self.kind.gap else np.log(FOUR_FIFTHS / np.maximum(self.standing, 0.01))
-        )
+        gap = self.kind.gap
+        return -gap - self.standing if gap else np.log(FOUR_FIFTHS / np.maximum(self.standing, 0.01))
 
     @property
     def excess_error(self) -> Floats:
@@ -93,13 +89,10 @@ class Comparison:
         error = np.hypot(ratio(self.excess, z), self.error[best][:, None] / np.sqrt(2))
         return np.asarray(np.where(self.standing < _HARDLY_EVER, np.fmin(self.error, error), self.error))
 
-    def interval(self, z: float = 1.96) -> tuple[Floats, Floats]:
-        low, high = (
-            self.standing + s * z * self.error
-            if self.kind.gap
-            else np.maximum(self.standing, 1e-3) * np.exp(s * z * self.error)
-            for s in (-1, 1)
-        )
+    def interval(self) -> tuple[Floats, Floats]:
+        """With 95% confidence."""
+        reach = np.multiply.outer([-1.96, 1.96], self.error)
+        low, high = self.standing + reach if self.kind.gap else np.maximum(self.standing, 1e-3) * np.exp(reach)
         return np.minimum(low, self.standing), high
 
 
@@ -120,16 +113,14 @@ def compare(windows: WindowSummaries, column: str, kind: Rate = SELECTION, fewes
     variance = variance if kind.gap else variance / smoothed**2
     top, top_variance = (values[np.arange(len(windows)), best][:, None] for values in (rate, variance))
     standing = rate - top if kind.gap else ratio(rate, np.nan_to_num(top) + 0 * rows)
-    comparable = enough & (np.sum(enough, axis=1, keepdims=True) > 1)
-    return Comparison(
-        names, rows, rate, best, np.where(comparable, standing, np.nan), np.sqrt(variance + top_variance), kind
-    )
+    standing = np.where(enough & (enough.sum(axis=1, keepdims=True) > 1), standing, np.nan)
+    return Comparison(names, rows, rate, best, standing, np.sqrt(variance + top_variance), kind)
 
 
 def measure_fairness(windows: WindowSummaries, protected: Sequence[str]) -> dict[str, dict[str, dict[str, object]]]:
-    """By column, group and rate, from the sums of one window. Groups too small to judge are left out, names and all."""
+    """By column, group and rate, from the sums of one window. Small groups are left out, names and all."""
     rates: dict[str, dict[str, dict[str, object]]] = {column: {} for column in protected}
-    for column, name in ((column, name) for column in protected for name in RATES if len(windows)):
+    for column, name in product(protected, RATES) if len(windows) else ():
         found = compare(windows, column, RATES[name])
         low, high = found.interval()
         for at in np.flatnonzero(np.isfinite(found.standing[0])).tolist():

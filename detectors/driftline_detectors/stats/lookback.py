@@ -97,8 +97,7 @@ class Lookback:
 
     def pool(self, values: Floats) -> Floats:
         """From values for each row of the table, their sums for each step and span."""
-        parts: Floats = self._adder @ values
-        return parts.reshape(*self.spans.shape, *values.shape[1:]).cumsum(axis=1)
+        return np.reshape(self._adder @ values, (*self.spans.shape, *values.shape[1:])).cumsum(axis=1)
 
     def pool_visible(self, values: Floats) -> Floats:
         """The same, from values that have the shape of `visible`."""

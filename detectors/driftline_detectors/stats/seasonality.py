@@ -41,48 +41,37 @@ _WEEKLY = [_WEEKEND, _HOURS % 24, _HOURS // 24, 24 * _WEEKEND + _HOURS % 24]
 class Seasonality:
     """Offsets from each signal's level."""
 
-    weekly: list[Floats]
-    monthly: Floats
+    tables: list[Floats]
+    """By month, and then for each weekly pattern."""
 
     @cached_property
     def _by_hour(self) -> Floats:
-        return sum((table[cells] for table, cells in zip(self.weekly, _WEEKLY, strict=True)), start=np.zeros((168, 1)))
+        return np.asarray(sum(table[cells] for table, cells in zip(self.tables[1:], _WEEKLY, strict=True)))
 
     def at(self, hours: Ints, months: Ints) -> Floats:
-        offsets: Floats = self._by_hour[hours]
-        return offsets + self.monthly[months] if self.monthly.any() else offsets
+        return self._by_hour[hours] + self.tables[0][months] if self.tables[0].any() else self._by_hour[hours]
 
 
-@dataclass(frozen=True)
-class SignalHistory:
-    """Each window's sums and counts, for each signal."""
-
-    times: Floats
-    sums: Floats
-    counts: Floats
-
-    @property
-    def days(self) -> float:
-        """How long the bulk of the rows lasts: a stray timestamp does not stretch it."""
-        weights = self.counts.max(axis=1, initial=0)
-        if not weights.any():
-            return 0.0
-        first, last = np.quantile(self.times, [0.001, 0.999], weights=weights, method="inverted_cdf")
-        return float(last - first + (np.median(np.diff(self.times)) if len(self.times) > 1 else 0)) / DAY
+def days_of(times: Floats, counts: Floats) -> float:
+    """How long the bulk of the rows lasts: a stray timestamp does not stretch it."""
+    if not (weights := counts.max(axis=1, initial=0)).any():
+        return 0.0
+    first, last = np.quantile(times, [0.001, 0.999], weights=weights, method="inverted_cdf")
+    return float(last - first + (np.median(np.diff(times)) if len(times) > 1 else 0)) / DAY
 
 
 def fit_seasonality(
-    history: SignalHistory, calendar: Calendar, shares: Flags, spread: Floats, *, trusted: bool
+    times: Floats, sums: Floats, counts: Floats, calendar: Calendar, shares: Flags, spread: Floats, *, trusted: bool
 ) -> tuple[Seasonality, Floats, int]:
     """The seasonality; each scale's excess variance; and on how many dates that was measured.
 
     Excess variance is what sampling noise does not explain when each week is predicted from the others, so it includes
     the seasonality's own error. A history that is not `trusted` may hide a fault, so its slow moves are left out.
     """
-    hours, months, days, _ = calendar.places(history.times)
-    sums, counts, span = history.sums, history.counts, history.days
-    if not trusted and span >= _LEVELLED:
-        sums = _levelled(sums, counts, days)
+    hours, months, days, _ = calendar.places(times)
+    span = days_of(times, counts)
+    levelled = not trusted and span >= _LEVELLED
+    sums = _levelled(sums, counts, days) if levelled else sums
     months = months if span >= _MONTHLY else np.zeros_like(months)
     level = ratio(sums.sum(axis=0), counts.sum(axis=0), 0)
     folds = ((days - 1) // 7 if span >= _WEEKLY_FOLDS else days) % _FOLDS
@@ -94,7 +83,7 @@ def fit_seasonality(
         predicted[out] = bounded(rest + season.at(hours[out], months[out]), level, shares)
     excess, reach = np.zeros((len(SCALES), len(level))), np.zeros(len(level))
     for place, scale in enumerate(SCALES):
-        blocks = history.times if not scale else history.times // scale if scale < DAY else (days - 1) // (scale / DAY)
+        blocks = times if not scale else times // scale if scale < DAY else (days - 1) // (scale / DAY)
         carried = excess[place - 1] * (_CARRIED if scale > DAY else 1)
         if len(blocks) and (trusted or scale <= DAY):
             starts = np.flatnonzero(np.r_[True, np.diff(blocks) != 0])
@@ -103,8 +92,7 @@ def fit_seasonality(
             carried = _excess(gaps, n, carried, _BENEFIT * (scale < DAY))
             reach = np.maximum(reach, _nearly_most(np.abs(gaps), n))
         excess[place] = carried
-    if not trusted and span >= _LEVELLED:
-        excess[SCALES >= DAY] *= _LEVELLED_AWAY
+    excess[SCALES >= DAY] *= _LEVELLED_AWAY if levelled else 1
     # Whatever lasts for days is there within each of them, even if single windows are too small to show it.
     excess = np.maximum.accumulate(excess[::-1])[::-1]
     if span >= _RANGE_KNOWN:
@@ -127,8 +115,7 @@ def _levelled(sums: Floats, counts: Floats, days: Ints) -> Floats:
     level = ratio(sums.sum(axis=0), counts.sum(axis=0), 0)
     trend = daily.rolling(7, center=True, min_periods=min(7, len(daily))).median().ffill().bfill().to_numpy()
     drift = np.nan_to_num(trend - level)[np.searchsorted(starts, np.arange(len(days)), "right") - 1]
-    levelled: Floats = sums - counts * drift
-    return levelled
+    return np.asarray(sums - counts * drift)
 
 
 def _fit_season(sums: Floats, counts: Floats, level: Floats, hours: Ints, months: Ints) -> Seasonality:
@@ -137,7 +124,7 @@ def _fit_season(sums: Floats, counts: Floats, level: Floats, hours: Ints, months
     for cells, size in [(months, 12), *((cells[hours], cells.max() + 1) for cells in _WEEKLY)]:
         tables.append(_shrunken_means(left, counts, cells, size))
         left = left - counts * tables[-1][cells]
-    return Seasonality(tables[1:], tables[0])
+    return Seasonality(tables)
 
 
 def _shrunken_means(left: Floats, counts: Floats, cells: Ints, size: int) -> Floats:
@@ -149,14 +136,12 @@ def _shrunken_means(left: Floats, counts: Floats, cells: Ints, size: int) -> Flo
     between = (rows * means**2).sum(axis=0)
     within = ratio(np.maximum(ratio(left**2, counts, 0).sum(axis=0) - between, 0), windows - used, np.inf)
     real = np.maximum(ratio(between, used - 1, 0) - within, 0) * ratio(used * 1.0, rows.sum(axis=0), 0)
-    shrunk: Floats = means * ratio(rows * real, rows * real + within, 0)
-    return shrunk
+    return means * ratio(rows * real, rows * real + within, 0)
 
 
 def _nearly_most(values: Floats, rows: Floats) -> Floats:
     """Each signal's largest value, leaving out what only a few of its rows did."""
-    most: Floats = np.quantile(values, _NEARLY_ALL, axis=0, weights=rows + 1e-9, method="inverted_cdf")
-    return most
+    return np.asarray(np.quantile(values, _NEARLY_ALL, axis=0, weights=rows + 1e-9, method="inverted_cdf"))
 
 
 def _excess(gaps: Floats, rows: Floats, otherwise: Floats, benefit: float) -> Floats:
@@ -170,6 +155,4 @@ def _excess(gaps: Floats, rows: Floats, otherwise: Floats, benefit: float) -> Fl
     variance *= 1 + _FEW_BLOCKS / np.maximum(blocks, 1)
     # Weather and the like have heavy tails. What the reference did once must not alarm when it comes again.
     worst = _nearly_most(usable * np.maximum(np.abs(gaps) - _LUCK * np.sqrt(noise), 0), rows) / _WORST
-    measured = np.maximum(variance, worst**2)
-    excess: Floats = np.where(blocks >= _ENOUGH_BLOCKS, measured, np.maximum(otherwise, worst**2))
-    return excess
+    return np.asarray(np.maximum(np.where(blocks >= _ENOUGH_BLOCKS, variance, otherwise), worst**2))

@@ -14,6 +14,8 @@ from driftline_detectors.summaries import Column, WindowSummaries
 from driftline_detectors.tasks import Target
 from driftline_detectors.wording import extent
 
+MIN_ROWS = 20  # Nothing is compared on fewer rows.
+
 
 @dataclass(frozen=True)
 class Signal:
@@ -117,25 +119,24 @@ class Signals:
         def array(field: str, kind: type = float) -> Any:
             return np.array([getattr(signal, field) for signal in each], kind)
 
-        self.each = each
         self.shares: Flags = np.array([signal.squares is None for signal in each], bool)
         self.breakage: Flags = array("breakage", bool)
         self.rare: Flags = array("rare", bool)
         self.rules: tuple[Floats, Floats, Floats] = array("min_effect"), array("side"), array("beyond")
         self.counted = np.array([signal.count[0] for signal in each], str)
         self._sums, self._counts = [signal.sum for signal in each], [signal.count for signal in each]
+        self._squares = [signal.squares or () for signal in each]
         self.topics: dict[str, dict[Topic, list[int]]] = {}
         """By check and topic, the places of the signals."""
         for place, signal in enumerate(each):
             self.topics.setdefault(signal.check, {}).setdefault(signal.topic, []).append(place)
 
     def read(self, windows: WindowSummaries) -> tuple[Floats, Floats]:
-        """Each window's sums and counts."""
         return windows.take(self._sums), windows.take(self._counts)
 
     def squares(self, windows: WindowSummaries) -> Floats:
         """Zero for shares."""
-        return windows.take([signal.squares or () for signal in self.each])
+        return windows.take(self._squares)
 
 
 def distance(observed: Floats, expected: Floats, shares: Flags, spread: Floats, *, cautious: bool = False) -> Floats:

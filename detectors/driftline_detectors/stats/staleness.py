@@ -9,10 +9,8 @@ from itertools import pairwise
 from statistics import fmean, median
 
 from driftline_detectors.finding import Finding, Floats
+from driftline_detectors.stats.calendar import DAY, HOUR, SATURDAY, SUNDAY, WEEK_HOURS
 from driftline_detectors.wording import duration, moment
-
-HOUR, DAY = 3600.0, 86400.0
-_WEEK_HOURS, _SATURDAY, _SUNDAY = 7 * 24, 5 * 24, 6 * 24  # Hours of the week count from Monday at 00:00.
 
 # When a source has sent enough to be missed. A few test rows must not be enough.
 GAPS_NEEDED, AGE_NEEDED = 11, 20 * HOUR  # So many gaps between data, over so long,
@@ -80,11 +78,11 @@ class StalenessState:
     recent: list[tuple[float, float]] = field(default_factory=list)
     """The latest ordinary gaps: each one's length, and the rows that ended it."""
     step: float = HOUR
-    usual: list[float] = field(default_factory=lambda: [0.0] * _WEEK_HOURS)
+    usual: list[float] = field(default_factory=lambda: [0.0] * WEEK_HOURS)
     """What arrives in each local hour of the week."""
-    visits: list[int] = field(default_factory=lambda: [0] * _WEEK_HOURS)
+    visits: list[int] = field(default_factory=lambda: [0] * WEEK_HOURS)
     """In how many weeks each hour was seen."""
-    misses: list[int] = field(default_factory=lambda: [0] * _WEEK_HOURS)
+    misses: list[int] = field(default_factory=lambda: [0] * WEEK_HOURS)
     filling: float = 0.0
     """What has arrived in the hour of the last data; NaN if part of that hour went unwatched."""
     largest: list[tuple[float, float]] = field(default_factory=list)
@@ -117,31 +115,34 @@ def judge_staleness(
     (25.0, 'no predictions since 2 Jan 00:00 UTC, though data was due within 1 hour')
     """
     changes: list[tuple[float, Finding]] = []
+
+    def report(gap: _Gap, due: float | None) -> None:
+        if due is not None and not state.breach and not learn_only:
+            since, waited = moment(gap.start, settings.zone), duration(due - gap.start)
+            summary = f"no {settings.name} since {since}, though data was due within {waited}"
+            state.breach = due, Finding("breach", summary, 0.0, since=gap.start)
+            changes.append(state.breach)
+
     rows = [1.0] * len(times) if counts is None or not settings.window else counts.tolist()
     for time, count in zip(times.tolist(), rows, strict=True):
         if state.last is None:
-            state.filling, state.rows = math.nan, count
-        elif time <= state.last:
+            state.last, state.filling, state.rows = time, math.nan, count
+        if time <= state.last:
             continue
-        else:
-            gap = _Gap(state, state.last, settings, blind)
-            due = gap.overdue(time - (settings.window or 0) / 2)
-            if due is not None and not state.breach and not learn_only:
-                state.breach = gap.breach(due)
-                changes.append(state.breach)
-            if state.breach and gap.is_stray(time, count):
-                state.stray = time
-                continue
-            if state.breach:
-                summary = f"{settings.name} resumed after {duration(max(gap.end(time) - state.last, gap.step))}"
-                changes.append((max(time, state.breach[0]), Finding("ok", summary)))
-            gap.learn(time, count, outage=due is not None)
-        state.last, state.breach = time, None
-    if state.last is not None and not state.breach and not learn_only:
         gap = _Gap(state, state.last, settings, blind)
-        if (due := gap.overdue(until)) is not None:
-            state.breach = gap.breach(due)
-            changes.append(state.breach)
+        due = gap.overdue(time - gap.window / 2)
+        report(gap, due)
+        if state.breach and gap.is_stray(time, count):
+            state.stray = time
+            continue
+        if state.breach:
+            summary = f"{settings.name} resumed after {duration(max(time - gap.window - state.last, gap.step))}"
+            changes.append((max(time, state.breach[0]), Finding("ok", summary)))
+        gap.learn(time, count, outage=due is not None)
+        state.last, state.breach = time, None
+    if state.last is not None and not state.breach:
+        gap = _Gap(state, state.last, settings, blind)
+        report(gap, gap.overdue(until))
     return changes
 
 
@@ -175,22 +176,18 @@ class _Gap:
         """Unseen hours of the week in which the source may be resting, going by when this gap began."""
         local, state = datetime.fromtimestamp(self.start, self.settings.zone), self.state
         hour = 24 * local.weekday() + local.hour
-        if hour == _SATURDAY or (hour == _SATURDAY - 1 and self.start % HOUR + self.step >= HOUR and not self.window):
-            return () if any(state.visits[_SATURDAY + 1 :]) else range(_SATURDAY, _WEEK_HOURS)
+        if hour == SATURDAY or (hour == SATURDAY - 1 and self.start % HOUR + self.step >= HOUR and not self.window):
+            return () if any(state.visits[SATURDAY + 1 :]) else range(SATURDAY, WEEK_HOURS)
         closing = local.hour in CLOSING_HOURS or local.hour + 24 in CLOSING_HOURS
         closing &= min(local.minute % 30, -local.minute % 30) <= CLOSING_MINUTES
         if closing and SHORTEST_DAY <= state.age < DAY and not any(state.visits[3::24]):  # No night has been seen.
-            return [each for each in range(_WEEK_HOURS) if not any(state.visits[each % 24 :: 24])]
+            return [each for each in range(WEEK_HOURS) if not any(state.visits[each % 24 :: 24])]
         return ()
-
-    def end(self, time: float) -> float:
-        return time - self.window
 
     def overdue(self, until: float) -> float | None:
         """The first moment, up to `until`, at which too much had been missed."""
-        if until <= self.start or not _established(self.state, self.settings):
-            return None
-        if until < self.start + (self.window * ON_TIME_WINDOWS if self.window else self.step * ON_TIME_STEPS):
+        soonest = self.start + self.step * (ON_TIME_WINDOWS if self.window else ON_TIME_STEPS)
+        if until <= self.start or until < soonest or not _established(self.state, self.settings):
             return None
         left, early = self._allowance() + (not self.window), self._early_close()
         for first, last in self._watched(until):
@@ -198,7 +195,7 @@ class _Gap:
                 rate = 0.0 if end <= early else self._rate(hour, holiday)
                 if rate * (end - begin) > left:
                     due = self._round_up(begin + left / rate)
-                    due = max(due, self.start + self.step * ON_TIME_STEPS) if not self.window else due
+                    due = due if self.window else max(due, soonest)
                     if not any(a < due <= b for a, b in self.blind):
                         return due if due <= until else None
                 left = max(left - rate * (end - begin), 0)
@@ -215,21 +212,15 @@ class _Gap:
 
     def is_stray(self, time: float, count: float) -> bool:
         """A test row is no evidence that traffic is back. Rows in two windows running are, however few."""
-        stray = self.state.stray
-        alone = stray is None or time - stray > SKIP_STEPS[0] * self.window
+        alone = self.state.stray is None or time - self.state.stray > SKIP_STEPS[0] * self.window
         return bool(self.window) and alone and count < STRAY * median(rows for _, rows in self.state.recent)
-
-    def breach(self, due: float) -> tuple[float, Finding]:
-        since, waited = moment(self.start, self.settings.zone), due - self.start
-        summary = f"no {self.settings.name} since {since}, though data was due within {duration(waited)}"
-        return due, Finding("breach", summary, 0.0, since=self.start)
 
     def learn(self, time: float, count: float, outage: bool) -> None:
         state, length = self.state, time - self.start
         if length > LONGEST_GAP or (self.blind and self.blind[0][0] < time):
             state.filling = math.nan
             return
-        end = self.end(time)
+        end = time - self.window
         hours = self._hours(self.start, end - self._slack(end))
         missed = sum(self._rate(hour, holiday) * (b - a) for a, b, hour, holiday in hours) - (not self.window)
         if not (self.guessed and length > max(FIRST_REST, FIRST_REST_STEPS * self.step)):
@@ -266,11 +257,9 @@ class _Gap:
 
     def _worth(self, count: float) -> float:
         """Windows that always hold the same number of rows run on a schedule, and are as sure as busy ones."""
-        if not self.window:
-            return 1.0
+        if not self.window or count >= BUSY:
+            return BUSY if self.window else 1.0
         recent = self.state.recent
-        if count >= BUSY:
-            return BUSY
         scheduled = all(rows == count for _, rows in recent) and (
             self.window > SCHEDULED_WINDOW
             or (len(recent) > SCHEDULED_GAPS and all(gap < SKIP_STEPS[0] * self.window for gap, _ in recent))
@@ -305,7 +294,7 @@ class _Gap:
     def _rate(self, hour: int, holiday: bool) -> float:
         """What is due each second. A holiday may be as quiet as a Sunday."""
         if holiday:
-            return min(self._rate(hour, False), self._rate(_SUNDAY + hour % 24, False))
+            return min(self._rate(hour, False), self._rate(SUNDAY + hour % 24, False))
         if self.step > WEEKLY_STEP or self.window > WEEKLY_WINDOW:
             return self._pace()
         if self.step > DAILY_STEP:
@@ -313,7 +302,7 @@ class _Gap:
             if all(self.state.visits[day]):
                 return sum(self.state.usual[day]) / DAY
             self.guessed = True
-            return self._pace() if hour < _SATURDAY else 0.0
+            return self._pace() if hour < SATURDAY else 0.0
         if self.state.visits[hour] > 1:
             return self.state.usual[hour] / HOUR
         if peers := self._peers(hour):
@@ -322,9 +311,9 @@ class _Gap:
         if hour in self._first_rest:
             return 0.0
         known = [usual for usual, visits in zip(self.state.usual, self.state.visits, strict=True) if visits]
-        if hour >= _SATURDAY and known.count(0) > RESTING_SHARE * len(known):
+        if hour >= SATURDAY and known.count(0) > RESTING_SHARE * len(known):
             return 0.0
-        if other := self._peers(hour % 24 + (0 if hour >= _SATURDAY else _SATURDAY)):
+        if other := self._peers(hour % 24 + (0 if hour >= SATURDAY else SATURDAY)):
             return fmean(other) / HOUR
         # Falling traffic may be closing for the night. The last window alone says nothing: an outage cuts it short too.
         rows = [count for _, count in self.state.recent]
@@ -333,7 +322,7 @@ class _Gap:
 
     def _peers(self, hour: int) -> list[float]:
         """What arrives at this hour on the other working days, or on the weekend's."""
-        hours = range(hour % 24, _SATURDAY, 24) if hour < _SATURDAY else range(_SATURDAY + hour % 24, _WEEK_HOURS, 24)
+        hours = range(hour % 24, SATURDAY, 24) if hour < SATURDAY else range(SATURDAY + hour % 24, WEEK_HOURS, 24)
         return [self.state.usual[each] for each in hours if self.state.visits[each]]
 
     def _pace(self) -> float:

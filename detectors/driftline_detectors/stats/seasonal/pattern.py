@@ -12,7 +12,6 @@ import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.stats.seasonal import tuning
-from driftline_detectors.stats.seasonal.medians import median, medians_of_others, quantile, row_medians
 from driftline_detectors.stats.seasonal.tuning import DAY, LEVEL_DAYS, POOL_DAYS
 
 _SLOTS_A_DAY = np.array([1, 2, 3, 4, 6, 8, 12, 24, 48, 72, 96, 144, int(DAY / tuning.FINEST_SLOT)])
@@ -24,8 +23,7 @@ class Pattern:
     step: float
     phase: float
     """Where in its slot a point usually comes, as a share of the slot."""
-    kind: str
-    """Which days count as alike: "day" (all), "workweek" (working days, or weekends), "week", or "none"."""
+    seasonal: bool
     row: Ints
     """For each past point, its day's row."""
     holiday: Flags
@@ -36,10 +34,7 @@ class Pattern:
     """For each slot of the day to come, as are the two below."""
     least: Floats
     most: Floats
-    """On a holiday, or a kind of day hardly seen yet, anything between these counts as expected.
-
-    An infinite `most` means that the slot cannot be evaluated.
-    """
+    """A range on a holiday, or a kind of day hardly seen yet. `most` is infinite if the slot cannot be evaluated."""
 
 
 def fit_pattern(clock: Floats, values: Floats, anomalous: Flags, today: int, holidays: Container[date]) -> Pattern:
@@ -65,15 +60,16 @@ def fit_pattern(clock: Floats, values: Floats, anomalous: Flags, today: int, hol
     factor, offset = _trend(usual, weekday)
     detrended = (grid - offset) / factor
     block = np.minimum(np.arange(len(days))[::-1] // POOL_DAYS, max(len(days) // POOL_DAYS - 1, 0))
+    # Which days count as alike: all, working days or weekends, or the same weekday.
     pools = {"day": block, "workweek": 2 * block + weekend, "week": weekday}
     alike = {name: _pool_medians(detrended, odd, pool) * factor + offset for name, pool in pools.items()}
 
-    kind, best = "none", flat
-    guess, least_error = flat, _error(usual, flat)
-    for name, own in alike.items():
+    best, guess, least_error = flat, flat, np.fmax(np.abs(usual - flat), 0).sum()
+    for own in alike.values():
         guess = np.where(own == own, own, guess)
-        if (error := _error(usual, guess)) < tuning.PATTERN_GAIN * least_error:
-            kind, best, least_error = name, guess, error
+        if (error := np.fmax(np.abs(usual - guess), 0).sum()) < tuning.PATTERN_GAIN * least_error:
+            best, least_error = guess, error
+    seasonal = best is not flat
 
     # A weekly job is too brief to make the weekly pattern win, but must not alert every week.
     weekly = np.abs(alike["week"] - best) > tuning.WEEKLY_JOB_ERRORS * least_error / np.count_nonzero(usual == usual)
@@ -87,24 +83,22 @@ def fit_pattern(clock: Floats, values: Floats, anomalous: Flags, today: int, hol
         least, most = np.fmin(least, alike["workweek"][-1]), np.fmax(most, alike["workweek"][-1])
         unseen = np.isnan(alike["week" if weekend[-1] and first_week else "workweek"][-1])
         if weekend[-1]:
-            growth = 1 if kind == "none" else tuning.FIRST_WEEKEND_FACTOR
-            busiest = expected.max() * growth if values.min() >= 0 else np.inf
+            busiest = expected.max() * (tuning.FIRST_WEEKEND_FACTOR if seasonal else 1) if values.min() >= 0 else np.inf
             least, most = np.where(unseen, np.minimum(least, 0), least), np.where(unseen, np.fmax(most, busiest), most)
-        elif first_week and (kind != "none" or expected[0] == 0 or weekend[:-1].all()):
+        elif first_week and (seasonal or expected[0] == 0 or weekend[:-1].all()):
             most = np.where(unseen, np.inf, most)  # A weekend says nothing about a working day.
     if holiday[-1]:
         rest = row_medians(detrended[weekend].T) * factor[-1] + offset[-1] if weekend.any() else 0 * expected
         least, most = np.fmin(least, rest), np.fmax(most, rest)
         least = np.minimum(least, tuning.HOLIDAY_SHARE * least)
-    level = flat[-1, 0] if kind == "none" else best[-LEVEL_DAYS:].mean()
-    return Pattern(step, phase, kind, row, holiday[row], fitted, float(level), expected, least, most)
+    level = best[-LEVEL_DAYS:].mean() if seasonal else flat[-1, 0]
+    return Pattern(step, phase, seasonal, row, holiday[row], fitted, float(level), expected, least, most)
 
 
 def _days_before(used: Flags, most: int) -> Ints:
     """For each day, the places among the `used` days of the last so many before it. The first days use later ones."""
     width = min(most, int(used.sum()))
-    places: Ints = np.maximum(used.cumsum() - used, width)[:, None] - 1 - np.arange(width)
-    return places
+    return np.asarray(np.maximum(used.cumsum() - used, width)[:, None] - 1 - np.arange(width))
 
 
 def _recent_median(grid: Floats) -> Floats:
@@ -140,5 +134,45 @@ def _pool_medians(grid: Floats, anomalous: Flags, pool: Ints) -> Floats:
     return medians_of_others(cube.reshape(-1, cube.shape[2])).reshape(cube.shape)[pool, :, place]
 
 
-def _error(grid: Floats, guess: Floats) -> float:
-    return float(np.fmax(np.abs(grid - guess), 0).sum())
+def median(values: Floats) -> float:
+    """On small arrays, `np.median` and `np.quantile` spend most of their time on overhead."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
+def quantile(values: Floats, share: float) -> float:
+    return float(np.sort(values)[int(share * len(values))])
+
+
+def sigma(errors: Floats) -> float:
+    """A standard deviation from absolute errors. Their upper quartile is steadier than the MAD, and less often 0."""
+    return quantile(errors, 0.75) / 1.1503  # That quartile of a standard normal distribution.
+
+
+def row_medians(table: Floats) -> Floats:
+    """The median of each row, skipping NaN.
+
+    >>> row_medians(np.array([[3, np.nan, 1], [np.nan] * 3])).tolist()
+    [2.0, nan]
+    """
+    ordered, rows = np.sort(table, axis=1), np.arange(len(table))
+    count = (ordered == ordered).sum(axis=1)
+    return np.asarray((ordered[rows, (count - 1) // 2] + ordered[rows, count // 2]) / 2)
+
+
+def medians_of_others(table: Floats) -> Floats:
+    """For each cell, the median of the rest of its row, skipping NaN.
+
+    >>> medians_of_others(np.array([[1, 2, 9, np.nan]])).tolist()
+    [[5.5, 5.0, 1.5, 2.0]]
+    """
+    ordered, rows = np.sort(table, axis=1), np.arange(len(table))
+    count = (ordered == ordered).sum(axis=1)
+    below, middle, above, upper = (
+        ordered[rows, np.minimum(np.maximum(rank // 2, 0), table.shape[1] - 1)][:, None]
+        for rank in (count - 2, count - 1, count, count + 1)
+    )
+    # Taking a cell out moves each middle rank up by one, unless the cell lay above it.
+    others = (np.where(table > below, below, above) + np.where(table > middle, middle, upper)) / 2
+    others[count < 2] = np.nan
+    return np.asarray(np.where(table == table, others, (middle + above) / 2))

@@ -1,7 +1,12 @@
-"""The seasonal detector's tuned constants. After changing one, run `benchmarks/series.py`.
+"""The seasonal detector's tuned constants, and what a series' owner can set. After tuning, run `benchmarks/series.py`.
 
 A score is a point's distance from its expected value, in units of noise. A slot is a time of day.
 """
+
+from collections.abc import Container
+from dataclasses import dataclass
+from datetime import UTC, date, tzinfo
+from typing import Literal
 
 HOUR, DAY = 3600.0, 86400.0
 
@@ -39,6 +44,7 @@ FEWEST_MOVES, FLAT_NOISE = 3, 0.01  # With fewer distinct moves, the least noise
 
 # Thresholds.
 SPANS = (1, 4, 16)  # The mean score of so many points has a threshold for falls, and one for rises.
+LARGEST_SCORE = 1e6  # Scores stop here, so that one absurd value cannot swamp a running sum.
 SOFT_CLIP = 6.0  # In a mean, scores past this count for less and less, so that one spike is not a shift.
 BUDGET_SHARE = 0.05  # Of the budget, for each of the six thresholds. The rest is for noise that is not normal.
 FEWEST_TESTS = 500  # The budget is spread over at least so many tests: a daily series' errors are poorly known.
@@ -76,3 +82,20 @@ FADED = 0.5  # unless the mean score of its later half is below this.
 LARGEST_FACTOR = 100  # The old pattern is scaled up or down by less than this factor.
 MISFIT = 3.0  # With a mean score past this, the old pattern does not describe the new level, and is forgotten.
 ACCEPTED_NOISE = 1.5  # Around a level that was accepted but is not yet measured, the band is this much wider.
+
+
+@dataclass(frozen=True)
+class SeasonalSettings:
+    name: str
+    """What summaries call the series: "orders", "mean score"."""
+    zone: tzinfo = UTC
+    holidays: Container[date] = frozenset()
+    direction: Literal["up", "down", "both"] = "both"
+    budget: float = 1.0
+    """False alerts allowed in 90 days. A smaller budget raises the thresholds."""
+    min_effect: float = 0.0
+    """A departure below this share of the expected value never alerts."""
+    tolerance: float = 1.0
+    """Multiplies every threshold."""
+    rise_threshold: float = 1.0
+    """How many times higher the threshold is for a rise, in a series whose rises are seldom harmful."""

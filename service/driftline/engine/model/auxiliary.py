@@ -12,12 +12,10 @@ from driftline.engine.context import Context
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, Trained
 from driftline_detectors.auxiliary import embedding_index
-from driftline_detectors.auxiliary.base import BASELINE_ROWS, AuxiliaryModel
-from driftline_detectors.auxiliary.clusters import Outliers
-from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex, guesses_of
+from driftline_detectors.auxiliary.base import BASELINE_ROWS, AuxiliaryModel, shuffled, thinned
+from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex, Outliers, guesses_of
 from driftline_detectors.auxiliary.estimates import Calibration
 from driftline_detectors.auxiliary.estimator import Estimator
-from driftline_detectors.auxiliary.sampling import shuffled, thinned
 from driftline_detectors.auxiliary.surrogate import Surrogate
 from driftline_detectors.checks import ranked_checks
 from driftline_detectors.finding import Finding, Floats
@@ -27,7 +25,6 @@ from driftline_detectors.schema import Schema
 from driftline_detectors.stats.baseline import BaselineFitter
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 
-Auxiliary = AuxiliaryModel
 KINDS: tuple[type[AuxiliaryModel], ...] = (Estimator, Surrogate, EmbeddingIndex)
 A = TypeVar("A", bound=AuxiliaryModel)
 
@@ -123,12 +120,8 @@ class AuxiliaryModels:
                 places, codes = index.place(some), groups.codes[chosen]
                 at = np.flatnonzero(places.outlier_score > index.threshold)
                 at = at[np.lexsort((places.outlier_score[at], some.times[at], codes[at]))]
-                outliers = Outliers(
-                    times[codes[at]],
-                    table["id"].take(chosen[at]).to_pylist(),
-                    guesses_of(some, index.classes)[at],
-                    places.points[at].astype(np.float16),
-                )
+                ids, guesses = table["id"].take(chosen[at]).to_pylist(), guesses_of(some, index.classes)[at]
+                outliers = Outliers(times[codes[at]], ids, guesses, places.points[at].astype(np.float16))
                 yield WindowSummaries.of(times, index.count(some, places, Groups(codes, groups.size))), outliers
 
 
@@ -140,4 +133,4 @@ def _with_baseline(
     key: str, model: AuxiliaryModel, rows: Rows, fitter: BaselineFitter, live: WindowSummaries | None = None
 ) -> Trained:
     windows = fitter.by_window(model.summarise_baseline, model.baseline_rows(rows))
-    return Trained(key, fitter.fit(model, windows, Schema(), live))
+    return Trained(key, fitter.fit(model, windows, Schema(), live, {}))

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.domain.times import DAY, FOREVER, SECOND
-from driftline.engine.model.auxiliary import KINDS, Auxiliary, AuxiliaryModels, TrainingData
+from driftline.engine.model.auxiliary import KINDS, AuxiliaryModels, TrainingData
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.references import FEWEST_ROWS, FULL_DAYS, References
 from driftline.engine.model.segment import Learning, Segment, rows_of
 from driftline.engine.status import ReferenceStatus
 from driftline.store.events import Span, StoredReference
+from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.estimator import Estimator
 from driftline_detectors.checks.signal_check import signals_for
 from driftline_detectors.labels.problems import label_problem
@@ -20,7 +21,7 @@ from driftline_detectors.options import Options
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import Schema
 from driftline_detectors.stats.baseline import Baseline, BaselineFitter, schema_of
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
+from driftline_detectors.stats.signals import MIN_ROWS
 from driftline_detectors.summaries import Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels, summarise_rows
 
@@ -193,7 +194,7 @@ class Learner:
                 self._retrain(segment, Estimator, live, fitter, now)
 
     def _retrain(
-        self, segment: Segment, kind: type[Auxiliary], live: TrainingData, fitter: BaselineFitter, now: int
+        self, segment: Segment, kind: type[AuxiliaryModel], live: TrainingData, fitter: BaselineFitter, now: int
     ) -> None:
         """Callers wait until a week is known: training costs seconds, and a weekend would be unfamiliar to it."""
         if not _shows_a_fault(segment, kind):
@@ -232,7 +233,7 @@ def _keeping_faults(segment: Segment, new: Baseline, old: Baseline | None) -> Ba
     return new.keeping(old, faults) if segment.learning.accepted and old else new
 
 
-def _shows_a_fault(segment: Segment, kind: type[Auxiliary]) -> bool:
+def _shows_a_fault(segment: Segment, kind: type[AuxiliaryModel]) -> bool:
     """Whether training this auxiliary model again would teach it a fault that was not accepted."""
     return segment.learning.accepted and any(breach.baseline == kind.__name__ for _, _, breach in segment.breaches())
 

@@ -18,8 +18,7 @@ from driftline.store.state.series_codec import Part, StoredPoints, decode_latest
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.metrics import METRICS, Metric, MetricData, family, metric_of, metrics_of
-from driftline_detectors.stats.baseline import Baseline
-from driftline_detectors.stats.baseline_stats import BaselineStats
+from driftline_detectors.stats.baseline import Baseline, BaselineStats
 from driftline_detectors.stats.calendar import Calendar
 from driftline_detectors.stats.score_counts import ScoreCounts
 from driftline_detectors.stats.signals import Signal

@@ -20,8 +20,8 @@ from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, rows_of, slice_columns
 from driftline.engine.model.shadows import ShadowCounter
 from driftline.store.events import LabelView, Span
-from driftline_detectors.auxiliary.cells import count_cells, outcomes
-from driftline_detectors.auxiliary.clusters import Outliers
+from driftline_detectors.auxiliary.embedding_index import Outliers
+from driftline_detectors.auxiliary.estimator import count_cells, outcomes
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Rows
 from driftline_detectors.summaries import Column, Groups, WindowSummaries

@@ -16,7 +16,7 @@ from driftline_detectors.metrics import metric_of
 from driftline_detectors.options import Options
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import Schema
-from driftline_detectors.stats.baseline_stats import MIN_ROWS
+from driftline_detectors.stats.signals import MIN_ROWS
 from driftline_detectors.summaries import Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_rows
 

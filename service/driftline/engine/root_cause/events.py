@@ -38,10 +38,8 @@ def events_before(events: EventStore, episode: Episode, model: str | None, windo
     """Those that might have set it off, nearest first. The onset is an estimate, so a little after it counts too."""
     start = episode.started_at
     span = (start - lead_time(window), min(episode.fired_at + 1, start + max(window, DAY)))
-    found: list[dict[str, Any]] = events.events(span, model).to_pylist()
-    return sorted(
-        found, key=lambda event: abs(event["timestamp"] - start) * (1 + (event["timestamp"] > start + window))
-    )
+    found = events.events(span, model).to_pylist()
+    return sorted(found, key=lambda e: abs(e["timestamp"] - start) * (1 + (e["timestamp"] > start + window)))
 
 
 def event_cause(found: list[dict[str, Any]], episode: Episode, zone: tzinfo, models: Collection[str]) -> list[Cause]:

@@ -1,20 +1,22 @@
 """Explains a model's alert from a bounded sample of its rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from driftline.domain.episodes import Episode
-from driftline.domain.times import SECOND
+from driftline.domain.times import DAY, SECOND
 from driftline.engine.model.auxiliary import KINDS
 from driftline.engine.model.learner import Learner
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, rows_of
 from driftline.engine.root_cause.events import Cause, event_cause, events_before, lead_time
-from driftline.engine.root_cause.samples import Samples
+from driftline.store.events import Span
 from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.embedding_index import SAMPLE, EmbeddingIndex
 from driftline_detectors.auxiliary.surrogate import FAITHFUL, MATTERS, Surrogate
@@ -22,16 +24,15 @@ from driftline_detectors.checks import CHECKS
 from driftline_detectors.features.spec import spec_of
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.metrics import family
-from driftline_detectors.root_cause.bins import BinnedFeature, bin_categories, bin_feature
-from driftline_detectors.root_cause.change import MOST_EXAMPLES, MetricChange
-from driftline_detectors.root_cause.mix import mix_effect
+from driftline_detectors.root_cause.change import MOST_EXAMPLES, BinnedFeature, MetricChange, mix_effect
 from driftline_detectors.root_cause.parts import feature_of, name_of, needs_labels, parts_of
-from driftline_detectors.root_cause.skew import evenly_skewed, raw_outputs
-from driftline_detectors.root_cause.slices import ChangedSlice, find_slice, find_version, holds_change, still_differs
+from driftline_detectors.root_cause.slices import find_slice, find_version, is_skew
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.stats.lookback import LOOKBACK
 from driftline_detectors.wording import moment, percent
 
+_SAMPLE_ROWS, _SAMPLES_KEPT = 20_000, 16
+_FALLBACK_TIME, _FALLBACK_WINDOWS = 14 * DAY, 30  # Where the reference will not do, the longer of these is the past.
 _FEWEST_BEFORE, _FEWEST_AFTER = 50, 3  # Rows that it takes to look for a cause.
 _WORTH_NAMING = 0.2  # A feature is named if its mix explains this share of the change,
 _WORTH_NAMING_BESIDE = 0.5  # or this share, if the alert is about another feature.
@@ -39,6 +40,9 @@ _MOST_FEATURES = 3
 _ROLLED_OUT = 0.7  # A new version with this share of the rows has taken over.
 _LEADS_BEFORE = 4  # How many lead times of rows show what was usual well before an onset: a day, by default.
 _AS_COMMON = 0.8  # New values did not come with a change if they already had this much of their present share.
+
+Sample = tuple[pa.Table | None, int]
+"""Rows, and one in how many they are."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,11 @@ class _Compared:
 
 
 class Explainer:
-    """Make one for each evaluation: it keeps the rows that it has read."""
+    """Make one for each evaluation: it keeps the rows that it has read, for other alerts that began with the first."""
 
     def __init__(self, reader: RowReader, learner: Learner, window: int) -> None:
         self.reader, self.learner, self.window = reader, learner, window
-        self._samples = Samples(reader, learner, window)
+        self._samples: dict[object, Sample] = {}
 
     def explain(self, episode: Episode, segments: list[Segment], until: int) -> tuple[list[Cause], list[str]]:
         """The causes, likeliest first, and the ids of example rows."""
@@ -78,8 +82,9 @@ class Explainer:
         # Any range of a feature whose own mix has moved would seem to hold the change.
         unmoved = [feature for feature in others if all(feature.name != cause["name"] for cause in mixes)]
         place = version or (find_slice(change, unmoved) if not auxiliary or auxiliary.sliceable else None)
-        if place and not version and self._is_skew(place, case, measure, segment):
-            place = None
+        if place and not version and measure and own not in case.rows.features:
+            parts = partial(self._parts, measure=measure, segment=segment, since=case.since)
+            place = None if is_skew(place, change, case.rows, case.since, measure[0][-1], parts) else place
         causes: list[Cause] = []
         if place:
             inside = f"in this {percent(place.share)} of rows, {name_of(measure)} {change.describe(*place.inside)}"
@@ -89,8 +94,7 @@ class Explainer:
         if own:
             evenly = "" if place else ", and no one slice of the rows holds it"
             detail = f"the change is in these values themselves{evenly}{self._importance(segment, own)}"
-            itself = {"kind": "feature", "name": own, "detail": detail}
-            causes += [*deploy, itself, *mixes]
+            causes += [*deploy, {"kind": "feature", "name": own, "detail": detail}, *mixes]
         else:
             causes += [*mixes, *deploy]
         among = case.ids.is_valid().to_numpy() & (place.members if place else True)
@@ -103,37 +107,19 @@ class Explainer:
             return False
         lead = lead_time(self.window)
         span = (episode.started_at - (1 + _LEADS_BEFORE) * lead, episode.started_at - lead)
-        table = segment.sliced(self._samples.during(span)[0])
+        table = segment.sliced(self._sample(span)[0])
         if table is None or table.num_rows < _FEWEST_BEFORE:
             return False
         columns = [name for name in table.column_names if name.partition(":")[2] in ("", binned.name)]
         feature = self.reader.rows(table.select(columns)).features.get(binned.name)
         return bool(new[binned.bins_of(feature, table.num_rows)].mean() >= _AS_COMMON * share)
 
-    def _is_skew(self, place: ChangedSlice, case: _Compared, measure: Measure | None, segment: Segment) -> bool:
-        """Whether the same change to every row's output would have made this slice stand out as it does."""
-        rows, since = case.rows, case.since
-        if measure is None or feature_of(measure) in rows.features:
-            return False
-        outputs, members = raw_outputs(rows, measure), place.members_among(rows)
-        scored = ~np.isnan(outputs)
-        if not ((scored & since).any() and (scored & ~since).any()):
-            return False
-        if holds_change(MetricChange(since[scored], outputs[scored], "mean"), members[scored]):
-            return False
-        values, usable = self._parts(evenly_skewed(rows, since, outputs), measure, segment, since)
-        if not (usable & ~since).any():
-            return False
-        return not still_differs(case.change, place, MetricChange.of(since, values, usable), members[usable])
-
     def _importance(self, segment: Segment, feature: str) -> str:
         surrogate = self.learner.auxiliary.fit_of(segment, Surrogate)
         if not surrogate or surrogate.fidelity < FAITHFUL or feature not in surrogate.importance:
             return ""
         share = round(surrogate.importance[feature], 2)
-        if share < MATTERS:
-            return "; the model hardly uses it"
-        return f"; it is {percent(share)} of what drives the model"
+        return "; the model hardly uses it" if share < MATTERS else f"; it is {percent(share)} of what drives the model"
 
     def _embedded_examples(
         self, episode: Episode, measure: Measure, segment: Segment, segments: list[Segment], until: int
@@ -159,18 +145,18 @@ class Explainer:
         return parts_of(rows, measure, self.reader.target, segment.schema, since)
 
     def _compare(self, episode: Episode, segment: Segment, segments: list[Segment], until: int) -> _Compared | None:
-        measure, span, samples = episode.finding.measure, (episode.started_at, until), self._samples
+        measure, span = episode.finding.measure, (episode.started_at, until)
         check, of_traffic = CHECKS[episode.check], any(episode.subject == metric.name for metric in family("traffic"))
         counted = of_traffic and (check.configured or check.family == "traffic") and not check.outage
         if measure is None and not counted:
             return None
         known_by = until if measure and needs_labels(measure) else None
-        after, thinned = samples.during(span, known_by)
+        after, thinned = self._sample(span, known_by)
         if after is None:
             return None
         # Traffic, and checks whose thresholds the owner sets, are measured on the rows of all versions.
         own = after if counted or check.configured else rows_of(after, segment, segments)
-        baselines = samples.same_hours_before(span) if counted else samples.baselines(span[0], segment, known_by)
+        baselines = self._same_hours_before(span) if counted else self._baselines(span[0], segment, known_by)
         for before, thinned_before in baselines:
             if before is None:
                 continue
@@ -181,21 +167,43 @@ class Explainer:
                 usable = np.ones(len(rows), bool)
             else:
                 values, usable = self._parts(rows, measure, segment, since)
-                usable = usable & ~self._past_lookback(rows, since & usable)
+                # A long alert quotes its newest windows, and the values in its causes must agree with it.
+                windows = rows.times // (self.window / SECOND)
+                oldest = np.unique(windows[since & usable])[-LOOKBACK:].min(initial=np.inf)
+                usable = usable & ~(since & (windows < oldest))
                 change = MetricChange.of(since, values, usable)
             if (~change.after).sum() >= _FEWEST_BEFORE and change.after.sum() >= _FEWEST_AFTER:
                 table = table.select(["id", "version"]).filter(usable)
                 names = table["version"].combine_chunks().dictionary_encode()
                 versions = Categorical(names.indices.fill_null(-1).to_numpy(), names.dictionary.to_pylist())
                 features = self._binned(rows if usable.all() else rows[np.flatnonzero(usable)], segment, change)
-                return _Compared(change, features, bin_categories("version", versions), table["id"], rows, since)
+                return _Compared(
+                    change, features, BinnedFeature.of_categories("version", versions), table["id"], rows, since
+                )
         return None
 
-    def _past_lookback(self, rows: Rows, since: Flags) -> Flags:
-        """A long alert quotes its newest windows, and the values in its causes must agree with it."""
-        windows = rows.times // (self.window / SECOND)
-        oldest = np.unique(windows[since])[-LOOKBACK:].min(initial=np.inf)
-        return np.asarray(since & (windows < oldest))
+    def _sample(self, span: Span, labels_known_by: int | None = None) -> Sample:
+        if (key := (span, labels_known_by)) not in self._samples:
+            if len(self._samples) > _SAMPLES_KEPT:
+                self._samples.clear()
+            every = self.reader.thinning(span, _SAMPLE_ROWS)
+            self._samples[key] = self.reader.sample(span, labels_known_by, every), every
+        return self._samples[key]
+
+    def _same_hours_before(self, span: Span) -> Iterator[Sample]:
+        """What to compare a count of rows with, best first: an earlier week, or the day before."""
+        start, end = span
+        for back in (7 * DAY * -(-(end - start) // (7 * DAY)), DAY):
+            if back >= end - start:
+                yield self._sample((start - back, end - back))
+
+    def _baselines(self, onset: int, segment: Segment, labels_known_by: int | None) -> Iterator[Sample]:
+        """What to compare any other metric with, best first: the reference, or the rows before the onset."""
+        if segment.name not in self._samples:
+            self._samples[segment.name] = self.learner.reference_sample(segment, _SAMPLE_ROWS), 1
+        yield self._samples[segment.name]
+        start = onset - max(_FALLBACK_TIME, _FALLBACK_WINDOWS * self.window)
+        yield segment.sliced(self._sample((start, onset), labels_known_by)[0]), 1
 
     def _binned(self, rows: Rows, segment: Segment, change: MetricChange) -> list[BinnedFeature]:
         settings, binned = self.reader.settings, []
@@ -204,7 +212,7 @@ class Explainer:
             spec = segment.schema.specs.get(name) or spec_of(feature, rows.times, settings.zone, kind)
             # Rows since a change are all from a few hours, so a feature that tells the time would explain anything.
             if spec.watched and not spec.clocks:
-                binned.append(bin_feature(name, feature, bool(spec.bounds), ~change.after))
+                binned.append(BinnedFeature.of(name, feature, bool(spec.bounds), ~change.after))
         return binned
 
 
