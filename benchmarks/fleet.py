@@ -22,6 +22,8 @@ from driftline.core import Driftline
 from driftline.store.events import ReferencePart, Write
 
 FEATURES, ROWS, HISTORY, LABEL_DELAY = 50, 100, 180, 6
+WARM_UP = 2
+"""Rounds that are not counted. With the next, the models are live."""
 ROUNDS = 3
 """They span the time from one stored checkpoint to the next, so their mean counts that cost in full."""
 WINDOW, START = pd.Timedelta(minutes=5), pd.Timestamp("2025-03-05", tz="UTC")
@@ -61,7 +63,7 @@ def rounds(models: int, folder: Path) -> list[tuple[float, float]]:
     config = Config.model_validate({"models": {name: {"window": "5m"} for name in names}})
     core = Driftline(config, folder, lambda: now)
     reference = ingested(traffic(START - pd.Timedelta(days=14), 6720, pd.Timedelta(minutes=3)), "reference", START)
-    rows = traffic(START, (HISTORY + 1 + ROUNDS) * ROWS, WINDOW / ROWS)
+    rows = traffic(START, (HISTORY + WARM_UP + ROUNDS) * ROWS, WINDOW / ROWS)
     labels = rows[["id", "label"]].assign(timestamp=rows.timestamp + LABEL_DELAY * WINDOW)
 
     def send(some: list[str], since: pd.Timestamp) -> None:
@@ -79,7 +81,7 @@ def rounds(models: int, folder: Path) -> list[tuple[float, float]]:
     send(names[1:], START)
     copy_evaluation(core, names[0])
     spent = []
-    for _ in range(1 + ROUNDS):  # The first is not counted: to the copies, it is the first round after a restart.
+    for _ in range(WARM_UP + ROUNDS):
         now += WINDOW
         send(names, now - WINDOW)
         began = time.process_time(), time.perf_counter()
@@ -90,7 +92,7 @@ def rounds(models: int, folder: Path) -> list[tuple[float, float]]:
     assert {first.checks[c].status for c in ("estimated_performance", "model_change", "performance")} == {"ok"}
     assert all((copy.checks, copy.latest) == (first.checks, first.latest) for copy in copies)
     core.close()
-    return spent[1:]
+    return spent[WARM_UP:]
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.maintenance.backup import back_up
 from driftline_detectors.auxiliary.surrogate import Surrogate
+from serving import eventually
 from stories import DAY, HOUR, MODEL, orders, scored
 
 WIDE = Source("model", "wide")
@@ -29,6 +30,10 @@ class Training:
         assert self.may_end.wait(120), "something waited for training"
 
 
+def background_ends(service):
+    eventually(lambda: not service.background.turns)
+
+
 @pytest.fixture
 def service(shop):
     shop.has_reference(days=2)
@@ -42,7 +47,7 @@ def training(service, monkeypatch):
     monkeypatch.setattr(Surrogate, "fit", training := Training())
     yield training
     training.may_end.set()
-    service.background.wait_until_idle()
+    background_ends(service)
 
 
 def wide_model_starts_training(shop, service, training):
@@ -70,7 +75,7 @@ def test_a_broken_model_pages_while_another_trains(shop, service, training):
     assert shop.core.status(WIDE).judged_until is None
 
     training.may_end.set()
-    service.background.wait_until_idle()
+    background_ends(service)
     assert shop.core.status(WIDE).judged_until is not None
     assert threading.current_thread() not in training.threads
 
@@ -114,7 +119,7 @@ def test_a_failure_in_the_background_stops_the_heartbeat(shop, service, monkeypa
     monkeypatch.setattr("driftline.engine.evaluation.Evaluation.run", lambda *_: 1 / 0)
     shop.configure(window="2h")
     service.tick()
-    service.background.wait_until_idle()
+    background_ends(service)
     succeeded_at = service.succeeded_at
     shop.now += HOUR / 3600
     service.tick()

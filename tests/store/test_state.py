@@ -65,7 +65,7 @@ def test_a_change_and_its_message_are_stored_together_or_not_at_all(store):
     with pytest.raises(ZeroDivisionError):
         half_done()
     with store.read() as state:
-        assert (state.sources.all(), state.outbox.find()) == ({}, [])
+        assert (state.sources.statuses(), state.outbox.find()) == ({}, [])
 
 
 def test_a_reader_sees_one_moment(store):
@@ -202,6 +202,6 @@ def test_erasing_and_forgetting_reach_every_table_and_no_other_source(store):
         assert [each.examples for each in state.alerts.find()] == [["y"], ["x", "y"]]
         assert state.outbox.head("pager").message == state.notification_log.all()[0].data != message
         state.forget(MODEL)
-        assert list(state.sources.all()) == [each.source for each in state.alerts.find()] == [OTHER]
+        assert list(state.sources.statuses()) == [each.source for each in state.alerts.find()] == [OTHER]
         assert state.outbox.head("pager")
         assert [silence.matcher for silence in state.silences.active(9)] == [Matcher(model="m")]

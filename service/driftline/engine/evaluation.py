@@ -70,9 +70,7 @@ class Evaluation:
         """All that an idle evaluation has to do. Gives the time at which the source is next due."""
         context, progress = self._context, self._progress
         progress.cursor = context.upto
-        status = replace(stamped(self.evaluator, self._before), progress=None)
-        with context.state.write() as state:
-            state.sources.set(self._source, progress=progress.stored(), status=status.stored())
+        self._store_progress(replace(stamped(self.evaluator, self._before), progress=None))
         if self._cached:
             self._cache.put(self._source, replace(self._cached, progress=progress), context.now)
         return self._plan.due
@@ -109,9 +107,14 @@ class Evaluation:
         entry = CachedCheckpoint(
             evaluator.checkpoint, context.artifacts, progress, self._start.stored_at, self._start.size
         )
-        cacheable = self.is_quick and due <= context.now + checkpoints.STORE_EVERY and self._cache.has_room(entry)
-        if routine and not (had_faults or episodes) and self._may_stay_unstored(cacheable):
-            self._store_progress_only()
+        cacheable = self.is_quick and evaluator.feed.window <= checkpoints.STORE_EVERY and self._cache.has_room(entry)
+        # A source that is not live may never be visited again, so its checkpoint cannot wait for the next visit.
+        can_wait = (
+            cacheable and due < FOREVER and not checkpoints.is_time_to_store(self._source, entry.stored_at, position)
+        )
+        # With no fault before or after, no alert can change, and evaluating these windows again repeats nothing.
+        if routine and not (had_faults or episodes) and (can_wait or position == entry.stored_at):
+            self._store_progress(self._status())
         else:
             entry = replace(entry, stored_at=position, size=self._store(passed, backlog, episodes))
         if cacheable:
@@ -198,16 +201,8 @@ class Evaluation:
             retry.failures |= {check: f"{why}; it will be tried again" for check, why in context.untrained.items()}
         progress.retry = None if caught_up and retry and not retry.failures else retry
 
-    def _may_stay_unstored(self, cacheable: bool) -> bool:
-        stored_at, position = self._start.stored_at, self._progress.position
-        return position == stored_at or (
-            cacheable and not checkpoints.is_time_to_store(self._source, stored_at, position)
-        )
-
-    def _store_progress_only(self) -> None:
-        """With no fault before or after, no alert can change, and evaluating these windows again repeats nothing."""
-        status = self._status()
-        with self._context.state.write() as state:
+    def _store_progress(self, status: SourceStatus) -> None:
+        with self._context.state.write(synced=False) as state:
             state.sources.set(self._source, progress=self._progress.stored(), status=status.stored())
 
     def _store(self, passed: dict[int, bytes | None], backlog: Backlog, episodes: list[Episode] | None) -> int:

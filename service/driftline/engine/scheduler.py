@@ -1,9 +1,8 @@
 """Which sources need a visit, which of those fall to this replica, and the threads that take the slow ones."""
 
-import contextlib
 import threading
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from driftline.domain.sources import Source
@@ -70,24 +69,12 @@ class Background:
     def __init__(self, take_turn: Callable[[Source], None]) -> None:
         self._take_turn = take_turn
         self._threads = ThreadPoolExecutor(_BACKGROUND_THREADS, "background")
-        self._changed = threading.Condition()
-        self._pending: set[Source] = set()
+        self._adding = threading.Lock()
+        self.turns: dict[Source, Future[None]] = {}
 
     def add(self, source: Source) -> None:
         """Does nothing if the source is still waiting for a turn, or taking one."""
-        with self._changed, contextlib.suppress(RuntimeError):  # Which says that the process is ending.
-            if source not in self._pending:
-                self._threads.submit(self._run, source)
-                self._pending.add(source)
-
-    def wait_until_idle(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._pending)
-
-    def _run(self, source: Source) -> None:
-        try:
-            self._take_turn(source)
-        finally:
-            with self._changed:
-                self._pending.remove(source)
-                self._changed.notify_all()
+        with self._adding:
+            if source not in self.turns:
+                self.turns[source] = turn = self._threads.submit(self._take_turn, source)
+                turn.add_done_callback(lambda _: self.turns.pop(source))

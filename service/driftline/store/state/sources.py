@@ -33,9 +33,6 @@ class Sources:
         row = self._connection.execute(_GET, {"key": source.key}).first()
         return SourceRecord(*row[1:]) if row else SourceRecord()
 
-    def all(self) -> dict[Source, SourceRecord]:
-        return {Source.from_key(row[0]): SourceRecord(*row[1:]) for row in self._connection.execute(select(sources))}
-
     def statuses(self) -> dict[Source, dict[str, Any] | None]:
         rows = self._connection.execute(select(sources.c.source, sources.c.status))
         return {Source.from_key(key): status for key, status in rows}

@@ -111,7 +111,8 @@ class StateStore:
         self.held: ContextVar[tuple[Lease, ...]] = ContextVar("held", default=())
         """The leases of the running thread or task. Every write that it makes fails once one of them is lost."""
         self._one_writer = contextlib.nullcontext() if self.shared else threading.Lock()
-        self._reader, self._writer = _postgresql(where) if isinstance(where, str) else [_sqlite(where, durable)] * 2
+        self._reader, self._writer = _postgresql(where) if isinstance(where, str) else _sqlite(where, durable)
+        self._unsynced_writer = self._writer.execution_options(synchronous="NORMAL") if durable else self._writer
         try:
             self._migrate("PostgreSQL" if self.shared else str(where))
         except BaseException:
@@ -128,8 +129,9 @@ class StateStore:
             yield State(connection)
 
     @contextlib.contextmanager
-    def write(self) -> Iterator[State]:
-        with self.transaction() as connection:
+    def write(self, synced: bool = True) -> Iterator[State]:
+        """Unless `synced`, SQLite does not wait for the disk. A power cut before the next synced write may undo it."""
+        with self._one_writer, _transaction(self._writer if synced else self._unsynced_writer) as connection:
             state = State(connection, self.shared)
             for lease in self.held.get():
                 state.leases.confirm(lease)
@@ -173,17 +175,23 @@ def _transaction(engine: Engine) -> Iterator[Connection]:
         raise
 
 
-def _sqlite(path: Path, durable: bool) -> Engine:
+def _sqlite(path: Path, durable: bool) -> tuple[Engine, Engine]:
     engine = create_engine(URL.create("sqlite", database=str(path)), max_overflow=-1, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
         connection.isolation_level = None  # Left alone, the driver would run reads and DDL outside transactions.
         connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
 
-    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
-    return engine
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        level = connection.get_execution_options().get("synchronous")
+        if level and level != connection.info.get("synchronous"):
+            connection.exec_driver_sql(f"PRAGMA synchronous = {level}")
+            connection.info["synchronous"] = level
+        connection.exec_driver_sql("BEGIN")
+
+    return engine, engine.execution_options(synchronous="FULL" if durable else "OFF")
 
 
 def _postgresql(url: str) -> tuple[Engine, Engine]:
