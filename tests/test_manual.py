@@ -8,7 +8,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from driftline.config import Config
-from manual import ROOT
+from driftline_detectors.checks import CHECKS
+from manual import ROOT, manual_page
 
 INDEX = ROOT / "docs" / "README.md"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -50,3 +51,23 @@ def test_every_example_of_a_config_is_accepted():
     assert len(ours) >= 5
     for example in ours:
         Config.model_validate({key: value for key, value in example.items() if "${" not in str(value)})
+
+
+def test_the_architecture_names_every_folder_and_only_files_that_exist():
+    named = set(re.findall(r"`([\w/.]+(?:/|\.py|\.md))`", manual_page("architecture.md")))
+    packages = [path.parent for top in ("service", "detectors") for path in (ROOT / top).rglob("__init__.py")]
+    assert [each for each in packages if not any(f"{each.as_posix()}/".endswith(f"/{name}") for name in named)] == []
+
+    tops = [ROOT / top for top in ("benchmarks", "client", "dashboards", "deploy", "detectors", "helm", "service")]
+    paths = [path.as_posix() for top in (*tops, ROOT / "tests") for path in (top, *top.rglob("*"))]
+    assert [name for name in named if not any(path.endswith(f"/{name.rstrip('/')}") for path in paths)] == []
+
+
+def test_the_check_that_the_architecture_shows_is_the_one_that_is_tested():
+    [shown] = [token.content for token in tokens(ROOT / "docs" / "architecture.md") if token.info == "python"]
+    tested = (ROOT / "tests" / "toys" / "flat_scores.py").read_text(encoding="utf-8")
+    after_imports = [text[text.index("_FEWEST_ROWS") :] for text in (shown.replace("@CHECKS.register\n", ""), tested)]
+    assert after_imports[0] == after_imports[1]
+
+    exec(shown, {})
+    CHECKS.unregister("flat_scores")  # Fails unless the example has registered it.
