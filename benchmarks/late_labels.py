@@ -5,6 +5,7 @@ the other ten times the windows. Every other prediction came with its label, so 
 labels go to predictions from all over the history, and are timed from their write to the end of the evaluation.
 """
 
+import gc
 import statistics
 import sys
 import tempfile
@@ -40,7 +41,8 @@ def costs(rows: int, windows: int, folder: Path) -> list[float]:
     now, start, every = END + WINDOW, END - windows * WINDOW, (windows * WINDOW / rows).floor("us")
     config = Config.model_validate({"models": {MODEL.name: {"task": "binary", "positive_class": 1}}})
     core, spent = Driftline(config, folder, lambda: now), {False: [], True: []}
-    send(core, "reference", predictions(0, 2000, start - 200 * WINDOW, WINDOW / 10), now)
+    # Five weeks, so that nothing is learned from live traffic. Going back across a stage of learning repeats it.
+    send(core, "reference", predictions(0, 8400, start - 840 * WINDOW, WINDOW / 10), now)
     for first in range(0, rows, ROWS_AT_ONCE):
         send(core, "predictions", predictions(first, min(first + ROWS_AT_ONCE, rows), start, every), now)
     assert not core.monitor.evaluate(now)
@@ -60,6 +62,7 @@ def costs(rows: int, windows: int, folder: Path) -> list[float]:
 
 if __name__ == "__main__":
     use_one_thread()
+    gc.freeze()  # As the server does.
     most = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000_000
     found = {}
     for size in ((most // 10, WINDOWS), (most, WINDOWS), (most, 10 * WINDOWS)):

@@ -150,4 +150,4 @@ def _unevaluated(core: Driftline, statuses: Mapping[Source, SourceStatus]) -> It
                 hint = "; --model names the model of rows that have no model column" * (source.kind == "model")
                 yield f"the limits of {source.name} could not be judged: the files have no rows for it{hint}"
             elif status.checks[check].status == "unknown":
-                yield f"a limit of {source.name} could not be judged: {status.checks['limit'].reason}"
+                yield f"a limit of {source.name} could not be judged: {status.checks[check].reason}"

@@ -1,3 +1,4 @@
+import gc
 import sys
 from collections.abc import Callable
 from datetime import timedelta
@@ -45,6 +46,7 @@ def replay(
     from driftline.logs import configure_logs
     from driftline.store.errors import LimitReached, StoreUnavailable
 
+    gc.freeze()  # Each full collection would otherwise go through every imported library.
     settings = read_config(config)
     configure_logs(settings, "warning")
     given: dict[Kind, list[Path] | None] = {

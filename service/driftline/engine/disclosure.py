@@ -11,6 +11,7 @@ from driftline.domain.series import Series, SeriesKey, times_of, values_at
 from driftline.domain.sources import Source
 from driftline.store.state.series_codec import StoredPoints, decode_latest
 from driftline_detectors.metrics import METRICS
+from driftline_detectors.metrics.quality import class_metrics
 from driftline_detectors.summaries import WindowSummaries
 
 ANY_ROWS = 0
@@ -68,7 +69,7 @@ def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
         for part in ("metrics", "intervals"):
             shown[part] = {name: None if _of_probabilities(name) else value for name, value in summary[part].items()}
     if 0 < labels < fewest:
-        lacking, unknown = "labels", dict.fromkeys(("labelled", "precision", "recall"))
+        lacking, unknown = "labels", dict.fromkeys(["labelled", *(metric.name for metric in class_metrics())])
         shown |= _without_quality(summary) | {"unknown": None} | ({"confusion": {}} if "confusion" in summary else {})
         shown["classes"] = {
             name: {"predicted": counts["predicted"]} | unknown
