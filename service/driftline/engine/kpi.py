@@ -78,7 +78,7 @@ class KpiFeed(Feed):
 
         def store() -> None:
             points = points_of(context.source, series)
-            with context.state.write() as state:
+            with context.state.write(synced=False) as state:
                 state.points.clear(context.source, (start, end))
                 state.points.write(context.source, "pulse", points)
             self.latest |= encode_latest(points.at(len(points.times) - 1))
@@ -90,7 +90,7 @@ class KpiFeed(Feed):
         for span in (self.grid or Grid(MINUTE, self.settings.zone)).spans({self._slot(time) for time in skipped}):
             times, _, values = self._points(span)
             points = SeriesBatch.of(times, {SeriesKey(context.source, "value"): values})
-            with context.state.write() as state:
+            with context.state.write(synced=False) as state:
                 state.points.amend(context.source, "pulse", points)
         if self.grid or position < self.horizon()[0]:
             return Stretch(position)

@@ -97,14 +97,14 @@ class LabelTotals:
         old = counted if stored_basis == basis else LabelView()
         new = LabelView(max(old.upto, context.upto), max(old.known_by, self.known_by), max(old.made_before, position))
         if old == LabelView():
-            with context.state.write() as state:
+            with context.state.write(synced=False) as state:
                 state.label_totals.clear(source)
         steps = self._changes(old, new)
         for changes, following in pairwise(chain([next(steps, {})], steps, [{}])):
             before = self._stored(list(changes))
             totals = {time: list(map(LabelTotal.plus, before[time], own)) for time, own in changes.items()}
             packed = {time: packing.pack(own) for time, own in totals.items()}
-            with context.state.write() as state:
+            with context.state.write(synced=False) as state:
                 # Until the last step there is no mark, so after a crash between two steps everything is counted anew.
                 state.label_totals.put(source, packed | {_MARK: b"" if following else packing.pack((basis, new))})
             yield totals

@@ -57,7 +57,7 @@ class SeriesWriter:
             for at, key in enumerate(batch.keys):
                 if key.metric in bands and not key.labels:
                     batch.values[:, at, 1:] = bands[key.metric].T
-        with self.summariser.context.state.write() as state:
+        with self.summariser.context.state.write(synced=False) as state:
             state.points.clear(self._source, span)
             for (part, slice_name), batch in batches.items():
                 state.points.write(self._source, part, batch, slice_name)
@@ -73,7 +73,7 @@ class SeriesWriter:
         for span in self.summariser.grid.spans(windows):
             for sums, segment in _views(segments, by_segment(self.summariser.from_rows([span], segments), segments)):
                 traffic, batch = self._traffic(sums, segment), self._of_rows(sums, segment)
-                with self.summariser.context.state.write() as state:
+                with self.summariser.context.state.write(synced=False) as state:
                     state.points.amend(self._source, "pulse", traffic, segment.slice_name)
                     state.points.amend(self._source, "rows", batch, segment.slice_name)
 
@@ -82,7 +82,7 @@ class SeriesWriter:
         summariser, segments = self.summariser, model.segments
         totals = LabelTotals(summariser.context, summariser.reader, summariser.grid, segments, known_by)
         for found in totals.updated(windows, position):
-            with summariser.context.state.write() as state:
+            with summariser.context.state.write(synced=False) as state:
                 for view, (labelled, scores) in zip(totals.views, found, strict=True):
                     times = times_of(labelled)
                     traffic = state.points.read(self._source, ["pulse"], times.tolist(), None, view.slice_name)

@@ -73,7 +73,7 @@ class Summariser:
             return
         stale, labelled = (set(self.grid.starts(np.array([t for t, _ in each], np.int64)).tolist()) for each in late)
         self.with_late_rows, self._noted, marked = stale, progress.cursor, {}
-        with context.state.write() as state:
+        with context.state.write(synced=False) as state:
             for time, data in state.summaries.at(context.source, labelled - stale).items():
                 if data is not None:
                     upto, lacking = _HEADER.unpack_from(data)
@@ -99,7 +99,7 @@ class Summariser:
         header = _HEADER.pack(context.upto, False)
         packed = {time: header + packing.pack(summary) for time, summary in fresh.items()}
         if packed or stale or held < end:
-            with context.state.write() as state:
+            with context.state.write(synced=False) as state:
                 state.summaries.remove(context.source, stale)
                 state.summaries.clear(context.source, (held, end))
                 state.summaries.put(context.source, packed)
