@@ -69,11 +69,8 @@ function failed(error) {
   const onward = lasting
     ? h("a.button", { href: link("") }, "Go to the overview")
     : h("button.button", { onclick: refresh }, "Try again");
-  return {
-    title,
-    every: lasting ? 0 : 10,
-    body: card({ kind: "alone" }, empty(title, sentence(error.message)), onward),
-  };
+  const body = card({ kind: "alone" }, empty(title, sentence(error.message)), onward);
+  return { title, every: lasting ? 0 : 10, body };
 }
 
 /** `stay` keeps the old page until the new one is whole, and then the place in it. `unasked` is a timed refresh. */
@@ -114,9 +111,8 @@ function put(page, stay, unasked) {
     same.focus({ preventScroll: true });
   else if (!unasked) (main.querySelector("[autofocus]") ?? (first ? null : main))?.focus({ preventScroll: true });
   if (!unasked) reveal(page);
-  main
-    .querySelector(".tabs [aria-current]")
-    ?.parentNode.scrollTo(main.querySelector(".tabs [aria-current]").offsetLeft - 100, 0);
+  const tab = main.querySelector(".tabs [aria-current]");
+  tab?.parentNode.scrollTo(tab.offsetLeft - 100, 0);
 }
 
 /** Scrolls to the anchor, which may be in a part that has yet to load. A part beside the list is in view already. */

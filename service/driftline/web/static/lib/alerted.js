@@ -1,7 +1,5 @@
 // Whatever is under alert comes first, in every table and picker.
 
-import { bareSubject } from "./words.js";
-
 /** The most severe of these alerts that is about this class, feature or slice. */
 export function alertAbout(alerts, kind, name) {
   const about = alerts.filter((alert) => kind(alert) === name);
@@ -25,4 +23,9 @@ export const CLASS = (alert) => alert.labels.class;
 export const FEATURE = (alert) => alert.labels.feature;
 export const SLICE = (alert) => alert.labels.slice;
 export const GROUP = (alert) => alert.labels.group;
-export const SERIES = bareSubject;
+
+/** An alert in a slice has the slice's name after its subject, and "predictions" where it would have none. */
+export function SERIES({ subject, labels: { slice } }) {
+  const bare = slice == null ? subject : subject?.slice(0, -` in ${slice}`.length);
+  return slice != null && bare === "predictions" ? null : bare;
+}

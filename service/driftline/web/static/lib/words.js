@@ -2,17 +2,12 @@
 
 export const sourceOf = (alert) => alert.model ?? alert.subject;
 
-/** An alert in a slice has the slice's name after its subject, and "predictions" where it would have none. */
-export function bareSubject({ subject, labels: { slice } }) {
-  const bare = slice == null ? subject : subject?.slice(0, -` in ${slice}`.length);
-  return slice != null && bare === "predictions" ? null : bare;
-}
-
 /** The least fidelity at which a surrogate speaks for its model. */
 export const FAITHFUL = 0.8;
 
 export const CAUSES = { slice: "Slice", event: "Event", feature: "Feature", version: "Version", model: "Model" };
-export const RESOLUTIONS = {
+export const resolutionOf = (alert) => RESOLUTIONS[alert.resolution] ?? "Resolved";
+const RESOLUTIONS = {
   recovered: "Recovered",
   new_level: "New level",
   accepted: "Accepted",

@@ -1,15 +1,14 @@
 // What people have done about alerts, and what was sent to them.
 
-import { all, get, mayOperate, seesPart, send } from "../lib/api.js";
+import { all, get, mayOperate, seesPart } from "../lib/api.js";
 import { checkName } from "../lib/catalogue.js";
 import { h, joined } from "../lib/dom.js";
 import { duration, moment, sentence, zoned } from "../lib/format.js";
 import { alertLink } from "../lib/links.js";
 import { now } from "../lib/report.js";
 import { ACTIONS } from "../lib/words.js";
-import { scopeOf, unmarkButton } from "../parts/actions.js";
-import { actButton, signature } from "../parts/dialog.js";
-import { card, empty, heading, some, table } from "../parts/ui.js";
+import { scopeOf, undoButton, unmarkButton } from "../parts/actions.js";
+import { card, empty, heading, longTable } from "../parts/ui.js";
 import { deliveriesCard } from "./handling/deliveries.js";
 
 export async function handling() {
@@ -20,10 +19,7 @@ export async function handling() {
     deliveriesCard(),
   ]);
   const listed = (title, note, columns, rows, nothing) =>
-    card(
-      { title, note, kind: "flush" },
-      rows.length ? some(rows, 10, (first) => table([...columns, ["", "number"]], first)) : nothing,
-    );
+    card({ title, note, kind: "flush" }, rows.length ? longTable([...columns, ["", "number"]], rows, 10) : nothing);
   return {
     title: "Handling",
     every: 30,
@@ -43,7 +39,10 @@ export async function handling() {
         "Each mark makes one check less eager, until it is undone.",
         ["Alert", "Effect", ["By", "optional"]],
         marks.map(mark),
-        empty(`No alert${seesPart() ? " of your models" : ""} is marked`, "Mark an alert false or expected from its incident."),
+        empty(
+          `No alert${seesPart() ? " of your models" : ""} is marked`,
+          "Mark an alert false or expected from its incident.",
+        ),
       ),
       deliveries,
     ],
@@ -53,13 +52,12 @@ export async function handling() {
 const signed = (by, time, comment) => [joined([by, moment(time)]), comment && h("p.note", comment)];
 
 function silence({ id, matcher, state, until, by, created_at, comment }) {
-  const end = () => send("DELETE", ["silences", id], undefined, { by: signature() });
   const [source, narrowed] = scopeOf(matcher);
   return [
     [h("b", source), h("p.note", narrowed)],
     [zoned(until), h("p.note", state === "active" ? `${duration(Date.parse(until) - now())} left` : "Ended")],
     signed(by, created_at, comment),
-    state === "active" && mayOperate() && actButton("button", "End now", end, "The silence has ended"),
+    state === "active" && mayOperate() && undoButton("button", "End now", ["silences", id], "The silence has ended"),
   ];
 }
 

@@ -8,8 +8,7 @@ import { report } from "../lib/report.js";
 import { acceptIncident, acknowledge, mark, matcherOf, nameOf, silence } from "../parts/actions.js";
 import { icon } from "../parts/icons.js";
 import { handledBadges, leadOf, mostSevereOf, outcomeOf, titleOf, toneOf } from "../parts/incident-list.js";
-import { menu } from "../parts/menu.js";
-import { badge, crumbs, heading } from "../parts/ui.js";
+import { badge, crumbs, heading, menu, menuItem } from "../parts/ui.js";
 import { alertsCard } from "./incident/alerts.js";
 import { evidence, examplesCard } from "./incident/evidence.js";
 import { facts } from "./incident/facts.js";
@@ -59,20 +58,16 @@ function buttons(found, mostSevere) {
     return [!report && h("span.note", `The role “${session.me.role}” may not handle incidents`), runbook];
   const firing = found.alerts.filter((each) => each.state === "firing");
   const sources = [...found.models.map((name) => ["model", name]), ...found.kpis.map((name) => ["kpi", name])];
+  const these = firing.length > 1 ? `The ${firing.length} alerts that fire in this incident` : "This alert";
   const scopes = [
-    [
-      firing.length > 1 ? `The ${firing.length} alerts that fire in this incident` : "This alert",
-      firing.map(matcherOf),
-    ],
+    [these, firing.map(matcherOf)],
     ...sources.map(([kind, name]) => [`Every alert of ${name}`, [{ [kind]: name }]]),
   ];
   const what = found.alerts.length > 1 ? `“${nameOf(mostSevere)}”` : "it";
+  const verdicts = mostSevere.feedback ? [] : ["false", "expected"];
   const more = [
-    ...(mostSevere.feedback ? [] : ["false", "expected"]).map((verdict) =>
-      h("button.item", { onclick: () => mark(mostSevere, verdict) }, `Mark ${what} ${verdict}…`),
-    ),
-    firing.some((each) => each.acceptable) &&
-      h("button.item", { onclick: () => acceptIncident(found) }, "Accept as the new normal…"),
+    ...verdicts.map((verdict) => menuItem(`Mark ${what} ${verdict}…`, () => mark(mostSevere, verdict))),
+    firing.some((each) => each.acceptable) && menuItem("Accept as the new normal…", () => acceptIncident(found)),
   ].filter(Boolean);
   const emphasis = found.acknowledged ? "" : "primary";
   return [

@@ -10,8 +10,8 @@ import {
   incidentsCard,
   incidentsOf,
   notices,
-  sourceMenu,
   refreshEvery,
+  sourceMenu,
   whyNoPoint,
 } from "../parts/health.js";
 import { rangePicker } from "../parts/range.js";
@@ -30,17 +30,17 @@ export async function kpi(name) {
     .flatMap((each) => each.alerts)
     .filter((alert) => alert.model == null && alert.subject === name);
   const firing = alerts.filter((alert) => alert.state === "firing");
-  const [{ tone, word }, { aggregate, window, direction, owner, limits }, series] = [
-    healthOf(found, firing),
-    found.settings,
-    pick(chart, "value"),
-  ];
+  const { tone, word } = healthOf(found, firing);
+  const { aggregate, window, direction, owner, limits } = found.settings;
+  const series = pick(chart, "value");
   const below = [
     aggregate ? `${sentence(aggregate)} per ${window ?? "1h"}` : "Each point as it comes",
     { up: "a rise is critical", down: "a fall is critical" }[direction],
     owner && `owned by ${owner}`,
     found.evaluated_at && !report && `evaluated ${ago(found.evaluated_at)}`,
   ];
+  const note = `The band is what is normal for that ${chart.zone ? "day" : "hour and weekday"}.`;
+  const nothing = whyNoPoint(found, chart) ?? "No point was sent for this range.";
   return {
     title: name,
     every: refreshEvery([found], 60),
@@ -55,31 +55,11 @@ export async function kpi(name) {
       notices(found),
       series && latest(found, series, firing),
       card(
-        {
-          title: "Against its usual pattern",
-          note: `The band is what is normal for that ${chart.zone ? "day" : "hour and weekday"}.`,
-        },
-        timeChart(chart, [{ series, label: name, centre: true }], {
-          alerts,
-          events,
-          limits,
-          height: 320,
-          nothing: whyNoPoint(found, chart) ?? "No point was sent for this range.",
-        }),
+        { title: "Against its usual pattern", note },
+        timeChart(chart, [{ series, label: name, centre: true }], { alerts, events, limits, height: 320, nothing }),
       ),
       incidentsCard("Incidents", incidents),
-      h(
-        ".split",
-        card(
-          {
-            title: "Linked models",
-            note: "What it moves with once daily and weekly rhythms are removed. Association, not proof.",
-            kind: "flush",
-          },
-          later(get(["kpis", name, "links"]), links),
-        ),
-        checksCard(found, firing),
-      ),
+      h(".split", linksCard(name), checksCard(found, firing)),
     ],
   };
 }
@@ -93,28 +73,22 @@ function latest(source, series, firing) {
   const shown = source.settings.aggregate === "mean" ? format(value) : exact(value);
   // The check that draws the band says why there is none.
   const check = source.checks[Object.keys(source.checks).find(testsHealth)];
+  const whyNoBand = check?.status === "unknown" ? prose(sentence(check.reason)) : "This point was not judged";
+  const side = outside ? (value < low ? "below" : "above") : "within";
+  const costNote = cost && sentence(`${impactKind(cost)} since ${moment(cost.started_at, of)}`);
   return tiles(
     tile("Latest in this range", shown, moment(series.time.at(-1), of), outside ? "critical" : ""),
     low == null
-      ? tile(
-          "Expected",
-          "Not known",
-          check?.status === "unknown" ? prose(sentence(check.reason)) : "This point was not judged",
-        )
-      : tile(
-          "Expected",
-          `${format(low)} to ${format(high)}`,
-          outside ? `The value is ${value < low ? "below" : "above"} this` : "The value is within this",
-        ),
+      ? tile("Expected", "Not known", whyNoBand)
+      : tile("Expected", `${format(low)} to ${format(high)}`, `The value is ${side} this`),
     usual > 0 && tile("Against the usual", signed(value / usual - 1, percent), `${format(usual)} is usual then`),
-    cost &&
-      tile(
-        "Impact so far",
-        impactOf(cost),
-        sentence(`${impactKind(cost)} since ${moment(cost.started_at, of)}`),
-        "critical",
-      ),
+    cost && tile("Impact so far", impactOf(cost), costNote, "critical"),
   );
+}
+
+function linksCard(name) {
+  const note = "What it moves with once daily and weekly rhythms are removed. Association, not proof.";
+  return card({ title: "Linked models", note, kind: "flush" }, later(get(["kpis", name, "links"]), links));
 }
 
 function links(page) {

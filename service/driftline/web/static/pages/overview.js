@@ -7,11 +7,11 @@ import { counted, moment, precise, zoned } from "../lib/format.js";
 import { kpiLink, link, modelLink, range, root } from "../lib/links.js";
 import { report } from "../lib/report.js";
 import { healthOf, refreshEvery } from "../parts/health.js";
-import { mostSevereFirst, incidentList } from "../parts/incident-list.js";
+import { incidentList, mostSevereFirst } from "../parts/incident-list.js";
 import { rangePicker } from "../parts/range.js";
 import { sparkline } from "../parts/sparkline.js";
 import { pick } from "../parts/time-chart.js";
-import { badge, card, empty, heading, later, some } from "../parts/ui.js";
+import { badge, card, empty, heading, later, longList, some } from "../parts/ui.js";
 
 export async function overview() {
   const wanted = report ? {} : { state: "firing" };
@@ -32,19 +32,7 @@ export async function overview() {
     ["KPIs", rated("kpis", kpis)],
   ].filter(([, each]) => each.length);
   const lists = h(".stack");
-  const show = (text) =>
-    fill(
-      lists,
-      groups.map(([title, each]) => {
-        const found = each.filter(({ source }) =>
-          `${source.name} ${source.settings.owner ?? ""}`.toLowerCase().includes(text.toLowerCase()),
-        );
-        return card(
-          { title, kind: "flush" },
-          found.length ? some(found, 15, (first) => h("ul.rows", first.map(row))) : empty("None matches"),
-        );
-      }),
-    );
+  const show = (text) => fill(lists, groups.map(listOf(text.toLowerCase())));
   const filter = h("input", {
     type: "search",
     placeholder: "Filter by name or owner",
@@ -52,14 +40,10 @@ export async function overview() {
     oninput: (event) => show(event.target.value),
   });
 
-  const tally = Map.groupBy(
-    groups.flatMap(([, each]) => each).sort((a, b) => a.rank - b.rank),
-    (each) => each.word,
-  );
-  const watched = joined(
-    [models.length > 0 && counted(models.length, "model"), kpis.length > 0 && counted(kpis.length, "KPI")],
-    " and ",
-  );
+  const worstFirst = groups.flatMap(([, each]) => each).sort((a, b) => a.rank - b.rank);
+  const tally = Map.groupBy(worstFirst, (each) => each.word);
+  const badges = [...tally].map(([word, each]) => badge(each[0].tone, `${each.length} ${word.toLowerCase()}`));
+  const counts = [models.length > 0 && counted(models.length, "model"), kpis.length > 0 && counted(kpis.length, "KPI")];
   const state = incidents.length ? `${counted(incidents.length, "incident")} firing` : "Nothing is firing";
   return {
     title: report ? "Replay" : "Overview",
@@ -71,11 +55,7 @@ export async function overview() {
           : `${state}${seesPart() ? " in your models" : ""}`,
         below: report
           ? `${report.read}, from ${moment(report.start)} to ${zoned(report.end)}. States are as of its end.`
-          : h(
-              "span.line",
-              h("span", "Watching ", watched),
-              [...tally].map(([word, each]) => badge(each[0].tone, `${each.length} ${word.toLowerCase()}`)),
-            ),
+          : h("span.line", h("span", "Watching ", joined(counts, " and ")), badges),
         aside: [models.length + kpis.length > 8 && filter, rangePicker()],
       }),
       incidents.length > 0 &&
@@ -87,6 +67,15 @@ export async function overview() {
     ],
   };
 }
+
+/** Gives a function that lists those of a group whose name or owner holds this text. */
+const listOf =
+  (text) =>
+  ([title, entries]) => {
+    const matches = ({ source }) => `${source.name} ${source.settings.owner ?? ""}`.toLowerCase().includes(text);
+    const found = entries.filter(matches);
+    return card({ title, kind: "flush" }, found.length ? longList(found, 15, row) : empty("None matches"));
+  };
 
 /** A model's sparklines: its traffic, and the best sign of its quality. Each is a list of names in order of choice. */
 function modelTrends(model) {
@@ -106,13 +95,10 @@ function row(entry) {
     : source.settings.aggregate && `${source.settings.aggregate} per ${source.settings.window ?? "1h"}`;
   const trends = (chart) =>
     wanted.map((names) => trend(chart, names.map((name) => pick(chart, name)).find(Boolean), entry));
+  const title = h("a.whole", { href: (isModel ? modelLink : kpiLink)(source.name) }, source.name);
   return h(
     "li.source",
-    h(
-      ".what",
-      h("a.whole", { href: (isModel ? modelLink : kpiLink)(source.name) }, source.name),
-      h("p.note", joined([about, source.settings.owner])),
-    ),
+    h(".what", title, h("p.note", joined([about, source.settings.owner]))),
     h(".state", badge(tone, word), h("p.note", { title: detail.replaceAll("`", "") }, prose(detail))),
     h(".trends", later(entry.chart, trends, 40)),
   );
@@ -145,28 +131,19 @@ function welcome() {
   const address = location.origin + root;
   const first = `curl ${address}v1/models/my-model/predictions \\\n${token}  -H 'Content-Type: application/json' \\\n  -d '{"id": "p-1", "prediction": 1, "score": 0.83, "features": {"age": 41}}'`;
   const step = (title, text, command) => h("li", h("h2", title), h("p.note", text), h("pre", { tabindex: 0 }, command));
-  return h(
-    ".welcome",
-    heading({
-      title: "Nothing to watch yet",
-      below: "A model is created by its first row. This page changes when one arrives.",
-    }),
-    card(
-      {},
-      h(
-        "ol.steps",
-        step("Send a prediction", "From your serving code, or from a terminal:", first),
-        step(
-          "Add a reference",
-          "Rows from a healthy period let the checks start at once. Without them, Driftline learns from the first days.",
-          `driftline send reference reference.csv --model my-model --url ${address.slice(0, -1)}`,
-        ),
-        step(
-          "Or look around first",
-          "The demo has models, weeks of history and an incident.",
-          "driftline demo --port 8471",
-        ),
-      ),
+  const steps = [
+    step("Send a prediction", "From your serving code, or from a terminal:", first),
+    step(
+      "Add a reference",
+      "Rows from a healthy period let the checks start at once. Without them, Driftline learns from the first days.",
+      `driftline send reference reference.csv --model my-model --url ${address.slice(0, -1)}`,
     ),
-  );
+    step(
+      "Or look around first",
+      "The demo has models, weeks of history and an incident.",
+      "driftline demo --port 8471",
+    ),
+  ];
+  const below = "A model is created by its first row. This page changes when one arrives.";
+  return h(".welcome", heading({ title: "Nothing to watch yet", below }), card({}, h("ol.steps", steps)));
 }

@@ -3,7 +3,7 @@
 import { get, mayOperate } from "../lib/api.js";
 import { counted, sentence } from "../lib/format.js";
 import { changed, go, here } from "../lib/links.js";
-import { card, empty, later, select } from "../parts/ui.js";
+import { emptyCard, later, select } from "../parts/ui.js";
 import { chartRange, modelHeading } from "./model/heading.js";
 import { desk } from "./review/desk.js";
 import { allSent, reviewer } from "./review/saving.js";
@@ -30,10 +30,7 @@ export async function review(name) {
   ]);
   const page = { title: `Review ${name}`, body: [modelHeading(model, alerts.items, "review", shown)] };
   if (!mayOperate())
-    return {
-      ...page,
-      body: [page.body, card({}, empty("Labelling needs the role operator", "The queue shows raw rows."))],
-    };
+    return { ...page, body: [page.body, emptyCard("Labelling needs the role operator", "The queue shows raw rows.")] };
   const strategy = here().query.strategy ?? "blend";
   const aside = select("Strategy", Object.entries(STRATEGIES), strategy, (value) => {
     aside.blur(); // Or else it would keep the arrow keys.

@@ -12,12 +12,6 @@ export function runbook() {
       .filter(({ id }) => id.startsWith("Driftline") === rules)
       .map(({ id }) => h("a", { href: runbookLink(id), "aria-current": id === here().anchor }, id)),
   ];
-  return {
-    title: "Runbook",
-    body: h(
-      ".manual",
-      h("nav.contents", { "aria-label": "Entries" }, group("Checks", false), group("Prometheus rules", true)),
-      text,
-    ),
-  };
+  const groups = [group("Checks", false), group("Prometheus rules", true)];
+  return { title: "Runbook", body: h(".manual", h("nav.contents", { "aria-label": "Entries" }, groups), text) };
 }

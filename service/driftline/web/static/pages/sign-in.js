@@ -16,30 +16,18 @@ export function signIn(refusal) {
 
   const tried = session.token;
   if (tried) keepToken(null);
-  return {
-    title: "Sign in",
-    body: h(
-      "form.card.sign-in",
-      { onsubmit },
-      h("h1", "Sign in"),
-      h("input", { hidden: true, autocomplete: "username", value: "Driftline token" }), // For password managers.
-      h(
-        "p.note",
-        "Use a token with the role read, operator or admin. Whoever runs Driftline lists them in its config file.",
-      ),
-      field(
-        "Token",
-        h("input", {
-          type: "password",
-          name: "token",
-          required: true,
-          autofocus: true,
-          autocomplete: "current-password",
-        }),
-      ),
-      h("label.line", h("input", { type: "checkbox", name: "lasting" }), "Stay signed in on this device"),
-      tried && h("div", { role: "alert" }, notice("critical", sentence(refusal))),
-      h("button.button.primary", "Sign in"),
+  const token = { type: "password", name: "token", required: true, autofocus: true, autocomplete: "current-password" };
+  const form = [
+    h("h1", "Sign in"),
+    h("input", { hidden: true, autocomplete: "username", value: "Driftline token" }), // For password managers.
+    h(
+      "p.note",
+      "Use a token with the role read, operator or admin. Whoever runs Driftline lists them in its config file.",
     ),
-  };
+    field("Token", h("input", token)),
+    h("label.line", h("input", { type: "checkbox", name: "lasting" }), "Stay signed in on this device"),
+    tried && h("div", { role: "alert" }, notice("critical", sentence(refusal))),
+    h("button.button.primary", "Sign in"),
+  ];
+  return { title: "Sign in", body: h("form.card.sign-in", { onsubmit }, form) };
 }

@@ -6,7 +6,7 @@ import { h } from "../lib/dom.js";
 import { counted, instant, zone, zoned } from "../lib/format.js";
 import { sourceOf } from "../lib/words.js";
 import { actButton, ask, field, signature } from "./dialog.js";
-import { notice } from "./ui.js";
+import { notice, optionsOf } from "./ui.js";
 
 const LENGTHS = [
   ["1h", "1 hour"],
@@ -25,20 +25,12 @@ const UNITS = [
 const MOST_LISTED = 6;
 const LEARNING = "for about a week, while the new normal is learned";
 
-const choice = (attributes, options, chosen) =>
-  h(
-    "select",
-    attributes,
-    options.map(([value, text], at) => h("option", { value, selected: chosen ? value === chosen : !at }, text)),
-  );
+const choice = (attributes, options, chosen) => h("select", attributes, optionsOf(options, chosen));
 
 function list(items) {
   const others = items.length - MOST_LISTED;
-  const shown = [...items.slice(0, MOST_LISTED), others > 0 && `and ${others} more`];
-  return h(
-    "ul.listed",
-    shown.map((item) => item && h("li", item)),
-  );
+  const shown = items.slice(0, MOST_LISTED).map((item) => h("li", item));
+  return h("ul.listed", shown, others > 0 && h("li", `and ${others} more`));
 }
 
 const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
@@ -80,10 +72,8 @@ export function acknowledge(incident) {
 
 /** Each scope is `[text, matchers]`. */
 export function silence(scopes) {
-  const [count, until] = [
-    h("input", { type: "number", name: "count", min: 1, value: 30, required: true }),
-    h("input", { type: "datetime-local", name: "until", required: true }),
-  ];
+  const count = h("input", { type: "number", name: "count", min: 1, value: 30, required: true });
+  const until = h("input", { type: "datetime-local", name: "until", required: true });
   const extras = {
     length: h("fieldset.pair", field("Length", count), field("Unit", choice({ name: "unit" }, UNITS))),
     until: h("fieldset", field(`Ends at (${zone(Date.now())})`, until)),
@@ -140,13 +130,12 @@ export function mark(alert, verdict) {
   });
 }
 
+/** A button that deletes what is at this path, and then says `done`. */
+export const undoButton = (kind, text, path, done) =>
+  actButton(kind, text, () => send("DELETE", path, undefined, { by: signature() }), done);
+
 export const unmarkButton = (kind, text, id) =>
-  actButton(
-    kind,
-    text,
-    () => send("DELETE", ["alerts", id, "feedback"], undefined, { by: signature() }),
-    "The mark is undone",
-  );
+  undoButton(kind, text, ["alerts", id, "feedback"], "The mark is undone");
 
 /** `kind` is `models` or `kpis`. */
 export function accept(kind, name) {
@@ -184,11 +173,3 @@ export function acceptIncident(incident) {
     },
   });
 }
-
-export const undoAcceptanceButton = (incident) =>
-  actButton(
-    "button",
-    "Undo",
-    () => send("DELETE", ["incidents", incident.id, "accept"], undefined, { by: signature() }),
-    "The old normal holds again",
-  );

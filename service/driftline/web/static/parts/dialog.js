@@ -11,6 +11,16 @@ export const signature = () => (session.me.tokens_required ? undefined : localSt
 
 export const field = (text, control) => h("label.field", text, control);
 
+/** Opens a form over the page, with `button` beside the one that cancels. */
+export function showDialog({ title, text, body, button, onsubmit }) {
+  const cancel = h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const form = h("form", { onsubmit }, h("h2", title), h("p.note", text), body, h("footer", cancel, button));
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
 /**
  * Asks before acting. `act(form, signed)` does it and says what was done; a refusal is shown, and keeps what was typed.
  * `comment` is the label of the field for one, or false where none is kept.
@@ -33,22 +43,28 @@ export function ask({ title, text, fields, comment = "Comment", confirm, act }) 
     }
   }
 
-  const form = h(
-    "form",
-    { onsubmit },
-    h("h2", title),
-    h("p.note", text),
+  const body = [
     fields,
     comment &&
       field(comment, h("input", { name: "comment", maxlength: 2000, placeholder: "Optional", autocomplete: "off" })),
     !session.me.tokens_required &&
       field("Your name", h("input", { name: "by", maxlength: 200, placeholder: "Optional", value: signature() })),
     refusal,
-    h("footer", h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"), button),
-  );
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
-  document.body.append(dialog);
-  dialog.showModal();
+  ];
+  const dialog = showDialog({ title, text, body, button, onsubmit });
+}
+
+/** The first page of one of the API's lists, and a button that adds the next. `read(cursor)` fetches a page. */
+export function paged(first, read, draw, text) {
+  const box = h("div");
+  function show({ items, next }) {
+    async function more() {
+      const page = await read(next);
+      show({ items: [...items, ...page.items], next: page.next }).classList.add("opened");
+    }
+    return fill(box, draw(items), next && actButton("more", text, more));
+  }
+  return show(first);
 }
 
 /** A button that acts at once. */

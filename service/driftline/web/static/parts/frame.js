@@ -32,34 +32,18 @@ export function drawBar() {
     !report && ["Handling", "handling"],
     ["Runbook", "runbook"],
   ].filter(Boolean);
+  const links = places.map(([text, path]) => [text, link(path), path === current]);
+  const brand = [icon("logo"), h("span", "Driftline"), report && h("span.tag", "Replay")];
+  const button = (onclick, label, title, body) =>
+    h("button.button.quiet", { onclick, "aria-label": label, title }, body);
+  const me = session.token && session.me;
   fill(
     bar,
-    h(
-      "a.brand",
-      { href: link(""), "aria-label": "Driftline" },
-      icon("logo"),
-      h("span", "Driftline"),
-      report && h("span.tag", "Replay"),
-    ),
-    choices(
-      "places",
-      "Main",
-      places.map(([text, path]) => [text, link(path), path === current]),
-    ),
+    h("a.brand", { href: link(""), "aria-label": "Driftline" }, brand),
+    choices("places", "Main", links),
     !report && h("a.button.quiet.optional", { href: `${root}docs`, target: "_self" }, "API"),
-    h(
-      "button.button.quiet",
-      { onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" },
-      icon("theme"),
-    ),
-    session.token &&
-      session.me &&
-      h(
-        "button.button.quiet",
-        { onclick: signOut, "aria-label": "Sign out", title: `Sign out (${session.me.role})` },
-        h("span.optional", session.me.name),
-        icon("leave"),
-      ),
+    button(switchTheme, "Switch between light and dark", "Light or dark", icon("theme")),
+    me && button(signOut, "Sign out", `Sign out (${me.role})`, [h("span.optional", me.name), icon("leave")]),
   );
 }
 

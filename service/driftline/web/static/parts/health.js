@@ -1,5 +1,6 @@
 // The health of a model or a KPI.
 
+import { alertAbout } from "../lib/alerted.js";
 import { all, get, mayOperate } from "../lib/api.js";
 import { checkName, testsHealth } from "../lib/catalogue.js";
 import { h, prose } from "../lib/dom.js";
@@ -8,8 +9,7 @@ import { alertLink, runbookLink } from "../lib/links.js";
 import { accept, silence } from "./actions.js";
 import { icon } from "./icons.js";
 import { incidentList } from "./incident-list.js";
-import { menu } from "./menu.js";
-import { card, gauge, notice, sign, some } from "./ui.js";
+import { card, gauge, menu, menuItem, notice, sign, some } from "./ui.js";
 
 const ORDER = ["critical", "warning", "ok", "unknown"];
 
@@ -45,22 +45,14 @@ export function healthOf(source, firing) {
 
 export function checksCard(source, firing) {
   const checks = Object.entries(source.checks).map(([name, { status, reason }]) => {
-    const alert =
-      firing.find((each) => each.check === name && each.severity === "critical") ??
-      firing.find((each) => each.check === name);
+    const alert = alertAbout(firing, (each) => each.check, name);
     const tone = status === "breach" ? (alert?.severity ?? "warning") : status;
     const href = alert ? alertLink(alert.id) : runbookLink(name);
-    const words = h(
-      "div",
-      h("a", { href }, checkName(name)),
-      h("p.note", status === "breach" ? reason : prose(sentence(reason))),
-    );
-    return [ORDER.indexOf(tone), h("li", sign(tone, status), words)];
+    const note = h("p.note", status === "breach" ? reason : prose(sentence(reason)));
+    return [ORDER.indexOf(tone), h("li", sign(tone, status), h("div", h("a", { href }, checkName(name)), note))];
   });
-  const list = h(
-    "ul.checks",
-    checks.sort(([a], [b]) => a - b).map(([, item]) => item),
-  );
+  const worstFirst = checks.sort(([a], [b]) => a - b).map(([, item]) => item);
+  const list = h("ul.checks", worstFirst);
   return card({ title: "Checks", note: "As of the last evaluation, whatever the range", kind: "flush" }, list);
 }
 
@@ -94,13 +86,10 @@ export function whyNoPoint(source, { from }) {
 }
 
 /** `kind` is `model` or `kpi`. */
-export function sourceMenu(kind, name) {
-  return (
-    mayOperate() &&
-    menu(
-      h("summary.button", "Actions", icon("down")),
-      h("button.item", { onclick: () => silence([[`Every alert of ${name}`, [{ [kind]: name }]]]) }, "Silence…"),
-      h("button.item", { onclick: () => accept(`${kind}s`, name) }, "Accept a new normal…"),
-    )
+export const sourceMenu = (kind, name) =>
+  mayOperate() &&
+  menu(
+    h("summary.button", "Actions", icon("down")),
+    menuItem("Silence…", () => silence([[`Every alert of ${name}`, [{ [kind]: name }]]])),
+    menuItem("Accept a new normal…", () => accept(`${kind}s`, name)),
   );
-}

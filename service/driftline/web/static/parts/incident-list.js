@@ -1,12 +1,14 @@
 import { h, joined } from "../lib/dom.js";
 import { counted, duration, since, zoned } from "../lib/format.js";
 import { incidentLink } from "../lib/links.js";
-import { RESOLUTIONS, sourceOf } from "../lib/words.js";
+import { resolutionOf, sourceOf } from "../lib/words.js";
 import { badge, sign } from "./ui.js";
 
 export const leadOf = (incident) => incident.alerts.find((alert) => alert.id === incident.lead);
 export const mostSevereOf = (incident) => incident.alerts.find((alert) => alert.id === incident.gravest);
 export const toneOf = ({ state, severity }) => (state === "firing" ? severity : "ok");
+/** Of an incident or an alert. */
+export const stateSign = (each) => sign(toneOf(each), each.state === "firing" ? each.severity : "resolved");
 
 export function mostSevereFirst(incidents) {
   const weight = ({ state, severity }) => 2 * (state === "firing") + (severity === "critical");
@@ -21,7 +23,7 @@ export function titleOf(incident) {
 /** How a resolved incident ended, and after how long. */
 export function outcomeOf(incident) {
   const length = duration(Date.parse(incident.resolved_at) - Date.parse(incident.fired_at));
-  return `${RESOLUTIONS[mostSevereOf(incident).resolution] ?? "Resolved"} after ${length}`;
+  return `${resolutionOf(mostSevereOf(incident))} after ${length}`;
 }
 
 export function handledBadges({ state, acknowledged, acknowledgements, silenced, silenced_until }) {
@@ -34,38 +36,24 @@ export function handledBadges({ state, acknowledged, acknowledgements, silenced,
   );
 }
 
-export function incidentList(incidents) {
+export const incidentList = (incidents) => h("ul.rows", incidents.map(row));
+
+function row(incident) {
+  const firing = incident.state === "firing";
+  const others = [...incident.models, ...incident.kpis].filter((name) => name !== sourceOf(mostSevereOf(incident)));
+  const more = others.length > 3 && ` and ${others.length - 3} more`;
+  const facts = [
+    incident.causes[0] && ["Likeliest cause: ", h("b", incident.causes[0].name)],
+    others.length > 0 && ["Also affects ", h("b", others.slice(0, 3).join(", ")), more],
+    counted(incident.alerts.length, "alert"),
+    !firing && incident.severity === "critical" && "was critical",
+  ];
+  const title = h("a.whole", { href: incidentLink(incident.id) }, titleOf(incident));
+  const state = firing ? `Firing for ${since(incident.fired_at)}` : outcomeOf(incident);
   return h(
-    "ul.rows",
-    incidents.map((incident) => {
-      const [mostSevere, firing] = [mostSevereOf(incident), incident.state === "firing"];
-      const others = [...incident.models, ...incident.kpis].filter((name) => name !== sourceOf(mostSevere));
-      const facts = [
-        incident.causes[0] && ["Likeliest cause: ", h("b", incident.causes[0].name)],
-        others.length > 0 && [
-          "Also affects ",
-          h("b", others.slice(0, 3).join(", ")),
-          others.length > 3 && ` and ${others.length - 3} more`,
-        ],
-        counted(incident.alerts.length, "alert"),
-        !firing && incident.severity === "critical" && "was critical",
-      ];
-      const state = firing ? `Firing for ${since(incident.fired_at)}` : outcomeOf(incident);
-      return h(
-        "li.incident",
-        sign(toneOf(incident), firing ? incident.severity : "resolved"),
-        h(
-          ".what",
-          h(".line", h("a.whole", { href: incidentLink(incident.id) }, titleOf(incident)), handledBadges(incident)),
-          h("p", incident.summary),
-          h("p.note", joined(facts)),
-        ),
-        h(
-          ".when",
-          h(`b.${firing ? incident.severity : ""}`, state),
-          h("span.note", zoned(incident.fired_at, incident)),
-        ),
-      );
-    }),
+    "li.incident",
+    stateSign(incident),
+    h(".what", h(".line", title, handledBadges(incident)), h("p", incident.summary), h("p.note", joined(facts))),
+    h(".when", h(`b.${firing ? incident.severity : ""}`, state), h("span.note", zoned(incident.fired_at, incident))),
   );
 }

@@ -2,6 +2,8 @@
 
 import { fill, h } from "../lib/dom.js";
 
+const AXIS = { zeroline: false, fixedrange: true, automargin: true };
+
 let library;
 
 function plotly() {
@@ -33,13 +35,8 @@ class Plot extends HTMLElement {
     // The browser works a colour out for the present theme.
     const colour = (name) => ((swatch.style.color = `var(--${name})`), getComputedStyle(swatch).color);
     const { traces, layout } = this.figure(colour, this.clientWidth);
-    const axis = {
-      gridcolor: colour("grid"),
-      linecolor: colour("line"),
-      zeroline: false,
-      fixedrange: true,
-      automargin: true,
-    };
+    const axis = { ...AXIS, gridcolor: colour("grid"), linecolor: colour("line") };
+    const nticks = Math.max(4, Math.round(this.clientHeight / 40));
     const whole = {
       width: this.clientWidth,
       height: this.clientHeight,
@@ -52,20 +49,11 @@ class Plot extends HTMLElement {
       dragmode: false,
       ...layout,
       xaxis: { ...axis, showgrid: false, showline: true, ticklabelstandoff: 4, ...layout.xaxis },
-      yaxis: {
-        ...axis,
-        nticks: Math.max(4, Math.round(this.clientHeight / 40)),
-        ticklabelstandoff: 6,
-        ...layout.yaxis,
-      },
+      yaxis: { ...axis, nticks, ticklabelstandoff: 6, ...layout.yaxis },
     };
-    const options = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset" };
-    await Plotly.newPlot(
-      canvas,
-      traces.map((trace) => ({ hoverinfo: "none", ...trace })),
-      whole,
-      options,
-    );
+    const config = { displayModeBar: false, showTips: false, typesetMath: false, doubleClick: "reset" };
+    const data = traces.map((trace) => ({ hoverinfo: "none", ...trace }));
+    await Plotly.newPlot(canvas, { data, layout: whole, config });
     if (!this.isConnected) return;
     canvas.on("plotly_hover", ({ points, event }) => {
       fill(tip, this.tooltip(points)).hidden = false;
@@ -97,11 +85,11 @@ export const key = (mark, colour, text) =>
   h("span.key", h(`i.${mark}`, { style: { color: `var(--${colour})` } }), text);
 export const tooltipRow = (label, value) => h(".tooltip-row", h("span", label), h("b", value));
 
+/** A trace that is only there to be seen, and has no tooltip. */
+export const guide = (x, y, line) => ({ x, y, mode: "lines", line, hoverinfo: "skip" });
+
 /** `figure(colour, width)` gives Plotly's traces and layout, and `tooltip(points)` the tooltip. */
 export function plot({ label, height, legend, ...behaviour }) {
-  const drawing = Object.assign(
-    h("x-plot", { role: "img", "aria-label": label, style: { height: `${height}px` } }),
-    behaviour,
-  );
-  return h("figure", drawing, h("figcaption", legend));
+  const drawing = h("x-plot", { role: "img", "aria-label": label, style: { height: `${height}px` } });
+  return h("figure", Object.assign(drawing, behaviour), h("figcaption", legend));
 }

@@ -5,7 +5,7 @@ import { day, fromWallClock, moment, wallClock, zone } from "../lib/format.js";
 import { go, range, withRange } from "../lib/links.js";
 import { now, report } from "../lib/report.js";
 import { icon } from "./icons.js";
-import { menu } from "./menu.js";
+import { menu } from "./ui.js";
 
 const PRESETS = {
   "24h": "Last 24 hours",
@@ -28,11 +28,8 @@ export function rangePicker(shown, usual = "Automatic range") {
     h("a.item", { href: withRange({ last }), "aria-current": !fixed && last === chosen.last }, text);
   const field = (text, name, fallback) => {
     const time = Date.parse(shown?.[name] ?? chosen[name]) || fallback;
-    return h(
-      "label.field",
-      text,
-      h("input", { type: "datetime-local", name, required: true, value: wallClock(time, timeZone).slice(0, 16) }),
-    );
+    const value = wallClock(time, timeZone).slice(0, 16);
+    return h("label.field", text, h("input", { type: "datetime-local", name, required: true, value }));
   };
 
   function onsubmit(event) {
@@ -44,23 +41,13 @@ export function rangePicker(shown, usual = "Automatic range") {
   const long = shown && Date.parse(shown.to) - Date.parse(shown.from) > 4 * 864e5;
   const short = long ? inZone(days) : dates;
   const preset = !fixed && chosen.last && (PRESETS[chosen.last] ?? `Last ${chosen.last}`);
+  const label = (preset && inZone(`${preset},`)) || short || (fixed ? "Chosen range" : usual);
+  const fields = [field("From", "from", now() - 7 * 864e5), field("To", "to", now())];
   return menu(
-    h(
-      "summary.button",
-      { "aria-label": "Time range", title: dates },
-      icon("clock"),
-      (preset && `${preset}, ${zone(shown?.to ?? now(), timeZone)}`) || short || (fixed ? "Chosen range" : usual),
-      icon("down"),
-    ),
+    h("summary.button", { "aria-label": "Time range", title: dates }, icon("clock"), label, icon("down")),
     option(usual, undefined),
     Object.entries(PRESETS).map(([last, text]) => option(text, last)),
     h("p.note", "Counted back from the newest data."),
-    h(
-      "form",
-      { onsubmit },
-      field("From", "from", now() - 7 * 864e5),
-      field("To", "to", now()),
-      h("button.button", "Apply"),
-    ),
+    h("form", { onsubmit }, fields, h("button.button", "Apply")),
   );
 }

@@ -17,14 +17,17 @@ import {
 } from "../lib/format.js";
 import { go, withRange } from "../lib/links.js";
 import { report } from "../lib/report.js";
-import { inert, key, plot, tooltipRow } from "./plot.js";
+import { guide, inert, key, plot, tooltipRow } from "./plot.js";
 import { empty } from "./ui.js";
 
 const MOST_EVENTS = 40;
 const DAY = 864e5;
+const MIDNIGHT = "0000-00-00T00:00:00";
 const COLOURS = ["series", "second", "third", "fourth", "reference"];
 // The families of metrics whose axis starts at zero.
 const FROM_ZERO = ["traffic", "coverage", "feature_distance", "feature_gaps", "groups"];
+const ABOVE_PLOT = { yref: "paper", y: 1, yanchor: "bottom", showarrow: false };
+const SPIKE = { showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid" };
 const TICKS = [
   { dtickrange: [null, 59_999], value: "%H:%M:%S" },
   { dtickrange: [60_000, 86_399_999], value: "%H:%M\n%-d %b" },
@@ -73,6 +76,12 @@ export function timeChart(
   const margin = zone ? DAY / 2 : 0; // Or the first date and the last would lie on the frame.
 
   function figure(colour, width) {
+    const stroke = (name, thickness, dash) => ({ color: colour(name), width: thickness, dash });
+    const dots = (series, test, name) => {
+      const only = (values) => values.filter((_, at) => test(series, at));
+      const marker = { color: colour(name), size: 4.5 };
+      return { ...guide(only(xOf(series)), only(series.value)), mode: "markers", marker, cliponaxis: false };
+    };
     const traces = [
       ...banded.map((line) => ({
         ...outline(xOf(line.series), line.series),
@@ -81,69 +90,46 @@ export function timeChart(
         fillcolor: colour(`${line.colour}-band`),
         hoverinfo: "skip",
       })),
-      ...centred.map(({ series }) => ({
-        x: xOf(series),
-        y: series.expected,
-        mode: "lines",
-        line: { color: colour("faint"), width: 1, dash: "3px,2px" },
-        hoverinfo: "skip",
-      })),
+      ...centred.map(({ series }) => guide(xOf(series), series.expected, stroke("faint", 1, "3px,2px"))),
       ...shown.map((line, meta) => ({
         meta,
         x: xOf(line.series),
         y: line.series.value,
         mode: "lines",
-        line: { color: colour(line.colour), width: line.series.time.length > width / 2.5 ? 1.1 : 1.7 },
+        line: stroke(line.colour, line.series.time.length > width / 2.5 ? 1.1 : 1.7),
       })),
-      ...shown.map((line) =>
-        dots(xOf(line.series), line.series, (at) => isAlone(line.series, at), colour(line.colour)),
-      ),
+      ...shown.map((line) => dots(line.series, isAlone, line.colour)),
       ...banded
         .filter(({ band, series }) => band === "Expected" && outsiders(series) < width / 10)
-        .map((line) =>
-          dots(xOf(line.series), line.series, (at) => isOutside(line.series, at), colour("critical-mark")),
-        ),
+        .map((line) => dots(line.series, isOutside, "critical-mark")),
       // Unseen, and there so that the axis reaches the limits.
       { x: bounds.map(() => wall(start)), y: bounds, mode: "markers", opacity: 0, hoverinfo: "skip" },
     ];
-    const across = (x0, x1) => ({ x0: wall(x0), x1: wall(x1), yref: "paper", y0: 0, y1: 1 });
+    const fullHeight = (x0, x1, line) => ({
+      type: "line",
+      x0: wall(x0),
+      x1: wall(x1),
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      line,
+    });
+    const fullWidth = (y, line) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line });
     const shapes = [
-      ...alertSpans.map((each) => ({
-        type: "rect",
-        ...across(each.start, each.end),
-        fillcolor: colour(`${each.severity}-shade`),
-        line: { width: 0 },
-        layer: "below",
-      })),
-      ...alertSpans.map((each) => ({
-        type: "line",
-        ...across(each.start, each.end),
-        y0: 1,
-        line: { color: colour(`${each.severity}-mark`), width: 2.5 },
-      })),
-      ...marked.map((event) => ({
-        type: "line",
-        ...across(event.timestamp, event.timestamp),
-        line: { color: colour("event"), width: 1.2, dash: "3px,3px" },
-      })),
-      ...bounds.map((y) => ({
-        type: "line",
-        xref: "paper",
-        x0: 0,
-        x1: 1,
-        y0: y,
-        y1: y,
-        line: { color: colour("critical-mark"), width: 1, dash: "6px,4px" },
-      })),
+      ...alertSpans.flatMap(({ start, end, severity }) => [
+        {
+          ...fullHeight(start, end, { width: 0 }),
+          type: "rect",
+          fillcolor: colour(`${severity}-shade`),
+          layer: "below",
+        },
+        { ...fullHeight(start, end, stroke(`${severity}-mark`, 2.5)), y0: 1 },
+      ]),
+      ...marked.map(({ timestamp }) => fullHeight(timestamp, timestamp, stroke("event", 1.2, "3px,3px"))),
+      ...bounds.map((y) => fullWidth(y, stroke("critical-mark", 1, "6px,4px"))),
     ];
     const tickformat = format === percent || format === points ? ".6~%" : undefined;
-    const spike = {
-      showspikes: true,
-      spikemode: "across",
-      spikethickness: -1,
-      spikedash: "solid",
-      spikecolor: colour("faint"),
-    };
+    const rangemode = FROM_ZERO.includes(metricOf(shown[0].series.name).family) ? "tozero" : "normal";
     return {
       traces,
       layout: {
@@ -160,13 +146,10 @@ export function timeChart(
           tickangle: 0,
           tickformatstops: TICKS,
           ...(zone && end - start < 14 * DAY && { dtick: DAY * Math.ceil((end - start) / DAY / (width / 95)) }),
-          ...spike,
+          ...SPIKE,
+          spikecolor: colour("faint"),
         },
-        yaxis: {
-          tickformat,
-          exponentformat: "B",
-          rangemode: FROM_ZERO.includes(metricOf(shown[0].series.name).family) ? "tozero" : "normal",
-        },
+        yaxis: { tickformat, exponentformat: "B", rangemode },
       },
     };
   }
@@ -205,14 +188,9 @@ export function timeChart(
     bounds.length > 0 && key("dashes", "critical-mark", "Limit"),
     shown.some((line) => line.series.pooled.some(Boolean)) && h("span", "Windows with few rows are pooled"),
   ];
-  const local = (text) =>
-    fromWallClock(
-      `${text.replace(" ", "T")}${text.length === 10 ? "T00:00" : text.length === 13 ? ":00" : ""}`.slice(0, 19),
-      zone,
-    );
-  const zoom = report
-    ? undefined
-    : (left, right) => go(withRange({ from: local(left), to: local(right) }), { stay: true });
+  // Plotly leaves out the parts of a time that are zero.
+  const local = (text) => fromWallClock((text.replace(" ", "T") + MIDNIGHT.slice(text.length)).slice(0, 19), zone);
+  const zoom = (left, right) => report || go(withRange({ from: local(left), to: local(right) }), { stay: true });
   const label = `${shown[0].label} from ${zone ? day(start, zone) : moment(start)} to ${zone ? day(end - 1, zone) : moment(end)}; the last value is ${format(shown[0].series.value.at(-1))}`;
   return plot({ label, height, legend, figure, tooltip, zoom });
 }
@@ -249,18 +227,6 @@ const outsiders = (series) => series.value.filter((_, at) => isOutside(series, a
 const isAlone = ({ value, pooled }, at) =>
   !pooled[at] && (value.length <= 12 || (value[at - 1] == null && value[at + 1] == null));
 
-function dots(x, series, chosen, color) {
-  const only = (values) => values.filter((_, at) => chosen(at));
-  return {
-    x: only(x),
-    y: only(series.value),
-    mode: "markers",
-    marker: { color, size: 4.5 },
-    hoverinfo: "skip",
-    cliponaxis: false,
-  };
-}
-
 /** A band as closed shapes, one for each stretch that has one. */
 function outline(times, { low, high }) {
   const [x, y] = [[], []];
@@ -288,13 +254,10 @@ function merged(alerts, start, end) {
   const kept = [];
   for (const span of spans) {
     const last = kept.at(-1);
-    if (!last || span.start > last.end) kept.push(span);
-    else
-      Object.assign(
-        last,
-        { end: Math.max(last.end, span.end) },
-        span.severity === "critical" && { severity: "critical" },
-      );
+    if (last && span.start <= last.end) {
+      last.end = Math.max(last.end, span.end);
+      if (span.severity === "critical") last.severity = "critical";
+    } else kept.push(span);
   }
   return kept;
 }
@@ -309,16 +272,8 @@ function eventLabels(events, start, end, width, color, wall) {
     const [length, leftward] = [6 * Math.min(event.text.length, 40, width / 13), at > width / 2];
     if (at + (leftward ? 0 : length) > free) continue;
     free = at - (leftward ? length : 0) - 12;
-    labels.push({
-      text,
-      x: wall(event.timestamp),
-      xanchor: leftward ? "right" : "left",
-      yref: "paper",
-      y: 1,
-      yanchor: "bottom",
-      showarrow: false,
-      font: { color },
-    });
+    const xanchor = leftward ? "right" : "left";
+    labels.push({ ...ABOVE_PLOT, text, x: wall(event.timestamp), xanchor, font: { color } });
   }
   return labels;
 }

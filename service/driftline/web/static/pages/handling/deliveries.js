@@ -2,10 +2,10 @@
 
 import { get, mayOperate, seesPart, send } from "../../lib/api.js";
 import { checkName } from "../../lib/catalogue.js";
-import { fill, h, joined, prose } from "../../lib/dom.js";
+import { h, joined, prose } from "../../lib/dom.js";
 import { moment, sentence } from "../../lib/format.js";
 import { alertLink, changed, go, here, incidentLink } from "../../lib/links.js";
-import { actButton } from "../../parts/dialog.js";
+import { actButton, paged } from "../../parts/dialog.js";
 import { badge, card, empty, select, table } from "../../parts/ui.js";
 
 const PAGE = 25;
@@ -21,26 +21,16 @@ const STATES = {
 export async function deliveriesCard() {
   const { state, source, destination } = here().query;
   const query = { state, model: source, kpi: source, destination, order: "failures_first", limit: PAGE };
-  const [first, box] = [await get(["deliveries"], query), h("div")];
-
-  function show(items, cursor) {
-    async function more() {
-      const page = await get(["deliveries"], { ...query, cursor });
-      show([...items, ...page.items], page.next).classList.add("opened");
-    }
-    return fill(box, table(COLUMNS, items.map(row)), cursor && actButton("more", "Show more", more));
-  }
-
+  const read = (cursor) => get(["deliveries"], { ...query, cursor });
+  const first = await read();
+  const unsent = `Nothing has been sent${seesPart() ? " about your models" : ""}`;
   const nothing =
     state || source || destination
       ? empty("No message matches", "Names must be given in full.")
-      : empty(
-          `Nothing has been sent${seesPart() ? " about your models" : ""}`,
-          "Destinations are listed under `notify` in the config file.",
-        );
+      : empty(unsent, "Destinations are listed under `notify` in the config file.");
   return card(
     { title: "Deliveries", note: "Failures first, then the newest.", aside: filters(), kind: "flush.deliveries" },
-    first.items.length ? show(first.items, first.next) : nothing,
+    first.items.length ? paged(first, read, (items) => table(COLUMNS, items.map(row)), "Show more") : nothing,
   );
 }
 
@@ -56,12 +46,8 @@ function filters() {
       onchange: ({ target }) => narrow(name)(target.value),
     });
   const states = [["", "Every state"], ...Object.entries(STATES).map(([value, [, text]]) => [value, text])];
-  return h(
-    ".filters",
-    select("State", states, query.state ?? "", narrow("state")),
-    box("source", "Model or KPI"),
-    box("destination", "Destination"),
-  );
+  const state = select("State", states, query.state ?? "", narrow("state"));
+  return h(".aside.filters", state, box("source", "Model or KPI"), box("destination", "Destination"));
 }
 
 function row(delivery) {

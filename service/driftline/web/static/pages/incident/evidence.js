@@ -10,7 +10,7 @@ import { icon } from "../../parts/icons.js";
 import { rangePicker } from "../../parts/range.js";
 import { spreadChart } from "../../parts/spread-chart.js";
 import { timeChart } from "../../parts/time-chart.js";
-import { card, empty, later, some, table } from "../../parts/ui.js";
+import { card, empty, later, longTable } from "../../parts/ui.js";
 
 const MOST_COLUMNS = 30;
 const MOST_KPIS = 3;
@@ -44,20 +44,15 @@ export function evidence(incident, chosen, fetched) {
       const { slice, series } = found.charts[alert.id] ?? {};
       return JSON.stringify([alert.model, sourceOf(alert), slice, series?.name, series?.subject]);
     };
-    const bySeries = Map.groupBy(
-      incident.alerts.filter((alert) => found.charts[alert.id]),
-      seriesOf,
-    );
-    const others = [...bySeries]
+    const charted = incident.alerts.filter((alert) => found.charts[alert.id]);
+    const others = [...Map.groupBy(charted, seriesOf)]
       .filter(([series]) => series !== seriesOf(chosen))
       .map(([, same]) => same.find((alert) => alert.severity === "critical") ?? same[0]);
     const kpis = others.filter((alert) => alert.model == null).slice(0, MOST_KPIS);
     const critical = others.filter((alert) => alert.model != null && alert.severity === "critical");
     const effects = [...kpis, critical.find((alert) => alert.id === incident.gravest) ?? critical[0]].filter(Boolean);
-    const below = [
-      found.suspect && suspectCard(found.suspect),
-      ...effects.map((alert) => chartCard(alert, 170)),
-    ].filter(Boolean);
+    const below = effects.map((alert) => chartCard(alert, 170));
+    if (found.suspect) below.unshift(suspectCard(found.suspect));
     return [
       chartCard(chosen, 220, rangePicker(found, "Around the incident")),
       below.length > 0 && h(".grid.tight", below),
@@ -68,37 +63,22 @@ export function evidence(incident, chosen, fetched) {
 }
 
 function suspectCard(suspect) {
-  const note = "Its values, beside the reference's";
-  return card(
-    { title: suspect.feature, note },
-    spreadChart(suspect, suspect.feature, { now: "During the alert", height: 170 }),
-  );
+  const chart = spreadChart(suspect, suspect.feature, { now: "During the alert", height: 170 });
+  return card({ title: suspect.feature, note: "Its values, beside the reference's" }, chart);
 }
 
 export function examplesCard(alert) {
   if (!alert.examples.length) return null;
   const [title, note] = ["Example rows", `They show “${alert.headline}”, most typical first.`];
-  if (!mayOperate())
-    return card(
-      { title, note: `${note} These are their ids.` },
-      h(
-        ".line",
-        alert.examples.map((id) => h("code", id)),
-      ),
-    );
+  const ids = alert.examples.map((id) => h("code", id));
+  if (!mayOperate()) return card({ title, note: `${note} These are their ids.` }, h(".line", ids));
   const path = ["alerts", alert.id, "examples"];
   const aside = actButton("button", [icon("download"), "CSV"], () =>
     download(path, { format: "csv" }, `${alert.id}-examples.csv`),
   );
-  return card(
-    { title, note, aside, kind: "flush" },
-    later(
-      get(path),
-      ({ items }) =>
-        items.length ? rows(items, alert) : empty("The rows are gone", "They are older than the retention."),
-      220,
-    ),
-  );
+  const draw = ({ items }) =>
+    items.length ? rows(items, alert) : empty("The rows are gone", "They are older than the retention.");
+  return card({ title, note, aside, kind: "flush" }, later(get(path), draw, 220));
 }
 
 function rows(items, alert) {
@@ -116,10 +96,6 @@ function rows(items, alert) {
     name,
     `raw.${items.some((row) => typeof row[name] === "number") ? "number" : ""}.${blamed(name) ? "blamed" : ""}`,
   ]);
-  return some(items, 6, (first) =>
-    table(
-      columns,
-      first.map((row) => names.map((name) => (name === "timestamp" ? moment(row[name], alert) : cell(row[name])))),
-    ),
-  );
+  const cells = (row) => names.map((name) => (name === "timestamp" ? moment(row[name], alert) : cell(row[name])));
+  return longTable(columns, items.map(cells), 6);
 }

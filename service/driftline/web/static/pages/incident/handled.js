@@ -3,16 +3,17 @@
 import { mayOperate } from "../../lib/api.js";
 import { h, joined } from "../../lib/dom.js";
 import { counted, moment, zoned } from "../../lib/format.js";
-import { endSilences, undoAcceptanceButton } from "../../parts/actions.js";
+import { endSilences, undoButton } from "../../parts/actions.js";
 import { icon } from "../../parts/icons.js";
 import { card } from "../../parts/ui.js";
 
 export function handledCard(incident) {
   const { state, acknowledgements = [], accepted } = incident;
+  const undo = undoButton("button", "Undo", ["incidents", incident.id, "accept"], "The old normal holds again");
   const rows = [
     ...(state === "firing" ? acknowledgements : []).map((each) => signedRow("check", "Acknowledged", each)),
     silenceRow(incident),
-    accepted && signedRow("person", "Accepted as the new normal", accepted, undoAcceptanceButton(incident)),
+    accepted && signedRow("person", "Accepted as the new normal", accepted, undo),
   ].filter(Boolean);
   return rows.length > 0 && card({ kind: "flush.handled" }, h("ul", rows));
 }

@@ -4,9 +4,8 @@ import { alertAbout, alertedFirst, alertedOptions, CLASS } from "../../lib/alert
 import { formatOf, seriesName, seriesOf } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { counted, naturally, NONE, number, percent } from "../../lib/format.js";
-import { flagged } from "../../parts/flagged.js";
-import { key, plot, tooltipRow } from "../../parts/plot.js";
-import { gauge, picker, some, table } from "../../parts/ui.js";
+import { guide, key, plot, tooltipRow } from "../../parts/plot.js";
+import { flagged, gauge, longTable, picker, table } from "../../parts/ui.js";
 
 const MOST_CLASSES = 30;
 /** Up to so many classes fit beside another chart, with their names written across. */
@@ -37,11 +36,8 @@ export function confusion(counts, firing) {
   function box(label, guess, count = counts[label]?.[guess] ?? 0) {
     const share = count && count / total(label);
     const title = `Labelled ${label}, predicted ${guess ?? "another class"}: ${counted(count, "row")}, ${percent(share)}`;
-    return h(
-      `td.${label === guess ? "right" : "wrong"}`,
-      { title, style: { "--share": Math.sqrt(share) } },
-      count > 0 && [number(count), few && h("span", percent(share))],
-    );
+    const text = count > 0 && [number(count), few && h("span", percent(share))];
+    return h(`td.${label === guess ? "right" : "wrong"}`, { title, style: { "--share": Math.sqrt(share) } }, text);
   }
 
   const row = (label) =>
@@ -55,13 +51,9 @@ export function confusion(counts, firing) {
     h("th", { scope: "col", title: name }, h("span", name)),
   );
   const shown = cut ? ` ${names.length} of ${every.length} classes: those under alert, and the commonest.` : "";
-  return [
-    h(
-      ".scroll",
-      h(`table.confusion.${few ? "few" : "many"}`, h("thead", h("tr", h("td"), heads)), h("tbody", names.map(row))),
-    ),
-    h("p.note.under", `Predicted across, labelled down.${shown}`),
-  ];
+  const parts = [h("thead", h("tr", h("td"), heads)), h("tbody", names.map(row))];
+  const matrix = h(`table.confusion.${few ? "few" : "many"}`, parts);
+  return [h(".scroll", matrix), h("p.note.under", `Predicted across, labelled down.${shown}`)];
 }
 
 export function calibration(bins) {
@@ -74,13 +66,7 @@ export function calibration(bins) {
   });
   const figure = (colour) => ({
     traces: [
-      {
-        x: [0, 1],
-        y: [0, 1],
-        mode: "lines",
-        line: { color: colour("faint"), width: 1, dash: "4px,4px" },
-        hoverinfo: "skip",
-      },
+      guide([0, 1], [0, 1], { color: colour("faint"), width: 1, dash: "4px,4px" }),
       {
         x: bins.map((bin) => bin.predicted),
         y: bins.map((bin) => bin.observed),
@@ -115,5 +101,5 @@ export function classes(summary, firing, model) {
     ...metrics.map((metric) => shown(summary.classes[name][metric], formatOf(metric, true))),
   ]);
   const titles = metrics.map((metric) => seriesName(metric));
-  return some(rows, 12, (first) => table(["Class", ["Predicted", "number"], ["Labelled", "number"], ...titles], first));
+  return longTable(["Class", ["Predicted", "number"], ["Labelled", "number"], ...titles], rows, 12);
 }

@@ -5,11 +5,15 @@ import { checkOf, firstSeries, seriesName, seriesOf } from "../../lib/catalogue.
 import { h, prose } from "../../lib/dom.js";
 import { NONE, number, percent, points, sentence } from "../../lib/format.js";
 import { here } from "../../lib/links.js";
-import { flagged } from "../../parts/flagged.js";
 import { isCatchingUp, whyNoPoint } from "../../parts/health.js";
 import { linesOf, pick } from "../../parts/time-chart.js";
-import { card, empty, gauge, later, notice, picker, table } from "../../parts/ui.js";
+import { card, empty, emptyCard, flagged, gauge, later, notice, picker, table } from "../../parts/ui.js";
 import { NO_ROWS, whyNoGroups } from "./reasons.js";
+
+const NO_GROUPS = "Name one in the model's settings, such as `protected: [sex]`.";
+const NO_SLICES =
+  'Name one in the model\'s settings, such as `slices: {east: "region = east"}`. Causes are searched for in every slice even so.';
+const COLUMNS = [["Rows", "number"], "Favoured", "Ratio to the best", "True positive rate", "False positive rate"];
 
 export function groups(view) {
   const onlyGroups = view.firing.some(GROUP) && !view.firing.some(SLICE) && !here().query.slice;
@@ -20,16 +24,7 @@ const section = (title, note, aside) => h("header.section", h("div", h("h2", tit
 
 function slices({ model, firing, charts, draw }) {
   const names = alertedFirst(firing, SLICE, Object.keys(model.settings.slices));
-  if (!names.length)
-    return card(
-      { title: "Slices" },
-      empty(
-        "No slice is watched",
-        "Name one in the model's settings, such as ",
-        h("code", 'slices: {east: "region = east"}'),
-        ". Causes are searched for in every slice even so.",
-      ),
-    );
+  if (!names.length) return card({ title: "Slices" }, empty("No slice is watched", NO_SLICES));
   const asked = here().query.slice;
   const slice = names.includes(asked) ? asked : names[0];
   const traffic = firstSeries(model, { family: "traffic" });
@@ -45,7 +40,7 @@ function slices({ model, firing, charts, draw }) {
       ];
       const hasRows = pick(whole, traffic)?.value.some(Boolean) && !isCatchingUp(model);
       const why = hasRows ? unmet : [whyNoPoint(model, whole) ?? NO_ROWS];
-      return card({}, empty("No rows in this slice", ...why));
+      return emptyCard("No rows in this slice", ...why);
     }
     return wanted
       .filter((name) => pick(whole, name))
@@ -54,10 +49,8 @@ function slices({ model, firing, charts, draw }) {
           name !== traffic && { series: pick(whole, name), label: "All rows", colour: "second", band: false },
           { series: pick(part, name), label: slice },
         ];
-        return card(
-          { title: seriesName(name) },
-          draw(part, lines.filter(Boolean), inSlice, { name, slice, height: 180 }),
-        );
+        const chart = draw(part, lines.filter(Boolean), inSlice, { name, slice, height: 180 });
+        return card({ title: seriesName(name) }, chart);
       });
   }
 
@@ -74,11 +67,7 @@ function slices({ model, firing, charts, draw }) {
 function protectedGroups({ model, firing, charts, summary, draw }) {
   const alerted = (column) => firing.some((alert) => GROUP(alert)?.startsWith(`${column}=`));
   const columns = model.settings.protected.toSorted((a, b) => alerted(b) - alerted(a));
-  if (!columns.length)
-    return card(
-      { title: "Fairness" },
-      empty("No column is protected", "Name one in the model's settings, such as ", h("code", "protected: [sex]"), "."),
-    );
+  if (!columns.length) return card({ title: "Fairness" }, empty("No column is protected", NO_GROUPS));
   const favoured = model.settings.favorable_class ?? model.positive_class;
   const metric = firstSeries(model, { family: "groups" });
   const impact = metric && charts({ name: metric });
@@ -109,21 +98,12 @@ function protectedGroups({ model, firing, charts, summary, draw }) {
       gap(true_positive),
       gap(false_positive),
     ]);
-    const heads = [
-      column,
-      ["Rows", "number"],
-      "Favoured",
-      "Ratio to the best",
-      "True positive rate",
-      "False positive rate",
-    ];
-    return table(heads, rows);
+    return table([column, ...COLUMNS], rows);
   }
 
   function ofColumn(found, column) {
     const rated = groupsOf(found, column);
-    if (!rated.length)
-      return card({ title: column }, empty("No groups to compare", whyNoGroups(column, found, model)));
+    if (!rated.length) return card({ title: column }, empty("No groups to compare", whyNoGroups(column, found, model)));
     const subjects = rated.map((each) => each.subject);
     const about = (alert) => GROUP(alert)?.startsWith(`${column}=`);
     const overTime = (chart) => draw(chart, linesOf(chart, metric, subjects), about, { name: metric });

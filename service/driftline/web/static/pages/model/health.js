@@ -73,15 +73,13 @@ export function health(view) {
     ];
   }
 
+  const inState = (state) => incidents.filter((each) => each.state === state);
   return [
-    incidentsCard("Firing", mostSevereFirst(incidents.filter((each) => each.state === "firing"))),
+    incidentsCard("Firing", mostSevereFirst(inState("firing"))),
     later(view.summary(), totals, 96),
     h(".grid", later(charts, series, 320), later(view.distributions(), spreads, 320)),
     checksCard(model, firing),
-    incidentsCard(
-      "Past incidents",
-      incidents.filter((each) => each.state !== "firing"),
-    ),
+    incidentsCard("Past incidents", inState("resolved")),
   ];
 }
 

@@ -5,9 +5,9 @@ import { h, prose } from "../../lib/dom.js";
 import { precise, sentence } from "../../lib/format.js";
 import { here } from "../../lib/links.js";
 import { pick } from "../../parts/time-chart.js";
-import { card, empty, later, meter, notice, picker, tile, tiles } from "../../parts/ui.js";
+import { card, empty, emptyCard, later, meter, notice, picker, tile, tiles } from "../../parts/ui.js";
 import { calibration, classes, classMetrics, classPicker, confusion, isLarge } from "./classes.js";
-import { whyNoValue, whyNoQuality } from "./reasons.js";
+import { whyNoQuality, whyNoValue } from "./reasons.js";
 
 const LEADING = 3;
 
@@ -42,7 +42,7 @@ function drawQuality({ model, draw, summary }, chart, name, lines, about, option
 export function qualityChart(view, chart, metric, large, ofClass) {
   const { model } = view;
   const estimate = pick(chart, firstSeries(model, { estimates: metric }));
-  const doubted = model.estimate?.trusted === false;
+  const doubted = estimate && model.estimate?.trusted === false;
   const lines = [
     {
       series: pick(chart, metric, ofClass),
@@ -56,14 +56,9 @@ export function qualityChart(view, chart, metric, large, ofClass) {
       band: large && "95% interval",
     },
   ];
-  const doubt =
-    large &&
-    estimate &&
-    doubted &&
-    notice("warning", `The estimate is not to be trusted now: ${model.estimate.reason}`);
   return [
     drawQuality(view, chart, metric, lines, chartedIn("quality", "estimate"), { height: large ? 280 : 200 }),
-    doubt,
+    large && doubted && notice("warning", `The estimate is not to be trusted now: ${model.estimate.reason}`),
   ];
 }
 
@@ -78,7 +73,7 @@ export function quality(view) {
       .find(Boolean) ?? model.positive_class;
   const ofOneClass = classMetrics(model).filter((name) => classOf(name) != null);
   const offered = alertedFirst(firing, SERIES, [...overallMetrics(model), ...ofOneClass]);
-  if (!offered.length) return card({}, empty("No metric of quality applies to this kind of model"));
+  if (!offered.length) return emptyCard("No metric of quality applies to this kind of model");
   const metric = offered.includes(here().query.metric) ? here().query.metric : offered[0];
   const estimated = firstSeries(model, { estimates: metric });
   const [bias, coverage] = ["bias", "coverage"].map((family) => firstSeries(model, { family }));
@@ -114,17 +109,14 @@ export function quality(view) {
     if (!has_classes || !found.labelled) return null;
     const [counts, bins] = [found.confusion ?? {}, found.calibration ?? []];
     const note = "How the rows of each label were predicted";
+    const kind = isLarge(counts) && !bins.length ? "wide" : "";
     return [
       card(
         { title: "Confusion matrix", note, kind: isLarge(counts) ? "wide" : "" },
         Object.keys(counts).length ? confusion(counts, firing) : empty("Not shown", whyNoValue({}, found, model)),
       ),
       card(
-        {
-          title: "Calibration",
-          note: "Whether a probability means what it says",
-          kind: isLarge(counts) && !bins.length ? "wide" : "",
-        },
+        { title: "Calibration", note: "Whether a probability means what it says", kind },
         bins.length ? calibration(bins) : empty("Not shown", whyNoValue({ needs_probabilities: true }, found, model)),
       ),
     ];
@@ -155,24 +147,13 @@ function diagnosis(found, model) {
     measured: "Measured now",
   };
   const errors = Object.entries(names).filter(([name]) => found.errors[name] != null);
-  const fine = precise(
-    formatOf(firstSeries(model, { is_main: true }) ?? ""),
-    errors.map(([name]) => found.errors[name]),
-  );
-  const most = Math.max(...errors.map(([name]) => found.errors[name]));
-  const bars = errors.map(([name, text]) =>
-    h(".bar", h("span", text), meter(found.errors[name] / most), h("b", fine(found.errors[name]))),
-  );
+  const values = errors.map(([name]) => found.errors[name]);
+  const [fine, most] = [precise(formatOf(firstSeries(model, { is_main: true }) ?? ""), values), Math.max(...values)];
+  const bar = (value, at) => h(".bar", h("span", errors[at][1]), meter(value / most), h("b", fine(value)));
+  const bars = values.map(bar);
+  const text = [h("p", h("b", prose(sentence(found.summary)))), found.advice && h("p", prose(sentence(found.advice)))];
   return card(
     { title: "Diagnosis", note: "Where the error comes from, whatever the range" },
-    h(
-      ".grid.tight",
-      h(
-        ".prose",
-        h("p", h("b", prose(sentence(found.summary)))),
-        found.advice && h("p", prose(sentence(found.advice))),
-      ),
-      bars.length > 0 && h(".bars", h("p.note", "Error"), bars),
-    ),
+    h(".grid.tight", h(".prose", text), bars.length > 0 && h(".bars", h("p.note", "Error"), bars)),
   );
 }

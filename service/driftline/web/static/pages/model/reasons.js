@@ -12,8 +12,7 @@ export function whyNoValue({ needs_probabilities, why_undefined }, summary, mode
   if (!summary.labelled) return "No prediction in this range has a label yet.";
   const reason = summary.withheld ?? summary.unknown;
   if (reason) return `${sentence(reason)}.`;
-  if (needs_probabilities && !summary.calibration?.length)
-    return "It needs a `score` or `proba` with each prediction.";
+  if (needs_probabilities && !summary.calibration?.length) return "It needs a `score` or `proba` with each prediction.";
   const classes = Object.keys(summary.confusion ?? {});
   if (classes.length === 1) return `Every label in this range is ${classes[0]}.`;
   if (taskOf(model).has_positive_class && model.positive_class == null)

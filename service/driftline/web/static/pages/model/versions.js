@@ -4,7 +4,7 @@ import { h, prose } from "../../lib/dom.js";
 import { moment, NONE, number, percent, points, precise, sentence, signed } from "../../lib/format.js";
 import { changed, go, here } from "../../lib/links.js";
 import { report } from "../../lib/report.js";
-import { badge, card, empty, gauge, later, select, some, table } from "../../parts/ui.js";
+import { badge, card, emptyCard, gauge, later, longTable, select, table } from "../../parts/ui.js";
 import { classMetrics } from "./classes.js";
 
 const VERDICTS = {
@@ -13,6 +13,7 @@ const VERDICTS = {
   equivalent: ["ok", "Equivalent"],
   too_early: ["unknown", "Too early to tell"],
 };
+const COLUMNS = ["Version", ["Predictions", "number"], "Share", ["First seen", "optional"], "Last seen"];
 const DESIGNS = {
   shadow: "In shadow: both answer the same requests",
   split: "They share the traffic",
@@ -21,16 +22,8 @@ const DESIGNS = {
 
 export function versions({ model, span, firing }) {
   function draw({ items }) {
-    if (!items.length)
-      return card(
-        {},
-        empty(
-          "No versions in this range",
-          "Send a ",
-          h("code", "version"),
-          " with each prediction, and a rollout gets a verdict here.",
-        ),
-      );
+    const advice = "Send a `version` with each prediction, and a rollout gets a verdict here.";
+    if (!items.length) return emptyCard("No versions in this range", advice);
     const names = items.map((each) => each.version);
     const [baseline, candidate] = ["baseline", "candidate"].map((side) =>
       names.find((name) => name === here().query[side]),
@@ -43,19 +36,10 @@ export function versions({ model, span, firing }) {
       moment(each.first_seen, { model: model.name }),
       moment(each.last_seen, { model: model.name }),
     ]);
+    const compare = () => get(["models", model.name, "versions", "compare"], { ...span, baseline, candidate });
     return [
-      items.length > 1 &&
-        later(
-          get(["models", model.name, "versions", "compare"], { ...span, baseline, candidate }),
-          (found) => comparison(found, names, model, firing),
-          320,
-        ),
-      card(
-        { title: "Versions in this range", kind: "flush" },
-        some(rows, 12, (first) =>
-          table(["Version", ["Predictions", "number"], "Share", ["First seen", "optional"], "Last seen"], first),
-        ),
-      ),
+      items.length > 1 && later(compare(), (found) => comparison(found, names, model, firing), 320),
+      card({ title: "Versions in this range", kind: "flush" }, longTable(COLUMNS, rows, 12)),
     ];
   }
   return later(get(["models", model.name, "versions"], span), draw, 240);
@@ -76,31 +60,20 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
 
   const sides = [baseline, candidate];
 
-  /** `valueOf` and `intervalOf` read one side. */
-  function row(metric, subject, valueOf, intervalOf = () => null) {
-    const [values, format] = [sides.map(valueOf), formatOf(metric, taskOf(model).has_classes)];
+  /** `read(side)` gives that side's value, and its interval if it has one. */
+  function row(metric, subject, read) {
+    const [values, format] = [sides.map((side) => read(side)[0]), formatOf(metric, taskOf(model).has_classes)];
     const gap = values.some((value) => value == null) ? null : values[1] - values[0];
     const note = (edges) => edges && h("span.note.beside.optional", edges.map(precise(format, edges)).join(" to "));
-    const cells = sides.map((side, at) => [precise(format, values)(values[at]), note(intervalOf(side))]);
+    const cells = sides.map(read).map(([value, interval]) => [precise(format, values)(value), note(interval)]);
     const inPoints = format === percent || format === points;
     const difference = gap == null ? NONE : inPoints ? precise(points, [0, gap])(gap) : signed(gap);
     return [seriesName(metric, subject), ...cells, difference];
   }
 
-  const overallRow = (metric) =>
-    row(
-      metric,
-      null,
-      (side) => side.metrics[metric],
-      (side) => side.intervals[metric],
-    );
+  const overallRow = (metric) => row(metric, null, (side) => [side.metrics[metric], side.intervals[metric]]);
   const classRow = (metric, name) =>
-    row(
-      metric,
-      name,
-      (side) => side.classes[name]?.[metric],
-      (side) => side.classes[name]?.intervals[metric],
-    );
+    row(metric, name, ({ classes }) => [classes[name]?.[metric], classes[name]?.intervals[metric]]);
 
   // The classes that the verdict or an alert names come first.
   const named = tests.flatMap((test) => (test.classes.length === 1 ? test.classes : []));
@@ -110,7 +83,7 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
     const first = [...named, ...firing.map((alert) => alert.labels.class)].filter((name) => seen.includes(name));
     return [...new Set([...first, ...seen])]
       .slice(0, 10)
-      .map((name) => row(metric, name, (side) => side.outputs[metric] && (side.outputs[metric][name]?.value ?? 0)));
+      .map((name) => row(metric, name, ({ outputs }) => [outputs[metric] && (outputs[metric][name]?.value ?? 0)]));
   }
 
   const rows = [
@@ -123,7 +96,7 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
       .map(overallRow),
     ...seriesOf(model, { family: "output" })
       .filter((metric) => candidate.outputs[metric] != null)
-      .map((metric) => row(metric, null, (side) => side.outputs[metric]?.value)),
+      .map((metric) => row(metric, null, (side) => [side.outputs[metric]?.value])),
     ...seriesOf(model, { family: "class_mix", basis: "rows" }).flatMap(shareRows),
   ];
   const aside = !report && [chooser("candidate", "baseline"), "against", chooser("baseline", "candidate")];

@@ -6,7 +6,7 @@ import { fill, h } from "../../lib/dom.js";
 import { counted, naturally, sentence } from "../../lib/format.js";
 import { refresh } from "../../lib/links.js";
 import { icon } from "../../parts/icons.js";
-import { card, empty, notice, toast } from "../../parts/ui.js";
+import { card, emptyCard, notice, toast } from "../../parts/ui.js";
 import { givenLabels } from "./given.js";
 import { inputs, question } from "./row.js";
 import { save } from "./saving.js";
@@ -79,24 +79,17 @@ export function desk(model, items, strategy, why) {
       h("li", h("button", { "aria-current": n === at, onclick: () => show(n) }, h("span.id", each.id), mark(each)));
     fill(list, items.map(line));
     const retry = () => failed.forEach((each) => store(each, labels.get(each).value));
-    fill(
-      failures,
-      failed.length > 0 &&
-        notice(
-          "critical",
-          `${counted(failed.length, "label")} not saved. ${labels.get(failed[0]).reason} `,
-          h("button.button", { onclick: retry }, "Try again"),
-        ),
-    );
+    const text = failed.length > 0 && `${counted(failed.length, "label")} not saved. ${labels.get(failed[0]).reason} `;
+    fill(failures, text && notice("critical", text, h("button.button", { onclick: retry }, "Try again")));
   }
 
   function show(place) {
     const item = items[(at = place)];
     drawQueue();
-    if (!items.length) return fill(work, card({}, empty("Nothing to review", why)));
+    if (!items.length) return fill(work, emptyCard("Nothing to review", why));
     if (!item) {
       const more = h("button.button.primary", { onclick: refresh }, "Load more rows");
-      fill(work, card({}, empty("That was the last row of this queue", more)));
+      fill(work, emptyCard("That was the last row of this queue", more));
       return more.focus();
     }
     if (!explanations.has(item)) {

@@ -4,7 +4,7 @@ import { taskOf } from "../../lib/catalogue.js";
 import { fill, h } from "../../lib/dom.js";
 import { cell, moment, sentence, signed } from "../../lib/format.js";
 import { FAITHFUL } from "../../lib/words.js";
-import { card, empty, gauge, later, notice, some, table } from "../../parts/ui.js";
+import { card, empty, gauge, later, longTable, notice } from "../../parts/ui.js";
 import { keysOf } from "./keys.js";
 import { askWhichClass, nearMisses, numberOf } from "./typed.js";
 
@@ -14,17 +14,12 @@ const LIKELIEST = 6;
 
 export function question(model, classes, item, given, label) {
   const numeric = !taskOf(model).has_classes;
+  const title = numeric
+    ? `The model said ${cell(Number(item.prediction))}. What was the true value?`
+    : "Which class is right?";
+  const time = moment(item.timestamp, { model: model.name });
   return card(
-    {
-      title: numeric
-        ? `The model said ${cell(Number(item.prediction))}. What was the true value?`
-        : "Which class is right?",
-      note: [
-        h("code", item.id),
-        ` ${moment(item.timestamp, { model: model.name })}`,
-        item.version && ` · version ${item.version}`,
-      ],
-    },
+    { title, note: [h("code", item.id), ` ${time}`, item.version && ` · version ${item.version}`] },
     h("p.why", h("span.tag", sentence(item.reason.replaceAll("_", " "))), " ", item.detail),
     numeric ? valueForm(given, label) : [options(model, classes, item, given, label), classForm(classes, label)],
   );
@@ -81,18 +76,10 @@ function classForm(classes, label) {
     if (near.length) askWhichClass(text, near, label);
     else label(text);
   }
-  return h(
-    "form.line",
-    { onsubmit: onText(use) },
-    h("kbd", "/"),
-    textField("Another class", { list: "classes", pattern: ".*\\S.*", maxlength: 200 }),
-    h(
-      "datalist",
-      { id: "classes" },
-      classes.map((value) => h("option", { value })),
-    ),
-    h("button.button", "Save"),
-  );
+  const field = textField("Another class", { list: "classes", pattern: ".*\\S.*", maxlength: 200 });
+  const known = classes.map((value) => h("option", { value }));
+  const suggestions = h("datalist", { id: "classes" }, known);
+  return h("form.line", { onsubmit: onText(use) }, h("kbd", "/"), field, suggestions, h("button.button", "Save"));
 }
 
 /** The field is for text, because a browser's field for numbers drops a comma without a word. */
@@ -120,9 +107,7 @@ export function inputs(item, explained) {
       pushes.has(name) &&
       gauge(size(name) / largest, signed(+pushes.get(name).toFixed(3)), pushes.get(name) < 0 ? "second" : "");
     const rows = names.map((name) => [name, h("b", cell(item.features[name])), ...(explanation ? [push(name)] : [])]);
-    return some(rows, 15, (first) =>
-      table(["Feature", "Value", ...(explanation ? ["Push on the prediction"] : [])], first),
-    );
+    return longTable(["Feature", "Value", ...(explanation ? ["Push on the prediction"] : [])], rows, 15);
   }
   return card(
     { title: "What the model saw", kind: "flush" },

@@ -1,6 +1,7 @@
 // Reads a label that was typed, and asks when it may not be what was meant.
 
 import { h } from "../../lib/dom.js";
+import { showDialog } from "../../parts/dialog.js";
 
 const MOST_SUGGESTED = 3;
 // A name of at least this many letters may be two slips away from what was typed; a shorter one, one slip.
@@ -54,22 +55,10 @@ export function askWhichClass(text, near, label) {
   }
   const known = (name, n) =>
     h(`button.button.${n ? "" : "primary"}`, { type: "button", onclick: () => choose(name) }, `Use “${name}”`);
-  const title = "Did you mean a known class?";
-  const dialog = h(
-    "dialog",
-    { "aria-label": title, onclose: () => dialog.remove() },
-    h(
-      "form",
-      h("h2", title),
-      h("p.note", `The model has no class “${text}”. Saving a new class can raise an alert.`),
-      h(".suggestions", near.slice(0, MOST_SUGGESTED).map(known)),
-      h(
-        "footer",
-        h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-        h("button.button", { type: "button", onclick: () => choose(text) }, "Save as a new class"),
-      ),
-    ),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
+  const dialog = showDialog({
+    title: "Did you mean a known class?",
+    text: `The model has no class “${text}”. Saving a new class can raise an alert.`,
+    body: h(".aside", near.slice(0, MOST_SUGGESTED).map(known)),
+    button: h("button.button", { type: "button", onclick: () => choose(text) }, "Save as a new class"),
+  });
 }
