@@ -1,4 +1,7 @@
-"""Routes for whoever was paged: alerts, and the events around them."""
+"""Routes for whoever was paged: alerts, incidents, and the events around them.
+
+A token for some models sees each incident as if their alerts were the only ones in it.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,6 +18,8 @@ from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place,
 from driftline.api.queues import SAMPLES
 from driftline.api.service import Running
 from driftline.config.sources import CheckName
+from driftline.domain.incidents import Incident
+from driftline.domain.sources import Source
 
 router = APIRouter(tags=["Alerts"])
 
@@ -80,3 +85,36 @@ def list_events(
                     yield (time, number), event
 
     return page(visible(), limit, lambda each: each[0], lambda each: each[1])
+
+
+@router.get("/v1/incidents", response_model=schemas.Page[schemas.Incident])
+def list_incidents(
+    caller: Reader,
+    service: Running,
+    model: str | None = None,
+    kpi: str | None = None,
+    state: Literal["firing", "resolved", ""] = "",
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Any:
+    """Alerts grouped by cause, newest first. With `model` or `kpi`: each incident that it has a part in, whole."""
+    wanted = {source for source in (Source("model", model or ""), Source("kpi", kpi or "")) if source.name}
+    firing, batch = state == "firing" if state else None, max(limit + 1, 100)
+
+    def matching(before: tuple[int, str] | None) -> Iterator[Incident]:
+        while found := service.core.incidents(sources=caller.sources, firing=firing, before=before, limit=batch):
+            yield from (incident for incident in found if not wanted or wanted.intersection(incident.sources))
+            before = _incident_key(found[-1])
+
+    return page(
+        matching(place(cursor, tuple[Position, str])), limit, _incident_key, partial(service.shown_incident, caller)
+    )
+
+
+@router.get("/v1/incidents/{id}", response_model=schemas.Incident)
+def get_incident(caller: Reader, service: Running, id: str) -> Any:
+    return service.shown_incident(caller, service.incident(caller, id))
+
+
+def _incident_key(incident: Incident) -> tuple[int, str]:
+    return incident.fired_at, incident.id

@@ -11,15 +11,14 @@ from driftline.api import (
     actions,
     alerts,
     catalogue,
+    charts,
     deliveries,
-    incidents,
     ingest,
     insight,
     kpis,
     kserve,
     maintenance,
     models,
-    navigation,
     operations,
     pages,
     problems,
@@ -59,11 +58,11 @@ _ROUTES = [
     kpis,
     alerts,
     deliveries,
-    incidents,
     actions,
     silences,
     operations,
     catalogue,
+    charts,
     pages,
 ]
 
@@ -76,7 +75,7 @@ def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
         description=_DESCRIPTION,
         redoc_url=None,  # Its page fetches a logo from its makers.
         docs_url=None,
-        static_url=f"/{navigation.ASSETS}",
+        static_url=f"/{pages.DOCS_ASSETS}",
         servers=[{"url": "."}],  # Wherever the document came from, which may be behind a proxy's prefix.
         dependencies=[Depends(refuse_ignored_parameters)],
         responses={"default": _PROBLEM},
@@ -89,7 +88,7 @@ def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
     for routes in _ROUTES:
         app.include_router(routes.router)
     problems.handle_errors(app)
-    navigation.add_navigation(app)
+    pages.add_navigation(app)
     # A request meets these last one first.
     app.add_middleware(Shortcut)
     app.add_middleware(SlashGuard)

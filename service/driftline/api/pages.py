@@ -1,17 +1,18 @@
-"""Serves the web pages. They hold no data, so they need no token: what they show, they ask of the API."""
+"""Serves the web pages and the API's own page. They hold no data and need no token: they ask the API for it."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, Header, HTTPException, Request, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 
-from driftline.api import charts
+from driftline.api import names, problems
 from driftline.api.service import Running
 from driftline.web.assets import POLICY, assets, compressed, edition, named, page
 
 router = APIRouter()
-router.include_router(charts.router)
 
+DOCS_ASSETS = "docs/assets"
 _PATHS = [
     *("/", "/models/{model}", "/models/{model}/review", "/kpis/{kpi:path}"),
     *("/incidents", "/incidents/{id}", "/alerts/{id}", "/handling", "/runbook"),
@@ -45,3 +46,32 @@ def get_asset(of: str, name: str, accept_encoding: Annotated[str, Header()] = ""
     if "gzip" in accept_encoding:
         return Response(compressed(name), 200, headers | {"Content-Encoding": "gzip"}, media_type)
     return Response(assets()[name], 200, headers, media_type)
+
+
+def add_navigation(app: FastAPI) -> None:
+    app.add_api_route("/docs", _show_api, include_in_schema=False)
+    app.add_exception_handler(404, _not_found)
+
+
+async def _show_api() -> HTMLResponse:
+    # Every address is relative, so that it works behind a proxy whatever prefix that strips.
+    return get_swagger_ui_html(
+        title="Driftline API",
+        openapi_url="openapi.json",
+        swagger_js_url=f"{DOCS_ASSETS}/swagger-ui-bundle.js",
+        swagger_css_url=f"{DOCS_ASSETS}/swagger-ui.css",
+        swagger_favicon_url=f"{DOCS_ASSETS}/favicon.png",
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+
+
+async def _not_found(request: Request, error: Exception) -> Response:
+    if "endpoint" in request.scope:  # The route exists, and says itself what it could not find.
+        return problems.explained(error)
+    if names.SLASHED_ROUTE.fullmatch(request.scope["path"]):
+        return problems.problem(422, names.NO_SLASH)
+    if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+        return problems.problem(404, "there is no such route; /docs lists them")
+    response = show_page(request, request.app.state.service)  # Its script says that there is no such page.
+    response.status_code = 404
+    return response

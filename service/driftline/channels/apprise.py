@@ -54,10 +54,8 @@ class Apprise(IncidentChannel):
     def request(self, message: Message, now: datetime) -> Callable[[], Failure | None]:
         notification = message.notification
         title = _inert(clipped(notification.title(message.type), 150))
-        lines = [
-            clipped(notification.text, 600),
-            *(f"{label}: {text}" for label, text in notification.facts(300).items()),
-        ]
+        facts = [f"{label}: {text}" for label, text in notification.facts(300).items()]
+        lines = [clipped(notification.text, 600), *facts]
         body = "\n".join([*map(_inert, lines), *filter(None, [notification.url])])
         kind = "success" if notification.resolution else "failure" if notification.severity == "critical" else "warning"
         return partial(self._send, message, title, body, kind)

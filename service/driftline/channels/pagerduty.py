@@ -44,16 +44,14 @@ class PagerDuty(IncidentChannel):
 
 
 def _trigger(notification: Notification) -> dict[str, Any]:
-    fields = {
+    texts = {
         "summary": f"{notification.source}: {notification.summary}",
         "source": notification.source,
         "class": notification.check,
+        "component": notification.subject,
+        "group": notification.owner,
     }
-    payload: dict[str, Any] = {
-        name: clipped(text, _LONGEST_TEXT)
-        for name, text in (fields | {"component": notification.subject, "group": notification.owner}).items()
-        if text
-    }
+    payload: dict[str, Any] = {name: clipped(text, _LONGEST_TEXT) for name, text in texts.items() if text}
     payload |= {
         "severity": notification.severity,
         "timestamp": notification.fired_at,

@@ -10,7 +10,7 @@ import httpx
 from driftline.channels.base import IncidentChannel, Message
 from driftline.domain.times import SECOND
 
-_SIGNS = {"critical": "🔴", "warning": "🟠"}
+_SIGNS = {"critical": "🔴", "warning": "🟠", "recovered": "🟢"}
 
 
 class Slack(IncidentChannel):
@@ -19,31 +19,19 @@ class Slack(IncidentChannel):
 
     def request(self, message: Message, now: datetime) -> httpx.Request:
         notification = message.notification
-        sign = (
-            "🟢"
-            if notification.resolution == "recovered"
-            else "⚪"
-            if notification.resolution
-            else _SIGNS[notification.severity]
-        )
+        sign = _SIGNS.get(notification.resolution or notification.severity, "⚪")
+        facts = "\n".join(f"{label}: {text}" for label, text in notification.facts(900).items())
         title = f"{sign} {notification.title(message.type)}"
         blocks: list[dict[str, Any]] = [
             {"type": "header", "text": _plain(title, 150)},
             {"type": "section", "text": _plain(notification.text, 3000)},
-            {
-                "type": "section",
-                "text": _plain("\n".join(f"{k}: {v}" for k, v in notification.facts(900).items()), 3000),
-            },
+            {"type": "section", "text": _plain(facts, 3000)},
         ]
         if notification.url:
             links = " · ".join(f"<{_escaped(url, 1400)}|{text}>" for text, url in notification.links.items())
             blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": links, "verbatim": True}})
-        body = {
-            "text": _escaped(f"{title}\n{notification.text}", 3000),
-            "mrkdwn": False,
-            "unfurl_links": False,
-            "blocks": blocks,
-        }
+        preview = _escaped(f"{title}\n{notification.text}", 3000)
+        body = {"text": preview, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
         return httpx.Request("POST", self.address, json=body)
 
 
