@@ -22,7 +22,7 @@ from driftline.core import Driftline
 from driftline.domain.rows import LABEL, NUMBER, PREDICTION
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, as_datetime
-from driftline.maintenance import backup, erasure, export, restore, upkeep
+from driftline.maintenance import backup, erasure, export, upkeep
 from driftline.store.events import RowFilter, Write
 from driftline.store.state.timelines import ALL_TIME
 
@@ -83,7 +83,7 @@ def main() -> None:
             with measured("erase a week"):
                 erased = erasure.erase(core, MODEL, RowFilter(span=(now - 8 * DAY, now)))
         with measured("restore"):
-            restore.restore(folder / "b.tar", folder / "restored")
+            backup.restore(folder / "b.tar", folder / "restored")
         print(f"export {size >> 20} MB, backup {(folder / 'b.tar').stat().st_size >> 20} MB")
         print(f"retention left {left:,} rows; erased {erased}")
 

@@ -6,8 +6,8 @@ import pytest
 
 from driftline.domain.times import micros
 from driftline.maintenance import backup
+from driftline.maintenance.backup import CannotRestore, restore
 from driftline.maintenance.erasure import erase
-from driftline.maintenance.restore import CannotRestore, restore
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import RowFilter
 from driftline.store.state.maintenance import Maintenance
@@ -142,7 +142,7 @@ def test_no_service_starts_on_half_a_restore_and_it_can_be_run_again(sound, tmp_
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("driftline.maintenance.restore.sync_folder", dies)
+        patch.setattr("driftline.maintenance.backup.sync_folder", dies)
         with pytest.raises(KeyboardInterrupt):
             restore(sound, tmp_path)
     with pytest.raises(StoreUnavailable):

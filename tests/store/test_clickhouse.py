@@ -13,7 +13,7 @@ import servers
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.store.clickhouse import open_events
-from driftline.store.clickhouse.server import ClickHouseServer
+from driftline.store.clickhouse.cluster import ClickHouseServer
 from driftline.store.clickhouse.sweeper import Sweeper
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events import RowFilter

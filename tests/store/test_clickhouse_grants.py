@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from driftline.store.clickhouse.address import read_url
+from driftline.store.clickhouse.cluster import read_url
 from driftline.store.clickhouse.schema import _statements
 from manual import manual_page
 

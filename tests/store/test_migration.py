@@ -148,3 +148,10 @@ def test_backup_and_restore_refuse_when_the_data_is_elsewhere(install, run, tmp_
         result = run(command, tmp_path / "backup.tar")
         assert (result.exit_code, "their own tools" in result.stderr) == (2, True)
     assert not (tmp_path / "backup.tar").exists()
+
+
+def test_an_install_keeps_the_fingerprint_by_which_an_earlier_release_knew_it(install, storage):
+    migrate(install, Config.model_validate({"storage": storage}).storage, lambda *_: None)
+    with closing(StateStore(storage["state"])) as state, closing(open_events(storage["events"], state)) as events:
+        [(moved,)] = events.database.ask("SELECT moved FROM event_format")
+    assert moved == "d1a2d9e38b1ce435fe8ffa733aeddd15a9cc7efaaa65e5644ace0d88d552b8fa"

@@ -151,8 +151,8 @@ def test_answers_from_the_cache_are_those_from_the_file(tmp_path, monkeypatch, h
             assert spelled(ours) == spelled(theirs), name
 
     monkeypatch.setattr("driftline.store.events.embedded.transaction._MOST_RECENT_BYTES", held_bytes)
-    monkeypatch.setattr("driftline.store.events.embedded.querier.ROW_GROUP", 4)
-    monkeypatch.setattr("driftline.store.events.embedded.querier._COPIED_AT_ONCE", 250)
+    monkeypatch.setattr("driftline.store.events.embedded.database.ROW_GROUP", 4)
+    monkeypatch.setattr("driftline.store.events.embedded.database._COPIED_AT_ONCE", 250)
     with closing(EventStore(tmp_path / "events.duckdb")) as store, closing(EventStore(None)) as on_file:
         [earlier, *_], _ = list(fill(store)), list(fill(on_file))
         compare()
@@ -166,7 +166,7 @@ def test_scattered_labels_find_predictions_from_before_and_after_earlier_ones(tm
         raise OSError("no space left on device")
 
     monkeypatch.setattr("driftline.store.events.embedded.transaction._MOST_RECENT_BYTES", 0)
-    monkeypatch.setattr("driftline.store.events.embedded.querier.ROW_GROUP", 2)
+    monkeypatch.setattr("driftline.store.events.embedded.database.ROW_GROUP", 2)
     if disk_is_full:
         monkeypatch.setattr("driftline.store.events.embedded.memory.mapped", no_room)
     with closing(EventStore(tmp_path / "events.duckdb")) as store:

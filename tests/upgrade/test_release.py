@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import servers
-from driftline.maintenance.restore import restore
+from driftline.maintenance.backup import restore
 from serving import Receiver, loans, program, receiver
 from standins import ROUTING_KEY
 from upgrade import story

@@ -131,7 +131,6 @@ def take_backup(caller: Admin, service: Running) -> Response:
         check_room(core.data_dir, core.data_dir)
     except NoRoom as error:
         raise HTTPException(507, str(error)) from None
-    chunks = back_up(
-        core.events, core.state, core.data_dir / "backup.tmp", core.monitor.between_changes(), micros(core.clock())
-    )
+    scratch = core.data_dir / "backup.tmp"
+    chunks = back_up(core.events, core.state, scratch, core.monitor.between_changes(), micros(core.clock()))
     return _download(chunks, "driftline.tar", _TAR)

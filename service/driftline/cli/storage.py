@@ -78,7 +78,7 @@ def restore(
     config: ConfigFile = None,
 ) -> None:
     """Make a data directory from a backup. It never overwrites data."""
-    from driftline.maintenance import restore as restoring
+    from driftline.maintenance import backup as restoring
     from driftline_detectors.wording import counted
 
     _refuse_scale_out(config)

@@ -12,7 +12,7 @@ from driftline.engine.checkpoints import LIVE
 from driftline.engine.gaps import Hole
 from driftline.engine.grid import Grid
 from driftline.engine.progress import Progress
-from driftline.store.events.removal import RowFilter, RowKind
+from driftline.store.events.maintenance import RowFilter, RowKind
 from driftline.store.state.timelines import ALL_TIME
 
 _EVALUATED_AT_ONCE = 100_000  # rows. A longer history is left to the scheduler, so that other sources can page.

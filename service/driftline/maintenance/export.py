@@ -42,10 +42,8 @@ def _tables(core: Driftline, source: Source, kind: Exported, span: Span) -> Iter
     columns = stored.filled_columns(source.name, span, upto) if upto else []
     with core.state.read() as state:
         given = state.reviews.given(source, ALL_TIME)
-    reviews = pa.table(
-        {"row": [f"{each.timestamp} {each.id}" for each in given], "label": [each.label for each in given]},
-        pa.schema({"row": pa.string(), "label": pa.string()}),
-    )
+    keys, labels = [f"{each.timestamp} {each.id}" for each in given], [each.label for each in given]
+    reviews = pa.table({"row": pa.array(keys, pa.string()), "label": pa.array(labels, pa.string())})
     types = [(name, pa.string() if name.startswith(TEXT) else pa.float64()) for name in columns]
     yield _as_sent(pa.schema([*PREDICTION, *types]).empty_table(), reviews)
     for table in stored.predictions(source.name, span, upto, columns) if upto else ():
@@ -66,10 +64,9 @@ def _as_sent(table: pa.Table, reviews: pa.Table) -> pa.Table:
             columns["features"] = pa.array([json.dumps(cell) if cell else None for cell in cells], pa.string())
         elif column.startswith((NUMBER, TEXT)):
             header = f"features.{name}" if name.lower().partition(".")[0] in _OURS else name
-            mixed = {NUMBER + name, TEXT + name} <= stored
-            columns[header] = (
-                pc.coalesce(table[NUMBER + name].cast(pa.string()), table[TEXT + name]) if mixed else table[column]
-            )
+            columns[header] = table[column]
+            if {NUMBER + name, TEXT + name} <= stored:
+                columns[header] = pc.coalesce(table[NUMBER + name].cast(pa.string()), table[TEXT + name])
     return pa.table(columns)
 
 

@@ -4,30 +4,33 @@ import contextlib
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import structlog
 
 from driftline.domain.sources import Source
+from driftline.domain.times import HOUR
 from driftline.store.clickhouse import schema
-from driftline.store.clickhouse.address import read_url
-from driftline.store.clickhouse.cluster import Cluster
-from driftline.store.clickhouse.ledger import Ledger, View, flags
-from driftline.store.clickhouse.querier import ClickHouseQuerier
-from driftline.store.clickhouse.restore_check import check_restore
+from driftline.store.clickhouse.cluster import Cluster, read_url
+from driftline.store.clickhouse.ledger import ClickHouseQuerier, Ledger, flags, unfinished
 from driftline.store.clickhouse.sweeper import Sweeper
 from driftline.store.clickhouse.transaction import Attempt, ClickHouseTransaction
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import Database, Fact, Needs, Transaction
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.pages import pages
 from driftline.store.events.queries import ALWAYS, Columns, ModelTables, Scan, Span
 from driftline.store.state import StateStore
 
+log = structlog.get_logger()
+
 _PATIENCE = "SELECT set_config('idle_in_transaction_session_timeout', ?, true), set_config('lock_timeout', ?, true)"
+_TABLES = ("predictions", "labels", "reference", "kpis")
+_ORPHANS = (
+    "ClickHouse holds rows that are newer than the state store, as after a restore; "
+    "restore a later state store, or start once with discard_newer=true in storage.events to delete those rows"
+)
 
 
 class ClickHouse(ClickHouseQuerier, Database):
@@ -48,7 +51,7 @@ class ClickHouse(ClickHouseQuerier, Database):
                 raise StoreUnavailable(f"ClickHouse's tables were made for {ready}; storage.events cannot change that")
             schema.prepare(self.cluster, token, bool(ready))
             if ready:
-                check_restore(self.cluster, state)
+                self._check_restore()
             else:
                 with state.transaction() as connection:
                     Ledger(connection).ask("UPDATE event_format SET ready = ?", layout)
@@ -56,10 +59,6 @@ class ClickHouse(ClickHouseQuerier, Database):
             self.cluster.close()
             raise
         self.sweeper = Sweeper(self.cluster, state)
-
-    def tables(self, model: str) -> ModelTables:
-        with self._ledger() as ledger:
-            return ledger.tables(model)
 
     def newest(self, wanted: Source | None = None) -> dict[Source, int]:
         query = "SELECT name, seq FROM newest"
@@ -70,12 +69,12 @@ class ClickHouse(ClickHouseQuerier, Database):
         return any(facts & flags([fact]) for (facts,) in self.ask("SELECT facts FROM models WHERE id = ?", tables.id))
 
     def ask(self, statement: str, *values: Any) -> list[Any]:
-        with self._ledger() as ledger:
-            return ledger.ask(statement, *values)
+        with self._state.read() as state:
+            return Ledger(state.connection).ask(statement, *values)
 
     def batches(self, scan: Scan, columns: Columns, rows: int) -> Iterator[pa.Table]:
         # The driver makes an object of each value, so a page is a quarter of what Arrow alone could afford.
-        for page in pages(self, scan, max(rows // 4, 1)):
+        for page in self.pages(scan, max(rows // 4, 1)):
             yield self.select(page, columns, "ORDER BY seq")
 
     def find(self, scan: Scan, hashes: Digests, span: Span = ALWAYS) -> tuple[Digests, Numbers]:
@@ -104,9 +103,6 @@ class ClickHouse(ClickHouseQuerier, Database):
         if transaction := getattr(self._thread, "transaction", None):
             transaction.progress()
 
-    def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
-        raise StoreUnavailable("ClickHouse is backed up with its own tools")
-
     def ping(self) -> None:
         """Reaches the ledger and every shard."""
         self.count(Scan("kpis", kpi=""))
@@ -114,6 +110,40 @@ class ClickHouse(ClickHouseQuerier, Database):
     def close(self) -> None:
         self.sweeper.stop()
         self.cluster.close()
+
+    def _check_restore(self) -> None:
+        """Notices a ledger that was restored to an earlier moment than ClickHouse.
+
+        The rows in between would come back with the next write, failed inserts too, and under other models' numbers.
+        """
+        try:
+            newest = self._newest_rows()
+        except StoreUnavailable as error:
+            log.warning("ClickHouse could not be compared with the state store", reason=str(error))
+            return
+        with self._state.read() as state:
+            if not _orphans(Ledger(state.connection), newest):
+                return
+        if not self.cluster.address.discard_newer:
+            raise StoreUnavailable(_ORPHANS)
+        with self._state.transaction() as connection:
+            ledger = Ledger(connection)
+            ledger.ask("UPDATE event_format SET models = models")  # Replicas that start together take turns.
+            for model, (known, last) in _orphans(ledger, newest).items():
+                for table in _TABLES:
+                    ledger.add_removal(model, table, 0, f"seq > {known} AND seq <= {last}")
+                ledger.ask("UPDATE models SET numbered = ? WHERE id = ?", last, model)
+                ledger.ask("UPDATE event_format SET models = ? WHERE models < ?", model, model)
+        log.warning("rows that were newer than the state store have been discarded")
+
+    def _newest_rows(self) -> list[tuple[int, int, int]]:
+        """Of each model in each table: the model, the row's number, and its attempt."""
+        with self._state.read() as state:
+            ask = Ledger(state.connection).ask
+            [(top,)], attempts = ask("SELECT max(numbered) FROM models"), dict(ask("SELECT id, won FROM attempts"))
+        recent = f"seq > {top - HOUR}" + (f" AND NOT ({unfinished(attempts)})" if attempts else "")
+        query = "SELECT model, max(seq), argMax(attempt, seq) FROM {} WHERE {} GROUP BY model"
+        return [row for t in _TABLES for row in self.cluster.entry.rows(query.format(self.cluster.whole(t), recent))]
 
     @contextlib.contextmanager
     def _attempting(self) -> Iterator[tuple[Ledger, Attempt]]:
@@ -135,11 +165,14 @@ class ClickHouse(ClickHouseQuerier, Database):
                     return
             self._thread.attempt = None
 
-    @contextlib.contextmanager
-    def _ledger(self) -> Iterator[Ledger]:
-        with self._state.read() as state:
-            yield Ledger(state.connection)
 
-    def _view(self, scan: Scan) -> View:
-        with self._ledger() as ledger:
-            return ledger.view(scan.model, scan.table)
+def _orphans(ledger: Ledger, newest: list[tuple[int, int, int]]) -> dict[int, tuple[int, int]]:
+    """Each model with such rows, the last number that the ledger knows of, and the last in ClickHouse."""
+    under_way = {attempt for (attempt,) in ledger.ask("SELECT id FROM attempts")}  # before a commit can take one away
+    numbered = dict(ledger.ask("SELECT id, numbered FROM models"))
+    [(models,)] = ledger.ask("SELECT models FROM event_format")
+    return {
+        model: (numbered.get(model, 0), seq)
+        for model, seq, attempt in sorted(newest)
+        if attempt not in under_way and (model > models or seq > numbered.get(model, seq))
+    }

@@ -8,6 +8,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,43 +19,14 @@ from driftline.store.clickhouse.schema import TABLES
 from driftline.store.errors import CannotMove
 from driftline.store.events.database import Database
 from driftline.store.events.embedded.database import Embedded
-from driftline.store.events.pages import pages
 from driftline.store.events.queries import LargeTable, ModelTables, Scan
 from driftline.store.state import StateStore, copying
 
 _PAGE_CELLS = 2_000_000
+_MODEL_TABLES: list[LargeTable] = ["reference", "predictions", "labels"]
 _SMALL_TABLES = ("reference_parts", "active_references", "refusals", "requests", "events")
 _SMALL_ROWS_AT_ONCE = 10_000
 _NOT_COPIED = ("model", "attempt", "turn", "numbers", "texts")
-
-
-@dataclass(frozen=True)
-class TableCopy:
-    """One model's rows in one large table, or all KPIs' points."""
-
-    model: str | None
-    table: LargeTable
-
-    def scan(self, database: Database) -> Scan:
-        return Scan(self.table, self._tables(database).id)
-
-    def columns(self, database: Database) -> list[str]:
-        own = TABLES[self.table].columns
-        features = self._tables(database).columns.values() if "numbers" in own else ()
-        return [*(name for name in own if name not in _NOT_COPIED), *features]
-
-    def checksums(self, database: Database) -> list[int]:
-        """How many rows there are, a sum of their numbers, and how many values each column holds."""
-        counts = (
-            "sum(length(embedding))" if name == "embedding" else f"count({name})" for name in self.columns(database)
-        )
-        return [
-            int(aggregate or 0)
-            for aggregate in database.one(self.scan(database), "count(*)", "sum(seq % 1000003)", *counts)
-        ]
-
-    def _tables(self, database: Database) -> ModelTables:
-        return ModelTables(0) if self.model is None else database.tables(self.model)
 
 
 @dataclass(frozen=True)
@@ -67,26 +39,25 @@ class Migration:
     def run(self, progress: Callable[[int, int], None]) -> Counter[str] | None:
         """Gives each table's number of rows, or None if an earlier run had finished."""
         models = sorted(name for kind, name in self.source.newest() if kind == "model")
-        tables: list[LargeTable] = ["reference", "predictions", "labels"]
-        parts = [TableCopy(None, "kpis"), *(TableCopy(model, table) for model in models for table in tables)]
-        checksums = {part: part.checksums(self.source) for part in parts}
+        parts: list[tuple[str | None, LargeTable]] = [(None, "kpis"), *product(models, _MODEL_TABLES)]
+        checksums = {part: _checksums(self.source, *part) for part in parts}
         columns = {model: list(self.source.tables(model).columns) for model in models}
-        if not self._claim(hashlib.sha256(repr((checksums, columns)).encode()).hexdigest()):
+        # The target keeps a hash of this text, to know the install again after an upgrade too. It must never change.
+        listed = ", ".join(f"Part(model={part[0]!r}, table={part[1]!r}): {sums}" for part, sums in checksums.items())
+        if not self._claim(hashlib.sha256(f"({{{listed}}}, {columns})".encode()).hexdigest()):
             return None
         for model in models:
             with self.target.writing({model: columns[model]}, kpis=False):
                 pass
         counts, total = Counter[str](), sum(rows for rows, *_ in checksums.values())
-        for part in (part for part in parts if checksums[part][0]):
-            for rows in self._copy(part):
-                counts[part.table] += rows
+        for (model_name, table), sums in checksums.items():
+            for rows in self._copy(model_name, table) if sums[0] else ():
+                counts[table] += rows
                 progress(counts.total(), total)
-        for part in parts:
-            if (found := part.checksums(self.target)) != checksums[part]:
-                what = f"the {part.table} of {part.model}" if part.model else "the KPI points"
-                raise CannotMove(
-                    f"the copy of {what} differs from the original: {found[0]:,} rows of {checksums[part][0]:,}"
-                )
+        for (model_name, table), sums in checksums.items():
+            if (found := _checksums(self.target, model_name, table)) != sums:
+                what = f"the {table} of {model_name}" if model_name else "the KPI points"
+                raise CannotMove(f"the copy of {what} differs from the original: {found[0]:,} rows of {sums[0]:,}")
         counts.update(self._finish(models))
         return counts
 
@@ -110,17 +81,18 @@ class Migration:
             ask("UPDATE event_format SET moving = ?", fingerprint)
         return True
 
-    def _copy(self, part: TableCopy) -> Iterator[int]:
+    def _copy(self, model: str | None, table: LargeTable) -> Iterator[int]:
         """Gives numbers of rows, first of those that were there already."""
         source, target = self.source, self.target
-        there, names = part.scan(target), part.columns(target)
+        there, names = _layout(target, model, table)
         copied, last = target.one(there, "count(*)", "max(seq)")
         yield copied
-        rest, columns = part.scan(source).where(f"seq > {last if copied else -1}"), part.columns(source)
+        here, columns = _layout(source, model, table)
+        rest = here.where(f"seq > {last if copied else -1}")
         length = source.one(rest, "max(length(embedding))")[0] if "embedding" in columns else 0
-        for page in pages(source, rest, max(_PAGE_CELLS // (len(columns) + (length or 0)), 1)):
+        for page in source.pages(rest, max(_PAGE_CELLS // (len(columns) + (length or 0)), 1)):
             rows = source.select(page, columns).rename_columns(names)
-            with target.writing({part.model: None} if part.model else {}, kpis=not part.model) as db:
+            with target.writing({model: None} if model else {}, kpis=not model) as db:
                 db.append(there, rows)
                 db.last = max(db.last, pc.max(rows["seq"]).as_py() + 1)
             yield len(rows)
@@ -145,7 +117,20 @@ class Migration:
         return counts
 
 
+def _layout(database: Database, model: str | None, table: LargeTable) -> tuple[Scan, list[str]]:
+    """The rows and columns that are copied of one model in one large table, or of all KPIs."""
+    tables, own = ModelTables(0) if model is None else database.tables(model), TABLES[table].columns
+    features = tables.columns.values() if "numbers" in own else ()
+    return Scan(table, tables.id), [*(name for name in own if name not in _NOT_COPIED), *features]
+
+
+def _checksums(database: Database, model: str | None, table: LargeTable) -> list[int]:
+    """How many rows there are, a sum of their numbers, and how many values each column holds."""
+    scan, columns = _layout(database, model, table)
+    counts = ("sum(length(embedding))" if name == "embedding" else f"count({name})" for name in columns)
+    return [int(found or 0) for found in database.one(scan, "count(*)", "sum(seq % 1000003)", *counts)]
+
+
 def _renumbered(rows: pa.Table, numbers: dict[int, int]) -> pa.Table:
-    return rows.set_column(
-        rows.column_names.index("model"), "model", pa.array(map(numbers.get, rows["model"].to_pylist()))
-    )
+    models = pa.array(map(numbers.get, rows["model"].to_pylist()))
+    return rows.set_column(rows.column_names.index("model"), "model", models)

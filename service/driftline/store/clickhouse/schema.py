@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import structlog
 
 from driftline.domain.times import DAY
-from driftline.store.clickhouse.cluster import Cluster
-from driftline.store.clickhouse.server import ClickHouseServer
+from driftline.store.clickhouse.cluster import ClickHouseServer, Cluster
 from driftline.store.errors import StoreUnavailable
 
 log = structlog.get_logger()
@@ -20,6 +19,8 @@ _WRITE = {"model": "UInt32", "attempt": "Int64", "turn": "Int64", "seq": "Int64"
 _ROW = _WRITE | {"arrived": "Int64", "id": _TEXT}
 _OUTPUTS = {"version": _TEXT, "prediction": _TEXT, "score": _NUMBER, "label": _TEXT, "embedding": "Array(Float32)"}
 _FEATURES = {"numbers": f"Array({_NUMBER})", "texts": f"Array({_TEXT})"}
+_PREDICTION = _ROW | {"timestamp": "Int64", "id_hash": _HASH, "content": _HASH} | _OUTPUTS | _FEATURES
+_LABEL = _ROW | {"timestamp": _TIME, "id_hash": "UInt64", "label": _TEXT}
 _INDEX = _WRITE | {"arrived": "Int64", "hashed": "UInt64"}
 
 
@@ -32,14 +33,9 @@ class Table:
     """How many rows are read at the least. One can hold thousands of values."""
 
 
-_BY_ID = "coalesce(id_hash, toUInt64(seq))"
 TABLES = {
-    "predictions": Table(
-        _ROW | {"timestamp": "Int64", "id_hash": _HASH, "content": _HASH} | _OUTPUTS | _FEATURES, "timestamp", _BY_ID
-    ),
-    "labels": Table(
-        _ROW | {"timestamp": _TIME, "id_hash": "UInt64", "label": _TEXT}, "coalesce(timestamp, arrived)", "id_hash"
-    ),
+    "predictions": Table(_PREDICTION, "timestamp", "coalesce(id_hash, toUInt64(seq))"),
+    "labels": Table(_LABEL, "coalesce(timestamp, arrived)", "id_hash"),
     "reference": Table(_ROW | {"timestamp": _TIME, "upload": "String"} | _OUTPUTS | _FEATURES, "upload, seq"),
     "kpis": Table(_ROW | {"timestamp": "Int64", "name": "String", "value": _NUMBER}, "name, timestamp"),
     # Each server fills these two from its own rows, to find the times of an id's rows.
@@ -101,13 +97,11 @@ def _statements(cluster: Cluster, server: ClickHouseServer, token: str) -> Itera
     yield owner, f"CREATE VIEW IF NOT EXISTS {owner} AS SELECT '{token}' AS token"
     for name, table in TABLES.items():
         local, columns = cluster.local(name), ", ".join(map(" ".join, table.columns.items()))
-        replicated = (
-            f"ReplicatedMergeTree('/clickhouse/tables/{{shard}}/{address.database}/{token}/{name}', '{{replica}}')"
-        )
+        path = f"/clickhouse/tables/{{shard}}/{address.database}/{token}/{name}"
+        kind = f"ReplicatedMergeTree('{path}', '{{replica}}')" if address.replicated else "MergeTree()"
         settings = ", ".join([f"index_granularity = {table.granule}", *(f"{setting} = 1" for (setting,) in durable)])
         # Numbers follow the clock, so an insert fills one partition, and a search for new rows skips the others.
-        engine = f"""{replicated if address.replicated else "MergeTree()"} PARTITION BY intDiv(seq, {7 * DAY})
-            ORDER BY (model, {table.order}) SETTINGS {settings}"""
+        engine = f"{kind} PARTITION BY intDiv(seq, {7 * DAY}) ORDER BY (model, {table.order}) SETTINGS {settings}"
         yield local, f"CREATE TABLE IF NOT EXISTS {local} ({columns}) ENGINE = {engine}"
     for name, index in INDEXES.items():
         view = cluster.local(f"{index}_filler")

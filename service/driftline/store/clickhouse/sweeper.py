@@ -6,16 +6,16 @@ from collections import defaultdict
 
 import structlog
 
-from driftline.store.clickhouse.cluster import Cluster
+from driftline.store.clickhouse.cluster import ClickHouseServer, Cluster
 from driftline.store.clickhouse.ledger import GIVEN_UP, Ledger, listed, on_lists, unfinished
 from driftline.store.clickhouse.schema import INDEXES, TABLES
-from driftline.store.clickhouse.server import ClickHouseServer
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import KEYS_KEPT
 from driftline.store.state import StateStore
 
 log = structlog.get_logger()
 
+_Removal = tuple[int, int, str, int, str]
 _EVERY = 3600
 _SOON = 60
 _LONGEST_PAUSE = 300
@@ -67,8 +67,7 @@ class Sweeper:
             ended = "SELECT id, won FROM attempts WHERE won IS NOT NULL AND (NOT swept OR touched < ?) LIMIT ?"
             attempts = dict(ask(ended, old, most))
             removals = ask("SELECT number, model, target, ticket, rule FROM removals ORDER BY number LIMIT ?", most)
-        conditions, lists = self._conditions(attempts, removals)
-        if not self._delete(conditions):
+        if not self._delete(self._conditions(attempts, removals)):
             return False
         with self._state.transaction() as connection:
             ask = Ledger(connection).ask
@@ -77,14 +76,13 @@ class Sweeper:
                 ask(f"DELETE FROM attempts WHERE id IN ({listed(list(attempts))}) AND touched < ?", old)
             if removals:
                 ask(f"DELETE FROM removals WHERE number IN ({listed([number for number, *_ in removals])})")
+            lists = {ticket for *_, ticket, rule in removals if not rule}
             lists -= {ticket for (ticket,) in ask("SELECT ticket FROM removals")}
         self._delete({"gone": [f"attempt + turn IN ({listed(sorted(lists))})"]} if lists else {})
         return most in (len(removals), len(attempts))
 
-    def _conditions(
-        self, attempts: dict[int, int | None], removals: list[tuple[int, int, str, int, str]]
-    ) -> tuple[dict[str, list[str]], set[int]]:
-        """What is to go from each table, and the tickets of the lists among it."""
+    def _conditions(self, attempts: dict[int, int | None], removals: list[_Removal]) -> dict[str, list[str]]:
+        """What is to go from each table."""
         conditions: dict[str, list[str]] = defaultdict(list)
         lists: dict[str, dict[int, int]] = defaultdict(dict)
         for _, model, table, ticket, rule in removals:
@@ -98,7 +96,7 @@ class Sweeper:
         conditions |= {index: list(conditions[table]) for table, index in INDEXES.items() if table in conditions}
         for table in TABLES if attempts else ():
             conditions[table].append(unfinished(attempts))
-        return conditions, {ticket for tickets in lists.values() for ticket in tickets}
+        return conditions
 
     def _delete(self, conditions: dict[str, list[str]]) -> bool:
         """Waits until no server has any such row, unless the process is stopping."""

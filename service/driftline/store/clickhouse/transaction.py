@@ -2,23 +2,22 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from driftline.domain.sources import Source
-from driftline.domain.times import FOREVER
 from driftline.store.clickhouse import columns
 from driftline.store.clickhouse.cluster import Cluster
-from driftline.store.clickhouse.ledger import Ledger, View, flags, listed
-from driftline.store.clickhouse.querier import ClickHouseQuerier
+from driftline.store.clickhouse.ledger import ClickHouseQuerier, Ledger, flags, listed, short_key
 from driftline.store.clickhouse.schema import TABLES
 from driftline.store.errors import StoreUnavailable
 from driftline.store.events.database import KEYS_KEPT, Database, Fact, Needs, Transaction, check_room, check_width
-from driftline.store.events.queries import ModelTables, Scan
+from driftline.store.events.queries import ModelTables, Scan, in_parts
 
 _CELLS_AT_ONCE = 1_000_000
+_KEYS_AT_ONCE = 500
 
 
 @dataclass
@@ -33,8 +32,7 @@ class Attempt:
 class ClickHouseTransaction(ClickHouseQuerier, Transaction):
     def __init__(self, database: Database, cluster: Cluster, ledger: Ledger, attempt: Attempt) -> None:
         self.cluster, self.models, self.last, self.newest = cluster, {}, 0, {}
-        self.removals, self.urgent = 0, False
-        """Whether rows were removed that should leave the disk at once."""
+        self.removals = 0
         self.database, self._ledger, self._attempt, self._turn = database, ledger, attempt, attempt.turn
         self._locked: list[int] = []
         self._waiting: dict[str, dict[str, list[Any]]] = {}
@@ -55,7 +53,7 @@ class ClickHouseTransaction(ClickHouseQuerier, Transaction):
                 if not creating:
                     raise StoreUnavailable("the model was deleted just now; send the rows again")
                 self._create(name)
-            self.models[name] = self._widened(self._ledger.tables(name), needs[name] or ())
+            self.models[name] = self._widened(self.tables(name), needs[name] or ())
 
     def finish(self) -> None:
         self._flush()
@@ -73,8 +71,7 @@ class ClickHouseTransaction(ClickHouseQuerier, Transaction):
 
     def append(self, scan: Scan, rows: pa.Table) -> None:
         width = columns.cells(rows)
-        for start in range(0, len(rows), step := max(_CELLS_AT_ONCE // width, 1)):
-            part = rows[start : start + step]
+        for part in in_parts(rows, max(_CELLS_AT_ONCE // width, 1)):
             lists = columns.to_lists(part, TABLES[scan.table].columns) | self._stamps(scan.model, len(part))
             for name, values in lists.items():
                 self._waiting.setdefault(scan.table, {}).setdefault(name, []).extend(values)
@@ -88,28 +85,24 @@ class ClickHouseTransaction(ClickHouseQuerier, Transaction):
     def remove(self, scan: Scan) -> None:
         rule = f"{self.condition(scan)} AND seq <= {self.last}"
         if scan.sets:
-            rule, seqs = "", self.select(scan, ["seq"])[0].to_pylist()
-            for start in range(0, len(seqs), step := _CELLS_AT_ONCE // 4):
-                part, self._attempt.turn = seqs[start : start + step], self._turn + 1
-                self.cluster.insert_everywhere(
-                    "gone", self._stamps(scan.model, len(part)) | {"seq": part}, self.progress
-                )
+            rule = ""
+            for seqs in in_parts(self.select(scan, ["seq"])[0].to_pylist(), _CELLS_AT_ONCE // 4):
+                self._attempt.turn = self._turn + 1
+                rows = self._stamps(scan.model, len(seqs)) | {"seq": seqs}
+                self.cluster.insert_everywhere("gone", rows, self.progress)
         self._ledger.add_removal(scan.model, scan.table, self._attempt.id + self._turn, rule)
         self.removals += 1
 
-    def shred(self) -> None:
-        self.urgent = True
-
     def known_keys(self, keys: list[str], now: int) -> list[tuple[str, str | None]]:
-        return self._ledger.known_keys(keys, now - KEYS_KEPT)
+        whole, known = {short_key(key): key for key in keys}, []
+        for part in in_parts(list(whole), _KEYS_AT_ONCE):
+            query = f"SELECT key, taken FROM requests WHERE arrived >= ? AND key IN ({', '.join('?' * len(part))})"
+            known += [(whole[key], taken) for key, taken in self.ask(query, now - KEYS_KEPT, *part)]
+        return known
 
     def note(self, model: int, facts: Sequence[Fact] = ()) -> None:
         if facts:
             self.ask("UPDATE models SET facts = facts | ? WHERE id = ?", flags(facts), model)
-
-    def forget_columns(self, model: str, names: set[str]) -> None:
-        for name in names:
-            self.ask("UPDATE model_columns SET name = NULL WHERE model = ? AND name = ?", self.models[model].id, name)
 
     def drop(self, source: Source) -> None:
         if tables := self.models.get(source.name):
@@ -156,11 +149,10 @@ class ClickHouseTransaction(ClickHouseQuerier, Transaction):
                 self.progress()
         self._cells *= bool(self._waiting)
 
-    def _view(self, scan: Scan) -> View:
+    def _counting(self, scan: Scan, own: dict[int, int] | None = None) -> list[str]:
         if scan.model in self._waiting.get(scan.table, {}).get("model", ()):
             self._flush(scan.table)
-        view, attempt = self._ledger.view(scan.model, scan.table), self._attempt.id
-        return replace(view, numbered=FOREVER, attempts=view.attempts | {attempt: self._turn})
+        return super()._counting(scan, {self._attempt.id: self._turn})
 
     def progress(self) -> None:
         """PostgreSQL ends a transaction that it has not heard from, which is how a frozen writer loses its locks."""

@@ -7,18 +7,18 @@ The large tables are read through a `Scan`. The small ones are read and changed 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from operator import add
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, PROBA
 from driftline.domain.sources import MAX_MODELS, Source
 from driftline.domain.times import DAY, FOREVER
-from driftline.store.errors import LimitReached
-from driftline.store.events.aggregates import Aggregates, Grains
+from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.queries import ALWAYS, Columns, ModelTables, Scan, Span, within
+from driftline.store.events.queries import ALWAYS, Aggregates, Columns, Grains, ModelTables, Scan, Span, within
 from driftline.store.events.rare_features import RARE
 
 T = TypeVar("T")
@@ -29,21 +29,22 @@ Needs = Mapping[str, Sequence[str] | None]
 """Models, each with the columns that it must have; or with None, if it is not to be created."""
 
 KEYS_KEPT = 7 * DAY
+_PARTS_OF_A_SPLIT = 256
+_JOINS: list[Callable[[int, int], int]] = [add, min, max, min, max]  # How the aggregates of two parts combine.
+
+
+class Dialect(NamedTuple):
+    """All that differs in the databases' SQL, as format strings."""
+
+    unhex: str
+    quotient: str
+    digest: str  # What `digests.of_keys` gives for a number's digits.
 
 
 class Querier(ABC):
-    """Reads, inside a transaction or outside any. The first three methods are all that differs in the SQL."""
+    """Reads, inside a transaction or outside any."""
 
-    @abstractmethod
-    def text(self, value: str) -> str:
-        """An expression for this text, in which none of its characters appears."""
-
-    @abstractmethod
-    def quotient(self, number: str, divisor: int) -> str: ...
-
-    @abstractmethod
-    def digest(self, number: str) -> str:
-        """What `digests.of_keys` gives for the number's digits."""
+    dialect: Dialect
 
     @abstractmethod
     def select(self, scan: Scan, columns: Columns, tail: str = "") -> pa.Table:
@@ -62,6 +63,10 @@ class Querier(ABC):
     def ask(self, statement: str, *values: Any) -> list[Any]:
         """Each `?` takes a value."""
 
+    def text(self, value: str) -> str:
+        """An expression for this text, in which none of its characters appears."""
+        return self.dialect.unhex.format(value.encode().hex())
+
     def condition(self, scan: Scan) -> str:
         parts = [f"name = {self.text(scan.kpi)}"] if scan.kpi is not None else []
         parts += [within("seq", [scan.seqs])] if scan.seqs != ALWAYS else []
@@ -77,10 +82,12 @@ class Querier(ABC):
         return int(self.one(scan, "count(*)")[0])
 
     def aggregate(self, scan: Scan, aggregates: Aggregates, by: Grains) -> pa.Table:
-        """What `aggregates.aggregate` gives for the scan's rows."""
+        """What `queries.aggregate` gives for the scan's rows."""
         columns = {name: f"{how}({column})" for name, (how, column) in aggregates.items()}
         # SQL rounds towards zero, which would be wrong for times before 1970.
-        cells = (self.quotient(f"{column} + {FOREVER // grain * grain}", grain) for column, grain in by.items())
+        cells = (
+            self.dialect.quotient.format(f"{name} + {FOREVER // grain * grain}", grain) for name, grain in by.items()
+        )
         return self.select(scan, columns, f"GROUP BY {', '.join(cells)} ORDER BY {', '.join(columns.values())}")
 
 
@@ -94,6 +101,8 @@ class Transaction(Querier):
     """No row of these models has a higher number. Whoever numbers rows moves it on."""
     newest: dict[Source, int]
     """What is put here becomes these sources' newest number."""
+    urgent = False
+    """Whether what it removes should leave the disk soon, if the database would put that off."""
 
     @abstractmethod
     def append(self, scan: Scan, rows: pa.Table) -> None:
@@ -107,9 +116,6 @@ class Transaction(Querier):
     def remove(self, scan: Scan) -> None:
         """The condition must be true or false of every row, never null."""
 
-    def shred(self) -> None:
-        """What this transaction removes should leave the disk soon, if the database would put that off."""
-
     @abstractmethod
     def known_keys(self, keys: list[str], now: int) -> list[tuple[str, str | None]]:
         """Those of them that `requests` has held since `KEYS_KEPT` ago: each record's `key` and `taken`."""
@@ -118,8 +124,10 @@ class Transaction(Querier):
     def note(self, model: int, facts: Sequence[Fact] = ()) -> None:
         """These are true from now on; and without any, what was `remembered` of the model no longer holds."""
 
-    @abstractmethod
-    def forget_columns(self, model: str, names: set[str]) -> None: ...
+    def forget_columns(self, model: str, names: set[str]) -> None:
+        """The physical columns stay, so that a query under way still finds them."""
+        unname = f"UPDATE model_columns SET name = NULL WHERE model = ? AND name IN ({', '.join('?' * len(names))})"
+        self.ask(unname, self.models[model].id, *names)
 
     @abstractmethod
     def drop(self, source: Source) -> None:
@@ -156,9 +164,9 @@ class Database(Querier):
     def writing(self, needs: Needs, kpis: bool) -> AbstractContextManager[Transaction]:
         """Keeps other writers out of these models, and with `kpis` out of KPIs and events."""
 
-    @abstractmethod
-    def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], None]]:
+    def snapshot(self, path: Path) -> AbstractContextManager[Callable[[], object]]:
         """Gives a function that writes a new file of the store as it is now, however it changes meanwhile."""
+        raise StoreUnavailable("ClickHouse is backed up with its own tools")
 
     @abstractmethod
     def ping(self) -> None: ...
@@ -176,6 +184,32 @@ class Database(Querier):
     def stream(self, source: Source) -> Scan:
         """A model's predictions, or a KPI's points."""
         return Scan("kpis", kpi=source.name) if source.kind == "kpi" else self.tables(source.name).predictions
+
+    def pages(self, scan: Scan, most: int) -> Iterator[Scan]:
+        """Cuts a scan into scans of 1 to `most` rows, in the order of their numbers.
+
+        So no query stays open while a slow reader takes a page, and none sorts more than a page.
+        """
+        aggregates = ["count(*)", "min(seq)", "max(seq)", f"min({scan.time})", f"max({scan.time})"]
+
+        def split(rows: int, first: int, last: int, earliest: int, latest: int) -> Iterator[Scan]:
+            # The times choose no rows that the numbers do not, but they let the database skip others.
+            whole = scan.between(first - 1, last).during((earliest, latest + 1))
+            if rows <= most:
+                yield whole
+                return
+            place = self.dialect.quotient.format(f"seq - {first}", (last - first) // _PARTS_OF_A_SPLIT + 1)
+            parts: list[list[int]] = []
+            for row in self.select(whole, aggregates, f"GROUP BY {place} ORDER BY min(seq)").to_pylist():
+                part = list(row.values())
+                if parts and parts[-1][0] + part[0] <= most:
+                    part = [join(old, new) for join, old, new in zip(_JOINS, parts.pop(), part, strict=True)]
+                parts.append(part)
+            for part in parts:
+                yield from split(*part)
+
+        if (everything := self.one(scan, *aggregates))[0]:
+            yield from split(*everything)
 
 
 def check_room(models: int) -> None:

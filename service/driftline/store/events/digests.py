@@ -26,11 +26,8 @@ def of_keys(keys: Iterable[str]) -> Digests:
 
 def of_texts(texts: pa.ChunkedArray) -> Digests:
     """0 for a null."""
-    found = of_bytes(texts.drop_null().cast(pa.binary()).to_numpy().tolist())
-    if not texts.null_count:
-        return found
     digests = np.zeros(len(texts), np.uint64)
-    digests[texts.is_valid().to_numpy()] = found
+    digests[texts.is_valid().to_numpy()] = of_bytes(texts.drop_null().cast(pa.binary()).to_numpy().tolist())
     return digests
 
 
@@ -62,8 +59,6 @@ def of_identities(hashes: Digests, predictions: pa.Table) -> Digests:
     if not content.null_count:
         return np.asarray(content.to_numpy())
     dated = hashes + of_rows(predictions.select(["timestamp", "version"]))
-    if content.null_count == len(content):
-        return dated
     return np.where(content.is_valid().to_numpy(), content.fill_null(0).to_numpy(), dated)
 
 

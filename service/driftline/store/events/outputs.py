@@ -63,15 +63,12 @@ def _values(made: pa.Table, pairs: pa.Table) -> pa.Table:
 
 def _closeness(pairs: pa.Table) -> float | None:
     wrong = pairs.filter(pc.not_equal(pairs["prediction"], pairs["label"]))
-    numbers = np.array([_numbers(wrong[name]) for name in ("prediction", "label")])
+    texts = pa.chunked_array([*wrong["prediction"].chunks, *wrong["label"].chunks], pa.string())
+    encoded = texts.combine_chunks().dictionary_encode()
+    distinct = pd.to_numeric(encoded.dictionary.to_numpy(zero_copy_only=False), errors="coerce")
+    numbers = np.asarray(distinct, float)[encoded.indices.to_numpy()].reshape(2, -1)
     usable = (np.abs(numbers) < 2**31).all(axis=0)
     if not usable.any() or not np.ptp(numbers[:, usable], axis=1).all():
         return None
     spread = np.cov(numbers[:, usable], fweights=wrong["rows"].to_numpy()[usable])
     return float(spread[0, 1] / np.sqrt(spread[0, 0] * spread[1, 1]))
-
-
-def _numbers(texts: pa.ChunkedArray) -> Any:
-    encoded = texts.combine_chunks().dictionary_encode()
-    numbers = pd.to_numeric(encoded.dictionary.to_numpy(zero_copy_only=False), errors="coerce")
-    return np.asarray(numbers, float)[encoded.indices.to_numpy()]

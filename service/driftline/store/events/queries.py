@@ -1,12 +1,13 @@
 """The pieces that the event store's queries are put together from, in SQL that every database reads alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from driftline.domain.rows import PROBA, TEXT
@@ -25,9 +26,14 @@ ALWAYS = (-FOREVER, FOREVER)
 OUTPUTS = ["timestamp", "version", "prediction", "score"]
 _MAX_SPANS = 32
 _PRIME = 2**31 - 1
-_TEXTS = {"id", "version", "prediction", "label", "field", "model", "kind", "text", "name"}
+_TEXTS = {"id", "version", "prediction", "label", "previous", "field", "model", "kind", "text", "name"}
 _TYPES = {"rival_open": pa.bool_(), "id_hash": pa.uint64(), "content": pa.uint64()}
 _TYPES |= {"score": pa.float64(), "value": pa.float64()} | dict.fromkeys(_TEXTS, pa.string())
+Aggregates = Mapping[str, tuple[Literal["min", "max", "sum", "count"], str]]
+"""Each column of the result, with a function and the column that it is applied to."""
+Grains = Mapping[str, int]
+"""Rows are one group if their values in each of these columns, divided by its grain, round down to the same."""
+_REDUCERS: dict[str, np.ufunc] = {"min": np.minimum, "max": np.maximum, "sum": np.add}
 
 
 @dataclass(frozen=True)
@@ -45,15 +51,16 @@ class Scan:
     """A row's `time` must lie in one span of each of these sorted lists."""
     not_null: str | None = None
     conditions: tuple[str, ...] = ()
-    sets: Mapping[str, Any] = field(default_factory=dict)
-    """The arrays that the conditions read through `in_set`."""
+    sets: Mapping[str, pa.Table] = field(default_factory=dict)
+    """What the conditions read through `in_set`. Each has one column, `v`."""
 
     @property
     def time(self) -> str:
         return "timestamp" if self.table in ("predictions", "kpis") else "coalesce(timestamp, arrived)"
 
     def where(self, *conditions: str, **sets: Any) -> "Scan":
-        return replace(self, conditions=self.conditions + conditions, sets={**self.sets, **sets})
+        tables = {name: pa.table({"v": values}) for name, values in sets.items()}
+        return replace(self, conditions=self.conditions + conditions, sets={**self.sets, **tables})
 
     def during(self, *spans: Span) -> "Scan":
         return replace(self, times=(*self.times, spans))
@@ -108,13 +115,13 @@ class ModelTables:
 
     def renamed(self, rows: pa.Table) -> pa.Table:
         """With the users' names for the columns."""
-        return unfold(rows.rename_columns(self.users_names(rows.column_names)))
+        return unfold(rows.rename_columns(self._for_users(rows.column_names)))
 
     def no_rows(self, columns: Sequence[str]) -> pa.Table:
-        """What `renamed` would give for a query that finds nothing."""
-        return table_of([name for name in self.users_names(columns) if name != RARE])
+        """With the types that a query for these columns would give."""
+        return table_of(self._for_users(columns)).rename_columns(columns)
 
-    def users_names(self, columns: Sequence[str]) -> list[str]:
+    def _for_users(self, columns: Sequence[str]) -> list[str]:
         return [self._users_names.get(name, name) for name in columns]
 
     @cached_property
@@ -137,6 +144,16 @@ def type_of(column: str) -> pa.DataType:
     if ":" in column:
         return pa.string() if column.startswith(TEXT) else pa.float64()
     return _TYPES.get(column, pa.int64())
+
+
+def row_times(rows: pa.Table) -> Numbers:
+    """An undated row has the time of its arrival."""
+    dated = rows["timestamp"]
+    return np.asarray((pc.coalesce(dated, rows["arrived"]) if dated.null_count else dated).to_numpy())
+
+
+def in_parts(values: Any, most: int) -> Iterator[Any]:
+    return (values[start : start + most] for start in range(0, len(values), most))
 
 
 def in_set(column: str, name: str) -> str:
@@ -167,3 +184,23 @@ def taken(table: pa.Table, places: Numbers) -> pa.Table:
     if not len(places):
         return table.slice(0, 0)
     return table.slice(places[0], len(places)) if places[-1] - places[0] < len(places) else table.take(places)
+
+
+def aggregate(columns: Mapping[str, Numbers], aggregates: Aggregates, by: Grains) -> pa.Table:
+    """GROUP BY in memory, sorted by the result's columns. Arrow's own takes ten times as long over a window's rows.
+
+    >>> wanted = {"first": ("min", "time"), "rows": ("count", "time")}
+    >>> aggregate({"time": np.array([25, 3, 21])}, wanted, {"time": 10}).to_pydict()
+    {'first': [3, 21], 'rows': [1, 2]}
+    """
+    cells = np.array([columns[name] // grain for name, grain in by.items()])
+    order = np.lexsort(cells)
+    is_edge = np.ones(len(order) + 1, bool)
+    is_edge[1:-1] = (cells[:, order[1:]] != cells[:, order[:-1]]).any(axis=0)
+    edges = is_edge.nonzero()[0]
+    found = [
+        edges[1:] - edges[:-1] if how == "count" else _REDUCERS[how].reduceat(columns[name][order], edges[:-1])
+        for how, name in aggregates.values()
+    ]
+    order = np.lexsort(found[::-1])
+    return pa.Table.from_arrays([pa.array(column[order]) for column in found], list(aggregates))

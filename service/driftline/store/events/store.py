@@ -14,15 +14,12 @@ import pyarrow.compute as pc
 
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, SECOND
-from driftline.store.events import digests, outputs, references, removal, version_events
-from driftline.store.events.aggregates import Aggregates, aggregate
+from driftline.store.events import digests, outputs, references, version_events
 from driftline.store.events.database import Database
 from driftline.store.events.embedded.database import Embedded
-from driftline.store.events.label_history import LabelView, differences, label_history, newest_labels
-from driftline.store.events.label_join import LabelJoin
-from driftline.store.events.maintenance import EventMaintenance
-from driftline.store.events.pages import pages
-from driftline.store.events.queries import OUTPUTS, Scan, Span, in_set, only, table_of, within
+from driftline.store.events.labels import LabelJoin, LabelView, differences, label_history, newest_labels
+from driftline.store.events.maintenance import EventMaintenance, drop
+from driftline.store.events.queries import OUTPUTS, Aggregates, Scan, Span, aggregate, in_set, only, table_of, within
 from driftline.store.events.rare_features import RARE
 from driftline.store.events.references import StoredReference
 from driftline.store.events.writer import Writer
@@ -51,7 +48,7 @@ class EventStore:
         return self._writer.submit(write, write.model)
 
     def delete(self, source: Source) -> None:
-        self._writer.change(source, removal.drop)
+        self._writer.change(source, drop)
 
     def newest(self) -> dict[Source, int]:
         """Every source, with the number of its newest row. No row of it with a lower number can appear later."""
@@ -112,7 +109,7 @@ class EventStore:
         tables, hashes = self.database.tables(model), digests.of_bytes(id_.encode() for id_ in ids)
         columns = ["id", *OUTPUTS, "label", *tables.columns.values()]
         if not (rows := self.database.matching(tables.predictions, ["seq", "id_hash", *columns], hashes, span)):
-            return tables.no_rows(columns)
+            return tables.renamed(tables.no_rows(columns))
         rows = only(rows.filter(pc.is_in(rows["id"], pa.array(ids, pa.string()))), "timestamp", [span])
         rows = LabelJoin(self.database, tables).relabelled(rows)
         return tables.renamed(rows.sort_by([("timestamp", "ascending"), ("seq", "ascending")]).select(columns))
@@ -135,13 +132,13 @@ class EventStore:
         sample, columns = tables.predictions.during(*spans).one_in(every), tables.outputs(also)
         history = join.history(join.ids(sample), sample, upto, columns)
         if not (parts := [only(newest_labels(part, known_by), "timestamp", spans) for part in history]):
-            return tables.no_rows(["seq", *columns, "label", "known", "rival_age", "rival_open"])
+            parts = [tables.no_rows(["seq", *columns, "label", "known", "rival_age", "rival_open"])]
         return tables.renamed(pa.concat_tables(parts).sort_by("seq") if len(parts) > 1 else parts[0])
 
     def labelled_batches(self, model: str, span: Span, upto: int, also: Sequence[str] = ()) -> Iterator[pa.Table]:
         """What `labelled` gives for the newest labels, in bounded batches and in no order."""
         join = LabelJoin(self.database, tables := self.database.tables(model))
-        for page in pages(self.database, tables.predictions.during(span).upto(upto), _JOINED_AT_ONCE):
+        for page in self.database.pages(tables.predictions.during(span).upto(upto), _JOINED_AT_ONCE):
             for part in join.history(join.ids(page), page, upto, tables.outputs(also)):
                 # An id may be used again, and the history of its other predictions belongs to their own pages.
                 if batch := only(only(newest_labels(part, FOREVER), "timestamp", [span]), "seq", [page.seqs]):
@@ -249,14 +246,16 @@ class EventStore:
         `unit` is a hash of the id, and the rows with the lowest are taken, so that versions' samples share their ids.
         """
         db, tables = self.database, self.database.tables(model)
-        unit = f"coalesce(id_hash, {db.digest('seq')})"
+        unit = f"coalesce(id_hash, {db.dialect.digest.format('seq')})"
         columns = {"seq": "seq", "id_hash": "id_hash", "unit": unit} | {name: name for name in tables.outputs()}
         scan = tables.predictions.during(span).upto(upto).where(f"version = {db.text(version)}")
         first = f"ORDER BY {unit}, seq LIMIT "
         if known_by is None:
             return tables.renamed(db.select(scan, columns, f"{first}{most}"))
         join, parts = LabelJoin(db, tables), list[pa.Table]()
-        for part in _by_hash(scan, unit, db.count(scan) // _JOINED_AT_ONCE + 1):
+        cuts = db.count(scan) // _JOINED_AT_ONCE + 1
+        for start, end in pairwise(2**64 * cut // cuts for cut in range(cuts + 1)):  # Equal ranges of the hash.
+            part = scan.where(f"{unit} >= {start} AND {unit} <= {end - 1}") if cuts > 1 else scan
             _, joined = db.find(tables.predictions, join.labelled_ids(join.ids(part)), span)
             labelled = part.where(f"(label IS NOT NULL OR {in_set('seq', 'with_labels')})", with_labels=joined)
             parts.append(db.select(labelled, columns | {"label": "label"}, f"{first}{most - sum(map(len, parts))}"))
@@ -272,9 +271,3 @@ class EventStore:
             places = np.arange(place, place := place + len(batch), dtype=np.uint64)
             chosen.append(batch["seq"].to_numpy()[digests.mixed(places) % every == 0])
         return np.concatenate(chosen)
-
-
-def _by_hash(scan: Scan, hashed: str, parts: int) -> Iterator[Scan]:
-    """Equal parts of a scan, in the order of a 64-bit hash."""
-    for start, end in pairwise(2**64 * part // parts for part in range(parts + 1)):
-        yield scan.where(f"{hashed} >= {start} AND {hashed} <= {end - 1}") if parts > 1 else scan

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftline.store.events.database import Database, Querier, Transaction
-from driftline.store.events.queries import ModelTables, Scan
+from driftline.store.events.queries import ModelTables, Scan, row_times
 
 _EVENTS = "events WHERE model = ? AND kind = 'version'"
 _TIMES = ["seq", "arrived", "timestamp"]
@@ -22,7 +22,7 @@ def record_new(tx: Transaction, model: str, rows: pa.Table) -> None:
     new = [name for name in rows["version"].unique().tolist() if name is not None and name not in old]
     if new := new[: max(_MOST_VERSIONS - len(old), 0)]:
         rows = rows.select([*_TIMES, "version"]).filter(pc.is_in(rows["version"], pa.array(new)))
-        rows = rows.set_column(2, "timestamp", pc.coalesce(rows["timestamp"], rows["arrived"]))
+        rows = rows.set_column(2, "timestamp", pa.array(row_times(rows)))
         _record(tx, model, rows.group_by("version", use_threads=False).aggregate([(name, "min") for name in _TIMES]))
 
 

@@ -16,14 +16,12 @@ from duckdb import DuckDBPyConnection
 from driftline.domain.rows import TEXT
 from driftline.domain.sources import Source
 from driftline.store.errors import StoreCorrupt, StoreInUse, StoreUnavailable
-from driftline.store.events.database import check_room, check_width
+from driftline.store.events.database import Dialect, Querier, check_room, check_width
 from driftline.store.events.embedded.appender import Appender
-from driftline.store.events.embedded.cache import Cache
-from driftline.store.events.embedded.recent_rows import Bound, RecentRows
-from driftline.store.events.queries import OUTPUTS, ModelTables, Scan, table_of
+from driftline.store.events.embedded.cache import Bound, Cache, RecentRows
+from driftline.store.events.queries import OUTPUTS, Columns, ModelTables, Scan, in_parts, named
 
-Relations = dict[str, pa.Table]
-"""Tables that a query may read under these names."""
+DUCKDB = Dialect(unhex="decode(unhex('{}'))", quotient="({}) // {}", digest="md5_number_lower({}::VARCHAR)")
 
 # Entry n takes a file from format n to n + 1. A released entry never changes.
 MIGRATIONS = [
@@ -57,6 +55,7 @@ _CORRUPT = re.compile(
 
 _OUTPUTS = "version VARCHAR, prediction VARCHAR, score DOUBLE, label VARCHAR, embedding FLOAT[]"
 _ROW = "seq BIGINT, arrived BIGINT, id VARCHAR, timestamp BIGINT"
+_WITH_FEATURES = ("predictions", "reference")
 _RECENT_COLUMNS = {
     "predictions": ["seq", "arrived", "id", "id_hash", *OUTPUTS, "label"],
     "labels": ["seq", "arrived", "id", "id_hash", "timestamp", "label"],
@@ -66,10 +65,10 @@ _RECENT_COLUMNS = {
 _MEGABYTES, _MEGABYTES_A_COLUMN, _IDLE_MEGABYTES = 176, 0.6, 8
 _EMBEDDING_COLUMNS = 600  # A step of a query holds 2,048 rows, which is 32 MB of the longest embeddings.
 _ALTERS_AT_ONCE = 25  # A transaction holds every version of a table that it has altered.
-_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+_SETTINGS: dict[str, Any] = {
     # Each query runs in its caller's thread. Handing out work costs a small one a fifth more, and a large one memory.
     "threads": 1,
-    # A commit that also checkpoints can fail with its rows stored. `checkpoint` runs once the senders are answered.
+    # A commit that also checkpoints can fail with its rows stored. `housekeep` does it once the senders are answered.
     "checkpoint_threshold": "1TB",
     "allocator_bulk_deallocation_flush_threshold": "32MB",
     "autoinstall_known_extensions": False,
@@ -82,10 +81,24 @@ def name_of(scan: Scan) -> str:
     return "kpis" if scan.table == "kpis" else f"{scan.table}_{scan.model}"
 
 
+def query_of(db: Querier, scan: Scan, columns: Columns) -> str:
+    return f"SELECT {', '.join(named(columns).values())} FROM {name_of(scan)} WHERE {db.condition(scan)}"
+
+
+@contextlib.contextmanager
+def sets_of(scan: Scan | None, db: DuckDBPyConnection) -> Iterator[None]:
+    """Lets queries read the scan's sets. After an error, the caller closes the connection."""
+    for name, table in scan.sets.items() if scan else ():
+        db.register(name, table)
+    yield
+    for name in scan.sets if scan else ():
+        db.unregister(name)
+
+
 def _no_rows(scan: Scan, tables: ModelTables) -> pa.Table:
     """With the columns that are held in memory of a table's recent rows."""
-    columns = [*_RECENT_COLUMNS[scan.table], *(tables.columns.values() if scan.table == "predictions" else ())]
-    return table_of(tables.users_names(columns)).rename_columns(columns)
+    features = tables.columns.values() if scan.table == "predictions" else ()
+    return tables.no_rows([*_RECENT_COLUMNS[scan.table], *features])
 
 
 class File:
@@ -94,8 +107,8 @@ class File:
     def __init__(self, path: Path | None) -> None:
         self._path, self.keys_swept_at = path, 0
         self._scratch = path and path.with_name(f"{path.name}.index")
-        self._width = 0
-        self._users, self._lock = 0, threading.RLock()
+        self._width = self._users = 0
+        self._lock = threading.RLock()
         self.open()
         self._drop_unused_columns()
 
@@ -131,8 +144,8 @@ class File:
 
     def recover(self) -> bool:
         """After a failed checkpoint, as on a full disk, DuckDB refuses everything until it is reopened."""
-        with contextlib.suppress(StoreUnavailable), self.cursor() as db:
-            return bool(db.execute("SELECT version FROM format").fetchall())
+        with contextlib.suppress(StoreUnavailable):
+            return bool(self.ask("SELECT version FROM format"))
         with contextlib.suppress(StoreUnavailable):
             self.close()
             self.open()
@@ -163,12 +176,12 @@ class File:
         except FileNotFoundError:
             return 0
 
-    def checkpoint(self) -> None:
-        with self.cursor() as db:
-            db.execute("CHECKPOINT")
+    def ask(self, statement: str, *values: Any) -> list[Any]:
+        with self.cursor(keep=True) as db:
+            return db.execute(statement, values).fetchall()
 
     @contextlib.contextmanager
-    def cursor(self, relations: Relations | None = None, keep: bool = False) -> Iterator[DuckDBPyConnection]:
+    def cursor(self, scan: Scan | None = None, keep: bool = False) -> Iterator[DuckDBPyConnection]:
         """`keep` is for a caller that reads all of its result. Opening a cursor costs as much as a small query."""
         with self._lock:
             self._users += 1
@@ -178,12 +191,9 @@ class File:
             with contextlib.ExitStack() as closing:
                 cursor = cursor or self._root.cursor().execute("USE driftline")
                 closing.callback(cursor.close)
-                for name, table in (relations or {}).items():
-                    cursor.register(name, table)
-                yield cursor
+                with sets_of(scan, cursor):
+                    yield cursor
                 if keep:
-                    for name in relations or ():
-                        cursor.unregister(name)
                     closing.pop_all()
                     spare.append(cursor)
         except STORAGE_ERRORS as error:
@@ -196,10 +206,9 @@ class File:
             with self._lock:
                 self._users -= 1
 
-    def batches(self, query: str, rows: int, relations: Relations | None = None) -> Iterator[pa.Table]:
-        with self.cursor(relations, keep=True) as db:
-            reader: Any = db.sql(query).to_arrow_reader(rows)
-            for batch in reader:
+    def batches(self, query: str, rows: int, scan: Scan | None = None) -> Iterator[pa.Table]:
+        with self.cursor(scan, keep=True) as db:
+            for batch in db.sql(query).to_arrow_reader(rows):
                 yield pa.Table.from_batches([batch])
 
     @contextlib.contextmanager
@@ -236,41 +245,35 @@ class File:
         unused = """SELECT table_name, column_name FROM duckdb_columns() JOIN model_columns ON name IS NULL
             AND column_name = 'c' || position AND table_name IN ('predictions_' || model, 'reference_' || model)"""
         with contextlib.suppress(StoreUnavailable):  # A full disk must not keep the service from starting.
-            with self.cursor() as db:
-                found = db.execute(unused).fetchall()
-            for start in range(0, len(found), _ALTERS_AT_ONCE):
+            found = self.ask(unused)
+            for part in in_parts(found, _ALTERS_AT_ONCE):
                 with self.transaction() as db:
-                    for table, column in found[start : start + _ALTERS_AT_ONCE]:
+                    for table, column in part:
                         db.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
             if found:
-                self.checkpoint()
+                self.ask("CHECKPOINT")
 
     def _load(self) -> None:
         self.cache = Cache(self.batches, self._scratch)
-        with self.cursor() as db:
-            columns: defaultdict[int, dict[str, str]] = defaultdict(dict)
-            # The column of a feature that was erased stays, without a name.
-            named = "SELECT * FROM model_columns WHERE name IS NOT NULL ORDER BY position"
-            for id_, position, name in db.execute(named).fetchall():
-                columns[id_][name] = f"c{position}"
-            models = db.execute("SELECT id, name FROM models").fetchall()
-            self.models = {name: ModelTables(id_, columns[id_]) for id_, name in models}
-            kpis = self._start_recent(db, Scan("kpis"), ModelTables(0))
-            newest = {Source("kpi", name): bound.seq for name, bound in kpis.items()}
-            for name, model in self.models.items():
-                bounds = (self._start_recent(db, scan, model) for scan in (model.predictions, model.labels))
-                newest[Source("model", name)] = max((b.seq for each in bounds for b in each.values()), default=0)
-                scans = model.predictions, model.reference
-                vectors = (f"SELECT 1 FROM {t} WHERE embedding NOT NULL" for t in map(name_of, scans))
-                embedded = db.execute(f"{' UNION ALL '.join(vectors)} LIMIT 1").fetchall()
-                self.make_room(len(model.columns), bool(embedded))
+        columns: defaultdict[int, dict[str, str]] = defaultdict(dict)
+        # The column of a feature that was erased stays, without a name.
+        for id_, position, name in self.ask("SELECT * FROM model_columns WHERE name IS NOT NULL ORDER BY position"):
+            columns[id_][name] = f"c{position}"
+        self.models = {name: ModelTables(id_, columns[id_]) for id_, name in self.ask("SELECT id, name FROM models")}
+        kpis = self._start_recent(Scan("kpis"), ModelTables(0))
+        newest = {Source("kpi", name): bound.seq for name, bound in kpis.items()}
+        for name, model in self.models.items():
+            bounds = (self._start_recent(scan, model) for scan in (model.predictions, model.labels))
+            newest[Source("model", name)] = max((b.seq for each in bounds for b in each.values()), default=0)
+            vectors = (f"SELECT 1 FROM {table}_{model.id} WHERE embedding NOT NULL" for table in _WITH_FEATURES)
+            self.make_room(len(model.columns), bool(self.ask(f"{' UNION ALL '.join(vectors)} LIMIT 1")))
         self.newest = newest
         """The `seq` of each source's newest row. Rows are numbered in the order in which they were committed."""
 
-    def _start_recent(self, db: DuckDBPyConnection, scan: Scan, tables: ModelTables) -> dict[Any, Bound]:
+    def _start_recent(self, scan: Scan, tables: ModelTables) -> dict[Any, Bound]:
         """No stored row is held in memory at first. Gives their bounds."""
         key, groups = ("name", "GROUP BY name") if scan.table == "kpis" else ("NULL", "")
-        found = db.execute(f"SELECT {key}, max(seq), max({scan.time}) FROM {name_of(scan)} {groups}").fetchall()
+        found = self.ask(f"SELECT {key}, max(seq), max({scan.time}) FROM {name_of(scan)} {groups}")
         bounds = {name: Bound(seq, time) for name, seq, time in found if seq is not None}
         self.cache.recent[name_of(scan)] = RecentRows(_no_rows(scan, tables), bounds)
         return bounds
@@ -287,22 +290,23 @@ class File:
         check_width([*tables.columns, *added])
         if not known:
             return self._add_columns(name, tables, added)
-        for start in range(0, len(added), _ALTERS_AT_ONCE):
-            self._add_columns(name, self.models[name], added[start : start + _ALTERS_AT_ONCE])
+        for part in in_parts(added, _ALTERS_AT_ONCE):
+            self._add_columns(name, self.models[name], part)
         # Replaying a change of schema is the least used part of DuckDB's recovery, so get it out of the log.
         with contextlib.suppress(StoreUnavailable):
-            self.checkpoint()
+            self.ask("CHECKPOINT")
 
     def _add_columns(self, name: str, tables: ModelTables, added: list[str]) -> None:
         """Makes the tables too, for a new model."""
-        with self.cursor() as db:
-            [(taken,)] = db.execute("SELECT count(*) FROM model_columns WHERE model = ?", [tables.id]).fetchall()
+        [(taken,)] = self.ask("SELECT count(*) FROM model_columns WHERE model = ?", tables.id)
         positions = dict(enumerate(added, taken))
         definitions = [f"c{at} {'VARCHAR' if c.startswith(TEXT) else 'DOUBLE'}" for at, c in positions.items()]
         with self.transaction() as db:
             if name in self.models:
-                for table in (f"predictions_{tables.id}", f"reference_{tables.id}"):
-                    db.execute("".join(f"ALTER TABLE {table} ADD COLUMN {column};" for column in definitions))
+                for table in _WITH_FEATURES:
+                    db.execute(
+                        "".join(f"ALTER TABLE {table}_{tables.id} ADD COLUMN {column};" for column in definitions)
+                    )
             else:
                 rest = ", ".join([_OUTPUTS, *definitions])
                 db.execute("INSERT INTO models VALUES (?, ?)", [tables.id, name])

@@ -8,7 +8,7 @@ stored: it is read from the table when first needed, so no crash can make the tw
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from driftline.store.events.digests import Digests, Numbers, locate, ranges
 from driftline.store.events.embedded import memory
-from driftline.store.events.queries import ALWAYS, Span
+from driftline.store.events.queries import ALWAYS, Span, in_parts
 
 LONGEST_RUN = 1 << 21
 _PLACE = np.uint64(LONGEST_RUN - 1)
@@ -43,18 +43,13 @@ class Entries(NamedTuple):
         return cls(hashes, seqs, rows["mark"].to_numpy(), (int(times.min()), int(times.max())))
 
 
-@dataclass(frozen=True)
-class _Run:
+class _Run(NamedTuple):
     keys: Digests
     """Sorted. Each is the upper bits of a hash, and then its place in `entries`."""
     entries: Digests
     """One row for each: its hash, number and mark."""
     span: Span
     file: pa.Buffer | None = None
-
-    def release(self) -> None:
-        if self.file is not None:
-            memory.release_mapped(self.file)
 
 
 class IdIndex:
@@ -90,34 +85,32 @@ class IdIndex:
                 found.append(run.entries.take(at, axis=0))
                 places.append(start + at)
                 if len(at) > _MANY:
-                    run.release()
+                    memory.release_mapped(run.file)
         rows = np.concatenate(found)
         exact = locate(hashes, rows[:, 0])[1]  # A key shows only that two hashes begin alike.
         return Entries(rows[exact, 0], rows[exact, 1].view(np.int64), rows[exact, 2]), np.concatenate(places)[exact]
 
     def release(self) -> None:
         for run in self._runs or ():
-            run.release()
+            memory.release_mapped(run.file)
 
     def _loaded(self) -> list[_Run]:
         with self._lock:
             if self._runs is None:
-                runs: list[_Run] = []
-                for entries in self._stored():
-                    runs = self._grown(runs, entries)
-                self._runs = runs
+                self._runs = reduce(self._grown, self._stored(), list[_Run]())
             return self._runs
 
     def _grown(self, runs: list[_Run], new: Entries) -> list[_Run]:
         runs, rows = list(runs), np.column_stack([new.hashes, new.seqs.view(np.uint64), new.marks])
-        for start in range(0, len(rows), LONGEST_RUN):
-            part = rows[start : start + LONGEST_RUN]
+        for part in in_parts(rows, LONGEST_RUN):
             run = _Run(np.sort(part[:, 0] & ~_PLACE | np.arange(len(part), dtype=np.uint64)), part, new.span)
             while runs and len(runs[-1].keys) < min(3 * len(run.keys), LONGEST_RUN - len(run.keys)):
                 run = _merged(runs.pop(), run)
             if self._folder and len(run.keys) > _MOST_IN_MEMORY:
                 with contextlib.suppress(OSError):  # On a full disk it stays in memory.
-                    run = _on_disk(run, self._folder)
+                    file = memory.mapped([run.keys.data, run.entries.data], self._folder)
+                    keys, entries = np.split(np.frombuffer(file, np.uint64), [len(run.keys)])
+                    run = _Run(keys, entries.reshape(-1, 3), run.span, file)
             runs.append(run)
         return runs
 
@@ -127,9 +120,3 @@ def _merged(old: _Run, new: _Run) -> _Run:
     keys.sort(kind="stable")  # which finds the two sorted halves
     span = (min(old.span[0], new.span[0]), max(old.span[1], new.span[1]))
     return _Run(keys, np.concatenate([old.entries, new.entries]), span)
-
-
-def _on_disk(run: _Run, folder: Path) -> _Run:
-    file = memory.mapped([run.keys.data, run.entries.data], folder)
-    keys, entries = np.split(np.frombuffer(file, np.uint64), [len(run.keys)])
-    return _Run(keys, entries.reshape(-1, 3), run.span, file)

@@ -21,9 +21,10 @@ def mapped(buffers: Iterable[Any], folder: Path) -> pa.Buffer:
             return opened.read_buffer()
 
 
-def release_mapped(file: pa.Buffer) -> None:
+def release_mapped(file: pa.Buffer | None) -> None:
     """Its pages stay in the kernel's cache, and come back when they are touched."""
-    _LIBC.madvise(ctypes.c_void_p(file.address), ctypes.c_size_t(file.size), mmap.MADV_DONTNEED)
+    if file is not None:
+        _LIBC.madvise(ctypes.c_void_p(file.address), ctypes.c_size_t(file.size), mmap.MADV_DONTNEED)
 
 
 def release_freed() -> None:

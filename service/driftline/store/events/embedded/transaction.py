@@ -9,24 +9,24 @@ import pyarrow as pa
 from driftline.domain.sources import Source
 from driftline.domain.times import HOUR
 from driftline.store.events import digests
-from driftline.store.events.database import KEYS_KEPT, Database, Fact, Transaction
+from driftline.store.events.database import KEYS_KEPT, Database, Fact, Needs, Transaction
 from driftline.store.events.embedded.appender import Appender
-from driftline.store.events.embedded.file import File, Relations, name_of
+from driftline.store.events.embedded.cache import RecentRows
+from driftline.store.events.embedded.file import DUCKDB, File, name_of, query_of, sets_of
 from driftline.store.events.embedded.index import Entries
-from driftline.store.events.embedded.querier import EmbeddedQuerier, relations_for
-from driftline.store.events.embedded.recent_rows import RecentRows
-from driftline.store.events.queries import ModelTables, Scan
+from driftline.store.events.queries import Columns, Scan, named
 
 # The bytes of recent rows that all models share, by table, and the most that one table may hold.
 _RECENT_BYTES = {"predictions": 96 << 20, "labels": 16 << 20}
 _MOST_RECENT_BYTES = 1 << 20
 
 
-class EmbeddedTransaction(EmbeddedQuerier, Transaction):
-    def __init__(
-        self, database: Database, file: File, appender: Appender, models: dict[str, ModelTables], last: int
-    ) -> None:
-        self.database, self.file, self.models, self.last, self.newest = database, file, models, last, {}
+class EmbeddedTransaction(Transaction):
+    dialect = DUCKDB
+
+    def __init__(self, database: Database, file: File, appender: Appender, needs: Needs, last: int) -> None:
+        self.database, self.file, self.last, self.newest = database, file, last, {}
+        self.models = {name: file.models[name] for name in needs if name in file.models}
         self._appender = appender
         self._recent: dict[str, RecentRows] = {}
         self._once_committed: list[Callable[[], object]] = []
@@ -39,6 +39,13 @@ class EmbeddedTransaction(EmbeddedQuerier, Transaction):
 
     def ask(self, statement: str, *values: Any) -> list[Any]:
         return self._appender.db.execute(statement, values).fetchall()
+
+    def select(self, scan: Scan, columns: Columns, tail: str = "") -> pa.Table:
+        with sets_of(scan, db := self._appender.db):
+            return db.sql(f"{query_of(self, scan, columns)} {tail}").to_arrow_table().rename_columns([*named(columns)])
+
+    def matching(self, *arguments: Any, **options: Any) -> pa.Table | None:
+        return self.database.matching(*arguments, **options)
 
     def append(self, scan: Scan, rows: pa.Table) -> None:
         table, names, models = name_of(scan), rows.column_names, self.file.models
@@ -57,7 +64,8 @@ class EmbeddedTransaction(EmbeddedQuerier, Transaction):
             self._index(table, pa.table({"id_hash": digests.of_keys(rows["key"].to_pylist()), "seq": rows["arrived"]}))
 
     def remove(self, scan: Scan) -> None:
-        self._run(f"DELETE FROM {name_of(scan)} WHERE {self.condition(scan)}", relations_for(scan))
+        with sets_of(scan, self._appender.db):
+            self.ask(f"DELETE FROM {name_of(scan)} WHERE {self.condition(scan)}")
         self._once_committed.append(partial(self.file.cache.forget_rows, name_of(scan)))
 
     def known_keys(self, keys: list[str], now: int) -> list[tuple[str, str | None]]:
@@ -75,11 +83,8 @@ class EmbeddedTransaction(EmbeddedQuerier, Transaction):
         self._once_committed.append(partial(self.file.cache.note, model, facts))
 
     def forget_columns(self, model: str, names: set[str]) -> None:
-        """The physical column stays, so that a query under way still finds it."""
-        tables = self.models[model]
-        unname = "UPDATE model_columns SET name = NULL WHERE model = ? AND list_contains(?::VARCHAR[], name)"
-        self.ask(unname, tables.id, list(names))
-        self._once_committed.append(partial(self.file.replace, model, tables.without(names)))
+        super().forget_columns(model, names)
+        self._once_committed.append(partial(self.file.replace, model, self.models[model].without(names)))
 
     def drop(self, source: Source) -> None:
         if tables := self.models.get(source.name):
@@ -91,13 +96,3 @@ class EmbeddedTransaction(EmbeddedQuerier, Transaction):
 
     def _index(self, table: str, rows: pa.Table) -> None:
         self._once_committed.append(partial(self.file.cache.index(table).add, Entries.of(rows)))
-
-    def _run(self, query: str, relations: Relations) -> pa.Table:
-        db = self._appender.db
-        for name, table in relations.items():
-            db.register(name, table)
-        result = db.sql(query)  # None for a statement that gives no rows
-        found = None if result is None else result.to_arrow_table()
-        for name in relations:
-            db.unregister(name)
-        return found
