@@ -8,7 +8,6 @@ import pytest
 from sklearn import metrics
 
 from driftline.domain.times import FOREVER
-from driftline.engine.model.label_totals import LabelTotals
 from driftline.maintenance.erasure import erase
 from driftline.store.events import EventStore, RowFilter
 from stories import DAY, HOUR, MODEL, chats, orders, when
@@ -118,7 +117,7 @@ def test_a_late_prediction_takes_over_the_label_that_was_meant_for_it(shop, rows
 def test_a_crash_after_the_totals_were_saved_counts_no_label_twice(shop, rows, monkeypatch):
     late = rows[rows.index % 3 > 0]
     with monkeypatch.context() as patch:
-        patch.setattr(LabelTotals, "_stacked", lambda *_: sys.exit())
+        patch.setattr("driftline.engine.evaluator.Evaluator.status", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             labels_come(shop, late, shop.now - 6 * HOUR)
     shop.restart()

@@ -5,8 +5,9 @@ labels they hold, so going back to a checkpoint, or repeating an evaluation afte
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
@@ -20,6 +21,7 @@ from driftline.engine.grid import Grid
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, rows_of, slice_columns
 from driftline.store.events import LabelView
+from driftline.store.state import State
 from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import METRICS
 from driftline_detectors.rows import Categorical, Rows
@@ -61,6 +63,9 @@ class LabelTotal:
 _UNRELIABLE = LabelTotal(reliable=False)
 Totals = dict[int, list[LabelTotal]]
 """By window, one for each of `LabelTotals.views`."""
+Views = list[tuple[WindowSummaries, list[ScoreCounts]]]
+WriteSeries = Callable[[State, Views], None]
+"""Is given each view's sums and scores for some windows, in the transaction that stores their totals."""
 
 
 @dataclass(frozen=True)
@@ -76,40 +81,49 @@ class LabelTotals:
         """The first segment, which here stands for the whole model, and then the slices."""
         return [self.segments[0], *(segment for segment in self.segments if segment.slice)]
 
-    def updated(self, windows: list[int], position: int) -> Iterator[list[tuple[WindowSummaries, list[ScoreCounts]]]]:
-        """Brings the stored totals up to date. Gives each view's sums and scores for these windows, some at a time."""
-        stores, unseen = self.context.replay_end is None, set(windows)  # No label comes after a replay.
-        for totals in self._update(position) if stores else ():
-            if some := sorted(totals.keys() & windows):
-                unseen -= totals.keys()
-                yield self._stacked(some, totals)
-        rest = sorted(unseen)
-        for first in range(0, len(rest), _WINDOWS_AT_ONCE):
-            some = rest[first : first + _WINDOWS_AT_ONCE]
-            yield self._stacked(some, self._stored(some) if stores else {time: [_UNRELIABLE] for time in some})
+    def update(self, windows: list[int], position: int, write_series: WriteSeries) -> None:
+        """Brings the totals up to `position`. Has the series written of the windows that changed, and of these."""
+        stores = self.context.replay_end is None  # No label comes after a replay.
+        if stores:
+            counted = self._counted()
+            changed = self._count_changes(counted, position, write_series)
+            # Of the windows that were never counted, those with labels were among the changes.
+            windows = [time for time in windows if time < counted.made_before and time not in changed]
+        for first in range(0, len(windows), _WINDOWS_AT_ONCE):
+            some = windows[first : first + _WINDOWS_AT_ONCE]
+            views = self._stacked(some, self._stored(some) if stores else {time: [_UNRELIABLE] for time in some})
+            with self.context.state.write(synced=False) as state:
+                write_series(state, views)
 
-    def _update(self, position: int) -> Iterator[Totals]:
-        """Counts in the labels that came or became known since the last time, and the windows up to `position`."""
-        context, source, basis = self.context, self.context.source, self._basis()
-        with context.state.read() as state:
-            mark = state.label_totals.at(source, [_MARK]).get(_MARK)
-        stored_basis, counted = packing.unpack(mark, tuple[str, LabelView]) if mark else ("", LabelView())
-        old = counted if stored_basis == basis else LabelView()
+    def _counted(self) -> LabelView:
+        """The labels that the stored totals hold."""
+        with self.context.state.read() as state:
+            mark = state.label_totals.at(self.context.source, [_MARK]).get(_MARK)
+        basis, counted = packing.unpack(mark, tuple[str, LabelView]) if mark else ("", LabelView())
+        return counted if basis == self._basis else LabelView()
+
+    def _count_changes(self, old: LabelView, position: int, write_series: WriteSeries) -> set[int]:
+        """Counts in the labels that came or became known since the last time. Gives the windows that they changed."""
+        context, source, basis = self.context, self.context.source, self._basis
         new = LabelView(max(old.upto, context.upto), max(old.known_by, self.known_by), max(old.made_before, position))
         if old == LabelView():
             with context.state.write(synced=False) as state:
                 state.label_totals.clear(source)
-        steps = self._changes(old, new)
+        steps, changed = self._changes(old, new), set[int]()
         for changes, following in pairwise(chain([next(steps, {})], steps, [{}])):
             before = self._stored(list(changes))
             totals = {time: list(map(LabelTotal.plus, before[time], own)) for time, own in changes.items()}
             packed = {time: packing.pack(own) for time, own in totals.items()}
+            some = sorted(time for time in totals if time < position)
+            views = self._stacked(some, totals) if some else []
             with context.state.write(synced=False) as state:
                 # Until the last step there is no mark, so after a crash between two steps everything is counted anew.
                 state.label_totals.put(source, packed | {_MARK: b"" if following else packing.pack((basis, new))})
-            yield totals
+                write_series(state, views)
+            changed.update(totals)
+        return changed
 
-    def _stacked(self, windows: list[int], totals: Totals) -> list[tuple[WindowSummaries, list[ScoreCounts]]]:
+    def _stacked(self, windows: list[int], totals: Totals) -> Views:
         names = _classes({column for time in windows for column in totals[time][0].sums})
         # Classes may have turned into ids. A summary of the rows then keeps only the commonest.
         few = set(names) <= set(self.segments[0].schema.classes_with(Categorical(np.arange(len(names)), names)))
@@ -123,6 +137,7 @@ class LabelTotals:
             for view, own in zip(self.views, by_view, strict=True)
         ]
 
+    @cached_property
     def _basis(self) -> str:
         """Everything besides the rows that the totals depend on."""
         reader, parts = self.reader, [(segment.version, segment.slice) for segment in self.segments]

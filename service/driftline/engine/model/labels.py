@@ -25,15 +25,14 @@ _READ_AT_ONCE = 16  # Stored summaries, which are large.
 class LabelTracker:
     summariser: Summariser
     outdated: set[int] = field(default_factory=set)
-    """The windows whose label series are out of date."""
+    """The windows whose label series must be written again, even if their labels have not changed."""
 
     def take_in(self) -> list[tuple[int, int]]:
         """Notes the new labels. Gives the times from which they changed what was known, and how many did."""
         context, grid = self.summariser.context, self.summariser.grid
         progress, now = context.progress, context.now
         labels = context.events.label_arrivals(context.source.name, progress.cursor, context.upto, grid.grain)
-        made, known = labels["timestamp"].to_numpy(), labels["known"].to_numpy()
-        self.outdated.update(grid.starts(made).tolist())
+        known = labels["known"].to_numpy()
         progress.newest_label = int(known.max(initial=progress.newest_label))
         if len(known) and known.min() >= (progress.arrivals.first_report or FOREVER):
             lateness = progress.label_lateness
@@ -45,7 +44,7 @@ class LabelTracker:
         """Adds a batch to the model's record of delays. `rows` are each step's predictions."""
         shared, first = len(whole(model.segments)), model.segments[0]
         labels = [WindowSummaries.total(summary.labels for summary in step[:shared]) for step in steps.values()]
-        self.outdated.update(time for each in labels for time in times_of(each).tolist())
+        self.outdated.update(steps)  # Evaluating a window clears its series.
         usual = shares_of(first.labels.sums) if first.labels else {}
         flow = follow_arrivals(model.label_delays, np.array(list(steps)) / SECOND, rows, labels, usual)
         configured, waits = self.summariser.reader.settings.labels_mature_after, []

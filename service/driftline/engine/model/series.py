@@ -9,11 +9,12 @@ from driftline.domain.series import WIDTH, SeriesBatch, SeriesKey, times_of, val
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.engine.disclosure import is_always_shown
-from driftline.engine.model.label_totals import LabelTotals
+from driftline.engine.model.label_totals import LabelTotals, Views
 from driftline.engine.model.segment import Segment, label_problem_of, whole
 from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summariser, by_segment
 from driftline.store.events import Span
+from driftline.store.state import State
 from driftline.store.state.series_codec import Part, StoredPoints, decode_latest, encode_latest
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem
@@ -78,22 +79,24 @@ class SeriesWriter:
                     state.points.amend(self._source, "rows", batch, segment.slice_name)
 
     def write_labels(self, windows: list[int], position: int, known_by: int, model: ModelState) -> None:
-        """Writes the series that rest on labels, for these windows."""
+        """Writes the series that rest on labels, for these windows and for those whose labels have changed."""
         summariser, segments = self.summariser, model.segments
         totals = LabelTotals(summariser.context, summariser.reader, summariser.grid, segments, known_by)
-        for found in totals.updated(windows, position):
-            with summariser.context.state.write(synced=False) as state:
-                for view, (labelled, scores) in zip(totals.views, found, strict=True):
-                    times = times_of(labelled)
-                    traffic = state.points.read(self._source, ["pulse"], times.tolist(), None, view.slice_name)
-                    sums = labelled.replaced(("rows",), traffic[0].at(times)) if traffic else labelled
-                    batch = self._of_labels(sums, scores, view, segments)
-                    state.points.write(self._source, "labels", batch, view.slice_name)
-                    if not view.slice and len(given := np.flatnonzero(sums["given"])):
-                        newest = int(given[-1]) if times[given[-1]] >= model.newest_labelled else None
-                        model.newest_labelled = max(model.newest_labelled, int(times[given[-1]]))
-                        rows = sums["labelled"] * (sums["rows"] > 0) * (times >= model.newest_shared)
-                        model.newest_shared = max(model.newest_shared, self._note_latest(batch, newest, rows))
+
+        def write(state: State, views: Views) -> None:
+            for view, (labelled, scores) in zip(totals.views, views, strict=False):
+                times = times_of(labelled)
+                traffic = state.points.read(self._source, ["pulse"], times.tolist(), None, view.slice_name)
+                sums = labelled.replaced(("rows",), traffic[0].at(times)) if traffic else labelled
+                batch = self._of_labels(sums, scores, view, segments)
+                state.points.write(self._source, "labels", batch, view.slice_name)
+                if not view.slice and len(given := np.flatnonzero(sums["given"])):
+                    newest = int(given[-1]) if times[given[-1]] >= model.newest_labelled else None
+                    model.newest_labelled = max(model.newest_labelled, int(times[given[-1]]))
+                    rows = sums["labelled"] * (sums["rows"] > 0) * (times >= model.newest_shared)
+                    model.newest_shared = max(model.newest_shared, self._note_latest(batch, newest, rows))
+
+        totals.update(windows, position, write)
 
     def _note_latest(self, batch: SeriesBatch, newest: int | None, rows: Floats, without: Collection[str] = ()) -> int:
         """Notes one window's points, and as shared those of the newest with enough `rows`, whose time it gives."""
