@@ -3,9 +3,37 @@
 from dataclasses import dataclass, field
 
 from driftline.domain.episodes import Episodes
-from driftline.engine.model.state import ModelState
+from driftline.domain.times import FOREVER
+from driftline.engine.model.segment import Segment, whole
 from driftline.engine.scope import Scope
 from driftline.engine.series_feed import Activity
+from driftline_detectors.labels.arrival import LabelDelays
+
+
+@dataclass
+class ModelState:
+    """The part that only a model has."""
+
+    segments: list[Segment] = field(default_factory=list)
+    warm_up_at: int | None = None
+    """When the reference is next to teach the pattern of traffic."""
+    warmed_up: bool = False
+    label_delays: LabelDelays = field(default_factory=LabelDelays)
+    labels_interrupted: bool = False
+    """Whether the labels that were due next have expired with their predictions."""
+    mature_after: float | None = None
+    newest_labelled: int = -FOREVER
+    newest_shared: int = -FOREVER
+    """The newest window with enough labels to show to any caller."""
+
+    @property
+    def serving(self) -> Segment:
+        """The segment that had traffic last. The model's status is that one's."""
+        return min(whole(self.segments), key=lambda segment: segment.idle_windows)
+
+    def stages(self) -> list[int]:
+        """The times at which something is next to be learned."""
+        return [time for time in (self.warm_up_at, *(each.learning.due for each in self.segments)) if time is not None]
 
 
 @dataclass
@@ -16,7 +44,6 @@ class Checkpoint:
     source: Scope = field(default_factory=Scope)
     activity: Activity = field(default_factory=Activity)
     model: ModelState = field(default_factory=ModelState)
-    """Empty for a KPI."""
 
     @property
     def scopes(self) -> list[Scope]:

@@ -12,10 +12,9 @@ from driftline.engine.model.labels import LabelTracker
 from driftline.engine.model.references import FEWEST_ROWS, FULL_DAYS
 from driftline.engine.model.segment import Learning, Segment, label_problem_of, whole
 from driftline.engine.model.shadows import without_shadows
-from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summaries
 from driftline.engine.model.traffic import Traffic
-from driftline.engine.state import Checkpoint
+from driftline.engine.state import Checkpoint, ModelState
 from driftline.store.events import Span
 from driftline_detectors.auxiliary.estimates import estimate
 from driftline_detectors.auxiliary.estimator import Estimator

@@ -14,16 +14,14 @@ from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.gaps import joined
 from driftline.engine.grid import Grid
 from driftline.engine.model.auxiliary import AuxiliaryModels
-from driftline.engine.model.batches import BatchMaker, traffic_of
-from driftline.engine.model.estimates import estimated_points
+from driftline.engine.model.batches import BatchMaker
 from driftline.engine.model.labels import LabelTracker
 from driftline.engine.model.learner import Learner, relearn, settle, still_needed
 from driftline.engine.model.reader import RowReader, find_target
 from driftline.engine.model.references import References
 from driftline.engine.model.segment import RETIRED_AFTER, Segment, label_problem_of, whole
 from driftline.engine.model.series import SeriesWriter, measurable
-from driftline.engine.model.shadows import with_shadows, without_shadows
-from driftline.engine.model.state import ModelState
+from driftline.engine.model.shadows import without_shadows
 from driftline.engine.model.status import model_status
 from driftline.engine.model.summaries import Summaries, Summariser, Summary, by_segment
 from driftline.engine.model.traffic import Traffic
@@ -32,15 +30,13 @@ from driftline.engine.progress import Acceptance
 from driftline.engine.root_cause.events import explain_until
 from driftline.engine.root_cause.model import Explainer
 from driftline.engine.scope import Scope
-from driftline.engine.series_feed import SeriesFeed, points_of
-from driftline.engine.state import Checkpoint
+from driftline.engine.series_feed import SeriesFeed
+from driftline.engine.state import Checkpoint, ModelState
 from driftline.engine.status import SourceStatus
 from driftline.store.events import FIRST_ROWS, Span
 from driftline.store.state.series_codec import StoredPoints
 from driftline_detectors.checks import CHECKS
-from driftline_detectors.checks.batch import Batch
 from driftline_detectors.metrics import family
-from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.tasks import Target
 
 _STRETCH_WINDOWS, _STRETCH_ROWS = 256, 2_000_000  # The most that are evaluated at once.
@@ -130,7 +126,7 @@ class ModelFeed(Feed):
         active = [
             (s, batch) for s, batch in zip(model.segments, batches, strict=False) if not s.retired or s in retiring
         ]
-        store = partial(self._store, (start, end), model.segments, windows, source)
+        store = partial(self.writer.write_rows, (start, end), model.segments, windows, source)
         return Stretch(end, [(checkpoint.source, source), *active], store, retiring, learns)
 
     def _note_traffic(self, model: ModelState, start: int, step: list[Summary]) -> list[Scope]:
@@ -145,18 +141,6 @@ class ModelFeed(Feed):
         if any(made) and model.warm_up_at is None:
             model.warm_up_at = start
         return [segment for segment in model.segments if any(made) and segment.idle_windows == RETIRED_AFTER]
-
-    def _store(self, span: Span, segments: list[Segment], windows: list[WindowSummaries], batch: Batch) -> None:
-        if not batch.series:
-            return
-        source, traffic, bands = self.context.source, traffic_of(segments, windows), {}
-        for own, segment in zip(windows, batch.segments, strict=False):
-            # The mean output of the whole model has a band only while one segment has all its rows.
-            if (output := segment.series) and len(own) and np.array_equal(own["rows"], traffic["rows"]):
-                bands[output.metric] = np.full((4, len(own)), np.nan)
-                bands[output.metric][:, np.searchsorted(own.times, output.times)] = output.bands
-        rows = with_shadows(points_of(source, batch.series), traffic)
-        self.writer.write_rows(span, segments, windows, rows, estimated_points(source, batch), bands)
 
     def _mind_gaps(self, model: ModelState, start: int, end: int) -> int:
         """Ends a stretch where expired rows begin or end. Learning stops there, not to go on months later."""

@@ -8,8 +8,8 @@ import numpy as np
 from driftline.domain.series import times_of
 from driftline.domain.times import DAY, FOREVER, SECOND
 from driftline.engine.model.segment import whole
-from driftline.engine.model.state import ModelState
 from driftline.engine.model.summaries import Summaries, Summariser
+from driftline.engine.state import ModelState
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.arrival import LabelFlow, follow_arrivals, shares_of
 from driftline_detectors.labels.history import ROW_COUNTS, LabelHistory

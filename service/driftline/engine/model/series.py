@@ -7,25 +7,30 @@ import numpy as np
 
 from driftline.domain.series import WIDTH, SeriesBatch, SeriesKey, times_of, values_at
 from driftline.domain.sources import Source
-from driftline.domain.times import FOREVER
+from driftline.domain.times import FOREVER, SECOND
 from driftline.engine.disclosure import is_always_shown
+from driftline.engine.model.batches import traffic_of
 from driftline.engine.model.label_totals import LabelTotals, Views
 from driftline.engine.model.segment import Segment, label_problem_of, whole
-from driftline.engine.model.state import ModelState
+from driftline.engine.model.shadows import with_shadows
 from driftline.engine.model.summaries import Summariser, by_segment
+from driftline.engine.series_feed import points_of
+from driftline.engine.state import ModelState
 from driftline.store.events import Span
 from driftline.store.state import State
 from driftline.store.state.series_codec import Part, StoredPoints, decode_latest, encode_latest
+from driftline_detectors.checks.batch import Batch
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.metrics import METRICS, Metric, MetricData, family, metric_of, metrics_of
 from driftline_detectors.stats.baseline import Baseline, BaselineStats
 from driftline_detectors.stats.calendar import Calendar
 from driftline_detectors.stats.score_counts import ScoreCounts
-from driftline_detectors.stats.signals import Signal
+from driftline_detectors.stats.signals import Signal, ratio
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import MIN_ROWS_SHOWN
 
+_INTERVAL = 1.96  # Standard errors on each side of an estimate, for 95%.
 _COUNTS = ("label", "guess", "hit", "group", "favoured")
 """The sums that are stored beside the series, so that a chart can join windows that have too few rows."""
 
@@ -40,24 +45,22 @@ class SeriesWriter:
     def _source(self) -> Source:
         return self.summariser.context.source
 
-    def write_rows(
-        self,
-        span: Span,
-        segments: list[Segment],
-        windows: list[WindowSummaries],
-        traffic: SeriesBatch,
-        estimates: SeriesBatch,
-        bands: dict[str, Floats],
-    ) -> None:
-        """Replaces a span's series. `windows` has each segment's summaries, and `bands` are by metric."""
+    def write_rows(self, span: Span, segments: list[Segment], windows: list[WindowSummaries], model: Batch) -> None:
+        """Replaces a span's series, once the checks have run on the `model`'s batch. `windows` are each segment's."""
+        if not model.series:
+            return
+        total, estimates = traffic_of(segments, windows), _estimates(self._source, model)
+        traffic = with_shadows(points_of(self._source, model.series), total)
         batches: dict[tuple[Part, str | None], SeriesBatch] = {("pulse", None): traffic, ("estimates", None): estimates}
         for sums, segment in _views(segments, windows):
-            batch = batches["rows", segment.slice_name] = self._of_rows(sums, segment)
+            batches["rows", segment.slice_name] = self._of_rows(sums, segment)
             if segment.slice:
                 batches["pulse", segment.slice_name] = self._traffic(sums, segment)
-            for at, key in enumerate(batch.keys):
-                if key.metric in bands and not key.labels:
-                    batch.values[:, at, 1:] = bands[key.metric].T
+        for own, output in zip(windows, (segment.series for segment in model.segments), strict=False):
+            # The mean output of the whole model has a band only while one segment has all its rows.
+            if output and len(output.times) and np.array_equal(own["rows"], total["rows"]):
+                batch, at = batches["rows", None], np.searchsorted(own.times, output.times)
+                batch.values[at, batch.keys.index(SeriesKey(self._source, output.metric)), 1:] = output.bands.T
         with self.summariser.context.state.write(synced=False) as state:
             state.points.clear(self._source, span)
             for (part, slice_name), batch in batches.items():
@@ -202,3 +205,24 @@ def _signals_by_series(signals: list[Signal]) -> dict[tuple[str, str | None], in
         if (owner := owners[kind]) and signal.beyond is None and owner[0].has_measure((signal.sum, signal.count)):
             found[owner[0].name, owner[0].subject_of((signal.sum, signal.count))] = at
     return found
+
+
+def _estimates(source: Source, model: Batch) -> SeriesBatch:
+    """Each window's estimates, with their intervals. Versions count by their rows."""
+    series, starts = {}, np.round(model.starts * SECOND).astype(np.int64)
+    for metric in family("estimate"):
+        parts = [
+            (batch.rows.table["rows"][batch.rows.visible[:, 0]] * batch.rows.changed, *found)
+            for batch in model.segments
+            if batch.estimates and metric.estimates and (found := batch.estimates.values.get(metric.estimates.name))
+        ]
+        if parts:
+            rows, values, errors = np.moveaxis(np.array(parts), 1, 0)
+            rows, values, errors = (np.where(np.isnan(values), 0, each) for each in (rows, values, errors))
+            value = ratio((rows * values).sum(axis=0), rows.sum(axis=0))
+            reach = _INTERVAL * ratio(np.linalg.norm(rows * errors, axis=0), rows.sum(axis=0))
+            interval = np.clip([value - reach, value + reach], *metric.range)
+            series[SeriesKey(source, metric.name)] = np.vstack([value, *interval])
+    points = SeriesBatch.of(starts, series)
+    known = np.isfinite(points.values[..., 0]).any(axis=1)
+    return SeriesBatch(starts[known], points.keys, points.values[known])

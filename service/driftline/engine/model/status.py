@@ -3,7 +3,7 @@
 from driftline.domain.times import SECOND
 from driftline.engine.model.auxiliary import AuxiliaryModels
 from driftline.engine.model.segment import label_problem_of, whole
-from driftline.engine.model.state import ModelState
+from driftline.engine.state import ModelState
 from driftline.engine.status import SourceStatus
 from driftline_detectors.auxiliary.estimates import errors_of
 from driftline_detectors.auxiliary.estimator import Estimator

@@ -193,9 +193,8 @@ class Summariser:
         (steps, step), (windows, window) = (self._windows(table, name) for name in ("known", "timestamp"))
         cells, groups = Groups.by(step.codes * window.size + window.codes)
         demanded = [limit.series for limit in reader.settings.limits]
-        sums = summarise_labels(rows, groups, reader.target, segment.schema, demanded) | reader.count_groups(
-            rows, groups
-        )
+        sums = summarise_labels(rows, groups, reader.target, segment.schema, demanded)
+        sums |= reader.count_groups(rows, groups)
         sums |= {} if segment.slice else count_cells("found", outcomes(rows), rows, groups, reader.target)
         found = WindowSummaries.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
         edges = np.searchsorted(cells // window.size, np.arange(step.size + 1)).tolist()
