@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftline.config import Config
@@ -37,14 +36,14 @@ class Replayed:
     series: list[tuple[str, Series]] = field(default_factory=list)
     statuses: dict[Source, SourceStatus] = field(default_factory=dict)
     zones: dict[Source, ZoneInfo] = field(default_factory=dict)
-    rows: dict[Kind, int] = field(default_factory=dict)
-    rejected: dict[Path, int] = field(default_factory=dict)
+    rows: Counter[Kind] = field(default_factory=Counter)
+    rejected: Counter[Path] = field(default_factory=Counter)
     undated: Counter[Path] = field(default_factory=Counter)
     errors: list[tuple[Path, RowError]] = field(default_factory=list)
     unevaluated: list[str] = field(default_factory=list)
     """Each limit or check that may have hidden an alert, and why."""
-    start: int | None = None
-    end: int | None = None
+    start: int = FOREVER
+    end: int = -FOREVER
 
 
 def replay(
@@ -58,17 +57,17 @@ def replay(
     """`then` may read the stores before they are thrown away."""
     result = Replayed()
     # The window given for this replay wins over the file's, which would win over one set as if through the API.
-    models = {
-        name: block.model_copy(update={"window": window}) if window else block for name, block in config.models.items()
-    }
+    given = {"window": window} if window else {}
+    models = {name: block.model_copy(update=given) for name, block in config.models.items()}
     config = config.model_copy(update={"notify": [], "models": models})
     with tempfile.TemporaryDirectory(prefix="driftline-replay-") as folder:
         core = Driftline(config, Path(folder), lambda: now, durable=False)
         try:
             for kind in SCHEMAS:
                 _load(core, kind, files.get(kind, ()), model, now, result)
-            if window:
-                _set_window(core, window)
+            for source in core.events.newest():
+                if given and source.kind == "model":
+                    core.configure(source.name, given)
             _run(core, result)
             if then:
                 then(core)
@@ -89,25 +88,24 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
         for name, batch in _naming(path, read_file(path, kind, dialect_of, now, model=model)):
             table, usable = batch.table, usable + batch.table.num_rows
             if batch.rejected:
-                result.rejected[path] = result.rejected.get(path, 0) + batch.rejected
+                result.rejected[path] += batch.rejected
                 result.errors += [(path, error) for error in batch.errors][: _MOST_ERRORS - len(result.errors)]
             if not table.num_rows:
                 continue
             parts[name] += 1
             part = ReferencePart("replay", parts[name], last=False) if kind == "reference" else None
             receipt = core.events.write(Write(kind, name, table, micros(now), part=part)).result()
-            result.rows[kind] = result.rows.get(kind, 0) + receipt.accepted
+            result.rows[kind] += receipt.accepted
             if kind in ("predictions", "kpis"):
                 result.undated[path] += table["timestamp"].null_count
                 times = pc.min_max(table["timestamp"].fill_null(micros(now))).as_py()
-                result.start = times["min"] if result.start is None else min(result.start, times["min"])
-                result.end = times["max"] if result.end is None else max(result.end, times["max"])
+                result.start, result.end = min(result.start, times["min"]), max(result.end, times["max"])
         if not usable and path in result.rejected:
             first = next((f"; row {error.row}: {error.detail}" for at, error in result.errors if at == path), "")
             raise BadInput(f"{path}: no row is usable{first}")
     for name, count in parts.items() if kind == "reference" else ():
-        nothing: pa.Table = SCHEMAS[kind].empty_table()
-        core.events.write(Write(kind, name, nothing, micros(now), part=ReferencePart("replay", count + 1))).result()
+        last = ReferencePart("replay", count + 1)
+        core.events.write(Write(kind, name, SCHEMAS[kind].empty_table(), micros(now), part=last)).result()
 
 
 def _naming(path: Path, batches: Iterator[tuple[str | None, Batch]]) -> Iterator[tuple[str | None, Batch]]:
@@ -117,14 +115,8 @@ def _naming(path: Path, batches: Iterator[tuple[str | None, Batch]]) -> Iterator
         raise BadInput(f"{path}: {error}") from None
 
 
-def _set_window(core: Driftline, window: timedelta) -> None:
-    for source in core.events.newest():
-        if source.kind == "model":
-            core.configure(source.name, {"window": window})
-
-
 def _run(core: Driftline, result: Replayed) -> None:
-    if result.end is None:
+    if result.end == -FOREVER:
         raise BadInput("there is nothing to replay: give predictions or KPI points")
     core.monitor.evaluate(as_datetime(result.end), replay_end=result.end)
     with core.state.read() as state:

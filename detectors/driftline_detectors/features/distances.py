@@ -62,8 +62,7 @@ def jensen_shannon(seen: Floats, usual: Floats) -> Floats:
     """
     p, q = _shares(seen), _shares(usual)
     divergence = (rel_entr(p, (p + q) / 2) + rel_entr(q, (p + q) / 2)).sum(axis=-1) / (2 * np.log(2))
-    distance: Floats = np.sqrt(np.maximum(divergence, 0))
-    return distance
+    return np.asarray(np.sqrt(np.maximum(divergence, 0)))
 
 
 def psi(seen: Floats, usual: Floats) -> float:

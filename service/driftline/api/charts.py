@@ -20,10 +20,11 @@ from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, micros
 from driftline.store.events import Span
-from driftline.web.charts import Extent, drawn, series_to_draw
+from driftline.web.charts import Extent, drawn
 from driftline.web.dates import date_zones
 from driftline.web.distributions import distributions
 from driftline.web.evidence import charts_of, suspect_of
+from driftline.web.pooling import series_to_draw
 from driftline_detectors.metrics import series_names
 
 router = APIRouter(prefix="/v1/charts", tags=["Charts"])

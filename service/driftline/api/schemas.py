@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from driftline.config import KpiConfig, ModelConfig, Role
 from driftline.domain.alerts import ActionKind, Matcher, Severity, Verdict
@@ -12,11 +12,8 @@ from driftline_detectors.versions import Verdict as VersionOutcome
 
 T = TypeVar("T")
 
-Time = Annotated[
-    str,
-    BeforeValidator(lambda time: time if isinstance(time, str) else rfc3339(time)),
-    Field(json_schema_extra={"format": "date-time"}),
-]
+_AS_TEXT = BeforeValidator(lambda time: time if isinstance(time, str) else rfc3339(time))
+Time = Annotated[str, _AS_TEXT, Field(json_schema_extra={"format": "date-time"})]
 
 
 class Page(BaseModel, Generic[T]):
@@ -79,9 +76,7 @@ class LabelProblem(BaseModel):
     reason: str
 
 
-class VersionVerdict(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
+class VersionVerdict(BaseModel, from_attributes=True):
     baseline: str
     candidate: str
     verdict: VersionOutcome
@@ -128,13 +123,11 @@ class KpiPoints(Page[Point], Kpi):
     pass
 
 
-class Summary(BaseModel):
+class Summary(BaseModel, extra="allow"):
     """Statistics of stored predictions. One that is undefined is null.
 
     For a caller who may not see rows, `widened_to` gives the range that was read, if it is not the one asked for.
     """
-
-    model_config = ConfigDict(extra="allow")
 
     predictions: int
     labelled: int
@@ -160,10 +153,8 @@ class Link(BaseModel):
     detail: str
 
 
-class Cause(BaseModel):
+class Cause(BaseModel, extra="allow"):
     """Some have more: a feature's `share` of the change, an event's `time`, a model's own `alert`."""
-
-    model_config = ConfigDict(extra="allow")
 
     kind: Literal["feature", "slice", "version", "event", "model"]
     name: str

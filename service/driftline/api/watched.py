@@ -85,14 +85,8 @@ def _growing_parts(core: Driftline, source: Source, span: tuple[int, int]) -> It
 
 def _shown(keyed: _Keyed) -> dict[str, Any]:
     (time, name, _), subject, point = keyed
-    return {
-        "timestamp": time,
-        "name": name,
-        "subject": subject,
-        **dict(zip(point._fields[1:], point[1:], strict=True)),
-        "season": _minus(point.expected, point.level),
-        "residual": _minus(point.value, point.expected),
-    }
+    parts = {"season": _minus(point.expected, point.level), "residual": _minus(point.value, point.expected)}
+    return {"timestamp": time, "name": name, "subject": subject} | point._asdict() | parts
 
 
 def _minus(a: float | None, b: float | None) -> float | None:

@@ -1,18 +1,12 @@
 import gc
 import sys
-from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from driftline.cli.console import fail, read_config, tell, tell_refusals
-
-if TYPE_CHECKING:
-    from driftline.core import Driftline
-    from driftline.domain.rows import Kind
-    from driftline.replay import Replayed
 
 Form = Literal["text", "json", "html"]
 Files = Annotated[list[Path] | None, typer.Option(help="A file of these rows; may be repeated.")]
@@ -37,10 +31,9 @@ def replay(
     if not predictions and not kpis:
         fail("give --predictions, --kpis or both")
 
-    import msgspec
-
     from driftline import replay as engine
-    from driftline.cli.timeline import print_timeline
+    from driftline.cli.timeline import as_html, as_json, print_timeline, recorder
+    from driftline.domain.rows import Kind
     from driftline.domain.times import wall_clock
     from driftline.ingest import BadInput
     from driftline.logs import configure_logs
@@ -49,17 +42,11 @@ def replay(
     gc.freeze()  # Each full collection would otherwise go through every imported library.
     settings = read_config(config)
     configure_logs(settings, "warning")
-    given: dict[Kind, list[Path] | None] = {
-        "reference": reference,
-        "predictions": predictions,
-        "labels": labels,
-        "kpis": kpis,
-        "events": events,
-    }
-    files = {kind: paths for kind, paths in given.items() if paths}
+    kinds: list[Kind] = ["reference", "predictions", "labels", "kpis", "events"]
+    files = dict(zip(kinds, (paths or [] for paths in (reference, predictions, labels, kpis, events)), strict=True))
     answers: list[dict[str, Any]] = []
     # The report is read through the API, inside this process, where no one else can call it.
-    settings, record = settings.model_copy(update={"tokens": []}), _recorder(answers) if form == "html" else None
+    settings, record = settings.model_copy(update={"tokens": []}), recorder(answers) if form == "html" else None
     try:
         result = engine.replay(settings, files, model, _window(window), wall_clock(), record)
     except (BadInput, LimitReached, StoreUnavailable) as error:
@@ -71,12 +58,10 @@ def replay(
     for source, status in result.statuses.items():
         if status.error and not fail_on:
             tell(f"warning: the evaluation of {source.name} failed: {status.error}")
-    if form == "json":
-        sys.stdout.buffer.write(msgspec.json.encode(_as_json(result)) + b"\n")
-    elif form == "html":
-        sys.stdout.buffer.write(_as_html(result, answers).encode())
-    else:
+    if form == "text":
         print_timeline(result)
+    else:
+        sys.stdout.buffer.write(as_json(result) if form == "json" else as_html(result, answers))
     for reason in result.unevaluated if fail_on else ():
         tell(f"failed: {reason}")
     if fail_on and (result.unevaluated or any(fail_on in ("warning", alert.severity) for alert in result.alerts)):
@@ -93,41 +78,3 @@ def _window(text: str | None) -> timedelta | None:
         return None if text is None else ModelConfig.model_validate({"window": text}).window
     except ValidationError as error:
         fail(f"--{describe_errors(error)}")
-
-
-def _recorder(answers: list[dict[str, Any]]) -> Callable[["Driftline"], None]:
-    from driftline.api.report_data import record_answers
-
-    return lambda core: answers.extend(record_answers(core))
-
-
-def _as_html(result: "Replayed", answers: list[dict[str, Any]]) -> str:
-    from driftline.cli.timeline import rows_read
-    from driftline.domain.times import rfc3339
-    from driftline.web.report import report
-
-    end = max([result.end or 0, *(alert.fired_at for alert in result.alerts)])
-    span = {"start": rfc3339(result.start or 0), "end": rfc3339(end)}
-    return report({"read": rows_read(result), "answers": answers} | span)
-
-
-def _as_json(result: "Replayed") -> dict[str, Any]:
-    from functools import cache
-
-    from driftline.domain.incidents import incidents_of
-    from driftline.domain.times import rfc3339
-
-    stamp = cache(rfc3339)  # Every series has the same windows.
-    return {
-        "alerts": [alert.as_json(None) for alert in result.alerts],
-        "incidents": [incident.as_json(None, result.owners[incident.id]) for incident in incidents_of(result.alerts)],
-        "series": [
-            {
-                "model": model,
-                "name": series.name,
-                "subject": series.subject,
-                "points": list(zip(map(stamp, series.times.tolist()), series.values[:, 0].tolist(), strict=True)),
-            }
-            for model, series in result.series
-        ],
-    }

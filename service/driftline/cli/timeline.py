@@ -1,16 +1,22 @@
-"""A replay as text: each incident with what fired and ended in it, and then what could not be judged."""
+"""A replay's output: a timeline of its incidents as text, JSON, or the web pages in one file."""
 
+from collections.abc import Callable
 from datetime import UTC, tzinfo
+from functools import cache
+from typing import Any
 
+import msgspec
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
 from driftline.cli.console import printable
+from driftline.core import Driftline
 from driftline.domain.alerts import Alert
 from driftline.domain.incidents import Incident, incidents_of
-from driftline.domain.times import SECOND, as_datetime
+from driftline.domain.times import SECOND, as_datetime, rfc3339
 from driftline.replay import Replayed
+from driftline.web.report import report
 from driftline_detectors.wording import counted, duration
 
 _NOUNS = {
@@ -35,11 +41,7 @@ def print_timeline(result: Replayed) -> None:
 
     zones = set(result.zones.values())
     zone = zones.pop() if len(zones) == 1 else UTC
-    known = result.start is not None and result.end is not None
-    say(
-        f"Replayed {rows_read(result)}"
-        + (f", from {_when(result.start or 0, zone)} to {_when(result.end or 0, zone)}." if known else ".")
-    )
+    say(f"Replayed {_rows_read(result)}, from {_when(result.start, zone)} to {_when(result.end, zone)}.")
 
     incidents = incidents_of(result.alerts)
     for number, incident in enumerate(incidents, 1):
@@ -69,7 +71,29 @@ def print_timeline(result: Replayed) -> None:
             say(line, 4)
 
 
-def rows_read(result: Replayed) -> str:
+def as_json(result: Replayed) -> bytes:
+    stamp = cache(rfc3339)  # Every series has the same windows.
+    series = []
+    for model, each in result.series:
+        points = list(zip(map(stamp, each.times.tolist()), each.values[:, 0].tolist(), strict=True))
+        series.append({"model": model, "name": each.name, "subject": each.subject, "points": points})
+    alerts = [alert.as_json(None) for alert in result.alerts]
+    incidents = [incident.as_json(None, result.owners[incident.id]) for incident in incidents_of(result.alerts)]
+    return msgspec.json.encode({"alerts": alerts, "incidents": incidents, "series": series}) + b"\n"
+
+
+def recorder(answers: list[dict[str, Any]]) -> Callable[[Driftline], None]:
+    from driftline.api.report_data import record_answers  # Slow to import, and only HTML needs it.
+
+    return lambda core: answers.extend(record_answers(core))
+
+
+def as_html(result: Replayed, answers: list[dict[str, Any]]) -> bytes:
+    end = rfc3339(max([result.end, *(alert.fired_at for alert in result.alerts)]))
+    return report({"read": _rows_read(result), "answers": answers, "start": rfc3339(result.start), "end": end}).encode()
+
+
+def _rows_read(result: Replayed) -> str:
     return ", ".join(counted(rows, _NOUNS[kind]) for kind, rows in result.rows.items() if rows)
 
 

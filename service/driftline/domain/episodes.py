@@ -36,7 +36,7 @@ class Episode:
     causes: list[dict[str, Any]] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
     impact: tuple[float, str] | None = None
-    """For a KPI, how far from expected it has been in all, as a figure and in words."""
+    """For a KPI, how far from expected it has been in all, as a number and in words."""
     labels: Labels = ()
 
     @property
@@ -53,9 +53,8 @@ class Episodes:
         """`unknown` changes nothing."""
         episode = self.open.get(key)
         if finding.status == "breach" and episode:
-            self.open[key] = (
-                episode if finding == episode.finding else replace(episode, finding=finding, updated_at=time)
-            )
+            if finding != episode.finding:
+                self.open[key] = replace(episode, finding=finding, updated_at=time)
         elif finding.status == "breach":
             started = time if finding.since is None else min(time, round(finding.since * SECOND))
             self.open[key] = Episode(key.check, key.subject, started, time, finding, labels=key.labels)

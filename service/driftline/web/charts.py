@@ -1,7 +1,7 @@
 """Series in the shape that a chart takes, over a range that follows the data, and few enough points to draw."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -15,7 +15,7 @@ from driftline.domain.times import FOREVER, SECOND, micros
 from driftline.store.events import Span
 from driftline.store.state.timelines import ALL_TIME
 from driftline.web.dates import date_zones
-from driftline.web.pooling import Pool, PooledSeries, read_pooled
+from driftline.web.pooling import Pool, PooledSeries
 from driftline_detectors.finding import Floats, Ints
 
 _USUAL_STEPS = 168  # A live source's chart shows so many windows: a week of hours.
@@ -66,20 +66,6 @@ class Extent:
         length = (end or self.end) - start
         after = self.end if end is None else min(self.end, end + max(length // 2, 12 * self.step))
         return max(self.start, start - max(length, 48 * self.step)), max(after, start + self.step)
-
-
-def series_to_draw(
-    core: Driftline,
-    source: Source,
-    span: Span,
-    names: Collection[str],
-    subject: str | None = None,
-    slice_name: str | None = None,
-    most_points: float = math.inf,
-) -> Iterator[PooledSeries]:
-    positive_class = core.status(source).positive_class
-    with core.state.read() as state:
-        return read_pooled(state, source, span, positive_class, names, subject, slice_name, most_points)
 
 
 def drawn(series: PooledSeries, window: int, most: int) -> dict[str, Any]:

@@ -38,9 +38,8 @@ def distributions(
 
     outputs = {}
     for name in ("prediction", "score"):
-        values = [getattr(rows, name) for rows in sides if rows is not None]
         columns = [_NOTHING if rows is None else _as_feature(getattr(rows, name)) for rows in sides]
-        numeric = bool(values) and not isinstance(values[0], Categorical)
+        numeric = next((column.text is None for column in columns if column is not _NOTHING), False)
         if spread := _spread(columns, numeric, max(fewest, 1) if numeric else 1, fewest, classes):
             outputs[name] = spread
 
@@ -50,9 +49,8 @@ def distributions(
         if kind in ("number", "category") and (only is None or name in only):
             usual, seen = columns = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
             numeric = kind == "number"
-            features[name] = (
-                _spread(columns, numeric, MIN_ROWS_SHOWN, fewest) or {"bins": [], "shares": [None, None]}
-            ) | {
+            spread = _spread(columns, numeric, MIN_ROWS_SHOWN, fewest) or {"bins": [], "shares": [None, None]}
+            features[name] = spread | {
                 "kind": kind,
                 "in_reference": not sizes[0] or usual is not _NOTHING,
                 "unusable": [_unusable(*side, numeric, fewest) for side in zip(columns, sizes, strict=True)],
@@ -79,12 +77,8 @@ def _unusable(column: Feature, rows: int, numeric: bool, fewest: int) -> float |
 def _spread(
     columns: list[Feature], numeric: bool, shared_by: int, fewest: int, first: Collection[str] = ()
 ) -> dict[str, Any] | None:
-    bins, counts = (
-        _histogram([c.finite() for c in columns], shared_by) if numeric else _tally(columns, shared_by, first)
-    )
-    shares = [
-        (np.array(side) / sum(side)).round(5).tolist() if sum(side) >= max(fewest, 1) else None for side in counts
-    ]
+    bins, sides = _histogram([c.finite() for c in columns], shared_by) if numeric else _tally(columns, shared_by, first)
+    shares = [np.divide(side, sum(side)).round(5).tolist() if sum(side) >= max(fewest, 1) else None for side in sides]
     return {"bins": bins, "shares": shares} if bins else None
 
 

@@ -12,8 +12,9 @@ from driftline.domain.incidents import Incident
 from driftline.domain.series import Series
 from driftline.domain.times import FOREVER
 from driftline.store.events import Span
-from driftline.web.charts import Extent, drawn, series_to_draw
+from driftline.web.charts import Extent, drawn
 from driftline.web.distributions import distributions
+from driftline.web.pooling import series_to_draw
 from driftline_detectors.metrics import METRICS, family
 from driftline_detectors.tasks import TASKS
 

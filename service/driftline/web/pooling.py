@@ -6,15 +6,16 @@ A window with one label is either all right or all wrong. Drawn as it is, that l
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
+from driftline.core import Driftline
 from driftline.domain.series import WIDTH, Series, SeriesKey, times_of
 from driftline.domain.sources import Source
 from driftline.engine.disclosure import is_always_shown
 from driftline.engine.series import read_counts, read_series
 from driftline.store.events import Span
-from driftline.store.state import State
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.metrics import METRICS, Metric, MetricData, series_names
 from driftline_detectors.stats import group_rates
@@ -47,36 +48,33 @@ class PooledSeries(Series):
     """By the time of each point that has more than one window in it."""
 
 
-def read_pooled(
-    state: State,
+def series_to_draw(
+    core: Driftline,
     source: Source,
     span: Span,
-    positive_class: str | None,
-    names: Collection[str] = (),
+    names: Collection[str],
     subject: str | None = None,
     slice_name: str | None = None,
     most_points: float = math.inf,
 ) -> Iterator[PooledSeries]:
     """As `read_series`. A series with too few rows for a single point is there, and has no points."""
-    stored = read_series(state, source, span, names, subject, slice_name, most_points)
     means = [name for name in names or series_names() if name in METRICS and METRICS[name].family != "traffic"]
-    sums = read_counts(state, source, span, means, slice_name) if means else WindowSummaries()
-    counts, columns = MetricData(sums, Target.of_classifier(positive_class)), _protected(sums)
+    with core.state.read() as state:
+        stored = read_series(state, source, span, names, subject, slice_name, most_points)
+        sums = read_counts(state, source, span, means, slice_name) if means else WindowSummaries()
+    counts = MetricData(sums, Target.of_classifier(core.status(source).positive_class))
+    protected = sorted({column[1] for column in sums.columns if column[0] == "group"})
     ratios = [name for name in means if METRICS[name].family == "groups"]
-
-    def pooled() -> Iterator[PooledSeries]:
-        for series in stored:
-            if series.name in means and series.name not in ratios:
-                yield _pooled(series, METRICS[series.name], counts)
-            elif is_always_shown(series.key) or (series.name in ratios and not columns):
-                # A ratio that was stored without its counts has outlived the rows that would give them.
-                yield PooledSeries(series.key, series.times, series.values)
-        for name in ratios:
-            for group, sides in (each for column in columns for each in _beside_the_best(sums, column)):
-                if subject in (None, group):
-                    yield _ratio(SeriesKey.of(source, name, group, slice_name), times_of(sums), sides)
-
-    return pooled()
+    for series in stored:
+        if series.name in means and series.name not in ratios:
+            yield _pooled(series, METRICS[series.name], counts)
+        elif is_always_shown(series.key) or (series.name in ratios and not protected):
+            # A ratio that was stored without its counts has outlived the rows that would give them.
+            yield PooledSeries(series.key, series.times, series.values)
+    for name, column in product(ratios, protected):
+        for group, sides in _beside_the_best(sums, column):
+            if subject in (None, group):
+                yield _ratio(SeriesKey.of(source, name, group, slice_name), times_of(sums), sides)
 
 
 def stretches(rows: Floats, enough: float, fewest: float) -> list[slice]:
@@ -115,10 +113,6 @@ def _pooled(series: Series, metric: Metric, counts: MetricData) -> PooledSeries:
         return [metric.pooled(value, weights, own), *(band.tolist() if banded else ())]
 
     return _series(series.key, times[used], rows, stretches(rows, ENOUGH_ROWS, FEWEST_ROWS), joined)
-
-
-def _protected(counts: WindowSummaries) -> list[str]:
-    return sorted({column[1] for column in counts.columns if column[0] == "group"})
 
 
 def _beside_the_best(counts: WindowSummaries, column: str) -> Iterator[tuple[str, Floats]]:
