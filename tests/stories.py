@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from driftline.analysis.summary import summarise
 from driftline.config import Config
 from driftline.core import Driftline
 from driftline.domain.sources import Source
@@ -172,7 +173,7 @@ class Shop:
         return self.core.status(source).checks
 
     def summary(self):
-        return self.core.summary(MODEL.name, (-FOREVER, FOREVER))
+        return summary_of(self.core, MODEL.name)
 
     def series(self, name, subject=None, source=MODEL):
         found = self.core.series(source, (-FOREVER, FOREVER), name, subject)
@@ -181,3 +182,9 @@ class Shop:
 
 def when(time):
     return pd.Timestamp(as_datetime(time))
+
+
+def summary_of(core, model):
+    source = Source("model", model)
+    about = core.settings(model), core.choice(source), core.status(source)
+    return summarise(core.events, model, *about, (-FOREVER, FOREVER))

@@ -5,13 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from driftline.alerting.lifecycle import CONNECTOR, Lifecycle
 from driftline.alerting.notifier import Notifier
 from driftline.alerting.triage import Triage
-from driftline.analysis.examples import example_rows
-from driftline.analysis.summary import summarise
 from driftline.config import Config, KpiConfig, ModelConfig
 from driftline.config.schema import Storage
 from driftline.domain.alerts import Action, Alert
@@ -28,6 +24,7 @@ from driftline.engine.root_cause.kpi import Blame
 from driftline.engine.series import read_series
 from driftline.engine.settings import SourceSettings
 from driftline.engine.status import CheckStatus, SourceStatus
+from driftline.engine.visitor import Visitor
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.events import EventStore, Span
 from driftline.store.state import Membership, StateStore
@@ -56,7 +53,8 @@ class Driftline:
         self.notifier = Notifier(self)
         self.triage = Triage(self.state, self.notifier, clock)
         self._lifecycle = Lifecycle(self.notifier)
-        self.monitor = Monitor(self.events, self.state, self.membership, self._lifecycle, self._settings, clock())
+        visitor = Visitor(self.events, self.state, self._lifecycle, self._settings)
+        self.monitor = Monitor(visitor, self.membership, clock())
         self.acceptances = Acceptances(self.monitor, self.state, clock)
 
     @property
@@ -90,10 +88,6 @@ class Driftline:
         with self.state.read() as state:
             return Progress.of(state.sources.get(source).progress)
 
-    def alert(self, id: str) -> Alert | None:
-        with self.state.read() as state:
-            return state.alerts.get(id)
-
     def settings(self, model: str) -> ModelConfig:
         return self._settings.model(model)
 
@@ -122,10 +116,6 @@ class Driftline:
     def choice(self, source: Source) -> Choice:
         with self.state.read() as state:
             return Choice.of(state.sources.get(source).choice)
-
-    def summary(self, model: str, span: Span) -> dict[str, Any]:
-        source = Source("model", model)
-        return summarise(self.events, model, self.settings(model), self.choice(source), self.status(source), span)
 
     def series(
         self,
@@ -184,9 +174,6 @@ class Driftline:
         owners = (self.settings_of(source).owner for source in (incident.lead.source, *incident.sources))
         return next(filter(None, owners), None)
 
-    def examples(self, alert: Alert) -> pa.Table:
-        return example_rows(self.events, alert)
-
     def links(self, kpi: str) -> list[dict[str, Any]]:
         """The models' series that the KPI has lately moved with, strongest first."""
         source = Source("kpi", kpi)
@@ -215,13 +202,9 @@ class Driftline:
         rows = self.events.count(source, span) if self.has_rows(source) else 0
         if rows < FEWEST_ROWS:
             raise ValueError(f"that range holds {rows} predictions, and a reference needs {FEWEST_ROWS}")
-
-        def choose(choice: Choice) -> None:
+        with self.monitor.one_request, self.monitor.holding(source), self.acceptances.choosing(source) as choice:
             now = micros(self.clock())
             choice.range, choice.range_chosen_at = (span[0], min(span[1], now)), now
-
-        with self.monitor.one_request, self.monitor.holding(source):
-            self.acceptances.choose(source, choose)
 
     @contextlib.contextmanager
     def _changing(self, source: Source, pairing: bool = False) -> Iterator[None]:

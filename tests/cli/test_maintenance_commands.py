@@ -8,8 +8,8 @@ import pandas as pd
 from driftline.config import Config
 from driftline.core import Driftline
 from driftline.domain.times import wall_clock
-from driftline.store.state.timelines import ALL_TIME
 from serving import Served, loans
+from stories import summary_of
 
 TOKEN = "a-token-for-the-tests"
 
@@ -47,4 +47,4 @@ def test_a_running_service_is_exported_erased_backed_up_and_restored(driftline):
     for backup in ("backups", "remote.tar", "stopped.tar"):
         assert "with 1 source" in run("restore", backup, "--data-dir", f"from-{backup}")
         with closing(Driftline(Config(), Path(f"from-{backup}"))) as core:
-            assert core.summary("loans.v2", ALL_TIME)["predictions"] == len(rows) - 1
+            assert summary_of(core, "loans.v2")["predictions"] == len(rows) - 1

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from scipy.special import expit
 
+from driftline.analysis.examples import example_rows
 from driftline.config.conditions import meets, parse_condition
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
@@ -103,7 +104,7 @@ def test_examples_show_the_change(shop):
     shop.has_reference()
     shop.uploads_history(history(cents_in(lambda rows: rows.country == "uk"), labels=True))
     [alert] = shop.alerts("feature_drift")
-    rows = shop.core.examples(alert).to_pandas()
+    rows = example_rows(shop.core.events, alert).to_pandas()
     assert (list(rows.id), len(rows), set(rows.country)) == (alert.examples, 20, {"uk"})
     assert rows.basket.min() > 30
     assert rows.timestamp.min() >= ONSET

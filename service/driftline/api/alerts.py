@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, Query, Response
 
+from driftline.analysis.examples import example_rows
 from driftline.api import schemas
 from driftline.api.access import Operator, Reader
 from driftline.api.exports import FILE_TYPES, Format, export
@@ -59,7 +60,7 @@ def get_examples(
 ) -> Response:
     """The rows that show the change, most typical first, with their labels."""
     alert = service.alert(caller, id)
-    return export(service.core.examples(alert), form, f"{alert.id}-examples")
+    return export(example_rows(service.core.events, alert), form, f"{alert.id}-examples")
 
 
 @router.get("/v1/events", response_model=schemas.Page[schemas.Event])

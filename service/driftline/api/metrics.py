@@ -23,6 +23,7 @@ from driftline.domain.sources import Source
 from driftline.domain.times import SECOND
 from driftline.engine.disclosure import shown_latest
 from driftline.engine.status import SourceStatus
+from driftline.store.state.outbox import DeliveryState
 
 MAX_TEXT_LENGTH = 1000
 MAX_SUBJECTS = 20
@@ -31,7 +32,7 @@ MAX_SERIES_OF_ALL_MODELS = 20_000
 
 _VERSION = version("driftline")
 _PARTS_OF_A_POINT = ("value", "expected_low", "expected_high")
-_OUTCOMES = {"delivered": "delivered", "pending": "retried", "failed": "given_up"}
+_OUTCOMES: dict[DeliveryState, str] = {"delivered": "delivered", "pending": "retried", "failed": "given_up"}
 _REFUSALS = (400, 401, 403, 413, 415, 422, 429, 503)
 _TEXTS = ("summary", "cause", "url")
 _PROCESS = ProcessCollector("driftline", registry=None)

@@ -1,18 +1,25 @@
-"""Applies a changed config file to the running service. A file that cannot be applied changes nothing."""
+"""Keeps the running service's settings current: those in its config file, and those set through other replicas."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from driftline.api.access import Tokens
 from driftline.api.service import Service
 from driftline.config import Config, ConfigError, load_config
+from driftline.core import Driftline
+from driftline.store.errors import StoreUnavailable
 
 log = structlog.get_logger()
 
 
 class Reloader:
+    """A file that cannot be applied changes nothing."""
+
     def __init__(self, path: Path, service: Service, tokens: Tokens, prepare: Callable[[Config], None]) -> None:
         self._path, self._service, self._tokens, self._prepare = path, service, tokens, prepare
         self._seen: bytes | str | None = None
@@ -63,3 +70,22 @@ def _refuse_what_needs_a_restart(running: Config, new: Config) -> None:
         raise ConfigError("it has no tokens, which would open the service to everyone; restart if that is meant")
     if running.storage != new.storage:
         raise ConfigError("a change of `storage` needs a restart")
+
+
+class SettingsSync:
+    """Any replica takes any request, so each must first learn of settings that were changed through another."""
+
+    def __init__(self, app: ASGIApp, core: Driftline) -> None:
+        self._app, self._core = app, core
+        self._one_read = asyncio.Lock()
+        self._reads = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith(("/v1/", "/metrics")):
+            before = self._reads
+            async with self._one_read:
+                if self._reads == before:  # One read serves every request that came before it began.
+                    self._reads += 1
+                    with suppress(StoreUnavailable):  # The route meets the outage too, and answers for it.
+                        await asyncio.to_thread(self._core.follow)
+        await self._app(scope, receive, send)

@@ -18,9 +18,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from driftline.alerting.heartbeat import BEAT_EVERY_SECONDS
 from driftline.api.app import create_app
 from driftline.api.browsers import is_loopback
-from driftline.api.reloader import Reloader
+from driftline.api.reloader import Reloader, SettingsSync
 from driftline.api.service import Service
-from driftline.api.settings_sync import SettingsSync
 from driftline.config import Config
 from driftline.core import Driftline
 from driftline.domain.times import SECOND, wall_clock
@@ -52,9 +51,8 @@ class Server(uvicorn.Server):
         except (StoreUnavailable, OSError) as error:
             self._socket.close()
             reason = f"{data_dir}: {error.strerror}" if isinstance(error, OSError) else error
-            raise CannotStart(
-                f"cannot use the {'stores' if config.storage.state else 'data directory'}: {reason}"
-            ) from None
+            place = "stores" if config.storage.state else "data directory"
+            raise CannotStart(f"cannot use the {place}: {reason}") from None
         self.service = Service(core)
         self._app, self._scheduler = create_app(self.service), BackgroundScheduler(timezone=UTC)
         # If one source keeps a tick busy for long, the next tick passes it by and serves the others.
@@ -89,7 +87,7 @@ class Server(uvicorn.Server):
         )
 
     def run_until_stopped(self) -> None:
-        gc.freeze()  # Parsing sets off full collections, and each would walk every imported library.
+        gc.freeze()  # Parsing sets off full collections, and each would go through every imported library.
         sys.setswitchinterval(_SWITCH_THREADS_SECONDS)
         with contextlib.closing(self.service.core):
             self.run([self._socket])

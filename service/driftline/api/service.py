@@ -138,7 +138,8 @@ class Service:
         return name or None
 
     def alert(self, caller: Caller, id: str) -> Alert:
-        alert = self.core.alert(id)
+        with self.core.state.read() as state:
+            alert = state.alerts.get(id)
         if alert is None or not caller.sees(alert.model):
             raise HTTPException(404, "there is no such alert")
         return alert

@@ -16,7 +16,6 @@ from driftline.domain.alerts import Alert
 from driftline.domain.incidents import Incident, incidents_of
 from driftline.domain.times import SECOND, as_datetime, rfc3339
 from driftline.replay import Replayed
-from driftline.web.report import report
 from driftline_detectors.wording import counted, duration
 
 _NOUNS = {
@@ -89,6 +88,8 @@ def recorder(answers: list[dict[str, Any]]) -> Callable[[Driftline], None]:
 
 
 def as_html(result: Replayed, answers: list[dict[str, Any]]) -> bytes:
+    from driftline.web.report import report
+
     end = rfc3339(max([result.end, *(alert.fired_at for alert in result.alerts)]))
     return report({"read": _rows_read(result), "answers": answers, "start": rfc3339(result.start), "end": end}).encode()
 

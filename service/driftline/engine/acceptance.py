@@ -1,9 +1,8 @@
 """Accepting a change as the new normal, and undoing that. The choice is stored, so every evaluation repeats it."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-
-import msgspec
 
 from driftline.domain.alerts import Action, Alert
 from driftline.domain.incidents import Incident
@@ -12,6 +11,7 @@ from driftline.domain.times import FOREVER, Clock, micros
 from driftline.engine.monitor import Monitor
 from driftline.engine.progress import Acceptance, Choice, Progress
 from driftline.store.state import StateStore
+from driftline_detectors.metrics import family
 
 
 class NothingToAccept(Exception):
@@ -42,11 +42,11 @@ class Acceptances:
             if position == -FOREVER or (incident and not chosen):
                 return []
             # The newest onset, so that the new normal holds every change that is being accepted.
-            onsets = [a.started_at for a in chosen if a.acceptable and a.subject != "volume"]
+            onsets = [a.started_at for a in chosen if a.acceptable and a.subject != family("traffic")[0].name]
             start = min(position, max(onsets, default=position) if since is None else since)
             others = [alert.key for alert in firing if alert not in chosen]
-            acceptance = Acceptance(start, position, micros(self.clock()), incident, others)
-            self.choose(source, lambda choice: choice.accepted.append(acceptance))
+            with self.choosing(source) as choice:
+                choice.accepted.append(Acceptance(start, position, micros(self.clock()), incident, others))
             action = Action("accepted", micros(self.clock()), by, comment)
             with self.state.write() as state:
                 ended = [new for old in chosen if (new := state.alerts.get(old.id)) and new.resolution == "accepted"]
@@ -86,16 +86,17 @@ class Acceptances:
                     if each.incident != incident.id
                 ]
                 outdated = replace(Progress.of(stored.progress), fingerprint="an acceptance was undone")
-                state.sources.set(source, choice=msgspec.to_builtins(choice), progress=outdated.stored())
+                state.sources.set(source, choice=choice.stored(), progress=outdated.stored())
                 for alert in alerts:
                     state.actions.add(source, alert, Action("unaccepted", micros(self.clock()), by))
             self.monitor.evaluate_one(source, self.clock())
         return True
 
-    def choose(self, source: Source, change: Callable[[Choice], None]) -> None:
-        """Changes what the owner has declared normal, and evaluates by it. The caller holds the source."""
+    @contextmanager
+    def choosing(self, source: Source) -> Iterator[Choice]:
+        """Stores what the caller changes in the choice, and then evaluates by it. The caller holds the source."""
         with self.state.write() as state:
             choice = Choice.of(state.sources.get(source).choice)
-            change(choice)
-            state.sources.set(source, choice=msgspec.to_builtins(choice))
+            yield choice
+            state.sources.set(source, choice=choice.stored())
         self.monitor.evaluate_one(source, self.clock())

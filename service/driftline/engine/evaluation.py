@@ -11,12 +11,11 @@ from driftline.domain.times import DAY, FOREVER, MINUTE
 from driftline.engine import checkpoints, packing
 from driftline.engine.checkpoints import CachedCheckpoint, CheckpointCache
 from driftline.engine.evaluator import Evaluator
+from driftline.engine.gaps import Standing
 from driftline.engine.plan import Plan, is_short
 from driftline.engine.progress import Backlog, Retry
-from driftline.engine.results import collect_episodes, collect_status, stamped
-from driftline.engine.standing import Standing
 from driftline.engine.state import Checkpoint
-from driftline.engine.status import SourceStatus
+from driftline.engine.status import CheckStatus, SourceStatus
 
 # Training that failed is tried again after the first wait, and each further failure doubles it up to the longest.
 _FIRST_WAIT, _LONGEST_WAIT = MINUTE, DAY
@@ -60,17 +59,14 @@ class Evaluation:
         if start.checkpoint is None:
             return self._source.kind == "kpi" and is_short(evaluator, start.time, until)
         accepting = len(self._context.choice.accepted) > start.checkpoint.acceptances
-        return (
-            not accepting
-            and not evaluator.feed.learns_by(start.checkpoint, until)
-            and is_short(evaluator, start.time, until)
-        )
+        trains = accepting or evaluator.feed.learns_by(start.checkpoint, until)
+        return not trains and is_short(evaluator, start.time, until)
 
     def store_arrivals(self) -> int:
         """All that an idle evaluation has to do. Gives the time at which the source is next due."""
         context, progress = self._context, self._progress
         progress.cursor = context.upto
-        self._store_progress(replace(stamped(self.evaluator, self._before), progress=None))
+        self._store_progress(replace(_stamped(self.evaluator, self._before), progress=None))
         if self._cached:
             self._cache.put(self._source, replace(self._cached, progress=progress), context.now)
         return self._plan.due
@@ -78,7 +74,7 @@ class Evaluation:
     def run(self, keep_going: Callable[[], bool]) -> int:
         """Gives the time at which the source is next due."""
         evaluator, context, progress, plan = self.evaluator, self._context, self._progress, self._plan
-        resumed = self._start.time
+        start, resumed = self._start, self._start.time
         routine = self.is_quick and self._only_new_rows and resumed == self._head > -FOREVER
         backlog = progress.backlog = self._backlog()
         evaluator.checkpoint = self._start.checkpoint or self._begin(backlog)
@@ -104,16 +100,12 @@ class Evaluation:
         episodes = collect_episodes(evaluator, backlog.closed)
         progress.live_position = None
         due = min(plan.due, progress.retry.at if progress.retry else FOREVER)
-        entry = CachedCheckpoint(
-            evaluator.checkpoint, context.artifacts, progress, self._start.stored_at, self._start.size
-        )
+        entry = CachedCheckpoint(evaluator.checkpoint, context.artifacts, progress, start.stored_at, start.size)
         cacheable = self.is_quick and evaluator.feed.window <= checkpoints.STORE_EVERY and self._cache.has_room(entry)
         # A source that is not live may never be visited again, so its checkpoint cannot wait for the next visit.
-        can_wait = (
-            cacheable and due < FOREVER and not checkpoints.is_time_to_store(self._source, entry.stored_at, position)
-        )
+        can_wait = due < FOREVER and not checkpoints.is_time_to_store(self._source, entry.stored_at, position)
         # With no fault before or after, no alert can change, and evaluating these windows again repeats nothing.
-        if routine and not (had_faults or episodes) and (can_wait or position == entry.stored_at):
+        if routine and not (had_faults or episodes) and ((cacheable and can_wait) or position == entry.stored_at):
             self._store_progress(self._status())
         else:
             entry = replace(entry, stored_at=position, size=self._store(passed, backlog, episodes))
@@ -225,7 +217,7 @@ class Evaluation:
     def _status(self) -> SourceStatus:
         context, progress, before = self._context, self._progress, self._before
         if progress.live_position:  # The live windows tell how the source stands now, and history does not.
-            status = stamped(self.evaluator, before)
+            status = _stamped(self.evaluator, before)
         else:
             status = collect_status(self.evaluator, replace(before, latest={}) if self._plan.rebuild else before)
         if not progress.backlog:
@@ -233,3 +225,61 @@ class Evaluation:
         ends = progress.position, self._plan.until
         done, rows = (context.events.count(self._source, (-FOREVER, end), context.upto) for end in ends)
         return replace(status, progress=done / max(rows, 1))
+
+
+def collect_episodes(evaluator: Evaluator, closed: list[Episode]) -> list[Episode]:
+    """Explains the `closed` episodes and the open ones, and gives them with any that outlive their expired rows."""
+    context, progress = evaluator.context, evaluator.context.progress
+    still_open = evaluator.checkpoint.episodes.open
+    still_open |= {key: _explained(evaluator, episode) for key, episode in still_open.items()}
+    found = [_with_caveat(evaluator, e) for e in (*(_explained(evaluator, e) for e in closed), *still_open.values())]
+    if not (standing := progress.standing):
+        return found
+    standing = replace(standing, episodes=[e for e in standing.episodes if evaluator.settings.check(e.check).enabled])
+    if context.events.count(context.source, (standing.last_row + 1, progress.position), context.upto):
+        progress.standing = None
+        return standing.handed_over(found, progress.judged_until)
+    progress.standing = standing
+    return standing.instead_of(found)
+
+
+def collect_status(evaluator: Evaluator, before: SourceStatus) -> SourceStatus:
+    context, progress = evaluator.context, evaluator.context.progress
+    failures, failed_now = context.failures, set(context.failures)
+    failures |= progress.retry.failures if progress.retry else {}
+    known = set(failures)
+    status = evaluator.status()
+    standing = progress.standing.episodes if progress.standing else []
+    status = replace(
+        status,
+        checks=status.checks | {episode.check: CheckStatus("breach", episode.finding.summary) for episode in standing},
+        latest=evaluator.feed.latest_points(evaluator.checkpoint, before.latest),
+        error="; ".join(f"{check} {reason}" for check, reason in failures.items()) or None,
+        failures=before.failures + bool(failed_now or failures.keys() - known),
+    )
+    return _stamped(evaluator, status)
+
+
+def _stamped(evaluator: Evaluator, status: SourceStatus) -> SourceStatus:
+    """With the times of this evaluation."""
+    progress = evaluator.context.progress
+    return replace(
+        status,
+        evaluated_at=evaluator.context.now,
+        judged_until=progress.judged_until if progress.judged_until > -FOREVER else None,
+        grace=evaluator.feed.watermarks.grace(),
+        live=progress.arrivals.live_since is not None,
+    )
+
+
+def _explained(evaluator: Evaluator, episode: Episode) -> Episode:
+    """An alert goes out with or without its causes."""
+    with evaluator.context.guard("causes"):
+        return evaluator.feed.explain(evaluator.checkpoint, episode, evaluator.context.progress.judged_until)
+    return episode
+
+
+def _with_caveat(evaluator: Evaluator, episode: Episode) -> Episode:
+    if not (caveat := evaluator.feed.series.caveat(episode)):
+        return episode
+    return replace(episode, finding=replace(episode.finding, summary=f"{episode.finding.summary}; {caveat}"))

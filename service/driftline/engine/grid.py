@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from driftline.domain.times import DAY, HOUR, MINUTE
+from driftline.engine.gaps import joined
 from driftline.store.events import Span
 from driftline_detectors.finding import Ints
 
@@ -61,11 +62,7 @@ class Grid:
     def spans(self, starts: Iterable[int]) -> list[Span]:
         """These windows, with neighbours joined."""
         first = np.array(sorted(starts), np.int64)
-        last = self.ends(first)
-        apart = first[1:] != last[:-1]
-        if not len(first):
-            return []
-        return list(zip(first[np.r_[True, apart]].tolist(), last[np.r_[apart, True]].tolist(), strict=True))
+        return joined(zip(first.tolist(), self.ends(first).tolist(), strict=True))
 
     def _edges(self, times: Ints, ahead: int) -> Ints:
         if not self._local:

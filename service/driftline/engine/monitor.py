@@ -11,16 +11,13 @@ from datetime import datetime
 
 import structlog
 
-from driftline.alerting.lifecycle import Lifecycle
 from driftline.domain.sources import Source
 from driftline.domain.times import SECOND, micros
 from driftline.engine.locks import Locks
 from driftline.engine.scheduler import LastVisit, Scheduler, is_resting
-from driftline.engine.settings import SourceSettings
 from driftline.engine.uptime import Uptime
 from driftline.engine.visitor import Outcome, Round, Visitor
-from driftline.store.events import EventStore
-from driftline.store.state import Membership, StateStore
+from driftline.store.state import Membership
 from driftline.store.state.leases import Lease, LeaseLost
 
 log = structlog.get_logger()
@@ -31,19 +28,10 @@ _RETRY_AFTER = 15 * SECOND
 
 
 class Monitor:
-    def __init__(
-        self,
-        events: EventStore,
-        state: StateStore,
-        membership: Membership,
-        lifecycle: Lifecycle,
-        settings: SourceSettings,
-        started: datetime,
-    ) -> None:
-        self._events, self._state, self._membership, self._settings = events, state, membership, settings
-        self.uptime = Uptime(events, state, micros(started))
-        self._stopping = threading.Event()
-        self._visitor = Visitor(events, state, lifecycle, settings, self._stopping)
+    def __init__(self, visitor: Visitor, membership: Membership, started: datetime) -> None:
+        self._visitor, self._membership = visitor, membership
+        self._events, self._state, self._stopping = visitor.events, visitor.state, visitor.stopping
+        self.uptime = Uptime(self._events, self._state, micros(started))
         self._visits: dict[Source, LastVisit] = {}
         self._scheduler, self._locks = Scheduler(), Locks()
         self.one_request = threading.Lock()
@@ -170,7 +158,7 @@ class Monitor:
             if not (lease and outermost):
                 yield lease is not None
                 return
-            self._settings.follow()
+            self._visitor.settings.follow()
             visits = self._visits
             # A visit by another replica counts, unless this one's config is new to the source.
             if visits.pop(source, None) and lease.note:

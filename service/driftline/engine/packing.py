@@ -1,7 +1,6 @@
 """Checkpoints and summaries as bytes. They hold data only, never code."""
 
 import hashlib
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -23,11 +22,6 @@ def _from_array(value: Any) -> Any:
 def _to_array(_: type, packed: Any) -> Any:
     dtype, shape, data = packed
     return np.frombuffer(data, dtype).reshape(shape).copy()
-
-
-@cache
-def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(kind, dec_hook=_to_array)
 
 
 def pack(value: object) -> bytes:
@@ -52,4 +46,4 @@ def convert(value: object, kind: type[T]) -> T:
 
 def unpack(data: bytes, kind: type[T]) -> T:
     plain = pa.decompress(data[8:], size(data), "zstd", asbytes=True)
-    return cast(T, _decoder(cast(Any, kind)).decode(plain))
+    return msgspec.msgpack.decode(plain, type=kind, dec_hook=_to_array)

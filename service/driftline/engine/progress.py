@@ -1,20 +1,30 @@
 """What is stored about a source between evaluations: how far it has come, and what its owner declared normal."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from driftline.domain.episodes import Episode, Key
 from driftline.domain.times import DAY, FOREVER
 from driftline.engine.arrivals import Arrivals
-from driftline.engine.gaps import Gaps
-from driftline.engine.standing import Standing
+from driftline.engine.gaps import Gaps, Standing
 from driftline.store.events import Span
 from driftline_detectors.tasks import Target
 
 HISTORY_AGE = 2 * DAY
 """Rows that are older than this when they arrive are an upload of history."""
+
+
+class Stored:
+    """A dataclass that the state store keeps as JSON, under the names of its fields."""
+
+    def stored(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self, str_keys=True, enc_hook=float))
+
+    @classmethod
+    def of(cls, stored: dict[str, Any] | None) -> Self:
+        return msgspec.convert(stored or {}, cls, str_keys=True)
 
 
 @dataclass(frozen=True)
@@ -31,16 +41,12 @@ class Acceptance:
 
 
 @dataclass
-class Choice:
+class Choice(Stored):
     """What the owner has declared normal."""
 
     range: Span | None = None
     range_chosen_at: int = 0
     accepted: list[Acceptance] = field(default_factory=list)
-
-    @staticmethod
-    def of(stored: dict[str, Any] | None) -> "Choice":
-        return msgspec.convert(stored or {}, Choice)
 
 
 @dataclass
@@ -72,7 +78,7 @@ class Retry:
 
 
 @dataclass
-class Progress:
+class Progress(Stored):
     """The engine's bookmark. It moves in the same transaction as the results, so a crash loses no new row."""
 
     cursor: int = 0
@@ -104,10 +110,3 @@ class Progress:
     def is_current(self, now: int) -> bool:
         """Whether the rows that come after `position` are live traffic, and not more history."""
         return self.arrivals.live_since is not None or self.position > now - HISTORY_AGE
-
-    def stored(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self, str_keys=True, enc_hook=float))
-
-    @staticmethod
-    def of(stored: dict[str, Any] | None) -> "Progress":
-        return msgspec.convert(stored or {}, Progress, str_keys=True)

@@ -1,10 +1,9 @@
 """Where each source stood at its last evaluation. It is stored, so that reporting it costs no evaluation."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
-
+from driftline.engine.progress import Stored
 from driftline_detectors.auxiliary.diagnosis import Errors
 from driftline_detectors.auxiliary.estimates import Trust
 from driftline_detectors.finding import Status
@@ -42,7 +41,7 @@ class VersionVerdict:
 
 
 @dataclass(frozen=True)
-class SourceStatus:
+class SourceStatus(Stored):
     checks: dict[str, CheckStatus] = field(default_factory=dict)
     evaluated_at: int | None = None
     judged_until: int | None = None
@@ -72,10 +71,3 @@ class SourceStatus:
     error: str | None = None
     """Why the last evaluation, or one of its checks, failed."""
     failures: int = 0
-
-    def stored(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self))
-
-    @staticmethod
-    def of(stored: dict[str, Any] | None) -> "SourceStatus":
-        return msgspec.convert(stored or {}, SourceStatus)

@@ -10,15 +10,16 @@ import pyarrow as pa
 from driftline.alerting.lifecycle import Lifecycle
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, MINUTE, SECOND
-from driftline.engine import live, packing
+from driftline.engine import checkpoints, packing
 from driftline.engine.artifacts import ArtifactStore
 from driftline.engine.checkpoints import CachedCheckpoint, CheckpointCache
 from driftline.engine.context import Context
-from driftline.engine.evaluation import Evaluation
+from driftline.engine.evaluation import Evaluation, collect_episodes, collect_status
 from driftline.engine.evaluator import Evaluator
-from driftline.engine.plan import make_plan
-from driftline.engine.progress import HISTORY_AGE, Choice, Progress
+from driftline.engine.plan import is_short, make_plan
+from driftline.engine.progress import HISTORY_AGE, Backlog, Choice, Progress
 from driftline.engine.settings import SourceSettings
+from driftline.engine.state import Checkpoint
 from driftline.engine.status import CheckStatus, SourceStatus
 from driftline.engine.uptime import refusals_of
 from driftline.store.events import EventStore, Span
@@ -58,7 +59,7 @@ class Visitor:
     state: StateStore
     lifecycle: Lifecycle
     settings: SourceSettings
-    stopping: Event
+    stopping: Event = field(default_factory=Event)
     cache: CheckpointCache = field(default_factory=CheckpointCache)
 
     def visit(self, source: Source, seq: int, round_: Round, touched: bool) -> Outcome:
@@ -80,7 +81,7 @@ class Visitor:
         # Each step changes the progress that it is given, so each starts from what is stored.
         evaluator, _ = self._open(source, seq, round_, provisional=True)
         with evaluator.context.guard("live windows"):  # If this fails, the slow work must still go on.
-            live.evaluate_live_windows(evaluator, new, self.lifecycle, touched)
+            _evaluate_live_windows(evaluator, new, self.lifecycle, touched)
         if waiting or not round_.background:
             return Outcome(round_.now, deferred=not waiting)
         evaluator, _ = self._open(source, seq, round_)
@@ -89,7 +90,7 @@ class Visitor:
 
     def checkpoint_without_rows(self, source: Source, round_: Round) -> tuple[int, bytes] | None:
         evaluator, _ = self._open(source, 0, round_, provisional=True)
-        if (position := live.resume(evaluator)) is None:
+        if (position := _resume(evaluator)) is None:
             return None
         evaluator.forget_rows()
         return position, packing.pack(evaluator.checkpoint)
@@ -98,9 +99,8 @@ class Visitor:
         reason = f"evaluation failed with {type(error).__name__}; see the log"
         with self.state.write() as state:
             before = SourceStatus.of(state.sources.get(source).status)
-            checks = {
-                c: s if s.status == "breach" else CheckStatus("unknown", reason) for c, s in before.checks.items()
-            }
+            unknown = CheckStatus("unknown", reason)
+            checks = {name: check if check.status == "breach" else unknown for name, check in before.checks.items()}
             status = replace(before, checks=checks, error=reason, failures=before.failures + 1)
             state.sources.set(source, status=status.stored())
 
@@ -156,3 +156,70 @@ def _history_is_arriving(new: pa.Table, now: int) -> bool:
     if rows[old].sum() <= rows.sum() / 2:
         return False
     return bool(now - arrived[old].max() < _UPLOAD_PAUSE and now - arrived.min() < _LONGEST_UPLOAD)
+
+
+def _resume(evaluator: Evaluator) -> int | None:
+    """Gives the evaluator the checkpoint to go on from, if there is one, and says its time."""
+    context, progress = evaluator.context, evaluator.context.progress
+    if not _may_go_on(evaluator):
+        return None
+    with context.state.read() as state:
+        if progress.live_position:
+            time, packed = progress.live_position, checkpoints.load(state, context.source, checkpoints.LIVE)
+        else:
+            time, packed = checkpoints.latest(state, context.source, progress.position)
+    if not packed:
+        return None
+    evaluator.checkpoint = packing.unpack(packed, Checkpoint)
+    return time
+
+
+def _evaluate_live_windows(evaluator: Evaluator, new: pa.Table, lifecycle: Lifecycle, touched: bool) -> None:
+    """Evaluates the newest windows provisionally, while the source waits for slow work such as a rebuild.
+
+    It goes on from the last checkpoint that had caught up, and learns nothing, so an old reference stays in force.
+    When the slow work catches up it takes over, and its episodes are matched with the alerts from here.
+    The evaluator's own progress is thrown away, so that the slow work still finds the `new` rows new.
+    """
+    context, own, source = evaluator.context, evaluator.context.progress, evaluator.context.source
+    with context.state.read() as state:
+        progress = Progress.of(state.sources.get(source).progress)
+    if (before := context.previous).progress is None:
+        before = replace(before, progress=0.0)
+        with context.state.write() as state:
+            state.sources.set(source, status=before.stored())
+    if not _may_go_on(evaluator):
+        return
+    own.arrivals.note(new, evaluator.feed.window)
+    until, _ = evaluator.feed.horizon()
+    if own.live_position:
+        if evaluator.feed.windowed and until <= own.live_position and not touched:
+            return
+    elif not is_short(evaluator, own.position, until):
+        return
+    head = own.live_position or own.position
+    if (start := _resume(evaluator)) is None:
+        return
+
+    own.position = own.summarised_until = start
+    while own.position < (end := max(until, head)):
+        own.position = evaluator.advance(own.position, end)
+    own.judged_until = evaluator.finish(own.position, [])
+    episodes = collect_episodes(evaluator, evaluator.take_closed())
+    status = replace(collect_status(evaluator, before), progress=before.progress)
+
+    run = Backlog(context.now, progress.judged_until)
+    progress.live_position, progress.judged_until, progress.standing = own.position, own.judged_until, own.standing
+    if progress.backlog:
+        progress.backlog.seen_until = own.judged_until
+    packed = packing.pack(evaluator.checkpoint)
+    with context.state.write() as state:
+        state.checkpoints.put(source, {checkpoints.LIVE: packed})
+        state.sources.set(source, progress=progress.stored(), status=status.stored())
+        lifecycle.reconcile(state, source, evaluator.settings, episodes, run, context.now)
+
+
+def _may_go_on(evaluator: Evaluator) -> bool:
+    progress = evaluator.context.progress
+    caught_up = not progress.backlog and progress.is_current(evaluator.context.now)
+    return bool(progress.live_position or caught_up) and evaluator.basis() == progress.basis

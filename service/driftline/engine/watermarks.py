@@ -11,9 +11,7 @@ from driftline.engine.context import Context
 from driftline.engine.grid import Grid
 
 _DENSE_ROWS = 0.1  # Rows move the watermark only across a stretch that holds this share of the source's usual rows.
-_DENSE_POINTS = (
-    0.75  # One missing point may be an outage, so a KPI's point waits unless nearly all before it have come.
-)
+_DENSE_POINTS = 0.75  # One missing point may be an outage, so a KPI's point waits for nearly all before it.
 _PARTS = 1000  # That stretch is looked at in so many parts.
 
 

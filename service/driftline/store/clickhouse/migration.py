@@ -20,7 +20,8 @@ from driftline.store.errors import CannotMove
 from driftline.store.events.database import Database
 from driftline.store.events.embedded.database import Embedded
 from driftline.store.events.queries import LargeTable, ModelTables, Scan
-from driftline.store.state import StateStore, copying
+from driftline.store.state import StateStore
+from driftline.store.state.maintenance import copy_tables, holds_data
 
 _PAGE_CELLS = 2_000_000
 _MODEL_TABLES: list[LargeTable] = ["reference", "predictions", "labels"]
@@ -76,7 +77,7 @@ class Migration:
             if self.target_state.shared and state.leases.replicas():
                 raise CannotMove("a service is running on the target; stop it first")
             written = ask("SELECT 1 FROM models WHERE id > 0 OR numbered > 0")
-            if not moving and (written or copying.holds_data(state.connection)):
+            if not moving and (written or holds_data(state.connection)):
                 raise CannotMove("the target already holds data; name empty databases in `storage`")
             ask("UPDATE event_format SET moving = ?", fingerprint)
         return True
@@ -112,7 +113,7 @@ class Migration:
                 [(counts[table],)] = expected = source.ask(f"SELECT count(*) FROM {table}")
                 if ledger.ask(f"SELECT count(*) FROM {table}") != expected:
                     raise CannotMove(f"the copy of {table} differs from the original")
-            counts |= copying.copy(old.connection, connection)
+            counts |= copy_tables(old.connection, connection)
             ledger.ask("UPDATE event_format SET moved = moving, moving = NULL")
         return counts
 

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, insert, select
+from sqlalchemy import Row, Select, func, insert, select
 
 from driftline.domain.alerts import MARKING, Action, Alert
 from driftline.domain.sources import Source
 from driftline.store.state.tables import actions
+from driftline.store.state.types import Queries
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,12 @@ class ActionRecord:
     action: Action
 
 
-@dataclass(frozen=True)
-class Actions:
-    _connection: Connection
-
+class Actions(Queries):
     def add(self, source: Source, alert: Alert | None, action: Action) -> None:
         row = asdict(action) | {"source": source.key}
         if alert:
             row |= {"alert": alert.id, "incident": alert.incident, "check": alert.check, "severity": alert.severity}
-        self._connection.execute(insert(actions), row)
+        self._run(insert(actions), row)
 
     def find(self, sources: Collection[Source] | None, before: int | None, limit: int | None) -> list[ActionRecord]:
         """Newest first."""
@@ -50,7 +48,7 @@ class Actions:
             query = query.where(actions.c.source.in_([source.key for source in sources]))
         if before is not None:
             query = query.where(actions.c.number < before)
-        rows = self._connection.execute(query.order_by(actions.c.number.desc()).limit(limit))
+        rows = self._run(query.order_by(actions.c.number.desc()).limit(limit))
         return [
             ActionRecord(r.number, Source.from_key(r.source), r.alert, r.incident, r.check, action_of(r)) for r in rows
         ]

@@ -1,23 +1,21 @@
 """The stored alerts, each read together with the actions that were taken on it."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, insert, or_, select, tuple_, update
+from sqlalchemy import Select, func, insert, or_, select, tuple_, update
 
 from driftline.domain.alerts import Action, Alert
 from driftline.domain.sources import Source
 from driftline.store.state.actions import action_of
 from driftline.store.state.tables import actions, alerts
+from driftline.store.state.types import Queries
 
 _IN_ORDER = select(alerts).order_by(alerts.c.fired_at, alerts.c.id)
 
 
-@dataclass(frozen=True)
-class Alerts:
-    _connection: Connection
-
+class Alerts(Queries):
     def get(self, id_: str) -> Alert | None:
         return next(iter(self._read(select(alerts).where(alerts.c.id == id_))), None)
 
@@ -66,15 +64,15 @@ class Alerts:
     def save(self, alert: Alert) -> None:
         row = asdict(alert) | {"source": alert.source.key}
         del row["actions"]
-        if not self._connection.execute(update(alerts).where(alerts.c.id == alert.id), row).rowcount:
-            self._connection.execute(insert(alerts), row)
+        if not self._run(update(alerts).where(alerts.c.id == alert.id), row).rowcount:
+            self._run(insert(alerts), row)
 
     def _read(self, query: Select[Any]) -> list[Alert]:
-        rows = self._connection.execute(query).mappings().all()
+        rows = self._run(query).mappings().all()
         done: dict[str, list[Action]] = {row["id"]: [] for row in rows}
         if rows:
             wanted = select(actions).where(actions.c.alert.in_(query.with_only_columns(alerts.c.id)))
-            for each in self._connection.execute(wanted.order_by(actions.c.number)):
+            for each in self._run(wanted.order_by(actions.c.number)):
                 done.setdefault(each.alert, []).append(action_of(each))
         return [_alert({**row, "actions": tuple(done[row["id"]])}) for row in rows]
 

@@ -3,44 +3,52 @@
 import contextlib
 import sqlite3
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from sqlalchemy import Connection, delete, or_, select, tuple_, update
+from sqlalchemy import Connection, Table, delete, func, insert, or_, select, tuple_, update
 
 from driftline.domain.sources import Source
 from driftline.store.errors import StoreUnavailable
-from driftline.store.state.reviews import reviews
-from driftline.store.state.tables import alerts, outbox, told
+from driftline.store.state.tables import (
+    actions,
+    alerts,
+    leases,
+    metadata,
+    notification_log,
+    outbox,
+    reviews,
+    revision,
+    uptime,
+)
+from driftline.store.state.types import Queries
+
+_ROWS_AT_ONCE = 50  # A checkpoint or a fitted model can take megabytes.
 
 
-@dataclass(frozen=True)
-class Maintenance:
-    _connection: Connection
-
+class Maintenance(Queries):
     def expire_messages(self, before: int) -> None:
         """Those that are done with, unless their alert still fired after that time."""
         recent = select(alerts.c.id).where(or_(alerts.c.resolved_at.is_(None), alerts.c.resolved_at >= before))
         old = (outbox.c.state != "pending", outbox.c.created_at < before, outbox.c.alert.not_in(recent))
-        self._connection.execute(delete(outbox).where(*old))
+        self._run(delete(outbox).where(*old))
 
     def drop_reviews(self, source: Source, span: tuple[int, int]) -> None:
         """Those of the predictions made in this span."""
         made = (reviews.c.timestamp >= span[0], reviews.c.timestamp < span[1])
-        self._connection.execute(delete(reviews).where(reviews.c.source == source.key, *made))
+        self._run(delete(reviews).where(reviews.c.source == source.key, *made))
 
     def drop_review(self, source: Source, id_: str, timestamp: int) -> None:
-        self._connection.execute(delete(reviews).filter_by(source=source.key, id=id_, timestamp=timestamp))
+        self._run(delete(reviews).filter_by(source=source.key, id=id_, timestamp=timestamp))
 
     def erase(self, source: Source, ids: Collection[str]) -> None:
         """Takes these ids out of a model's reviews, its alerts' examples, and messages both sent and waiting."""
-        run, ids = self._connection.execute, set(ids)
+        run, ids = self._run, set(ids)
         run(delete(reviews).where(reviews.c.source == source.key, reviews.c.id.in_(ids)))
         for id_, examples in run(select(alerts.c.id, alerts.c.examples).where(alerts.c.source == source.key)).all():
             if ids.intersection(examples):
                 run(update(alerts).where(alerts.c.id == id_).values(examples=[e for e in examples if e not in ids]))
-        for table, column in ((outbox, outbox.c.message), (told, told.c.data)):
+        for table, column in ((outbox, outbox.c.message), (notification_log, notification_log.c.data)):
             rows = run(select(column, *table.primary_key))
             changed = [(key, new) for old, *key in rows if (new := _without(old, source.name, ids)) != old]
             for key, new in changed:
@@ -68,3 +76,29 @@ def _without(value: Any, model: str, ids: Collection[str]) -> Any:
     if value.get("model") == model and "examples" in value:
         value = value | {"examples": [example for example in value["examples"] if example not in ids]}
     return {key: _without(item, model, ids) for key, item in value.items()}
+
+
+def holds_data(connection: Connection) -> bool:
+    """More than a service leaves by merely starting."""
+    tables = set(metadata.tables.values()) - {leases, uptime, revision}
+    return any(_count(connection, table) for table in tables)
+
+
+def copy_tables(source: Connection, target: Connection) -> dict[str, int]:
+    """Gives each table's number of rows."""
+    counts = {}
+    for table in (table for table in metadata.sorted_tables if table is not leases):
+        target.execute(delete(table))
+        for rows in source.execute(select(table)).mappings().partitions(_ROWS_AT_ONCE):
+            target.execute(insert(table), [dict(row) for row in rows])
+        counts[table.name] = _count(source, table)
+        if (found := _count(target, table)) != counts[table.name]:
+            raise StoreUnavailable(f"the copy of {table.name} has {found:,} rows of {counts[table.name]:,}")
+    for table in (outbox, actions) if target.dialect.name == "postgresql" else ():
+        sequence = func.pg_get_serial_sequence(table.name, "number")
+        target.execute(select(func.setval(sequence, func.max(table.c.number))))
+    return counts
+
+
+def _count(connection: Connection, table: Table) -> int:
+    return connection.execute(select(func.count()).select_from(table)).scalar_one()

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, delete, select
+from sqlalchemy import Select, delete, select
 
-from driftline.store.state.tables import told
-from driftline.store.state.types import upsert
+from driftline.store.state.tables import notification_log
+from driftline.store.state.types import Queries
 
 
 @dataclass(frozen=True)
@@ -26,29 +26,25 @@ class LogEntry:
     @property
     def incident(self) -> str | None:
         """The key of its messages, if they are about a whole incident."""
-        key: str | None = self.data.get("key")
-        return None if key == self.data.get("alert") else key
+        return None if self.data.get("key") == self.data.get("alert") else self.data.get("key")
 
 
-@dataclass(frozen=True)
-class NotificationLog:
-    _connection: Connection
-
+class NotificationLog(Queries):
     def all(self) -> list[LogEntry]:
-        return self._read(select(told))
+        return self._read(select(notification_log))
 
     def about(self, ids: Collection[str]) -> list[LogEntry]:
-        return self._read(select(told).where(told.c.about.in_(ids)))
+        return self._read(select(notification_log).where(notification_log.c.about.in_(ids)))
 
     def to(self, destination: str) -> list[LogEntry]:
-        return self._read(select(told).where(told.c.destination == destination))
+        return self._read(select(notification_log).where(notification_log.c.destination == destination))
 
     def put(self, entry: LogEntry) -> None:
-        self._connection.execute(upsert(self._connection, told), asdict(entry))
+        self._upsert(notification_log, asdict(entry))
 
     def remove(self, entry: LogEntry) -> None:
-        self._connection.execute(delete(told).filter_by(destination=entry.destination, about=entry.about))
+        self._run(delete(notification_log).filter_by(destination=entry.destination, about=entry.about))
 
     def _read(self, query: Select[Any]) -> list[LogEntry]:
-        rows = self._connection.execute(query.order_by(told.c.at, *told.primary_key))
+        rows = self._run(query.order_by(notification_log.c.at, *notification_log.primary_key))
         return [LogEntry(**row) for row in rows.mappings()]

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, delete, func, insert, select, update
+from sqlalchemy import Select, delete, func, insert, select, update
 
 from driftline.domain.sources import Source
 from driftline.store.state.tables import alerts, disabled_destinations, outbox
-from driftline.store.state.types import upsert
+from driftline.store.state.types import Queries
 
 DeliveryState = Literal["pending", "delivered", "failed", "held", "dropped"]
 """A `held` message waits for the end of a silence. It is `dropped` if what it is about ends first."""
@@ -47,19 +47,14 @@ class Delivery:
         return int(self.message["data"].get("repeat", 0))
 
 
-@dataclass(frozen=True)
-class Outbox:
-    _connection: Connection
-
+class Outbox(Queries):
     def add(
         self, destinations: Collection[str], alert: str, message: dict[str, Any], now: int, incident: str | None = None
     ) -> None:
         row = {"alert": alert, "message": message, "state": "pending", "attempts": 0, "created_at": now, "due_at": now}
         for destination in destinations:
             id_ = self._unused_id(destination, alert, message.get("type"), message.get("timestamp"))
-            self._connection.execute(
-                insert(outbox), row | {"id": id_, "destination": destination, "incident": incident}
-            )
+            self._run(insert(outbox), row | {"id": id_, "destination": destination, "incident": incident})
 
     def head(self, destination: str) -> Delivery | None:
         """The message that must go before any other to this destination."""
@@ -95,7 +90,7 @@ class Outbox:
         """Also wakes its destination's queue, since the oldest message must go first."""
         for each in filter(None, (delivery, self.head(delivery.destination))):
             self._set(each, state="pending", due_at=now)
-        self._connection.execute(delete(disabled_destinations).filter_by(destination=delivery.destination))
+        self._run(delete(disabled_destinations).filter_by(destination=delivery.destination))
 
     def set_aside(self, delivery: Delivery, state: Literal["held", "dropped"]) -> None:
         if delivery.state != state:
@@ -106,18 +101,17 @@ class Outbox:
         self._set(delivery, state="pending", created_at=now, due_at=now)
 
     def disable(self, destination: str, address: str) -> None:
-        row = {"destination": destination, "address": address}
-        self._connection.execute(upsert(self._connection, disabled_destinations), row)
+        self._upsert(disabled_destinations, {"destination": destination, "address": address})
 
     def disabled(self) -> set[tuple[str, str]]:
         """The destinations that asked not to be called, each with the digest of the address that said so."""
-        return {(row.destination, row.address) for row in self._connection.execute(select(disabled_destinations))}
+        return {(row.destination, row.address) for row in self._run(select(disabled_destinations))}
 
     def forget(self, source: Source) -> None:
         """Blanks the finished messages about a deleted source. Their ids stay taken: receivers drop a repeat."""
         own = select(alerts.c.id).where(alerts.c.source == source.key)
         finished = update(outbox).where(outbox.c.alert.in_(own), outbox.c.state != "pending")
-        self._connection.execute(finished.values(state=_FORGOTTEN, message={}, last_error=None))
+        self._run(finished.values(state=_FORGOTTEN, message={}, last_error=None))
 
     def find(self, before: int | None = None, limit: int | None = None, **equal: str) -> list[Delivery]:
         """Newest first."""
@@ -128,7 +122,7 @@ class Outbox:
     def backlog(self) -> dict[str, tuple[int, int]]:
         """For each destination with messages waiting: how many, and since when."""
         query = select(outbox.c.destination, func.count(), func.min(outbox.c.created_at))
-        rows = self._connection.execute(query.where(outbox.c.state == "pending").group_by(outbox.c.destination))
+        rows = self._run(query.where(outbox.c.state == "pending").group_by(outbox.c.destination))
         return {destination: (count, oldest) for destination, count, oldest in rows}
 
     def _unused_id(self, *about: object) -> str:
@@ -137,10 +131,10 @@ class Outbox:
         return next(id_ for id_ in ids if not self._connection.scalar(select(outbox.c.id).where(outbox.c.id == id_)))
 
     def _set(self, delivery: Delivery, **values: Any) -> None:
-        self._connection.execute(update(outbox).where(outbox.c.number == delivery.number).values(values))
+        self._run(update(outbox).where(outbox.c.number == delivery.number).values(values))
 
     def _read(self, query: Select[Any]) -> list[Delivery]:
-        return [Delivery(**row) for row in self._connection.execute(query).mappings()]
+        return [Delivery(**row) for row in self._run(query).mappings()]
 
 
 def _about(destination: str, alert: str, incident: str | None) -> Select[Any]:

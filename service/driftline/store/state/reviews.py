@@ -6,49 +6,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Column,
-    ColumnElement,
-    Connection,
-    Index,
-    Table,
-    Text,
-    delete,
-    exists,
-    insert,
-    or_,
-    select,
-    tuple_,
-    update,
-)
+from sqlalchemy import ColumnElement, delete, exists, insert, or_, select, tuple_, update
 
 from driftline.domain.sources import Source
-from driftline.store.state.tables import metadata
+from driftline.store.state.tables import holds, reviews
+from driftline.store.state.types import Queries
 
-reviews = Table(
-    "review_answers",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("id", Text, primary_key=True),
-    Column("timestamp", BigInteger, primary_key=True),  # the prediction's
-    Column("label", Text, nullable=False),
-    Column("reason", Text, nullable=False),
-    Column("given_by", Text),
-    Column("given_at", BigInteger, primary_key=True),
-    Column("reviewer", Text),
-    Column("status", Text, nullable=False),
-    Index("review_answers_in_order", "source", "given_at"),
-)
-holds = Table(
-    "review_holds",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("holder", Text, primary_key=True),
-    Column("hashes", JSON, nullable=False),  # Not the ids themselves, so that an erasure has nothing to find here.
-    Column("until", BigInteger, nullable=False),
-)
+_ORDER = (reviews.c.given_at, reviews.c.id, reviews.c.timestamp)
 
 Key = tuple[str, int]
 """A prediction's id and timestamp."""
@@ -97,15 +61,12 @@ def hash_of(id_: str) -> str:
     return hashlib.sha256(id_.encode()).hexdigest()[:16]
 
 
-@dataclass(frozen=True)
-class Reviews:
-    _connection: Connection
-
+class Reviews(Queries):
     def add(self, source: Source, given: Iterable[Review]) -> dict[Key, list[Review]]:
         """Keeps every answer but a repeat of its row's last. Gives all the answers of those rows, oldest first."""
         rows: dict[Key, list[Review]] = {}
         for review in given:
-            found = self._connection.execute(select(reviews).where(*_row(source, review.key)).order_by("given_at"))
+            found = self._run(select(reviews).where(*_row(source, review.key)).order_by("given_at"))
             answers = [Review(*row[1:]) for row in found]
             if not answers:
                 answers = [review]
@@ -113,13 +74,13 @@ class Reviews:
                 # Replicas' clocks differ, and the order of a row's answers must not depend on them.
                 answers.append(replace(review, given_at=max(review.given_at, answers[-1].given_at + 1)))
             rows[review.key] = answers = settled(answers)
-            self._connection.execute(delete(reviews).where(*_row(source, review.key)))
-            self._connection.execute(insert(reviews), [asdict(each) | {"source": source.key} for each in answers])
+            self._run(delete(reviews).where(*_row(source, review.key)))
+            self._run(insert(reviews), [asdict(each) | {"source": source.key} for each in answers])
         return rows
 
     def set_reason(self, source: Source, rows: Iterable[Key], reason: str) -> None:
         for key in rows:
-            self._connection.execute(update(reviews).where(*_row(source, key)).values(reason=reason))
+            self._run(update(reviews).where(*_row(source, key)).values(reason=reason))
 
     def given(
         self, source: Source, span: tuple[int, int], after: tuple[int, str, int] | None = None, limit: int | None = None
@@ -127,7 +88,7 @@ class Reviews:
         """The answer that stands for each row, oldest first."""
         query = select(reviews).where(*_given_in(source, span), reviews.c.status == "stands")
         query = query if after is None else query.where(tuple_(*_ORDER) > after)
-        return [Review(*row[1:]) for row in self._connection.execute(query.order_by(*_ORDER).limit(limit))]
+        return [Review(*row[1:]) for row in self._run(query.order_by(*_ORDER).limit(limit))]
 
     def answers(
         self,
@@ -152,7 +113,7 @@ class Reviews:
         if after is not None:
             query = query.where(tuple_(*_ORDER) < after if newest_first else tuple_(*_ORDER) > after)
         query = query.order_by(*(column.desc() if newest_first else column for column in _ORDER)).limit(limit)
-        return [(Review(*row[1:-1]), bool(row[-1])) for row in self._connection.execute(query)]
+        return [(Review(*row[1:-1]), bool(row[-1])) for row in self._run(query)]
 
     def held_by_others(self, source: Source, person: Person, now: int) -> set[str]:
         """The hashes of the ids that other people have in their queues."""
@@ -162,15 +123,12 @@ class Reviews:
     def hold(self, source: Source, person: Person, ids: Iterable[str], now: int, until: int) -> None:
         """These take the place of what the person held before."""
         over = or_(holds.c.holder == _holder(person), holds.c.until <= now)
-        self._connection.execute(delete(holds).where(holds.c.source == source.key, over))
+        self._run(delete(holds).where(holds.c.source == source.key, over))
         values = {"source": source.key, "holder": _holder(person), "hashes": [*map(hash_of, ids)], "until": until}
-        self._connection.execute(insert(holds).values(values))
+        self._run(insert(holds).values(values))
 
     def extend_hold(self, source: Source, person: Person, until: int) -> None:
-        self._connection.execute(update(holds).filter_by(source=source.key, holder=_holder(person)).values(until=until))
-
-
-_ORDER = (reviews.c.given_at, reviews.c.id, reviews.c.timestamp)
+        self._run(update(holds).filter_by(source=source.key, holder=_holder(person)).values(until=until))
 
 
 def _row(source: Source, key: Key) -> tuple[ColumnElement[bool], ...]:

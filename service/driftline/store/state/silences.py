@@ -1,17 +1,15 @@
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection, Select, insert, select, tuple_, update
+from sqlalchemy import Select, insert, select, tuple_, update
 
 from driftline.domain.alerts import Matcher, Silence
 from driftline.store.state.tables import silences
+from driftline.store.state.types import Queries
 
 
-@dataclass(frozen=True)
-class Silences:
-    _connection: Connection
-
+class Silences(Queries):
     def get(self, id_: str) -> Silence | None:
         return next(iter(self._read(select(silences).where(silences.c.id == id_))), None)
 
@@ -29,12 +27,12 @@ class Silences:
         return {(s.matcher.model, *signed) for s in own for signed in ((s.by, s.comment), (s.ended_by, None))}
 
     def add(self, silence: Silence) -> None:
-        self._connection.execute(insert(silences), asdict(silence))
+        self._run(insert(silences), asdict(silence))
 
     def end(self, id_: str, now: int, by: str | None) -> None:
         unended = update(silences).where(silences.c.id == id_, silences.c.until > now)
-        self._connection.execute(unended.values(until=now, ended_by=by))
+        self._run(unended.values(until=now, ended_by=by))
 
     def _read(self, query: Select[Any]) -> list[Silence]:
-        rows = self._connection.execute(query).mappings()
+        rows = self._run(query).mappings()
         return [Silence(**{**row, "matcher": Matcher(**row["matcher"])}) for row in rows]

@@ -1,15 +1,16 @@
 """What is known about each source, and about Driftline's own running time."""
 
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import bindparam, delete, insert, select, update
 
 from driftline.domain.sources import Source
-from driftline.store.state.tables import refused_spans, revision, sources, uptime
-from driftline.store.state.types import upsert
+from driftline.store.state.tables import artifacts, refused_spans, revision, sources, uptime
+from driftline.store.state.types import Queries
 
 # Every visit runs these, and building a statement costs more than running it.
 _GET = select(sources).where(sources.c.source == bindparam("key"))
@@ -25,21 +26,18 @@ class SourceRecord:
     status: dict[str, Any] | None = None
 
 
-@dataclass(frozen=True)
-class Sources:
-    _connection: Connection
-
+class Sources(Queries):
     def get(self, source: Source) -> SourceRecord:
-        row = self._connection.execute(_GET, {"key": source.key}).first()
+        row = self._run(_GET, {"key": source.key}).first()
         return SourceRecord(*row[1:]) if row else SourceRecord()
 
     def statuses(self) -> dict[Source, dict[str, Any] | None]:
-        rows = self._connection.execute(select(sources.c.source, sources.c.status))
+        rows = self._run(select(sources.c.source, sources.c.status))
         return {Source.from_key(key): status for key, status in rows}
 
     def settings(self) -> dict[str, dict[str, Any]]:
         """By model, for those that were given any."""
-        rows = self._connection.execute(select(sources.c.source, sources.c.settings))
+        rows = self._run(select(sources.c.source, sources.c.settings))
         return {Source.from_key(key).name: settings for key, settings in rows if settings is not None}
 
     def revision(self) -> int:
@@ -47,29 +45,40 @@ class Sources:
 
     def revise(self) -> None:
         """To be called in each transaction that changes settings or marks."""
-        self._connection.execute(upsert(self._connection, revision), {"of": "settings", "number": secrets.randbits(62)})
+        self._upsert(revision, {"of": "settings", "number": secrets.randbits(62)})
 
     def set(self, source: Source, **fields: Any) -> None:
-        if not self._connection.execute(_SET, {"key": source.key} | fields).rowcount:
-            self._connection.execute(insert(sources).values(source=source.key, **fields))
+        if not self._run(_SET, {"key": source.key} | fields).rowcount:
+            self._run(insert(sources).values(source=source.key, **fields))
 
 
-@dataclass(frozen=True)
-class Uptime:
-    _connection: Connection
-
+class Uptime(Queries):
     def extend(self, start: int, now: int) -> None:
-        self._connection.execute(upsert(self._connection, uptime), {"start": start, "end": now})
+        self._upsert(uptime, {"start": start, "end": now})
 
     def refuse(self, key: str, start: int, end: int) -> None:
-        self._connection.execute(upsert(self._connection, refused_spans), {"source": key, "start": start, "end": end})
+        self._upsert(refused_spans, {"source": key, "start": start, "end": end})
 
     def refused(self, keys: list[str]) -> list[tuple[int, int]]:
         """When any replica refused rows under one of these keys."""
-        return [(start, end) for _, start, end in self._connection.execute(_REFUSED, {"keys": keys})]
+        return [(start, end) for _, start, end in self._run(_REFUSED, {"keys": keys})]
 
     def gaps(self) -> list[tuple[int, int]]:
         """When no replica was up."""
-        runs = self._connection.execute(select(uptime).order_by(uptime.c.start)).all()
+        runs = self._run(select(uptime).order_by(uptime.c.start)).all()
         reached = accumulate((run.end for run in runs), max)
         return [(end, after.start) for end, after in zip(reached, runs[1:], strict=False) if end < after.start]
+
+
+class Artifacts(Queries):
+    """Trained models. Like checkpoints, they can be made again from the event store."""
+
+    def get(self, source: Source, key: str) -> bytes | None:
+        return self._run(select(artifacts.c.data).filter_by(source=source.key, key=key)).scalar()
+
+    def put(self, source: Source, key: str, data: bytes) -> None:
+        self._run(delete(artifacts).filter_by(source=source.key, key=key))
+        self._run(insert(artifacts).values(source=source.key, key=key, data=data))
+
+    def keep_only(self, source: Source, keys: Collection[str]) -> None:
+        self._run(delete(artifacts).where(artifacts.c.source == source.key, artifacts.c.key.not_in(keys)))

@@ -3,10 +3,10 @@
 import contextlib
 import hashlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from alembic import command
 from alembic.config import Config
@@ -18,7 +18,6 @@ from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.state import tables
 from driftline.store.state.actions import Actions
 from driftline.store.state.alerts import Alerts
-from driftline.store.state.artifacts import Artifacts
 from driftline.store.state.kserve_events import KServeEvents
 from driftline.store.state.leases import Lease, Leases
 from driftline.store.state.maintenance import Maintenance
@@ -26,7 +25,7 @@ from driftline.store.state.notification_log import NotificationLog
 from driftline.store.state.outbox import Outbox
 from driftline.store.state.reviews import Reviews
 from driftline.store.state.silences import Silences
-from driftline.store.state.sources import Sources, Uptime
+from driftline.store.state.sources import Artifacts, Sources, Uptime
 from driftline.store.state.timelines import PointTable, Timeline
 
 T = TypeVar("T")
@@ -36,12 +35,31 @@ _KEY_TOO_LONG = "54000"
 _LOCK = text("SELECT pg_advisory_xact_lock(:key), txid_current()")  # With an id, it shows as a writer if it freezes.
 
 
+class _Shared(Generic[T]):
+    """An attribute of `State` for tables that all sources share. Using it takes their lock."""
+
+    def __init__(self, queries: Callable[[Connection], T]) -> None:
+        self._queries = queries
+
+    def __get__(self, state: "State", _: type) -> T:
+        state.lock("alerts")
+        return self._queries(state.connection)
+
+
 class State:
     """Every table, within one transaction.
 
     SQLite has one writer at a time, and PostgreSQL many. There, a source's own tables are written under its lease, and
     a writer's first use of those that all sources share waits until no other writer is using them.
     """
+
+    alerts = _Shared(Alerts)
+    outbox = _Shared(Outbox)
+    notification_log = _Shared(NotificationLog)
+    actions = _Shared(Actions)
+    silences = _Shared(Silences)
+    reviews = _Shared(Reviews)
+    maintenance = _Shared(Maintenance)
 
     def __init__(self, connection: Connection, locking: bool = False) -> None:
         self.connection, self._locking = connection, locking
@@ -56,34 +74,6 @@ class State:
         self.kserve_events = KServeEvents(connection)
         self.leases = Leases(connection)
 
-    @property
-    def alerts(self) -> Alerts:
-        return self._shared(Alerts(self.connection))
-
-    @property
-    def outbox(self) -> Outbox:
-        return self._shared(Outbox(self.connection))
-
-    @property
-    def notification_log(self) -> NotificationLog:
-        return self._shared(NotificationLog(self.connection))
-
-    @property
-    def actions(self) -> Actions:
-        return self._shared(Actions(self.connection))
-
-    @property
-    def silences(self) -> Silences:
-        return self._shared(Silences(self.connection))
-
-    @property
-    def reviews(self) -> Reviews:
-        return self._shared(Reviews(self.connection))
-
-    @property
-    def maintenance(self) -> Maintenance:
-        return self._shared(Maintenance(self.connection))
-
     def lock(self, name: str) -> None:
         """Waits for any other writer that has locked this name, and keeps the next waiting until this one ends."""
         if self._locking and name not in self._locks:
@@ -92,15 +82,10 @@ class State:
             self._locks.add(name)
 
     def forget(self, source: Source) -> None:
-        """Messages still waiting stay, so that whoever was told of an alert hears of its end."""
-        run = self._shared(self.connection).execute
-        self.outbox.forget(source)
+        """Messages still waiting stay, so that whoever was notified of an alert learns of its end."""
+        self.outbox.forget(source)  # This takes the lock on the shared tables.
         for table in (table for table in tables.metadata.tables.values() if "source" in table.c):
-            run(delete(table).where(table.c.source == source.key))
-
-    def _shared(self, table: T) -> T:
-        self.lock("alerts")
-        return table
+            self.connection.execute(delete(table).where(table.c.source == source.key))
 
 
 class StateStore:
@@ -155,9 +140,8 @@ class StateStore:
             except CommandError:
                 raise StoreUnavailable(f"{name}: written by a newer release of Driftline; upgrade to open it") from None
             except exc.ProgrammingError as error:
-                raise StoreUnavailable(
-                    f"{name}: the tables cannot be made: {str(error.orig).splitlines()[0]}"
-                ) from None
+                reason = str(error.orig).splitlines()[0]
+                raise StoreUnavailable(f"{name}: the tables cannot be made: {reason}") from None
 
 
 @contextlib.contextmanager
@@ -198,7 +182,6 @@ def _postgresql(url: str) -> tuple[Engine, Engine]:
     try:
         from driftline.store.state.postgresql import engines
     except ImportError:
-        raise StoreUnavailable(
-            "PostgreSQL needs an extra: pip install -e '.[postgresql]' in Driftline's folder"
-        ) from None
+        message = "PostgreSQL needs an extra: pip install -e '.[postgresql]' in Driftline's folder"
+        raise StoreUnavailable(message) from None
     return engines(url)

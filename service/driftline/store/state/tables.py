@@ -1,177 +1,122 @@
 """The state store's tables as they are today. Every change to them needs a migration."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from itertools import chain
+from typing import Any
 
-from driftline.store.state.types import Figure, Json, Serial
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy.schema import SchemaItem
+
+from driftline.store.state.types import Json, Number, Serial
 
 metadata = MetaData()
 
-sources = Table(
-    "sources",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("settings", Json),  # the block that was PUT
-    Column("choice", Json),  # the owner's choice of what is normal
-    Column("progress", Json),  # the engine's bookmark
-    Column("status", Json),  # what the API and /metrics report
-)
 
+def _table(name: str, *parts: list[SchemaItem]) -> Table:
+    return Table(name, metadata, *chain(*parts))
+
+
+def _key(**types: Any) -> list[SchemaItem]:
+    return [Column(name, type_, primary_key=True) for name, type_ in types.items()]
+
+
+def _required(**types: Any) -> list[SchemaItem]:
+    return [Column(name, type_, nullable=False) for name, type_ in types.items()]
+
+
+def _optional(**types: Any) -> list[SchemaItem]:
+    return [Column(name, type_) for name, type_ in types.items()]
+
+
+def _indexes(**columns: str) -> list[SchemaItem]:
+    return [Index(name, *names.split()) for name, names in columns.items()]
+
+
+# `settings` is the block that was PUT. The others are a `Choice`, a `Progress` and a `SourceStatus`.
+sources = _table("sources", _key(source=Text), _optional(settings=Json, choice=Json, progress=Json, status=Json))
 # One row, whose number is drawn anew with each change to settings or marks. Replicas keep a copy of those.
-revision = Table(
-    "revision",
-    metadata,
-    Column("of", Text, primary_key=True),
-    Column("number", BigInteger, nullable=False),
-)
+revision = _table("revision", _key(of=Text), _required(number=BigInteger))
 
 # The next three can be rebuilt from the event store, so their contents may change with any release.
-checkpoints = Table(
-    "checkpoints",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("time", BigInteger, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
-summaries = Table(
-    "summaries",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("time", BigInteger, primary_key=True),
-    Column("data", LargeBinary),  # null once late data has made it stale
-)
-label_totals = Table(
-    "label_totals",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("time", BigInteger, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
+checkpoints = _table("checkpoints", _key(source=Text, time=BigInteger), _required(data=LargeBinary))
+summaries = _table("summaries", _key(source=Text, time=BigInteger), _optional(data=LargeBinary))  # null once stale
+label_totals = _table("label_totals", _key(source=Text, time=BigInteger), _required(data=LargeBinary))
 
-points = Table(
-    "points",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("part", Text, primary_key=True),
-    Column("time", BigInteger, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
-
-alerts = Table(
+points = _table("points", _key(source=Text, part=Text, time=BigInteger), _required(data=LargeBinary))
+alerts = _table(
     "alerts",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("source", Text, nullable=False),
-    Column("check", Text, nullable=False),
-    Column("subject", Text),
-    Column("labels", Json, nullable=False, server_default="{}"),
-    Column("severity", Text, nullable=False),
-    Column("started_at", BigInteger, nullable=False),
-    Column("fired_at", BigInteger, nullable=False),
-    Column("resolved_at", BigInteger),
-    Column("summary", Text, nullable=False),
-    Column("observed", Figure),
-    Column("impact", Figure),
-    Column("expected", Json),
-    Column("resolution", Text),
-    Column("resolution_summary", Text),
-    Column("notified", Boolean, nullable=False),
-    Column("incident", Text),
-    Column("causes", Json, nullable=False),
-    Column("examples", Json, nullable=False),
-    Index("alerts_by_source", "source", "resolved_at"),
-    Index("alerts_by_time", "fired_at", "id"),
-    Index("alerts_by_end", "resolved_at"),
-    Index("alerts_by_onset", "started_at"),
-    Index("alerts_by_incident", "incident"),
+    _key(id=Text),
+    _required(source=Text, check=Text),
+    [Column("subject", Text), Column("labels", Json, nullable=False, server_default="{}")],
+    _required(severity=Text, started_at=BigInteger, fired_at=BigInteger),
+    _optional(resolved_at=BigInteger),
+    _required(summary=Text),
+    _optional(observed=Number, impact=Number, expected=Json, resolution=Text, resolution_summary=Text),
+    _required(notified=Boolean),
+    _optional(incident=Text),
+    _required(causes=Json, examples=Json),
+    _indexes(alerts_by_source="source resolved_at", alerts_by_incident="incident"),
+    _indexes(alerts_by_time="fired_at id", alerts_by_end="resolved_at", alerts_by_onset="started_at"),
 )
-
-outbox = Table(
+outbox = _table(
     "outbox",
-    metadata,
-    Column("number", Serial, primary_key=True),
-    Column("id", Text, nullable=False, unique=True),
-    Column("destination", Text, nullable=False),
-    Column("alert", Text, nullable=False),
-    Column("message", Json, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("attempts", Integer, nullable=False),
-    Column("created_at", BigInteger, nullable=False),
-    Column("due_at", BigInteger, nullable=False),
-    Column("last_error", Text),
-    Column("incident", Text),  # for a message about a whole incident
-    Index("outbox_in_order", "state", "destination", "number"),
-    Index("outbox_by_incident", "incident"),
+    _key(number=Serial),
+    [Column("id", Text, nullable=False, unique=True)],
+    _required(destination=Text, alert=Text, message=Json, state=Text),
+    _required(attempts=Integer, created_at=BigInteger, due_at=BigInteger),
+    _optional(last_error=Text, incident=Text),
+    _indexes(outbox_in_order="state destination number", outbox_by_incident="incident"),
 )
-
-# Those that answered 410 Gone.
-disabled_destinations = Table(
-    "disabled_destinations",
-    metadata,
-    Column("destination", Text, primary_key=True),
-    Column("address", Text, nullable=False),  # a digest of the URL
-)
-
-# What each destination was told is firing, and has not yet been told the end of.
-told = Table(
+# Those that answered 410 Gone. `address` is a digest of the URL.
+disabled_destinations = _table("disabled_destinations", _key(destination=Text), _required(address=Text))
+notification_log = _table(
     "told",
-    metadata,
-    Column("destination", Text, primary_key=True),
-    Column("about", Text, primary_key=True),  # an alert or an incident
-    Column("channel", Text, nullable=False),
-    Column("at", BigInteger, nullable=False),
-    Column("data", Json, nullable=False),
-    Column("acknowledged", Boolean, nullable=False),
-    Column("silenced", Boolean, nullable=False),
-    Index("told_by_topic", "about"),
+    _key(destination=Text, about=Text),
+    _required(channel=Text, at=BigInteger, data=Json, acknowledged=Boolean, silenced=Boolean),
+    _indexes(told_by_topic="about"),
 )
-
-actions = Table(
+actions = _table(
     "actions",
-    metadata,
-    Column("number", Serial, primary_key=True),
-    Column("source", Text, nullable=False),
-    *(Column(name, Text) for name in ("alert", "incident", "check")),  # null if a new normal resolved no alert
-    Column("kind", Text, nullable=False),
-    Column("at", BigInteger, nullable=False),
-    Column("by", Text),
-    Column("comment", Text),
-    Column("severity", Text),  # the alert's at that time
-    Index("actions_by_alert", "alert"),
+    _key(number=Serial),
+    _required(source=Text),
+    _optional(alert=Text, incident=Text, check=Text),  # null if a new normal resolved no alert
+    _required(kind=Text, at=BigInteger),
+    _optional(by=Text, comment=Text, severity=Text),
+    _indexes(actions_by_alert="alert"),
 )
-
-silences = Table(
+silences = _table(
     "silences",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("matcher", Json, nullable=False),
-    Column("created_at", BigInteger, nullable=False),
-    Column("until", BigInteger, nullable=False),
-    *(Column(name, Text) for name in ("by", "comment", "ended_by")),
-    Index("silences_by_end", "until"),
+    _key(id=Text),
+    _required(matcher=Json, created_at=BigInteger, until=BigInteger),
+    _optional(by=Text, comment=Text, ended_by=Text),
+    _indexes(silences_by_end="until"),
 )
 
 # When Driftline was running. Between these spans it could take no rows, so a lack of them is not the sender's fault.
-uptime = Table(
-    "uptime",
-    metadata,
-    Column("start", BigInteger, primary_key=True),
-    Column("end", BigInteger, nullable=False),
-)
-
+uptime = _table("uptime", _key(start=BigInteger), _required(end=BigInteger))
 # When Driftline refused a source's rows because it was busy. `source` is empty if it did not know whose they were.
-refused_spans = Table(
-    "refused_spans",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("start", BigInteger, primary_key=True),
-    Column("end", BigInteger, nullable=False),
-)
-
+refused_spans = _table("refused_spans", _key(source=Text, start=BigInteger), _required(end=BigInteger))
 # How many of the requests that KServe logged each minute had their response logged too.
-kserve_calls = Table(
-    "kserve_calls",
-    metadata,
-    Column("source", Text, primary_key=True),
-    Column("minute", BigInteger, primary_key=True),
-    *(Column(name, BigInteger, nullable=False) for name in ("answered", "unanswered")),
+kserve_calls = _table(
+    "kserve_calls", _key(source=Text, minute=BigInteger), _required(answered=BigInteger, unanswered=BigInteger)
 )
+# `token` is new each time that a lease is taken, and null once it is given back. `note` goes to the next holder.
+leases = _table("leases", _key(name=Text), _optional(token=Text), _required(expires=BigInteger), _optional(note=Json))
+artifacts = _table("fits", _key(source=Text, key=Text), _required(data=LargeBinary))
+kserve_events = _table(
+    "halves",
+    _key(source=Text, call=Text, side=Text, time=BigInteger),  # Callers may choose a call's id, and may use it again.
+    _required(arrived=BigInteger, weight=BigInteger, rows=LargeBinary),
+    _indexes(halves_by_arrival="side arrived"),
+)
+reviews = _table(
+    "review_answers",
+    _key(source=Text, id=Text, timestamp=BigInteger),  # The id and the timestamp are the prediction's.
+    _required(label=Text, reason=Text),
+    _optional(given_by=Text),
+    _key(given_at=BigInteger),
+    _optional(reviewer=Text),
+    _required(status=Text),
+    _indexes(review_answers_in_order="source given_at"),
+)
+# It has hashes, not the ids themselves, so that an erasure has nothing to find here.
+holds = _table("review_holds", _key(source=Text, holder=Text), _required(hashes=JSON, until=BigInteger))

@@ -4,29 +4,21 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from sqlalchemy import Connection, Delete, Executable, Result, Table, bindparam, delete, func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from driftline.domain.series import WIDTH, Series, SeriesBatch, SeriesKey
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, SECOND
 from driftline.store.errors import LimitReached
+from driftline.store.state import series_codec as codec
 from driftline.store.state import tables
-from driftline.store.state.series_codec import (
-    Part,
-    StoredPoints,
-    decode_count,
-    decode_key,
-    encode_count,
-    encode_key,
-    encode_part,
-)
+from driftline.store.state.series_codec import Part, StoredPoints
+from driftline.store.state.types import Queries, upsert
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.summaries import WindowSummaries
 
@@ -40,18 +32,14 @@ _TIMES_AT_ONCE = 5000  # Databases limit the parameters of a statement.
 class _Statements:
     """They are built once, because building a statement takes several times as long as running it."""
 
-    def __init__(self, table: Table, *keys: str) -> None:
-        time, own = table.c.time, [table.c[name] == bindparam(name) for name in keys]
+    def __init__(self, table: Table) -> None:
+        time, own = table.c.time, [key == bindparam(key.name) for key in table.primary_key if key.name != "time"]
         during, among = (time >= bindparam("start"), time < bindparam("end")), time.in_(bindparam("times"))
         entries = select(time, table.c.data).where(*own).order_by(time)
         self.times = select(time).where(*own).order_by(time)
         self.between, self.at = entries.where(*during), entries.where(among)
         self.clear, self.remove = delete(table).where(*own, *during), delete(table).where(*own, among)
-        inserts: dict[str, Any] = {"sqlite": sqlite.insert(table), "postgresql": postgresql.insert(table)}
-        self.put = {
-            dialect: insert.on_conflict_do_update(index_elements=table.primary_key, set_={"data": insert.excluded.data})
-            for dialect, insert in inserts.items()
-        }
+        self.put = {dialect: upsert(dialect, table) for dialect in ("sqlite", "postgresql")}
 
 
 def _clear_all_parts() -> Delete:
@@ -65,10 +53,8 @@ def _clear_all_parts() -> Delete:
     return delete(tables.points).where(own, columns.part.in_(select(parts.c.name)), *during)
 
 
-_STATEMENTS = {
-    table: _Statements(table, "source") for table in (tables.checkpoints, tables.summaries, tables.label_totals)
-}
-_STATEMENTS[tables.points] = _Statements(tables.points, "source", "part")
+_TIMELINES = (tables.checkpoints, tables.summaries, tables.label_totals, tables.points)
+_STATEMENTS = {table: _Statements(table) for table in _TIMELINES}
 _CLEAR_ALL_PARTS = _clear_all_parts()
 
 
@@ -109,10 +95,7 @@ def _chunks(times: Iterable[int]) -> Iterator[list[int]]:
         yield some
 
 
-@dataclass(frozen=True)
-class PointTable:
-    _connection: Connection
-
+class PointTable(Queries):
     def write(self, source: Source, part: Part, batch: SeriesBatch, slice_name: str | None = None) -> None:
         """Replaces this part of the batch's windows."""
         self.put(source, part, _encoded(batch), slice_name)
@@ -137,14 +120,15 @@ class PointTable:
         """By metric and subject, over a span or at some times. Where two parts hold a point, the later one's counts."""
 
         def key_of(name: str) -> SeriesKey | None:
-            return key if (key := decode_key(source, name, slice_name)) and (wanted is None or wanted(key)) else None
+            key = codec.decode_key(source, name, slice_name)
+            return key if key and (wanted is None or wanted(key)) else None
 
         found = _columns((self.between(source, part, when, slice_name) for part in parts), key_of, most_points)
         return [Series(key, *found[key]) for key in sorted(found)]
 
     def counts(self, source: Source, parts: Iterable[Part], span: Span, slice_name: str | None) -> WindowSummaries:
         """The `counts` of the batches that were written."""
-        found = _columns((self.between(source, part, span, slice_name) for part in parts), decode_count, math.inf)
+        found = _columns((self.between(source, part, span, slice_name) for part in parts), codec.decode_count)
         return WindowSummaries.total(
             WindowSummaries(times / SECOND, [column], values[:, :1]) for column, (times, values) in found.items()
         )
@@ -166,20 +150,20 @@ class PointTable:
         self._connection.execute(_CLEAR_ALL_PARTS, {"source": source.key, "start": span[0], "end": span[1]})
 
     def _timeline(self, part: Part, slice_name: str | None) -> Timeline:
-        return Timeline(self._connection, tables.points, encode_part(part, slice_name))
+        return Timeline(self._connection, tables.points, codec.encode_part(part, slice_name))
 
 
 def _encoded(batch: SeriesBatch) -> dict[int, Any]:
     """A count of zero is left out."""
-    windows = batch.by_window([encode_key(key) for key in batch.keys])
-    names = [encode_count(column) for column in batch.counts.columns]
+    windows = batch.by_window([codec.encode_key(key) for key in batch.keys])
+    names = [codec.encode_count(column) for column in batch.counts.columns]
     for window, counts in zip(windows, batch.counts.values.tolist(), strict=False):
         window |= {name: [count] for name, count in zip(names, counts, strict=True) if count > 0}
     return dict(zip(batch.times.tolist(), windows, strict=True))
 
 
 def _columns(
-    parts: Iterable[Iterable[tuple[int, StoredPoints]]], key_of: Callable[[str], K | None], most_points: float
+    parts: Iterable[Iterable[tuple[int, StoredPoints]]], key_of: Callable[[str], K | None], most: float = math.inf
 ) -> dict[K, tuple[Ints, Floats]]:
     """The times and points of each name that has a key. A point takes 48 bytes."""
     keys: dict[str, K | None] = {}
@@ -195,8 +179,8 @@ def _columns(
                 numbers[name].fromlist(known + padding[len(known)])
                 times[name].append(time)
                 held += 1
-        if held > most_points:
-            raise LimitReached(f"this is over {most_points:,} points; give a `name`, a `subject` or a shorter range")
+        if held > most:
+            raise LimitReached(f"this is over {most:,} points; give a `name`, a `subject` or a shorter range")
     found = {}
     for name, key in keys.items():
         if key:

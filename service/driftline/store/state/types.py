@@ -1,4 +1,4 @@
-"""Column types, and an upsert, that mean the same on SQLite and PostgreSQL."""
+"""Column types and queries that mean the same on SQLite and PostgreSQL."""
 
 import json
 import math
@@ -28,7 +28,7 @@ class Json(TypeDecorator[Any]):
             return json.loads(value or "")
 
 
-class Figure(TypeDecorator[float]):
+class Number(TypeDecorator[float]):
     """NaN is kept as null, as SQLite would have it."""
 
     impl, cache_ok = Double, True
@@ -43,8 +43,18 @@ def _sorted_by_code_point(*_: Any, **__: Any) -> str:
     return 'TEXT COLLATE "C"'
 
 
-def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+def upsert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that replaces the row with the same key, even if another replica is adding that row just now."""
-    insert = postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
+    insert = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
     rest = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
     return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=rest)
+
+
+class Queries:
+    """The base of the classes that read and write a few tables, within one transaction."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._run = connection, connection.execute
+
+    def _upsert(self, table: Table, rows: dict[str, Any] | list[dict[str, Any]]) -> None:
+        self._run(upsert(self._connection.dialect.name, table), rows)
