@@ -130,7 +130,7 @@ def test_unreadable_state_fails_the_scrape_and_readiness_but_not_liveness(api, m
 
 
 def test_a_failed_evaluation_is_counted_and_does_not_stop_the_scheduler(api, monkeypatch):
-    monkeypatch.setattr(api.service.core.monitor, "evaluate", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(api.service.core.monitor, "tick", lambda *_, **__: 1 / 0)
     api.service.tick()
     assert value(api, "evaluation_errors_total") == 1
 
