@@ -21,7 +21,7 @@ from driftline.engine.model.references import FEWEST_ROWS
 from driftline.engine.monitor import Monitor
 from driftline.engine.progress import Choice, Progress
 from driftline.engine.root_cause.kpi import Blame
-from driftline.engine.series import read_series
+from driftline.engine.series import Selection, read_series
 from driftline.engine.settings import SourceSettings
 from driftline.engine.status import CheckStatus, SourceStatus
 from driftline.engine.visitor import Visitor
@@ -125,8 +125,9 @@ class Driftline:
         subject: str | None = None,
         slice: str | None = None,
     ) -> list[Series]:
+        selection = Selection([names] if isinstance(names, str) else names or (), subject, slice)
         with self.state.read() as state:
-            return read_series(state, source, span, [names] if isinstance(names, str) else names or (), subject, slice)
+            return read_series(state, source, span, selection)
 
     def incidents(
         self,

@@ -39,7 +39,7 @@ def test_requests_get_503_while_a_server_hangs_and_200_once_it_is_back(postgresq
 
 
 def test_a_slow_statement_is_waited_for_and_a_dead_session_is_not(postgresql, monkeypatch):
-    monkeypatch.setattr("driftline.store.state.watched_connection._ASK_AFTER_SECONDS", 0.3)
+    monkeypatch.setattr("driftline.store.state.postgresql._ASK_AFTER_SECONDS", 0.3)
     with contextlib.closing(StateStore(postgresql.url())) as store, contextlib.ExitStack() as thaw:
 
         def ask(query):

@@ -5,7 +5,7 @@ import pytest
 
 from driftline.domain.series import Point, SeriesBatch, SeriesKey
 from driftline.domain.sources import Source
-from driftline.engine.series import read_series
+from driftline.engine.series import Selection, read_series
 from driftline.store.state import StateStore
 from driftline.store.state.timelines import ALL_TIME
 
@@ -28,7 +28,7 @@ def state(where):
 def test_stored_points_are_read_with_their_labels_and_written_back_as_they_were(state):
     stored = {"drift/a/b": [0.5], "predicted_share/1": [0.25, 0.1, 0.3, 0.2, 0.2], "unplugged/x": [1.0]}
     state.points.put(LOANS, "rows", {7: stored | {'#["group", "sex", "f"]': [30.0]}}, "east")
-    found = read_series(state, LOANS, ALL_TIME, slice_name="east")
+    found = read_series(state, LOANS, ALL_TIME, Selection(slice_name="east"))
     assert [(series.name, dict(series.key.labels), series.points) for series in found] == [
         ("drift", {"feature": "a/b", "slice": "east"}, [Point(7, 0.5)]),
         ("predicted_share", {"class": "1", "slice": "east"}, [Point(7, 0.25, 0.1, 0.3, 0.2, 0.2)]),

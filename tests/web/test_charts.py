@@ -11,7 +11,7 @@ from sklearn import metrics
 from driftline.domain.series import Series, SeriesKey
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, HOUR
-from driftline.engine.series import read_series
+from driftline.engine.series import Selection, read_series
 from driftline.store.errors import LimitReached
 from driftline.web.pooling import _pooled
 from driftline_detectors.metrics import METRICS, MetricData
@@ -176,7 +176,7 @@ def test_a_chart_ignores_no_parameter(site, thin, query, status):
 
 def test_a_chart_of_too_many_points_is_refused_with_what_to_ask_for(site, thin):
     with site.core.state.read() as state, pytest.raises(LimitReached, match="over 500 points; give a `name`"):
-        read_series(state, Source("model", "binary"), (-FOREVER, FOREVER), (), None, None, most_points=500)
+        read_series(state, Source("model", "binary"), (-FOREVER, FOREVER), Selection(most_points=500))
 
 
 def test_sources_that_count_in_days_are_told_from_those_whose_last_hour_is_midnight(open_site, now):

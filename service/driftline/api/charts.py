@@ -1,6 +1,5 @@
 """What the web pages draw. Each route gives a whole range in one answer, however long the range is."""
 
-import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -19,6 +18,7 @@ from driftline.config.values import parse_duration, suggestion
 from driftline.core import Driftline
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, micros
+from driftline.engine.series import Selection
 from driftline.store.events import Span
 from driftline.web.charts import Extent, drawn
 from driftline.web.dates import date_zones
@@ -168,13 +168,13 @@ def chart_model(
     for unknown in set(name or ()) - set(series_names()):
         raise HTTPException(422, f"there is no series {unknown!r}{suggestion(unknown, series_names())}")
     slice_name = service.watched_slice(model, slice_name)
-    chart = _chart(service.core, source, chosen, points, name or [], subject, slice_name, most_read)
+    chart = _chart(service.core, source, chosen, points, Selection(name or [], subject, slice_name, most_read))
     return chart | {"explainable": service.core.status(source).surrogate is not None}
 
 
 @router.get("/kpis/{kpi:path}", response_model=Chart, dependencies=[CHARTS])
 def chart_kpi(_: Reader, service: Running, kpi: str, chosen: Range, points: Points = 600) -> Any:
-    return _chart(service.core, service.existing(Source("kpi", kpi)), chosen, points, ["value"])
+    return _chart(service.core, service.existing(Source("kpi", kpi)), chosen, points, Selection(["value"]))
 
 
 @router.get("/models/{model}/distributions", response_model=Distributions, dependencies=[SAMPLES])
@@ -198,22 +198,13 @@ def chart_incident(caller: Reader, service: Running, id: str, chosen: Range, poi
     return {"from": span[0], "to": span[1], "zone": extent.zone, "charts": charts, "suspect": suspect}
 
 
-def _chart(
-    core: Driftline,
-    source: Source,
-    chosen: _Range,
-    points: int,
-    names: list[str],
-    subject: str | None = None,
-    slice_name: str | None = None,
-    most_read: float = math.inf,
-) -> dict[str, Any]:
+def _chart(core: Driftline, source: Source, chosen: _Range, points: int, selection: Selection) -> dict[str, Any]:
     with core.state.read() as state:
         onsets = [alert.started_at for alert in state.alerts.find(sources=[source], firing=True)]
     extent = Extent.of(core, source)
     span = chosen.of(core, source, extent, extent.usual(onsets, micros(core.clock())))
     series, too_few_rows = [], set()
-    for each in series_to_draw(core, source, span, names, subject, slice_name, most_read):
+    for each in series_to_draw(core, source, span, selection):
         if each.points:
             series.append(drawn(each, extent.window, points))
         else:

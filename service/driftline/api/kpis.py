@@ -11,6 +11,8 @@ from driftline.api.queues import CHARTS
 from driftline.api.service import Running
 from driftline.core import Driftline
 from driftline.domain.sources import Source
+from driftline.engine.disclosure import ANY_ROWS
+from driftline.engine.series import Selection
 from driftline.engine.status import SourceStatus
 
 router = APIRouter(prefix="/v1/kpis", tags=["KPIs"])
@@ -45,7 +47,7 @@ def get_kpi(
     """Its status, and its points with their expected band, oldest first."""
     core, source = service.core, service.existing(Source("kpi", kpi))
     span = span_of(start, to, core.config.kpi(kpi).zone)
-    return _described(core, source) | watched.points_page(core, source, span, limit, cursor)
+    return _described(core, source) | watched.points_page(core, source, span, limit, cursor, Selection(), ANY_ROWS)
 
 
 @router.delete("/{kpi:path}", status_code=204)

@@ -14,6 +14,7 @@ from driftline.api.service import Running
 from driftline.config.values import suggestion
 from driftline.core import Driftline
 from driftline.domain.sources import Source
+from driftline.engine.series import Selection
 from driftline.engine.status import SourceStatus
 from driftline.ingest import canonical, check_name
 from driftline_detectors.metrics import series_names
@@ -101,8 +102,9 @@ def list_points(
     slice_name = service.watched_slice(model, slice_name)
     if subject and canonical(subject) in core.status(source).classes:
         subject = canonical(subject)
-    span, chosen = span_of(start, to, core.settings(model).zone), (name or None, subject or None, slice_name)
-    return watched.points_page(core, source, span, limit, cursor, *chosen, caller.fewest_rows)
+    span = span_of(start, to, core.settings(model).zone)
+    selection = Selection([name] if name else [], subject or None, slice_name)
+    return watched.points_page(core, source, span, limit, cursor, selection, caller.fewest_rows)
 
 
 @router.post("/{model}/accept", response_model=schemas.Accepted, openapi_extra=watched.ACCEPT_BODY)

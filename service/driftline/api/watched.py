@@ -17,9 +17,10 @@ from driftline.core import Driftline
 from driftline.domain.series import Point
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, SECOND
-from driftline.engine.disclosure import ANY_ROWS, shown_series
-from driftline.engine.series import read_series, read_sizes
+from driftline.engine.disclosure import shown_series
+from driftline.engine.series import Selection, read_series, read_sizes
 from driftline.engine.status import SourceStatus
+from driftline.store.events import Span
 
 _Keyed = tuple[tuple[int, str, str], str | None, Point]
 
@@ -48,15 +49,7 @@ def describe(source: Source, status: SourceStatus) -> dict[str, Any]:
 
 
 def points_page(
-    core: Driftline,
-    source: Source,
-    span: tuple[int, int],
-    limit: int,
-    cursor: str | None,
-    name: str | None = None,
-    subject: str | None = None,
-    slice_name: str | None = None,
-    fewest: int = ANY_ROWS,
+    core: Driftline, source: Source, span: Span, limit: int, cursor: str | None, selection: Selection, fewest: int
 ) -> dict[str, Any]:
     """Oldest first; within one time, by name and subject."""
     after = place(cursor, tuple[Position, str, str])
@@ -65,8 +58,10 @@ def points_page(
     def points() -> Iterator[_Keyed]:
         for part in _growing_parts(core, source, span):
             with core.state.read() as state:
-                stored = read_series(state, source, part, () if name is None else [name], subject, slice_name)
-                shown = shown_series(stored, partial(read_sizes, state, source, part, slice_name, True), fewest)
+                stored = read_series(state, source, part, selection)
+                shown = shown_series(
+                    stored, partial(read_sizes, state, source, part, selection.slice_name, True), fewest
+                )
             found = [
                 ((point.time, series.name, series.subject or ""), series.subject, point)
                 for series in shown
@@ -77,7 +72,7 @@ def points_page(
     return page(points(), limit, lambda each: each[0], _shown)
 
 
-def _growing_parts(core: Driftline, source: Source, span: tuple[int, int]) -> Iterator[tuple[int, int]]:
+def _growing_parts(core: Driftline, source: Source, span: Span) -> Iterator[Span]:
     """A day of data, then one, two, four and so on, so that a page reads little more of a history than it shows."""
     days = core.events.activity(source, span, FOREVER, DAY)["first"].to_pylist() if core.has_rows(source) else []
     return pairwise([span[0], *(days[2**n] for n in range(max(len(days) - 1, 0).bit_length())), span[1]])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,16 +18,17 @@ from driftline_detectors.summaries import WindowSummaries
 _PART_OF_BASIS: dict[str, Part] = {"rows": "rows", "estimate": "estimates", "labels": "labels"}
 
 
-def read_series(
-    state: State,
-    source: Source,
-    span: Span,
-    names: Collection[str] = (),
-    subject: str | None = None,
-    slice_name: str | None = None,
-    most_points: float = math.inf,
-) -> list[Series]:
-    """Those with these names, or all of them."""
+class Selection(NamedTuple):
+    """Which of a source's series to read. By default, all those of the whole source."""
+
+    names: Collection[str] = ()
+    subject: str | None = None
+    slice_name: str | None = None
+    most_points: float = math.inf
+
+
+def read_series(state: State, source: Source, span: Span, selection: Selection) -> list[Series]:
+    names, subject, slice_name, most_points = selection
 
     def wanted(key: SeriesKey) -> bool:
         return (not names or key.metric in names) and subject in (None, key.subject or "")

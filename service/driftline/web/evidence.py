@@ -11,6 +11,7 @@ from driftline.domain.alerts import Alert
 from driftline.domain.incidents import Incident
 from driftline.domain.series import Series
 from driftline.domain.times import FOREVER
+from driftline.engine.series import Selection
 from driftline.store.events import Span
 from driftline.web.charts import Extent, drawn
 from driftline.web.distributions import distributions
@@ -29,9 +30,10 @@ def charts_of(core: Driftline, incident: Incident, span: Span, most: int) -> dic
     charts = {}
     for alert in alerts:
         (names, subject), slice_name = _candidates(core, alert), alert.labels.get("slice")
-        found = list(series_to_draw(core, alert.source, span, names, subject, slice_name)) if names else []
+        found = list(series_to_draw(core, alert.source, span, Selection(names, subject, slice_name))) if names else []
         otherwise = [metric.name for metric in family("traffic")] if alert.definition.breakage else _outputs()
-        if found := [each for each in found or series_to_draw(core, alert.source, span, otherwise) if each.points]:
+        found = found or list(series_to_draw(core, alert.source, span, Selection(otherwise)))
+        if found := [each for each in found if each.points]:
             best, extent = max(found, key=lambda series: _shift(series, alert)), extents[alert.source]
             line = drawn(best, extent.window, most)
             charts[alert.id] = {

@@ -4,7 +4,7 @@ A window with one label is either all right or all wrong. Drawn as it is, that l
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
@@ -14,7 +14,7 @@ from driftline.core import Driftline
 from driftline.domain.series import WIDTH, Series, SeriesKey, times_of
 from driftline.domain.sources import Source
 from driftline.engine.disclosure import is_always_shown
-from driftline.engine.series import read_counts, read_series
+from driftline.engine.series import Selection, read_counts, read_series
 from driftline.store.events import Span
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.metrics import METRICS, Metric, MetricData, series_names
@@ -48,19 +48,12 @@ class PooledSeries(Series):
     """By the time of each point that has more than one window in it."""
 
 
-def series_to_draw(
-    core: Driftline,
-    source: Source,
-    span: Span,
-    names: Collection[str],
-    subject: str | None = None,
-    slice_name: str | None = None,
-    most_points: float = math.inf,
-) -> Iterator[PooledSeries]:
+def series_to_draw(core: Driftline, source: Source, span: Span, selection: Selection) -> Iterator[PooledSeries]:
     """As `read_series`. A series with too few rows for a single point is there, and has no points."""
+    names, subject, slice_name, _ = selection
     means = [name for name in names or series_names() if name in METRICS and METRICS[name].family != "traffic"]
     with core.state.read() as state:
-        stored = read_series(state, source, span, names, subject, slice_name, most_points)
+        stored = read_series(state, source, span, selection)
         sums = read_counts(state, source, span, means, slice_name) if means else WindowSummaries()
     counts = MetricData(sums, Target.of_classifier(core.status(source).positive_class))
     protected = sorted({column[1] for column in sums.columns if column[0] == "group"})

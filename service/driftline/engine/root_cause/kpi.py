@@ -15,7 +15,7 @@ from driftline.domain.series import Series
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, HOUR, SECOND
 from driftline.engine.root_cause.events import Cause, lead_time
-from driftline.engine.series import read_series
+from driftline.engine.series import Selection, read_series
 from driftline.store.events import Span
 from driftline.store.state import State
 from driftline_detectors.finding import Floats
@@ -100,7 +100,7 @@ class Blame:
         """Strongest first. Only the weeks before the `onset` count: one shared event would link any two series."""
         models, found = models[:_MOST_MODELS], []
         reach = max((_MOST_STEPS * max(self.settings_of(model).step, HOUR) for model in models), default=0)
-        own = read_series(self.state, self.kpi, (onset - min(reach, _LONGEST), until + 1))
+        own = read_series(self.state, self.kpi, (onset - min(reach, _LONGEST), until + 1), Selection())
         times = [point.time for series in own for point in series.points]
         for model in models if len(times) > 1 else ():
             step = max(self.settings_of(model).step, int(np.median(np.diff(times))), HOUR)
@@ -120,7 +120,8 @@ class Blame:
     def _series_of(self, model: str, span: Span) -> list[Series]:
         """Its traffic, its outputs and its main metric of quality."""
         metrics = [m for m in family("traffic", "output", "class_mix", "quality") if m.basis == "rows" or m.is_main]
-        found, chosen = read_series(self.state, Source("model", model), span, [m.name for m in metrics]), []
+        found = read_series(self.state, Source("model", model), span, Selection([m.name for m in metrics]))
+        chosen = []
         for metric in metrics:
             own = [series for series in found if series.name == metric.name]
             chosen += own[1:] if len(own) == 2 else own  # Of two classes, one mirrors the other.
@@ -144,7 +145,7 @@ def impact_of(state: State, kpi: Source, settings: KpiConfig, episode: Episode, 
 
     The points themselves cannot show that they add up: a latency of 200 looks just like 200 orders.
     """
-    found = read_series(state, kpi, (episode.started_at, end + 1))
+    found = read_series(state, kpi, (episode.started_at, end + 1), Selection())
     points = [point for series in found for point in series.points if point.expected is not None]
     if not points:
         return None

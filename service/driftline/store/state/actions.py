@@ -1,14 +1,14 @@
-"""Who did what about which alert. Nothing here is ever changed: undoing is another action."""
+"""What people did about alerts: their actions, and their silences."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import Row, Select, func, insert, select
+from sqlalchemy import Row, Select, func, insert, select, tuple_, update
 
-from driftline.domain.alerts import MARKING, Action, Alert
+from driftline.domain.alerts import MARKING, Action, Alert, Matcher, Silence
 from driftline.domain.sources import Source
-from driftline.store.state.tables import actions
+from driftline.store.state.tables import actions, silences
 from driftline.store.state.types import Queries
 
 
@@ -23,6 +23,8 @@ class ActionRecord:
 
 
 class Actions(Queries):
+    """None is ever changed: undoing is another action."""
+
     def add(self, source: Source, alert: Alert | None, action: Action) -> None:
         row = asdict(action) | {"source": source.key}
         if alert:
@@ -56,3 +58,32 @@ class Actions(Queries):
 
 def action_of(row: Row[Any]) -> Action:
     return Action(row.kind, row.at, row.by, row.comment, row.severity)
+
+
+class Silences(Queries):
+    def get(self, id_: str) -> Silence | None:
+        return next(iter(self._read(select(silences).where(silences.c.id == id_))), None)
+
+    def active(self, now: int) -> list[Silence]:
+        return self._read(select(silences).where(silences.c.until > now))
+
+    def find(self, before: tuple[int, str] | None, limit: int) -> list[Silence]:
+        """Newest first. `before` is the `created_at` and id of the last silence of the previous page."""
+        query = select(silences).order_by(silences.c.created_at.desc(), silences.c.id.desc()).limit(limit)
+        return self._read(query.where(tuple_(silences.c.created_at, silences.c.id) < before) if before else query)
+
+    def signatures(self, models: Collection[str]) -> set[tuple[str | None, str | None, str | None]]:
+        """For the silences of these models: the model, who made or ended each, and the comment."""
+        own = [silence for silence in self._read(select(silences)) if silence.matcher.model in models]
+        return {(s.matcher.model, *signed) for s in own for signed in ((s.by, s.comment), (s.ended_by, None))}
+
+    def add(self, silence: Silence) -> None:
+        self._run(insert(silences), asdict(silence))
+
+    def end(self, id_: str, now: int, by: str | None) -> None:
+        unended = update(silences).where(silences.c.id == id_, silences.c.until > now)
+        self._run(unended.values(until=now, ended_by=by))
+
+    def _read(self, query: Select[Any]) -> list[Silence]:
+        rows = self._run(query).mappings()
+        return [Silence(**{**row, "matcher": Matcher(**row["matcher"])}) for row in rows]

@@ -16,7 +16,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, delete, event, ex
 from driftline.domain.sources import Source
 from driftline.store.errors import LimitReached, StoreCorrupt, StoreUnavailable
 from driftline.store.state import tables
-from driftline.store.state.actions import Actions
+from driftline.store.state.actions import Actions, Silences
 from driftline.store.state.alerts import Alerts
 from driftline.store.state.kserve_events import KServeEvents
 from driftline.store.state.leases import Lease, Leases
@@ -24,7 +24,6 @@ from driftline.store.state.maintenance import Maintenance
 from driftline.store.state.notification_log import NotificationLog
 from driftline.store.state.outbox import Outbox
 from driftline.store.state.reviews import Reviews
-from driftline.store.state.silences import Silences
 from driftline.store.state.sources import Artifacts, Sources, Uptime
 from driftline.store.state.timelines import PointTable, Timeline
 
