@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from driftline.store.events import EventStore, label_join, store
+from driftline.store.events import EventStore, store
 from driftline_detectors.metrics import roc_auc
 from stories import DAY, HOUR, MONDAY, chats, orders
 
@@ -14,7 +14,7 @@ from stories import DAY, HOUR, MONDAY, chats, orders
 def small_batches(request, monkeypatch):
     monkeypatch.setattr(store, "_JOINED_AT_ONCE", 300)
     monkeypatch.setattr(store, "_BATCH_CELLS", 4000)
-    monkeypatch.setattr(label_join, "_BATCH_CELLS", 5000)
+    monkeypatch.setattr("driftline.store.events.labels._BATCH_CELLS", 5000)
     if request.param == "scores are read again":
         monkeypatch.setattr(roc_auc, "MOST_KEPT", 100)
         monkeypatch.setattr(roc_auc, "MOST_SORTED", 200)
