@@ -22,7 +22,8 @@ from driftline.core import Driftline
 from driftline.domain.rows import LABEL, NUMBER, PREDICTION
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, as_datetime
-from driftline.maintenance import backup, erasure, export, upkeep
+from driftline.maintenance import backup, erasure, export
+from driftline.maintenance.retention import upkeep
 from driftline.store.events import RowFilter, Write
 from driftline.store.state.timelines import ALL_TIME
 

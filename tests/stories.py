@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from driftline.analysis.query import ModelQuery
 from driftline.analysis.summary import summarise
 from driftline.config import Config
 from driftline.core import Driftline
@@ -187,4 +188,4 @@ def when(time):
 def summary_of(core, model):
     source = Source("model", model)
     about = core.settings(model), core.choice(source), core.status(source)
-    return summarise(core.events, model, *about, (-FOREVER, FOREVER))
+    return summarise(ModelQuery.at(core.events, model, *about) if core.has_rows(source) else None, (-FOREVER, FOREVER))

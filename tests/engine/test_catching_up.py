@@ -8,8 +8,8 @@ import pytest
 
 from driftline.engine import checkpoints, packing
 from driftline.engine.evaluator import Evaluator
-from driftline.maintenance import upkeep
 from driftline.maintenance.erasure import erase
+from driftline.maintenance.retention import upkeep
 from driftline.store.events import RowFilter
 from driftline.store.state.timelines import ALL_TIME
 from driftline_detectors.auxiliary.estimator import Estimator

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from driftline.config import Config
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
-from driftline.maintenance import upkeep
+from driftline.maintenance.retention import upkeep
 from driftline.store.state.reviews import Review
 from driftline.store.state.timelines import ALL_TIME
 from stories import DAY, HOUR, MODEL, MONDAY, orders, when

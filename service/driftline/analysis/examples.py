@@ -1,6 +1,7 @@
 """Stored rows, as their sender would recognise them."""
 
 import math
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from driftline.domain.alerts import Alert
 from driftline.domain.rows import NUMBER, PROBA, TEXT
-from driftline.domain.times import FOREVER
+from driftline.domain.times import FOREVER, micros, rfc3339
 from driftline.store.events import EventStore
 
 
@@ -33,8 +34,15 @@ def example_rows(events: EventStore, alert: Alert) -> pa.Table:
     return pa.table(columns)
 
 
+def for_json(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return rfc3339(micros(value))
+    # JSON has no NaN, and a null would hide what may be the very fault.
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def nested(table: pa.Table) -> list[dict[str, Any]]:
-    """Stored rows, each with its `proba` and `features` gathered. JSON has no NaN, so that becomes text."""
+    """Stored rows, each with its `proba` and `features` gathered."""
     rows = []
     for stored in table.to_pylist():
         row: dict[str, Any] = {"proba": {}, "features": {}}
@@ -43,7 +51,6 @@ def nested(table: pa.Table) -> list[dict[str, Any]]:
             if not colon:
                 row[column] = value
             elif value is not None:
-                broken = isinstance(value, float) and not math.isfinite(value)
-                row["proba" if kind + colon == PROBA else "features"][name] = str(value) if broken else value
+                row["proba" if kind + colon == PROBA else "features"][name] = for_json(value)
         rows.append(row)
     return rows

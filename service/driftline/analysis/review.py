@@ -194,7 +194,7 @@ class ReviewQueue:
 
     def _reviewed(self) -> dict[Key, Review]:
         with self.state.read() as state:
-            return {(r.id, r.timestamp): r for r in state.reviews.given(self.query.source, (-FOREVER, FOREVER))}
+            return {r.key: r for r in state.reviews.given(self.query.source, (-FOREVER, FOREVER))}
 
     def _space(self, table: pa.Table) -> tuple[Matrix, Matrix]:
         """Embeddings if there are any, or else features, or else probabilities."""

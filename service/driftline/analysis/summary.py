@@ -9,15 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.analysis.query import ModelQuery
-from driftline.config import ModelConfig
 from driftline.config.conditions import meets, parse_condition
-from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, rfc3339
 from driftline.engine.disclosure import ANY_ROWS, shown_summary
 from driftline.engine.model.reader import RowReader, feature_in
-from driftline.engine.progress import Choice
-from driftline.engine.status import SourceStatus
-from driftline.store.events import EventStore, Span
+from driftline.store.events import Span
 from driftline_detectors.features.profile import FeatureProfile, drift_statistics
 from driftline_detectors.labels.problems import label_problem, prediction_counts
 from driftline_detectors.metrics import family
@@ -55,19 +51,12 @@ class Subset:
 
 
 def summarise(
-    events: EventStore,
-    model: str,
-    settings: ModelConfig,
-    choice: Choice,
-    status: SourceStatus,
-    span: Span,
-    slice_name: str | None = None,
-    fewest: int = ANY_ROWS,
+    query: ModelQuery | None, span: Span, slice_name: str | None = None, fewest: int = ANY_ROWS
 ) -> dict[str, Any]:
     """Only the features' `drift` rests on a sample. What rests on fewer than `fewest` rows is withheld."""
-    if Source("model", model) not in events.newest():
+    if query is None:
         return {"predictions": 0, "labelled": 0, "classes": {}, "metrics": {}, "features": {}}
-    query = ModelQuery.at(events, model, settings, choice, status)
+    settings = query.reader.settings
     subset = Subset(query.reader, query.whole_blocks(span, fewest), settings.slices[slice_name] if slice_name else None)
     total, predicted, features, selected = _of_predictions(subset, query.kinds, fewest)
     known, sums, outcomes = _of_labels(subset)
@@ -87,7 +76,7 @@ def summarise(
         counts["widened_to"] = [rfc3339(edge) if abs(edge) < FOREVER else None for edge in subset.span]
     summary = counts | quality | {"fairness": fairness, "classes": classes, "features": features, "unknown": None}
     made = WindowSummaries.of(np.zeros(1), prediction_counts(total, predicted))
-    problem = label_problem(WindowSummaries.total([sums.total, made]), status.usual_labels)
+    problem = label_problem(WindowSummaries.total([sums.total, made]), query.status.usual_labels)
     return shown_summary(problem.blank(summary) if problem else summary, fewest)
 
 

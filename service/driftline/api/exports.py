@@ -1,9 +1,7 @@
 """A few rows as JSON, or as a file to download."""
 
-import math
 import re
-from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.csv
@@ -11,7 +9,7 @@ import pyarrow.parquet
 from fastapi import Response
 from fastapi.responses import JSONResponse
 
-from driftline.domain.times import micros, rfc3339
+from driftline.analysis.examples import for_json
 
 Format = Literal["json", "csv", "parquet"]
 FILE_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
@@ -23,7 +21,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 def export(table: pa.Table, form: Format, name: str) -> Response:
     if form == "json":
-        rows = [{column: _plain(value) for column, value in row.items()} for row in table.to_pylist()]
+        rows = [{column: for_json(value) for column, value in row.items()} for row in table.to_pylist()]
         return JSONResponse({"items": rows, "next": None})
     sink = pa.BufferOutputStream()
     if form == "csv":
@@ -35,15 +33,8 @@ def export(table: pa.Table, form: Format, name: str) -> Response:
     return Response(sink.getvalue().to_pybytes(), headers=headers, media_type=FILE_TYPES[form])
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, datetime):
-        return rfc3339(micros(value))
-    # JSON has no NaN, and a null would hide what may be the very fault.
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _texts(column: pa.ChunkedArray) -> pa.Array:
-    return pa.array([None if value is None else _inert(str(_plain(value))) for value in column.to_pylist()], "string")
+    return pa.array([None if value is None else _inert(str(for_json(value))) for value in column.to_pylist()], "string")
 
 
 def _inert(text: str) -> str:

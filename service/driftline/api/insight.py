@@ -16,6 +16,7 @@ from driftline.domain.sources import Source
 from driftline.engine.artifacts import ArtifactStore
 from driftline_detectors.auxiliary.diagnosis import Diagnosis, diagnose
 from driftline_detectors.auxiliary.surrogate import Surrogate
+from driftline_detectors.checks import ranked_checks
 
 router = APIRouter(prefix="/v1/models/{model}", tags=["Models"])
 
@@ -72,8 +73,9 @@ def _with_surrogate(service: Service, model: str) -> tuple[ModelQuery, Surrogate
     query = look_at(service, model)
     if query and (surrogate := ArtifactStore(service.core.state, query.source).get(Surrogate, query.status.surrogate)):
         return query, surrogate
-    check = service.core.status(Source("model", model)).checks.get("model_change")
-    raise HTTPException(404, "the model has no surrogate" + (f" (model_change: {check.reason})" if check else ""))
+    name = next(check.name for check in ranked_checks() if Surrogate in check.auxiliary)
+    status = service.core.status(Source("model", model)).checks.get(name)
+    raise HTTPException(404, "the model has no surrogate" + (f" ({name}: {status.reason})" if status else ""))
 
 
 @router.get("/importance", response_model=Importance, dependencies=[SAMPLES])

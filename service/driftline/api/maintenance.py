@@ -15,9 +15,9 @@ from driftline.api.queues import EXPORTS
 from driftline.api.service import Running, Service
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
-from driftline.ingest.values import BadValue, identifier
+from driftline.ingest.values import identifier, read_named
 from driftline.maintenance import erasure, export
-from driftline.maintenance.backup import NoRoom, back_up, check_room
+from driftline.maintenance.backup import back_up, check_room
 from driftline.store.events import RowFilter
 
 log = structlog.get_logger()
@@ -28,11 +28,7 @@ _TAR = "application/x-tar"
 
 
 def _as_stored(id_: str | int) -> str:
-    try:
-        stored = identifier(id_)
-    except BadValue as error:
-        raise ValueError(f"an id {error}") from None
-    if stored is None:
+    if (stored := read_named("an id", identifier, id_)) is None:
         raise ValueError("an id cannot be empty")
     return stored
 
@@ -127,10 +123,7 @@ def take_backup(caller: Admin, service: Running) -> Response:
     core = service.core
     if core.state.shared:
         raise HTTPException(409, "the data is in ClickHouse and PostgreSQL; back them up with their own tools")
-    try:
-        check_room(core.data_dir, core.data_dir)
-    except NoRoom as error:
-        raise HTTPException(507, str(error)) from None
+    check_room(core.data_dir)
     scratch = core.data_dir / "backup.tmp"
     chunks = back_up(core.events, core.state, scratch, core.monitor.between_changes(), micros(core.clock()))
     return _download(chunks, "driftline.tar", _TAR)

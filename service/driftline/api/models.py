@@ -9,6 +9,7 @@ from driftline.analysis.summary import summarise
 from driftline.api import schemas, watched
 from driftline.api.access import Admin, Caller, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
+from driftline.api.insight import look_at
 from driftline.api.queues import CHARTS, SUMMARIES
 from driftline.api.service import Running
 from driftline.config.values import suggestion
@@ -76,10 +77,8 @@ def summarise_model(
     caller: Reader, service: Running, model: str, slice_name: Slice = None, start: From = None, to: To = None
 ) -> Any:
     """Statistics of the stored predictions in a range; by default, all of them."""
-    core, source = service.core, service.existing(Source("model", model))
-    settings, slice_name = core.settings(model), service.watched_slice(model, slice_name)
-    span, choice, status = span_of(start, to, settings.zone), core.choice(source), core.status(source)
-    return summarise(core.events, model, settings, choice, status, span, slice_name, caller.fewest_rows)
+    query, slice_name = look_at(service, model), service.watched_slice(model, slice_name)
+    return summarise(query, span_of(start, to, service.core.settings(model).zone), slice_name, caller.fewest_rows)
 
 
 @router.get("/{model}/series", response_model=schemas.Page[schemas.Point], dependencies=[CHARTS])

@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from driftline.analysis.review import UnknownRows
 from driftline.config.wording import complaints
 from driftline.ingest import BadInput, TooLarge
 from driftline.ingest.batch import UnknownFormat
+from driftline.maintenance.backup import NoRoom
 from driftline.store.errors import LimitReached, StoreUnavailable, WrongReference
 
 log = structlog.get_logger()
@@ -25,6 +27,8 @@ _STATUS_OF: dict[type[Exception], int] = {
     TooLarge: 413,
     LimitReached: 413,
     UnknownFormat: 415,
+    UnknownRows: 422,
+    NoRoom: 507,
     BadInput: 400,
     ClientDisconnect: 400,
 }

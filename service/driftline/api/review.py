@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from driftline.analysis.examples import nested
-from driftline.analysis.review import Answer, ReviewQueue, UnknownRows
+from driftline.analysis.review import Answer, ReviewQueue
 from driftline.api import inputs, schemas
 from driftline.api.access import Operator
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, Position, To, json_body, page, place, span_of
@@ -142,10 +142,7 @@ def label_rows(
     ]
     person = (caller.name, reviewer or None)
     queue = ReviewQueue(query, service.core.state, span_of(start, to, zone), person, micros(now))
-    try:
-        return {"accepted": len(items), "measured": queue.record(answers)}
-    except UnknownRows as error:
-        raise HTTPException(422, str(error)) from None
+    return {"accepted": len(items), "measured": queue.record(answers)}
 
 
 @router.get("/labels", response_model=schemas.Page[Reviewed])

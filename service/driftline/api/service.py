@@ -24,7 +24,7 @@ from driftline.domain.incidents import Incident
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.engine.scheduler import Background
-from driftline.maintenance import upkeep
+from driftline.maintenance.retention import upkeep
 from driftline.store.errors import StoreUnavailable
 
 log = structlog.get_logger()

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from driftline.config.calendars import holiday_calendar
 from driftline.config.conditions import parse_condition
@@ -20,20 +20,16 @@ from driftline_detectors.tasks import TASKS
 CheckName = Annotated[str, OneOf(CHECKS)]
 SliceName = Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")]
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
+Subject = Annotated[str | None, BeforeValidator(canonical)]
 DateOrder = Literal["day_first", "month_first"]
 RowField = Literal["id", "timestamp", "prediction", "score", "proba", "label", "version", "embedding", "features"]
 
 
 class Limit(Block):
     series: str = Field("value", description="A model's series. A KPI has one, so it needs no name.")
-    subject: str | None = Field(None, description="The class or feature, for a series that has one.")
+    subject: Subject = Field(None, description="The class or feature, for a series that has one.")
     min: float | None = None
     max: float | None = None
-
-    @field_validator("subject", mode="before")
-    @classmethod
-    def _as_text(cls, subject: object) -> str:
-        return canonical(subject)
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -50,9 +46,7 @@ class CheckSetting(Block):
     min_effect: float | None = Field(default=None, ge=0)
     tolerance: float = Field(default=1.0, ge=1, le=10, description="How many times as far a change must go to alert.")
 
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        return {"enabled": data} if isinstance(data, str | bool) else data
+    one_word = ("enabled", (str, bool))
 
 
 _DEFAULT_CHECK = CheckSetting()
@@ -62,9 +56,7 @@ class FeatureSetting(Block):
     kind: Literal["number", "category", "ignore"] | None = None
     min_effect: float | None = Field(default=None, ge=0)
 
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        return {"kind": data} if isinstance(data, str) else data
+    one_word = ("kind", (str,))
 
 
 class SourceConfig(Block):

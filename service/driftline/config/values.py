@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -36,6 +36,11 @@ def refuse_unknown(keys: Any, known: list[str], what: str) -> None:
             raise ValueError(f"unknown {what} '{key}'" + suggestion(str(key), known))
 
 
+def _given_keys(data: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+    refuse_unknown(data, list(model.model_fields), "key")
+    return {key: value for key, value in data.items() if value is not None}
+
+
 def http_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -46,19 +51,16 @@ def http_url(url: str) -> str:
 class Block(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
 
-    @classmethod
-    def _expand(cls, data: Any) -> Any:
-        """Turn a block's one-word form into its full form."""
-        return data
+    one_word: ClassVar[tuple[str, tuple[type, ...]]] = ("", ())
+    """The key that a lone value in place of the block stands for, and the types that such a value may have."""
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        data = cls._expand({} if data is None else data)
-        if not isinstance(data, Mapping):
-            return data
-        refuse_unknown(data, list(cls.model_fields), "key")
-        return {key: value for key, value in data.items() if value is not None}
+        key, types = cls.one_word
+        if isinstance(data, types):
+            return {key: data}
+        return _given_keys(data or {}, cls) if isinstance(data, Mapping | None) else data
 
 
 def parse_duration(text: object) -> timedelta:
@@ -148,8 +150,7 @@ def _of_its_type(entry: Any) -> base.Channel:
         raise ValueError(f"needs a type: {', '.join(CHANNELS)}")
     refuse_unknown([entry["type"]], list(CHANNELS), "type")
     channel = CHANNELS[entry["type"]]
-    refuse_unknown(entry, list(channel.model_fields), "key")
-    return channel.model_validate({key: value for key, value in entry.items() if value is not None})
+    return channel.model_validate(_given_keys(entry, channel))
 
 
 Channel = Annotated[SerializeAsAny[base.Channel], BeforeValidator(_of_its_type)]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from math import isfinite
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic_core import from_json, to_json
@@ -18,6 +18,8 @@ from pydantic_core import from_json, to_json
 from driftline.domain.rows import MAX_NAME_LENGTH
 from driftline.ingest.batch import BadInput
 from driftline.ingest.limits import MAX_DEPTH, MAX_EMBEDDING, MAX_ID_LENGTH, MAX_TEXT_LENGTH
+
+T = TypeVar("T")
 
 EXACT_INTEGERS = 2**53
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -35,7 +37,7 @@ class BadValue(BadInput):
     """Its message follows the field's name: "score" "must be a number"."""
 
 
-def read_named(field: str, parse: Callable[[Any], Any], value: Any) -> Any:
+def read_named(field: str, parse: Callable[[Any], T], value: Any) -> T:
     """For a lone value, such as a header, whose fault refuses the whole input."""
     try:
         return parse(value)

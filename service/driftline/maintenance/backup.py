@@ -64,11 +64,11 @@ def back_up(
         return _archive({name: (scratch / name).open("rb") for name in (STATE, EVENTS)}, now)
 
 
-def check_room(data_dir: Path, where: Path) -> None:
+def check_room(data_dir: Path) -> None:
     """Filling the service's disk would stop its ingest."""
     size = sum(path.stat().st_size for name in (EVENTS, STATE) for path in data_dir.glob(f"{name}*"))
-    if (free := shutil.disk_usage(where).free) < (needed := size + _SPARE_BYTES):
-        raise NoRoom(f"a backup needs {needed >> 20:,} MiB free in {where} while it is made; {free >> 20:,} are")
+    if (free := shutil.disk_usage(data_dir).free) < (needed := size + _SPARE_BYTES):
+        raise NoRoom(f"a backup needs {needed >> 20:,} MiB free in {data_dir} while it is made; {free >> 20:,} are")
 
 
 def _make_scratch(folder: Path, cleanup: ExitStack) -> None:

@@ -13,6 +13,7 @@ from driftline.core import Driftline
 from driftline.domain.rows import KPI_POINT, LABEL, NUMBER, PREDICTION, PROBA, TEXT
 from driftline.domain.sources import Source
 from driftline.store.events import Span
+from driftline.store.events.queries import type_of
 from driftline.store.events.rare_features import RARE, each_row
 from driftline.store.state.timelines import ALL_TIME
 
@@ -25,9 +26,11 @@ _OURS = {*PREDICTION.names, "model", "proba", "features", _REVIEW}
 def parquet(core: Driftline, source: Source, kind: Exported, span: Span) -> Iterator[bytes]:
     """The rows that are stored when it starts, one row group at a time."""
     tables, sink = _tables(core, source, kind, span), io.BytesIO()
-    with pq.ParquetWriter(sink, schema := _dated(next(tables)).schema, compression="zstd") as writer:
+    schema = next(tables).schema
+    schema = schema.set(schema.get_field_index("timestamp"), pa.field("timestamp", pa.timestamp("us", "UTC")))
+    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
         for table in tables:
-            writer.write_table(_dated(table).select(schema.names).cast(schema))
+            writer.write_table(table.select(schema.names).cast(schema))
             yield _drained(sink)
     yield _drained(sink)
 
@@ -44,8 +47,7 @@ def _tables(core: Driftline, source: Source, kind: Exported, span: Span) -> Iter
         given = state.reviews.given(source, ALL_TIME)
     keys, labels = [f"{each.timestamp} {each.id}" for each in given], [each.label for each in given]
     reviews = pa.table({"row": pa.array(keys, pa.string()), "label": pa.array(labels, pa.string())})
-    types = [(name, pa.string() if name.startswith(TEXT) else pa.float64()) for name in columns]
-    yield _as_sent(pa.schema([*PREDICTION, *types]).empty_table(), reviews)
+    yield _as_sent(pa.schema([*PREDICTION, *((name, type_of(name)) for name in columns)]).empty_table(), reviews)
     for table in stored.predictions(source.name, span, upto, columns) if upto else ():
         yield _as_sent(table, reviews)
 
@@ -68,11 +70,6 @@ def _as_sent(table: pa.Table, reviews: pa.Table) -> pa.Table:
             if {NUMBER + name, TEXT + name} <= stored:
                 columns[header] = pc.coalesce(table[NUMBER + name].cast(pa.string()), table[TEXT + name])
     return pa.table(columns)
-
-
-def _dated(table: pa.Table) -> pa.Table:
-    times = table["timestamp"].cast(pa.timestamp("us", "UTC"))
-    return table.set_column(table.column_names.index("timestamp"), "timestamp", times)
 
 
 def _drained(sink: io.BytesIO) -> bytes:

@@ -24,16 +24,7 @@ from driftline.store.events import digests
 from driftline.store.events.column_policy import later_columns
 from driftline.store.events.database import Transaction
 from driftline.store.events.digests import Digests, Numbers
-from driftline.store.events.queries import (
-    Mask,
-    ModelTables,
-    Scan,
-    Span,
-    filtered,
-    row_times,
-    table_of,
-    within,
-)
+from driftline.store.events.queries import Mask, ModelTables, Scan, Span, filtered, row_times, table_of, within
 from driftline.store.events.rare_features import RARE, each_row
 from driftline.store.events.writes import Write
 

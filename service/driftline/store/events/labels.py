@@ -16,16 +16,7 @@ import pyarrow.compute as pc
 from driftline.domain.times import DAY, FOREVER
 from driftline.store.events.database import Database
 from driftline.store.events.digests import Digests, Numbers, locate, ranges
-from driftline.store.events.queries import (
-    OUTPUTS,
-    Columns,
-    ModelTables,
-    Scan,
-    filtered,
-    only,
-    row_times,
-    type_of,
-)
+from driftline.store.events.queries import OUTPUTS, Columns, ModelTables, Scan, filtered, only, row_times, type_of
 
 _IDS_AT_ONCE = 1 << 18
 _BATCH_CELLS = 3_000_000

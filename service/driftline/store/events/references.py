@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import pyarrow as pa
 
@@ -96,19 +95,10 @@ def _activate(tx: Transaction, tables: ModelTables, part: ReferencePart, sizes: 
         tx.remove(rows_of(tx, tables, unused))
 
 
-@dataclass(frozen=True)
 class ModelSignature:
     """What some rows show of the model that made them."""
 
-    features: set[str]
-    usual_features: set[str]
-    """Those that at least half of the rows have."""
-    values: set[str]
-    """Predicted, labelled, or given a probability."""
-    has_probabilities: bool
-
-    @classmethod
-    def of(cls, rows: pa.Table, class_map: Mapping[str, str]) -> "ModelSignature":
+    def __init__(self, rows: pa.Table, class_map: Mapping[str, str]) -> None:
         filled = Counter[str]()
         values = {value for name in ("prediction", "label") for value in rows[name].drop_null().unique().to_pylist()}
         has_probabilities = rows["score"].null_count < len(rows)
@@ -121,23 +111,17 @@ class ModelSignature:
                 values.add(name.removeprefix(PROBA))
                 has_probabilities = True
         mapped = (class_map.get(value, value) for value in values)
-        usual = {name for name, count in filled.items() if 2 * count >= len(rows)}
-        return cls(set(filled), usual, {_BOOLEANS.get(value, value) for value in mapped}, has_probabilities)
-
-    @property
-    def has_named_classes(self) -> bool:
-        return len(self.values) > 1 and 2 * len(self._numbers) < len(self.values)
-
-    @property
-    def is_regression(self) -> bool:
-        fractions = [number for number in self._numbers if not number.is_integer()]
-        return len(self.values) >= _MANY_VALUES and 2 * len(fractions) > len(self.values)
-
-    @property
-    def is_classifier(self) -> bool:
-        """Other whole numbers may be classes or counts, so they are neither this nor a regression."""
-        coded = self.has_probabilities or self.values == {"0", "1"}
-        return self.has_named_classes or (coded and all(number.is_integer() for number in self._numbers))
+        self.values = {_BOOLEANS.get(value, value) for value in mapped}
+        """Predicted, labelled, or given a probability."""
+        self.features = set(filled)
+        self.usual_features = {name for name, count in filled.items() if 2 * count >= len(rows)}
+        numbers = _finite_numbers(self.values)
+        fractions = sum(not number.is_integer() for number in numbers)
+        self.has_named_classes = len(self.values) > 1 and 2 * len(numbers) < len(self.values)
+        self.is_regression = len(self.values) >= _MANY_VALUES and 2 * fractions > len(self.values)
+        # Other whole numbers may be classes or counts, so they are neither a classifier's nor a regression's.
+        coded = has_probabilities or self.values == {"0", "1"}
+        self.is_classifier = self.has_named_classes or (coded and not fractions)
 
     @property
     def outputs(self) -> str:
@@ -145,13 +129,13 @@ class ModelSignature:
             return "numbers"
         return f"the classes {_some(self.values)}" if self.values else "the probability of a class"
 
-    @cached_property
-    def _numbers(self) -> list[float]:
-        numbers = []
-        for value in self.values:
-            with suppress(ValueError):
-                numbers.append(float(value))
-        return list(filter(math.isfinite, numbers))
+
+def _finite_numbers(values: set[str]) -> list[float]:
+    numbers = []
+    for value in values:
+        with suppress(ValueError):
+            numbers.append(float(value))
+    return list(filter(math.isfinite, numbers))
 
 
 def check_part(db: Database, model: str, part: ReferencePart, rows: pa.Table) -> None:
@@ -181,8 +165,8 @@ def _sample(db: Querier, tables: ModelTables, scan: Scan, thinned: bool = True) 
 
 def _check(db: Querier, tables: ModelTables, part: ReferencePart, rows: pa.Table, with_outputs: bool) -> None:
     """It is enough for the rows to fit one of the known samples."""
-    known = [ModelSignature.of(old, part.class_map) for old in _known_samples(db, tables) if len(old) >= _FEWEST_ROWS]
-    new, reasons = ModelSignature.of(rows, part.class_map), []
+    known = [ModelSignature(old, part.class_map) for old in _known_samples(db, tables) if len(old) >= _FEWEST_ROWS]
+    new, reasons = ModelSignature(rows, part.class_map), []
     # A lone feature may be a tag, such as the region, on rows whose real inputs are not logged.
     with_features = [old for old in known if len(old.usual_features) > 1]
     if with_features and all(_features_differ(new, old) for old in with_features):
