@@ -6,8 +6,10 @@ from datetime import tzinfo
 from driftline_detectors.features.counts import count_features
 from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import METRICS
+from driftline_detectors.options import Options
 from driftline_detectors.rows import Rows
 from driftline_detectors.schema import Schema
+from driftline_detectors.stats.group_rates import count_groups
 from driftline_detectors.summaries import Column, Groups, moments
 from driftline_detectors.tasks import Target
 
@@ -20,6 +22,12 @@ def summarise_rows(rows: Rows, groups: Groups, schema: Schema, zone: tzinfo, tar
     for name in schema.specs:  # A column that vanished is missing too.
         sums["missing", name] = sums["rows",] - sums.get(("present", name), 0)
     return sums
+
+
+def summarise_windows(rows: Rows, groups: Groups, schema: Schema, options: Options) -> dict[Column, Floats]:
+    """All that live windows and their reference are compared by, short of labels and auxiliary models."""
+    sums = summarise_rows(rows, groups, schema, options.calendar.zone, options.target)
+    return sums | count_groups(rows, groups, options.protected, options.favourable) | {("offered",): sums["rows",]}
 
 
 def summarise_labels(

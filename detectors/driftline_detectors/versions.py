@@ -194,9 +194,8 @@ def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Deci
         if not others and main.interval[1] < -_GROSS:
             return "worse", str(main), [main]
         if not others:
-            needed = (
-                f"needs {_FEWEST_OF_A_CLASS} labelled rows of class {rarer[0][0][:_LONGEST_CLASS]} for each version"
-            )
+            rare = rarer[0][0][:_LONGEST_CLASS]
+            needed = f"needs {_FEWEST_OF_A_CLASS} labelled rows of class {rare} for each version"
             return "too_early", f"{needed}, since {overall.phrase} says little about a rare class", []
         main = _test_of_classes(contrast, _MAIN_CHANCE, {name: classes[name] for name in others})
     if not others:

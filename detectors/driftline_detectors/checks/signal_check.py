@@ -70,12 +70,16 @@ class SignalCheck(Check[S]):
             state.rows[test.name] = most_rows
 
     def status(self, state: S, batch: Batch) -> Finding:
-        found, problem = self._status(state, batch), batch.label_problem()
-        if self.needs_labels and problem:
-            watched = problem.comparable and found.status == "ok"
+        reason = self.unknown_because(batch) or self._not_ready(state, batch)
+        if self.needs_labels and (problem := batch.label_problem()):
+            watched = problem.comparable and not reason
             return Finding("unknown", problem.reason + "; the rows that have labels are as in the reference" * watched)
-        mismatch = self.needs_labels and batch.labels.mismatch(batch.options.target)
-        return Finding("unknown", mismatch) if mismatch else found
+        if reason := (self.needs_labels and batch.labels.mismatch(batch.options.target)) or reason:
+            return Finding("unknown", reason)
+        still = "; the reference is still being learned" * batch.training.under_way
+        if batch.baselines[ROWS].stats.days < WEEK_SEEN and not self.breakage:
+            still += "; until the pattern of a whole week is known, only gross changes show"
+        return Finding("ok", f"as in the reference, over the last {counted(_rows(state), 'row')}{still}")
 
     def unknown_because(self, batch: Batch) -> str | None:
         """A reason of its own why it cannot tell."""
@@ -84,14 +88,6 @@ class SignalCheck(Check[S]):
         if unclear and (self.needs_positive == "always" or not batch.recent()["classified"].any()):
             return "it is unclear which class is the positive one; set positive_class"
         return None
-
-    def _status(self, state: S, batch: Batch) -> Finding:
-        if reason := self.unknown_because(batch) or self._not_ready(state, batch):
-            return Finding("unknown", reason)
-        still = "; the reference is still being learned" * batch.training.under_way
-        if batch.baselines[ROWS].stats.days < WEEK_SEEN and not self.breakage:
-            still += "; until the pattern of a whole week is known, only gross changes show"
-        return Finding("ok", f"as in the reference, over the last {counted(_rows(state), 'row')}{still}")
 
     def _not_ready(self, state: S, batch: Batch) -> str | None:
         baselines, rows = batch.baselines, _rows(state)

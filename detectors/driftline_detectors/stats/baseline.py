@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -16,11 +16,10 @@ from driftline_detectors.options import Options
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import MAX_CLASSES, Schema
 from driftline_detectors.stats.calendar import DAY, SATURDAY, SUNDAY, Calendar
-from driftline_detectors.stats.group_rates import count_groups
 from driftline_detectors.stats.seasonality import SCALES, Seasonality, bounded, days_of, fit_seasonality
 from driftline_detectors.stats.signals import MIN_ROWS, Reference, Signal, Signals, displaced, ratio
 from driftline_detectors.summaries import Column, Groups, WindowSummaries, commonest
-from driftline_detectors.summarise import summarise_labels, summarise_rows
+from driftline_detectors.summarise import summarise_labels, summarise_rows, summarise_windows
 
 MARGIN = 2.5  # Standard errors by which an effect must clear its minimum, or a harmless change would get there by luck.
 WEEK_SEEN = 6.5  # With this many days of history, a whole week has been seen,
@@ -150,9 +149,7 @@ def schema_of(reference: Rows, options: Options, besides: Collection[str] = ()) 
     for values in (reference.prediction, reference.label):
         classes += commonest(values, MAX_CLASSES, besides) if isinstance(values, Categorical) else []
     zone, kinds = options.calendar.zone, options.feature_kinds
-    specs = {
-        name: spec_of(feature, reference.times, zone, kinds.get(name)) for name, feature in reference.features.items()
-    }
+    specs = {name: spec_of(own, reference.times, zone, kinds.get(name)) for name, own in reference.features.items()}
     for name, output in reference.outputs.items():
         # A shift in scores shows in the class mix and in the mean score, and is not reported a third time.
         kind = kinds.get(name, "number")
@@ -169,13 +166,7 @@ class BaselineFitter:
     """By check and topic, when it was in breach. Those windows teach its signals nothing."""
 
     def of_rows(self, reference: Rows, schema: Schema, live: Rows | None = None) -> Baseline:
-        options = self.options
-
-        def summarise(rows: Rows, groups: Groups) -> dict[Column, Floats]:
-            sums = summarise_rows(rows, groups, schema, options.calendar.zone, options.target)
-            sums |= count_groups(rows, groups, options.protected, options.favourable)
-            return sums | {("offered",): sums["rows",]}
-
+        summarise = partial(summarise_windows, schema=schema, options=self.options)
         seen = self.by_window(summarise, live) if live else None
         return self.fit(ROWS, self.by_window(summarise, reference), schema, seen, {})
 

@@ -33,18 +33,8 @@ _RETIRED = Finding("ok", "the version that had it no longer gets traffic")
 _OFF = Finding("unknown", "switched off")
 
 # Settings that no finding depends on. Of `checks`, the feed's options hold the part that findings do depend on.
-_COSMETIC = {
-    "owner",
-    "grace",
-    "columns",
-    "inputs",
-    "outputs",
-    "date_order",
-    "kpis",
-    "archived",
-    "training_error",
-    "checks",
-}
+_OF_INGEST = {"columns", "inputs", "outputs", "date_order"}
+_COSMETIC = _OF_INGEST | {"owner", "grace", "kpis", "archived", "training_error", "checks"}
 # Settings that change what alerts, but not how rows are read or what they are compared with.
 _THRESHOLDS = {"limits", "false_alarm_budget", "direction", "holidays", "labels_mature_after"}
 
@@ -54,11 +44,10 @@ class Evaluator:
 
     def __init__(self, context: Context, settings_of: Callable[[Source], ModelConfig | KpiConfig]) -> None:
         settings = settings_of(context.source)
-        self.feed: Feed = (
-            ModelFeed(context, settings)
-            if isinstance(settings, ModelConfig)
-            else KpiFeed(context, settings, settings_of)
-        )
+        if isinstance(settings, ModelConfig):
+            self.feed: Feed = ModelFeed(context, settings)
+        else:
+            self.feed = KpiFeed(context, settings, settings_of)
         self.context, self.settings = context, self.feed.settings
 
     def advance(self, start: int, end: int) -> int:

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from driftline.config import SourceConfig
 from driftline.domain.episodes import Episode
-from driftline.domain.times import SECOND
+from driftline.domain.times import MINUTE, SECOND
 from driftline.engine.context import Context
+from driftline.engine.grid import Grid
 from driftline.engine.progress import Acceptance
 from driftline.engine.scope import Scope
 from driftline.engine.series_feed import SeriesFeed
@@ -47,13 +48,13 @@ class Feed(ABC):
 
     series: SeriesFeed
     """For the source's own series: a KPI's values, or a model's traffic."""
-    grain: int
-    windowed: bool = True
-    """False for a KPI that is evaluated a point at a time. Its window is a second."""
     reference_id: str = ""
 
-    def __init__(self, context: Context, settings: SourceConfig, window: int) -> None:
-        self.context, self.settings, self.window = context, settings, window
+    def __init__(self, context: Context, settings: SourceConfig, window: int, windowed: bool = True) -> None:
+        """A KPI that is not `windowed` is evaluated a point at a time. Its window is a second, its grid minutes."""
+        self.context, self.settings, self.window, self.windowed = context, settings, window, windowed
+        self.grid = Grid(window if windowed else MINUTE, settings.zone)
+        self.grain = self.grid.grain
         self.watermarks = Watermarks(context, settings, window)
         self.latest: StoredPoints = {}
         checks = {name: CheckOptions(c.enabled, c.min_effect, c.tolerance) for name, c in settings.checks.items()}
@@ -69,13 +70,15 @@ class Feed(ABC):
     def take_in(self, new: pa.Table) -> list[tuple[int, int]]:
         """Outdates what the new `arrivals` change. Gives the times and the rows of those that are late."""
 
-    @abstractmethod
     def horizon(self) -> tuple[int, int]:
         """How far it may be evaluated now, and when that will next move without new data."""
+        last = max(self.context.progress.arrivals.last, self.context.progress.newest_label)
+        marks = self.watermarks
+        return marks.horizon_of_windows(self.grid, last) if self.windowed else marks.horizon_of_points()
 
-    @abstractmethod
     def edge(self, time: int) -> int:
         """The last time, no later than this one, at which evaluation can pause."""
+        return self.grid.start(time) if self.windowed else time
 
     @abstractmethod
     def read(self, checkpoint: Checkpoint, start: int, end: int) -> Stretch:

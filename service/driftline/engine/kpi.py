@@ -13,7 +13,7 @@ from driftline.config import KpiConfig, ModelConfig
 from driftline.domain.episodes import Episode
 from driftline.domain.series import SeriesBatch, SeriesKey
 from driftline.domain.sources import Source
-from driftline.domain.times import DAY, FOREVER, HOUR, MINUTE, SECOND, micros
+from driftline.domain.times import DAY, FOREVER, HOUR, SECOND, micros
 from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.grid import Grid
@@ -38,43 +38,28 @@ class KpiFeed(Feed):
         context.progress.utc_dates = _has_utc_dates(context, settings.zone)
         settings = settings.model_copy(update={"timezone": "UTC"}) if context.progress.utc_dates else settings
         window = micros(settings.window) if settings.window else HOUR if settings.aggregate else SECOND
-        super().__init__(context, settings, window)
+        super().__init__(context, settings, window, windowed=bool(settings.aggregate))
         self.options = replace(self.options, direction=settings.direction)
         self._model_settings = lambda name: cast(ModelConfig, settings_of(Source("model", name)))
-        self.grid = Grid(window, settings.zone) if settings.aggregate else None
-        self.windowed, self.grain = self.grid is not None, self.grid.grain if self.grid else MINUTE
-        name, additive, counted = (
-            context.source.name,
-            settings.aggregate in ("sum", "count"),
-            settings.aggregate == "count",
-        )
-        self.series = SeriesFeed(context, settings, "value", name, name, self.grid, additive, counted)
+        name = context.source.name
+        additive, counted = settings.aggregate in ("sum", "count"), settings.aggregate == "count"
+        self.series = SeriesFeed(context, "value", name, name, self.grid, self.windowed, additive, counted)
 
     def take_in(self, new: pa.Table) -> list[tuple[int, int]]:
         pairs = zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True)
         return [(time, rows) for time, rows in pairs if time < self.context.progress.position]
 
-    def horizon(self) -> tuple[int, int]:
-        if self.grid:
-            return self.watermarks.horizon_of_windows(self.grid, self.context.progress.arrivals.last)
-        return self.watermarks.horizon_of_points()
-
-    def edge(self, time: int) -> int:
-        return self.grid.start(time) if self.grid else time
-
     def read(self, checkpoint: Checkpoint, start: int, end: int) -> Stretch:
         context = self.context
         if start < (sealed := context.progress.gaps.sealed):
-            return Stretch(min(end, self.grid.end(sealed - 1) if self.grid else sealed))
+            return Stretch(min(end, self.grid.end(sealed - 1) if self.windowed else sealed))
         if context.progress.arrivals.rows > _STRETCH_ROWS:
             activity = context.events.activity(context.source, (start, end), context.upto, self.grain)
             beyond = activity["first"].to_numpy()[activity["rows"].to_numpy().cumsum() > _STRETCH_ROWS]
             end = next((edge for time in beyond.tolist() if (edge := self.edge(time)) > start), end)
         times, counts, values = self._points((start, end))
-        if self.grid:
-            arrivals, series = self.series.of_windows(checkpoint.activity, (start, end), times, counts, values)
-        else:
-            arrivals, series = self.series.of_points(times, values, int(times.max(initial=start)))
+        until = end if self.windowed else int(times.max(initial=start))
+        arrivals, series = self.series.of_span(checkpoint.activity, (start, until), times, counts, values)
 
         def store() -> None:
             points = points_of(context.source, series)
@@ -83,16 +68,16 @@ class KpiFeed(Feed):
                 state.points.write(context.source, "pulse", points)
             self.latest |= encode_latest(points.at(len(points.times) - 1))
 
-        return Stretch(end, self._batches(checkpoint, arrivals, series) if self.grid or len(times) else [], store)
+        return Stretch(end, self._batches(checkpoint, arrivals, series) if self.windowed or len(times) else [], store)
 
     def finish(self, checkpoint: Checkpoint, position: int, skipped: list[int]) -> Stretch:
         context = self.context
-        for span in (self.grid or Grid(MINUTE, self.settings.zone)).spans({self._slot(time) for time in skipped}):
+        for span in self.grid.spans(set(self.grid.starts(np.array(skipped, np.int64)).tolist())):
             times, _, values = self._points(span)
             points = SeriesBatch.of(times, {SeriesKey(context.source, "value"): values})
             with context.state.write(synced=False) as state:
                 state.points.amend(context.source, "pulse", points)
-        if self.grid or position < self.horizon()[0]:
+        if self.windowed or position < self.horizon()[0]:
             return Stretch(position)
         live = context.progress.arrivals.live_since is not None
         until = context.replay_end or (context.now - self.watermarks.grace() if live else position)
@@ -120,14 +105,11 @@ class KpiFeed(Feed):
     def _batches(self, checkpoint: Checkpoint, arrivals: Arrivals, series: TimeSeries) -> Batches:
         return [(checkpoint.source, Batch("kpi", self.options, arrivals=arrivals, series=series))]
 
-    def _slot(self, time: int) -> int:
-        return self.grid.start(time) if self.grid else time // MINUTE * MINUTE
-
     def _points(self, span: Span) -> tuple[Ints, Floats, Floats]:
         """Each point's time, rows and value."""
         rows = self.context.events.kpi_points(self.context.source.name, span, self.context.upto)
         times, values = rows["timestamp"].to_numpy(), rows["value"].to_numpy()
-        if self.grid is None:
+        if not self.windowed:
             last = np.diff(times, append=FOREVER) > 0
             return times[last], np.ones(last.sum()), values[last]
         windows = pd.Series(np.clip(values, -1e300, 1e300)).groupby(self.grid.starts(times))

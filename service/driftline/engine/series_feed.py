@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from driftline.config import SourceConfig
 from driftline.domain.episodes import Episode
 from driftline.domain.series import SeriesBatch, SeriesKey
 from driftline.domain.sources import Source
-from driftline.domain.times import MINUTE, SECOND
+from driftline.domain.times import SECOND
 from driftline.engine.context import Context
 from driftline.engine.gaps import joined
 from driftline.engine.grid import Grid
@@ -38,24 +37,20 @@ class Activity:
 @dataclass(frozen=True)
 class SeriesFeed:
     context: Context
-    settings: SourceConfig
     metric: str
     subject: str
     noun: str
-    grid: Grid | None = None
+    grid: Grid
+    windowed: bool = True
     additive: bool = False
     """Whether an empty window is a zero, and half a window's rows make half its value."""
     counted: bool = False
 
-    def of_points(self, times: Ints, values: Floats, until: int) -> tuple[Arrivals, TimeSeries]:
-        return self._arrivals(times, None, until), self._exact(times, times, values)
-
-    def of_windows(
+    def of_span(
         self, activity: Activity, span: Span, starts: Ints, counts: Floats, values: Floats
     ) -> tuple[Arrivals, TimeSeries]:
-        """`starts` are the windows within `span` that have rows."""
-        assert self.grid
-        arrivals = self._arrivals(ends := self.grid.ends(starts), counts, span[1])
+        """`starts` are the windows within `span` that have rows, or else the times of its points."""
+        arrivals = self._arrivals(ends := self.grid.ends(starts) if self.windowed else starts, counts, span[1])
         if not self.additive:
             return arrivals, self._exact(starts, ends, values)
         filled = starts
@@ -74,7 +69,6 @@ class SeriesFeed:
 
     def of_history(self, activity: Activity, starts: Ints, counts: Floats) -> tuple[Arrivals, TimeSeries]:
         """A record of traffic to learn from, which no downtime touched."""
-        assert self.grid
         ends = self.grid.ends(starts)
         arrivals = Arrivals(self.noun, ends / SECOND, counts, ends[-1] / SECOND)
         starts, values, typical, _ = self._with_zeros(activity, (starts[0], ends[-1]), starts, counts, counts)
@@ -84,7 +78,7 @@ class SeriesFeed:
     def of_nothing(self, until: int) -> tuple[Arrivals, TimeSeries]:
         """For a time in which no data came."""
         times, values = np.zeros(0, np.int64), np.zeros(0)
-        return self._arrivals(times, values if self.grid else None, until), self._exact(times, times, values)
+        return self._arrivals(times, values, until), self._exact(times, times, values)
 
     def caveat(self, episode: Episode) -> str | None:
         """Rows that are late, or stamped by a fast clock, look just like rows that were never made."""
@@ -107,19 +101,18 @@ class SeriesFeed:
         """The whole windows that refused rows belonged to, going by how late this source's rows usually are."""
         if not self.context.refused:
             return []
-        grid = self.grid or Grid(MINUTE, self.settings.zone)
         first, last = np.array(self.context.refused, np.int64).T
-        first = grid.starts(first - self.context.progress.arrivals.delay.usual())
-        return joined(zip(first.tolist(), grid.ends(last - 1).tolist(), strict=True))
+        first = self.grid.starts(first - self.context.progress.arrivals.delay.usual())
+        return joined(zip(first.tolist(), self.grid.ends(last - 1).tolist(), strict=True))
 
-    def _arrivals(self, times: Ints, counts: Floats | None, until: int) -> Arrivals:
+    def _arrivals(self, times: Ints, counts: Floats, until: int) -> Arrivals:
         doubt = None
         if not self._live:
             doubt = "rows have not been arriving live, so their stopping would be no outage"
         elif any(first < until <= last for first, last in self._refused):
             doubt = "Driftline was busy and refused rows, so it cannot tell whether any are missing"
         unwatched = [(first / SECOND, last / SECOND) for first, last in self.context.blind + self._refused]
-        return Arrivals(self.noun, times / SECOND, counts, until / SECOND, unwatched, doubt)
+        return Arrivals(self.noun, times / SECOND, counts if self.windowed else None, until / SECOND, unwatched, doubt)
 
     def _exact(self, times: Ints, known: Ints, values: Floats) -> TimeSeries:
         """Of values that missing rows do not make smaller."""
@@ -129,7 +122,6 @@ class SeriesFeed:
         self, activity: Activity, span: Span, starts: Ints, counts: Floats, values: Floats
     ) -> tuple[Ints, Floats, Flags, Floats]:
         """Every window's start, value, whether it may be evaluated, and the mean rows of a window until then."""
-        assert self.grid
         windows: list[tuple[int, float, bool, float]] = []
         columns = (starts, span[1]), (self.grid.ends(starts), 0), (counts, 0), (values, 0)
         for start, end, rows, value in zip(*([*column.tolist(), last] for column, last in columns), strict=True):

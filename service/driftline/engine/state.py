@@ -31,10 +31,6 @@ class ModelState:
         """The segment that had traffic last. The model's status is that one's."""
         return min(whole(self.segments), key=lambda segment: segment.idle_windows)
 
-    def stages(self) -> list[int]:
-        """The times at which something is next to be learned."""
-        return [time for time in (self.warm_up_at, *(each.learning.due for each in self.segments)) if time is not None]
-
 
 @dataclass
 class Checkpoint:

@@ -1,1 +1,1 @@
-"""The walk through one model."""
+"""The evaluation of one model."""

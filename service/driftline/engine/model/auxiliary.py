@@ -37,6 +37,8 @@ class TrainingData:
     table: pa.Table
     rows: Rows
     uploaded: bool = False
+    total: int = 0
+    """For a fixed reference, how many rows it had before it was thinned."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,6 @@ class AuxiliaryModels:
     def fit_of(self, segment: Segment, kind: type[A]) -> A | None:
         trained = segment.auxiliary.get(kind.__name__)
         return self.context.artifacts.get(kind, trained.key if trained else None)
-
-    def of(self, segment: Segment) -> dict[type, object]:
-        return {kind: model for kind in KINDS if (model := self.fit_of(segment, kind))}
 
     def guard(self, kind: type, training: bool = False) -> AbstractContextManager[None]:
         """A failure is that of the checks that need this kind of model."""

@@ -7,13 +7,14 @@ import numpy as np
 from driftline.domain.series import times_of, values_at
 from driftline.domain.times import DAY, SECOND
 from driftline.engine.feed import Batches
-from driftline.engine.model.auxiliary import AuxiliaryModels
+from driftline.engine.model.auxiliary import KINDS, AuxiliaryModels
 from driftline.engine.model.labels import LabelTracker
 from driftline.engine.model.references import FEWEST_ROWS, FULL_DAYS
 from driftline.engine.model.segment import Learning, Segment, label_problem_of, whole
 from driftline.engine.model.shadows import without_shadows
 from driftline.engine.model.summaries import Summaries
-from driftline.engine.model.traffic import Traffic
+from driftline.engine.model.traffic import mean_output
+from driftline.engine.series_feed import SeriesFeed
 from driftline.engine.state import Checkpoint, ModelState
 from driftline.store.events import Span
 from driftline_detectors.auxiliary.estimates import estimate
@@ -29,7 +30,7 @@ from driftline_detectors.wording import duration
 
 @dataclass(frozen=True)
 class BatchMaker:
-    traffic: Traffic
+    series: SeriesFeed
     auxiliary: AuxiliaryModels
     labels: LabelTracker
 
@@ -37,10 +38,10 @@ class BatchMaker:
         self, checkpoint: Checkpoint, span: Span, steps: Summaries, windows: list[WindowSummaries]
     ) -> tuple[Batch, list[Batch]]:
         """The model's batch and, if any window is new, each segment's. `windows` are each segment's new ones."""
-        model, series, options = checkpoint.model, self.traffic.series, self.traffic.options
+        model, series, options = checkpoint.model, self.series, self.auxiliary.options
         traffic, shared, batches = traffic_of(model.segments, windows), len(whole(model.segments)), []
         starts = np.array(list(steps), np.int64)
-        source = Batch("model", options, starts / SECOND, self.traffic.grid.ends(starts) / SECOND)
+        source = Batch("model", options, starts / SECOND, series.grid.ends(starts) / SECOND)
         if steps:
             flow = self.labels.flow(model, steps, values_at(times_of(traffic), traffic["rows"], starts))
             batches = [self._of_segment(model, at, steps, own, flow, source.ends) for at, own in enumerate(windows)]
@@ -48,10 +49,10 @@ class BatchMaker:
         # Where rows have expired, the series and the alerts on them stand as they were.
         if span[0] >= series.context.progress.gaps.sealed:
             requests = without_shadows(traffic)["rows"]
-            arrivals, totals = series.of_windows(checkpoint.activity, span, times_of(traffic), requests, requests)
+            arrivals, totals = series.of_span(checkpoint.activity, span, times_of(traffic), requests, requests)
             source = replace(source, arrivals=arrivals, series=totals)
             for at, batch in enumerate(batches[:shared]):
-                batches[at] = replace(batch, series=self.traffic.output(model.segments[at], windows[at]))
+                batches[at] = replace(batch, series=mean_output(model.segments[at], windows[at], options, series.grid))
         return replace(source, segments=batches[:shared]), batches
 
     def _of_segment(
@@ -84,15 +85,15 @@ class BatchMaker:
         empty = [other.slice[0] for other in model.segments if other.slice and len(segment.recent) and not other.recent]
         batch = self._of(segment, Lookback.of(segment.recent), labels)
         batch = replace(batch, training=_training(segment.learning, position), trust=segment.trust, empty_slices=empty)
-        arrivals, series = self.traffic.series.of_nothing(position)
+        arrivals, series = self.series.of_nothing(position)
         source = Batch("model", batch.options, arrivals=arrivals, series=series, segments=[batch])
         return [(checkpoint.source, source), (segment, batch)]
 
     def _of(self, segment: Segment, rows: Lookback, labels: LabelHistory) -> Batch:
-        models = self.auxiliary.of(segment)
+        models: dict[type, object] = {kind: fit for kind in KINDS if (fit := self.auxiliary.fit_of(segment, kind))}
         return Batch(
             "segment",
-            self.traffic.options,
+            self.auxiliary.options,
             slice=segment.slice_name,
             rows=rows,
             labels=labels,

@@ -12,7 +12,6 @@ from driftline.domain.times import DAY, FOREVER, SECOND, micros
 from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.gaps import joined
-from driftline.engine.grid import Grid
 from driftline.engine.model.auxiliary import AuxiliaryModels
 from driftline.engine.model.batches import BatchMaker
 from driftline.engine.model.labels import LabelTracker
@@ -24,7 +23,7 @@ from driftline.engine.model.series import SeriesWriter, measurable
 from driftline.engine.model.shadows import without_shadows
 from driftline.engine.model.status import model_status
 from driftline.engine.model.summaries import Summaries, Summariser, Summary, by_segment
-from driftline.engine.model.traffic import Traffic
+from driftline.engine.model.traffic import history_of
 from driftline.engine.model.versions import newest_verdict
 from driftline.engine.progress import Acceptance
 from driftline.engine.root_cause.events import explain_until
@@ -47,8 +46,6 @@ class ModelFeed(Feed):
 
     def __init__(self, context: Context, settings: ModelConfig) -> None:
         super().__init__(context, settings, micros(settings.window))
-        self.grid = Grid(self.window, settings.zone)
-        self.grain = self.grid.grain
         self.references = References.of(context.events, context.source.name, context.choice)
         self.reference_id = repr(self.references.default or "").strip("'")
         self.reader = RowReader(context.events, context.source.name, settings, self._infer_target(), context.upto)
@@ -62,15 +59,14 @@ class ModelFeed(Feed):
             protected=settings.protected,
             favourable=self.reader.favourable,
         )
-        [traffic] = family("traffic")
-        self.series = SeriesFeed(context, settings, traffic.name, traffic.name, "predictions", self.grid, True, True)
+        traffic = family("traffic")[0].name
+        self.series = SeriesFeed(context, traffic, traffic, "predictions", self.grid, additive=True, counted=True)
         self.auxiliary = AuxiliaryModels(context, self.reader, options)
         self.summariser = Summariser(context, self.reader, self.grid, self.auxiliary)
         self.learner = Learner(self.reader, self.references, options, self.auxiliary)
         self.labels = LabelTracker(self.summariser)
-        self.traffic = Traffic(options, self.grid, self.series)
-        self.batches = BatchMaker(self.traffic, self.auxiliary, self.labels)
-        self.writer = SeriesWriter(self.summariser, options.calendar, self.latest)
+        self.batches = BatchMaker(self.series, self.auxiliary, self.labels)
+        self.writer = SeriesWriter(context.source, self.summariser, options.calendar, self.latest)
         self.explainer = Explainer(self.reader, self.learner, self.window)
 
     def _infer_target(self) -> Target:
@@ -94,13 +90,6 @@ class ModelFeed(Feed):
         self.summariser.mark_outdated(rows, labels)
         return [(time, count) for time, count in rows + labels if time < progress.position]
 
-    def horizon(self) -> tuple[int, int]:
-        progress = self.context.progress
-        return self.watermarks.horizon_of_windows(self.grid, max(progress.arrivals.last, progress.newest_label))
-
-    def edge(self, time: int) -> int:
-        return self.grid.start(time)
-
     def begin(self) -> Checkpoint:
         self.context.progress.summarised_until = -FOREVER
         return Checkpoint(model=ModelState(self.learner.segments()))
@@ -123,9 +112,8 @@ class ModelFeed(Feed):
                 break
         windows = by_segment(steps, model.segments)
         source, batches = self.batches.next(checkpoint, (start, end), steps, windows)
-        active = [
-            (s, batch) for s, batch in zip(model.segments, batches, strict=False) if not s.retired or s in retiring
-        ]
+        pairs = zip(model.segments, batches, strict=False)
+        active = [(segment, batch) for segment, batch in pairs if not segment.retired or segment in retiring]
         store = partial(self.writer.write_rows, (start, end), model.segments, windows, source)
         return Stretch(end, [(checkpoint.source, source), *active], store, retiring, learns)
 
@@ -168,14 +156,18 @@ class ModelFeed(Feed):
         return min([end, *(int(stop) for stop in stops if len(windows) and stop > windows[0])])
 
     def _stages(self, model: ModelState) -> list[int]:
-        return [] if self.context.provisional else model.stages()
+        """The times at which something is next to be learned."""
+        times = model.warm_up_at, *(segment.learning.due for segment in model.segments)
+        return [] if self.context.provisional else [time for time in times if time is not None]
 
     def learns_by(self, checkpoint: Checkpoint, time: int) -> bool:
         return min(self._stages(checkpoint.model), default=FOREVER) <= time
 
     def learn(self, checkpoint: Checkpoint, time: int) -> Batches:
-        model = checkpoint.model
-        history = self._history(checkpoint, time) if model.warm_up_at is not None and model.warm_up_at <= time else []
+        model, history = checkpoint.model, []
+        if model.warm_up_at is not None and model.warm_up_at <= time:
+            history = self._history(checkpoint, time)
+            model.warm_up_at, model.warmed_up = FOREVER if model.warmed_up else time + DAY, True
         self._learn_references(model, time)
         return history
 
@@ -187,18 +179,18 @@ class ModelFeed(Feed):
 
     def _history(self, checkpoint: Checkpoint, time: int) -> Batches:
         """After one window the reference tells when to expect gaps, and after a day, how much traffic."""
-        model, segment, first = checkpoint.model, checkpoint.model.segments[0], not checkpoint.model.warmed_up
-        model.warm_up_at, model.warmed_up = time + DAY if first else FOREVER, True
-        calm = not any(CHECKS[key.check].family == "traffic" for key in checkpoint.episodes.open)
-        if not (calm and len(segment.recent) and (found := self.learner.reference_rows(segment))):
+        model, segment = checkpoint.model, checkpoint.model.segments[0]
+        checks = [check.name for check in CHECKS.values() if check.family == "traffic"]
+        calm = not any(key.check in checks for key in checkpoint.episodes.open)
+        if not (calm and len(segment.recent) and (fixed := self.learner.fixed_data(segment))):
             return []
         with self.context.state.read() as state:
             times = [start for start in state.summaries.times(self.context.source) if start < time]
         live = by_segment(self.summariser.at(times, model.segments), model.segments)[0]
         live = without_shadows(live.only(("rows", "shadowed", self.options.target.kind.output_name)))
-        with self.context.guard(*(check.name for check in CHECKS.values() if check.family == "traffic")):
-            complete = found[1] == len(found[0]) and len(whole(model.segments)) == 1
-            return self.traffic.history(checkpoint, found[0], live, first, complete)
+        with self.context.guard(*checks):
+            complete = fixed.total == len(fixed.rows) and len(whole(model.segments)) == 1
+            return history_of(checkpoint, self.series, self.options, fixed.rows, live, complete)
         return []
 
     def learned_from(self, checkpoint: Checkpoint, position: int) -> list[Span]:

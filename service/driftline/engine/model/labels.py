@@ -54,18 +54,17 @@ class LabelTracker:
             elif arrived or model.mature_after is None:
                 model.mature_after = measured if measured < math.inf else None
             waits.append(math.inf if model.mature_after is None else model.mature_after)
-        lateness = min(max(self.summariser.context.progress.label_lateness.values(), default=0), _MOST_LATENESS)
+        lateness = max(self.summariser.context.progress.label_lateness.values(), default=0)
+        patience = _PATIENCE * min(lateness, _MOST_LATENESS) / SECOND
         interrupted, model.labels_interrupted = model.labels_interrupted, False
-        return replace(
-            flow, mature_after=np.array(waits), patience=_PATIENCE * lateness / SECOND, interrupted=interrupted
-        )
+        return replace(flow, mature_after=np.array(waits), patience=patience, interrupted=interrupted)
 
     def history(
         self, model: ModelState, place: int, steps: Summaries, recent: WindowSummaries, flow: LabelFlow
     ) -> LabelHistory:
         """Adds a batch's labels to one segment. `recent` are the summaries of rows that are at hand."""
         segment, labels = model.segments[place], [step[place].labels for step in steps.values()]
-        kept, before = segment.labelled, segment.label_problem
+        kept, before = segment.labelled, segment.labelled.problem
         if (oldest := kept.oldest_needed(flow.mature_until[0])) > -math.inf:
             labels = [each.lines(each.times >= oldest) if (each.times < oldest).any() else each for each in labels]
         # A window's first labels bring along how many predictions it had, for coverage.

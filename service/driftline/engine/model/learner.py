@@ -52,12 +52,6 @@ class Learner:
             self._fit_fixed_reference(segment)
         return segments
 
-    def reference_rows(self, segment: Segment) -> tuple[Rows, int] | None:
-        """A segment's fixed reference, and how many rows it had before it was thinned."""
-        if not (data := self._fixed_data(segment)):
-            return None
-        return data.rows, len(data.rows) if segment.slice else self._loaded[segment.version][1]
-
     def reference_sample(self, segment: Segment, most: int) -> pa.Table | None:
         """Of the reference now in force, whether it was given or learned."""
         status = segment.reference
@@ -75,14 +69,14 @@ class Learner:
         table = self.reader.sample(source, every=self.reader.thinning(source, most)) if source else None
         return table, 0 if table is None else table.num_rows
 
-    def _fixed_data(self, segment: Segment) -> TrainingData | None:
+    def fixed_data(self, segment: Segment) -> TrainingData | None:
         if segment.version not in self._loaded:
             self._loaded[segment.version] = self._fixed(segment.version, self.reader.most_rows)
-        table = segment.sliced(self._loaded[segment.version][0])
-        if table is None or table.num_rows < (FEWEST_ROWS if segment.slice else 1):
+        table, total = self._loaded[segment.version]
+        if (table := segment.sliced(table)) is None or table.num_rows < (FEWEST_ROWS if segment.slice else 1):
             return None
         uploaded = isinstance(self.references.of_version(segment.version), StoredReference)
-        return TrainingData(table, self.reader.rows(table), uploaded)
+        return TrainingData(table, self.reader.rows(table), uploaded, table.num_rows if segment.slice else total)
 
     def _live_data(self, segment: Segment, segments: list[Segment], span: Span, now: int) -> TrainingData | None:
         table = self.reader.sample(span, now)
@@ -98,11 +92,11 @@ class Learner:
         return BaselineFitter(replace(self.options, budget=self.options.budget * share), signals_for, breaches)
 
     def _fit_fixed_reference(self, segment: Segment) -> None:
-        if not (data := self._fixed_data(segment)):
+        if not (data := self.fixed_data(segment)):
             segment.learning = Learning(reference=True, labels=True)
             return
         data, fitter = self._without_unusable_labels(data), self._fitter(segment)
-        rows, total = data.rows, len(data.rows) if segment.slice else self._loaded[segment.version][1]
+        rows, total = data.rows, data.total
         ranged = segment.version is None and isinstance(self.references.default, tuple)
         segment.reference = ReferenceStatus(segment.version, "range" if ranged else "uploaded", total, *_extent(rows))
         segment.schema = schema_of(rows, self.options)
@@ -140,7 +134,7 @@ class Learner:
             live = self._live_data(segment, segments, span := (max(learning.origin, now - _LONGEST), now), now)
             if live and len(live.rows) >= FEWEST_ROWS:
                 segment.learned_from.append(span)
-                if learning.seasonality and (fixed := self._fixed_data(segment)):
+                if learning.seasonality and (fixed := self.fixed_data(segment)):
                     segment.rows = fitter.of_rows(fixed.rows, schema, live.rows)
                     learning.seasonality = segment.rows.stats.days < 2 * FULL_DAYS - 1 and age < _LONGEST
                     if age >= _TUNE_AFTER:
@@ -160,9 +154,8 @@ class Learner:
 
     def _learn_rows(self, segment: Segment, live: TrainingData, fitter: BaselineFitter, now: int, age: int) -> None:
         rows, learning, breaches = live.rows, segment.learning, segment.breaches()
-        schema = schema_of(
-            rows, self.options, [each.subject or "" for check, _, each in breaches if check.finds_classes]
-        )
+        new_classes = [breach.subject or "" for check, _, breach in breaches if check.finds_classes]
+        schema = schema_of(rows, self.options, new_classes)
         for _, _, breach in breaches:  # A broken feature must not set its own bins.
             if breach.subject in segment.schema.specs and (learning.accepted or breach.lead[:1] != ("new",)):
                 schema.specs[breach.subject] = segment.schema.specs[breach.subject]

@@ -15,8 +15,6 @@ from driftline.store.events import EventStore, Span, StoredReference
 from driftline_detectors.auxiliary.inputs import Matrix
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.rows import Categorical, Feature, Rows
-from driftline_detectors.stats.group_rates import count_groups
-from driftline_detectors.summaries import Column, Groups
 from driftline_detectors.tasks import ObservedOutputs, Target, infer_target
 
 # Past this many rows, more of a reference adds less than a model's natural variation takes away.
@@ -83,9 +81,6 @@ class RowReader:
     @property
     def protected_columns(self) -> list[str]:
         return [kind + name for name in self.settings.protected for kind in (NUMBER, TEXT)]
-
-    def count_groups(self, rows: Rows, groups: Groups) -> dict[Column, Floats]:
-        return count_groups(rows, groups, self.settings.protected, self.favourable)
 
     def reference(self, stored: StoredReference, most: int | None = None) -> tuple[pa.Table, int]:
         return self.events.reference(self.model, stored, min(most or FOREVER, self.most_rows))

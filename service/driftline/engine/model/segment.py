@@ -75,10 +75,6 @@ class Segment(Scope):
         return self.idle_windows >= RETIRED_AFTER
 
     @property
-    def label_problem(self) -> LabelProblem | None:
-        return self.labelled.problem
-
-    @property
     def baselines(self) -> dict[str, Baseline]:
         main = {name: baseline for name, baseline in ((ROWS, self.rows), (LABELS, self.labels)) if baseline}
         return main | {name: trained.baseline for name, trained in self.auxiliary.items()}
@@ -122,16 +118,9 @@ def whole(segments: list[Segment]) -> list[Segment]:
 
 def label_problem_of(segments: list[Segment]) -> LabelProblem | None:
     """Why the labels cannot measure the whole model, going by the versions that still serve."""
-    return next(
-        (segment.label_problem for segment in whole(segments) if segment.label_problem and not segment.retired), None
-    )
+    return next(filter(None, (segment.labelled.problem for segment in whole(segments) if not segment.retired)), None)
 
 
 def slice_columns(segments: list[Segment]) -> list[str]:
-    return [
-        name
-        for segment in segments
-        if segment.slice
-        for clause in parse_condition(segment.slice[1])
-        for name in clause.columns
-    ]
+    clauses = (clause for segment in segments if segment.slice for clause in parse_condition(segment.slice[1]))
+    return [name for clause in clauses for name in clause.columns]

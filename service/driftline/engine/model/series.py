@@ -37,20 +37,17 @@ _COUNTS = ("label", "guess", "hit", "group", "favoured")
 
 @dataclass(frozen=True)
 class SeriesWriter:
+    source: Source
     summariser: Summariser
     calendar: Calendar
     latest: StoredPoints
-
-    @property
-    def _source(self) -> Source:
-        return self.summariser.context.source
 
     def write_rows(self, span: Span, segments: list[Segment], windows: list[WindowSummaries], model: Batch) -> None:
         """Replaces a span's series, once the checks have run on the `model`'s batch. `windows` are each segment's."""
         if not model.series:
             return
-        total, estimates = traffic_of(segments, windows), _estimates(self._source, model)
-        traffic = with_shadows(points_of(self._source, model.series), total)
+        total, estimates = traffic_of(segments, windows), _estimates(self.source, model)
+        traffic = with_shadows(points_of(self.source, model.series), total)
         batches: dict[tuple[Part, str | None], SeriesBatch] = {("pulse", None): traffic, ("estimates", None): estimates}
         for sums, segment in _views(segments, windows):
             batches["rows", segment.slice_name] = self._of_rows(sums, segment)
@@ -60,11 +57,11 @@ class SeriesWriter:
             # The mean output of the whole model has a band only while one segment has all its rows.
             if output and len(output.times) and np.array_equal(own["rows"], total["rows"]):
                 batch, at = batches["rows", None], np.searchsorted(own.times, output.times)
-                batch.values[at, batch.keys.index(SeriesKey(self._source, output.metric)), 1:] = output.bands.T
+                batch.values[at, batch.keys.index(SeriesKey(self.source, output.metric)), 1:] = output.bands.T
         with self.summariser.context.state.write(synced=False) as state:
-            state.points.clear(self._source, span)
+            state.points.clear(self.source, span)
             for (part, slice_name), batch in batches.items():
-                state.points.write(self._source, part, batch, slice_name)
+                state.points.write(self.source, part, batch, slice_name)
         self.latest.update(encode_latest(traffic.at(len(traffic.times) - 1)))
         for batch in filter(None, (estimates, batches.get(("rows", None)))):
             if len(batch.times):
@@ -78,8 +75,8 @@ class SeriesWriter:
             for sums, segment in _views(segments, by_segment(self.summariser.from_rows([span], segments), segments)):
                 traffic, batch = self._traffic(sums, segment), self._of_rows(sums, segment)
                 with self.summariser.context.state.write(synced=False) as state:
-                    state.points.amend(self._source, "pulse", traffic, segment.slice_name)
-                    state.points.amend(self._source, "rows", batch, segment.slice_name)
+                    state.points.amend(self.source, "pulse", traffic, segment.slice_name)
+                    state.points.amend(self.source, "rows", batch, segment.slice_name)
 
     def write_labels(self, windows: list[int], position: int, known_by: int, model: ModelState) -> None:
         """Writes the series that rest on labels, for these windows and for those whose labels have changed."""
@@ -89,10 +86,10 @@ class SeriesWriter:
         def write(state: State, views: Views) -> None:
             for view, (labelled, scores) in zip(totals.views, views, strict=False):
                 times = times_of(labelled)
-                traffic = state.points.read(self._source, ["pulse"], times.tolist(), None, view.slice_name)
+                traffic = state.points.read(self.source, ["pulse"], times.tolist(), None, view.slice_name)
                 sums = labelled.replaced(("rows",), traffic[0].at(times)) if traffic else labelled
                 batch = self._of_labels(sums, scores, view, segments)
-                state.points.write(self._source, "labels", batch, view.slice_name)
+                state.points.write(self.source, "labels", batch, view.slice_name)
                 if not view.slice and len(given := np.flatnonzero(sums["given"])):
                     newest = int(given[-1]) if times[given[-1]] >= model.newest_labelled else None
                     model.newest_labelled = max(model.newest_labelled, int(times[given[-1]]))
@@ -113,7 +110,7 @@ class SeriesWriter:
         return -FOREVER
 
     def _traffic(self, sums: WindowSummaries, segment: Segment) -> SeriesBatch:
-        key = SeriesKey.of(self._source, family("traffic")[0].name, None, segment.slice_name)
+        key = SeriesKey.of(self.source, family("traffic")[0].name, None, segment.slice_name)
         return SeriesBatch.of(times_of(sums), {key: sums["rows"]})
 
     def _of_rows(self, sums: WindowSummaries, segment: Segment) -> SeriesBatch:
@@ -142,7 +139,7 @@ class SeriesWriter:
         self, sums: WindowSummaries, scores: list[ScoreCounts], view: Segment, segments: list[Segment]
     ) -> SeriesBatch:
         data = MetricData(sums, self.summariser.reader.target, view.schema)
-        problem = view.label_problem or label_problem_of(segments)
+        problem = view.labelled.problem or label_problem_of(segments)
 
         def table(metric: Metric, subjects: Sequence[str | None]) -> Floats:
             ranked = metric.of_scores(scores)
@@ -170,7 +167,7 @@ class SeriesWriter:
         if baseline and (signals := _signals_by_series(baseline.stats.signals)):
             banded = [at for at, name in enumerate(names) if name in signals]
             values[:, banded, 1:] = self._bands(data.sums, baseline.stats)[:, [signals[names[at]] for at in banded]]
-        keys = [SeriesKey.of(self._source, *name, segment.slice_name) for name in names]
+        keys = [SeriesKey.of(self.source, *name, segment.slice_name) for name in names]
         return SeriesBatch(times_of(data.sums), keys, values, data.sums.only(_COUNTS))
 
     def _bands(self, sums: WindowSummaries, stats: BaselineStats) -> Floats:

@@ -18,14 +18,14 @@ from driftline.engine.grid import Grid
 from driftline.engine.model.auxiliary import AuxiliaryModels
 from driftline.engine.model.reader import RowReader
 from driftline.engine.model.segment import Segment, rows_of, slice_columns
-from driftline.engine.model.shadows import ShadowCounter
+from driftline.engine.model.shadows import answers_of, count_shadows
 from driftline.store.events import LabelView, Span
 from driftline_detectors.auxiliary.embedding_index import Outliers
 from driftline_detectors.auxiliary.estimator import count_cells, outcomes
 from driftline_detectors.finding import Floats, Ints
-from driftline_detectors.rows import Rows
+from driftline_detectors.stats.group_rates import count_groups
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
-from driftline_detectors.summarise import summarise_labels, summarise_rows
+from driftline_detectors.summarise import summarise_labels, summarise_windows
 
 _MOST_LATE_CHANGES = 100_000  # Up to so many late labels are held in memory and added. With more, rows are read again.
 _HEADER = struct.Struct(">q?")
@@ -131,10 +131,10 @@ class Summariser:
 
     def _rows(self, spans: list[Span], segments: list[Segment]) -> Iterator[tuple[int, WindowSummaries, Outliers]]:
         events, model, upto = self.context.events, self.context.source.name, self.context.upto
-        shadows, several_versions = ShadowCounter(), events.has_several_versions(model)
+        answers, several_versions = [], events.has_several_versions(model)
         for batch in events.predictions(model, spans, upto):
             if several_versions:
-                shadows.add(batch, self.grid.starts(batch["timestamp"].to_numpy()))
+                answers.append(answers_of(batch, self.grid.starts(batch["timestamp"].to_numpy())))
             for place, segment in enumerate(segments):
                 table = rows_of(batch, segment, segments)
                 starts = self.grid.starts(table["timestamp"].to_numpy())
@@ -144,15 +144,13 @@ class Summariser:
                 if table.num_rows:
                     times, groups = Groups.by(starts)
                     rows = self.reader.rows(table)
-                    yield place, WindowSummaries.of(times / SECOND, self.sums_of(segment, rows, groups)), Outliers()
+                    own = summarise_windows(rows, groups, segment.schema, self.auxiliary.options)
+                    own |= self.auxiliary.summarise(segment, rows, groups)
+                    yield place, WindowSummaries.of(times / SECOND, own), Outliers()
                     for sums, outliers in self.auxiliary.survey(segment, table, rows, groups, times / SECOND):
                         yield place, sums, outliers
-        yield 0, shadows.counts(), Outliers()
-
-    def sums_of(self, segment: Segment, rows: Rows, groups: Groups) -> dict[Column, Floats]:
-        sums = summarise_rows(rows, groups, segment.schema, self.grid.zone, self.reader.target)
-        sums |= self.reader.count_groups(rows, groups) | self.auxiliary.summarise(segment, rows, groups)
-        return sums | {("offered",): sums["rows",]}
+        if answers:
+            yield 0, count_shadows(pa.concat_tables(answers)), Outliers()
 
     def _label_columns(self, segments: list[Segment]) -> list[str]:
         return slice_columns(segments) + self.reader.protected_columns
@@ -194,7 +192,7 @@ class Summariser:
         cells, groups = Groups.by(step.codes * window.size + window.codes)
         demanded = [limit.series for limit in reader.settings.limits]
         sums = summarise_labels(rows, groups, reader.target, segment.schema, demanded)
-        sums |= reader.count_groups(rows, groups)
+        sums |= count_groups(rows, groups, reader.settings.protected, reader.favourable)
         sums |= {} if segment.slice else count_cells("found", outcomes(rows), rows, groups, reader.target)
         found = WindowSummaries.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
         edges = np.searchsorted(cells // window.size, np.arange(step.size + 1)).tolist()
