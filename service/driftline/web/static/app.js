@@ -2,7 +2,7 @@
 //
 // A page is a function that gives `{ title, body, every, onkey }`; `every` is the seconds between refreshes.
 
-import { get, Problem, session } from "./lib/api.js";
+import { get, Problem, session, signOut } from "./lib/api.js";
 import { catalogue } from "./lib/catalogue.js";
 import { fill, h } from "./lib/dom.js";
 import { dateZones, hour, sentence } from "./lib/format.js";
@@ -17,8 +17,7 @@ import { overview } from "./pages/overview.js";
 import { review } from "./pages/review.js";
 import { runbook } from "./pages/runbook.js";
 import { signIn } from "./pages/sign-in.js";
-import { drawBar, drawFrame, main, stale } from "./parts/frame.js";
-import { card, empty, loading, notice } from "./parts/ui.js";
+import { card, choices, empty, icon, loading, notice } from "./parts/ui.js";
 
 const ROUTES = [
   [/^$/, overview],
@@ -33,6 +32,50 @@ const ROUTES = [
 ];
 const FOCUSABLE = "a, button, summary, select, input";
 const BAR_HEIGHT = 52;
+const THEME = "driftline-theme";
+const system = matchMedia("(prefers-color-scheme: dark)");
+const { dataset } = document.documentElement;
+
+const main = h("main", { tabindex: -1 });
+const stale = h(".stale", { role: "alert" });
+const bar = h(".bar-inner");
+
+function drawFrame() {
+  if (!report && localStorage.getItem(THEME)) dataset.theme = localStorage.getItem(THEME);
+  system.addEventListener("change", refresh);
+  const skip = h("button.button.skip", { onclick: () => main.focus() }, "Skip to the content");
+  document.body.append(skip, h("header.top", bar), stale, main, h(".toasts", { role: "status" }));
+  drawBar();
+}
+
+function drawBar() {
+  const [part] = here().path.split("/");
+  const current = { models: "", kpis: "", alerts: "incidents" }[part] ?? part;
+  const paths = report ? ["", "incidents", "runbook"] : ["", "incidents", "handling", "runbook"];
+  const links = paths.map((path) => [sentence(path || "overview"), link(path), path === current]);
+  const brand = [icon("logo"), h("span", "Driftline"), report && h("span.tag", "Replay")];
+  const button = (onclick, label, title, body) =>
+    h("button.button.quiet", { onclick, "aria-label": label, title }, body);
+  const me = session.token && session.me;
+  fill(
+    bar,
+    h("a.brand", { href: link(""), "aria-label": "Driftline" }, brand),
+    choices("places", "Main", links),
+    !report && h("a.button.quiet.optional", { href: `${root}docs`, target: "_self" }, "API"),
+    button(switchTheme, "Switch between light and dark", "Light or dark", icon("theme")),
+    me && button(signOut, "Sign out", `Sign out (${me.role})`, [h("span.optional", me.name), icon("leave")]),
+  );
+}
+
+/** Choosing the system's own theme goes back to following the system. */
+function switchTheme() {
+  const usual = system.matches ? "dark" : "light";
+  const chosen = (dataset.theme ?? usual) === "dark" ? "light" : "dark";
+  if (chosen === usual) delete dataset.theme;
+  else dataset.theme = chosen;
+  if (!report) localStorage.setItem(THEME, dataset.theme ?? "");
+  refresh(); // Charts are drawn in a theme's colours.
+}
 
 let [shown, shownAt, turn, timer] = [null, null, 0, null];
 

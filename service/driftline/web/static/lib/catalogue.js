@@ -44,3 +44,6 @@ export function seriesName(name, subject) {
 /** A difference that has a class lies between two shares. */
 export const formatOf = (name, ofClass) =>
   ({ percent, difference: ofClass ? points : number })[metricOf(name).unit] ?? number;
+
+/** The least fidelity at which a surrogate speaks for its model. */
+export const FAITHFUL = 0.8;

@@ -1,22 +1,17 @@
 // Every element is made here. Text goes in as text nodes, so nothing that a user sent is ever read as markup.
 
 /** `h("a.button.primary", { href, onclick }, "Open")`. The attributes are optional; empty children are left out. */
-export function h(kind, ...rest) {
-  const [tag, ...classes] = kind.split(".");
-  return filled(document.createElement(tag || "div"), classes, rest);
-}
-
-export function svg(kind, ...rest) {
-  const [tag, ...classes] = kind.split(".");
-  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, rest);
-}
+export const h = (kind, ...rest) => make("http://www.w3.org/1999/xhtml", kind, rest);
+export const svg = (kind, ...rest) => make("http://www.w3.org/2000/svg", kind, rest);
 
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
   return element;
 }
 
-function filled(element, classes, rest) {
+function make(namespace, kind, rest) {
+  const [tag, ...classes] = kind.split(".");
+  const element = document.createElementNS(namespace, tag || "div");
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
   element.classList.add(...classes.filter(Boolean));
   for (const [name, value] of Object.entries(attributes)) {

@@ -34,6 +34,7 @@ const pointsWith = (more) => (share) =>
 
 const MAKERS = new Map([numberWith, percentWith, pointsWith].map((make) => [make(0), make]));
 export const [number, percent, points] = MAKERS.keys();
+export const isShare = (format) => format === percent || format === points;
 
 /** `number`, `percent` or `points`, with as many digits as it takes for these values to read as different. */
 export function precise(format, values) {

@@ -44,4 +44,8 @@ export function go(address, { replace = false, stay = false } = {}) {
   dispatchEvent(new CustomEvent("moved", { detail: { stay } }));
 }
 
+export const setQuery = (query) => go(changed(query), { stay: true });
 export const refresh = () => dispatchEvent(new CustomEvent("moved", { detail: { stay: true } }));
+
+/** Which of these names the address chooses with this query parameter. By default, the first. */
+export const picked = (parameter, names) => names.find((name) => name === here().query[parameter]) ?? names[0];

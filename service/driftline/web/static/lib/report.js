@@ -2,9 +2,8 @@
 
 /** With no prototype, a class or feature may be named `constructor`. */
 export function parse(text) {
-  return JSON.parse(text, (_, value) =>
-    value && typeof value === "object" && !Array.isArray(value) ? Object.setPrototypeOf(value, null) : value,
-  );
+  const isObject = (value) => value && typeof value === "object" && !Array.isArray(value);
+  return JSON.parse(text, (_, value) => (isObject(value) ? Object.setPrototypeOf(value, null) : value));
 }
 
 const written = document.getElementById("report");

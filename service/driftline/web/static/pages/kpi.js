@@ -1,67 +1,39 @@
 import { get } from "../lib/api.js";
 import { seriesName, testsHealth } from "../lib/catalogue.js";
-import { h, joined, prose } from "../lib/dom.js";
-import { ago, duration, exact, moment, number, percent, precise, sentence, signed } from "../lib/format.js";
-import { link, modelLink, range } from "../lib/links.js";
-import { report } from "../lib/report.js";
-import {
-  checksCard,
-  healthOf,
-  incidentsCard,
-  incidentsOf,
-  notices,
-  refreshEvery,
-  sourceMenu,
-  whyNoPoint,
-} from "../parts/health.js";
-import { rangePicker } from "../parts/range.js";
+import { h, prose } from "../lib/dom.js";
+import { duration, exact, moment, number, percent, precise, sentence, signed } from "../lib/format.js";
+import { modelLink, range } from "../lib/links.js";
+import { checksCard, incidentsCard, incidentsOf, refreshEvery, sourceHeading, whyNoPoint } from "../parts/health.js";
 import { isOutside, pick, timeChart } from "../parts/time-chart.js";
-import { badge, card, crumbs, empty, gauge, heading, later, table, tile, tiles } from "../parts/ui.js";
-import { impactKind, impactOf } from "./incident/facts.js";
+import { card, empty, gauge, later, table, tile, tiles } from "../parts/ui.js";
+import { impactKind, impactOf } from "./incident/story.js";
 
 export async function kpi(name) {
-  const [found, chart, incidents] = await Promise.all([
+  const [found, chart, { incidents, alerts, firing }] = await Promise.all([
     get(["kpis", name], { limit: 1 }),
     get(["charts", "kpis", name], { ...range(), points: 1200 }),
-    incidentsOf({ kpi: name }),
+    incidentsOf("kpi", name),
   ]);
   const events = (await get(["events"], { from: chart.from, to: chart.to })).items;
-  const alerts = incidents
-    .flatMap((each) => each.alerts)
-    .filter((alert) => alert.model == null && alert.subject === name);
-  const firing = alerts.filter((alert) => alert.state === "firing");
-  const { tone, word } = healthOf(found, firing);
   const { aggregate, window, direction, owner, limits } = found.settings;
   const series = pick(chart, "value");
   const below = [
     aggregate ? `${sentence(aggregate)} per ${window ?? "1h"}` : "Each point as it comes",
     { up: "a rise is critical", down: "a fall is critical" }[direction],
     owner && `owned by ${owner}`,
-    found.evaluated_at && !report && `evaluated ${ago(found.evaluated_at)}`,
   ];
   const note = `The band is what is normal for that ${chart.zone ? "day" : "hour and weekday"}.`;
   const nothing = whyNoPoint(found, chart) ?? "No point was sent for this range.";
-  return {
-    title: name,
-    every: refreshEvery([found], 60),
-    body: [
-      heading({
-        above: crumbs(link("", range()), "Overview", "KPI"),
-        title: name,
-        beside: badge(tone, word),
-        below: joined(below),
-        aside: [rangePicker(chart), sourceMenu("kpi", name)],
-      }),
-      notices(found),
-      series && latest(found, series, firing),
-      card(
-        { title: "Against its usual pattern", note },
-        timeChart(chart, [{ series, label: name, centre: true }], { alerts, events, limits, height: 320, nothing }),
-      ),
-      incidentsCard("Incidents", incidents),
-      h(".split", linksCard(name), checksCard(found, firing)),
-    ],
-  };
+  const lines = [{ series, label: name, centre: true }];
+  const drawn = timeChart(chart, lines, { alerts, events, limits, height: 320, nothing });
+  const body = [
+    sourceHeading("kpi", found, firing, chart, below),
+    series && latest(found, series, firing),
+    card({ title: "Against its usual pattern", note }, drawn),
+    incidentsCard("Incidents", incidents),
+    h(".split", linksCard(name), checksCard(found, firing)),
+  ];
+  return { title: name, every: refreshEvery([found], 60), body };
 }
 
 function latest(source, series, firing) {
@@ -94,13 +66,11 @@ function linksCard(name) {
 function links(page) {
   if (!page.items.length)
     return empty("No link was found", "No model's series has moved clearly with this KPI in the time that they share.");
-  return table(
-    ["Model", "Series", "Correlation", ["The KPI follows", "optional"]],
-    page.items.map((each) => [
-      h("a", { href: modelLink(each.model) }, each.model),
-      h("span", { title: each.detail }, seriesName(each.series, each.subject)),
-      gauge(Math.abs(each.correlation), signed(+each.correlation.toFixed(2))),
-      each.lag_seconds ? `${duration(1000 * each.lag_seconds)} later` : "At once",
-    ]),
-  );
+  const rows = page.items.map((each) => [
+    h("a", { href: modelLink(each.model) }, each.model),
+    h("span", { title: each.detail }, seriesName(each.series, each.subject)),
+    gauge(Math.abs(each.correlation), signed(+each.correlation.toFixed(2))),
+    each.lag_seconds ? `${duration(1000 * each.lag_seconds)} later` : "At once",
+  ]);
+  return table(["Model", "Series", "Correlation", ["The KPI follows", "optional"]], rows);
 }

@@ -2,8 +2,7 @@ import { keepToken, session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { refresh } from "../lib/links.js";
-import { field } from "../parts/dialog.js";
-import { notice } from "../parts/ui.js";
+import { field, notice } from "../parts/ui.js";
 
 /** Shown in place of the page that was asked for, which follows once the token is known. */
 export function signIn(refusal) {
@@ -17,13 +16,12 @@ export function signIn(refusal) {
   const tried = session.token;
   if (tried) keepToken(null);
   const token = { type: "password", name: "token", required: true, autofocus: true, autocomplete: "current-password" };
+  const hint =
+    "Use a token with the role read, operator or admin. Whoever runs Driftline lists them in its config file.";
   const form = [
     h("h1", "Sign in"),
     h("input", { hidden: true, autocomplete: "username", value: "Driftline token" }), // For password managers.
-    h(
-      "p.note",
-      "Use a token with the role read, operator or admin. Whoever runs Driftline lists them in its config file.",
-    ),
+    h("p.note", hint),
     field("Token", h("input", token)),
     h("label.line", h("input", { type: "checkbox", name: "lasting" }), "Stay signed in on this device"),
     tried && h("div", { role: "alert" }, notice("critical", sentence(refusal))),

@@ -1,54 +1,26 @@
 // What people can do about an incident or an alert.
 
+import { isFiring, labelsOf, nameOf, sourceOf } from "../lib/alerts.js";
 import { send } from "../lib/api.js";
 import { checkName } from "../lib/catalogue.js";
 import { h } from "../lib/dom.js";
 import { counted, instant, zone, zoned } from "../lib/format.js";
-import { sourceOf } from "../lib/words.js";
-import { actButton, ask, field, signature } from "./dialog.js";
-import { notice, optionsOf } from "./ui.js";
+import { actButton, ask, signature } from "./dialog.js";
+import { field, notice, optionsOf } from "./ui.js";
 
-const LENGTHS = [
-  ["1h", "1 hour"],
-  ["4h", "4 hours"],
-  ["12h", "12 hours"],
-  ["1d", "1 day"],
-  ["7d", "1 week"],
-  ["length", "Another length…"],
-  ["until", "Until a time…"],
-];
-const UNITS = [
-  ["m", "minutes"],
-  ["h", "hours"],
-  ["d", "days"],
-];
+const USUAL_LENGTHS = { "1h": "1 hour", "4h": "4 hours", "12h": "12 hours", "1d": "1 day", "7d": "1 week" };
+const LENGTHS = { ...USUAL_LENGTHS, length: "Another length…", until: "Until a time…" };
+const UNITS = { m: "minutes", h: "hours", d: "days" };
 const MOST_LISTED = 6;
 const LEARNING = "for about a week, while the new normal is learned";
 
-const choice = (attributes, options, chosen) => h("select", attributes, optionsOf(options, chosen));
+const choice = (attributes, texts, chosen) => h("select", attributes, optionsOf(Object.entries(texts), chosen));
 
 function list(items) {
   const others = items.length - MOST_LISTED;
   const shown = items.slice(0, MOST_LISTED).map((item) => h("li", item));
   return h("ul.listed", shown, others > 0 && h("li", `and ${others} more`));
 }
-
-const ownerOf = (alert) => (alert.model == null ? { kpi: alert.subject } : { model: alert.model });
-export const matcherOf = (alert) => ({
-  ...ownerOf(alert),
-  check: alert.check,
-  subject: alert.subject ?? undefined,
-  labels: Object.keys(alert.labels).length ? alert.labels : undefined,
-});
-
-/** The labels of an alert or a matcher that its subject does not already give. */
-export const labelsOf = ({ labels, subject }) =>
-  Object.entries(labels ?? {})
-    .filter(([, value]) => !` ${subject} `.includes(` ${value} `))
-    .map(([name, value]) => `${name}: ${value}`);
-
-/** Tells apart two alerts that have one headline. */
-export const nameOf = (alert) => [alert.headline, ...labelsOf(alert).map((label) => `(${label})`)].join(" ");
 
 /** What a silence's matcher covers. */
 export function scopeOf(matcher) {
@@ -62,11 +34,8 @@ export function acknowledge(incident) {
     title: "Acknowledge",
     text: "Says that you are working on it, here and in the on-call service that paged you.",
     comment: "Note",
-    confirm: "Acknowledge",
-    async act(_, signed) {
-      await send("POST", ["incidents", incident.id, "acknowledge"], signed);
-      return "Acknowledged";
-    },
+    act: (signed) => send("POST", ["incidents", incident.id, "acknowledge"], signed),
+    done: "Acknowledged",
   });
 }
 
@@ -82,7 +51,7 @@ export function silence(scopes) {
     for (const [name, extra] of Object.entries(extras)) extra.hidden = extra.disabled = name !== chosen;
   };
   reveal();
-  const texts = scopes.map(([text], at) => [at, text]);
+  const texts = scopes.map(([text]) => text);
   ask({
     title: "Silence",
     text: "Messages are held back, and the checks go on. Whatever still fires when the silence ends is sent then.",
@@ -91,8 +60,7 @@ export function silence(scopes) {
       field("For how long", choice({ name: "length", onchange: ({ target }) => reveal(target.value) }, LENGTHS, "4h")),
       Object.values(extras),
     ],
-    confirm: "Silence",
-    async act(form, signed) {
+    async act(signed, form) {
       const duration = form.count ? form.count + form.unit : form.length;
       const end = form.until ? { until: instant(form.until) } : { duration };
       let made;
@@ -111,7 +79,7 @@ export function endSilences(silences) {
     fields: list(silences.map(({ matcher }) => scopeOf(matcher).join(": "))),
     comment: false,
     confirm: "End now",
-    async act(_, { by }) {
+    async act({ by }) {
       for (const { id } of silences) await send("DELETE", ["silences", id], undefined, { by });
       return "The silence has ended";
     },
@@ -123,10 +91,8 @@ export function mark(alert, verdict) {
     title: verdict === "false" ? "Mark as a false alarm" : "Mark as expected",
     text: `“${nameOf(alert)}”. The check “${checkName(alert.check)}” becomes less eager for ${sourceOf(alert)}. You can see by how much, and undo it, under Handling.`,
     confirm: `Mark ${verdict}`,
-    async act(_, signed) {
-      await send("POST", ["alerts", alert.id, "feedback"], { verdict, ...signed });
-      return `Marked ${verdict}`;
-    },
+    act: (signed) => send("POST", ["alerts", alert.id, "feedback"], { verdict, ...signed }),
+    done: `Marked ${verdict}`,
   });
 }
 
@@ -143,7 +109,7 @@ export function accept(kind, name) {
     title: "Accept a new normal",
     text: `What ${name} does now becomes what is expected of it, and its alerts about the change are resolved, in every incident. What changed goes unwatched ${LEARNING}. To accept one change only, or to be able to undo it, do it from its incident.`,
     confirm: "Accept",
-    async act(_, signed) {
+    async act(signed) {
       const { resolved } = await send("POST", [kind, name, "accept"], signed);
       return `Accepted, which resolved ${counted(resolved.length, "alert")}`;
     },
@@ -151,7 +117,7 @@ export function accept(kind, name) {
 }
 
 export function acceptIncident(incident) {
-  const firing = incident.alerts.filter((alert) => alert.state === "firing");
+  const firing = incident.alerts.filter(isFiring);
   const watched = (alert) =>
     `${sourceOf(alert)}: ${[checkName(alert.check), alert.model && alert.subject].filter(Boolean).join(", ")}`;
   const staying = firing.filter((alert) => !alert.acceptable);
@@ -167,9 +133,7 @@ export function acceptIncident(incident) {
       staying.length > 0 && [h("p.note", "These cannot become normal, and go on firing:"), list(staying.map(nameOf))],
     ],
     confirm: "Accept",
-    async act(_, signed) {
-      await send("POST", ["incidents", incident.id, "accept"], signed);
-      return "Accepted as the new normal";
-    },
+    act: (signed) => send("POST", ["incidents", incident.id, "accept"], signed),
+    done: "Accepted as the new normal",
   });
 }

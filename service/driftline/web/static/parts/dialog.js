@@ -2,14 +2,12 @@ import { session } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { refresh } from "../lib/links.js";
-import { notice, toast } from "./ui.js";
+import { field, notice, toast } from "./ui.js";
 
 const NAME = "driftline-name";
 
 /** Where there are no tokens, people say who they are. */
 export const signature = () => (session.me.tokens_required ? undefined : localStorage.getItem(NAME) || undefined);
-
-export const field = (text, control) => h("label.field", text, control);
 
 /** Opens a form over the page, with `button` beside the one that cancels. */
 export function showDialog({ title, text, body, button, onsubmit }) {
@@ -22,10 +20,10 @@ export function showDialog({ title, text, body, button, onsubmit }) {
 }
 
 /**
- * Asks before acting. `act(form, signed)` does it and says what was done; a refusal is shown, and keeps what was typed.
- * `comment` is the label of the field for one, or false where none is kept.
+ * Asks before acting. `act(signed, form)` does it, and `done` says so; without `done`, `act` gives that text. A refusal
+ * is shown, and keeps what was typed. `comment` is the label of the field for one, or false where none is kept.
  */
-export function ask({ title, text, fields, comment = "Comment", confirm, act }) {
+export function ask({ title, text, fields, comment = "Comment", confirm = title, act, done }) {
   const [refusal, button] = [h("div", { role: "alert" }), h("button.button.primary", confirm)];
 
   async function onsubmit(event) {
@@ -34,7 +32,8 @@ export function ask({ title, text, fields, comment = "Comment", confirm, act }) 
     if (form.by !== undefined) localStorage.setItem(NAME, form.by.trim());
     button.disabled = true;
     try {
-      toast(await act(form, { by: signature(), comment: form.comment?.trim() || undefined }));
+      const answer = await act({ by: signature(), comment: form.comment?.trim() || undefined }, form);
+      toast(done ?? answer);
       dialog.close();
       refresh();
     } catch (error) {
@@ -43,15 +42,10 @@ export function ask({ title, text, fields, comment = "Comment", confirm, act }) 
     }
   }
 
-  const body = [
-    fields,
-    comment &&
-      field(comment, h("input", { name: "comment", maxlength: 2000, placeholder: "Optional", autocomplete: "off" })),
-    !session.me.tokens_required &&
-      field("Your name", h("input", { name: "by", maxlength: 200, placeholder: "Optional", value: signature() })),
-    refusal,
-  ];
-  const dialog = showDialog({ title, text, body, button, onsubmit });
+  const optional = (label, attributes) => field(label, h("input", { placeholder: "Optional", ...attributes }));
+  const why = comment && optional(comment, { name: "comment", maxlength: 2000, autocomplete: "off" });
+  const who = !session.me.tokens_required && optional("Your name", { name: "by", maxlength: 200, value: signature() });
+  const dialog = showDialog({ title, text, body: [fields, why, who, refusal], button, onsubmit });
 }
 
 /** The first page of one of the API's lists, and a button that adds the next. `read(cursor)` fetches a page. */

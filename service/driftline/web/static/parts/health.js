@@ -1,25 +1,26 @@
-// The health of a model or a KPI.
+// What the pages of a model and of a KPI share. A `kind` is `model` or `kpi`.
 
-import { alertAbout } from "../lib/alerted.js";
+import { alertAbout, isFiring, ownerOf, wholeScope } from "../lib/alerts.js";
 import { all, get, mayOperate } from "../lib/api.js";
 import { checkName, testsHealth } from "../lib/catalogue.js";
-import { h, prose } from "../lib/dom.js";
-import { counted, percent, sentence } from "../lib/format.js";
-import { alertLink, runbookLink } from "../lib/links.js";
+import { h, joined, prose } from "../lib/dom.js";
+import { ago, counted, percent, sentence } from "../lib/format.js";
+import { alertLink, link, range, runbookLink } from "../lib/links.js";
+import { report } from "../lib/report.js";
 import { accept, silence } from "./actions.js";
-import { icon } from "./icons.js";
 import { incidentList } from "./incident-list.js";
-import { card, gauge, menu, menuItem, notice, sign, some } from "./ui.js";
+import { rangePicker } from "./range.js";
+import { badge, card, crumbs, gauge, heading, icon, menu, menuItem, notice, sign, some } from "./ui.js";
 
 const ORDER = ["critical", "warning", "ok", "unknown"];
 
-/** Every one that fires, and the newest of the rest. `source` is `{ model }` or `{ kpi }`. */
-export async function incidentsOf(source) {
-  const [firing, newest] = await Promise.all([
-    all(["incidents"], { ...source, state: "firing" }),
-    get(["incidents"], source),
-  ]);
-  return [...firing, ...newest.items.filter((each) => each.state !== "firing")];
+/** Every incident that fires and the newest of the rest, with the source's own alerts in them. */
+export async function incidentsOf(kind, name) {
+  const [path, query] = [["incidents"], { [kind]: name }];
+  const [open, newest] = await Promise.all([all(path, { ...query, state: "firing" }), get(path, query)]);
+  const incidents = [...open, ...newest.items.filter((each) => !isFiring(each))];
+  const alerts = incidents.flatMap((each) => each.alerts).filter((alert) => ownerOf(alert)[kind] === name);
+  return { incidents, alerts, firing: alerts.filter(isFiring) };
 }
 
 /** `firing` are its own alerts. A lower `rank` is worse. */
@@ -56,23 +57,21 @@ export function checksCard(source, firing) {
   return card({ title: "Checks", note: "As of the last evaluation, whatever the range", kind: "flush" }, list);
 }
 
-export function incidentsCard(title, incidents) {
-  return incidents.length > 0 && card({ title, kind: "flush" }, some(incidents, 5, incidentList));
-}
+export const incidentsCard = (title, incidents, aside) =>
+  incidents.length > 0 && card({ title, aside, kind: "flush" }, some(incidents, 5, incidentList));
 
 export const isCatchingUp = (source) => source.progress != null;
 const doneOf = (source) => Math.floor(100 * source.progress) / 100;
 
 /** What must be known before anything else on its page is believed. */
-export const notices = (source) => [
-  source.error && notice("warning", `The last evaluation failed: ${source.error}`),
-  isCatchingUp(source) &&
-    notice(
-      "unknown",
-      gauge(doneOf(source), `${percent(doneOf(source))} of its history is judged.`),
-      " Charts and checks show only that part, and its alerts come when the rest is done.",
-    ),
-];
+function notices(source) {
+  const done = isCatchingUp(source) && gauge(doneOf(source), `${percent(doneOf(source))} of its history is judged.`);
+  return [
+    source.error && notice("warning", `The last evaluation failed: ${source.error}`),
+    done &&
+      notice("unknown", done, " Charts and checks show only that part, and its alerts come when the rest is done."),
+  ];
+}
 
 /** The seconds between refreshes: few while there is progress to see. */
 export const refreshEvery = (sources, otherwise) => (sources.some(isCatchingUp) ? 5 : otherwise);
@@ -85,11 +84,19 @@ export function whyNoPoint(source, { from }) {
     return "A point appears when its window has closed.";
 }
 
-/** `kind` is `model` or `kpi`. */
-export const sourceMenu = (kind, name) =>
-  mayOperate() &&
-  menu(
-    h("summary.button", "Actions", icon("down")),
-    menuItem("Silence…", () => silence([[`Every alert of ${name}`, [{ [kind]: name }]]])),
-    menuItem("Accept a new normal…", () => accept(`${kind}s`, name)),
-  );
+/** `shown` is the page's range, and `facts` go under the name. */
+export function sourceHeading(kind, source, firing, shown, facts, tabs) {
+  const { tone, word } = healthOf(source, firing);
+  const actions = [
+    menuItem("Silence…", () => silence([wholeScope(kind, source.name)])),
+    menuItem("Accept a new normal…", () => accept(`${kind}s`, source.name)),
+  ];
+  const top = heading({
+    above: crumbs(link("", range()), "Overview", kind === "kpi" ? "KPI" : "Model"),
+    title: source.name,
+    beside: badge(tone, word),
+    below: joined([...facts, source.evaluated_at && !report && `evaluated ${ago(source.evaluated_at)}`]),
+    aside: [rangePicker(shown), mayOperate() && menu(h("summary.button", "Actions", icon("down")), actions)],
+  });
+  return [top, tabs, notices(source)];
+}

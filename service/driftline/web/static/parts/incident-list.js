@@ -1,7 +1,7 @@
+import { resolutionOf, sourceOf } from "../lib/alerts.js";
 import { h, joined } from "../lib/dom.js";
 import { counted, duration, since, zoned } from "../lib/format.js";
 import { incidentLink } from "../lib/links.js";
-import { resolutionOf, sourceOf } from "../lib/words.js";
 import { badge, sign } from "./ui.js";
 
 export const leadOf = (incident) => incident.alerts.find((alert) => alert.id === incident.lead);
@@ -28,12 +28,11 @@ export function outcomeOf(incident) {
 
 export function handledBadges({ state, acknowledged, acknowledgements, silenced, silenced_until }) {
   const names = [...new Set(acknowledgements.map((each) => each.by).filter(Boolean))].join(", ");
-  return (
-    state === "firing" && [
-      acknowledged && badge("plain", `Acknowledged${names && ` by ${names}`}`, "check"),
-      silenced && badge("plain", `Silenced${silenced_until ? ` until ${zoned(silenced_until)}` : ""}`, "silence"),
-    ]
-  );
+  if (state !== "firing") return null;
+  return [
+    acknowledged && badge("plain", `Acknowledged${names && ` by ${names}`}`, "check"),
+    silenced && badge("plain", `Silenced${silenced_until ? ` until ${zoned(silenced_until)}` : ""}`, "silence"),
+  ];
 }
 
 export const incidentList = (incidents) => h("ul.rows", incidents.map(row));
@@ -50,10 +49,7 @@ function row(incident) {
   ];
   const title = h("a.whole", { href: incidentLink(incident.id) }, titleOf(incident));
   const state = firing ? `Firing for ${since(incident.fired_at)}` : outcomeOf(incident);
-  return h(
-    "li.incident",
-    stateSign(incident),
-    h(".what", h(".line", title, handledBadges(incident)), h("p", incident.summary), h("p.note", joined(facts))),
-    h(".when", h(`b.${firing ? incident.severity : ""}`, state), h("span.note", zoned(incident.fired_at, incident))),
-  );
+  const what = [h(".line", title, handledBadges(incident)), h("p", incident.summary), h("p.note", joined(facts))];
+  const when = [h(`b.${firing ? incident.severity : ""}`, state), h("span.note", zoned(incident.fired_at, incident))];
+  return h("li.incident", stateSign(incident), h(".what", what), h(".when", when));
 }

@@ -3,6 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 
 const AXIS = { zeroline: false, fixedrange: true, automargin: true };
+const [LEFT, RIGHT] = ["xaxis.range[0]", "xaxis.range[1]"];
 
 let library;
 
@@ -40,7 +41,6 @@ class Plot extends HTMLElement {
     const whole = {
       width: this.clientWidth,
       height: this.clientHeight,
-      margin: { l: 44, r: 8, t: 8, b: 24 },
       font: { family: getComputedStyle(this).fontFamily, size: 11, color: getComputedStyle(this).color },
       paper_bgcolor: "rgba(0,0,0,0)",
       plot_bgcolor: "rgba(0,0,0,0)",
@@ -48,6 +48,7 @@ class Plot extends HTMLElement {
       hovermode: "x",
       dragmode: false,
       ...layout,
+      margin: { l: 44, r: 8, t: 8, b: 24, ...layout.margin },
       xaxis: { ...axis, showgrid: false, showline: true, ticklabelstandoff: 4, ...layout.xaxis },
       yaxis: { ...axis, nticks, ticklabelstandoff: 6, ...layout.yaxis },
     };
@@ -61,10 +62,7 @@ class Plot extends HTMLElement {
       tip.style.left = `${Math.max(0, x > this.clientWidth / 2 ? x - tip.offsetWidth - 14 : x + 14)}px`;
     });
     canvas.on("plotly_unhover", () => (tip.hidden = true));
-    canvas.on(
-      "plotly_relayout",
-      (change) => "xaxis.range[0]" in change && this.zoom?.(change["xaxis.range[0]"], change["xaxis.range[1]"]),
-    );
+    canvas.on("plotly_relayout", (change) => LEFT in change && this.zoom?.(change[LEFT], change[RIGHT]));
     this.watcher = new ResizeObserver(() => {
       if (this.clientWidth && this.clientWidth !== canvas.layout.width)
         Plotly.relayout(canvas, { width: this.clientWidth });

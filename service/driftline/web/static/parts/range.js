@@ -4,16 +4,10 @@ import { h } from "../lib/dom.js";
 import { day, fromWallClock, moment, wallClock, zone } from "../lib/format.js";
 import { go, range, withRange } from "../lib/links.js";
 import { now, report } from "../lib/report.js";
-import { icon } from "./icons.js";
-import { menu } from "./ui.js";
+import { field, icon, menu } from "./ui.js";
 
-const PRESETS = {
-  "24h": "Last 24 hours",
-  "7d": "Last 7 days",
-  "30d": "Last 30 days",
-  "90d": "Last 90 days",
-  all: "All history",
-};
+const RECENT = { "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days" };
+const PRESETS = { ...RECENT, all: "All history" };
 
 /** `shown` is the range that the page came to have, if it has just one. */
 export function rangePicker(shown, usual = "Automatic range") {
@@ -26,10 +20,10 @@ export function rangePicker(shown, usual = "Automatic range") {
   const fixed = chosen.from || chosen.to;
   const option = (text, last) =>
     h("a.item", { href: withRange({ last }), "aria-current": !fixed && last === chosen.last }, text);
-  const field = (text, name, fallback) => {
+  const edge = (text, name, fallback) => {
     const time = Date.parse(shown?.[name] ?? chosen[name]) || fallback;
     const value = wallClock(time, timeZone).slice(0, 16);
-    return h("label.field", text, h("input", { type: "datetime-local", name, required: true, value }));
+    return field(text, h("input", { type: "datetime-local", name, required: true, value }));
   };
 
   function onsubmit(event) {
@@ -42,7 +36,7 @@ export function rangePicker(shown, usual = "Automatic range") {
   const short = long ? inZone(days) : dates;
   const preset = !fixed && chosen.last && (PRESETS[chosen.last] ?? `Last ${chosen.last}`);
   const label = (preset && inZone(`${preset},`)) || short || (fixed ? "Chosen range" : usual);
-  const fields = [field("From", "from", now() - 7 * 864e5), field("To", "to", now())];
+  const fields = [edge("From", "from", now() - 7 * 864e5), edge("To", "to", now())];
   return menu(
     h("summary.button", { "aria-label": "Time range", title: dates }, icon("clock"), label, icon("down")),
     option(usual, undefined),

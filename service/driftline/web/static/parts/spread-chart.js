@@ -42,39 +42,25 @@ export function spreadChart(spread, title, { now = "This range", height = 200 } 
     // Counted from the right, so that the open bin, where a broken value lands, always has its label.
     const tickvals = places.filter((at) => (bins.length - 1 - at) % every === 0);
     const room = down ? Math.floor((0.55 * width) / LETTER_WIDTH) : MOST_LETTERS_ACROSS;
-    const names = {
-      tickvals,
-      ticktext: tickvals.map((at) => inert(nameOf(bins[at], true), room)),
-      tickangle: 0,
-      ticklabeloverflow: "allow",
-    };
+    const ticktext = tickvals.map((at) => inert(nameOf(bins[at], true), room));
+    const names = { tickvals, ticktext, tickangle: 0, ticklabeloverflow: "allow" };
     const shares = { tickformat: ".6~%" };
-    return {
-      traces: sides.map((side) => ({
-        type: "bar",
-        ...(down ? { orientation: "h", x: side.shares, y: places } : { x: places, y: side.shares }),
-        marker: { color: colour(side.colour), cornerradius: 2 },
-      })),
-      layout: {
-        margin: { l: 44, r: 20, t: 8, b: 24 },
-        bargap: bins.length < 5 ? 0.55 : 0.25,
-        bargroupgap: 0.08,
-        hovermode: down ? "y" : "x",
-        xaxis: down ? { ...shares, showgrid: true, nticks: 5 } : names,
-        yaxis: down ? { ...names, autorange: "reversed", showgrid: false } : shares,
-      },
-    };
+    const traces = sides.map((side) => ({
+      type: "bar",
+      ...(down ? { orientation: "h", x: side.shares, y: places } : { x: places, y: side.shares }),
+      marker: { color: colour(side.colour), cornerradius: 2 },
+    }));
+    const xaxis = down ? { ...shares, showgrid: true, nticks: 5 } : names;
+    const yaxis = down ? { ...names, autorange: "reversed", showgrid: false } : shares;
+    const gaps = { margin: { r: 20 }, bargap: bins.length < 5 ? 0.55 : 0.25, bargroupgap: 0.08 };
+    return { traces, layout: { ...gaps, hovermode: down ? "y" : "x", xaxis, yaxis } };
   }
 
   const tooltip = ([{ pointIndex }]) => [
     h("strong", nameOf(bins[pointIndex])),
     sides.map((side) => tooltipRow(key("area", side.colour, side.label), percent(side.shares[pointIndex]))),
   ];
-  return plot({
-    label: `${title}, beside the reference`,
-    height: down ? Math.max(height, LINE_HEIGHT * bins.length + 32) : height,
-    legend: sides.map((side) => key("area", side.colour, side.label)),
-    figure,
-    tooltip,
-  });
+  if (down) height = Math.max(height, LINE_HEIGHT * bins.length + 32);
+  const legend = sides.map((side) => key("area", side.colour, side.label));
+  return plot({ label: `${title}, beside the reference`, height, legend, figure, tooltip });
 }

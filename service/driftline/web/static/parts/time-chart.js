@@ -2,19 +2,7 @@
 
 import { formatOf, metricOf, seriesName } from "../lib/catalogue.js";
 import { h } from "../lib/dom.js";
-import {
-  counted,
-  day,
-  exact,
-  fromWallClock,
-  hour,
-  moment,
-  percent,
-  points,
-  precise,
-  wallClock,
-  zoned,
-} from "../lib/format.js";
+import { counted, day, exact, fromWallClock, hour, isShare, moment, precise, wallClock, zoned } from "../lib/format.js";
 import { go, withRange } from "../lib/links.js";
 import { report } from "../lib/report.js";
 import { guide, inert, key, plot, tooltipRow } from "./plot.js";
@@ -27,6 +15,8 @@ const COLOURS = ["series", "second", "third", "fourth", "reference"];
 // The families of metrics whose axis starts at zero.
 const FROM_ZERO = ["traffic", "coverage", "feature_distance", "feature_gaps", "groups"];
 const ABOVE_PLOT = { yref: "paper", y: 1, yanchor: "bottom", showarrow: false };
+const FULL_HEIGHT = { type: "line", yref: "paper", y0: 0, y1: 1 };
+const BAND = { mode: "none", fill: "toself", hoverinfo: "skip" };
 const SPIKE = { showspikes: true, spikemode: "across", spikethickness: -1, spikedash: "solid" };
 const TICKS = [
   { dtickrange: [null, 59_999], value: "%H:%M:%S" },
@@ -39,6 +29,9 @@ const TICKS = [
 export const pick = (chart, name, subject) =>
   chart.series.find((each) => each.name === name && (subject === undefined || each.subject === subject));
 
+export const subjectsOf = (chart, name) =>
+  chart.series.filter((each) => each.name === name).map((each) => each.subject);
+
 /** A line for each of the first few subjects of one metric. */
 export const linesOf = (chart, name, subjects) =>
   subjects
@@ -50,11 +43,8 @@ export const linesOf = (chart, name, subjects) =>
  * them out. `centre` adds what is usual, against which a small, lasting change shows while still inside the band.
  * `nothing` says why there is no line. A chart with a `zone` is one of dates, and is drawn in that zone.
  */
-export function timeChart(
-  { from, to, window, zone },
-  lines,
-  { alerts = [], events = [], limits = [], height = 200, nothing } = {},
-) {
+export function timeChart(chart, lines, { alerts, events, limits, height = 200, nothing }) {
+  const { from, to, window, zone } = chart;
   const shown = lines
     .filter((line) => line.series)
     .map((line) => ({ colour: "series", band: "Expected", label: seriesName(line.series.name), ...line }))
@@ -68,7 +58,8 @@ export function timeChart(
   const centred = banded.filter((line) => line.centre);
   const alertSpans = merged(alerts, start, end);
   const marked = events
-    .filter((event) => start <= Date.parse(event.timestamp) && Date.parse(event.timestamp) <= end)
+    .map(({ timestamp, text }) => ({ time: Date.parse(timestamp), text }))
+    .filter(({ time }) => start <= time && time <= end)
     .slice(0, MOST_EVENTS);
   const bounds = limits.flatMap((limit) => [limit.min, limit.max]).filter((bound) => bound != null);
   const wall = (time) => wallClock(time, zone);
@@ -82,22 +73,15 @@ export function timeChart(
       const marker = { color: colour(name), size: 4.5 };
       return { ...guide(only(xOf(series)), only(series.value)), mode: "markers", marker, cliponaxis: false };
     };
+    const area = (series, name) => ({ ...BAND, ...outline(xOf(series), series), fillcolor: colour(`${name}-band`) });
+    const curve = (series, name) => {
+      const line = stroke(name, series.time.length > width / 2.5 ? 1.1 : 1.7);
+      return { x: xOf(series), y: series.value, mode: "lines", line };
+    };
     const traces = [
-      ...banded.map((line) => ({
-        ...outline(xOf(line.series), line.series),
-        mode: "none",
-        fill: "toself",
-        fillcolor: colour(`${line.colour}-band`),
-        hoverinfo: "skip",
-      })),
+      ...banded.map((line) => area(line.series, line.colour)),
       ...centred.map(({ series }) => guide(xOf(series), series.expected, stroke("faint", 1, "3px,2px"))),
-      ...shown.map((line, meta) => ({
-        meta,
-        x: xOf(line.series),
-        y: line.series.value,
-        mode: "lines",
-        line: stroke(line.colour, line.series.time.length > width / 2.5 ? 1.1 : 1.7),
-      })),
+      ...shown.map((line, meta) => ({ meta, ...curve(line.series, line.colour) })),
       ...shown.map((line) => dots(line.series, isAlone, line.colour)),
       ...banded
         .filter(({ band, series }) => band === "Expected" && outsiders(series) < width / 10)
@@ -105,53 +89,38 @@ export function timeChart(
       // Unseen, and there so that the axis reaches the limits.
       { x: bounds.map(() => wall(start)), y: bounds, mode: "markers", opacity: 0, hoverinfo: "skip" },
     ];
-    const fullHeight = (x0, x1, line) => ({
-      type: "line",
-      x0: wall(x0),
-      x1: wall(x1),
-      yref: "paper",
-      y0: 0,
-      y1: 1,
-      line,
-    });
+    const fullHeight = (x0, x1, line) => ({ ...FULL_HEIGHT, x0: wall(x0), x1: wall(x1), line });
+    const shade = (severity) => ({ type: "rect", fillcolor: colour(`${severity}-shade`), layer: "below" });
     const fullWidth = (y, line) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line });
     const shapes = [
       ...alertSpans.flatMap(({ start, end, severity }) => [
-        {
-          ...fullHeight(start, end, { width: 0 }),
-          type: "rect",
-          fillcolor: colour(`${severity}-shade`),
-          layer: "below",
-        },
+        { ...fullHeight(start, end, { width: 0 }), ...shade(severity) },
         { ...fullHeight(start, end, stroke(`${severity}-mark`, 2.5)), y0: 1 },
       ]),
-      ...marked.map(({ timestamp }) => fullHeight(timestamp, timestamp, stroke("event", 1.2, "3px,3px"))),
+      ...marked.map(({ time }) => fullHeight(time, time, stroke("event", 1.2, "3px,3px"))),
       ...bounds.map((y) => fullWidth(y, stroke("critical-mark", 1, "6px,4px"))),
     ];
-    const tickformat = format === percent || format === points ? ".6~%" : undefined;
     const rangemode = FROM_ZERO.includes(metricOf(shown[0].series.name).family) ? "tozero" : "normal";
-    return {
-      traces,
-      layout: {
-        shapes,
-        annotations: eventLabels(marked, start, end, width, colour("event"), wall),
-        margin: { l: 44, r: 8, t: marked.length ? 20 : 8, b: 24 },
-        hoverdistance: width / 4,
-        dragmode: matchMedia("(pointer: fine)").matches && "zoom",
-        xaxis: {
-          type: "date",
-          range: [wall(start - margin), wall(end + margin)],
-          fixedrange: false,
-          nticks: Math.max(4, Math.round(width / 95)),
-          tickangle: 0,
-          tickformatstops: TICKS,
-          ...(zone && end - start < 14 * DAY && { dtick: DAY * Math.ceil((end - start) / DAY / (width / 95)) }),
-          ...SPIKE,
-          spikecolor: colour("faint"),
-        },
-        yaxis: { tickformat, exponentformat: "B", rangemode },
+    const layout = {
+      shapes,
+      annotations: eventLabels(marked, start, end, width, colour("event"), wall),
+      margin: { t: marked.length ? 20 : 8 },
+      hoverdistance: width / 4,
+      dragmode: matchMedia("(pointer: fine)").matches && "zoom",
+      xaxis: {
+        type: "date",
+        range: [wall(start - margin), wall(end + margin)],
+        fixedrange: false,
+        nticks: Math.max(4, Math.round(width / 95)),
+        tickangle: 0,
+        tickformatstops: TICKS,
+        ...(zone && end - start < 14 * DAY && { dtick: DAY * Math.ceil((end - start) / DAY / (width / 95)) }),
+        ...SPIKE,
+        spikecolor: colour("faint"),
       },
+      yaxis: { tickformat: isShare(format) ? ".6~%" : undefined, exponentformat: "B", rangemode },
     };
+    return { traces, layout };
   }
 
   function tooltip(hovered) {
@@ -159,9 +128,7 @@ export function timeChart(
       .map((point) => [shown[point.data.meta], point.pointIndex])
       .sort(([a], [b]) => shown.indexOf(a) - shown.indexOf(b));
     const time = found[0][0].series.time[found[0][1]];
-    const near = marked.filter(
-      (event) => Math.abs(Date.parse(event.timestamp) - time) <= Math.max(window, (end - start) / 100),
-    );
+    const near = marked.filter((event) => Math.abs(event.time - time) <= Math.max(window, (end - start) / 100));
     const [first, last] = found[0][0].series.pooled[found[0][1]] ?? [time, time];
     return [
       h("strong", period(first, last, window, zone)),
@@ -201,14 +168,10 @@ export function timeChart(
  */
 function placed(series, window, zone) {
   const middle = (time) => (zone ? time : time + window / 2);
-  const places = series.time.flatMap((time, at) =>
-    (series.pooled[at]?.slice(0, 2) ?? [time]).map((each) => [middle(each), at]),
-  );
-  const columns = ["time", "value", "low", "high", "expected", "pooled"].map((name) => [
-    name,
-    places.map(([, at]) => series[name][at]),
-  ]);
-  return { ...series, ...Object.fromEntries(columns), x: places.map(([x]) => x) };
+  const times = series.time.map((time, at) => series.pooled[at]?.slice(0, 2) ?? [time]);
+  const repeated = (name) => [name, times.flatMap((each, at) => each.map(() => series[name][at]))];
+  const columns = ["time", "value", "low", "high", "expected", "pooled"].map(repeated);
+  return { ...series, ...Object.fromEntries(columns), x: times.flat().map(middle) };
 }
 
 /** What a point covers, from the start of its first window to the end of its last. */
@@ -267,13 +230,12 @@ function eventLabels(events, start, end, width, color, wall) {
   const labels = [];
   let free = Infinity;
   for (const event of events) {
-    const at = ((Date.parse(event.timestamp) - start) / (end - start)) * (width - 52);
+    const at = ((event.time - start) / (end - start)) * (width - 52);
     const text = inert(event.text, Math.min(40, Math.floor(width / 13)));
     const [length, leftward] = [6 * Math.min(event.text.length, 40, width / 13), at > width / 2];
     if (at + (leftward ? 0 : length) > free) continue;
     free = at - (leftward ? length : 0) - 12;
-    const xanchor = leftward ? "right" : "left";
-    labels.push({ ...ABOVE_PLOT, text, x: wall(event.timestamp), xanchor, font: { color } });
+    labels.push({ ...ABOVE_PLOT, text, x: wall(event.time), xanchor: leftward ? "right" : "left", font: { color } });
   }
   return labels;
 }

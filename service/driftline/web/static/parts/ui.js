@@ -1,9 +1,31 @@
 // The pieces that every page is built from.
 
-import { fill, h, prose } from "../lib/dom.js";
+import { fill, h, prose, svg } from "../lib/dom.js";
 import { counted, percent, sentence } from "../lib/format.js";
-import { alertLink, changed, go } from "../lib/links.js";
-import { icon } from "./icons.js";
+import { alertLink, setQuery } from "../lib/links.js";
+
+const RING = "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18";
+const ICONS = {
+  logo: "M4 15h4l3-3 3 3 6-8",
+  critical: "M8.3 3h7.4L21 8.3v7.4L15.7 21H8.3L3 15.7V8.3zM12 7.5v5.5M12 16.4v.1",
+  warning: "M12 4l9.5 16h-19zM12 10v4.5M12 17.2v.1",
+  ok: `${RING}M8 12.3l2.8 2.7 5.2-5.5`,
+  unknown: `${RING}M8.5 12h7`,
+  check: "M5 12.5l4.5 4.5L19 7.5",
+  silence: "M6 17V11a6 6 0 0 1 .8-3M10 5.3A6 6 0 0 1 18 11v2.5M4 17h13M10.5 20.5h3M4 4l16 16",
+  event: "M6 21V4M6 5h12l-3 4 3 4H6",
+  person: "M12 4a4 4 0 1 0 0 8a4 4 0 0 0 0-8M5 20a7 6 0 0 1 14 0",
+  clock: `${RING}M12 7.5V12l3 2`,
+  down: "M7 10l5 5 5-5",
+  next: "M10 7l5 5-5 5",
+  download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",
+  book: "M12 7c-2-2-5-2-8-2v13c3 0 6 0 8 2 2-2 5-2 8-2V5c-3 0-6 0-8 2v13",
+  theme: "M20 14.5A8.5 8.5 0 0 1 9.5 4A8.5 8.5 0 1 0 20 14.5",
+  leave: "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
+};
+
+export const icon = (name) =>
+  svg(`svg.icon.is-${name}`, { viewBox: "0 0 24 24", "aria-hidden": true }, svg("path", { d: ICONS[name] }));
 
 /** A tone is `critical`, `warning`, `ok` or `unknown`. Each has its own shape, so colour is never the only sign. */
 export const badge = (tone, text, shape = tone) => h(`span.badge.${tone}`, shape && icon(shape), text);
@@ -22,12 +44,8 @@ export function card({ title, note, aside, kind = "" }, ...body) {
 }
 
 export function heading({ above, title, beside, below, aside }) {
-  return h(
-    "header.heading",
-    above && h(".above", above),
-    h(".title", h(".line", h("h1", { tabindex: -1 }, title), beside), below && h("p.below", below)),
-    aside && h(".aside", aside),
-  );
+  const middle = h(".title", h(".line", h("h1", { tabindex: -1 }, title), beside), below && h("p.below", below));
+  return h("header.heading", above && h(".above", above), middle, aside && h(".aside", aside));
 }
 
 export const crumbs = (href, parent, current) =>
@@ -67,6 +85,7 @@ export function choices(kind, label, each) {
 export const optionsOf = (each, chosen) =>
   each.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
 
+export const field = (text, control) => h("label.field", text, control);
 export const select = (label, each, chosen, onchange) =>
   h("select", { "aria-label": label, onchange: (event) => onchange(event.target.value) }, optionsOf(each, chosen));
 
@@ -89,7 +108,7 @@ addEventListener("keydown", ({ key }) => {
 
 /** A select that keeps its choice in the address, as this query parameter. */
 export const picker = (parameter, options, chosen) =>
-  select(sentence(parameter), options, chosen, (value) => go(changed({ [parameter]: value }), { stay: true }));
+  select(sentence(parameter), options, chosen, (value) => setQuery({ [parameter]: value }));
 
 /** The first of many items, and a button for more. */
 export function some(items, step, draw) {

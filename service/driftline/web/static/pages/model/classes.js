@@ -1,11 +1,11 @@
 // A classifier's quality, class by class.
 
-import { alertAbout, alertedFirst, alertedOptions, CLASS } from "../../lib/alerted.js";
+import { alertAbout, alertedFirst, alertedOptions, CLASS } from "../../lib/alerts.js";
 import { formatOf, seriesName, seriesOf } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { counted, naturally, NONE, number, percent } from "../../lib/format.js";
 import { guide, key, plot, tooltipRow } from "../../parts/plot.js";
-import { flagged, gauge, longTable, picker, table } from "../../parts/ui.js";
+import { flagged, gauge, longTable, picker } from "../../parts/ui.js";
 
 const MOST_CLASSES = 30;
 /** Up to so many classes fit beside another chart, with their names written across. */
@@ -40,24 +40,22 @@ export function confusion(counts, firing) {
     return h(`td.${label === guess ? "right" : "wrong"}`, { title, style: { "--share": Math.sqrt(share) } }, text);
   }
 
-  const row = (label) =>
-    h(
-      "tr",
-      h("th", { scope: "row" }, flagged(label, alertAbout(firing, CLASS, label))),
-      names.map((guess) => box(label, guess)),
-      cut && box(label, null, total(label) - sum(names.map((guess) => counts[label]?.[guess] ?? 0))),
-    );
-  const heads = [...names, ...(cut ? ["(others)"] : [])].map((name) =>
-    h("th", { scope: "col", title: name }, h("span", name)),
-  );
+  const row = (label) => {
+    const boxes = names.map((guess) => box(label, guess));
+    const others = cut && box(label, null, total(label) - sum(names.map((guess) => counts[label]?.[guess] ?? 0)));
+    return h("tr", h("th", { scope: "row" }, flagged(label, alertAbout(firing, CLASS, label))), boxes, others);
+  };
+  const head = (name) => h("th", { scope: "col", title: name }, h("span", name));
   const shown = cut ? ` ${names.length} of ${every.length} classes: those under alert, and the commonest.` : "";
-  const parts = [h("thead", h("tr", h("td"), heads)), h("tbody", names.map(row))];
+  const parts = [h("thead", h("tr", h("td"), names.map(head), cut && head("(others)"))), h("tbody", names.map(row))];
   const matrix = h(`table.confusion.${few ? "few" : "many"}`, parts);
   return [h(".scroll", matrix), h("p.note.under", `Predicted across, labelled down.${shown}`)];
 }
 
 export function calibration(bins) {
   const most = Math.max(...bins.map((bin) => bin.rows));
+  const [x, y] = [bins.map((bin) => bin.predicted), bins.map((bin) => bin.observed)];
+  const marker = { size: bins.map((bin) => 5 + 11 * Math.sqrt(bin.rows / most)), opacity: 1, line: { width: 0 } };
   const axis = (text) => ({
     range: [-0.02, 1.04],
     tickformat: ".0%",
@@ -67,13 +65,7 @@ export function calibration(bins) {
   const figure = (colour) => ({
     traces: [
       guide([0, 1], [0, 1], { color: colour("faint"), width: 1, dash: "4px,4px" }),
-      {
-        x: bins.map((bin) => bin.predicted),
-        y: bins.map((bin) => bin.observed),
-        mode: "lines+markers",
-        line: { color: colour("series"), width: 1.7 },
-        marker: { size: bins.map((bin) => 5 + 11 * Math.sqrt(bin.rows / most)), opacity: 1, line: { width: 0 } },
-      },
+      { x, y, mode: "lines+markers", line: { color: colour("series"), width: 1.7 }, marker },
     ],
     layout: { xaxis: axis("Predicted"), yaxis: axis("Observed") },
   });
@@ -82,13 +74,8 @@ export function calibration(bins) {
     tooltipRow("Predicted", percent(bins[at].predicted)),
     tooltipRow("Observed", percent(bins[at].observed)),
   ];
-  return plot({
-    label: "Observed against predicted probability",
-    height: 260,
-    legend: [key("line", "series", "This model; a larger dot has more rows"), key("dashes", "faint", "Perfect")],
-    figure,
-    tooltip,
-  });
+  const legend = [key("line", "series", "This model; a larger dot has more rows"), key("dashes", "faint", "Perfect")];
+  return plot({ label: "Observed against predicted probability", height: 260, legend, figure, tooltip });
 }
 
 export function classes(summary, firing, model) {

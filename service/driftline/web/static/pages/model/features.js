@@ -1,12 +1,11 @@
 // Every feature against the reference, the most changed first, and one of them in detail.
 
-import { alertAbout, alertedFirst, FEATURE } from "../../lib/alerted.js";
+import { alertAbout, alertedFirst, FEATURE, isFiring } from "../../lib/alerts.js";
 import { maybe } from "../../lib/api.js";
-import { chartedIn, checkOf, firstSeries } from "../../lib/catalogue.js";
+import { chartedIn, checkOf, FAITHFUL, firstSeries } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { moment, NONE, number, percent, zoned } from "../../lib/format.js";
-import { alertLink, changed, here } from "../../lib/links.js";
-import { FAITHFUL } from "../../lib/words.js";
+import { alertLink, changed, here, picked } from "../../lib/links.js";
 import { stateSign } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
 import { pick } from "../../parts/time-chart.js";
@@ -26,22 +25,19 @@ export function features(view) {
     const mostChanged = (a, b) => found[a].in_reference - found[b].in_reference || distance(b) - distance(a);
     const names = alertedFirst(firing, FEATURE, Object.keys(found).sort(mostChanged));
     if (!names.length) return emptyCard("No features to show", rows[1] ? NO_FEATURES : NO_ROWS);
-    const asked = here().query.feature;
-    const chosen = names.includes(asked) ? asked : names[0];
+    const [asked, chosen] = [here().query.feature, picked("feature", names)];
     const importance = new Map(weights?.items.map((each) => [each.feature, each.importance]));
     const greatest = Math.max(...importance.values());
     const weightOf = (name) =>
       importance.has(name) ? gauge(importance.get(name) / greatest, percent(importance.get(name)), "second") : NONE;
+    const noDrift = (name) => (found[name].in_reference ? NONE : h("span.note", "Not in the reference"));
+    const drift = (name) => gauge(distance(name) / 0.5, distance(name).toFixed(2), alertOf(name)?.severity);
     const row = (name) => [
       [
         h("a.whole", { href: `${changed({ feature: name })}#feature`, "aria-current": name === chosen }, name),
         alertOf(name) && onset(alertOf(name)),
       ],
-      distance(name) < 0
-        ? found[name].in_reference
-          ? NONE
-          : h("span.note", "Not in the reference")
-        : gauge(distance(name) / 0.5, distance(name).toFixed(2), alertOf(name)?.severity),
+      distance(name) < 0 ? noDrift(name) : drift(name),
       ...(weights ? [weightOf(name)] : []),
       percent(found[name].unusable[1]),
     ];
@@ -70,7 +66,7 @@ function alertList({ alerts, span }, name) {
   const inRange = (alert) =>
     Date.parse(alert.started_at) < Date.parse(span.to) && Date.parse(alert.resolved_at) > Date.parse(span.from);
   const own = alerts.filter((alert) => FEATURE(alert) === name);
-  const shown = [...own.filter((alert) => alert.state === "firing"), ...own.filter(inRange)];
+  const shown = [...own.filter(isFiring), ...own.filter(inRange)];
 
   function row(alert) {
     const { started_at: from, resolved_at: to } = alert;
@@ -99,16 +95,13 @@ function detail(view, name, feature) {
   const { psi, ks, wasserstein } = feature.drift;
   const known = (title, value) => value != null && tile(title, number(value));
   const distances = tiles(known("PSI", psi), known("KS statistic", ks), known("Wasserstein", wasserstein));
+  const drift = feature.in_reference && over(distance, (alert) => !checkOf(alert.check).configured, 160);
   return h(
     ".stack",
     { id: "feature" },
     alertList(view, name),
     card({ title: name, note }, spreadChart(feature, name), psi != null && distances),
-    feature.in_reference &&
-      card(
-        { title: "Drift over time", note: "A small window is always some way off by chance." },
-        over(distance, (alert) => !checkOf(alert.check).configured, 160),
-      ),
+    drift && card({ title: "Drift over time", note: "A small window is always some way off by chance." }, drift),
     card({ title: "Missing values" }, over(gaps, chartedIn("feature_gaps"), 120)),
   );
 }

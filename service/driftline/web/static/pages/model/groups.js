@@ -1,10 +1,10 @@
 // Parts of a model's traffic: the slices that its owner named, and protected groups.
 
-import { alertAbout, alertedFirst, alertedOptions, GROUP, SLICE } from "../../lib/alerted.js";
+import { alertAbout, alertedFirst, alertedOptions, GROUP, SLICE } from "../../lib/alerts.js";
 import { checkOf, firstSeries, seriesName, seriesOf } from "../../lib/catalogue.js";
 import { h, prose } from "../../lib/dom.js";
 import { NONE, number, percent, points, sentence } from "../../lib/format.js";
-import { here } from "../../lib/links.js";
+import { here, picked } from "../../lib/links.js";
 import { isCatchingUp, whyNoPoint } from "../../parts/health.js";
 import { linesOf, pick } from "../../parts/time-chart.js";
 import { card, empty, emptyCard, flagged, gauge, later, notice, picker, table } from "../../parts/ui.js";
@@ -25,41 +25,31 @@ const section = (title, note, aside) => h("header.section", h("div", h("h2", tit
 function slices({ model, firing, charts, draw }) {
   const names = alertedFirst(firing, SLICE, Object.keys(model.settings.slices));
   if (!names.length) return card({ title: "Slices" }, empty("No slice is watched", NO_SLICES));
-  const asked = here().query.slice;
-  const slice = names.includes(asked) ? asked : names[0];
+  const [asked, slice] = [here().query.slice, picked("slice", names)];
+  const rule = () => h("code", model.settings.slices[slice]);
   const traffic = firstSeries(model, { family: "traffic" });
   const wanted = [traffic, ...seriesOf(model, { family: "output" }), ...seriesOf(model, { is_main: true })];
   const inSlice = (alert) => SLICE(alert) === slice;
 
   function both([part, whole]) {
     if (!pick(part, traffic)) {
-      const unmet = [
-        "No prediction in this range meets ",
-        h("code", model.settings.slices[slice]),
-        ". Check how the column and the value are spelled.",
-      ];
+      const unmet = ["No prediction in this range meets ", rule(), ". Check how the column and the value are spelled."];
       const hasRows = pick(whole, traffic)?.value.some(Boolean) && !isCatchingUp(model);
-      const why = hasRows ? unmet : [whyNoPoint(model, whole) ?? NO_ROWS];
-      return emptyCard("No rows in this slice", ...why);
+      return emptyCard("No rows in this slice", hasRows ? unmet : prose(whyNoPoint(model, whole) ?? NO_ROWS));
     }
-    return wanted
-      .filter((name) => pick(whole, name))
-      .map((name) => {
-        const lines = [
-          name !== traffic && { series: pick(whole, name), label: "All rows", colour: "second", band: false },
-          { series: pick(part, name), label: slice },
-        ];
-        const chart = draw(part, lines.filter(Boolean), inSlice, { name, slice, height: 180 });
-        return card({ title: seriesName(name) }, chart);
-      });
+    function chartCard(name) {
+      const all = { series: name !== traffic && pick(whole, name), label: "All rows", colour: "second", band: false };
+      const lines = [all, { series: pick(part, name), label: slice }];
+      return card({ title: seriesName(name) }, draw(part, lines, inSlice, { name, slice, height: 180 }));
+    }
+    return wanted.filter((name) => pick(whole, name)).map(chartCard);
   }
 
   const aside = names.length > 1 && picker("slice", alertedOptions(firing, SLICE, names), slice);
+  const unknown = asked && asked !== slice;
   return [
-    asked &&
-      asked !== slice &&
-      notice("warning", `This model has no slice “${asked}”. Its slices are ${names.join(", ")}.`),
-    section(`Slice: ${slice}`, ["Rows where ", h("code", model.settings.slices[slice])], aside),
+    unknown && notice("warning", `This model has no slice “${asked}”. Its slices are ${names.join(", ")}.`),
+    section(`Slice: ${slice}`, ["Rows where ", rule()], aside),
     h(".grid.tight", later(Promise.all([charts({ name: wanted, slice }), charts({ name: wanted })]), both, 280)),
   ];
 }
@@ -75,26 +65,21 @@ function protectedGroups({ model, firing, charts, summary, draw }) {
   /** Those under alert, and then from the worst treated to the best. */
   function groupsOf(found, column) {
     const rated = Object.entries(found.fairness?.[column] ?? {}).filter(([, each]) => each.selection);
-    const byName = new Map(
-      rated
-        .sort(([, a], [, b]) => a.selection.ratio - b.selection.ratio)
-        .map(([name, each]) => [`${column}=${name}`, { name, ...each }]),
-    );
+    rated.sort(([, a], [, b]) => a.selection.ratio - b.selection.ratio);
+    const byName = new Map(rated.map(([name, each]) => [`${column}=${name}`, { name, ...each }]));
     return alertedFirst(firing, GROUP, [...byName.keys()]).map((subject) => ({ subject, ...byName.get(subject) }));
   }
 
   function rates(rated, column) {
     const gap = (rate) =>
       rate ? [percent(rate.rate), rate.gap !== 0 && h("span.note.beside", points(rate.gap))] : NONE;
+    const bounds = ({ interval }) =>
+      h("span.note.beside", interval.map((edge) => edge?.toFixed(2) ?? NONE).join(" to "));
     const rows = rated.map(({ name, subject, selection, true_positive, false_positive }) => [
       flagged(h("b", name), alertAbout(firing, GROUP, subject)),
       number(selection.rows),
       gauge(selection.rate),
-      [
-        selection.ratio.toFixed(2),
-        selection.ratio !== 1 &&
-          h("span.note.beside", selection.interval.map((edge) => edge?.toFixed(2) ?? NONE).join(" to ")),
-      ],
+      [selection.ratio.toFixed(2), selection.ratio !== 1 && bounds(selection)],
       gap(true_positive),
       gap(false_positive),
     ]);
@@ -116,11 +101,9 @@ function protectedGroups({ model, firing, charts, summary, draw }) {
 
   const check = Object.keys(model.checks).find((name) => checkOf(name).subject_label === "group");
   const { status, reason } = model.checks[check];
+  const outcome = favoured != null && `The favourable outcome is class ${favoured}. `;
   return [
-    section("Fairness", [
-      favoured != null && `The favourable outcome is class ${favoured}. `,
-      status === "breach" ? `${reason}.` : prose(`${sentence(reason)}.`),
-    ]),
+    section("Fairness", [outcome, status === "breach" ? `${reason}.` : prose(`${sentence(reason)}.`)]),
     later(summary(), (found) => columns.map((column) => ofColumn(found, column)), 360),
   ];
 }

@@ -1,6 +1,6 @@
 // A model at a glance: what fires, its main series, and its checks.
 
-import { alertedFirst, CLASS, SERIES } from "../../lib/alerted.js";
+import { alertedFirst, CLASS, SERIES } from "../../lib/alerts.js";
 import { chartedIn, firstSeries, metricOf, seriesName, seriesOf, taskOf } from "../../lib/catalogue.js";
 import { h } from "../../lib/dom.js";
 import { naturally, number, percent } from "../../lib/format.js";
@@ -8,7 +8,7 @@ import { here } from "../../lib/links.js";
 import { checksCard, incidentsCard } from "../../parts/health.js";
 import { mostSevereFirst } from "../../parts/incident-list.js";
 import { spreadChart } from "../../parts/spread-chart.js";
-import { linesOf, pick } from "../../parts/time-chart.js";
+import { linesOf, pick, subjectsOf } from "../../parts/time-chart.js";
 import { card, empty, later, tile, tiles } from "../../parts/ui.js";
 import { classPicker } from "./classes.js";
 import { leadingMetrics, metricTiles, qualityChart } from "./quality.js";
@@ -41,24 +41,17 @@ export function health(view) {
 
   function other(chart, name) {
     const { family, title } = metricOf(name);
-    const subjects = chart.series.filter((each) => each.name === name).map((each) => each.subject);
+    const subjects = subjectsOf(chart, name);
     const lines = subjects[0] == null ? [{ series: pick(chart, name) }] : linesOf(chart, name, subjects);
-    return card(
-      { title, note: family === "output" && "What the model answers, on average" },
-      draw(chart, lines, isAbout(name)),
-    );
+    const note = family === "output" && "What the model answers, on average";
+    return card({ title, note }, draw(chart, lines, isAbout(name)));
   }
 
+  const volume = { title: "Volume", note: `Predictions per ${model.settings.window}` };
+  const mainMetric = main && { title: seriesName(main), note: "Measured on labels, and estimated without them" };
   const series = (chart) => [
-    card(
-      { title: "Volume", note: `Predictions per ${model.settings.window}` },
-      draw(chart, [{ series: pick(chart, traffic) }], isAbout(traffic), { name: traffic }),
-    ),
-    main &&
-      card(
-        { title: seriesName(main), note: "Measured on labels, and estimated without them" },
-        qualityChart(view, chart, main),
-      ),
+    card(volume, draw(chart, [{ series: pick(chart, traffic) }], isAbout(traffic), { name: traffic })),
+    mainMetric && card(mainMetric, qualityChart(view, chart, main)),
     others.filter((name) => pick(chart, name)).map((name) => other(chart, name)),
     shares[0] && classShare(view, chart, shares),
   ];
@@ -88,15 +81,13 @@ function classShare({ model, firing, draw }, chart, [predicted, labelled]) {
   const shares = chart.series.filter((each) => [predicted, labelled].includes(each.name));
   const classes = alertedFirst(firing, CLASS, [...new Set(shares.map((each) => each.subject))].sort(naturally));
   const alerted = classes.filter((name) => firing.some((alert) => CLASS(alert) === name));
-  const chosen = [here().query.class, ...alerted, model.positive_class, classes[0]].find((name) =>
-    classes.includes(name),
-  );
+  const preferred = [here().query.class, ...alerted, model.positive_class, classes[0]];
+  const chosen = preferred.find((name) => classes.includes(name));
   const lines = [
     { series: pick(chart, predicted, chosen), label: "Predicted" },
     { series: pick(chart, labelled, chosen), label: "Labelled", colour: "second", band: false },
   ];
-  return card(
-    { title: "Class share", note: "Predicted, and as the labels have it", aside: classPicker(firing, classes, chosen) },
-    draw(chart, lines, chartedIn("class_mix"), { name: predicted }),
-  );
+  const head = { title: "Class share", note: "Predicted, and as the labels have it" };
+  const aside = classPicker(firing, classes, chosen);
+  return card({ ...head, aside }, draw(chart, lines, chartedIn("class_mix"), { name: predicted }));
 }

@@ -1,10 +1,10 @@
-import { alertedFirst, alertedOptions, CLASS, SERIES } from "../../lib/alerted.js";
+import { alertedFirst, alertedOptions, CLASS, SERIES } from "../../lib/alerts.js";
 import { get } from "../../lib/api.js";
 import { chartedIn, firstSeries, formatOf, metricOf, seriesName, seriesOf, taskOf } from "../../lib/catalogue.js";
 import { h, prose } from "../../lib/dom.js";
 import { precise, sentence } from "../../lib/format.js";
-import { here } from "../../lib/links.js";
-import { pick } from "../../parts/time-chart.js";
+import { picked } from "../../lib/links.js";
+import { pick, subjectsOf } from "../../parts/time-chart.js";
 import { card, empty, emptyCard, later, meter, notice, picker, tile, tiles } from "../../parts/ui.js";
 import { calibration, classes, classMetrics, classPicker, confusion, isLarge } from "./classes.js";
 import { whyNoQuality, whyNoValue } from "./reasons.js";
@@ -43,18 +43,11 @@ export function qualityChart(view, chart, metric, large, ofClass) {
   const { model } = view;
   const estimate = pick(chart, firstSeries(model, { estimates: metric }));
   const doubted = estimate && model.estimate?.trusted === false;
+  const measured = ofClass == null ? "Measured" : `Class ${ofClass}`;
+  const estimated = doubted ? "Estimated (in doubt)" : "Estimated";
   const lines = [
-    {
-      series: pick(chart, metric, ofClass),
-      label: ofClass == null ? "Measured" : `Class ${ofClass}`,
-      band: !(large && estimate) && "Expected",
-    },
-    {
-      series: estimate,
-      label: doubted ? "Estimated (in doubt)" : "Estimated",
-      colour: "second",
-      band: large && "95% interval",
-    },
+    { series: pick(chart, metric, ofClass), label: measured, band: !(large && estimate) && "Expected" },
+    { series: estimate, label: estimated, colour: "second", band: large && "95% interval" },
   ];
   return [
     drawQuality(view, chart, metric, lines, chartedIn("quality", "estimate"), { height: large ? 280 : 200 }),
@@ -67,34 +60,28 @@ export function quality(view) {
   const { has_classes } = taskOf(model);
   // A metric of one class is shown for the class under alert, or else for the positive one.
   const classOf = (name) =>
-    firing
-      .filter((alert) => SERIES(alert) === name)
-      .map(CLASS)
-      .find(Boolean) ?? model.positive_class;
+    firing.find((alert) => SERIES(alert) === name && CLASS(alert))?.labels.class ?? model.positive_class;
   const ofOneClass = classMetrics(model).filter((name) => classOf(name) != null);
   const offered = alertedFirst(firing, SERIES, [...overallMetrics(model), ...ofOneClass]);
   if (!offered.length) return emptyCard("No metric of quality applies to this kind of model");
-  const metric = offered.includes(here().query.metric) ? here().query.metric : offered[0];
+  const metric = picked("metric", offered);
   const estimated = firstSeries(model, { estimates: metric });
   const [bias, coverage] = ["bias", "coverage"].map((family) => firstSeries(model, { family }));
   const charts = view.charts({ name: [metric, estimated, bias, coverage].filter(Boolean) });
   const summary = view.summary();
-  const options = alertedOptions(firing, SERIES, offered, (name) => seriesName(name));
-  const aside = picker("metric", options, metric);
+  const aside = picker("metric", alertedOptions(firing, SERIES, offered, seriesName), metric);
   const further = model.positive_class == null ? overallMetrics(model).slice(LEADING) : classMetrics(model);
   const shown = [...leadingMetrics(model), ...further];
 
   function biasCard(chart) {
     const isBias = chartedIn("bias");
-    const subjects = chart.series.filter((each) => each.name === bias).map((each) => each.subject);
-    const names = alertedFirst(firing.filter(isBias), CLASS, alertedFirst(firing, CLASS, subjects));
-    const chosen = names.includes(here().query.class) ? here().query.class : names[0];
+    const names = alertedFirst(firing.filter(isBias), CLASS, alertedFirst(firing, CLASS, subjectsOf(chart, bias)));
+    const chosen = picked("class", names);
     const aside = classPicker(firing, names, chosen);
     const ofClass = (alert) => isBias(alert) && (names.length < 2 || CLASS(alert) === chosen);
-    return card(
-      { title: seriesName(bias, aside ? null : chosen), note: "What was predicted, less what was observed", aside },
-      drawQuality(view, chart, bias, [{ series: pick(chart, bias, chosen) }], ofClass),
-    );
+    const [title, note] = [seriesName(bias, aside ? null : chosen), "What was predicted, less what was observed"];
+    const lines = [{ series: pick(chart, bias, chosen) }];
+    return card({ title, note, aside }, drawQuality(view, chart, bias, lines, ofClass));
   }
 
   const labelSeries = (chart) => [
@@ -108,17 +95,14 @@ export function quality(view) {
   function byClass(found) {
     if (!has_classes || !found.labelled) return null;
     const [counts, bins] = [found.confusion ?? {}, found.calibration ?? []];
-    const note = "How the rows of each label were predicted";
-    const kind = isLarge(counts) && !bins.length ? "wide" : "";
+    const missing = (needs) => empty("Not shown", whyNoValue(needs, found, model));
+    const matrix = Object.keys(counts).length ? confusion(counts, firing) : missing({});
+    const curve = bins.length ? calibration(bins) : missing({ needs_probabilities: true });
+    const kind = isLarge(counts) ? "wide" : "";
+    const curveKind = bins.length ? "" : kind;
     return [
-      card(
-        { title: "Confusion matrix", note, kind: isLarge(counts) ? "wide" : "" },
-        Object.keys(counts).length ? confusion(counts, firing) : empty("Not shown", whyNoValue({}, found, model)),
-      ),
-      card(
-        { title: "Calibration", note: "Whether a probability means what it says", kind },
-        bins.length ? calibration(bins) : empty("Not shown", whyNoValue({ needs_probabilities: true }, found, model)),
-      ),
+      card({ title: "Confusion matrix", note: "How the rows of each label were predicted", kind }, matrix),
+      card({ title: "Calibration", note: "Whether a probability means what it says", kind: curveKind }, curve),
     ];
   }
 
@@ -149,11 +133,8 @@ function diagnosis(found, model) {
   const errors = Object.entries(names).filter(([name]) => found.errors[name] != null);
   const values = errors.map(([name]) => found.errors[name]);
   const [fine, most] = [precise(formatOf(firstSeries(model, { is_main: true }) ?? ""), values), Math.max(...values)];
-  const bar = (value, at) => h(".bar", h("span", errors[at][1]), meter(value / most), h("b", fine(value)));
-  const bars = values.map(bar);
+  const bars = values.map((value, at) => h(".bar", h("span", errors[at][1]), meter(value / most), h("b", fine(value))));
   const text = [h("p", h("b", prose(sentence(found.summary)))), found.advice && h("p", prose(sentence(found.advice)))];
-  return card(
-    { title: "Diagnosis", note: "Where the error comes from, whatever the range" },
-    h(".grid.tight", h(".prose", text), bars.length > 0 && h(".bars", h("p.note", "Error"), bars)),
-  );
+  const body = h(".grid.tight", h(".prose", text), bars.length > 0 && h(".bars", h("p.note", "Error"), bars));
+  return card({ title: "Diagnosis", note: "Where the error comes from, whatever the range" }, body);
 }

@@ -1,8 +1,9 @@
+import { CLASS } from "../../lib/alerts.js";
 import { get } from "../../lib/api.js";
 import { formatOf, seriesName, seriesOf, taskOf } from "../../lib/catalogue.js";
 import { h, prose } from "../../lib/dom.js";
-import { moment, NONE, number, percent, points, precise, sentence, signed } from "../../lib/format.js";
-import { changed, go, here } from "../../lib/links.js";
+import { isShare, moment, NONE, number, percent, points, precise, sentence, signed } from "../../lib/format.js";
+import { here, setQuery } from "../../lib/links.js";
 import { report } from "../../lib/report.js";
 import { badge, card, emptyCard, gauge, later, longTable, select, table } from "../../parts/ui.js";
 import { classMetrics } from "./classes.js";
@@ -25,9 +26,8 @@ export function versions({ model, span, firing }) {
     const advice = "Send a `version` with each prediction, and a rollout gets a verdict here.";
     if (!items.length) return emptyCard("No versions in this range", advice);
     const names = items.map((each) => each.version);
-    const [baseline, candidate] = ["baseline", "candidate"].map((side) =>
-      names.find((name) => name === here().query[side]),
-    );
+    const asked = (side) => names.find((name) => name === here().query[side]);
+    const query = { ...span, baseline: asked("baseline"), candidate: asked("candidate") };
     const total = items.reduce((sum, each) => sum + each.predictions, 0);
     const rows = items.map((each) => [
       h("b", each.version),
@@ -36,9 +36,9 @@ export function versions({ model, span, firing }) {
       moment(each.first_seen, { model: model.name }),
       moment(each.last_seen, { model: model.name }),
     ]);
-    const compare = () => get(["models", model.name, "versions", "compare"], { ...span, baseline, candidate });
+    const compared = items.length > 1 && get(["models", model.name, "versions", "compare"], query);
     return [
-      items.length > 1 && later(compare(), (found) => comparison(found, names, model, firing), 320),
+      compared && later(compared, (found) => comparison(found, names, model, firing), 320),
       card({ title: "Versions in this range", kind: "flush" }, longTable(COLUMNS, rows, 12)),
     ];
   }
@@ -50,14 +50,10 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
   const verdictLine = h(".verdict", badge(tone, word), h("p", prose(sentence(reason))));
   if (!baseline || !candidate) return card({ title: "Comparison", kind: "flush" }, verdictLine);
   const now = { baseline: baseline.version, candidate: candidate.version };
-  const chooser = (side, other) =>
-    select(
-      sentence(side),
-      names.map((name) => [name, name]),
-      now[side],
-      (name) => go(changed({ [side]: name, [other]: name === now[other] ? now[side] : now[other] }), { stay: true }),
-    );
-
+  const options = names.map((name) => [name, name]);
+  const choose = (side, other, name) =>
+    setQuery({ [side]: name, [other]: name === now[other] ? now[side] : now[other] });
+  const chooser = (side, other) => select(sentence(side), options, now[side], (name) => choose(side, other, name));
   const sides = [baseline, candidate];
 
   /** `read(side)` gives that side's value, and its interval if it has one. */
@@ -66,8 +62,7 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
     const gap = values.some((value) => value == null) ? null : values[1] - values[0];
     const note = (edges) => edges && h("span.note.beside.optional", edges.map(precise(format, edges)).join(" to "));
     const cells = sides.map(read).map(([value, interval]) => [precise(format, values)(value), note(interval)]);
-    const inPoints = format === percent || format === points;
-    const difference = gap == null ? NONE : inPoints ? precise(points, [0, gap])(gap) : signed(gap);
+    const difference = gap == null ? NONE : isShare(format) ? precise(points, [0, gap])(gap) : signed(gap);
     return [seriesName(metric, subject), ...cells, difference];
   }
 
@@ -80,7 +75,7 @@ function comparison({ verdict, reason, design, baseline, candidate, tests, agree
 
   function shareRows(metric) {
     const seen = sides.flatMap((side) => Object.keys(side.outputs[metric] ?? {}));
-    const first = [...named, ...firing.map((alert) => alert.labels.class)].filter((name) => seen.includes(name));
+    const first = [...named, ...firing.map(CLASS)].filter((name) => seen.includes(name));
     return [...new Set([...first, ...seen])]
       .slice(0, 10)
       .map((name) => row(metric, name, ({ outputs }) => [outputs[metric] && (outputs[metric][name]?.value ?? 0)]));

@@ -1,12 +1,13 @@
 // One row under review: the question, and what the model saw.
 
-import { taskOf } from "../../lib/catalogue.js";
+import { FAITHFUL, taskOf } from "../../lib/catalogue.js";
 import { fill, h } from "../../lib/dom.js";
 import { cell, moment, sentence, signed } from "../../lib/format.js";
-import { FAITHFUL } from "../../lib/words.js";
+import { root } from "../../lib/links.js";
 import { card, empty, gauge, later, longTable, notice } from "../../parts/ui.js";
-import { keysOf } from "./keys.js";
 import { askWhichClass, nearMisses, numberOf } from "./typed.js";
+
+const KEYS = [..."1234567890"];
 
 // With more classes than this, only those with a key and the row's likeliest few get a button.
 const MOST_BUTTONS = 24;
@@ -37,20 +38,14 @@ function options(model, classes, item, given, label) {
   const likeliest = classes.toSorted((a, b) => chance(b) - chance(a)).slice(0, LIKELIEST);
   const shown = (name) =>
     classes.length <= MOST_BUTTONS || keys.has(name) || name === given || likeliest.includes(name);
-  const option = (name) =>
-    h(
-      "button.option",
-      {
-        "data-key": keys.get(name),
-        "aria-keyshortcuts": keys.get(name),
-        "aria-pressed": name === given,
-        // The second click of a double click lands on the next row, which nobody has read yet.
-        onclick: (event) => event.detail < 2 && label(name),
-      },
-      h("kbd", keys.get(name)),
-      h("span.line", h("b", name), name === item.prediction && h("span.tag", "Predicted")),
-      chances.has(name) && gauge(chances.get(name)),
-    );
+  function option(name) {
+    const key = keys.get(name);
+    // The second click of a double click lands on the next row, which nobody has read yet.
+    const onclick = (event) => event.detail < 2 && label(name);
+    const attributes = { "data-key": key, "aria-keyshortcuts": key, "aria-pressed": name === given, onclick };
+    const text = h("span.line", h("b", name), name === item.prediction && h("span.tag", "Predicted"));
+    return h("button.option", attributes, h("kbd", key), text, chances.has(name) && gauge(chances.get(name)));
+  }
   return h(".options", classes.filter(shown).map(option));
 }
 
@@ -59,16 +54,8 @@ const onText = (use) => (event) => {
   use(event.target.elements.label.value.trim());
 };
 
-const textField = (title, attributes) =>
-  h("input", {
-    name: "label",
-    placeholder: title,
-    "aria-label": title,
-    required: true,
-    autocomplete: "off",
-    "data-key": "/",
-    ...attributes,
-  });
+const LABEL_FIELD = { name: "label", required: true, autocomplete: "off", "data-key": "/" };
+const textField = (title, more) => h("input", { ...LABEL_FIELD, placeholder: title, "aria-label": title, ...more });
 
 function classForm(classes, label) {
   function use(text) {
@@ -109,8 +96,25 @@ export function inputs(item, explained) {
     const rows = names.map((name) => [name, h("b", cell(item.features[name])), ...(explanation ? [push(name)] : [])]);
     return longTable(["Feature", "Value", ...(explanation ? ["Push on the prediction"] : [])], rows, 15);
   }
-  return card(
-    { title: "What the model saw", kind: "flush" },
-    later(explained, draw, 44 + 40 * Math.min(Object.keys(item.features).length, 15)),
-  );
+  const height = 44 + 40 * Math.min(Object.keys(item.features).length, 15);
+  return card({ title: "What the model saw", kind: "flush" }, later(explained, draw, height));
+}
+
+/**
+ * A map from class to key. A key that has been given out is never given to another class, even after a reload.
+ * A class that is a digit has that digit or none; there may be more classes than keys.
+ */
+function keysOf(model, classes) {
+  const place = `driftline-keys ${root} ${model}`;
+  let keys = new Map(JSON.parse(localStorage.getItem(place)));
+  // With none of its classes left, this is another model under the old name.
+  if (!classes.some((name) => keys.has(name))) keys = new Map();
+  const digits = classes.filter((name) => KEYS.includes(name));
+  for (const name of new Set([...digits, ...classes])) {
+    const free = KEYS.filter((key) => ![...keys.values()].includes(key));
+    const key = digits.includes(name) ? free.find((each) => each === name) : free[0];
+    if (key && !keys.has(name)) keys.set(name, key);
+  }
+  localStorage.setItem(place, JSON.stringify([...keys]));
+  return keys;
 }

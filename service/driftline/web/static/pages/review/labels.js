@@ -1,27 +1,55 @@
-// The labels that have been given, by anyone, newest first.
+// Who is reviewing, their labels on the way to the service, and the labels that anyone has given.
 
-import { get } from "../../lib/api.js";
+import { get, send } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
 import { moment, sentence } from "../../lib/format.js";
+import { signature } from "../../parts/dialog.js";
 import { badge, card, empty, later, select, table, toast } from "../../parts/ui.js";
-import { reviewer } from "./saving.js";
 
 const PAGE = 10;
 const VIEWS = { all: "All labels", disputed: "Disagreements" };
 const STATUSES = { stands: "In use", agrees: "Agrees", disagrees: "Not used", replaced: "Corrected later" };
+const REVIEWER = "driftline-reviewer";
+const unsaved = new Set();
+let last = Promise.resolve();
+
+/** People may share a token, or have none, so each browser has a name of its own. */
+export function reviewer() {
+  if (!localStorage.getItem(REVIEWER)) {
+    const name = signature()?.slice(0, 80) ?? "Reviewer";
+    localStorage.setItem(REVIEWER, `${name} ${Math.random().toString(36).slice(2, 8)}`);
+  }
+  return localStorage.getItem(REVIEWER);
+}
+
+/** Labels are sent one at a time, so that a correction cannot overtake what it corrects. */
+export function save(model, { id, timestamp, reason }, label) {
+  const [body, query] = [{ items: [{ id, timestamp, label, reason }] }, { ...model.span, reviewer: reviewer() }];
+  const row = JSON.stringify([model.name, id, timestamp]);
+  unsaved.add(row);
+  const sent = last.then(async () => {
+    unsaved.add(row);
+    await send("POST", ["models", model.name, "review"], body, query);
+    unsaved.delete(row);
+  });
+  last = sent.catch(() => {});
+  return sent;
+}
+
+/** Settles once every label given so far has been saved or refused. */
+export const allSent = () => last;
+
+addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 
 /** The card, and a function that brings it up to date. `reopen(answer)` puts an answer's row before the reviewer. */
 export function givenLabels(model, reopen) {
   const body = h("div");
   let [view, turn] = ["all", 0];
 
-  const read = (cursor) =>
-    get(["models", model.name, "review", "labels"], {
-      newest_first: true,
-      disputed: view === "disputed" || null,
-      limit: cursor ? 10 * PAGE : PAGE,
-      cursor,
-    });
+  function read(cursor) {
+    const query = { newest_first: true, disputed: view === "disputed" || null, limit: cursor ? 10 * PAGE : PAGE };
+    return get(["models", model.name, "review", "labels"], { ...query, cursor });
+  }
 
   function line(answer) {
     const who = answer.reviewer === reviewer() ? "You" : [answer.given_by, answer.reviewer].filter(Boolean).join(", ");
