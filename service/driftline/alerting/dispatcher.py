@@ -95,17 +95,14 @@ class Dispatcher:
         if self._stopping.is_set() or not (channel := self._channel(destination)):
             return None
         head = await asyncio.to_thread(self._head, channel)
-        if head is None:
-            if isinstance(channel, AlertMirror):
-                fresh = self._within(channel.refresh_every, self._refreshed_at.get(destination))
-                return None if fresh else partial(self._refresh, channel)
-            return None
+        if head is None and isinstance(channel, AlertMirror):
+            fresh = self._within(channel.refresh_every, self._refreshed_at.get(destination))
+            return None if fresh else partial(self._refresh, channel)
         # No wait is ever longer than this, unless the clock has since been put back.
-        if 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER:
+        if head is None or 0 < head.due_at - micros(self._clock()) <= LONGEST_RETRY_AFTER:
             return None
-        if self._within(channel.pause, self._sent_at.get(destination)):
-            return None
-        return partial(self._send, channel, head)
+        paused = self._within(channel.pause, self._sent_at.get(destination))
+        return None if paused else partial(self._send, channel, head)
 
     async def _send(self, channel: Channel, delivery: Delivery) -> None:
         failure = await channel.send(Message(delivery.id, delivery.message), self._clock(), self._timeout)
@@ -116,9 +113,8 @@ class Dispatcher:
         """Only while its outbox is empty, so that this never overtakes a message."""
         self._refreshed_at[channel.destination] = micros(now := self._clock())
         firing, ended = await asyncio.to_thread(self._mirrored, channel, micros(now))
-        if (firing or ended) and (
-            failure := await send_request(channel.refresh(firing, ended, now), now, self._timeout)
-        ):
+        request = channel.refresh(firing, ended, now) if firing or ended else None
+        if request and (failure := await send_request(request, now, self._timeout)):
             self.attempts[channel.destination, "pending"] += 1
             log.warning("firing alerts not sent again", destination=channel.destination, reason=failure.reason)
 
@@ -146,13 +142,12 @@ class Dispatcher:
 
     def _mirrored(self, channel: AlertMirror, now: int) -> tuple[list[Notification], list[Notification]]:
         with self._state.read() as state:
-            firing = [
-                entry.data for entry in state.notification_log.to(channel.destination) if entry.channel == channel.type
-            ]
+            sent = state.notification_log.to(channel.destination)
             recent = state.outbox.resolutions_since(channel.destination, now - channel.repeat_resolved_for)
         # Until a moment ago, the name may have belonged to a destination of another type.
         ended = [each.message["data"] for each in recent if each.message["data"].get("key") == each.alert]
-        return [Notification(**data) for data in firing], [Notification(**data) for data in ended]
+        firing = [Notification(**entry.data) for entry in sent if entry.channel == channel.type]
+        return firing, [Notification(**data) for data in ended]
 
     def _record(self, channel: Channel, delivery: Delivery, failure: Failure | None) -> None:
         now, tries = micros(self._clock()), delivery.attempts + 1

@@ -136,9 +136,8 @@ def _new(source: Source, episode: Episode, fired_at: int, settings: SourceConfig
 
 def _updated(alert: Alert, episode: Episode, settings: SourceConfig) -> Alert:
     found = episode.finding
-    impact, summary = (
-        (episode.impact[0], f"{found.summary}; {episode.impact[1]}") if episode.impact else (None, found.summary)
-    )
+    impact = episode.impact[0] if episode.impact else None
+    summary = f"{found.summary}; {episode.impact[1]}" if episode.impact else found.summary
     alert = replace(alert, summary=summary, observed=found.observed, expected=found.expected)
     alert = replace(alert, causes=episode.causes, examples=episode.examples, impact=impact, labels=dict(episode.labels))
     about = alert.about(settings.direction if isinstance(settings, KpiConfig) else None)

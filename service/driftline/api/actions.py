@@ -33,6 +33,7 @@ class NewMark(Signed):
 
 
 _SIGNED_BODY = json_body(Signed.model_json_schema(), required=False)
+_MARK_BODY = json_body(NewMark.model_json_schema())
 
 
 @router.get("/me", response_model=schemas.Me)
@@ -71,9 +72,7 @@ def undo_acceptance(caller: Operator, service: Running, id: str, by: By = None) 
     return service.shown_incident(caller, service.incident(caller, id))
 
 
-@router.post(
-    "/alerts/{id}/feedback", response_model=schemas.Alert, openapi_extra=json_body(NewMark.model_json_schema())
-)
+@router.post("/alerts/{id}/feedback", response_model=schemas.Alert, openapi_extra=_MARK_BODY)
 def mark_alert(caller: Operator, service: Running, id: str, body: JsonObject) -> Any:
     """Marks it false or expected, which raises the `tolerance` of its check for its model or KPI."""
     alert, given = service.alert(caller, id), NewMark.model_validate(body)

@@ -6,6 +6,7 @@ A token for some models sees each incident as if their alerts were the only ones
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -101,21 +102,17 @@ def list_incidents(
     """Alerts grouped by cause, newest first. With `model` or `kpi`: each incident that it has a part in, whole."""
     wanted = {source for source in (Source("model", model or ""), Source("kpi", kpi or "")) if source.name}
     firing, batch = state == "firing" if state else None, max(limit + 1, 100)
+    key = attrgetter("fired_at", "id")
 
     def matching(before: tuple[int, str] | None) -> Iterator[Incident]:
         while found := service.core.incidents(sources=caller.sources, firing=firing, before=before, limit=batch):
             yield from (incident for incident in found if not wanted or wanted.intersection(incident.sources))
-            before = _incident_key(found[-1])
+            before = key(found[-1])
 
-    return page(
-        matching(place(cursor, tuple[Position, str])), limit, _incident_key, partial(service.shown_incident, caller)
-    )
+    incidents = matching(place(cursor, tuple[Position, str]))
+    return page(incidents, limit, key, partial(service.shown_incident, caller))
 
 
 @router.get("/v1/incidents/{id}", response_model=schemas.Incident)
 def get_incident(caller: Reader, service: Running, id: str) -> Any:
     return service.shown_incident(caller, service.incident(caller, id))
-
-
-def _incident_key(incident: Incident) -> tuple[int, str]:
-    return incident.fired_at, incident.id

@@ -47,24 +47,9 @@ _PROBLEM: dict[str, Any] = {
     "description": "Problem details",
     "content": {problems.MEDIA_TYPE: {"schema": schemas.Problem.model_json_schema()}},
 }
-_ROUTES = [
-    ingest,
-    kserve,
-    models,
-    versions,
-    insight,
-    review,
-    maintenance,  # Before the KPIs' routes, whose names may hold slashes.
-    kpis,
-    alerts,
-    deliveries,
-    actions,
-    silences,
-    operations,
-    catalogue,
-    charts,
-    pages,
-]
+# Maintenance comes before the KPIs' routes, whose names may hold slashes.
+_DATA_ROUTES = [ingest, kserve, models, versions, insight, review, maintenance, kpis]
+_RESPONDER_ROUTES = [alerts, deliveries, actions, silences, operations, catalogue, charts, pages]
 
 
 def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
@@ -85,7 +70,7 @@ def create_app(service: Service, open_role: Role = "admin") -> FastAPI:
     app.state.service, app.state.tokens = service, Tokens(service.core.config.tokens, open_role)
     app.state.queues = read_queues()
     app.state.batcher, app.state.refused = PostBatcher(service), Counter[int]()
-    for routes in _ROUTES:
+    for routes in (*_DATA_ROUTES, *_RESPONDER_ROUTES):
         app.include_router(routes.router)
     problems.handle_errors(app)
     pages.add_navigation(app)

@@ -107,9 +107,7 @@ def _disabled(service: Service, stored: State) -> set[str]:
 def _source(delivery: Stored) -> Source:
     """An alert of a KPI has no model, and the KPI as its subject."""
     data = delivery.message["data"]
-    return (
-        Source("kpi", data.get("kpi") or data["subject"]) if data["model"] is None else Source("model", data["model"])
-    )
+    return Source("model", data["model"]) if data["model"] else Source("kpi", data.get("kpi") or data["subject"])
 
 
 def _shown(delivery: Stored, disabled: set[str]) -> dict[str, Any]:

@@ -75,16 +75,10 @@ def _action_timeline(incident: Incident) -> list[dict[str, Any]]:
             entries[-1][1].update(alert.id for alert in alerts)
         else:
             entries.append((action, {alert.id for alert in alerts}))
-    return [
-        {
-            "time": rfc3339(action.at),
-            "kind": action.kind,
-            "alert": min(ids) if len(ids) == 1 else None,
-            "text": _TEXTS.get(action.kind, action.kind)
-            + (f" by {action.by}" if action.by else "")
-            + (f": {action.comment}" if action.comment else ""),
-            "by": action.by,
-            "comment": action.comment,
-        }
-        for action, ids in entries
-    ]
+    return [_timeline_entry(action, min(ids) if len(ids) == 1 else None) for action, ids in entries]
+
+
+def _timeline_entry(action: Action, alert: str | None) -> dict[str, Any]:
+    by, comment = action.by, action.comment
+    text = _TEXTS.get(action.kind, action.kind) + (f" by {by}" if by else "") + (f": {comment}" if comment else "")
+    return {"time": rfc3339(action.at), "kind": action.kind, "alert": alert, "text": text, "by": by, "comment": comment}

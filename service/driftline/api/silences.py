@@ -1,6 +1,8 @@
 """Routes for silences, which mute the notifications of the alerts that they match."""
 
 from collections.abc import Iterator
+from functools import partial
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -27,6 +29,7 @@ router = APIRouter(prefix="/v1", tags=["Handling"])
 _LONGEST_SILENCE = 366 * DAY
 # It names no model, so that every installation accepts it.
 _EXAMPLE_SILENCE = {"matcher": {"subject": "age"}, "duration": "2h", "comment": "a new survey"}
+_State = Literal["active", "ended", ""]
 _Name = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
@@ -85,27 +88,19 @@ def _refuse_unmatchable(core: Driftline, caller: Caller, matcher: NewMatcher) ->
 
 @router.get("/silences", response_model=schemas.Page[schemas.Silence])
 def list_silences(
-    caller: Reader,
-    service: Running,
-    state: Literal["active", "ended", ""] = "",
-    limit: Limit = 100,
-    cursor: Cursor = None,
+    caller: Reader, service: Running, state: _State = "", limit: Limit = 100, cursor: Cursor = None
 ) -> Any:
     """Newest first."""
-    now = micros(service.core.clock())
-
-    def key(silence: Silence) -> tuple[int, str]:
-        return silence.created_at, silence.id
+    shown = partial(silence_json, now=micros(service.core.clock()))
+    key = attrgetter("created_at", "id")
 
     def visible(before: tuple[int, str] | None) -> Iterator[Silence]:
         while found := stored.silences.find(before, max(limit + 1, 100)):
-            yield from (
-                s for s in found if caller.sees(s.matcher.model) and state in ("", silence_json(s, now)["state"])
-            )
+            yield from (s for s in found if caller.sees(s.matcher.model) and state in ("", shown(s)["state"]))
             before = key(found[-1])
 
     with service.core.state.read() as stored:
-        return page(visible(place(cursor, tuple[Position, str])), limit, key, lambda each: silence_json(each, now))
+        return page(visible(place(cursor, tuple[Position, str])), limit, key, shown)
 
 
 @router.post("/silences", response_model=schemas.Silence, openapi_extra=_new_silence_body())

@@ -52,12 +52,8 @@ def _trigger(notification: Notification) -> dict[str, Any]:
         "group": notification.owner,
     }
     payload: dict[str, Any] = {name: clipped(text, _LONGEST_TEXT) for name, text in texts.items() if text}
-    payload |= {
-        "severity": notification.severity,
-        "timestamp": notification.fired_at,
-        "custom_details": notification.facts(_LONGEST_TEXT),
-    }
+    payload |= {"severity": notification.severity, "timestamp": notification.fired_at}
+    payload["custom_details"] = notification.facts(_LONGEST_TEXT)
     links = [{"href": url, "text": text} for text, url in notification.links.items()]
-    return {"payload": payload, "client": "Driftline"} | (
-        {"client_url": notification.url, "links": links} if links else {}
-    )
+    linked = {"client_url": notification.url, "links": links} if links else {}
+    return {"payload": payload, "client": "Driftline"} | linked

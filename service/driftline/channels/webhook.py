@@ -1,7 +1,6 @@
 """A message as one Standard Webhooks request: https://www.standardwebhooks.com"""
 
 import base64
-import binascii
 from datetime import datetime
 
 import httpx
@@ -22,7 +21,7 @@ class Webhook(AlertFeed):
     def _is_key(cls, secret: SecretStr) -> SecretStr:
         try:
             size = len(base64.b64decode(secret.get_secret_value().removeprefix("whsec_"), validate=True))
-        except (binascii.Error, ValueError):
+        except ValueError:
             size = 0
         if size < 24:
             raise ValueError("must be whsec_ and 24 or more random bytes in base64; `driftline secret` makes one")
@@ -31,11 +30,8 @@ class Webhook(AlertFeed):
     def request(self, message: Message, now: datetime) -> httpx.Request:
         """The id stays the same across attempts, and the timestamp is fresh, since receivers refuse an old one."""
         body = msgspec.json.encode(message.body)
-        headers = {
-            "content-type": "application/json",
-            "webhook-id": message.id,
-            "webhook-timestamp": str(int(now.timestamp())),
-        }
+        timestamp = str(int(now.timestamp()))
+        headers = {"content-type": "application/json", "webhook-id": message.id, "webhook-timestamp": timestamp}
         if self.secret:
             signer = standardwebhooks.Webhook(self.secret.get_secret_value())
             headers["webhook-signature"] = signer.sign(message.id, now, body)
