@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from driftline_detectors.stats.seasonal import SeasonalSettings, SeasonalState, judge_series
+from driftline_detectors.stats.seasonal import SeasonalSettings, SeasonalState, evaluate_series
 
 DAY = 86400
 FALSE_ALARM = 0.11  # NAB's standard profile, where a hit earns up to 1 and a miss costs 1.
@@ -41,7 +41,7 @@ def run(path: Path) -> Run:
     points = rows.drop_duplicates("time", keep="last").sort_values("time")
     times = (points.time - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
     began = time.process_time()
-    verdict = judge_series(SeasonalState(), times, points.value.to_numpy(float), SeasonalSettings("value"))
+    verdict = evaluate_series(SeasonalState(), times, points.value.to_numpy(float), SeasonalSettings("value"))
     seconds = time.process_time() - began
     edges: list[int] = []
     for index, finding in verdict.changes:
@@ -109,7 +109,7 @@ def healthy(step: int, skewed: bool, copies: int) -> float:
     usual = (500 + 200 * np.sin(2 * np.pi * times / DAY)) * np.where((times // DAY + 3) % 7 > 4, 0.7, 1)
     for _ in range(copies):
         values = usual * random.lognormal(0, 0.3, len(times)) if skewed else random.normal(usual, 10)
-        changes = judge_series(SeasonalState(), times, values, SeasonalSettings("value")).changes
+        changes = evaluate_series(SeasonalState(), times, values, SeasonalSettings("value")).changes
         statuses = ["ok", *(finding.status for _, finding in changes)]
         alerts += sum(pair == ("ok", "breach") for pair in pairwise(statuses))
     return alerts / copies

@@ -63,7 +63,7 @@ class WindowSummaries:
         table = WindowSummaries.stacked(parts)
         if (np.diff(table.times) > 0).all():
             return table
-        table = table.lines(np.argsort(table.times, kind="stable"))
+        table = table.select(np.argsort(table.times, kind="stable"))
         times, firsts = np.unique(table.times, return_index=True)
         return table._with(times, np.add.reduceat(table.values, firsts))
 
@@ -91,7 +91,7 @@ class WindowSummaries:
         size = len(prefix)
         return [column[size] for column in self.columns if len(column) == size + 1 and column[:size] == prefix]
 
-    def lines(self, which: slice | Flags | Ints) -> "WindowSummaries":
+    def select(self, which: slice | Flags | Ints) -> "WindowSummaries":
         return self._with(self.times[which], self.values[which])
 
     def _with(self, times: Floats, values: Floats) -> "WindowSummaries":

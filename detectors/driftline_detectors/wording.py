@@ -19,10 +19,10 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
-def figures(*values: float) -> list[str]:
+def numbers(*values: float) -> list[str]:
     """Numbers that are read side by side, with as many digits as it takes for different ones to look different.
 
-    >>> figures(0.9986, 0.9990, 0.9994), figures(61.2, 131.4), figures(1000.2, 1000.4, 1000.4)
+    >>> numbers(0.9986, 0.9990, 0.9994), numbers(61.2, 131.4), numbers(1000.2, 1000.4, 1000.4)
     (['0.9986', '0.999', '0.9994'], ['61.2', '131'], ['1,000.2', '1,000.4', '1,000.4'])
     """
     return _told_apart(values, lambda value, more: number(value, 3 + more))

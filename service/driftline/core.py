@@ -20,7 +20,7 @@ from driftline.engine.acceptance import Acceptances
 from driftline.engine.model.references import FEWEST_ROWS
 from driftline.engine.monitor import Monitor
 from driftline.engine.progress import Choice, Progress
-from driftline.engine.root_cause.kpi import Blame
+from driftline.engine.root_cause.kpi import KpiAttribution
 from driftline.engine.series import Selection, read_series
 from driftline.engine.settings import SourceSettings
 from driftline.engine.status import CheckStatus, SourceStatus
@@ -181,7 +181,7 @@ class Driftline:
         until = self.status(source).judged_until or micros(self.clock())
         models = [known.name for known in self.events.newest() if known.kind == "model"]
         with self.state.read() as state:
-            blame = Blame(state, source, self.config.kpi(kpi), models, self.settings)
+            blame = KpiAttribution(state, source, self.config.kpi(kpi), models, self.settings)
             return [link.as_json() for link in blame.links(blame.candidates, until, until)]
 
     def delete(self, source: Source) -> None:

@@ -19,7 +19,7 @@ from driftline.domain.series import Series
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, as_datetime, micros
 from driftline.engine.status import SourceStatus
-from driftline.ingest import BadInput, Batch, Dialect, RowError, read_file
+from driftline.ingest import BadInput, Dialect, ParsedRows, RowError, read_file
 from driftline.ingest.files import files_in
 from driftline.store.errors import LimitReached
 from driftline.store.events import ReferencePart, Write
@@ -108,7 +108,7 @@ def _load(core: Driftline, kind: Kind, paths: Sequence[Path], model: str, now: d
         core.events.write(Write(kind, name, SCHEMAS[kind].empty_table(), micros(now), part=last)).result()
 
 
-def _naming(path: Path, batches: Iterator[tuple[str | None, Batch]]) -> Iterator[tuple[str | None, Batch]]:
+def _naming(path: Path, batches: Iterator[tuple[str | None, ParsedRows]]) -> Iterator[tuple[str | None, ParsedRows]]:
     try:
         yield from batches
     except BadInput as error:

@@ -56,7 +56,7 @@ def send(api, model: str, rows: list[tuple[str, dict]], form: str, zipped: bool 
     return accepted
 
 
-def figures(api, model: str) -> dict:
+def numbers(api, model: str) -> dict:
     summary = api.get(f"/v1/models/{model}/summary").raise_for_status().json()
     api.delete(f"/v1/models/{model}")
     # Sums in another order differ in their last digits.
@@ -74,6 +74,6 @@ def test_how_rows_are_sent_changes_no_figure(api, rows, data):
         batch, unsent = unsent[:size], unsent[size:]
         accepted += send(api, model, batch, data.draw(_FORMS), data.draw(st.booleans()))
     assert accepted == len(rows)
-    expected = figures(api, tidy)
+    expected = numbers(api, tidy)
     assert expected["predictions"] == sum(kind == "predictions" for kind, _ in rows)
-    assert figures(api, model) == expected
+    assert numbers(api, model) == expected

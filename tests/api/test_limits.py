@@ -6,7 +6,8 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from driftline.api import admission, pairing
+from driftline.api import pairing
+from driftline.api.middleware import admission
 from driftline.domain import rows, sources
 from driftline.ingest import Dialect, TooLarge, limits, read_body
 from driftline.ingest.connectors.payloads import input_rows

@@ -62,8 +62,8 @@ def test_a_post_past_a_limit_does_not_fail_the_others_in_its_batch(api):
 
 
 def test_overload_is_refused_while_probes_scrapes_and_small_posts_go_on(api, monkeypatch):
-    monkeypatch.setattr("driftline.api.admission.MOST_BYTES", 400_000)
-    monkeypatch.setattr("driftline.api.admission.MODEST_BYTES", 0)
+    monkeypatch.setattr("driftline.api.middleware.admission.MOST_BYTES", 400_000)
+    monkeypatch.setattr("driftline.api.middleware.admission.MODEST_BYTES", 0)
     body, route = json.dumps({"prediction": 1, "note": "x" * 99_000}).encode(), "/v1/models/flood/predictions"
 
     async def unmeasured():
@@ -87,7 +87,7 @@ def test_overload_is_refused_while_probes_scrapes_and_small_posts_go_on(api, mon
 
 
 def test_a_body_that_stalls_gives_up_its_room(api, monkeypatch):
-    monkeypatch.setattr("driftline.api.admission._STALL_SECONDS", 0.01)
+    monkeypatch.setattr("driftline.api.middleware.admission._STALL_SECONDS", 0.01)
 
     async def stalling():
         yield b"["

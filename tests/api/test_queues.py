@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi import HTTPException
 
-from driftline.api import models
 from driftline.api.queues import CAPACITIES, Capacity, ReadQueue
+from driftline.api.routes import models
 from driftline.store.events import EventStore
 from driftline.store.state.timelines import PointTable
 from serving import address, eventually, operations, raise_alert

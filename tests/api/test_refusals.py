@@ -9,8 +9,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from api.test_load import JSON, run, slow_disk
-from driftline.api import admission
 from driftline.api.app import create_app
+from driftline.api.middleware import admission
 from driftline.api.service import Service
 from driftline.store.errors import StoreUnavailable
 from stories import HOUR, Shop, orders

@@ -72,7 +72,7 @@ def test_the_gate_passes_limits_that_held_or_are_not_in_force(driftline):
 
 
 def test_the_gate_fails_on_a_check_that_crashed(driftline, monkeypatch):
-    monkeypatch.setattr("driftline_detectors.checks.no_data.judge_staleness", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("driftline_detectors.checks.no_data.evaluate_staleness", lambda *_, **__: 1 / 0)
     result = driftline("replay", *FILES, "--fail-on", "critical")
     assert result.exit_code == 1
     assert "no_data failed with ZeroDivisionError" in result.stderr

@@ -10,7 +10,7 @@ from driftline_detectors.stats.seasonal import (
     SeasonalSettings,
     SeasonalState,
     accept_level,
-    judge_series,
+    evaluate_series,
     series_status,
 )
 
@@ -35,7 +35,9 @@ def orders(seed=0):
 
 def evaluate(values, times=TIMES, noise=None, state=None, learn_only=False, **options):
     settings = SeasonalSettings("orders", BERLIN, **options)
-    return judge_series(state or SeasonalState(), times[: len(values)], values, settings, noise, learn_only=learn_only)
+    return evaluate_series(
+        state or SeasonalState(), times[: len(values)], values, settings, noise, learn_only=learn_only
+    )
 
 
 def volume(counts):
@@ -122,7 +124,7 @@ def test_a_series_that_is_evaluated_in_utc_follows_its_own_clock_change_and_stay
     values = np.random.default_rng(2).normal(50 + 400 * np.exp(-(((hours - 13) / 4) ** 2)), 4)
     slope = np.flatnonzero(hours == 10)[51]
     values[slope] -= 50
-    assert opened(judge_series(SeasonalState(), TIMES, values, SeasonalSettings("orders"))) == [slope]
+    assert opened(evaluate_series(SeasonalState(), TIMES, values, SeasonalSettings("orders"))) == [slope]
 
 
 def test_numbers_have_enough_digits_to_differ():

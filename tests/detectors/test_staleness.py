@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from driftline_detectors.stats.staleness import StalenessSettings, StalenessState, judge_staleness, staleness_status
+from driftline_detectors.stats.staleness import StalenessSettings, StalenessState, evaluate_staleness, staleness_status
 
 HOUR, DAY = 3600.0, 86400.0
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -30,7 +30,7 @@ def rows(rate, seed=0):
 def changes_of(counts, blind=(), state=None):
     """The changes that hourly windows with these counts raise."""
     ends = ENDS[: len(counts)]
-    return judge_staleness(state or StalenessState(), ends[counts > 0], counts[counts > 0], ends[-1], WINDOWS, blind)
+    return evaluate_staleness(state or StalenessState(), ends[counts > 0], counts[counts > 0], ends[-1], WINDOWS, blind)
 
 
 def breaches(changes):
@@ -91,7 +91,7 @@ def test_earlier_outages_do_not_hide_the_next(hours):
 
 def test_a_source_that_rests_only_at_weekends_is_missed_on_monday_and_not_before():
     assert changes_of(rows(100 * WORKDAY)) == []
-    assert judge_staleness(StalenessState(), ENDS[WORKDAY] - HOUR, None, ENDS[WORKDAY][-1], POINTS) == []
+    assert evaluate_staleness(StalenessState(), ENDS[WORKDAY] - HOUR, None, ENDS[WORKDAY][-1], POINTS) == []
     [raised] = breaches(changes_of(rows(100) * (np.arange(len(ENDS)) < 5 * 24)))
     assert 7 * DAY < raised - MONDAY <= 7 * DAY + 3 * HOUR
 
@@ -115,26 +115,26 @@ def test_opening_hours_that_move_in_utc_with_the_clocks_are_no_outage(opens, clo
     starts = MONDAY + HOUR * np.arange(280 * 24)
     ends = np.array([start + HOUR for start in starts if opens <= datetime.fromtimestamp(start, BERLIN).hour < closes])
     settings = StalenessSettings("predictions", window=HOUR)
-    assert judge_staleness(StalenessState(), ends, np.full(len(ends), 100.0), ends[-1], settings) == []
+    assert evaluate_staleness(StalenessState(), ends, np.full(len(ends), 100.0), ends[-1], settings) == []
 
 
 def test_a_few_test_rows_establish_nothing():
     for settings, times in ((WINDOWS, ENDS[:3]), (POINTS, MONDAY + np.arange(300.0))):
         state = StalenessState()
-        assert judge_staleness(state, times, np.full(len(times), 5.0), ENDS[-1], settings) == []
+        assert evaluate_staleness(state, times, np.full(len(times), 5.0), ENDS[-1], settings) == []
         assert staleness_status(state, settings).summary.startswith("learning")
 
 
 def test_a_weekday_kpi_rests_at_weekends_and_is_missed_within_a_day():
     times = ENDS[WORKDAY & (HOURS == 8)][:-3]
-    [raised] = breaches(judge_staleness(StalenessState(), times, None, ENDS[-1], POINTS))
+    [raised] = breaches(evaluate_staleness(StalenessState(), times, None, ENDS[-1], POINTS))
     assert DAY < raised - times[-1] < 2 * DAY
 
 
 def test_random_gaps_are_learned_and_a_stop_is_still_seen():
     stories = [ENDS[np.random.default_rng(seed).random(len(ENDS)) > 0.1] for seed in range(5)]
     raised = [
-        breaches(judge_staleness(StalenessState(), times, None, times[-1] + 10 * HOUR, POINTS)) for times in stories
+        breaches(evaluate_staleness(StalenessState(), times, None, times[-1] + 10 * HOUR, POINTS)) for times in stories
     ]
     assert all(each[-1] > times[-1] for each, times in zip(raised, stories, strict=True))
     assert sum(len(each) - 1 for each in raised) <= 3
@@ -143,8 +143,8 @@ def test_random_gaps_are_learned_and_a_stop_is_still_seen():
 def test_a_long_local_day_is_missed_at_its_own_end():
     midnights = np.array([datetime(2025, 10, day, tzinfo=BERLIN).timestamp() for day in range(1, 28)])
     settings, state = StalenessSettings("orders", BERLIN, window=DAY), StalenessState()
-    assert judge_staleness(state, midnights[:-1], np.ones(26), midnights[-1] - 1, settings) == []
-    assert breaches(judge_staleness(state, midnights[:0], None, midnights[-1], settings)) == [midnights[-1]]
+    assert evaluate_staleness(state, midnights[:-1], np.ones(26), midnights[-1] - 1, settings) == []
+    assert breaches(evaluate_staleness(state, midnights[:0], None, midnights[-1], settings)) == [midnights[-1]]
 
 
 def test_our_own_downtime_is_no_outage_and_teaches_nothing():
@@ -162,19 +162,21 @@ def test_a_source_that_stays_stale_after_our_downtime_is_missed():
 def test_uploaded_history_is_not_missed_and_serves_when_traffic_begins():
     state, years = StalenessState(), 16 * 364 * DAY
     blind = [(ENDS[299] - years, 1e18)]
-    assert judge_staleness(state, ENDS[:300] - years, rows(100)[:300], MONDAY, WINDOWS, blind) == []
+    assert evaluate_staleness(state, ENDS[:300] - years, rows(100)[:300], MONDAY, WINDOWS, blind) == []
     assert breaches(changes_of(np.array([100.0, 100, 0]), [(blind[0][0], ENDS[0])], state)) == [ENDS[2]]
 
 
 def test_a_stray_point_from_1970_changes_nothing():
     times = ENDS[:100]
-    clean, stray = (judge_staleness(StalenessState(), t, None, ENDS[200], POINTS) for t in (times, np.append(0, times)))
+    clean, stray = (
+        evaluate_staleness(StalenessState(), t, None, ENDS[200], POINTS) for t in (times, np.append(0, times))
+    )
     assert clean == stray != []
 
 
 def test_learning_raises_nothing():
     times = np.delete(ENDS[:300], slice(200, 220))
-    assert judge_staleness(StalenessState(), times, None, ENDS[-1], POINTS, learn_only=True) == []
+    assert evaluate_staleness(StalenessState(), times, None, ENDS[-1], POINTS, learn_only=True) == []
 
 
 @pytest.mark.parametrize("settings", [WINDOWS, POINTS], ids=["windows", "points"])
@@ -185,11 +187,11 @@ def test_any_split_of_the_data_and_the_clock_gives_the_same_findings(settings, s
     for start in random.integers(100, len(ENDS), 6):
         counts[start : start + random.integers(1, 90)] = 0
     times, counts, blind = ENDS[counts > 0], counts[counts > 0], [(ENDS[700] + 5, ENDS[720] + 5)]
-    whole = judge_staleness(StalenessState(), times, counts, ENDS[-1], settings, blind)
+    whole = evaluate_staleness(StalenessState(), times, counts, ENDS[-1], settings, blind)
 
     state, pieces = StalenessState(), []
     for before, until in pairwise([0, *np.sort(random.uniform(MONDAY, ENDS[-1], 400)), ENDS[-1]]):
         new = (times > before) & (times <= until)
-        pieces += judge_staleness(state, times[new], counts[new], until, settings, blind)
+        pieces += evaluate_staleness(state, times[new], counts[new], until, settings, blind)
         state = msgspec.msgpack.decode(msgspec.msgpack.encode(state, enc_hook=float), type=StalenessState)
     assert pieces == whole != []

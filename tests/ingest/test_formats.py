@@ -21,9 +21,9 @@ from hypothesis import strategies as st
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, SCHEMAS
 from driftline.domain.times import rfc3339
 from driftline.ingest import BadInput, Dialect, TooLarge, read_body, read_file
-from driftline.ingest.batch import UnknownFormat
 from driftline.ingest.files import file_parts, files_in
 from driftline.ingest.limits import MAX_BODY_BYTES
+from driftline.ingest.types import UnknownFormat
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 BERLIN = Dialect(zone=ZoneInfo("Europe/Berlin"))

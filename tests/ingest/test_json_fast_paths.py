@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftline.ingest import Dialect, read_body
-from driftline.ingest.batch import Chunk
 from driftline.ingest.bodies import read_bodies
 from driftline.ingest.formats.json_tables import json_table
 from driftline.ingest.tables import interpret
+from driftline.ingest.types import Chunk
 
 NOW = datetime(2025, 12, 1, tzinfo=UTC)
 QUICKLY = settings(max_examples=120, deadline=None, derandomize=True, database=None)

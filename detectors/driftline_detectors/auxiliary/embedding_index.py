@@ -217,7 +217,7 @@ class Outliers:
         worth = min(_WORTH_ROWS / len(index.points), 1)
         best: tuple[int, Ints] | None = None
         for start in np.unique(self.times[[-min(count, size) for count in (*_SCANNED, size)]]):
-            since, live = recent.lines(recent.times >= start), times >= start
+            since, live = recent.select(recent.times >= start), times >= start
             rows = since["placed"].sum()
             # A known class that has grown brings more outliers, some of which are taken for other classes.
             ordinary = np.r_[0, since.take([("ordinary", name) for name in index.classes]).sum(axis=0)]

@@ -76,7 +76,9 @@ def estimate(rows: Lookback, labels: Lookback, estimator: Estimator) -> Estimate
     """`rows` must have a step with a new window."""
     # A window's own labels are left out, so that its estimate can be held against them.
     calibration, weight, correction = _calibrate(labels.where(labels.times < rows.times[:, :1]), estimator)
-    values = _values(rows.table.lines(rows.visible[:, 0]), estimator, calibration, weight, weight[:, None] * correction)
+    values = _values(
+        rows.table.select(rows.visible[:, 0]), estimator, calibration, weight, weight[:, None] * correction
+    )
     gap = np.where(calibration.rows > 0, calibration.found - calibration.estimated, 0)
     least = _PARTED_BY if estimator.classes else _PARTED_SHARE * calibration.estimated
     parted = np.abs(gap) > np.maximum(least, _PARTED_Z * calibration.error)
@@ -90,7 +92,7 @@ def _calibrate(labels: Lookback, estimator: Estimator) -> tuple[Calibration, Flo
 
     Also gives the weight of the correction, which is none while chance explains the difference, and the correction.
     """
-    made, estimated = read_cells(labels.table, "foreseen")
+    made, estimated = read_cells(labels.table, "estimate_cell")
     rows, found = (values * (made > 0) for values in read_cells(labels.table, "found"))
     rows, found, due = (labels.pool(values) for values in (rows, found, ratio(estimated, made, 0) * rows))
     sizes, steps = np.maximum(rows.sum(axis=2), 1), np.arange(len(rows))
@@ -126,7 +128,7 @@ def _variance(estimator: Estimator, rows: Floats, sums: Floats) -> Floats:
 def _values(
     windows: WindowSummaries, estimator: Estimator, calibration: Calibration, weight: Floats, correction: Floats
 ) -> dict[str, tuple[Floats, Floats]]:
-    rows, raw = read_cells(windows, "foreseen")
+    rows, raw = read_cells(windows, "estimate_cell")
     size, odds = np.where(rows.any(axis=1), rows.sum(axis=1), np.nan), log_odds(ratio(raw, rows, 0.5))
     sums = raw * (1 + correction[:, :1])
     if estimator.classes:
@@ -160,7 +162,7 @@ def _unfamiliar(recent: Lookback, estimator: Estimator, step: int) -> tuple[Flag
     table, newest = recent.table, recent.visible[:, :MIN_ROWS]
     if not (inputs := [column for column in estimator.inputs if ("unfamiliar", column.name) in table.places]):
         return np.zeros(len(newest), bool), None
-    sizes = read_cells(table, "foreseen")[0].sum(axis=1)[newest] * (newest >= 0)
+    sizes = read_cells(table, "estimate_cell")[0].sum(axis=1)[newest] * (newest >= 0)
     used = (newest >= 0) & (sizes.cumsum(axis=1) - sizes < MIN_ROWS)
     counts = (table.take([("unfamiliar", column.name) for column in inputs])[newest] * used[..., None]).sum(axis=1)
     rows = (sizes * used).sum(axis=1)
@@ -190,7 +192,7 @@ def _trust(calibration: Calibration, parted: bool, estimator: Estimator) -> Trus
 def errors_of(recent: WindowSummaries, estimator: Estimator, calibration: Calibration) -> Errors:
     """Today is the rows that the calibration rests on or, without labels, the newest ones."""
     labels, estimated, found, error = (float(values[0]) for values in vars(calibration).values())
-    rows, sums = (values.sum(axis=1)[::-1].cumsum() for values in read_cells(recent, "foreseen"))
+    rows, sums = (values.sum(axis=1)[::-1].cumsum() for values in read_cells(recent, "estimate_cell"))
     at = min(int(np.searchsorted(rows, _TODAY_ROWS)), len(rows) - 1)
     size = labels or (rows[at] if len(rows) else 0)
     today = (estimated, found) if labels else (sums[at] / size if size else math.nan, math.nan)

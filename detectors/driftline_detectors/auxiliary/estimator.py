@@ -40,7 +40,7 @@ _SIDE = len(_EDGES) + 1
 CELLS = 2 * _SIDE
 POSITIVE = np.arange(CELLS) >= _SIDE
 """The cells of rows predicted as the positive class. Cells run in the order of the score."""
-_TABLES = [("foreseen", "rows"), ("foreseen", "sum"), ("found", "rows"), ("found", "sum")]
+_TABLES = [("estimate_cell", "rows"), ("estimate_cell", "sum"), ("found", "rows"), ("found", "sum")]
 _COLUMNS = {table: [(*table, f"{cell:02}") for cell in range(CELLS)] for table in _TABLES}
 
 
@@ -87,7 +87,7 @@ class Estimator(AuxiliaryModel):
         if not len(rows):
             return {}
         estimates, matrix = self._estimate(rows)
-        sums, counts = count_cells("foreseen", estimates, rows, groups, self.target), groups.count()
+        sums, counts = count_cells("estimate_cell", estimates, rows, groups, self.target), groups.count()
         unfamiliar, guessed = ~inside(matrix, [column.known for column in self.inputs]), np.zeros(groups.size, bool)
         enough = np.maximum(UNFAMILIAR * counts, _FEWEST_UNFAMILIAR)
         for place in np.flatnonzero(unfamiliar.any(axis=0)).tolist():

@@ -145,7 +145,7 @@ class Batch:
     def labelled(self, step: int = -1) -> WindowSummaries:
         """The newest windows whose labels are a fair sample, as of a step."""
         windows = WindowSummaries.total(each.labels.usable.at(step) for each in self.segments or [self])
-        return windows.lines(slice(-LOOKBACK, None))
+        return windows.select(slice(-LOOKBACK, None))
 
     def label_problem(self, step: int = -1) -> LabelProblem | None:
         return next(filter(None, (each.labels.problems[step] for each in self.segments or [self])), None)

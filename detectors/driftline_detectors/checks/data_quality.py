@@ -18,7 +18,7 @@ from driftline_detectors.labels.arrival import LabelFlow
 from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.signals import Evidence, Reference, Signal
 from driftline_detectors.summaries import Column
-from driftline_detectors.wording import counted, duration, figures, moment, percent
+from driftline_detectors.wording import counted, duration, moment, numbers, percent
 
 _FEWEST_OCCASIONS = 3  # Labels are expected once they have come in this many windows.
 _FEWEST_DUE = 30  # They have stopped when this many were due, and the gap is longer than all of these:
@@ -122,7 +122,7 @@ class DataQuality(SignalCheck[DataQualityState]):
             change = f"{seen.verb} from {percent(before)} to {percent(after)} of predictions {seen.extent()}"
             return f"embeddings that are missing, zero or of another length {change}"
         if kind == "outside":
-            fault = "is far out of range (below {} or above {})".format(*figures(*seen.schema.specs[name].bounds or ()))
+            fault = "is far out of range (below {} or above {})".format(*numbers(*seen.schema.specs[name].bounds or ()))
         else:
             fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")
         usual = percent(before) if before * seen.reference_rows >= 1 else "none"

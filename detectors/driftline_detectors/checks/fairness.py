@@ -51,7 +51,7 @@ class Fairness(Check[FairnessState]):
         self, state: CheckState, batch: Batch, now: float, windows: WindowSummaries, column: str, rate: Rate
     ) -> int | None:
         """Gives the number of groups that are too small to compare, or None if all are."""
-        if not len(windows := windows.lines(slice(-LOOKBACK, None))):
+        if not len(windows := windows.select(slice(-LOOKBACK, None))):
             return None
         spans = spans_of(len(windows))
         pooled = windows.only((rate.among, rate.hits)).pooled(spans)

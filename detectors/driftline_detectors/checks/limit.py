@@ -20,7 +20,7 @@ from driftline_detectors.stats.lookback import LOOKBACK, spans_of
 from driftline_detectors.stats.recovery import FEWEST_WINDOWS, least_excess, recovered
 from driftline_detectors.stats.signals import MIN_ROWS, distance
 from driftline_detectors.summaries import WindowSummaries
-from driftline_detectors.wording import extent, figures, moment, number
+from driftline_detectors.wording import extent, moment, number, numbers
 
 _SURE = 3.0  # Standard errors past its bound at which a sample is a breach.
 _GROSS = 1.0  # However far past its bound a metric was, recovery takes as many rows as if it had been this far.
@@ -50,7 +50,7 @@ class Bounds:
         bound = (self.low if under else self.high) or 0
         limit = f"{'below' if under else 'above'} its limit of {bound:,.15g}"
         band = (self.low, self.high) if self.low is not None and self.high is not None else None
-        return Finding("breach", f"{self.name} is {figures(value, bound)[0]}, {limit} ({rows})", value, band, since)
+        return Finding("breach", f"{self.name} is {numbers(value, bound)[0]}, {limit} ({rows})", value, band, since)
 
     def within(self, value: float, since: float | None = None) -> Finding:
         return Finding("ok", f"{self.name} is {number(value)}, within its limit", value, since=since)
@@ -175,7 +175,7 @@ def _due_for_labels(batch: Batch, step: int, recent: WindowSummaries) -> WindowS
     assert batch.label_flow
     labels = (segment.labels.known.at(step).only(["labelled"]) for segment in batch.segments)
     windows = WindowSummaries.total([recent.only(["rows"]), *labels])
-    return windows.lines((windows.times <= batch.label_flow.settled_until[step]) & (windows["rows"] > 0))
+    return windows.select((windows.times <= batch.label_flow.settled_until[step]) & (windows["rows"] > 0))
 
 
 def _subjects(limit: Limit, metric: Metric, batch: Batch, windows: WindowSummaries) -> Sequence[str | None]:
@@ -196,7 +196,7 @@ def _test(state: LimitState, batch: Batch, step: int, limit: Limit, windows: Win
     bounds = Bounds(metric.name + f" of {subject}" * bool(subject), limit.low, limit.high, tolerance)
     labels = labels_of({metric.subject or "class": subject} | dict(bounds.labels if shared else ()))
     topic, schema = (metric.name, *(part for label in labels for part in label)), batch.segments[0].schema
-    if not len(windows := windows.lines(windows.times >= state.floor(topic))):
+    if not len(windows := windows.select(windows.times >= state.floor(topic))):
         wanted = "mature labels" if metric.basis == "labels" else "rows"
         return Finding("unknown", f"{bounds.name} needs {wanted}, and has none")
     if metric.subject == "feature" and subject not in batch.features and subject not in schema.specs:

@@ -7,7 +7,7 @@ from driftline_detectors.checks.base import CHECKS, About, Check
 from driftline_detectors.checks.batch import Arrivals, Batch
 from driftline_detectors.checks.state import CheckState
 from driftline_detectors.finding import Finding
-from driftline_detectors.stats.staleness import StalenessSettings, StalenessState, judge_staleness, staleness_status
+from driftline_detectors.stats.staleness import StalenessSettings, StalenessState, evaluate_staleness, staleness_status
 
 
 @dataclass
@@ -27,7 +27,7 @@ class NoData(Check[NoDataState]):
             return
         settings, outages = self._settings(batch, arrivals), []
         arrived = arrivals.times, arrivals.rows, arrivals.until
-        for time, found in judge_staleness(state.staleness, *arrived, settings, arrivals.unwatched):
+        for time, found in evaluate_staleness(state.staleness, *arrived, settings, arrivals.unwatched):
             if found.status == "ok":
                 outages += [(breach.fired, time) for breach in state.breaches.values()]
             state.observe(time, (), found, series.subject)
@@ -38,7 +38,9 @@ class NoData(Check[NoDataState]):
     def warm_up(self, state: NoDataState, history: Batch) -> None:
         if arrivals := history.arrivals:
             state.staleness, settings = StalenessState(), self._settings(history, arrivals)
-            judge_staleness(state.staleness, arrivals.times, arrivals.rows, arrivals.until, settings, learn_only=True)
+            evaluate_staleness(
+                state.staleness, arrivals.times, arrivals.rows, arrivals.until, settings, learn_only=True
+            )
 
     def status(self, state: NoDataState, batch: Batch) -> Finding:
         assert batch.arrivals

@@ -120,7 +120,7 @@ class NovelClass(Check[NoveltyState]):
             return state.resolve(now, _UNNAMED, Finding("ok", "the unnamed class has stopped appearing"), start)
         if len(outliers.ids) < FEWEST_MEMBERS or outliers.times[-1] < newest:
             return
-        lately = recent.lines(recent.times >= outliers.times[-FEWEST_MEMBERS])
+        lately = recent.select(recent.times >= outliers.times[-FEWEST_MEMBERS])
         chance = _CLUSTER_CHANCE ** batch.options.check(self.name).tolerance
         if lately["far"].sum() > _MOST_FAR * lately["placed"].sum():
             state.floors[_UNNAMED] = floor if old else newest + 1

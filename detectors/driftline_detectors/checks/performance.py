@@ -13,7 +13,7 @@ from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.labels.problems import label_problem
 from driftline_detectors.metrics import METRICS, watched_metrics
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
-from driftline_detectors.wording import figures, percent, percents
+from driftline_detectors.wording import numbers, percent, percents
 
 
 @CHECKS.register
@@ -36,7 +36,7 @@ class Performance(SignalCheck[SignalState]):
         name = metric.phrase if of_class is None else metric.phrase.format(of_class).removeprefix("the ")
         if of_class is None and label_problem(seen.sums):
             name += " among the decisions that get labels"
-        before, after = (figures if seen.signal.squares else percents)(seen.expected, seen.observed)
+        before, after = (numbers if seen.signal.squares else percents)(seen.expected, seen.observed)
         coverage = percent(min(1, seen.total("labelled") / max(seen.total("rows"), 1)))
         extent = f"{seen.extent('labelled row')[:-1]}; {coverage} of predictions have a label)"
         return f"{name} {seen.verb} from {before} to {after} {extent}"

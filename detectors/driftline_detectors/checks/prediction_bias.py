@@ -9,7 +9,7 @@ from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.summaries import Column
-from driftline_detectors.wording import figures, percents
+from driftline_detectors.wording import numbers, percents
 
 _MIN_EFFECT = 0.08  # For a class, in standard deviations of one row's gap.
 _MIN_ERROR_EFFECT = 0.2  # For a number, in standard deviations of the error,
@@ -40,8 +40,8 @@ class PredictionBias(SignalCheck[SignalState]):
         name, extent = seen.signal.subject, seen.extent("labelled row")
         if name is None:
             actual = seen.total("outcome", "sum") / seen.rows
-            means = "predictions average {} but outcomes {}".format(*figures(actual + seen.observed, actual))
-            gap, usual = figures(seen.observed, seen.expected)
+            means = "predictions average {} but outcomes {}".format(*numbers(actual + seen.observed, actual))
+            gap, usual = numbers(seen.observed, seen.expected)
             return f"{means}: the gap is {gap}, where {usual} is usual {extent}"
         predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
         due, seen_in = percents(predicted, predicted - seen.observed)

@@ -65,7 +65,7 @@ class SeasonalAnomaly(Check[SeasonalCheckState]):
         series, settings = batch.series, self._settings(batch)
         assert series
         points = series.times[which], (series.values / series.length)[which]
-        return seasonal.judge_series(state.series, *points, settings, series.noise[which], learn_only=learn_only)
+        return seasonal.evaluate_series(state.series, *points, settings, series.noise[which], learn_only=learn_only)
 
     def _settings(self, batch: Batch) -> seasonal.SeasonalSettings:
         assert batch.series

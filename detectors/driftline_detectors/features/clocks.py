@@ -92,7 +92,7 @@ def stillness(
     usual = reference.take(values[1:])[0] / max(reference["valid", name].sum(), 1)
     if usual.max(initial=0) >= _DOMINANT_SHARE:
         return "varies"
-    live = live.lines(live["valid", name] > 0)
+    live = live.select(live["valid", name] > 0)
     shares = live.take(values) / live["valid", name][:, None]
     if not np.allclose(shares, shares[0]):
         return "steps"

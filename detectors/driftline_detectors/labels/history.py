@@ -14,7 +14,7 @@ from driftline_detectors.stats.signals import MIN_ROWS
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.tasks import Target
 
-ROW_COUNTS = ("rows", "classified", "predicted", "foreseen")
+ROW_COUNTS = ("rows", "classified", "predicted", "estimate_cell")
 """The kinds of sum over a window's predictions that are kept beside its labels."""
 _MOST_WINDOWS = 5000  # That may wait for their labels to mature.
 
@@ -102,7 +102,7 @@ class LabelledWindows:
                 current[: max(oldest, slots[held[-_MOST_WINDOWS:][0]])] = -1
             known.append(current[current >= 0])
             mature.append(ripe)
-        self.sums = table.lines(known[-1]).compacted()
+        self.sums = table.select(known[-1]).compacted()
         return Lookback.listed(table, known, np.array(changed)), Lookback.listed(table, mature, np.array(changed))
 
     def _note_problem(self, sample: LabelSample, step: int, newest_mature: float) -> None:

@@ -82,7 +82,7 @@ class BaselineStats:
         if holidays.any():  # A holiday may be anything between its weekday and a Sunday.
             off = holidays > 0
             sunday = self.level + self.seasonality.at(SUNDAY + hours[off] % 24, months[off])
-            seen = ratio(*self.arrays.read(windows.lines(off)), usual[off])
+            seen = ratio(*self.arrays.read(windows.select(off)), usual[off])
             usual[off] = np.clip(seen, np.minimum(usual[off], sunday), np.maximum(usual[off], sunday))
         if self.by_class:
             usual += _selection_effect(windows, self.by_class)
@@ -179,7 +179,9 @@ class BaselineFitter:
             names = rows.prediction.names
             predicted = Groups(np.maximum(rows.prediction.codes, 0), max(len(names), 1))
             table = WindowSummaries.of(np.zeros(predicted.size), summarise_labels(rows, predicted, target, schema))
-            by_class = {name: table.lines(slice(at, at + 1)) for at, name in enumerate(names) if name in schema.classes}
+            by_class = {
+                name: table.select(slice(at, at + 1)) for at, name in enumerate(names) if name in schema.classes
+            }
         return self.fit(LABELS, WindowSummaries.of(times, sums), schema, None, by_class)
 
     def fit(

@@ -86,7 +86,7 @@ class Lookback:
     def at(self, step: int) -> WindowSummaries:
         rows = self.rows_at(step)[::-1]
         in_order = len(rows) and (rows == np.arange(rows[0], rows[0] + len(rows))).all()
-        return self.table.lines(slice(rows[0], rows[-1] + 1) if in_order else rows)  # A slice copies nothing.
+        return self.table.select(slice(rows[0], rows[-1] + 1) if in_order else rows)  # A slice copies nothing.
 
     def where(self, kept: Flags) -> "Lookback":
         """With only the windows for which `kept`, which has the shape of `visible`, is true."""

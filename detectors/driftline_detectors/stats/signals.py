@@ -75,7 +75,7 @@ class Evidence:
     @cached_property
     def sums(self) -> WindowSummaries:
         """Everything summed over those windows."""
-        return self.table.lines(self.windows[::-1]).pooled(np.array([len(self.windows)]))
+        return self.table.select(self.windows[::-1]).pooled(np.array([len(self.windows)]))
 
     def total(self, *column: str) -> float:
         return float(self.table[column][self.windows].sum())

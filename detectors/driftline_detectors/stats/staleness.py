@@ -1,4 +1,4 @@
-"""Detects when data that was due has not come. `judge_staleness` describes the method."""
+"""Detects when data that was due has not come. `evaluate_staleness` describes the method."""
 
 import math
 from collections.abc import Container, Iterator, Sequence
@@ -92,7 +92,7 @@ class StalenessState:
     age: float = 0.0
 
 
-def judge_staleness(
+def evaluate_staleness(
     state: StalenessState,
     times: Floats,
     counts: Floats | None,
@@ -110,7 +110,7 @@ def judge_staleness(
 
     >>> import numpy as np
     >>> ends, settings = HOUR * np.arange(1, 25), StalenessSettings("predictions", window=HOUR)
-    >>> [(when, finding)] = judge_staleness(StalenessState(), ends, np.full(24, 100.0), 30 * HOUR, settings)
+    >>> [(when, finding)] = evaluate_staleness(StalenessState(), ends, np.full(24, 100.0), 30 * HOUR, settings)
     >>> when / HOUR, finding.summary
     (25.0, 'no predictions since 2 Jan 00:00 UTC, though data was due within 1 hour')
     """

@@ -17,9 +17,9 @@ from driftline.domain.times import FOREVER, MINUTE
 from driftline.store.events import Span, Write
 from driftline.store.state import StateStore
 from driftline.store.state.reviews import Key, Person, Review, hash_of
+from driftline_detectors.auxiliary.active_learning import Candidates, Pick, Reason
 from driftline_detectors.auxiliary.embedding_index import MOST_ROWS, points_of
 from driftline_detectors.auxiliary.inputs import Matrix, coordinates, inputs_of
-from driftline_detectors.auxiliary.picking import Candidates, Pick, Reason
 from driftline_detectors.options import Options
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.baseline import schema_of

@@ -7,7 +7,16 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 
-from driftline.api import (
+from driftline.api import problems, schemas
+from driftline.api.access import Tokens
+from driftline.api.batcher import PostBatcher
+from driftline.api.middleware.admission import Admission
+from driftline.api.middleware.browser_guard import BrowserGuard
+from driftline.api.middleware.fast_path import Shortcut
+from driftline.api.middleware.slash_guard import SlashGuard
+from driftline.api.parameters import refuse_ignored_parameters
+from driftline.api.queues import read_queues
+from driftline.api.routes import (
     actions,
     alerts,
     catalogue,
@@ -21,21 +30,11 @@ from driftline.api import (
     models,
     operations,
     pages,
-    problems,
     review,
-    schemas,
     silences,
     versions,
 )
-from driftline.api.access import Tokens
-from driftline.api.admission import Admission
-from driftline.api.batcher import PostBatcher
-from driftline.api.browsers import BrowserGuard
-from driftline.api.names import SlashGuard
-from driftline.api.parameters import refuse_ignored_parameters
-from driftline.api.queues import read_queues
 from driftline.api.service import Service
-from driftline.api.shortcut import Shortcut
 from driftline.config import Role
 
 _DESCRIPTION = """

@@ -9,14 +9,14 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from driftline.api.access import Caller
-from driftline.api.admission import SMALL_BYTES
 from driftline.api.batcher import PostBatcher
 from driftline.api.inputs import bounded_body
+from driftline.api.middleware.admission import SMALL_BYTES
 from driftline.api.problems import problem
 from driftline.api.service import Service
 from driftline.domain.rows import Kind
 from driftline.domain.times import micros
-from driftline.ingest import Batch, check_name, read_body
+from driftline.ingest import ParsedRows, check_name, read_body
 from driftline.ingest.formats import GZIP_MARK, JSON, UNDATED_HEADER, body_format
 from driftline.ingest.limits import MAX_BODY_BYTES
 from driftline.store.events import Receipt, ReferencePart, Write
@@ -39,7 +39,7 @@ async def take_rows(
         if stored := await batcher.store(kind, model, body, _retry_key(key, body)):
             return Response(_ALL_STORED % (stored.accepted, stored.duplicates), media_type=JSON)
 
-    def read_and_write() -> tuple[Batch, Future[Receipt]]:
+    def read_and_write() -> tuple[ParsedRows, Future[Receipt]]:
         core = service.core
         dialect = core.settings(model).dialect if model else service.dialect
         batch = read_body(body, content_type, encoding, kind, dialect, core.clock())
@@ -70,7 +70,7 @@ def _retry_key(idempotency_key: str | None, body: bytes) -> str | None:
     return hashlib.sha256(idempotency_key.encode() + hashlib.sha256(content).digest()).hexdigest()[:32]
 
 
-def _answer(batch: Batch, receipt: Receipt) -> Response:
+def _answer(batch: ParsedRows, receipt: Receipt) -> Response:
     counts: dict[str, object] = {"accepted": receipt.accepted, "duplicates": receipt.duplicates}
     counts |= {"rejected": batch.rejected, "errors": [asdict(error) for error in batch.errors]}
     if batch.table.num_rows:

@@ -18,10 +18,10 @@ from driftline.core import Driftline
 from driftline.domain.times import MINUTE, micros
 from driftline.engine.monitor import PAIRING
 from driftline.ingest import BadInput
-from driftline.ingest.batch import Chunk
 from driftline.ingest.connectors.kserve import KServeEvent, evaluate_responses, newest_calls, pair_up, prediction_rows
 from driftline.ingest.connectors.payloads import Row
 from driftline.ingest.tables import interpret
+from driftline.ingest.types import Chunk
 from driftline.store.errors import LimitReached, StoreUnavailable
 from driftline.store.events import Write
 from driftline_detectors.checks import ranked_checks

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from driftline.analysis.review import UnknownRows
 from driftline.config.wording import complaints
 from driftline.ingest import BadInput, TooLarge
-from driftline.ingest.batch import UnknownFormat
+from driftline.ingest.types import UnknownFormat
 from driftline.maintenance.backup import NoRoom
 from driftline.store.errors import LimitReached, StoreUnavailable, WrongReference
 

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from driftline.api.app import create_app
-from driftline.api.charts import most_points_read
+from driftline.api.routes.charts import most_points_read
 from driftline.api.service import Service
 from driftline.core import Driftline
 

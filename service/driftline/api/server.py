@@ -17,7 +17,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from driftline.alerting.heartbeat import BEAT_EVERY_SECONDS
 from driftline.api.app import create_app
-from driftline.api.browsers import is_loopback
+from driftline.api.middleware.browser_guard import is_loopback
 from driftline.api.reloader import Reloader, SettingsSync
 from driftline.api.service import Service
 from driftline.config import Config

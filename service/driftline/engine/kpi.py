@@ -18,7 +18,7 @@ from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.grid import Grid
 from driftline.engine.root_cause.events import event_cause, events_before, explain_until
-from driftline.engine.root_cause.kpi import Blame, impact_of
+from driftline.engine.root_cause.kpi import KpiAttribution, impact_of
 from driftline.engine.series_feed import SeriesFeed, points_of
 from driftline.engine.state import Checkpoint
 from driftline.store.events import Span
@@ -93,7 +93,7 @@ class KpiFeed(Feed):
             if until == episode.explained_until:
                 return episode
             models = [source.name for source in context.events.newest() if source.kind == "model"]
-            blame = Blame(state, context.source, self.settings, models, self._model_settings)
+            blame = KpiAttribution(state, context.source, self.settings, models, self._model_settings)
             causes = [] if CHECKS[episode.check].outage else blame.causes(episode, until)
         events = events_before(context.events, episode, None, step)
         deploy = event_cause(events, episode, self.settings.zone, [cause["name"] for cause in causes])

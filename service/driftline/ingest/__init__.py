@@ -5,9 +5,19 @@ servers log. `fields` finds what each column is for, `columns` and `timestamps` 
 batch.
 """
 
-from driftline.ingest.batch import BadInput, Batch, Dialect, RowError, TooLarge
 from driftline.ingest.bodies import read_body
 from driftline.ingest.files import read_file
+from driftline.ingest.types import BadInput, Dialect, ParsedRows, RowError, TooLarge
 from driftline.ingest.values import canonical, check_name
 
-__all__ = ["BadInput", "Batch", "Dialect", "RowError", "TooLarge", "canonical", "check_name", "read_body", "read_file"]
+__all__ = [
+    "BadInput",
+    "Dialect",
+    "ParsedRows",
+    "RowError",
+    "TooLarge",
+    "canonical",
+    "check_name",
+    "read_body",
+    "read_file",
+]

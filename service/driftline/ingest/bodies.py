@@ -9,7 +9,6 @@ from io import BytesIO
 import pyarrow as pa
 
 from driftline.domain.rows import Kind
-from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, TooLarge, UnknownFormat
 from driftline.ingest.connectors.sagemaker import is_from_sagemaker
 from driftline.ingest.fields import named_columns
 from driftline.ingest.formats import GZIP_MARK, body_format, gunzipped, read_chunks
@@ -17,6 +16,7 @@ from driftline.ingest.formats.json_rows import json_chunks
 from driftline.ingest.formats.json_tables import json_table
 from driftline.ingest.limits import MAX_BODY_BYTES, MAX_BODY_ROWS, MIB, check_shape
 from driftline.ingest.tables import combine, interpret
+from driftline.ingest.types import BadInput, Chunk, Dialect, ParsedRows, TooLarge, UnknownFormat
 from driftline.ingest.values import shown
 
 _ADVICE = "send fewer rows at a time, or use `driftline send`, which takes files of any size"
@@ -24,7 +24,7 @@ _ADVICE = "send fewer rows at a time, or use `driftline send`, which takes files
 
 def read_body(
     body: bytes, content_type: str | None, content_encoding: str | None, kind: Kind, dialect: Dialect, now: datetime
-) -> Batch:
+) -> ParsedRows:
     form, body = body_format(content_type), decompressed(body, content_encoding)
     uniform = json_table(body, kind, dialect) if form in ("json", "lines") else None
     batches, rows, cells = [], 0, 0
@@ -63,7 +63,7 @@ def read_bodies(
                 yield batch.table, {index: len(chunk.rows) for index, chunk in chunks.items()}
 
 
-def _interpret_all(chunks: dict[int, Chunk], kind: Kind, dialect: Dialect, now: datetime) -> Batch:
+def _interpret_all(chunks: dict[int, Chunk], kind: Kind, dialect: Dialect, now: datetime) -> ParsedRows:
     """Each row is numbered with its body's index, so that an error names the body."""
     indexes = [index for index, chunk in chunks.items() for _ in chunk.rows]
     return interpret(Chunk([row for chunk in chunks.values() for row in chunk.data], indexes), kind, dialect, now)

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from driftline.domain.rows import MAX_NAME_LENGTH
 from driftline.ingest import values
-from driftline.ingest.batch import BadInput
 from driftline.ingest.limits import MAX_EMBEDDING, MAX_TEXT_LENGTH
+from driftline.ingest.types import BadInput
 
 Column: TypeAlias = list[Any] | pa.Array
 Faults = dict[int, str]  # position -> what is wrong with the value there

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from driftline.domain.rows import PREDICTION, SCHEMAS, Kind
 from driftline.ingest import values
-from driftline.ingest.batch import Chunk
 from driftline.ingest.columns import Column, Faults, Parser, as_array, as_list, parse_each, read
 from driftline.ingest.limits import MAX_DEPTH, check_shape
+from driftline.ingest.types import Chunk
 
 Refusals = dict[int, tuple[str, str]]  # position -> field, detail
 

@@ -18,13 +18,13 @@ from pydantic_core import to_json
 
 from driftline.domain.rows import Kind
 from driftline.ingest import columns
-from driftline.ingest.batch import BadInput, Batch, Chunk, Dialect, RowError
 from driftline.ingest.connectors.sagemaker import dated, refuse_manifest
 from driftline.ingest.fields import FOLDER_DATE, key, merge, named_columns
 from driftline.ingest.formats import ARROW, GZIP_MARK, JSON_LINES, file_format, gunzipped, named_format, read_chunks
 from driftline.ingest.formats.csv_numbers import as_metadata
 from driftline.ingest.limits import MAX_BODY_BYTES
 from driftline.ingest.tables import interpret
+from driftline.ingest.types import BadInput, Chunk, Dialect, ParsedRows, RowError
 
 OnProgress = Callable[[int], None]  # told how many of the file's bytes were read since the last call
 _OwnedChunk = tuple[str | None, Chunk]  # with its model
@@ -64,7 +64,7 @@ def _holds_rows(file: Path, folder: Path) -> bool:
 
 def read_file(
     path: Path, kind: Kind, dialect_of: Callable[[str | None], Dialect], now: datetime, *, model: str | None = None
-) -> Iterator[tuple[str | None, Batch]]:
+) -> Iterator[tuple[str | None, ParsedRows]]:
     """Batches in file order, each with its model: None for KPIs and events."""
     for owner, chunk in _owned_chunks(path, kind, model, lambda _: None):
         yield owner, interpret(chunk, kind, dialect_of(owner), now)

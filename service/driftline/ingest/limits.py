@@ -1,7 +1,7 @@
 """How much ingest takes. docs/reference/limits.md states each of these to users."""
 
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES
-from driftline.ingest.batch import TooLarge
+from driftline.ingest.types import TooLarge
 
 MIB = 2**20
 

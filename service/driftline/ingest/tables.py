@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 
 from driftline.domain.rows import MAX_CLASSES, MAX_FEATURES, NUMBER, PROBA, SCHEMAS, TEXT, Kind
 from driftline.ingest import columns
-from driftline.ingest.batch import Batch, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.columns import Mask, not_null
 from driftline.ingest.connectors.sagemaker import unwrap
 from driftline.ingest.fields import RawColumns, Refusals
 from driftline.ingest.formats.csv_numbers import standard_numbers
 from driftline.ingest.limits import MAX_ERRORS, check_shape
 from driftline.ingest.timestamps import timestamps
+from driftline.ingest.types import Chunk, Dialect, ParsedRows, RowError, TooLarge
 from driftline.ingest.values import is_missing, shown
 
 Arrays = dict[str, pa.Array]
 
 
-def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batch:
+def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> ParsedRows:
     chunk, dialect = unwrap(chunk, kind, dialect)
     if not len(chunk.rows):
         return _batch(SCHEMAS[kind].empty_table(), (), chunk.errors)
@@ -45,13 +45,13 @@ def interpret(chunk: Chunk, kind: Kind, dialect: Dialect, now: datetime) -> Batc
     return _batch(pa.Table.from_arrays([arrays[name] for name in names], names), kept, chunk.errors + errors)
 
 
-def combine(batches: Sequence[Batch], kind: Kind) -> Batch:
+def combine(batches: Sequence[ParsedRows], kind: Kind) -> ParsedRows:
     if len(batches) == 1:
         return batches[0]
     tables = [batch.table for batch in batches] or [SCHEMAS[kind].empty_table()]
     names = _ordered([name for table in tables for name in table.column_names], kind)
     check_shape(sum(map(len, tables)), len(names))
-    return Batch(
+    return ParsedRows(
         pa.concat_tables(tables, promote_options="default").select(names),
         sum(batch.rejected for batch in batches),
         [error for batch in batches for error in batch.errors][:MAX_ERRORS],
@@ -60,9 +60,9 @@ def combine(batches: Sequence[Batch], kind: Kind) -> Batch:
     )
 
 
-def _batch(table: pa.Table, rows: Sequence[int], errors: list[RowError]) -> Batch:
+def _batch(table: pa.Table, rows: Sequence[int], errors: list[RowError]) -> ParsedRows:
     by_field = dict(Counter(error.field or "" for error in errors))
-    return Batch(table, len(errors), nsmallest(MAX_ERRORS, errors, key=attrgetter("row")), by_field, rows)
+    return ParsedRows(table, len(errors), nsmallest(MAX_ERRORS, errors, key=attrgetter("row")), by_field, rows)
 
 
 def _ordered(names: list[str], kind: Kind) -> list[str]:

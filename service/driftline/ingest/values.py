@@ -16,8 +16,8 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from driftline.domain.rows import MAX_NAME_LENGTH
-from driftline.ingest.batch import BadInput
 from driftline.ingest.limits import MAX_DEPTH, MAX_EMBEDDING, MAX_ID_LENGTH, MAX_TEXT_LENGTH
+from driftline.ingest.types import BadInput
 
 T = TypeVar("T")
 

@@ -102,7 +102,7 @@ def _pooled(series: Series, metric: Metric, counts: MetricData) -> PooledSeries:
         band = np.average(values[part, 1:4], axis=0, weights=weights)
         # A mean can leave the mean of its windows' bands only if one of them left its own.
         banded = np.isfinite(band[:2]).all() and weights.mean() >= _FEWEST_FOR_A_BAND
-        own = replace(counts, sums=counts.sums.lines(used[part]))
+        own = replace(counts, sums=counts.sums.select(used[part]))
         return [metric.pooled(value, weights, own), *(band.tolist() if banded else ())]
 
     return _series(series.key, times[used], rows, stretches(rows, ENOUGH_ROWS, FEWEST_ROWS), joined)

@@ -14,7 +14,7 @@ from driftline_detectors.stats.seasonal import tuning
 from driftline_detectors.stats.seasonal.forecast import DaylightSaving, Forecast, days_to_learn, forecast_day
 from driftline_detectors.stats.seasonal.history import Anomaly, AnomalySpan, Observation, SeriesHistory
 from driftline_detectors.stats.seasonal.tuning import DAY, LARGEST_SCORE, SOFT_CLIP, SPANS, SeasonalSettings
-from driftline_detectors.wording import counted, duration, figures, moment
+from driftline_detectors.wording import counted, duration, moment, numbers
 
 Band = tuple[float, float]
 
@@ -74,7 +74,7 @@ class SeasonalResult:
     """By index of point: a breach as an anomaly opens or worsens, and an ok as it closes."""
 
 
-def judge_series(
+def evaluate_series(
     state: SeasonalState,
     times: Floats,
     values: Floats,
@@ -96,7 +96,7 @@ def judge_series(
     >>> hours = np.arange(30 * 24)
     >>> orders = 100 - 40 * np.cos(hours * np.pi / 12) + np.random.default_rng(1).normal(0, 2, len(hours))
     >>> orders[-12] = 61
-    >>> result = judge_series(SeasonalState(), 3600.0 * hours, orders, SeasonalSettings("orders"))
+    >>> result = evaluate_series(SeasonalState(), 3600.0 * hours, orders, SeasonalSettings("orders"))
     >>> [finding.status for _, finding in result.changes]
     ['breach', 'ok']
     >>> result.changes[0][1].summary
@@ -236,7 +236,7 @@ class _Detector:
             noise = abs((observed - usual) / fmean(self.state.scores[-SPANS[k] :]))
             low, high = usual - forecast.thresholds[k] * noise, usual + forecast.thresholds[_RISES + k] * noise
             band = (low if forecast.signed or min(point.value for point in points) < 0 else max(low, 0.0)), high
-        value, least, most = figures(observed, *band)
+        value, least, most = numbers(observed, *band)
         value = f"an average of {value} over {duration(len(points) * forecast.step)}" if k else value
         verb = "rose" if observed > band[1] else "fell"
         summary = f"{settings.name} {verb} to {value}, where {least} to {most} is usual"
@@ -250,7 +250,7 @@ class _Detector:
 
 
 def _in_band(verb: str, value: float, band: Band, settings: SeasonalSettings) -> Finding:
-    shown, low, high = figures(value, *band)
+    shown, low, high = numbers(value, *band)
     return Finding("ok", f"{settings.name} {verb} {shown}, where {low} to {high} is usual", value, band)
 
 

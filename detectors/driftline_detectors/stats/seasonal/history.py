@@ -10,7 +10,7 @@ from driftline_detectors.finding import Finding, Floats
 from driftline_detectors.stats.seasonal import tuning
 from driftline_detectors.stats.seasonal.pattern import median
 from driftline_detectors.stats.seasonal.tuning import DAY, DAYS_KEPT, POINTS_KEPT, SeasonalSettings
-from driftline_detectors.wording import figures, moment
+from driftline_detectors.wording import moment, numbers
 
 _BUFFERED = 1024  # Points that are added to the array at once. Adding each by itself would copy the whole array.
 
@@ -180,6 +180,6 @@ class Anomaly:
 
     def new_level(self, settings: SeasonalSettings) -> Finding:
         observed, usual, _ = self.later_half().mean(axis=1).tolist()
-        (now, before), since = figures(observed, usual), moment(self.since, settings.zone)
+        (now, before), since = numbers(observed, usual), moment(self.since, settings.zone)
         summary = f"{settings.name} settled at a new level: about {now} where {before} was usual, since {since}"
         return Finding("ok", summary, observed, resolution="new_level")

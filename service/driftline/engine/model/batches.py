@@ -60,11 +60,11 @@ class BatchMaker:
     ) -> Batch:
         """The segment takes in its `new` windows of rows, and each step's labels."""
         segment = model.segments[place]
-        new = new if (busy := new["rows"] > 0).all() else new.lines(busy)
+        new = new if (busy := new["rows"] > 0).all() else new.select(busy)
         table, changed = WindowSummaries.total([segment.recent, new]), np.isin(flow.starts, new.times)
         rows = Lookback.sliding(table, len(segment.recent) + changed.cumsum(), changed)
         labels = self.labels.history(model, place, steps, table, flow)
-        segment.recent = table.lines(slice(-LOOKBACK, None)).compacted()
+        segment.recent = table.select(slice(-LOOKBACK, None)).compacted()
         oldest = min((each.times.min() for each in (table, labels.known.table) if len(each)), default=-np.inf)
         for _, state in segment.states():
             state.forget_before(oldest)

@@ -66,10 +66,10 @@ class LabelTracker:
         segment, labels = model.segments[place], [step[place].labels for step in steps.values()]
         kept, before = segment.labelled, segment.labelled.problem
         if (oldest := kept.oldest_needed(flow.mature_until[0])) > -math.inf:
-            labels = [each.lines(each.times >= oldest) if (each.times < oldest).any() else each for each in labels]
+            labels = [each.select(each.times >= oldest) if (each.times < oldest).any() else each for each in labels]
         # A window's first labels bring along how many predictions it had, for coverage.
         new = np.setdiff1d(np.concatenate([each.times for each in labels]), kept.sums.times)
-        counts = [recent.lines(np.isin(recent.times, new)).only(ROW_COUNTS)] if len(new) else []
+        counts = [recent.select(np.isin(recent.times, new)).only(ROW_COUNTS)] if len(new) else []
         unread = np.round(new[~np.isin(new, recent.times)] * SECOND).astype(np.int64).tolist()
         for first in range(0, len(unread), _READ_AT_ONCE):
             stored = self.summariser.at(unread[first : first + _READ_AT_ONCE], model.segments)

@@ -21,7 +21,7 @@ def count_shadows(answers: pa.Table) -> WindowSummaries:
     ids = answers.group_by(["start", "id"], use_threads=False).aggregate([("version", "count_distinct")])
     starts, windows = Groups.by(ids["start"].to_numpy())
     repeats = windows.sum(ids["version_count_distinct"].to_numpy() - 1)
-    return WindowSummaries.of(starts / SECOND, {("shadowed",): repeats}).lines(repeats > 0)
+    return WindowSummaries.of(starts / SECOND, {("shadowed",): repeats}).select(repeats > 0)
 
 
 def without_shadows(sums: WindowSummaries) -> WindowSummaries:

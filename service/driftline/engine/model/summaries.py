@@ -123,7 +123,7 @@ class Summariser:
                 summary.outliers = summary.outliers.joined(outliers[np.flatnonzero(outliers.times == time)])
         for place, sums in enumerate(map(WindowSummaries.total, parts)):
             for at, time in enumerate(times_of(sums).tolist()):
-                summaries[time][place].rows = sums.lines(slice(at, at + 1))
+                summaries[time][place].rows = sums.select(slice(at, at + 1))
         context = self.context
         changes = context.events.label_changes(context.source.name, spans, context.upto, self._label_columns(segments))
         self._add_labels(summaries, changes, segments)
@@ -197,7 +197,7 @@ class Summariser:
         found = WindowSummaries.of(windows[cells % window.size] / SECOND, {c: sign * v for c, v in sums.items()})
         edges = np.searchsorted(cells // window.size, np.arange(step.size + 1)).tolist()
         for known, first, last in zip(steps.tolist(), edges, edges[1:], strict=False):
-            yield known, found.lines(slice(first, last))
+            yield known, found.select(slice(first, last))
 
     def _windows(self, table: pa.Table, column: str) -> tuple[Ints, Groups]:
         return Groups.by(self.grid.starts(table[column].to_numpy()))
@@ -216,7 +216,7 @@ class Summariser:
                 # An upload of history is weighed against itself, not against this one window's traffic.
                 more = max(refused[at], offered[at] - summary.rows["rows"].sum())
                 added = WindowSummaries.of(times / SECOND, sums | {("offered",): np.full(groups.size, more)})
-                summary.rows = WindowSummaries.total([summary.rows, added.lines(slice(at, at + 1))])
+                summary.rows = WindowSummaries.total([summary.rows, added.select(slice(at, at + 1))])
 
     def add_reviews(self, summaries: Summaries, span: Span) -> None:
         """The classes given in review, in the window in which they were given. They are no fair sample of anything."""

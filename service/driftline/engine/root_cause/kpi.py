@@ -54,7 +54,7 @@ class ModelLink:
 
 
 @dataclass(frozen=True)
-class Blame:
+class KpiAttribution:
     state: State
     kpi: Source
     settings: KpiConfig

@@ -11,12 +11,12 @@ from pydantic_core import from_json
 from driftline.domain.sources import Source
 from driftline.domain.times import MINUTE, SECOND, micros, rfc3339
 from driftline.ingest import values
-from driftline.ingest.batch import BadInput, Dialect
 from driftline.ingest.bodies import decompressed
 from driftline.ingest.connectors.payloads import Row, input_rows, joined, output_rows, without_id
 from driftline.ingest.formats.json_rows import not_json
 from driftline.ingest.limits import MAX_ID_LENGTH
 from driftline.ingest.timestamps import timestamps
+from driftline.ingest.types import BadInput, Dialect
 from driftline_detectors.finding import Finding
 from driftline_detectors.wording import percent
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from driftline.domain.rows import MAX_FEATURES, MAX_NAME_LENGTH
 from driftline.ingest import values
-from driftline.ingest.batch import BadInput, Dialect, TooLarge
 from driftline.ingest.limits import MAX_CALL_ROWS, MAX_CALL_VALUES, MAX_TEXT_LENGTH
+from driftline.ingest.types import BadInput, Dialect, TooLarge
 
 Row = dict[str, Any]
 

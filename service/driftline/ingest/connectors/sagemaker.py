@@ -12,9 +12,9 @@ from pydantic_core import from_json
 
 from driftline.domain.rows import MAX_FEATURES, Kind
 from driftline.ingest import values
-from driftline.ingest.batch import BadInput, Chunk, Dialect, RowError, TooLarge
 from driftline.ingest.connectors.payloads import Row, input_rows, joined, output_rows, row_ids, without_id
 from driftline.ingest.limits import MAX_CALL_VALUES
+from driftline.ingest.types import BadInput, Chunk, Dialect, RowError, TooLarge
 
 _CAPTURE, _TRUTH, _MANIFEST = "captureData", "groundTruthData", "manifest"
 _KINDS = {_CAPTURE: ("predictions", "reference"), _TRUTH: ("labels",)}

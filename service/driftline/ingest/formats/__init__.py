@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO, cast
 
 from driftline.domain.rows import Kind
-from driftline.ingest.batch import BadInput, Chunk, UnknownFormat
 from driftline.ingest.formats.arrow_rows import arrow_chunks
 from driftline.ingest.formats.csv_rows import csv_chunks
 from driftline.ingest.formats.json_rows import json_chunks
+from driftline.ingest.types import BadInput, Chunk, UnknownFormat
 from driftline.ingest.values import shown
 
 JSON = "application/json"

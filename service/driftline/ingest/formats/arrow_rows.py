@@ -11,12 +11,12 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from driftline.ingest.batch import BadInput, Chunk, TooLarge
 from driftline.ingest.fields import within_limits
 from driftline.ingest.formats import decoded_size
 from driftline.ingest.formats.arrow_types import interval_seconds, map_entries, map_leaves, to_plain_type
 from driftline.ingest.formats.csv_numbers import from_metadata
 from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_DEPTH, MIB, check_row_size, check_shape
+from driftline.ingest.types import BadInput, Chunk, TooLarge
 
 _MOST_FOOTER_BYTES = 8 * MIB
 

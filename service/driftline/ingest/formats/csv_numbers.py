@@ -12,8 +12,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.ingest.batch import BadInput, Chunk, Marks, NumberStyle
 from driftline.ingest.fields import key
+from driftline.ingest.types import BadInput, Chunk, Marks, NumberStyle
 from driftline.ingest.values import shown
 
 _TEXT_FIELDS = {"id", "version", "timestamp", "model", "name", "text", "kind"}

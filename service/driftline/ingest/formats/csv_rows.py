@@ -20,10 +20,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from driftline.domain.rows import SCHEMAS, Kind
-from driftline.ingest.batch import BadInput, Chunk, RowError
 from driftline.ingest.fields import key
 from driftline.ingest.formats.csv_numbers import number_style
 from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, MAX_ERRORS, MAX_ROW_BYTES, check_row_size, check_shape
+from driftline.ingest.types import BadInput, Chunk, RowError
 
 _TOTAL = re.compile(r'(?i)"?(grand )?totals?:?"?[,;\t|]')
 _READ_CHARACTERS = 1 << 16

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from driftline.ingest.batch import TooLarge
 from driftline.ingest.formats.arrow_types import LISTS, PLAIN_TYPE_IDS, map_entries
 from driftline.ingest.formats.thrift import Struct, read_struct
 from driftline.ingest.limits import CHUNK_BYTES, MAX_DECODED_BYTES, MIB
+from driftline.ingest.types import TooLarge
 
 _LEAST_PAGE_BYTES = 2048  # what any page counts for, which bounds the time that countless empty pages can take
 

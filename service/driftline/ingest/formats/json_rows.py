@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from pydantic_core import from_json
 
-from driftline.ingest.batch import BadInput, Chunk, RowError
 from driftline.ingest.limits import CHUNK_BYTES, CHUNK_ROWS, check_row_size
+from driftline.ingest.types import BadInput, Chunk, RowError
 
 _SCALAR = str | int | float | bool | None
 _ARRAY_OF_ROWS = re.compile(rb"\s*\[\s*[{\]]")

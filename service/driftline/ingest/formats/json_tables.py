@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow as pa
 
 from driftline.domain.rows import Kind
-from driftline.ingest.batch import Chunk, Dialect
 from driftline.ingest.connectors.sagemaker import is_from_sagemaker
 from driftline.ingest.fields import key
 from driftline.ingest.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from driftline.ingest.types import Chunk, Dialect
 
 Shape: TypeAlias = tuple[tuple[str, "type | Shape"], ...]
 

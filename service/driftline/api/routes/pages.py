@@ -6,7 +6,8 @@ from fastapi import APIRouter, FastAPI, Header, HTTPException, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 
-from driftline.api import names, problems
+from driftline.api import problems
+from driftline.api.middleware import slash_guard as names
 from driftline.api.service import Running
 from driftline.web.assets import POLICY, assets, compressed, edition, named, page
 

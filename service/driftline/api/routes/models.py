@@ -6,11 +6,12 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from driftline.analysis.summary import summarise
-from driftline.api import schemas, watched
+from driftline.api import schemas
+from driftline.api import source_view as watched
 from driftline.api.access import Admin, Caller, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, To, json_body, page, place, span_of
-from driftline.api.insight import look_at
 from driftline.api.queues import CHARTS, SUMMARIES
+from driftline.api.routes.insight import look_at
 from driftline.api.service import Running
 from driftline.config.values import suggestion
 from driftline.core import Driftline

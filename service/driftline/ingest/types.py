@@ -42,7 +42,7 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Batch:
+class ParsedRows:
     table: pa.Table  # good rows: the kind's schema, then the proba and feature columns that have a value, by name
     rejected: int
     errors: list[RowError]  # the first MAX_ERRORS

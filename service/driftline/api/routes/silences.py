@@ -11,9 +11,9 @@ from pydantic import Field, field_validator, model_validator
 
 from driftline.api import schemas
 from driftline.api.access import Caller, Operator, Reader
-from driftline.api.actions import By, Signed
 from driftline.api.incident_view import silence_json
 from driftline.api.inputs import Cursor, JsonObject, Limit, Moment, Position, instant, json_body, page, place
+from driftline.api.routes.actions import By, Signed
 from driftline.api.service import Running
 from driftline.config.sources import CheckName
 from driftline.config.values import Block, Duration, suggestion

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from driftline.api import schemas
 from driftline.api.access import Reader
 from driftline.api.inputs import From, To, span_of
-from driftline.api.insight import look_at
 from driftline.api.queues import CHARTS, SAMPLES
+from driftline.api.routes.insight import look_at
 from driftline.api.service import Running
 from driftline.config.sources import Limit
 from driftline.config.values import parse_duration, suggestion

@@ -9,8 +9,8 @@ from driftline.analysis.versions import compare_versions
 from driftline.api import schemas
 from driftline.api.access import Reader
 from driftline.api.inputs import Cursor, From, Limit, Position, To, page, place, span_of
-from driftline.api.insight import look_at
 from driftline.api.queues import SAMPLES
+from driftline.api.routes.insight import look_at
 from driftline.api.service import Running
 from driftline.domain.sources import Source
 from driftline.domain.times import micros

@@ -4,7 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from driftline.api import schemas, watched
+from driftline.api import schemas
+from driftline.api import source_view as watched
 from driftline.api.access import Admin, Operator, Reader
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Position, To, page, place, span_of
 from driftline.api.queues import CHARTS

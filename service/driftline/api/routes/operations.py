@@ -9,7 +9,7 @@ from prometheus_client import generate_latest
 
 from driftline.api import schemas
 from driftline.api.access import Operator, Reader
-from driftline.api.metrics import Scrape
+from driftline.api.prometheus import Scrape
 from driftline.api.service import Running, Service
 
 router = APIRouter(tags=["Operations"])

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import Field
 
 from driftline.api.access import Caller
-from driftline.api.actions import Signed
 from driftline.api.inputs import Moment, Position, instant, json_body, page, place
+from driftline.api.routes.actions import Signed
 from driftline.api.service import Service
 from driftline.core import Driftline
 from driftline.domain.series import Point

@@ -12,15 +12,15 @@ from driftline.analysis.review import Answer, ReviewQueue
 from driftline.api import inputs, schemas
 from driftline.api.access import Operator
 from driftline.api.inputs import Cursor, From, JsonObject, Limit, Moment, Position, To, json_body, page, place, span_of
-from driftline.api.insight import Row, look_at
 from driftline.api.queues import SAMPLES
+from driftline.api.routes.insight import Row, look_at
 from driftline.api.service import Running
 from driftline.config.values import TaskName
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
 from driftline.ingest import read_body
 from driftline.store.state.reviews import Status
-from driftline_detectors.auxiliary.picking import CannotPick, Reason
+from driftline_detectors.auxiliary.active_learning import CannotPick, Reason
 
 router = APIRouter(prefix="/v1/models/{model}/review", tags=["Review"])
 
