@@ -17,6 +17,7 @@ def known(api, now) -> dict[str, str]:
     return {"model": "loans", "kpi": "revenue", "alerts": alert["id"], "incidents": alert["incident"]}
 
 
+@pytest.mark.slow
 def test_no_request_meets_a_server_error(api, known):
     schema = schemathesis.openapi.from_dict(api.get("/openapi.json").json())
     operations = sorted((found.ok() for found in schema.get_all_operations()), key=lambda o: o.method == "delete")

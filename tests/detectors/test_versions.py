@@ -38,6 +38,7 @@ def rollout(random, kind, rows, gain=0.0):
 
 
 @pytest.mark.parametrize("kind", ["shadow", "split", "regression"])
+@pytest.mark.slow
 def test_equal_versions_polled_again_and_again_are_rarely_told_apart(kind):
     random, looks = np.random.default_rng(1), np.geomspace(100, 4000, 30).astype(int)
     wrong = 0
@@ -101,6 +102,7 @@ def payments(random, rows, kind="shadow", noise=(0.3, 0.3), offset=-8.5, thresho
 
 
 @pytest.mark.parametrize("kind", ["shadow", "split"])
+@pytest.mark.slow
 def test_equal_versions_on_a_rare_class_are_rarely_told_apart(kind):
     random, looks = np.random.default_rng(1), np.geomspace(200, 12_000, 12).astype(int)
     wrong = 0

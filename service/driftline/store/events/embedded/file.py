@@ -245,7 +245,8 @@ class File:
         unused = """SELECT table_name, column_name FROM duckdb_columns() JOIN model_columns ON name IS NULL
             AND column_name = 'c' || position AND table_name IN ('predictions_' || model, 'reference_' || model)"""
         with contextlib.suppress(StoreUnavailable):  # A full disk must not keep the service from starting.
-            found = self.ask(unused)
+            # Listing the catalogue is slow, and seldom needed.
+            found = self.ask("SELECT 1 FROM model_columns WHERE name IS NULL LIMIT 1") and self.ask(unused)
             for part in in_parts(found, _ALTERS_AT_ONCE):
                 with self.transaction() as db:
                     for table, column in part:
