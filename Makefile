@@ -17,7 +17,7 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(PYTEST) -m 'not slow' $(ARGS)
 
-# The other tests: those against real servers, programs and a browser. tests/conftest.py says which they are.
+# The other tests: long simulations, and those against real servers, programs and a browser.
 test-slow: .venv/.installed-dev
 	$(PYTEST) -m slow $(ARGS)
 

@@ -179,6 +179,7 @@ def test_an_outage_after_a_drift_is_told_as_an_outage_that_the_drift_did_not_cau
     assert "income" not in there.alerted[-1]
 
 
+@pytest.mark.slow
 def test_names_of_any_length_get_through(night, there):
     text = "x" * 20_000
     night.fires("performance", text, Source("model", text), text, [{"kind": "feature", "name": text, "detail": text}])

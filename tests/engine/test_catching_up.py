@@ -16,6 +16,8 @@ from driftline_detectors.auxiliary.estimator import Estimator
 from driftline_detectors.auxiliary.surrogate import Surrogate
 from stories import DAY, HOUR, MODEL, MONDAY, orders, scored
 
+pytestmark = pytest.mark.slow  # Each test simulates days or weeks of traffic.
+
 
 def no_age(rows):
     return rows.assign(age=np.nan)

@@ -14,6 +14,8 @@ from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from stories import DAY, HOUR, MODEL, MONDAY, orders
 
+pytestmark = pytest.mark.slow  # Each test simulates days or weeks of traffic.
+
 ONSET = MONDAY + DAY + 10 * HOUR
 
 

@@ -112,12 +112,14 @@ class TestEveryCheck:
         status = run(hours=1, model=model_for(check)).checks()[check]
         assert (status.status, len(status.reason) > 10) == ("unknown", True)
 
+    @pytest.mark.slow
     def test_can_be_switched_off(self, run, check):
         shop = run(check, off=check)
         assert (shop.alerts(check), shop.checks()[check].reason) == ([], "switched off")
 
 
 @pytest.mark.parametrize("check", [check for check in CHECKS if check not in ENDS_BY_ITSELF])
+@pytest.mark.slow
 def test_a_fault_that_outlasts_the_windows_at_hand_is_one_alert_that_gives_its_onset(run, check):
     [alert] = run(check, hours=24 * 11, lasting=24 * 11, per_hour=60).alerts(check)
     assert alert.state == "firing"
@@ -129,6 +131,7 @@ def test_the_checks_share_no_more_than_one_false_alarm_budget():
 
 
 @pytest.mark.parametrize("model", [third_class, scored])
+@pytest.mark.slow
 def test_how_windows_are_divided_into_batches_changes_no_alert(tmp_path, monkeypatch, model):
     """Each fault comes in turn, while labels come up to five hours late."""
     checks = [check for check in CHECKS if model_for(check) is model]

@@ -209,6 +209,7 @@ def test_archiving_closes_alerts_and_keeps_the_data(shop):
 
 
 @pytest.mark.parametrize("reference", [True, False])
+@pytest.mark.slow
 def test_live_traffic_gives_the_alerts_and_series_of_a_replay(shop, tmp_path, reference):
     files = {"reference": orders(MONDAY - 14 * DAY, 24 * 14, labels=True)} if reference else {}
     rows = broken(orders(MONDAY, 24 * 4, labels=True), MONDAY + 2 * DAY, 5)

@@ -10,6 +10,8 @@ from driftline.engine import packing
 from driftline_detectors.auxiliary.diagnosis import diagnose
 from stories import DAY, HOUR, MODEL, MONDAY, borderline, chats, orders, scored, when
 
+pytestmark = pytest.mark.slow  # Each test simulates days or weeks of traffic.
+
 
 def stretch(shop, hours, change=lambda rows: rows, labels=False, per_hour=100):
     rows = change(scored(orders(shop.now, hours, per_hour)))

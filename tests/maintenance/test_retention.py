@@ -14,6 +14,8 @@ from driftline.store.state.reviews import Review
 from driftline.store.state.timelines import ALL_TIME
 from stories import DAY, HOUR, MODEL, MONDAY, orders, when
 
+pytestmark = pytest.mark.slow  # Each test simulates days or weeks of traffic.
+
 WEEK = {"retention": {"rows": "7d"}}
 SALES = Source("kpi", "sales")
 

@@ -144,6 +144,7 @@ def test_clickhouse_answers_as_the_embedded_store_does(place):
 
 
 @pytest.mark.parametrize("held_bytes", [3000, 20_000, 1 << 20])
+@pytest.mark.slow
 def test_answers_from_the_cache_are_those_from_the_file(tmp_path, monkeypatch, held_bytes):
     def compare():
         on_file.database.file.cache.recent.clear()
@@ -202,6 +203,7 @@ def test_a_large_window_comes_in_bounded_batches_in_the_order_of_arrival(place, 
     assert (len(seqs), bool((np.diff(seqs) > 0).all())) == (1544, True)
 
 
+@pytest.mark.slow
 def test_the_widest_model_is_stored_and_read(place):
     wide = {f"{kind}:{n}": float(n) for kind in ("number", "proba") for n in range(MAX_FEATURES)}
     add(store := place.open(), "predictions", [wide | {"text:1999": "x"}, {"number:7": 1.0}])
