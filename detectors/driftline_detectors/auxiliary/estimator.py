@@ -169,7 +169,7 @@ def outcomes(rows: Rows) -> Floats:
 
 
 def count_cells(kind: str, values: Floats, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
-    """Sums outcomes that are `foreseen` or `found`."""
+    """Sums outcomes by cell: estimated ones as `estimate_cell`, and real ones as `found`."""
     sure, positive = sureness(rows, target)
     step: Ints = np.searchsorted(_EDGES, np.nan_to_num(sure))
     cells = Groups(groups.codes * CELLS + np.where(positive, _SIDE + step, _SIDE - 1 - step), groups.size * CELLS)

@@ -104,10 +104,10 @@ class Check(ABC, Generic[S]):
         """Learns afresh from a series that reaches back into the reference, and reports nothing."""
 
     def dismiss(self, state: S, topic: Topic) -> None:
-        """Is told that the engine ends a breach: it was accepted, or its version gets no more traffic."""
+        """Called when the engine ends a breach: it was accepted, or its version gets no more traffic."""
 
     def relearn(self, state: S) -> None:
-        """Is told that the segment begins to learn a new normal."""
+        """Called when the segment begins to learn a new normal."""
 
     def forget_rows(self, state: S) -> None:
         """Drops what its state holds of single rows, because some have been erased."""

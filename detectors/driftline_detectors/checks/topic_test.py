@@ -8,12 +8,13 @@ import numpy as np
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Topic
+from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.change_test import ChangeTest, Measures
 from driftline_detectors.stats.lookback import LOOKBACK
 from driftline_detectors.stats.signals import MIN_ROWS, Evidence, Signal
 
 # Opening a breach.
-_WARY_FOR = 30 * 86400  # After a marginal breach has ended, its topic has a higher threshold for this long:
+_WARY_FOR = 30 * DAY  # After a marginal breach has ended, its topic has a higher threshold for this long:
 _WARY_HEIGHT = 1.4  # this many times the usual one.
 _PLAIN_Z = 3  # A material signal this many standard errors out may lead an alert, though below its threshold.
 _RISE_BONUS = 0.05  # "Yes rose" and "no fell" are one change. The rise is easier to read, so it ranks this much higher.

@@ -141,9 +141,13 @@ class SeriesBatch:
         return windows
 
 
+def as_micros(seconds: Floats) -> Ints:
+    """The detectors count in seconds, and the service in microseconds."""
+    return np.round(seconds * SECOND).astype(np.int64)
+
+
 def times_of(windows: WindowSummaries) -> Ints:
-    """Window summaries count in seconds, and the service in microseconds."""
-    return np.round(windows.times * SECOND).astype(np.int64)
+    return as_micros(windows.times)
 
 
 def values_at(times: Ints, values: Floats, wanted: Ints) -> Floats:

@@ -33,8 +33,8 @@ _RETIRED = Finding("ok", "the version that had it no longer gets traffic")
 _OFF = Finding("unknown", "switched off")
 
 # Settings that no finding depends on. Of `checks`, the feed's options hold the part that findings do depend on.
-_OF_INGEST = {"columns", "inputs", "outputs", "date_order"}
-_COSMETIC = _OF_INGEST | {"owner", "grace", "kpis", "archived", "training_error", "checks"}
+_INGEST_SETTINGS = {"columns", "inputs", "outputs", "date_order"}
+_NOT_IN_FINDINGS = _INGEST_SETTINGS | {"owner", "grace", "kpis", "archived", "training_error", "checks"}
 # Settings that change what alerts, but not how rows are read or what they are compared with.
 _THRESHOLDS = {"limits", "false_alarm_budget", "direction", "holidays", "labels_mature_after"}
 
@@ -125,11 +125,11 @@ class Evaluator:
 
     def digest(self) -> str:
         """Of everything besides the rows that the findings depend on. When it changes, history is evaluated again."""
-        return self._digest(_COSMETIC, sorted(self.feed.options.checks.items()), self.feed.fingerprint())
+        return self._digest(_NOT_IN_FINDINGS, sorted(self.feed.options.checks.items()), self.feed.fingerprint())
 
     def basis(self) -> str:
         """While this stays the same, a checkpoint can evaluate new windows even if it was made under other settings."""
-        return self._digest(_COSMETIC | _THRESHOLDS, self.feed.fingerprint()[0])
+        return self._digest(_NOT_IN_FINDINGS | _THRESHOLDS, self.feed.fingerprint()[0])
 
     def _digest(self, without: set[str], *parts: object) -> str:
         settings = self.settings.model_dump(mode="json", exclude=without)

@@ -52,4 +52,4 @@ class Scope:
         return Key(check.name, subject, labels_of(labels))
 
     def note_recovery(self, check: Check[Any], change: Change) -> None:
-        """Is told of each breach that has ended."""
+        """Called for each breach that has ended."""

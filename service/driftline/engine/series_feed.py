@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from driftline.domain.episodes import Episode
-from driftline.domain.series import SeriesBatch, SeriesKey
+from driftline.domain.series import SeriesBatch, SeriesKey, as_micros
 from driftline.domain.sources import Source
 from driftline.domain.times import SECOND
 from driftline.engine.context import Context
@@ -140,7 +140,7 @@ class SeriesFeed:
 
 
 def points_of(source: Source, series: TimeSeries) -> SeriesBatch:
-    times = np.round(series.times * SECOND).astype(np.int64)
+    times = as_micros(series.times)
     return SeriesBatch.of(times, {SeriesKey(source, series.metric): np.vstack([series.values, series.bands])})
 
 

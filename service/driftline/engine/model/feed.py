@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from driftline.config import ModelConfig
 from driftline.domain.episodes import Episode
+from driftline.domain.series import as_micros
 from driftline.domain.times import DAY, FOREVER, SECOND, micros
 from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
@@ -53,7 +54,7 @@ class ModelFeed(Feed):
         self.options = options = replace(
             self.options,
             target=self.reader.target,
-            window_starts=lambda times: self.grid.starts(np.round(times * SECOND).astype(np.int64)) / SECOND,
+            window_starts=lambda times: self.grid.starts(as_micros(times)) / SECOND,
             feature_kinds={name: own.kind for name, own in settings.features.items() if own.kind},
             feature_effects=effects,
             protected=settings.protected,

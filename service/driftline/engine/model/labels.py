@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftline.domain.series import times_of
+from driftline.domain.series import as_micros, times_of
 from driftline.domain.times import DAY, FOREVER, SECOND
 from driftline.engine.model.segment import whole
 from driftline.engine.model.summaries import Summaries, Summariser
@@ -70,7 +70,7 @@ class LabelTracker:
         # A window's first labels bring along how many predictions it had, for coverage.
         new = np.setdiff1d(np.concatenate([each.times for each in labels]), kept.sums.times)
         counts = [recent.select(np.isin(recent.times, new)).only(ROW_COUNTS)] if len(new) else []
-        unread = np.round(new[~np.isin(new, recent.times)] * SECOND).astype(np.int64).tolist()
+        unread = as_micros(new[~np.isin(new, recent.times)]).tolist()
         for first in range(0, len(unread), _READ_AT_ONCE):
             stored = self.summariser.at(unread[first : first + _READ_AT_ONCE], model.segments)
             counts += [step[place].rows.only(ROW_COUNTS) for step in stored.values()]

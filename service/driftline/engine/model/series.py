@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftline.domain.series import WIDTH, SeriesBatch, SeriesKey, times_of, values_at
+from driftline.domain.series import WIDTH, SeriesBatch, SeriesKey, as_micros, times_of, values_at
 from driftline.domain.sources import Source
-from driftline.domain.times import FOREVER, SECOND
+from driftline.domain.times import FOREVER
 from driftline.engine.disclosure import is_always_shown
 from driftline.engine.model.batches import traffic_of
 from driftline.engine.model.label_totals import LabelTotals, Views
@@ -206,7 +206,7 @@ def _signals_by_series(signals: list[Signal]) -> dict[tuple[str, str | None], in
 
 def _estimates(source: Source, model: Batch) -> SeriesBatch:
     """Each window's estimates, with their intervals. Versions count by their rows."""
-    series, starts = {}, np.round(model.starts * SECOND).astype(np.int64)
+    series, starts = {}, as_micros(model.starts)
     for metric in family("estimate"):
         parts = [
             (batch.rows.table["rows"][batch.rows.visible[:, 0]] * batch.rows.changed, *found)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftline.domain.series import times_of
+from driftline.domain.series import as_micros, times_of
 from driftline.domain.times import DAY, SECOND
 from driftline.engine.feed import Batches
 from driftline.engine.grid import Grid
@@ -58,7 +58,7 @@ def history_of(
     lately = (reference.times < begin) & (reference.times >= begin - _HISTORY_DAYS * _SECONDS_A_DAY)
     if not len(rows := replace(reference, features={})[lately]):
         return []
-    starts, groups = Groups.by(grid.starts(np.round(rows.times * SECOND).astype(np.int64)))
+    starts, groups = Groups.by(grid.starts(as_micros(rows.times)))
     past = WindowSummaries.of(starts / SECOND, summarise_rows(rows, groups, Schema(), grid.zone, options.target))
     both = WindowSummaries.total([past, live])
     continuous = np.diff(times_of(both)).max() <= max(_LONGEST_GAP, 2 * grid.length)
