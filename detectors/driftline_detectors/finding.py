@@ -42,6 +42,8 @@ class Finding:
     """The version or slice whose rows it is about, if not all of them."""
     examples: tuple[str, ...] = ()
     """The ids of rows that show it, where the check itself has found them."""
+    critical: bool = False
+    """Whether it does so much harm that it pages, though its check's other findings may not."""
 
 
 def labels_of(labels: Mapping[str, str | None]) -> Labels:

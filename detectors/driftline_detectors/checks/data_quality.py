@@ -11,6 +11,7 @@ from datetime import tzinfo
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
 from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.severity import loses_needed_input
 from driftline_detectors.checks.signal_check import SignalCheck, clock_veto, embedding_signal
 from driftline_detectors.checks.topic_test import SignalState, Veto
 from driftline_detectors.finding import Finding, Floats, Topic
@@ -107,6 +108,9 @@ class DataQuality(SignalCheck[DataQualityState]):
         if batch.label_flow:
             for time, found in state.labels.follow(batch.label_flow, batch.ends, batch.options.calendar.zone):
                 state.observe(time, _LABELS_STOPPED, found, "label")
+
+    def is_critical(self, seen: Evidence, batch: Batch) -> bool:
+        return loses_needed_input(seen, batch)
 
     def veto(self, batch: Batch, step: int, signal: Signal) -> Veto | None:
         return clock_veto(batch, step, signal) if signal.sum[0] == "repeats" else None

@@ -6,6 +6,7 @@ and to a shift spread thinly over many small categories.
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
@@ -41,6 +42,9 @@ class FeatureDrift(SignalCheck[SignalState]):
             still = spec.cuts and reference.total("repeats", name) > _STILL * reference.total("pairs", name)
             if not (reference.young and still):
                 chosen += [watch(name, ("upto", name, repr(cut))) for cut in spec.cuts]
+                if spec.scores:
+                    location = watch(name, ("location", name))
+                    chosen.append(replace(location, squares=("location_squares", name), leads=False))
                 chosen += [watch(name, ("is", name, value)) for value in spec.categories]
                 chosen += [watch(name, ("new", name))] if spec.known else []
         return chosen

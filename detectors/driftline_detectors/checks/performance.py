@@ -8,6 +8,8 @@ fell too. Blind to harm among rows that never get a label.
 from dataclasses import replace
 
 from driftline_detectors.checks.base import CHECKS
+from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.severity import outlasts_a_dip
 from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.labels.problems import label_problem
@@ -20,7 +22,7 @@ from driftline_detectors.wording import numbers, percent, percents
 class Performance(SignalCheck[SignalState]):
     name, title, rank, budget = "performance", "Performance", 80, 0.1
     subject_headline = "{what} got worse"
-    family, charts, critical = "outcomes", ("quality",), True
+    family, charts = "outcomes", ("quality",)
     needs, needs_labels, needs_positive = "needs labels", True, "if_only_scores"
 
     def label_signals(self, reference: Reference) -> list[Signal]:
@@ -30,6 +32,9 @@ class Performance(SignalCheck[SignalState]):
                 signal = Signal(*measure, watch.min_effect, metric.name, class_labels(name), side=-metric.direction)
                 chosen.append(replace(signal, squares=metric.squares(name or ""), headline=watch.headline))
         return chosen
+
+    def is_critical(self, seen: Evidence, batch: Batch) -> bool:
+        return outlasts_a_dip(seen)
 
     def describe(self, seen: Evidence) -> str:
         metric, of_class = METRICS[seen.signal.subject or ""], dict(seen.signal.labels).get("class")

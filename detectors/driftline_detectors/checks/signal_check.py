@@ -49,6 +49,10 @@ class SignalCheck(Check[S]):
     def describe(self, seen: Evidence) -> str | None:
         """None says that, seen whole, this is not the fault that the check is for."""
 
+    def is_critical(self, seen: Evidence, batch: Batch) -> bool:
+        """Whether the fault does so much harm that it pages. Once it has, it stays critical."""
+        return False
+
     def veto(self, batch: Batch, step: int, signal: Signal) -> Veto | None:
         return None
 
@@ -63,7 +67,7 @@ class SignalCheck(Check[S]):
                 if floor == math.inf:
                     continue
                 if floor > oldest or topic in state.breaches or max(map(peaks.__getitem__, places)) >= 1:
-                    closer = TopicTest(state, batch, test, topic, places, self.describe, self.veto)
+                    closer = TopicTest(state, batch, test, topic, places, self, self.veto)
                     most_rows = max(most_rows, closer.run())
                 else:
                     most_rows = max(most_rows, *map(rows.__getitem__, places))

@@ -6,18 +6,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.breaches import Describer, breach_of
 from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Topic
 from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.change_test import ChangeTest, Measures
 from driftline_detectors.stats.lookback import LOOKBACK
-from driftline_detectors.stats.signals import MIN_ROWS, Evidence, Signal
+from driftline_detectors.stats.signals import MIN_ROWS, Signal
 
 # Opening a breach.
 _WARY_FOR = 30 * DAY  # After a marginal breach has ended, its topic has a higher threshold for this long:
 _WARY_HEIGHT = 1.4  # this many times the usual one.
-_PLAIN_Z = 3  # A material signal this many standard errors out may lead an alert, though below its threshold.
-_RISE_BONUS = 0.05  # "Yes rose" and "no fell" are one change. The rise is easier to read, so it ranks this much higher.
 # Ending a breach.
 _CALM_HEIGHT = 0.6  # Every signal of the topic must be below this share of its threshold,
 _LEFT = 3  # and the lead's gap must have shrunk this many times,
@@ -57,7 +56,7 @@ class TopicTest:
     topic: Topic
     places: list[int]
     """Of the topic's signals, among those of the test."""
-    describe: Callable[[Evidence], str | None]
+    check: Describer
     veto: Callable[[Batch, int, Signal], Veto | None]
 
     def run(self) -> float:
@@ -138,45 +137,4 @@ class TopicTest:
                 state.report(self._now(step), topic, fresh)
 
     def _breach(self, step: int, span: int, old: ActiveBreach | None = None) -> ActiveBreach | None:
-        """The breach as the newest `span` windows show it."""
-        test, stats, times = self.test, self.test.baseline.stats, self._times(step)
-        signals = [stats.signals[place] for place in self.places]
-        found = test.measure_at(step, np.array([span]), self.places, self.state.floor(self.topic))
-        z, gap = np.abs(found.z[0]), found.gap[0]
-        plain = found.material[0] & (z >= _PLAIN_Z)
-        rank = z * (1 + _RISE_BONUS * (gap > 0)) + 1e3 * plain * [1 + signal.headline for signal in signals]
-        if old and any(same := [(signal.subject, signal.labels) == (old.subject, old.labels) for signal in signals]):
-            rank = np.where(same, rank, -1)
-        lead = int(rank.argmax())
-        signal, place, first = signals[lead], self.places[lead], float(times[span - 1])
-        since = old.finding.since if old and old.finding.since is not None else first
-        observed, expected, rows = (float(values[0, lead]) for values in (found.observed, found.expected, found.rows))
-        evidence = Evidence(
-            signal,
-            observed,
-            expected,
-            rows,
-            first,
-            since,
-            test.lookback.table,
-            test.lookback.rows_at(step)[:span],
-            test.baseline.sums,
-            float(stats.rows[place]),
-            self.batch.schema,
-            test.options.calendar.zone,
-        )
-        if not (summary := self.describe(evidence)):
-            return None
-        low, high = (float(edge) for edge in stats.band(found.expected[0, lead], found.error[0, lead], place))
-        column = signal.sum
-        if column[0] == "upto" and observed < expected:  # It is told as the share above the cut, which rose.
-            observed, low, high, column = 1 - observed, 1 - high, 1 - low, ("above", *column[1:])
-        return ActiveBreach(
-            Finding("breach", summary, observed, (low, high), since, measure=(column, signal.count)),
-            *((old.subject, old.labels) if old else (signal.subject, signal.labels)),
-            size=float(gap[lead]),
-            seen=float(times[0]),
-            baseline=test.name,
-            lead=signal.sum,
-            variance=float(found.variance[0, lead]),
-        )
+        return breach_of(self.check, self.batch, self.test, self.places, step, span, self.state.floor(self.topic), old)

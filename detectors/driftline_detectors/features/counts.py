@@ -115,14 +115,18 @@ def _count_numbers(numbers: dict[str, Floats], specs: dict[str, FeatureSpec], gr
     bins = np.zeros(values.shape, np.int8)
     for cut in cuts.T[..., None]:  # A few passes of comparison are several times quicker than a binary search.
         bins += (values > cut).view(np.int8)
-    bins[~finite] = width
-    upto = _histograms(bins, width + 1, groups).cumsum(axis=1)
+    bins[~finite] = width + 1
+    counts = _histograms(bins, width + 2, groups)[:, :-1]
+    scores = np.array([spec.scores + [0] * (width + 1 - len(spec.scores)) for spec in own])[..., None]
+    upto, location, squares = counts.cumsum(axis=1), (counts * scores).sum(axis=1), (counts * scores**2).sum(axis=1)
     outside = _true(finite & ((values < low) | (values > high)), groups)
     repeats = _repeats(values[:, 1:] == values[:, :-1], groups)
 
     found: dict[str, Sums] = {}
     for at, (name, spec) in enumerate(zip(numbers, own, strict=True)):
         sums = found[name] = Sums(zip([("upto", name, cut) for cut in spec.cut_names], upto[at], strict=False))
+        if spec.scores:
+            sums["location", name], sums["location_squares", name] = location[at], squares[at]
         if spec.few_values:
             sums["total", name] = groups.sum(np.where(finite[at], values[at].clip(-_LARGEST, _LARGEST), 0))
         if spec.bounds:

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from driftline_detectors.features.clocks import clocks_of
+from driftline_detectors.features.location import normal_scores
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Feature
 from driftline_detectors.summaries import commonest
@@ -53,6 +54,8 @@ class FeatureSpec:
     """The parts of the timestamp, such as the hour, that this feature may be a copy of."""
     few_values: bool = False
     """Whether many rows share each value, as they would if it were the same for everyone at a given time."""
+    scores: list[float] = field(default_factory=list)
+    """The normal score of each bin between the cuts."""
 
     @property
     def watched(self) -> bool:
@@ -80,7 +83,8 @@ def spec_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = N
     cuts = _cuts(numbers) if kind == "number" and distinct >= _FEWEST_FOR_CUTS else []
     if cuts and (distinct > _MAX_CATEGORIES or (numbers % 1).any()):
         few_values = distinct <= len(numbers) / _ROWS_PER_VALUE
-        return FeatureSpec(kind, cuts, _bounds(numbers), clocks=clocks, few_values=few_values)
+        scores = normal_scores(numbers, cuts)
+        return FeatureSpec(kind, cuts, _bounds(numbers), clocks=clocks, few_values=few_values, scores=scores)
     values = (Feature(feature.numbers) if kind == "number" else feature).categories
     counts = dict(zip(values.names, values.counts().tolist(), strict=True))
     total = sum(counts.values())
@@ -88,7 +92,7 @@ def spec_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = N
     closed = 0 < len(known) <= _MAX_KNOWN and sum(n for n in counts.values() if n <= _RARE_ROWS) <= _RARE_SHARE * total
     fewest = max(_COMMON_ROWS, _COMMON_SHARE * total)
     common = [name for name in commonest(values, _MAX_CATEGORIES) if counts[name] >= fewest]
-    return FeatureSpec(kind, cuts, None, common, known if closed else None, clocks, few_values=True)
+    return FeatureSpec(kind, cuts, None, common, known if closed else None, clocks, True, normal_scores(numbers, cuts))
 
 
 def _kind(feature: Feature, times: Floats) -> Kind:

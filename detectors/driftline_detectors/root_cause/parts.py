@@ -64,7 +64,7 @@ def parts_of(rows: Rows, measure: Measure, target: Target, schema: Schema, after
     if column[0] == "repeats":
         categories = feature.categories if feature else Categorical.of([None] * len(rows))
         return categories.equals(next(iter(commonest(categories[after], 1)), None)).astype(float), categories.codes >= 0
-    spec = replace(schema.specs.get(name or "", FeatureSpec("number")), clocks=[], cuts=[], categories=[])
+    spec = replace(schema.specs.get(name or "", FeatureSpec("number")), clocks=[], cuts=[], scores=[], categories=[])
     if column[0] in ("upto", "is"):
         spec = replace(spec, cuts=[float(column[2])]) if column[0] == "upto" else replace(spec, categories=[column[2]])
     named = [column[-1]] if len(column) > 1 and not name else []

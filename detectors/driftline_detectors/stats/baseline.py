@@ -107,10 +107,13 @@ class BaselineStats:
     def excess_variance_over(self, seconds: Floats, places: list[int] | slice = slice(None)) -> Floats:
         return np.asarray(self.excess_variance[:, places][np.searchsorted(SCALES, seconds, "right") - 1])
 
-    def band(self, expected: Floats, error: Floats, places: int | slice = slice(None)) -> tuple[Floats, Floats]:
+    def band(
+        self, expected: Floats, error: Floats, places: int | slice = slice(None), widest: float = np.inf
+    ) -> tuple[Floats, Floats]:
         """The values that would not have alerted, given this standard error."""
         arrays, (least, side, _) = self.arrays, self.arrays.rules
         reach = np.maximum(self.thresholds[places] * error, (least[places] + MARGIN * error) * ~arrays.rare[places])
+        reach = np.minimum(reach, widest)
         low, high = (displaced(expected, by, arrays.shares[places], self.spread[places]) for by in (-reach, reach))
         return np.where(side[places] > 0, np.maximum(low, 0), low), high  # What only harms by rising is a size.
 

@@ -37,6 +37,8 @@ class Signal:
     """A value that it must also pass, on its side."""
     headline: bool = False
     """Whether it leads the alert whenever it plainly moved, because it is the one that people understand."""
+    leads: bool = True
+    """False if it cannot be put into plain words. It then only raises an alert that the topic's other signals tell."""
     budget: float = 0
     """False alerts allowed in 90 days to its check's signals on this baseline. A check may give its own share here."""
     check: str = ""
@@ -60,6 +62,8 @@ class Evidence:
     first: float
     """The start of the oldest of those windows that is still at hand."""
     onset: float
+    until: float
+    """The end of the newest of those windows."""
     table: WindowSummaries
     windows: Ints
     """Their rows of the table."""

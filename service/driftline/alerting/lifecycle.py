@@ -141,7 +141,8 @@ def _updated(alert: Alert, episode: Episode, settings: SourceConfig) -> Alert:
     alert = replace(alert, summary=summary, observed=found.observed, expected=found.expected)
     alert = replace(alert, causes=episode.causes, examples=episode.examples, impact=impact, labels=dict(episode.labels))
     about = alert.about(settings.direction if isinstance(settings, KpiConfig) else None)
-    alert = replace(alert, severity=settings.check(alert.check).severity or alert.definition.severity(about))
+    usual = "critical" if found.critical else alert.definition.severity(about)
+    alert = replace(alert, severity=settings.check(alert.check).severity or usual)
     return alert if episode.resolved_at is None else _resolved(alert, episode.resolved_at, episode.ending or _WITHDRAWN)
 
 

@@ -85,4 +85,5 @@ def _name(key: Key) -> str:
 def _counting(rest: Mapping[Key, Finding]) -> Finding:
     names = ", ".join(_name(key)[:80] for key in list(rest)[:5]) + (" and others" if len(rest) > 5 else "")
     since = min((finding.since for finding in rest.values() if finding.since is not None), default=None)
-    return Finding("breach", f"{counted(len(rest), 'more subject')} also breached: {names}", len(rest), None, since)
+    summary = f"{counted(len(rest), 'more subject')} also breached: {names}"
+    return Finding("breach", summary, len(rest), None, since, critical=any(each.critical for each in rest.values()))

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 T = TypeVar("T")
 
-FORMAT = 7
+FORMAT = 8
 """Raise it when what is packed changes shape or meaning. Everything packed is then rebuilt from the rows."""
 
 
