@@ -37,6 +37,10 @@ class SignalState(CheckState):
     rows: dict[str, float] = field(default_factory=dict)
     """By baseline, the most rows that the check could last draw on."""
 
+    def may_open(self, topic: Topic, breach: ActiveBreach, now: float) -> bool:
+        """Whether this breach is news, going by how the topic's earlier ones went."""
+        return breach.height >= _WARY_HEIGHT or now >= self.wary_until.get(topic, -np.inf)
+
 
 @dataclass(frozen=True)
 class Veto:
@@ -88,13 +92,12 @@ class TopicTest:
 
     def _open(self, step: int, heights: Floats) -> None:
         state, topic, times = self.state, self.topic, self._times(step)
-        if heights.max() < _WARY_HEIGHT and times[0] < state.wary_until.get(topic, -np.inf):
-            return
         likeliest, longest = self.test.onset(step, self.places[heights.argmax()], state.floor(topic))
         if breach := self._breach(step, likeliest):
             not_before = -np.inf if longest == LOOKBACK else float(times[longest - 1])
             breach = replace(breach, height=heights.max(), not_before=not_before, hold=self._hold(times[likeliest:]))
-            state.report(self._now(step), topic, breach)
+            if state.may_open(topic, breach, self._now(step)):
+                state.report(self._now(step), topic, breach)
 
     def _hold(self, before: Floats) -> int:
         """A fault that soon came back had only paused, as when it is in one store's rows."""
