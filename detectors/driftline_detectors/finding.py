@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Status = Literal["ok", "breach", "unknown"]
-Resolution = Literal["recovered", "new_level", "accepted", "withdrawn", "archived"]
+Resolution = Literal["recovered", "new_level", "accepted", "superseded", "withdrawn", "archived"]
 
 Measure = tuple[tuple[str, ...], tuple[str, ...]]
 """The column of a summary that was added up, and the one that it was divided by."""

@@ -87,6 +87,12 @@ class Check(ABC, Generic[S]):
     def status(self, state: S, batch: Batch) -> Finding:
         """`ok` or `unknown`, with the reason, for when it has no breach. The batch has no new window."""
 
+    def look(self, state: S, batch: Batch) -> None:
+        """Reports what is already plain in the window that is still open. `evaluate` must find the same once it closes.
+
+        `state` is a shallow copy that is thrown away, so it must not change anything that the state holds in place.
+        """
+
     def headline(self, alert: About) -> str:
         """What happened, in a few words and without numbers."""
         if alert.subject and self.subject_headline:

@@ -6,8 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.severity import in_most_rows
 from driftline_detectors.checks.state import ActiveBreach
 from driftline_detectors.finding import Finding
+from driftline_detectors.stats.calendar import HOUR
 from driftline_detectors.stats.change_test import ChangeTest
 from driftline_detectors.stats.signals import Evidence
 
@@ -50,6 +52,7 @@ def breach_of(
         signal,
         observed,
         expected,
+        float(gap[lead]),
         rows,
         first,
         since,
@@ -71,12 +74,22 @@ def breach_of(
     if column[0] == "upto" and observed < expected:  # It is told as the share above the cut, which rose.
         observed, low, high, column = 1 - observed, 1 - high, 1 - low, ("above", *column[1:])
     critical = bool(old and old.finding.critical) or check.is_critical(evidence, batch)
+    tracked = int(np.where(found.heights[0].any(), found.heights[0], z).argmax())
+    strengths = dict(old.strengths) if old else {}
+    for each, strength in zip(signals, (gap * np.sqrt(span * test.options.window / HOUR)).tolist(), strict=True):
+        strengths[each.key] = max(strengths.get(each.key, 0), strength, key=abs)
     return ActiveBreach(
         Finding("breach", summary, observed, (low, high), since, measure=(column, signal.count), critical=critical),
         *((old.subject, old.labels) if old else (signal.subject, signal.labels)),
-        size=float(gap[lead]),
+        size=float(gap[tracked]),
         seen=float(times[0]),
         baseline=test.name,
         lead=signal.sum,
-        variance=float(found.variance[0, lead]),
+        tracked=signals[tracked].key,
+        peak=max(float(np.abs(gap * plain).max()), abs(float(gap[tracked])), old.peak if old else 0),
+        duration=evidence.until - since,
+        strengths=strengths,
+        breached=tuple(each.key for each, own in zip(signals, found.heights[0], strict=True) if own >= 1),
+        outage=critical or (signal.breakage and in_most_rows(evidence)),
+        variance=float(found.variance[0, tracked]),
     )

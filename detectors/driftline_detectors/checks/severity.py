@@ -2,19 +2,26 @@
 
 from driftline_detectors.auxiliary.surrogate import Surrogate
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.stats.calendar import HOUR
 from driftline_detectors.stats.signals import Evidence
 
 _MOST_ROWS = 0.5  # An input is lost when it is broken in more than this share of rows.
 _RELIED_ON = 0.05  # The model relies on an input that has this share of the importance of all.
-_SHORT_DIP = 12 * 3600  # A fall in quality that is over within this time needs nobody at night.
+_DIP_HOURS = (3, 24)  # A fall in quality is a short dip for the first of these hours, and no longer than the second.
+_MOST_HARM = 12  # In between, it is one while its effect times its hours is below this: 90% to 50% right for 13 hours.
+
+
+def in_most_rows(seen: Evidence) -> bool:
+    return seen.observed > _MOST_ROWS
 
 
 def loses_needed_input(seen: Evidence, batch: Batch) -> bool:
-    """Whether an input that the model relies on is broken in most rows."""
-    surrogate = batch.auxiliary.get(Surrogate)
-    importance = surrogate.importance.get(seen.signal.subject or "", 0) if isinstance(surrogate, Surrogate) else 1
-    return seen.observed > _MOST_ROWS and importance >= _RELIED_ON
+    """Whether an input that the model relies on is broken in most rows. Until that is known, it may rely on any."""
+    surrogate, feature = batch.auxiliary.get(Surrogate), dict(seen.signal.labels).get("feature")
+    unused = feature and isinstance(surrogate, Surrogate) and surrogate.importance.get(feature, 0) < _RELIED_ON
+    return in_most_rows(seen) and not unused
 
 
 def outlasts_a_dip(seen: Evidence) -> bool:
-    return seen.until - seen.onset > _SHORT_DIP
+    hours = (seen.until - seen.onset) / HOUR
+    return hours > _DIP_HOURS[1] or (hours > _DIP_HOURS[0] and hours * abs(seen.effect) >= _MOST_HARM)

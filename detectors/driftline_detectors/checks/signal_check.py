@@ -5,6 +5,7 @@ A subclass chooses signals and puts a breach into words. `topic_test` decides wh
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, TypeVar
 
@@ -14,9 +15,10 @@ from driftline_detectors.checks.base import Check, ranked_checks
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.topic_test import SignalState, TopicTest, Veto
 from driftline_detectors.features.clocks import stillness
-from driftline_detectors.finding import Finding
+from driftline_detectors.finding import Finding, Topic
 from driftline_detectors.options import Options
 from driftline_detectors.stats.baseline import LABELS, ROWS, WEEK_SEEN
+from driftline_detectors.stats.change_test import ChangeTest
 from driftline_detectors.stats.signals import MIN_ROWS, Evidence, Reference, Signal
 from driftline_detectors.summaries import Column
 from driftline_detectors.wording import counted, duration
@@ -57,21 +59,29 @@ class SignalCheck(Check[S]):
         return None
 
     def evaluate(self, state: S, batch: Batch) -> None:
-        for test in batch.tests:
-            topics = test.baseline.stats.arrays.topics.get(self.name)
-            if not topics or not test.lookback.steps:
-                continue
-            (peaks, rows), oldest, most_rows = test.overview, test.lookback.table.times.min(), 0.0
-            for topic, places in topics.items():
-                floor = state.floor(topic)
-                if floor == math.inf:
-                    continue
-                if floor > oldest or topic in state.breaches or max(map(peaks.__getitem__, places)) >= 1:
-                    closer = TopicTest(state, batch, test, topic, places, self, self.veto)
-                    most_rows = max(most_rows, closer.run())
-                else:
-                    most_rows = max(most_rows, *map(rows.__getitem__, places))
-            state.rows[test.name] = most_rows
+        closer: dict[Topic, list[TopicTest]] = {}
+        tests = [test for test in batch.tests if test.lookback.steps and test.baseline.topics(self.name)]
+        # Most topics are plainly normal. Two tests may share one, and then neither can be left out.
+        doubtful = {topic for test in tests for topic in self._doubtful(state, test)}
+        for test in tests:
+            state.rows[test.name] = 0
+            for topic, places in test.baseline.stats.arrays.topics[self.name].items():
+                if topic in doubtful:
+                    closer.setdefault(topic, []).append(TopicTest(state, batch, test, topic, places, self, self.veto))
+                elif state.floor(topic) < math.inf:
+                    state.rows[test.name] = max(state.rows[test.name], *map(test.overview[1].__getitem__, places))
+        for own in closer.values():
+            for step, at in sorted((step, at) for at, each in enumerate(own) for step in each.test.lookback.steps):
+                own[at].take(step)
+            for each in own:
+                state.rows[each.test.name] = max(state.rows[each.test.name], each.most_rows())
+
+    def _doubtful(self, state: S, test: ChangeTest) -> Iterator[Topic]:
+        peaks, oldest = test.overview[0], test.lookback.table.times.min()
+        for topic, places in test.baseline.stats.arrays.topics[self.name].items():
+            floor = state.floor(topic)
+            if floor < math.inf and (floor > oldest or state.followed(topic) or max(peaks[at] for at in places) >= 1):
+                yield topic
 
     def status(self, state: S, batch: Batch) -> Finding:
         reason = self.unknown_because(batch) or self._not_ready(state, batch)
@@ -80,6 +90,10 @@ class SignalCheck(Check[S]):
             return Finding("unknown", problem.reason + "; the rows that have labels are as in the reference" * watched)
         if reason := (self.needs_labels and batch.labels.mismatch(batch.options.target)) or reason:
             return Finding("unknown", reason)
+        for topic, breach in state.expected.items():
+            if topic not in state.muted:
+                like = "this is like earlier events that ended by themselves, and alerts if it goes further"
+                return Finding("ok", f"{breach.finding.summary}; {like}")
         still = "; the reference is still being learned" * batch.training.under_way
         if batch.baselines[ROWS].stats.days < WEEK_SEEN and not self.breakage:
             still += "; until the pattern of a whole week is known, only gross changes show"

@@ -28,6 +28,18 @@ class ActiveBreach:
     """The name of the baseline that it was measured against, if any."""
     lead: Column = ()
     """The summed column of the signal that shows it best."""
+    tracked: Column = ()
+    """The key of the signal that is furthest past its threshold. The `size` is that signal's."""
+    peak: float = math.inf
+    """The largest size that any of its signals has had."""
+    duration: float = 0
+    """In seconds, from its onset to the last window that showed it."""
+    strengths: dict[Column, float] = field(default_factory=dict)
+    """By signal, its greatest size times the root of the hours that showed it. Each hour counts as one observation."""
+    breached: tuple[Column, ...] = ()
+    """The signals that are past their thresholds."""
+    outage: bool = False
+    """Whether it pages, or data is broken in most rows. No number of repeats makes that normal."""
     height: float = math.inf
     """The furthest that it has gone, as a multiple of the threshold."""
     variance: float = 0

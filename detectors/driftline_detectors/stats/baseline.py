@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
 from typing import Any
@@ -16,6 +16,7 @@ from driftline_detectors.options import Options
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import MAX_CLASSES, Schema
 from driftline_detectors.stats.calendar import DAY, SATURDAY, SUNDAY, Calendar
+from driftline_detectors.stats.clustering import intraclass_correlations
 from driftline_detectors.stats.seasonality import SCALES, Seasonality, bounded, days_of, fit_seasonality
 from driftline_detectors.stats.signals import MIN_ROWS, Reference, Signal, Signals, displaced, ratio
 from driftline_detectors.summaries import Column, Groups, WindowSummaries, commonest
@@ -25,12 +26,13 @@ MARGIN = 2.5  # Standard errors by which an effect must clear its minimum, or a 
 WEEK_SEEN = 6.5  # With this many days of history, a whole week has been seen,
 _TWO_WEEKS_SEEN = 13  # and with this many, two.
 _FEWEST_DATES = 4  # A history on fewer dates than this has not shown a week either.
-_BY_SIGNAL = ("level", "spread", "rows", "excess_variance")  # Fields whose last axis is the signal.
+_BY_SIGNAL = ("level", "spread", "rows", "excess_variance", "clustered")  # Fields whose last axis is the signal.
 _AIM = 0.25  # The budget is a ceiling. Thresholds aim at this share of it.
 _LOOKS_PER_WINDOW = 3  # Overlapping spans are far from independent: the nine cross a threshold as often as three would.
 _LOOSEST = 0.01  # However large the budget, no one test may fire by chance more often than this.
 # The least excess deviation, in deviations of one row: with under a week of history, under two, or more.
 _LEAST_EXCESS = (0.1, 0.04, 0.02)
+_LEAST_RARE_EXCESS = (0.25, 0.2, 0.15)  # The same for a rare class, as a part of its share, where that is less.
 _BREAKAGE_EXCESS = 0.03  # At most this for breakage, which no weekend causes,
 _UNBROKEN = 0.005  # if the reference has less than this share of it.
 _TAIL_SHARE = 0.6  # Each quantile of a number has at least this share of the excess variance of its worst quantile.
@@ -55,6 +57,8 @@ class BaselineStats:
     seasonality: Seasonality
     excess_variance: Floats
     """For each time scale, the variance that more rows do not shrink: natural variation and the reference's error."""
+    clustered: Floats
+    """The intraclass correlation of its feature: the least excess variance of one hour."""
     days: float
     """How much history the seasonality and the excess variance rest on."""
     window: float
@@ -105,7 +109,11 @@ class BaselineStats:
         return replace(self, signals=signals, seasonality=seasonality, by_class=by_class, **fields)
 
     def excess_variance_over(self, seconds: Floats, places: list[int] | slice = slice(None)) -> Floats:
-        return np.asarray(self.excess_variance[:, places][np.searchsorted(SCALES, seconds, "right") - 1])
+        """Between two time scales it is interpolated."""
+        scales, own = np.maximum(SCALES, self.window), self.excess_variance[:, places]
+        at = np.interp(np.log(np.fmax(seconds, self.window)), np.log(scales), np.arange(len(scales)))
+        below = np.minimum(at.astype(np.int64), len(scales) - 2)
+        return np.asarray(own[below] + (at - below)[..., None] * np.diff(own, axis=0)[below])
 
     def band(
         self, expected: Floats, error: Floats, places: int | slice = slice(None), widest: float = np.inf
@@ -167,11 +175,15 @@ class BaselineFitter:
     """Chooses the signals of `ROWS`, of `LABELS` or of an auxiliary model."""
     breaches: Mapping[tuple[str, Topic], Sequence[tuple[float, float]]]
     """By check and topic, when it was in breach. Those windows teach its signals nothing."""
+    correlations: Mapping[str, float] = field(default_factory=dict)
+    """By feature, how far the rows of an hour share its value."""
 
     def of_rows(self, reference: Rows, schema: Schema, live: Rows | None = None) -> Baseline:
         summarise = partial(summarise_windows, schema=schema, options=self.options)
         seen = self.by_window(summarise, live) if live else None
-        return self.fit(ROWS, self.by_window(summarise, reference), schema, seen, {})
+        dated = live if live and np.isfinite(reference.times).mean() < _DATED else reference
+        fitter = replace(self, correlations=intraclass_correlations(dated))
+        return fitter.fit(ROWS, self.by_window(summarise, reference), schema, seen, {})
 
     def of_labels(self, reference: Rows, schema: Schema) -> Baseline:
         target, zone = self.options.target, self.options.calendar.zone
@@ -229,18 +241,22 @@ class BaselineFitter:
         young, least = dated.any() and days < WEEK_SEEN, _LEAST_EXCESS[weeks]
         breakage = arrays.breakage | np.array([signal.sum[0] == "new" and not young for signal in signals], bool)
         unbroken = breakage & (level < np.maximum(_UNBROKEN, 1 / rows))
-        excess = np.maximum(excess, np.where(unbroken, min(least, _BREAKAGE_EXCESS), least) ** 2) + 1 / rows
+        floor = np.where(unbroken, min(least, _BREAKAGE_EXCESS), least)
+        odds = np.abs(ratio(np.minimum(level, 1 - level), np.maximum(level, 1 - level)))
+        floor = np.where(arrays.rare, np.minimum(floor, _LEAST_RARE_EXCESS[weeks] * np.sqrt(odds)), floor)
+        excess = np.maximum(excess, floor**2) + 1 / rows
+        clustered = np.array([self.correlations.get(dict(s.labels).get("feature", ""), 0.0) for s in signals])
         off = calendar.places(windows.times)[0] >= SATURDAY if young and dated.all() else np.array([True, False])
         unmet = "weekend" if not off.any() else "workday" if off.all() else ""
-        stats = BaselineStats(signals, level, spread, rows, seasonality, excess, days, options.window, levels, unmet)
-        return Baseline(whole, stats)
+        by_signal = signals, level, spread, rows, seasonality, excess, clustered
+        return Baseline(whole, BaselineStats(*by_signal, days, options.window, levels, unmet))
 
     def _healthy(self, arrays: Signals, times: Floats) -> Floats:
         healthy = np.ones((len(times), len(arrays.shares)))
         for (check, topic), spans in self.breaches.items():
             places = np.array(arrays.topics.get(check, {}).get(topic, []), int)
             for start, end in spans:
-                healthy[np.ix_(np.flatnonzero((times >= start) & (times < end)), places)] = 0
+                healthy[np.ix_(np.flatnonzero((times + self.options.window > start) & (times < end)), places)] = 0
         return healthy
 
     def by_window(self, summarise: Callable[[Rows, Groups], dict[Column, Floats]], rows: Rows) -> WindowSummaries:

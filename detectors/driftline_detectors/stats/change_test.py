@@ -5,7 +5,7 @@ allow, after correcting for every test made, and by enough to matter. The test m
 and mean as it was, such as one in how two features go together.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,12 +13,14 @@ import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.options import Options
-from driftline_detectors.stats.baseline import MARGIN, Baseline
-from driftline_detectors.stats.calendar import SATURDAY
+from driftline_detectors.stats.baseline import MARGIN, Baseline, BaselineStats
+from driftline_detectors.stats.calendar import HOUR, SATURDAY
 from driftline_detectors.stats.lookback import Lookback
 from driftline_detectors.stats.signals import MIN_ROWS, distance, ratio
+from driftline_detectors.summaries import WindowSummaries
 
-_RARE_FACTOR = 2.5  # The share of something rare matters once it is this many times larger or smaller.
+_RARE_FACTOR = 2  # The share of something rare matters once its odds are this many times larger or smaller.
+_LEEWAY = 3  # How far a value could be off for a harmless reason counts as this many standard errors.
 _ONSET_DOUBT = 10  # An onset is plausible if twice its log-likelihood is within this of the best one's: about 99%.
 _UNMET_EXCESS = 0.15  # More excess deviation on a kind of day that the reference has not met.
 _CELLS_AT_ONCE = 200_000  # Steps times spans times signals. It bounds the memory that a wide model takes.
@@ -55,6 +57,9 @@ class ChangeTest:
     options: Options
     unmeasured: Mapping[str, Flags] = field(default_factory=dict)
     """By kind of count, the steps at which shares of it cannot be measured."""
+    correct: Callable[[BaselineStats, WindowSummaries], list[Floats]] | None = None
+    """Reads the windows in its own way. For each window and signal, it gives the rows, the sum, the sum of squares, and
+    how far below and how far above what is expected the sum could be for a harmless reason."""
 
     @cached_property
     def overview(self) -> tuple[list[float], list[float]]:
@@ -72,9 +77,13 @@ class ChangeTest:
         lookback, own = self.lookback, [values[:, places] for values in self._sums]
         if floor > -np.inf:
             own = [values * (lookback.table.times >= floor)[:, None] for values in own]
-        sums, age = [lookback.pool(values) for values in own], lookback.times[:, :1] - lookback.starts
+        sums, age = (
+            [lookback.pool(values) for values in own],
+            lookback.times[:, :1] - np.maximum(lookback.starts, floor),
+        )
+        windows = np.minimum(lookback.spans, (lookback.times >= floor).sum(axis=1, keepdims=True))
         unmet = lookback.pool(self._unmet) > 0 if self._unmet.any() else np.zeros((1, 1), bool)
-        return self._measures(sums, age, unmet, slice(None), places, cautious)
+        return self._measures(sums, age, windows, unmet, slice(None), places, cautious)
 
     def measure_at(self, step: int, spans: Ints, places: Places, floor: float) -> Measures:
         """For one step, and spans of any length."""
@@ -83,25 +92,28 @@ class ChangeTest:
         kept = (times >= floor)[:, None]
         sums = [(values[rows[:, None], places] * kept).cumsum(axis=0)[spans - 1] for values in self._sums]
         unmet = self._unmet[rows].cumsum()[spans - 1] > 0
-        return self._measures(sums, times[0] - times[spans - 1], unmet, step, places, cautious=True)
+        age, windows = times[0] - np.maximum(times[spans - 1], floor), np.minimum(spans, kept.sum())
+        return self._measures(sums, age, windows, unmet, step, places, cautious=True)
 
     def onset(self, step: int, place: int, floor: float) -> tuple[int, int]:
         """How many windows ago a signal's change most likely began, and how many at most.
 
         Excess variance is left out, because it would favour the shortest span.
         """
-        found = self.measure_at(step, np.arange(1, self.lookback.lengths[step] + 1), [place], floor)
+        found = self.measure_at(step, np.arange(max((self.lookback.times[step] >= floor).sum(), 1)) + 1, [place], floor)
         fit = (found.gap**2 * found.rows)[:, 0]
         best = int(np.argmax((found.heights[:, 0] >= 1) * fit))
         return best + 1, int(np.flatnonzero(fit >= fit[best] - _ONSET_DOUBT)[-1]) + 1
 
     @cached_property
     def _sums(self) -> list[Floats]:
-        """For each window and signal: its rows, its sum, the sum expected and, if any is a mean, the sum of squares."""
+        """For each window and signal: its rows, its sum, the sum expected, the sum of squares, and any leeway."""
         stats, table = self.baseline.stats, self.lookback.table
-        sums, counts = stats.arrays.read(table)
-        due = stats.expected(table, self.options.calendar) * counts
-        return [counts, sums, due] + ([] if stats.arrays.shares.all() else [stats.arrays.squares(table)])
+        if self.correct:
+            counts, sums, *rest = self.correct(stats, table)
+        else:
+            (sums, counts), rest = stats.arrays.read(table), [stats.arrays.squares(table)]
+        return [counts, sums, stats.expected(table, self.options.calendar) * counts, *rest]
 
     @cached_property
     def _unmet(self) -> Floats:
@@ -113,25 +125,39 @@ class ChangeTest:
         return np.where(((hours >= SATURDAY) | (holidays > 0)) == (unmet == "weekend"), 1.0, 0.0)
 
     def _measures(
-        self, sums: list[Floats], age: Floats, unmet: Flags, step: int | slice, places: Places, cautious: bool
+        self,
+        sums: list[Floats],
+        age: Floats,
+        windows: Ints,
+        unmet: Flags,
+        step: int | slice,
+        places: Places,
+        cautious: bool,
     ) -> Measures:
         stats, arrays = self.baseline.stats, self.baseline.stats.arrays
         shares, level, spread = arrays.shares[places], stats.level[places], stats.spread[places]
-        rows, total, due, *squares = sums
+        rows, total, due, squares, *leeway = sums
         for kind, steps in self.unmeasured.items():
             rows = rows * ~(steps[step, None, None] & (arrays.counted[places] == kind))
         observed, expected = ratio(total, rows, level), ratio(due, rows, level)
         variance = np.ones_like(rows)
         if not shares.all():  # Outliers widen their own margin, so that one wild row is not a change.
-            variance = np.where(shares, 1, np.maximum((ratio(squares[0], rows, 0) - observed**2) / spread**2, 1))
+            variance = np.where(shares, 1, np.maximum((ratio(squares, rows, 0) - observed**2) / spread**2, 1))
         excess = stats.excess_variance_over(age + self.options.window, places)
+        if (clustered := stats.clustered[places]).any():
+            excess = np.maximum(excess, clustered / np.maximum(windows * self.options.window / HOUR, 1)[..., None])
         doubt = _UNMET_EXCESS**2 * (unmet[..., None] & ~arrays.breakage[places])
-        error = np.sqrt(variance / np.maximum(rows, 1e-9) + excess + doubt)
         gap = distance(observed, expected, shares, spread)
+        if leeway:
+            harmless = np.sign(gap) * np.maximum(ratio(np.where(gap < 0, *leeway), rows, 0), 0)
+            doubt = doubt + (distance(expected + harmless, expected, shares, spread) / _LEEWAY) ** 2
+        error = np.sqrt(variance / np.maximum(rows, 1e-9) + excess + doubt)
         z = (distance(observed, expected, shares, spread, cautious=True) if cautious else gap) / error
         least, side, beyond = (rule[places] for rule in arrays.rules)
         large = np.abs(gap) - MARGIN * error >= least
-        large |= arrays.rare[places] & ((observed >= _RARE_FACTOR * expected) | (observed <= expected / _RARE_FACTOR))
+        if (rare := arrays.rare[places]).any():
+            odds, usual = observed * (1 - expected), expected * (1 - observed)
+            large |= rare & ((odds >= _RARE_FACTOR * usual) | (usual >= _RARE_FACTOR * odds))
         material = large & (side * gap >= 0) & ~(side * (observed - beyond) < 0) & (rows >= MIN_ROWS)
         heights = material * np.abs(z) / stats.thresholds[places]
         return Measures(rows, observed, expected, gap, error, variance, z, material, heights)

@@ -39,12 +39,19 @@ class Signal:
     """Whether it leads the alert whenever it plainly moved, because it is the one that people understand."""
     leads: bool = True
     """False if it cannot be put into plain words. It then only raises an alert that the topic's other signals tell."""
+    gross: tuple[float, ...] = ()
+    """For a share that is looked at before its window closes: how much of the way from its usual value to 1 is a gross
+    change, or to 0 if negative."""
     budget: float = 0
     """False alerts allowed in 90 days to its check's signals on this baseline. A check may give its own share here."""
     check: str = ""
     """This and the fields below are filled in from the check and the owner's settings."""
     breakage: bool = False
     tolerance: float = 1
+
+    @property
+    def key(self) -> Column:
+        return (*self.sum, *self.count)
 
 
 def class_labels(name: str | None) -> Labels:
@@ -58,6 +65,8 @@ class Evidence:
     signal: Signal
     observed: float
     expected: float
+    effect: float
+    """How far apart they are, on the scale of `min_effect`."""
     rows: float
     first: float
     """The start of the oldest of those windows that is still at hand."""

@@ -35,7 +35,7 @@ def _same_source(state: State, alert: Alert, window: int) -> Alert | None:
     together, recurring = _length(_TOGETHER, window), _length(_RECURRING, window)
     for other in reversed(state.alerts.open_since(alert.source, alert.started_at - recurring)):
         end = FOREVER if other.resolved_at is None else other.resolved_at
-        if other.started_at > alert.fired_at:
+        if other.started_at > alert.fired_at or other.resolution == "superseded":
             continue
         outcomes = alert.definition.family == other.definition.family == "outcomes"
         reach = max(together, _OUTCOMES_TOGETHER) if outcomes else together

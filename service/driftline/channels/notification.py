@@ -16,6 +16,7 @@ _RESOLUTIONS = {
     "recovered": "Resolved",
     "new_level": "Settled at a new level",
     "accepted": "Accepted",
+    "superseded": "Superseded",
     "withdrawn": "Withdrawn",
     "archived": "Closed",
     "merged": "Merged",

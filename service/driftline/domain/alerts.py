@@ -101,7 +101,7 @@ class Alert:
     observed: float | None
     expected: tuple[float, float] | None
     resolution: str | None = None
-    """How it ended: `recovered`, `new_level`, `accepted`, `withdrawn` or `archived`."""
+    """How it ended: `recovered`, `new_level`, `accepted`, `superseded`, `withdrawn` or `archived`."""
     resolution_summary: str | None = None
     notified: bool = False
     """Whether it was sent when it was found. An alert that is found in old history is not."""

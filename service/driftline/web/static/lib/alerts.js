@@ -56,6 +56,7 @@ export const resolutionOf = (alert) => RESOLUTIONS[alert.resolution] ?? "Resolve
 const RESOLUTIONS = {
   recovered: "Recovered",
   new_level: "New level",
+  superseded: "Superseded",
   accepted: "Accepted",
   withdrawn: "Withdrawn",
   archived: "Archived",

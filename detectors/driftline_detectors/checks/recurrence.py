@@ -1,0 +1,46 @@
+"""Learns the brief events that keep coming and going by themselves, such as showers, so that each is not an alert.
+
+Such an event alerts again when it lasts longer or goes further than the earlier ones. An outage is never learned.
+"""
+
+from dataclasses import dataclass, field
+
+from driftline_detectors.checks.state import ActiveBreach
+from driftline_detectors.stats.calendar import DAY
+from driftline_detectors.summaries import Column
+
+_BRIEF = DAY  # An event that is over within this time is brief.
+_REMEMBERED = 90 * DAY  # It is remembered for this long,
+_MOST_EVENTS = 30  # among the latest so many.
+_RECURRING = 2  # After so many brief events, the next one is expected,
+_STRONGER = 1.25  # unless one of its signals is this many times as strong as in any of them.
+_WARY_FOR = 30 * DAY  # After a longer breach that was marginal, the topic has a higher threshold for this long.
+
+
+@dataclass
+class PastEvents:
+    """Of one topic: the breaches that ended by themselves."""
+
+    brief: list[tuple[float, dict[Column, float]]] = field(default_factory=list)
+    """When each ended, and the `strengths` of its signals."""
+    wary_until: float = 0
+
+    def add(self, breach: ActiveBreach, now: float) -> None:
+        if breach.duration > _BRIEF:
+            self.wary_until = now + _WARY_FOR if breach.marginal else self.wary_until
+        elif not breach.outage:
+            self.brief = [*self.brief[1 - _MOST_EVENTS :], (now, breach.strengths)]
+
+    def expects(self, breach: ActiveBreach, now: float) -> bool:
+        """Whether this breach, so far, is like those before it."""
+        if breach.outage:
+            return False
+        if breach.marginal and now < self.wary_until:
+            return True
+        earlier = [strengths for ended, strengths in self.brief if ended > now - _REMEMBERED]
+        if len(earlier) < _RECURRING or breach.duration > _BRIEF:
+            return False
+        return all(
+            any(_STRONGER * strengths.get(signal, 0) / breach.strengths[signal] >= 1 for strengths in earlier)
+            for signal in breach.breached
+        )
