@@ -115,10 +115,8 @@ class ColumnCopy:
     def extend(self, rows_after: Callable[[int], Iterable[pa.Table]]) -> None:
         with self._lock:
             for rows in rows_after(self.last):
-                [batch] = rows.to_batches()
-                file = memory.mapped([batch.serialize()], self._folder)
-                self._parts.append((pa.ipc.read_record_batch(file, batch.schema), file))
-                self.last = batch["seq"][-1].as_py()
+                self._parts.append(memory.mapped_batch(rows, self._folder))
+                self.last = rows["seq"][-1].as_py()
 
     def take(self, seqs: Numbers) -> list[pa.Table]:
         """The rows with these sorted numbers."""

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,9 @@ class _Run(NamedTuple):
     """One row for each: its hash, number and mark."""
     span: Span
     file: pa.Buffer | None = None
+
+    def write(self, file: IO[bytes]) -> None:
+        file.writelines([self.keys.data, self.entries.data])
 
 
 class IdIndex:
@@ -108,7 +111,7 @@ class IdIndex:
                 run = _merged(runs.pop(), run)
             if self._folder and len(run.keys) > _MOST_IN_MEMORY:
                 with contextlib.suppress(OSError):  # On a full disk it stays in memory.
-                    file = memory.mapped([run.keys.data, run.entries.data], self._folder)
+                    file = memory.mapped(run.write, self._folder)
                     keys, entries = np.split(np.frombuffer(file, np.uint64), [len(run.keys)])
                     run = _Run(keys, entries.reshape(-1, 3), run.span, file)
             runs.append(run)
