@@ -77,6 +77,7 @@ def answers(store, earlier):
             yield "chosen", (maintenance.count(source, selection), maintenance.runs(source, selection, 5))
     spans = [(START + n * 4 * HOUR, START + n * 4 * HOUR + HOUR) for n in range(40)]
     yield "predictions", (whole(store.predictions("m", spans)), whole(store.predictions("m", ALWAYS, earlier)), seqs)
+    yield "last_stored", [store.last_stored("m", earlier, 60, labels) for labels in (False, True)]
     yield "embeddings", store.embeddings("m", seqs).sort_by("seq")
     yield "rows_by_id", [store.rows_by_id("m", ids, span) for span in (ALWAYS[0], (5, 6))]
     yield "labelled", (store.labelled("m", [SPAN], NOW, earlier, every=2), store.labelled("m", ALWAYS, also=["text:x"]))

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from driftline.analysis.blocks import shown_predictions
 from driftline.analysis.examples import nested
 from driftline.analysis.query import ModelQuery
-from driftline.analysis.summary import Subset, drift_of
+from driftline.analysis.subset import Subset
+from driftline.analysis.summary import drift_of
 from driftline.store.events import Span
 from driftline_detectors.auxiliary.surrogate import Surrogate
 
@@ -18,9 +20,9 @@ _OVERSAMPLING = 10  # An audit sample is drawn from this many times its rows.
 
 def importance(query: ModelQuery, surrogate: Surrogate, span: Span, fewest: int) -> list[dict[str, Any]]:
     """The drift that matters most comes first."""
-    reader, span = query.reader, query.whole_blocks(query.lately(span, _LATELY), fewest)
-    rows = reader.events.count(query.source, span, reader.upto)
-    drift = drift_of(query, Subset(reader, span), rows, query.status.features, fewest)
+    subset = shown_predictions(Subset(query.reader, query.lately(span, _LATELY)), fewest)
+    rows = query.reader.events.count(query.source, subset.span, subset.reader.upto)
+    drift = drift_of(query, subset, rows, query.status.features, fewest)
     items: list[dict[str, Any]] = []
     for name, share in surrogate.importance.items():
         distance = drift.get(name, {}).get("jensen_shannon")

@@ -1,15 +1,16 @@
 """Statistics of a model's stored predictions, worked out from the rows when someone asks, a batch at a time."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from driftline.analysis.blocks import count_labels, count_predictions, shown_labels, shown_predictions
 from driftline.analysis.query import ModelQuery
-from driftline.config.conditions import meets, parse_condition
+from driftline.analysis.subset import Subset
 from driftline.domain.times import FOREVER, rfc3339
 from driftline.engine.disclosure import ANY_ROWS, shown_summary
 from driftline.engine.model.reader import RowReader, feature_in
@@ -28,28 +29,6 @@ _COUNTED_GROUPS = 300
 _BY_LABEL = [part for rate in RATES.values() if rate.gap for part in (rate.hits, rate.among)]
 
 
-@dataclass(frozen=True)
-class Subset:
-    """A model's predictions in a span: all of them, or those that meet a slice's condition."""
-
-    reader: RowReader
-    span: Span
-    condition: str | None = None
-
-    def narrowed(self, table: pa.Table) -> pa.Table:
-        return table.filter(meets(table, self.condition)) if self.condition else table
-
-    def predictions(self, every: int = 1) -> Iterator[pa.Table]:
-        reader = self.reader
-        return map(self.narrowed, reader.events.predictions(reader.model, [self.span], reader.upto, every))
-
-    def labelled(self) -> Iterator[Rows]:
-        reader, clauses = self.reader, parse_condition(self.condition) if self.condition else ()
-        also = [*reader.protected_columns, *(column for clause in clauses for column in clause.columns)]
-        batches = reader.events.labelled_batches(reader.model, self.span, reader.upto, also)
-        return (reader.rows(self.narrowed(batch)) for batch in batches)
-
-
 def summarise(
     query: ModelQuery | None, span: Span, slice_name: str | None = None, fewest: int = ANY_ROWS
 ) -> dict[str, Any]:
@@ -57,10 +36,12 @@ def summarise(
     if query is None:
         return {"predictions": 0, "labelled": 0, "classes": {}, "metrics": {}, "features": {}}
     settings = query.reader.settings
-    subset = Subset(query.reader, query.whole_blocks(span, fewest), settings.slices[slice_name] if slice_name else None)
+    asked = Subset(query.reader, span, settings.slices[slice_name] if slice_name else None)
+    subset = shown_predictions(asked, fewest)
+    labelled = shown_labels(whole := replace(asked, span=subset.span), fewest)
     total, predicted, features, selected = _of_predictions(subset, query.kinds, fewest)
-    known, sums, outcomes = _of_labels(subset)
-    quality = sums.report(subset.labelled)
+    known, sums, outcomes = _of_labels(labelled)
+    quality = sums.report(labelled.labelled)
     unlabelled = {"labelled": 0} | {metric.name: None for metric in class_metrics()}
     classes = {
         name: {"predicted": predicted[name]} | quality["classes"].get(name, unlabelled)
@@ -70,8 +51,12 @@ def summarise(
     for name, distances in drift_of(query, subset, total, kinds, fewest).items():
         features[name]["drift"] = distances
     fairness = measure_fairness(_largest_groups(WindowSummaries.total([selected, outcomes])), settings.protected)
-    counts: dict[str, Any] = {"predictions": total, "labelled": known}
-    counts |= {metric.name: known / total if total else None for metric in family("coverage")}
+    rows = total if subset == whole else count_predictions(whole)
+    labels = known if labelled == whole else count_labels(whole)
+    counts: dict[str, Any] = {"predictions": rows, "labelled": labels}
+    counts |= {metric.name: labels / rows if rows else None for metric in family("coverage")}
+    if (total, known) != (rows, labels):
+        counts["based_on"] = {"predictions": total, "labelled": known}
     if subset.span != span:
         counts["widened_to"] = [rfc3339(edge) if abs(edge) < FOREVER else None for edge in subset.span]
     summary = counts | quality | {"fairness": fairness, "classes": classes, "features": features, "unknown": None}

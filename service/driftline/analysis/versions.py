@@ -1,13 +1,16 @@
 """Two versions of a model side by side, in as much detail as a person or a rollout job may want."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC
 from typing import Any
 
 import numpy as np
 
+from driftline.analysis.blocks import shown_labels, shown_predictions
 from driftline.analysis.query import ModelQuery
+from driftline.analysis.subset import Subset
 from driftline.domain.times import FOREVER, rfc3339
+from driftline.engine.disclosure import ANY_ROWS, shown_comparison
 from driftline.engine.model import versions
 from driftline.engine.model.reader import RowReader
 from driftline.store.events import Span
@@ -26,33 +29,43 @@ _MOST_CLASSES = 100  # Only the commonest so many are shown.
 
 
 def compare_versions(
-    query: ModelQuery | None, baseline: str | None, candidate: str | None, span: Span, now: int
+    query: ModelQuery | None, baseline: str | None, candidate: str | None, span: Span, now: int, fewest: int = ANY_ROWS
 ) -> dict[str, Any]:
-    served = versions.tenures(query.reader.events, query.reader.model, span, query.reader.upto) if query else []
+    """What rests on fewer than `fewest` rows is withheld."""
+    served = []
+    if query:
+        shown = shown_predictions(Subset(query.reader, span), fewest)
+        reader, span = shown.reader, shown.span
+        served = versions.tenures(reader.events, reader.model, span, reader.upto)
     named = {tenure.version: tenure for tenure in served}
     # A rollout job may ask before its version's first row has come, and is to wait rather than fail.
     if absent := [name for name in (candidate, baseline) if name is not None and name not in named]:
         return {"verdict": "too_early", "reason": f"there is no prediction of version {absent[0]!r}"}
     if query is None or len(served) < 2:
         return {"verdict": "too_early", "reason": f"needs predictions of two versions, and has {len(served)}"}
-    reader, wait = query.reader, versions.label_wait(query.reader, query.status)
+    labels, wait = shown_labels(Subset(query.reader, span), fewest), versions.label_wait(reader, query.status)
     new = named[candidate] if candidate else next(tenure for tenure in served if tenure.version != baseline)
     old = named[baseline] if baseline else versions.predecessor(reader, served, new, span)
     trial = versions.arrange(reader, old, new)
-    outcome = versions.run_trial(reader, trial, query.status, FOREVER, now - wait if wait else FOREVER)
+    before, after = ((max(start, labels.span[0]), min(end, labels.span[1])) for start, end in trial.spans)
+    ripe_before = now - wait if wait else FOREVER
+    outcome = versions.run_trial(
+        labels.reader, replace(trial, spans=(before, after)), query.status, FOREVER, ripe_before
+    )
     outputs = [versions.sample_of(reader, *side) for side in zip(trial.versions, trial.spans, strict=True)]
     pairs = pair(*outputs) if trial.design != "switch" else None
     sides = {
         role: _side(reader, trial.versions[at], trial.spans[at], outputs[at], outcome.labelled[at], outcome.problem)
         for at, role in enumerate(("baseline", "candidate"))
     }
-    return sides | {
+    comparison = sides | {
         "verdict": outcome.verdict,
         "reason": outcome.reason,
         "design": "shadow" if pairs or outcome.paired else trial.design,
         "tests": [asdict(test) for test in outcome.tests],
         "agreement": pairs and _agreement(pairs[0].rows, pairs[1].rows, reader.target),
     }
+    return shown_comparison(comparison, fewest)
 
 
 def _side(

@@ -127,6 +127,7 @@ class Summary(BaseModel, extra="allow"):
     """Statistics of stored predictions. One that is undefined is null.
 
     For a caller who may not see rows, `widened_to` gives the range that was read, if it is not the one asked for.
+    `based_on` gives the `predictions` and the `labelled` ones behind the statistics, if those are not all in the range.
     """
 
     predictions: int
@@ -190,7 +191,9 @@ class Alert(BaseModel):
     summary: str
     observed: float | None
     expected: tuple[float | None, float | None] | None = Field(description="Null on a side that has no bound.")
-    resolution: str | None = Field(description="`recovered`, `new_level`, `accepted`, `withdrawn` or `archived`.")
+    resolution: str | None = Field(
+        description="`recovered`, `new_level`, `accepted`, `superseded`, `withdrawn` or `archived`."
+    )
     resolution_summary: str | None
     impact: float | None = Field(
         description="For a KPI, its distance from what was expected: in all if its `aggregate` is sum or count, "

@@ -1,7 +1,7 @@
 """The 20-row rule: a caller who may not see rows is shown no value, extreme or mean that rests on fewer than 20.
 
 `fewest` is how many rows a number must rest on for its reader. With `ANY_ROWS` nothing is withheld.
-Counts of rows and the names of classes are always shown.
+Counts of rows and the names of classes are always shown. `analysis.blocks` chooses the rows behind an answer.
 """
 
 from collections.abc import Callable, Mapping
@@ -60,7 +60,7 @@ def shown_comparison(comparison: dict[str, Any], fewest: int) -> dict[str, Any]:
 
 def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
     """Without what the range's rows, labels or probabilities are too few for. Features see to this themselves."""
-    labels, scored = summary["labelled"], sum(part["rows"] for part in summary.get("calibration", ()))
+    used, scored = summary.get("based_on", summary), sum(part["rows"] for part in summary.get("calibration", ()))
     shown, lacking = dict(summary), None
     if "calibration" in summary:
         shown["calibration"] = [part for part in summary["calibration"] if part["rows"] >= fewest]
@@ -68,7 +68,7 @@ def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
         lacking = "labelled predictions with a probability"
         for part in ("metrics", "intervals"):
             shown[part] = {name: None if _of_probabilities(name) else value for name, value in summary[part].items()}
-    if 0 < labels < fewest:
+    if summary["labelled"] and used["labelled"] < fewest:
         lacking, unknown = "labels", dict.fromkeys(["labelled", *(metric.name for metric in class_metrics())])
         shown |= _without_quality(summary) | {"unknown": None} | ({"confusion": {}} if "confusion" in summary else {})
         shown["classes"] = {
@@ -76,8 +76,10 @@ def shown_summary(summary: dict[str, Any], fewest: int) -> dict[str, Any]:
             for name, counts in summary["classes"].items()
             if counts["predicted"]
         }
-    if 0 < summary["predictions"] < fewest:
+    if summary["predictions"] and used["predictions"] < fewest:
         lacking, shown["classes"] = "predictions", {}
+    if "based_on" in summary and lacking:
+        lacking += f" in whole blocks of {fewest}"
     reason = f"this range has fewer than {fewest} {lacking}; choose a longer one, or use an operator's token"
     return shown | {"withheld": lacking and reason}
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from driftline.analysis.blocks import shown_predictions
 from driftline.analysis.query import ModelQuery
+from driftline.analysis.subset import Subset
 from driftline.store.events import Span
 from driftline_detectors.features.profile import drift_statistics
 from driftline_detectors.finding import Floats
@@ -31,7 +33,8 @@ def distributions(
     """
     if query is None:
         return {"rows": [0, 0], "outputs": {}, "features": {}}
-    reader, span = query.reader, query.whole_blocks(span, fewest)
+    shown = shown_predictions(Subset(query.reader, span), fewest)
+    reader, span = shown.reader, shown.span
     tables = [query.reference(_SAMPLE_ROWS)[0], reader.sample(span, None, reader.thinning(span, _SAMPLE_ROWS))]
     sides = [None if table is None else reader.rows(table) for table in tables]
     sizes = [0 if rows is None else len(rows) for rows in sides]

@@ -14,7 +14,6 @@ from driftline.api.routes.insight import look_at
 from driftline.api.service import Running
 from driftline.domain.sources import Source
 from driftline.domain.times import micros
-from driftline.engine.disclosure import shown_comparison
 from driftline.engine.model.versions import tenures
 from driftline_detectors.versions import Design, Difference, Verdict
 
@@ -87,6 +86,5 @@ def compare(
     query, span = look_at(service, model), span_of(start, to, service.core.settings(model).zone)
     if baseline and baseline == candidate:
         raise HTTPException(422, "`baseline` and `candidate` are the same version")
-    span = query.whole_blocks(span, caller.fewest_rows) if query else span
-    found = compare_versions(query, baseline or None, candidate or None, span, micros(service.core.clock()))
-    return shown_comparison(found, caller.fewest_rows)
+    now = micros(service.core.clock())
+    return compare_versions(query, baseline or None, candidate or None, span, now, caller.fewest_rows)

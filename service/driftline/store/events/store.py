@@ -84,6 +84,16 @@ class EventStore:
     def count(self, source: Source, span: Span, upto: int = FOREVER) -> int:
         return self.database.count(self.database.stream(source).during(span).upto(upto))
 
+    def last_stored(self, model: str, upto: int, most: int, labels: bool) -> tuple[pa.Table, int]:
+        """The `seq` and `arrived` of the last predictions or `labels` to be stored, in order, and the number of all."""
+        db, tables, columns = self.database, self.database.tables(model), ["seq", "arrived"]
+        scans = [] if labels else [tables.predictions]
+        scans += [tables.labels] if labels and db.has(tables, "labels") else []
+        scans += [tables.predictions.having("label")] if labels and db.has(tables, "label") else []
+        parts = [db.select(scan.upto(upto), columns, f"ORDER BY seq DESC LIMIT {most}") for scan in scans]
+        rows = pa.concat_tables(parts).sort_by("seq") if parts else table_of(columns)
+        return rows[max(len(rows) - most, 0) :], sum(db.count(scan.upto(upto)) for scan in scans)
+
     def activity(self, source: Source, span: Span, upto: int, grain: int) -> pa.Table:
         """The `rows` in each stretch of length `grain` that has any, with its `first` and `last` timestamp."""
         scan = self.database.stream(source).during(span).upto(upto)
