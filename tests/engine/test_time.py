@@ -33,7 +33,7 @@ def test_a_restart_during_an_incident_does_not_page_twice(shop):
     shop.trades(5)
     assert shop.messages() == ["firing", "resolved"]
     [alert] = shop.alerts()
-    assert (when(alert.started_at), when(alert.fired_at)) == (MONDAY + 4 * HOUR, MONDAY + 5 * HOUR)
+    assert MONDAY + 4 * HOUR <= when(alert.started_at) < MONDAY + 4.1 * HOUR < when(alert.fired_at) <= MONDAY + 5 * HOUR
     assert alert.summary.startswith("age is missing in 100%")
 
 
@@ -49,7 +49,8 @@ def test_a_live_model_that_stops_is_missed_within_the_hour(shop):
     stopped = shop.now
     shop.waits(3)
     [alert] = shop.alerts()
-    assert (alert.check, alert.severity, when(alert.fired_at)) == ("no_data", "critical", stopped + HOUR)
+    assert (alert.check, alert.severity) == ("no_data", "critical")
+    assert stopped < when(alert.fired_at) < stopped + HOUR
     shop.trades(1)
     assert shop.messages() == ["firing", "resolved"]
 
@@ -177,7 +178,8 @@ def test_a_long_backlog_is_taken_in_turns_and_alerts_wait_for_its_end(shop):
 def test_rows_that_were_only_noted_while_their_window_was_open_are_judged_with_it(shop):
     shop.has_reference()
     shop.trades(4)
-    rows, start = no_age(orders(shop.now, 1)), shop.now
+    rows, start = orders(shop.now, 1).assign(country="us"), shop.now  # A new value is not looked for early.
+    rows.loc[::2, "country"] = "de"
     for part in range(4):
         shop.now += HOUR / 4
         shop.send("predictions", rows[(rows.timestamp - start) // (HOUR / 4) == part])

@@ -1,6 +1,6 @@
 """What the engine hands to a check: a run of new windows, with the history and the reference that go with them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -18,9 +18,36 @@ from driftline_detectors.schema import Schema
 from driftline_detectors.stats.baseline import LABELS, ROWS, Baseline
 from driftline_detectors.stats.change_test import ChangeTest
 from driftline_detectors.stats.lookback import LOOKBACK, Lookback
+from driftline_detectors.stats.pauses import PauseRecord, Steps
+from driftline_detectors.stats.runs import Run
 from driftline_detectors.summaries import WindowSummaries
 
 ScopeKind = Literal["kpi", "model", "segment"]
+
+
+@dataclass(frozen=True)
+class TrafficLooks:
+    """When a model's rows came within their windows."""
+
+    step: float
+    """The seconds from one look to the next."""
+    steps: Steps
+    until: float
+    """No other rows are to be expected up to this time. It may lie before the end of a window that has closed."""
+    reference: PauseRecord
+
+
+@dataclass(frozen=True)
+class Looks:
+    """The runs of a segment's rows that may be worth an alert before their window closes."""
+
+    runs: Sequence[Run]
+    sums: Callable[[Run], WindowSummaries]
+    """Of a run's rows, as one window."""
+    longest_in_reference: Callable[[Run], float]
+    """The seconds for which the reference was ever like it."""
+    brief: Sequence[Run]
+    """The runs that were soon over, in these windows and before."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +66,7 @@ class Arrivals:
     """When a lack of data was nobody's fault, as while Driftline was down."""
     doubt: str | None = None
     """Why a lack of data would prove nothing just now."""
+    looks: TrafficLooks | None = None
 
 
 @dataclass
@@ -131,6 +159,8 @@ class Batch:
     """For each step, its rows whose embeddings are unlike the reference's."""
     training: Training = field(default_factory=Training)
     empty_slices: Sequence[str] = ()
+    looks: Looks | None = None
+    """None unless there is a run."""
 
     @property
     def reference(self) -> WindowSummaries:

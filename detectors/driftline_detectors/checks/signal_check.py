@@ -13,6 +13,7 @@ import numpy as np
 
 from driftline_detectors.checks.base import Check, ranked_checks
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.early import EarlyLooks
 from driftline_detectors.checks.topic_test import SignalState, TopicTest, Veto
 from driftline_detectors.features.clocks import stillness
 from driftline_detectors.finding import Finding, Topic
@@ -63,6 +64,8 @@ class SignalCheck(Check[S]):
         tests = [test for test in batch.tests if test.lookback.steps and test.baseline.topics(self.name)]
         # Most topics are plainly normal. Two tests may share one, and then neither can be left out.
         doubtful = {topic for test in tests for topic in self._doubtful(state, test)}
+        early = EarlyLooks(self.name, self, self.veto, state, batch)
+        doubtful |= early.runs.keys()
         for test in tests:
             state.rows[test.name] = 0
             for topic, places in test.baseline.stats.arrays.topics[self.name].items():
@@ -70,11 +73,17 @@ class SignalCheck(Check[S]):
                     closer.setdefault(topic, []).append(TopicTest(state, batch, test, topic, places, self, self.veto))
                 elif state.floor(topic) < math.inf:
                     state.rows[test.name] = max(state.rows[test.name], *map(test.overview[1].__getitem__, places))
-        for own in closer.values():
+        for topic, own in closer.items():
             for step, at in sorted((step, at) for at, each in enumerate(own) for step in each.test.lookback.steps):
+                early.look(topic, step)
                 own[at].take(step)
             for each in own:
                 state.rows[each.test.name] = max(state.rows[each.test.name], each.most_rows())
+
+    def look(self, state: S, batch: Batch) -> None:
+        early = EarlyLooks(self.name, self, self.veto, state, batch)
+        for topic in early.runs:
+            early.look(topic)
 
     def _doubtful(self, state: S, test: ChangeTest) -> Iterator[Topic]:
         peaks, oldest = test.overview[0], test.lookback.table.times.min()

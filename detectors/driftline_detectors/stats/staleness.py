@@ -101,12 +101,14 @@ def evaluate_staleness(
     blind: Spans = (),
     *,
     learn_only: bool = False,
+    resumed: Container[float] = (),
 ) -> list[tuple[float, Finding]]:
     """Takes new data times, evaluates the gap up to `until`, and gives each change with its time.
 
     A gap is measured in what usually arrives in those hours of the week, so a closed night counts for nothing. It is
     overdue past an exponential tail fitted to the source's largest earlier gaps (peaks over threshold). `blind` spans
     are no evidence and teach nothing. A source that stops just as its first night or weekend begins is taken to rest.
+    In the `resumed` windows rows are known to have come back, however few they are.
 
     >>> import numpy as np
     >>> ends, settings = HOUR * np.arange(1, 25), StalenessSettings("predictions", window=HOUR)
@@ -132,7 +134,7 @@ def evaluate_staleness(
         gap = _Gap(state, state.last, settings, blind)
         due = gap.overdue(time - gap.window / 2)
         report(gap, due)
-        if state.breach and gap.is_stray(time, count):
+        if state.breach and time not in resumed and gap.is_stray(time, count):
             state.stray = time
             continue
         if state.breach:
@@ -153,6 +155,12 @@ def staleness_status(state: StalenessState, settings: StalenessSettings) -> Find
     if state.last is None or not _established(state, settings):
         return Finding("unknown", f"learning: when to expect {settings.name}; needs a day of data, or 5 if it is daily")
     return Finding("ok", f"{settings.name} last came {moment(state.last, settings.zone)}, and nothing is overdue")
+
+
+def may_be_closing(local: datetime) -> bool:
+    """Whether a working day may end at this time."""
+    in_the_evening = local.hour in CLOSING_HOURS or local.hour + 24 in CLOSING_HOURS
+    return in_the_evening and min(local.minute % 30, -local.minute % 30) <= CLOSING_MINUTES
 
 
 def _established(state: StalenessState, settings: StalenessSettings) -> bool:
@@ -178,9 +186,8 @@ class _Gap:
         hour = 24 * local.weekday() + local.hour
         if hour == SATURDAY or (hour == SATURDAY - 1 and self.start % HOUR + self.step >= HOUR and not self.window):
             return () if any(state.visits[SATURDAY + 1 :]) else range(SATURDAY, WEEK_HOURS)
-        closing = local.hour in CLOSING_HOURS or local.hour + 24 in CLOSING_HOURS
-        closing &= min(local.minute % 30, -local.minute % 30) <= CLOSING_MINUTES
-        if closing and SHORTEST_DAY <= state.age < DAY and not any(state.visits[3::24]):  # No night has been seen.
+        first_day = SHORTEST_DAY <= state.age < DAY and not any(state.visits[3::24])  # No night has been seen.
+        if first_day and may_be_closing(local):
             return [each for each in range(WEEK_HOURS) if not any(state.visits[each % 24 :: 24])]
         return ()
 

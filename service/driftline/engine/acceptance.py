@@ -37,7 +37,7 @@ class Acceptances:
             self.monitor.evaluate_one(source, self.clock())
             with self.state.read() as state:
                 firing = state.alerts.find(sources=[source], firing=True)
-                position = Progress.of(state.sources.get(source).progress).position
+                position = (progress := Progress.of(state.sources.get(source).progress)).position
             chosen = [alert for alert in firing if incident in (None, alert.incident)]
             if position == -FOREVER or (incident and not chosen):
                 return []
@@ -46,7 +46,8 @@ class Acceptances:
             start = min(position, max(onsets, default=position) if since is None else since)
             others = [alert.key for alert in firing if alert not in chosen]
             with self.choosing(source) as choice:
-                choice.accepted.append(Acceptance(start, position, micros(self.clock()), incident, others))
+                looked = progress.looked_until if progress.found_early else -FOREVER
+                choice.accepted.append(Acceptance(start, position, micros(self.clock()), incident, others, looked))
             action = Action("accepted", micros(self.clock()), by, comment)
             with self.state.write() as state:
                 ended = [new for old in chosen if (new := state.alerts.get(old.id)) and new.resolution == "accepted"]

@@ -16,6 +16,11 @@ from driftline.store.events import Span
 
 _DAYS_KEPT = 7
 _LIVE_AFTER = 3
+# A busy source is live sooner: once it has sent so many rows, in so many minutes, with no longer wait between them.
+_BUSY_ROWS, _BUSY_MINUTES, _BUSY_WAIT = 300, 5, 15 * MINUTE
+# A stall counts for its time of day. Once it has shown in so many hours of the days kept, it counts for all times.
+_STALLS_ANYTIME = 3
+LEAST_LOOK_GRACE = 20 * SECOND
 _MARGIN = 1.25
 # A lag that shows in two of the latest four windows is learned at once. One that shows in one is a backlog.
 _WINDOWS_KEPT = 4
@@ -73,6 +78,16 @@ class FastClock:
     ahead_by: int
 
 
+@dataclass(frozen=True)
+class _Streak:
+    """Current rows that have kept coming."""
+
+    since: int = 0
+    minute: int = 0
+    minutes: int = 0
+    rows: int = 0
+
+
 @dataclass
 class Arrivals:
     rows: int = 0
@@ -91,9 +106,12 @@ class Arrivals:
     delay: _Lags = field(default_factory=_Lags)
     disorder: _Lags = field(default_factory=_Lags)
     fast_clock: FastClock | None = None
+    streak: _Streak = field(default_factory=_Streak)
+    stalls: dict[int, int] = field(default_factory=dict)
+    """By hour, the longest that the source seemed silent when its rows were only late."""
 
     def note(self, batches: pa.Table, slot: int) -> None:
-        """`batches` is the event store's `arrivals`. A source is live once it has reported in three `slot`s."""
+        """`batches` is the event store's `arrivals`. A source is live once it is busy, or reported in three `slot`s."""
         front, moment = self.newest, None
         known = self.uploads or ([(self.oldest, self.history_end)] if self.oldest <= self.history_end else [])
         uploads: dict[int, Span] = {}
@@ -111,6 +129,10 @@ class Arrivals:
                 continue
             self.delay.note(arrived, arrived - first, rows, slot)
             self.disorder.note(arrived, front - first, rows, slot)
+            if last > front:
+                self._note_stall(max(first, front), arrived)
+            if self.live_since is None:
+                self._note_streak(min(first, arrived), arrived // MINUTE, rows)
             if last - arrived > _CLOCK_TOLERANCE:
                 clock = self.fast_clock
                 since = clock.since if clock and arrived <= clock.until + slot else arrived
@@ -119,6 +141,26 @@ class Arrivals:
                 self.reports, self.last_report = self.reports + 1, arrived // slot
                 self.live_since = min(first, arrived) if self.reports >= _LIVE_AFTER else None
         self.uploads = _far_apart(joined([*known, *uploads.values()]), slot)
+
+    def _note_stall(self, since: int, arrived: int) -> None:
+        if _MARGIN * (arrived - since) > max(LEAST_LOOK_GRACE, _MARGIN * self.stalls.get(since // HOUR, 0)):
+            oldest = (arrived - _DAYS_KEPT * DAY) // HOUR - 1
+            self.stalls[since // HOUR] = arrived - since
+            self.stalls = {hour: length for hour, length in self.stalls.items() if hour >= oldest}
+
+    def _note_streak(self, first: int, minute: int, rows: int) -> None:
+        old = self.streak if (minute - self.streak.minute) * MINUTE <= _BUSY_WAIT else _Streak(first)
+        self.streak = _Streak(old.since, minute, old.minutes + (minute > old.minute), old.rows + rows)
+        if self.streak.minutes >= _BUSY_MINUTES and self.streak.rows >= _BUSY_ROWS:
+            self.live_since = self.streak.since
+
+    def look_grace(self) -> int:
+        """For a look inside a window. One stall would be a page there, so it waits out the longest, not the usual."""
+        now = self.newest // HOUR
+        stalls = {hour: length for hour, length in self.stalls.items() if now - hour <= 24 * _DAYS_KEPT + 1}
+        near = [length for hour, length in stalls.items() if (now - hour + 1) % 24 <= 2]
+        anytime = sorted(stalls.values())[-_STALLS_ANYTIME : 1 - _STALLS_ANYTIME] * (len(stalls) >= _STALLS_ANYTIME)
+        return max(LEAST_LOOK_GRACE, self.delay.usual(), int(_MARGIN * max([0, *near, *anytime])))
 
     def grace(self, window: int) -> int:
         return max(least_grace(window), self.delay.usual())

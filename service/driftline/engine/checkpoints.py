@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from driftline.domain.sources import Source
 from driftline.domain.times import DAY, FOREVER, MINUTE
 from driftline.engine.artifacts import ArtifactStore
+from driftline.engine.open_window import OpenWindow
 from driftline.engine.progress import Progress
 from driftline.engine.state import Checkpoint
 from driftline.store.state import State
@@ -69,10 +70,11 @@ class CachedCheckpoint:
     """The time of the newest checkpoint in the store."""
     size: int
     """Its bytes when it was last packed."""
+    open_window: OpenWindow
 
     @property
     def bytes(self) -> int:
-        return self.size + self.artifacts.bytes
+        return self.size + self.artifacts.bytes + self.open_window.bytes
 
 
 class CheckpointCache:

@@ -9,6 +9,7 @@ import structlog
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER
 from driftline.engine.artifacts import ArtifactStore
+from driftline.engine.open_window import OpenWindow
 from driftline.engine.progress import Choice, Progress
 from driftline.engine.status import SourceStatus
 from driftline.store.errors import StoreUnavailable
@@ -40,6 +41,8 @@ class Context:
     """The failures that last until training is tried again."""
     provisional: bool = False
     """Whether this only evaluates live windows until a slower evaluation takes over. It must then learn nothing."""
+
+    open_window: OpenWindow = field(default_factory=OpenWindow)
 
     @property
     def blind(self) -> list[Span]:

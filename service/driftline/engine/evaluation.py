@@ -46,11 +46,20 @@ class Evaluation:
         self._source, self._head = context.source, progress.position
         self._only_new_rows = not (plan.late or plan.rebuild or progress.backlog or progress.live_position)
 
-    @property
+    @cached_property
     def is_idle(self) -> bool:
-        """Whether all that is new is rows for a window that is still open."""
-        nothing_closed = self.evaluator.feed.windowed and self._plan.until <= self._head
-        return nothing_closed and self._only_new_rows and not self._before.error
+        """Whether all that is new is rows for a window that is still open, and a look at it finds nothing new."""
+        evaluator, progress, before = self.evaluator, self._progress, self._before
+        nothing_closed = evaluator.feed.windowed and self._plan.until <= self._head
+        went_live = not before.live and progress.arrivals.live_since is not None
+        if not (nothing_closed and self._only_new_rows) or before.error or went_live:
+            return False
+        if not evaluator.feed.look_horizon.worthwhile or progress.arrivals.last < self._head - evaluator.feed.window:
+            return True
+        if self._start.checkpoint is None or self._start.time < self._head:
+            return False
+        evaluator.checkpoint = self._start.checkpoint
+        return evaluator.look(self._head) == progress.found_early and not self._context.failures
 
     @cached_property
     def is_quick(self) -> bool:
@@ -65,20 +74,26 @@ class Evaluation:
     def store_arrivals(self) -> int:
         """All that an idle evaluation has to do. Gives the time at which the source is next due."""
         context, progress = self._context, self._progress
-        progress.cursor = context.upto
+        progress.cursor, looks = context.upto, self.evaluator.feed.look_horizon
+        progress.looked_until = looks.until if looks.worthwhile else progress.looked_until
         self._store_progress(replace(_stamped(self.evaluator, self._before), progress=None))
-        if self._cached:
-            self._cache.put(self._source, replace(self._cached, progress=progress), context.now)
-        return self._plan.due
+        if (self._cached or self.evaluator.ahead) and self._start.checkpoint:
+            self._cache.put(self._source, self._entry(self._start.checkpoint), context.now)
+        return min(self._plan.due, looks.due)
+
+    def _entry(self, checkpoint: Checkpoint) -> CachedCheckpoint:
+        context, start = self._context, self._start
+        stored = start.stored_at, start.size
+        return CachedCheckpoint(checkpoint, context.artifacts, self._progress, *stored, context.open_window)
 
     def run(self, keep_going: Callable[[], bool]) -> int:
         """Gives the time at which the source is next due."""
         evaluator, context, progress, plan = self.evaluator, self._context, self._progress, self._plan
-        start, resumed = self._start, self._start.time
+        resumed = self._start.time
         routine = self.is_quick and self._only_new_rows and resumed == self._head > -FOREVER
         backlog = progress.backlog = self._backlog()
         evaluator.checkpoint = self._start.checkpoint or self._begin(backlog)
-        had_faults = bool(evaluator.checkpoint.episodes.open or progress.standing)
+        had_faults = bool(evaluator.checkpoint.episodes.open or progress.standing or progress.found_early)
         if resumed < progress.gaps.sealed:
             backlog.keep_past = False  # What the past looks like without its rows is no record of what happened.
             progress.standing = self._standing() or progress.standing
@@ -100,8 +115,9 @@ class Evaluation:
         episodes = collect_episodes(evaluator, backlog.closed)
         progress.live_position = None
         due = min(plan.due, progress.retry.at if progress.retry else FOREVER)
-        entry = CachedCheckpoint(evaluator.checkpoint, context.artifacts, progress, start.stored_at, start.size)
-        cacheable = self.is_quick and evaluator.feed.window <= checkpoints.STORE_EVERY and self._cache.has_room(entry)
+        next_look, entry = evaluator.feed.look_horizon.due, self._entry(evaluator.checkpoint)
+        needed_soon = evaluator.feed.window <= checkpoints.STORE_EVERY or next_look < context.now + MINUTE
+        cacheable = self.is_quick and needed_soon and self._cache.has_room(entry)
         # A source that is not live may never be visited again, so its checkpoint cannot wait for the next visit.
         can_wait = due < FOREVER and not checkpoints.is_time_to_store(self._source, entry.stored_at, position)
         # With no fault before or after, no alert can change, and evaluating these windows again repeats nothing.
@@ -111,7 +127,7 @@ class Evaluation:
             entry = replace(entry, stored_at=position, size=self._store(passed, backlog, episodes))
         if cacheable:
             self._cache.put(self._source, entry, context.now)
-        return due
+        return min(due, next_look)
 
     @cached_property
     def _start(self) -> _Start:
@@ -126,7 +142,7 @@ class Evaluation:
         if not (backlog := progress.backlog):
             has_new = context.upto > progress.cursor
             arrived = context.events.first_arrival(self._source, progress.cursor) if has_new else None
-            backlog = Backlog(arrived or context.now, min(progress.judged_until, context.now + DAY))
+            backlog = Backlog(arrived or context.now, min(progress.seen_until, context.now + DAY))
         backlog.rebuilt |= plan.rebuild and bool(progress.fingerprint)
         # What the past looks like against another reference is no record of what happened.
         backlog.keep_past &= plan.same_reference
@@ -228,11 +244,16 @@ class Evaluation:
 
 
 def collect_episodes(evaluator: Evaluator, closed: list[Episode]) -> list[Episode]:
-    """Explains the `closed` episodes and the open ones, and gives them with any that outlive their expired rows."""
+    """Explains the `closed` episodes, the open ones and those of the open window. Adds any that outlive their rows."""
     context, progress = evaluator.context, evaluator.context.progress
     still_open = evaluator.checkpoint.episodes.open
     still_open |= {key: _explained(evaluator, episode) for key, episode in still_open.items()}
-    found = [_with_caveat(evaluator, e) for e in (*(_explained(evaluator, e) for e in closed), *still_open.values())]
+    progress.found_early, looks = evaluator.look(progress.position), evaluator.feed.look_horizon
+    progress.looked_until = looks.until if looks.until < FOREVER else progress.looked_until
+    newest = (evaluator.ahead or evaluator.checkpoint).episodes
+    found = [
+        _with_caveat(evaluator, _explained(evaluator, e)) for e in (*closed, *newest.closed, *newest.open.values())
+    ]
     if not (standing := progress.standing):
         return found
     standing = replace(standing, episodes=[e for e in standing.episodes if evaluator.settings.check(e.check).enabled])

@@ -13,12 +13,13 @@ import msgspec
 from driftline.config import KpiConfig, ModelConfig
 from driftline.domain.episodes import Episode
 from driftline.domain.sources import Source
-from driftline.domain.times import SECOND
+from driftline.domain.times import FOREVER, SECOND
 from driftline.engine import packing
 from driftline.engine.context import Context
 from driftline.engine.feed import Batches, Feed, Stretch
 from driftline.engine.kpi import KpiFeed
 from driftline.engine.model.feed import ModelFeed
+from driftline.engine.open_window import OpenWindow
 from driftline.engine.progress import Acceptance
 from driftline.engine.publisher import Publisher
 from driftline.engine.state import Checkpoint
@@ -41,6 +42,8 @@ _THRESHOLDS = {"limits", "false_alarm_budget", "direction", "holidays", "labels_
 
 class Evaluator:
     checkpoint: Checkpoint
+    ahead: Checkpoint | None = None
+    """A copy of the checkpoint with what the looks at the open window have found."""
 
     def __init__(self, context: Context, settings_of: Callable[[Source], ModelConfig | KpiConfig]) -> None:
         settings = settings_of(context.source)
@@ -57,6 +60,30 @@ class Evaluator:
     def finish(self, position: int, skipped: list[int]) -> int:
         """Ends an evaluation. `skipped` are the times of late rows that it did not go back for."""
         return self._evaluate(self.feed.finish(self.checkpoint, position, skipped))
+
+    def look(self, position: int) -> str:
+        """Looks at the time after `position`, and leaves the checkpoint as it is. Gives a digest of what it finds."""
+        context, self.ahead = self.context, None
+        if position == -FOREVER or not position < (until := self.feed.look_horizon.until) < FOREVER:
+            return ""
+        if context.progress.arrivals.last < position - self.feed.window:
+            return ""
+        with context.guard("looks"):
+            batches = self.feed.look(self.checkpoint, (position, until), context.open_window)
+            self.ahead = ahead = self.checkpoint.for_a_look()
+            copies = dict(zip(self.checkpoint.scopes, ahead.scopes, strict=True))
+            self._look(ahead, [(copies[scope], batch) for scope, batch in batches])
+            new = [e for key, e in ahead.episodes.open.items() if e is not self.checkpoint.episodes.open.get(key)]
+            found = [(e.key, e.fired_at, e.resolved_at, e.finding.summary) for e in (*ahead.episodes.closed, *new)]
+            return packing.digest(found) if found else ""
+        return ""
+
+    def _look(self, checkpoint: Checkpoint, batches: Batches) -> None:
+        publisher = Publisher(checkpoint)
+        for check, state, batch in self._enabled(batches):
+            with self.context.guard(check.name):
+                check.look(state, batch)
+        publisher.publish(None)
 
     def _evaluate(self, stretch: Stretch) -> int:
         if stretch.batches:
@@ -87,6 +114,9 @@ class Evaluator:
 
     def accept(self, acceptance: Acceptance) -> None:
         """Ends the breaches that the owner has accepted. Those of other incidents go on, against their old baseline."""
+        if (position := self.feed.edge(acceptance.position)) < acceptance.looked_until:
+            batches = self.feed.look(self.checkpoint, (position, acceptance.looked_until), OpenWindow())
+            self._look(self.checkpoint, [each for each in batches if each[0] is not self.checkpoint.source])
         before = Publisher(self.checkpoint)
         for scope in self.checkpoint.scopes:
             accepted = [
@@ -110,8 +140,9 @@ class Evaluator:
     def status(self) -> SourceStatus:
         """A check that has neither fired nor failed says itself how it stands."""
         status, failures = self.feed.status(self.checkpoint), self.context.failures
-        scopes = {batch.scope: (scope, batch) for scope, batch in self.feed.snapshot(self.checkpoint)}
-        firing = {episode.check: episode.finding for episode in reversed(self.checkpoint.episodes.open.values())}
+        newest = self.ahead or self.checkpoint
+        scopes = {batch.scope: (scope, batch) for scope, batch in self.feed.snapshot(newest)}
+        firing = {episode.check: episode.finding for episode in reversed(newest.episodes.open.values())}
         checks = {}
         for check in ranked_checks():
             for scope, batch in [scopes[kind] for kind in check.scopes if kind in scopes][:1]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 import pyarrow as pa
@@ -12,12 +13,13 @@ from driftline.domain.episodes import Episode
 from driftline.domain.times import MINUTE, SECOND
 from driftline.engine.context import Context
 from driftline.engine.grid import Grid
+from driftline.engine.open_window import OpenWindow
 from driftline.engine.progress import Acceptance
 from driftline.engine.scope import Scope
 from driftline.engine.series_feed import SeriesFeed
 from driftline.engine.state import Checkpoint
 from driftline.engine.status import SourceStatus
-from driftline.engine.watermarks import Watermarks
+from driftline.engine.watermarks import LookHorizon, Watermarks
 from driftline.store.events import Span
 from driftline.store.state.series_codec import StoredPoints
 from driftline_detectors.checks.batch import Batch
@@ -75,6 +77,15 @@ class Feed(ABC):
         last = max(self.context.progress.arrivals.last, self.context.progress.newest_label)
         marks = self.watermarks
         return marks.horizon_of_windows(self.grid, last) if self.windowed else marks.horizon_of_points()
+
+    @cached_property
+    def look_horizon(self) -> LookHorizon:
+        """The same for looks inside its windows. Ask only once the new arrivals have been noted."""
+        return LookHorizon()
+
+    def look(self, checkpoint: Checkpoint, span: Span, window: OpenWindow) -> Batches:
+        """For the time after the last closed window. `window` takes in its rows, and the checkpoint does not."""
+        return []
 
     def edge(self, time: int) -> int:
         """The last time, no later than this one, at which evaluation can pause."""

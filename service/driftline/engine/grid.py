@@ -3,24 +3,27 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from driftline.domain.times import DAY, HOUR, MINUTE
+from driftline.domain.times import DAY, HOUR, MINUTE, SECOND
 from driftline.engine.gaps import joined
 from driftline.store.events import Span
 from driftline_detectors.finding import Ints
 
 _A_MONDAY = 4 * DAY
+_STEPS = (20 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE)  # From one look inside a window to the next: the shortest that
+_FEWEST_STEPS, _MOST_STEPS = 6, 720  # gives a window a number of looks between these.
 
 
 @dataclass(frozen=True)
 class Grid:
     """Windows longer than an hour follow the local clock, so that a day is a calendar day and a week starts on Monday.
 
-    >>> from driftline.domain.times import SECOND, rfc3339
+    >>> from driftline.domain.times import rfc3339
     >>> days = Grid(DAY, ZoneInfo("Europe/Berlin"))
     >>> start = days.start(1743336000 * SECOND)
     >>> rfc3339(start), (days.end(start) - start) / HOUR
@@ -36,6 +39,12 @@ class Grid:
         if not self._local:
             return self.length
         return math.gcd(self.length, DAY if self.zone.key == "UTC" else 15 * MINUTE)
+
+    @cached_property
+    def step(self) -> int:
+        """Between the looks inside a window, counted from 1970. It is 0 where there are none."""
+        fitting = (step for step in _STEPS if _FEWEST_STEPS <= self.length // step <= _MOST_STEPS)
+        return next((step for step in fitting if not self.grain % step), 0)
 
     @property
     def _local(self) -> bool:

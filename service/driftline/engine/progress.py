@@ -38,6 +38,8 @@ class Acceptance:
     """The incident that was accepted; None if it was everything that the source does."""
     others: list[Key] = field(default_factory=list)
     """The alerts of other incidents that were firing. They go on."""
+    looked_until: int = -FOREVER
+    """How far looks had gone into the window that was open."""
 
 
 @dataclass
@@ -89,6 +91,10 @@ class Progress(Stored):
     """Rows before this time have been evaluated."""
     judged_until: int = -FOREVER
     """The time that the alerts are up to date with."""
+    looked_until: int = -FOREVER
+    """How far looks have gone into the window that is open."""
+    found_early: str = ""
+    """A digest of what they found there, if anything."""
     backlog: Backlog | None = None
     arrivals: Arrivals = field(default_factory=Arrivals)
     target: Target | None = None
@@ -106,6 +112,10 @@ class Progress(Stored):
     standing: Standing | None = None
     utc_dates: bool = False
     """Whether its timestamps are dates that were written as midnight in UTC."""
+
+    @property
+    def seen_until(self) -> int:
+        return max(self.judged_until, self.looked_until)
 
     def is_current(self, now: int) -> bool:
         """Whether the rows that come after `position` are live traffic, and not more history."""

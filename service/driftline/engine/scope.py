@@ -1,8 +1,9 @@
 """A scope is what checks are run on: a whole model or KPI, or one segment of a model."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from driftline.domain.episodes import Key
 from driftline.engine import packing
@@ -38,6 +39,14 @@ class Scope:
             self.checks[check.name] = check.state_type()
         state: CheckState = self.checks[check.name]
         return state
+
+    def for_a_look(self) -> Self:
+        """A copy in which breaches can begin and end. It shares all else with this scope."""
+        scope = copy(self)
+        scope.checks = {name: copy(state) for name, state in self.checks.items()}
+        for state in scope.checks.values():
+            vars(state).update({name: copy(v) for name, v in vars(state).items() if isinstance(v, dict | list | set)})
+        return scope
 
     def states(self) -> Iterator[tuple[Check[Any], CheckState]]:
         return ((check, self.checks[check.name]) for check in ranked_checks() if check.name in self.checks)

@@ -1,6 +1,6 @@
 """Everything that the evaluation of a source carries from one window to the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from driftline.domain.episodes import Episodes
 from driftline.domain.times import FOREVER
@@ -8,6 +8,7 @@ from driftline.engine.model.segment import Segment, whole
 from driftline.engine.scope import Scope
 from driftline.engine.series_feed import Activity
 from driftline_detectors.labels.arrival import LabelDelays
+from driftline_detectors.stats.pauses import PauseRecord
 
 
 @dataclass
@@ -18,6 +19,7 @@ class ModelState:
     warm_up_at: int | None = None
     """When the reference is next to teach the pattern of traffic."""
     warmed_up: bool = False
+    reference_pauses: PauseRecord = field(default_factory=PauseRecord)
     label_delays: LabelDelays = field(default_factory=LabelDelays)
     labels_interrupted: bool = False
     """Whether the labels that were due next have expired with their predictions."""
@@ -44,3 +46,8 @@ class Checkpoint:
     @property
     def scopes(self) -> list[Scope]:
         return [self.source, *self.model.segments]
+
+    def for_a_look(self) -> "Checkpoint":
+        """A copy to find breaches in, which is then thrown away."""
+        model = replace(self.model, segments=[segment.for_a_look() for segment in self.model.segments])
+        return replace(self, episodes=Episodes(dict(self.episodes.open)), source=self.source.for_a_look(), model=model)

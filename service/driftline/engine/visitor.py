@@ -16,6 +16,7 @@ from driftline.engine.checkpoints import CachedCheckpoint, CheckpointCache
 from driftline.engine.context import Context
 from driftline.engine.evaluation import Evaluation, collect_episodes, collect_status
 from driftline.engine.evaluator import Evaluator
+from driftline.engine.open_window import OpenWindow
 from driftline.engine.plan import is_short, make_plan
 from driftline.engine.progress import HISTORY_AGE, Backlog, Choice, Progress
 from driftline.engine.settings import SourceSettings
@@ -74,7 +75,7 @@ class Visitor:
         waiting = _history_is_arriving(new, round_.now)
         if not (round_.background or waiting or progress.backlog or progress.live_position):
             evaluation = self._evaluation(evaluator, cached, new)
-            if evaluation.is_idle and not touched:
+            if not touched and evaluation.is_idle:
                 return Outcome(evaluation.store_arrivals())
             if evaluation.is_quick:
                 return self._run(evaluation)
@@ -125,6 +126,7 @@ class Visitor:
             refused=refused,
             previous=SourceStatus.of(record.status),
             provisional=provisional,
+            open_window=cached.open_window if cached else OpenWindow(),
         )
         return Evaluator(context, self.settings.of), cached
 
@@ -140,7 +142,7 @@ class Visitor:
         before = context.previous
         # When it comes back, its history is rebuilt, and nobody hears of what happened meanwhile.
         progress = replace(context.progress, fingerprint="archived", judged_until=FOREVER, backlog=None)
-        progress = replace(progress, basis="", live_position=None, retry=None, standing=None)
+        progress = replace(progress, basis="", live_position=None, retry=None, standing=None, found_early="")
         checks = {check: CheckStatus("unknown", "archived") for check in before.checks}
         status = replace(before, checks=checks, live=False, latest={}, progress=None, evaluated_at=context.now)
         with self.state.write() as state:
@@ -193,7 +195,8 @@ def _evaluate_live_windows(evaluator: Evaluator, new: pa.Table, lifecycle: Lifec
     own.arrivals.note(new, evaluator.feed.window)
     until, _ = evaluator.feed.horizon()
     if own.live_position:
-        if evaluator.feed.windowed and until <= own.live_position and not touched:
+        nothing_closed = evaluator.feed.windowed and until <= own.live_position
+        if nothing_closed and not (touched or evaluator.feed.look_horizon.worthwhile):
             return
     elif not is_short(evaluator, own.position, until):
         return
@@ -208,10 +211,11 @@ def _evaluate_live_windows(evaluator: Evaluator, new: pa.Table, lifecycle: Lifec
     episodes = collect_episodes(evaluator, evaluator.take_closed())
     status = replace(collect_status(evaluator, before), progress=before.progress)
 
-    run = Backlog(context.now, progress.judged_until)
+    run = Backlog(context.now, progress.seen_until)
+    progress.looked_until, progress.found_early = own.looked_until, own.found_early
     progress.live_position, progress.judged_until, progress.standing = own.position, own.judged_until, own.standing
     if progress.backlog:
-        progress.backlog.seen_until = own.judged_until
+        progress.backlog.seen_until = own.seen_until
     packed = packing.pack(evaluator.checkpoint)
     with context.state.write() as state:
         state.checkpoints.put(source, {checkpoints.LIVE: packed})

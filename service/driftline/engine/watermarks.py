@@ -1,18 +1,28 @@
 """Up to what time a source's rows can be taken to have all arrived."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from driftline.config import SourceConfig
 from driftline.domain.times import FOREVER, MINUTE, micros
-from driftline.engine.arrivals import least_grace
+from driftline.engine.arrivals import LEAST_LOOK_GRACE, least_grace
 from driftline.engine.context import Context
 from driftline.engine.grid import Grid
 
 _DENSE_ROWS = 0.1  # Rows move the watermark only across a stretch that holds this share of the source's usual rows.
 _DENSE_POINTS = 0.75  # One missing point may be an outage, so a KPI's point waits for nearly all before it.
 _PARTS = 1000  # That stretch is looked at in so many parts.
+_ROWS_A_LOOK = 3  # The open window of a thin source is looked at only as often as it gets so many rows.
+
+
+class LookHorizon(NamedTuple):
+    until: int = -FOREVER
+    due: int = FOREVER
+    worthwhile: bool = False
+    """Whether it has moved far enough since the last look for another."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,25 @@ class Watermarks:
             return grid.end(last), FOREVER
         closing = grid.end(complete)
         return grid.start(complete), closing + (least if overtaken >= closing else grace)
+
+    def horizon_of_looks(self, step: int) -> LookHorizon:
+        """How far the looks inside windows may go. It never moves back, which would withdraw their alerts."""
+        context, arrivals, looked = self.context, self.context.progress.arrivals, self.context.progress.looked_until
+        if context.replay_end is not None:
+            return LookHorizon(FOREVER)
+        learned, pace = self.settings.grace is None, arrivals.pace()
+        grace = arrivals.look_grace() if learned else self.grace()
+        stride = min(math.ceil(_ROWS_A_LOOK / pace / step) * step, self.window) if pace else self.window
+        complete, overtaken = context.now - grace, arrivals.overtaken(arrivals.newest, 0) if learned else -FOREVER
+        if grace > LEAST_LOOK_GRACE and overtaken > max(complete, looked):
+            overtaken = arrivals.overtaken(self._watermark(complete, _DENSE_ROWS), 0)
+            complete = max(complete, min(overtaken, context.now - LEAST_LOOK_GRACE))
+        until = max(complete // step * step, looked)
+        worthwhile = until >= looked + stride
+        after = (until if worthwhile else looked) + stride
+        due = after + (min(LEAST_LOOK_GRACE, grace) if overtaken >= after else grace)
+        # A silence that is longer than a window is for the windows to judge.
+        return LookHorizon(until, due if until <= arrivals.newest + self.window and pace else FOREVER, worthwhile)
 
     def horizon_of_points(self) -> tuple[int, int]:
         context, arrivals = self.context, self.context.progress.arrivals

@@ -9,6 +9,7 @@ from driftline.domain.times import DAY, SECOND
 from driftline.engine.feed import Batches
 from driftline.engine.model.auxiliary import KINDS, AuxiliaryModels
 from driftline.engine.model.labels import LabelTracker
+from driftline.engine.model.looks import LookReader
 from driftline.engine.model.references import FEWEST_ROWS, FULL_DAYS
 from driftline.engine.model.segment import Learning, Segment, label_problem_of, whole
 from driftline.engine.model.shadows import without_shadows
@@ -19,11 +20,12 @@ from driftline.engine.state import Checkpoint, ModelState
 from driftline.store.events import Span
 from driftline_detectors.auxiliary.estimates import estimate
 from driftline_detectors.auxiliary.estimator import Estimator
-from driftline_detectors.checks.batch import Batch, Training
+from driftline_detectors.checks.batch import Batch, TrafficLooks, Training
 from driftline_detectors.finding import Floats
 from driftline_detectors.labels.arrival import LabelFlow
 from driftline_detectors.labels.history import LabelHistory
 from driftline_detectors.stats.lookback import LOOKBACK, Lookback
+from driftline_detectors.stats.runs import BRIEF_RUNS_KEPT, Run
 from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.wording import duration
 
@@ -33,9 +35,15 @@ class BatchMaker:
     series: SeriesFeed
     auxiliary: AuxiliaryModels
     labels: LabelTracker
+    looks: LookReader
 
     def next(
-        self, checkpoint: Checkpoint, span: Span, steps: Summaries, windows: list[WindowSummaries]
+        self,
+        checkpoint: Checkpoint,
+        span: Span,
+        steps: Summaries,
+        windows: list[WindowSummaries],
+        inside: TrafficLooks | None,
     ) -> tuple[Batch, list[Batch]]:
         """The model's batch and, if any window is new, each segment's. `windows` are each segment's new ones."""
         model, series, options = checkpoint.model, self.series, self.auxiliary.options
@@ -50,7 +58,7 @@ class BatchMaker:
         if span[0] >= series.context.progress.gaps.sealed:
             requests = without_shadows(traffic)["rows"]
             arrivals, totals = series.of_span(checkpoint.activity, span, times_of(traffic), requests, requests)
-            source = replace(source, arrivals=arrivals, series=totals)
+            source = replace(source, arrivals=replace(arrivals, looks=inside), series=totals)
             for at, batch in enumerate(batches[:shared]):
                 batches[at] = replace(batch, series=mean_output(model.segments[at], windows[at], options, series.grid))
         return replace(source, segments=batches[:shared]), batches
@@ -76,7 +84,20 @@ class BatchMaker:
                 estimates = estimate(rows, labels.usable, estimator)
                 segment.calibration, segment.trust = estimates.calibration.at(rows.steps[-1]), estimates.trust
         outliers = [step[place].outliers for step in steps.values()]
-        return replace(batch, starts=flow.starts, ends=ends, estimates=estimates, outliers=outliers)
+        looks = self.looks.looks([run for step in steps.values() for run in step[place].runs], segment, model.segments)
+        segment.brief_runs = list(looks.brief[-BRIEF_RUNS_KEPT:]) if looks else segment.brief_runs
+        return replace(batch, starts=flow.starts, ends=ends, estimates=estimates, outliers=outliers, looks=looks)
+
+    def of_open_window(self, checkpoint: Checkpoint, inside: TrafficLooks, runs: list[list[Run]]) -> Batches:
+        """The model's batch, and one for each segment that has `runs`. They have no new window."""
+        segments, (arrivals, series) = checkpoint.model.segments, self.series.of_nothing(round(inside.until * SECOND))
+        source = Batch("model", self.auxiliary.options, arrivals=replace(arrivals, looks=inside), series=series)
+        batches: Batches = [(checkpoint.source, source)]
+        for segment, own in zip(segments, runs, strict=False):
+            if looks := self.looks.looks(own, segment, segments):
+                batch = self._of(segment, Lookback.of(segment.recent), LabelHistory.of(WindowSummaries()))
+                batches.append((segment, replace(batch, looks=looks)))
+        return batches
 
     def snapshot(self, checkpoint: Checkpoint, position: int) -> Batches:
         model, segment = checkpoint.model, checkpoint.model.serving

@@ -1,7 +1,7 @@
 """The feed of a model: its window summaries, with each label counting from when it became known."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from driftline.engine.model.auxiliary import AuxiliaryModels
 from driftline.engine.model.batches import BatchMaker
 from driftline.engine.model.labels import LabelTracker
 from driftline.engine.model.learner import Learner, relearn, settle, still_needed
+from driftline.engine.model.looks import LookReader
 from driftline.engine.model.reader import RowReader, find_target
 from driftline.engine.model.references import References
 from driftline.engine.model.segment import RETIRED_AFTER, Segment, label_problem_of, whole
@@ -26,6 +27,7 @@ from driftline.engine.model.status import model_status
 from driftline.engine.model.summaries import Summaries, Summariser, Summary, by_segment
 from driftline.engine.model.traffic import history_of
 from driftline.engine.model.versions import newest_verdict
+from driftline.engine.open_window import OpenWindow
 from driftline.engine.progress import Acceptance
 from driftline.engine.root_cause.events import explain_until
 from driftline.engine.root_cause.model import Explainer
@@ -33,10 +35,13 @@ from driftline.engine.scope import Scope
 from driftline.engine.series_feed import SeriesFeed
 from driftline.engine.state import Checkpoint, ModelState
 from driftline.engine.status import SourceStatus
+from driftline.engine.watermarks import LookHorizon
 from driftline.store.events import FIRST_ROWS, Span
 from driftline.store.state.series_codec import StoredPoints
 from driftline_detectors.checks import CHECKS
+from driftline_detectors.checks.batch import TrafficLooks
 from driftline_detectors.metrics import family
+from driftline_detectors.stats.pauses import Steps
 from driftline_detectors.tasks import Target
 
 _STRETCH_WINDOWS, _STRETCH_ROWS = 256, 2_000_000  # The most that are evaluated at once.
@@ -63,10 +68,11 @@ class ModelFeed(Feed):
         traffic = family("traffic")[0].name
         self.series = SeriesFeed(context, traffic, traffic, "predictions", self.grid, additive=True, counted=True)
         self.auxiliary = AuxiliaryModels(context, self.reader, options)
-        self.summariser = Summariser(context, self.reader, self.grid, self.auxiliary)
         self.learner = Learner(self.reader, self.references, options, self.auxiliary)
+        self.looks = LookReader(context, self.learner, self.grid)
+        self.summariser = Summariser(context, self.reader, self.grid, self.auxiliary, self.looks)
         self.labels = LabelTracker(self.summariser)
-        self.batches = BatchMaker(self.series, self.auxiliary, self.labels)
+        self.batches = BatchMaker(self.series, self.auxiliary, self.labels, self.looks)
         self.writer = SeriesWriter(context.source, self.summariser, options.calendar, self.latest)
         self.explainer = Explainer(self.reader, self.learner, self.window)
 
@@ -89,18 +95,35 @@ class ModelFeed(Feed):
         rows = list(zip(new["first"].to_pylist(), new["rows"].to_pylist(), strict=True))
         labels = self.labels.take_in() if context.upto > progress.cursor and context.replay_end is None else []
         self.summariser.mark_outdated(rows, labels)
+        if rows and self.grid.step:
+            context.open_window.forget_from(min(rows)[0] // self.grid.step * self.grid.step)
         return [(time, count) for time, count in rows + labels if time < progress.position]
 
     def begin(self) -> Checkpoint:
         self.context.progress.summarised_until = -FOREVER
-        return Checkpoint(model=ModelState(self.learner.segments()))
+        segments = self.learner.segments()
+        return Checkpoint(model=ModelState(segments, reference_pauses=self.looks.reference_pauses(segments[0])))
+
+    @cached_property
+    def look_horizon(self) -> LookHorizon:
+        return self.watermarks.horizon_of_looks(self.grid.step) if self.grid.step else LookHorizon()
+
+    def look(self, checkpoint: Checkpoint, span: Span, window: OpenWindow) -> Batches:
+        window.begin_at(span[0])
+        runs = self.looks.extend(window, span[1], checkpoint.model.segments)
+        return self.batches.of_open_window(checkpoint, self._inside(checkpoint.model, window.steps, span[1]), runs)
+
+    def _inside(self, model: ModelState, steps: Steps, until: int) -> TrafficLooks:
+        return TrafficLooks(self.grid.step / SECOND, steps, until / SECOND, model.reference_pauses)
 
     def read(self, checkpoint: Checkpoint, start: int, end: int) -> Stretch:
         context, model = self.context, checkpoint.model
         end = self._stretch(model, start, self._mind_gaps(model, start, end))
         summaries = self.summariser.between((start, end), model.segments)
         context.progress.summarised_until = max(context.progress.summarised_until, end)
-        self.summariser.add_refusals(summaries, (start, end))
+        context.open_window.begin_at(-FOREVER)  # What it holds may have been read by other baselines.
+        arrived = self.looks.steps((start, end)) if summaries and self.grid.step else Steps()
+        self.summariser.add_refusals(summaries, (start, end), arrived, model.segments)
         self.summariser.add_reviews(summaries, (start, end))
         steps: Summaries = {}
         retiring: list[Scope] = []
@@ -112,7 +135,8 @@ class ModelFeed(Feed):
                 end = stop
                 break
         windows = by_segment(steps, model.segments)
-        source, batches = self.batches.next(checkpoint, (start, end), steps, windows)
+        inside = self._inside(model, arrived.before(end / SECOND), min(end, self.look_horizon.until))
+        source, batches = self.batches.next(checkpoint, (start, end), steps, windows, inside if inside.step else None)
         pairs = zip(model.segments, batches, strict=False)
         active = [(segment, batch) for segment, batch in pairs if not segment.retired or segment in retiring]
         store = partial(self.writer.write_rows, (start, end), model.segments, windows, source)
@@ -175,6 +199,7 @@ class ModelFeed(Feed):
     def _learn_references(self, model: ModelState, time: int) -> None:
         for segment in model.segments:
             due = segment.learning.due is not None and segment.learning.due <= time
+            segment.longest_runs = {} if due else segment.longest_runs
             if due and self.learner.learn(segment, model.segments, time, model.mature_after):
                 self.context.progress.summarised_until = min(self.context.progress.summarised_until, time)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,8 @@ from driftline_detectors.labels.history import LabelledWindows
 from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.schema import Schema
 from driftline_detectors.stats.baseline import LABELS, ROWS, Baseline
-from driftline_detectors.summaries import WindowSummaries
+from driftline_detectors.stats.runs import GrossSignals, Run
+from driftline_detectors.summaries import Column, WindowSummaries
 
 RETIRED_AFTER = 24  # Windows in a row in which only other versions had traffic.
 
@@ -69,6 +70,18 @@ class Segment(Scope):
     output_scatter: tuple[float, float] = (0, 0)
     """Of that output within windows: the sum of squared deviations so far, and the rows."""
     idle_windows: int = 0
+    longest_runs: dict[tuple[Column, bool], float] = field(default_factory=dict)
+    """Of the reference, in seconds, for the kinds of run that have been asked about."""
+    brief_runs: list[Run] = field(default_factory=list)
+    """The latest of live traffic."""
+
+    @property
+    def gross(self) -> GrossSignals:
+        """The signals that are looked at inside a window. A slice is left to the window's end."""
+        rows, signals = vars(self).get("_gross", (None, GrossSignals([])))
+        if self.rows and self.rows is not rows and not self.slice:
+            vars(self)["_gross"] = self.rows, (signals := GrossSignals.of(self.rows.stats))
+        return cast(GrossSignals, signals)
 
     @property
     def retired(self) -> bool:

@@ -4,33 +4,34 @@ import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import get_args
 
 import numpy as np
 import pyarrow as pa
 
-from driftline.config.sources import RowField
 from driftline.domain.series import times_of
 from driftline.domain.times import SECOND
 from driftline.engine import packing
 from driftline.engine.context import Context
 from driftline.engine.grid import Grid
 from driftline.engine.model.auxiliary import AuxiliaryModels
+from driftline.engine.model.looks import LookReader
 from driftline.engine.model.reader import RowReader
+from driftline.engine.model.refusals import refusal_sums
 from driftline.engine.model.segment import Segment, rows_of, slice_columns
 from driftline.engine.model.shadows import answers_of, count_shadows
 from driftline.store.events import LabelView, Span
 from driftline_detectors.auxiliary.embedding_index import Outliers
 from driftline_detectors.auxiliary.estimator import count_cells, outcomes
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Ints
 from driftline_detectors.stats.group_rates import count_groups
-from driftline_detectors.summaries import Column, Groups, WindowSummaries
+from driftline_detectors.stats.pauses import Steps
+from driftline_detectors.stats.runs import Run
+from driftline_detectors.summaries import Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels, summarise_windows
 
 _MOST_LATE_CHANGES = 100_000  # Up to so many late labels are held in memory and added. With more, rows are read again.
 _HEADER = struct.Struct(">q?")
 """Before each stored summary: the row number up to which it is complete, and whether later labels belong in it."""
-_ROW_FIELDS = get_args(RowField)
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Summary:
     labels: WindowSummaries = field(default_factory=WindowSummaries)
     """What the labels that became known in this window changed, by the window of their prediction."""
     outliers: Outliers = field(default_factory=Outliers)
+    runs: list[Run] = field(default_factory=list)
 
 
 Summaries = dict[int, list[Summary]]
@@ -57,6 +59,7 @@ class Summariser:
     reader: RowReader
     grid: Grid
     auxiliary: AuxiliaryModels
+    looks: LookReader
     with_late_rows: set[int] = field(default_factory=set)
     """The windows that got late predictions in this evaluation."""
     _with_late_labels: set[int] = field(default_factory=set)
@@ -95,7 +98,11 @@ class Summariser:
         found = _unpacked(stored)
         fresh = self._add_late_labels({t: found[t] for t in outdated & self._with_late_labels}, segments)
         stale = outdated - set(fresh)
-        fresh |= self.from_rows(self.grid.spans(stale) + ([(held, end)] if held < end else []), segments)
+        read = self.from_rows(self.grid.spans(stale) + ([(held, end)] if held < end else []), segments)
+        for place, windows in enumerate(by_segment(read, segments)):
+            for time, run in self.looks.runs(windows, segments[place], segments):
+                read[time][place].runs.append(run)
+        fresh |= read
         header = _HEADER.pack(context.upto, False)
         packed = {time: header + packing.pack(summary) for time, summary in fresh.items()}
         if packed or stale or held < end:
@@ -202,21 +209,17 @@ class Summariser:
     def _windows(self, table: pa.Table, column: str) -> tuple[Ints, Groups]:
         return Groups.by(self.grid.starts(table[column].to_numpy()))
 
-    def add_refusals(self, summaries: Summaries, span: Span) -> None:
-        """Refused rows have no timestamp to trust, so they count in the window of their arrival."""
+    def add_refusals(self, summaries: Summaries, span: Span, steps: Steps, segments: list[Segment]) -> None:
         refusals = self.context.events.refusals(self.context.source.name, span)
         if not refusals.num_rows:
             return
-        times, groups = self._windows(refusals, "arrived")
-        fields, rows = np.array([_field(name) for name in refusals["field"].to_pylist()]), refusals["rows"].to_numpy()
-        sums: dict[Column, Floats] = {("refused", name): groups.sum(rows * (fields == name)) for name in _ROW_FIELDS}
-        refused, offered = groups.sum(rows * (fields != "")), groups.sum(rows * (fields == ""))
-        for at, time in enumerate(times.tolist()):
+        added = refusal_sums(refusals, self.grid.starts, by_segment(summaries, segments[:1])[0])
+        for at, time in enumerate(times_of(added).tolist()):
             for summary in summaries.get(time, [])[:1]:
-                # An upload of history is weighed against itself, not against this one window's traffic.
-                more = max(refused[at], offered[at] - summary.rows["rows"].sum())
-                added = WindowSummaries.of(times / SECOND, sums | {("offered",): np.full(groups.size, more)})
                 summary.rows = WindowSummaries.total([summary.rows, added.select(slice(at, at + 1))])
+        for time, run in self.looks.refusal_runs(refusals, steps, segments[0]):
+            for summary in summaries.get(time, [])[:1]:
+                summary.runs.append(run)
 
     def add_reviews(self, summaries: Summaries, span: Span) -> None:
         """The classes given in review, in the window in which they were given. They are no fair sample of anything."""
@@ -230,10 +233,6 @@ class Summariser:
             added = WindowSummaries.of(np.array([start / SECOND]), sums)
             for summary in [s for s in summaries.get(start, []) if s.rows["rows"].any()][:1]:
                 summary.rows = WindowSummaries.total([summary.rows, added])
-
-
-def _field(name: str | None) -> str:
-    return "" if name is None else next((field for field in _ROW_FIELDS if name.split(".")[0] == field), "features")
 
 
 def _unpacked(stored: dict[int, bytes | None]) -> Summaries:

@@ -1,0 +1,149 @@
+"""Finds runs of rows, minutes long, in which a share is grossly out, as when a feature is missing.
+
+A run is only a candidate for an alert. It goes by the reference's overall level, so that it can be found when rows are
+summarised. Whether it is unusual for its hour is for the change test to say.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from driftline_detectors.finding import Flags, Floats, Ints
+from driftline_detectors.stats.baseline import BaselineStats
+from driftline_detectors.stats.calendar import DAY
+from driftline_detectors.stats.signals import Signal, distance
+from driftline_detectors.summaries import Column, WindowSummaries
+
+_PARTS, _PART_ROWS = (
+    3,
+    10,
+)  # The newest steps must hold so many parts of so many rows, each gross. One batch is one part.
+_LEAST_Z = 7  # A run must be this many standard errors from the usual level, by sampling noise alone,
+_LEAST_REFERENCE_Z = 6  # and one in the reference this many.
+_GROWTH = 1.5  # A run that goes on is a candidate again each time it has lasted this many times as long.
+_BRIEF, _HABIT, _HABIT_DAYS = 600, 3, 35  # Runs of up to so many seconds are a habit after so many, in so many days.
+BRIEF_RUNS_KEPT = 100
+
+
+class Run(NamedTuple):
+    column: Column
+    """What its signal sums."""
+    rising: bool
+    start: float
+    end: float
+    """The end of the step that showed it."""
+
+
+@dataclass(frozen=True)
+class Gross:
+    """One way in which one signal can be grossly out. A fall is taken as a rise in the rest of the rows."""
+
+    signal: Signal
+    rising: bool
+    usual: float
+    bar: float
+
+    def runs(self, steps: WindowSummaries, step: float) -> Iterator[Run]:
+        """`steps` are those of one window. A later step changes no run that was found before it."""
+        times, hits, rows = self._totals(steps)
+        counts = steps[self.signal.count]
+        sizes = np.append(0, np.maximum(counts, steps["rows"])[counts > 0].cumsum())  # A count may be of pairs of rows.
+        plain, edge = np.diff(hits) >= self.bar * np.diff(rows), np.arange(1, len(rows))
+        for _ in range(_PARTS):
+            before = np.searchsorted(sizes, sizes[edge] - _PART_ROWS, "right") - 1
+            plain &= (before >= 0) & (hits[edge] - hits[before] >= self.bar * (rows[edge] - rows[before]))
+            edge = np.maximum(before, 0)
+        if not plain.any():
+            return
+        first, z = self._onsets(hits, rows)
+        last = Run((), True, np.nan, np.nan)
+        for at in np.flatnonzero(plain & (z >= _LEAST_Z)).tolist():
+            run = Run(self.signal.sum, self.rising, float(times[first[at]]), float(times[at]) + step)
+            if run.start != last.start or run.end - run.start >= _GROWTH * (last.end - last.start):
+                yield (last := run)
+
+    def longest(self, steps: WindowSummaries, step: float) -> float:
+        """How long the longest run lasted, in seconds, among any number of steps."""
+        times, hits, rows = self._totals(steps)
+        first, z = self._onsets(hits, rows)
+        surplus = hits - self.bar * rows
+        height = (surplus[1:] - surplus[first]) * (z >= _LEAST_REFERENCE_Z)
+        order = np.lexsort((-height, first))
+        peaks = order[np.unique(first[order], return_index=True)[1]]  # A run is over when its surplus stops growing.
+        return float((times[peaks] + step - times[first[peaks]])[height[peaks] > 0].max(initial=0))
+
+    def _totals(self, steps: WindowSummaries) -> tuple[Floats, Floats, Floats]:
+        """The steps that count for this signal, and the running totals of its hits and its rows, from zero."""
+        sums, counts = steps[self.signal.sum], steps[self.signal.count]
+        hits, kept = sums if self.rising else counts - sums, counts > 0
+        return steps.times[kept], np.append(0, hits[kept].cumsum()), np.append(0, counts[kept].cumsum())
+
+    def _onsets(self, hits: Floats, rows: Floats) -> tuple[Ints, Floats]:
+        """For each step, where the stretch up to it that is most above the bar began, as in a CUSUM; and its z."""
+        surplus = (hits - self.bar * rows)[:-1]
+        first = np.maximum.accumulate(np.arange(len(surplus)) * (surplus <= np.minimum.accumulate(surplus)))
+        size = rows[1:] - rows[first]
+        return first, _z((hits[1:] - hits[first]) / size, np.array(self.usual), size)
+
+
+@dataclass(frozen=True)
+class GrossSignals:
+    each: list[Gross]
+
+    @staticmethod
+    def of(stats: BaselineStats) -> "GrossSignals":
+        each = []
+        for signal, level in zip(stats.signals, stats.level.tolist(), strict=True):
+            for way in signal.gross:
+                usual = level if way > 0 else 1 - level
+                beyond = signal.beyond if way > 0 and signal.beyond else 0
+                each.append(Gross(signal, way > 0, usual, max(usual + abs(way) * (1 - usual), beyond)))
+        return GrossSignals(each)
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(dict.fromkeys([("rows",), *self._arrays[0], *self._arrays[1]]))
+
+    @cached_property
+    def _arrays(self) -> tuple[list[Column], list[Column], Flags, Floats]:
+        sums, counts = [own.signal.sum for own in self.each], [own.signal.count for own in self.each]
+        rising, usual = np.array([own.rising for own in self.each]), np.array([own.usual for own in self.each])
+        return sums, counts, rising, (_LEAST_Z / _z(np.array(1.0), usual, np.array(1.0))) ** 2
+
+    def suspects(self, windows: WindowSummaries) -> Flags:
+        """For each window and signal, whether its sums leave room for a run. Most windows' do not."""
+        summed, counted, rising, fewest_hits = self._arrays  # The fewest are those of a run that has nothing else.
+        sums, counts = windows.take(summed), windows.take(counted)
+        enough = np.maximum(counts, windows["rows"][:, None]) >= _PARTS * _PART_ROWS
+        return np.asarray(enough & (np.where(rising, sums, counts - sums) >= fewest_hits))
+
+    def runs(self, steps: WindowSummaries, step: float) -> list[Run]:
+        """In the order in which they showed, among the steps of one window."""
+        if not (self.each and len(steps)):
+            return []
+        [suspects] = self.suspects(steps.pooled(np.array([len(steps)])))
+        found = (run for at in np.flatnonzero(suspects).tolist() for run in self.each[at].runs(steps, step))
+        return sorted(found, key=lambda run: run.end)
+
+    def behind(self, run: Run) -> Gross | None:
+        return next((own for own in self.each if (own.signal.sum, own.rising) == run[:2]), None)
+
+
+def brief_runs(runs: Iterable[Run]) -> list[Run]:
+    """Of the candidates of closed windows, each run that was soon over, as it last showed."""
+    last = {run[:3]: run for run in sorted(runs, key=lambda run: run.end)}
+    return sorted((run for run in last.values() if run.end - run.start <= _BRIEF), key=lambda run: run.end)
+
+
+def habitual_length(run: Run, brief: Sequence[Run], before: float) -> float:
+    """How long runs like this one keep lasting, as when a job sends rows of its own kind every hour."""
+    earlier = [each for each in brief if before - _HABIT_DAYS * DAY < each.end <= before][-BRIEF_RUNS_KEPT:]
+    lengths = sorted(each.end - each.start for each in earlier if each[:2] == run[:2])
+    return lengths[-_HABIT] if len(lengths) >= _HABIT else 0
+
+
+def _z(share: Floats, usual: Floats, rows: Floats) -> Floats:
+    return distance(share, usual, np.array(True), np.array(1.0), cautious=True) * np.sqrt(np.maximum(rows, 0))
