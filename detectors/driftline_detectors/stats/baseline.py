@@ -1,6 +1,5 @@
 """What is normal for a set of signals and how surprising any other value would be, fitted to a reference's rows."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -27,14 +26,21 @@ WEEK_SEEN = 6.5  # With this many days of history, a whole week has been seen,
 _TWO_WEEKS_SEEN = 13  # and with this many, two.
 _FEWEST_DATES = 4  # A history on fewer dates than this has not shown a week either.
 _BY_SIGNAL = ("level", "spread", "rows", "excess_variance", "clustered")  # Fields whose last axis is the signal.
-_AIM = 0.25  # The budget is a ceiling. Thresholds aim at this share of it.
+_AIM = 0.33  # The budget is a ceiling. Thresholds aim at this share of it.
 _LOOKS_PER_WINDOW = 3  # Overlapping spans are far from independent: the nine cross a threshold as often as three would.
+_SENSITIVE_WEIGHT = (
+    20  # Topics share a budget equally. In one, a `sensitive` signal gets this many times another's part.
+)
 _LOOSEST = 0.01  # However large the budget, no one test may fire by chance more often than this.
 # The least excess deviation, in deviations of one row: with under a week of history, under two, or more.
-_LEAST_EXCESS = (0.1, 0.04, 0.02)
+_LEAST_EXCESS = (0.11, 0.05, 0.02)
 _LEAST_RARE_EXCESS = (0.25, 0.2, 0.15)  # The same for a rare class, as a part of its share, where that is less.
+_RARE, _RARE_CAUTION = 0.05, 0.6  # Below these odds a class has that floor, and keeps this share of what was fitted.
 _BREAKAGE_EXCESS = 0.03  # At most this for breakage, which no weekend causes,
 _UNBROKEN = 0.005  # if the reference has less than this share of it.
+_FEWEST_PEERS = 5  # Among so many features, each has at least a multiple of their median excess deviation,
+_BORROWED = (1.2, 1.2, 1.2, 1, 1)  # which, by time scale, is this: one odd day can be far odder than one odd week,
+_MOST_BORROWED = (0.07, 0.07, 0.07, 0.04, 0.03)  # and up to this.
 _TAIL_SHARE = 0.6  # Each quantile of a number has at least this share of the excess variance of its worst quantile.
 
 ROWS, LABELS = "rows", "labels"
@@ -74,9 +80,12 @@ class BaselineStats:
     @cached_property
     def thresholds(self) -> Floats:
         """In standard errors. Bonferroni's correction covers each check's signals, and every look in 90 days."""
-        sizes = Counter(signal.check for signal in self.signals)
-        looks = _LOOKS_PER_WINDOW * 90 * DAY / self.window
-        chances = [_AIM * s.budget / (looks * sizes[s.check] * (1 if s.side else 2)) for s in self.signals]
+        chances = np.array([_AIM * signal.budget / (1 if signal.side else 2) for signal in self.signals])
+        weights = np.where(self.arrays.sensitive, _SENSITIVE_WEIGHT, 1)
+        for topics in self.arrays.topics.values():
+            for places in topics.values():
+                chances[places] *= weights[places] / weights[places].sum() / len(topics)
+        chances /= _LOOKS_PER_WINDOW * 90 * DAY / self.window
         return np.asarray(-ndtri(np.minimum(chances, _LOOSEST)) * [signal.tolerance for signal in self.signals])
 
     def expected(self, windows: WindowSummaries, calendar: Calendar) -> Floats:
@@ -124,6 +133,21 @@ class BaselineStats:
         reach = np.minimum(reach, widest)
         low, high = (displaced(expected, by, arrays.shares[places], self.spread[places]) for by in (-reach, reach))
         return np.where(side[places] > 0, np.maximum(low, 0), low), high  # What only harms by rising is a size.
+
+
+def _borrowed_excess(arrays: Signals, level: Floats, excess: Floats) -> Floats:
+    """Where most features wander, one that kept still for a few weeks was probably lucky, and will wander too."""
+    borrowed = np.zeros_like(excess)
+    for topics in arrays.topics.values():
+        peers = [own for places in topics.values() if (own := [at for at in places if not arrays.breakage[at]])]
+        if len(peers) >= _FEWEST_PEERS:
+            telling = [[at for at in places if arrays.sensitive[at]] or places for places in peers]
+            usual = np.median([excess[:, places].max(axis=1) for places in telling], axis=0)
+            borrowed[:, np.concatenate(peers)] = np.minimum(usual * np.square(_BORROWED), np.square(_MOST_BORROWED))[
+                :, None
+            ]
+    # The same move of a whole distribution changes a share in its tail less than one in its middle.
+    return np.asarray(borrowed * np.sqrt(np.where(arrays.shares, 4 * level * (1 - level), 1)))
 
 
 def _selection_effect(windows: WindowSummaries, by_class: Mapping[str, Floats]) -> Floats:
@@ -237,6 +261,7 @@ class BaselineFitter:
             # A number that wanders does so in its tails too, though the reference may not have shown it.
             if cuts := [place for place in places if signals[place].sum[0] == "upto"]:
                 excess[:, cuts] = np.maximum(excess[:, cuts], _TAIL_SHARE * excess[:, cuts].max(axis=1, keepdims=True))
+        excess = np.maximum(excess, _borrowed_excess(arrays, level, excess))
         weeks = 0 if days < WEEK_SEEN or dates < _FEWEST_DATES else 1 if days < _TWO_WEEKS_SEEN else 2
         young, least = dated.any() and days < WEEK_SEEN, _LEAST_EXCESS[weeks]
         breakage = arrays.breakage | np.array([signal.sum[0] == "new" and not young for signal in signals], bool)
@@ -244,7 +269,7 @@ class BaselineFitter:
         floor = np.where(unbroken, min(least, _BREAKAGE_EXCESS), least)
         odds = np.abs(ratio(np.minimum(level, 1 - level), np.maximum(level, 1 - level)))
         floor = np.where(arrays.rare, np.minimum(floor, _LEAST_RARE_EXCESS[weeks] * np.sqrt(odds)), floor)
-        excess = np.maximum(excess, floor**2) + 1 / rows
+        excess = np.maximum(excess * np.where(arrays.rare & (odds < _RARE), _RARE_CAUTION, 1), floor**2) + 1 / rows
         clustered = np.array([self.correlations.get(dict(s.labels).get("feature", ""), 0.0) for s in signals])
         off = calendar.places(windows.times)[0] >= SATURDAY if young and dated.all() else np.array([True, False])
         unmet = "weekend" if not off.any() else "workday" if off.all() else ""

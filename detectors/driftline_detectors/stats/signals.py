@@ -39,6 +39,8 @@ class Signal:
     """Whether it leads the alert whenever it plainly moved, because it is the one that people understand."""
     leads: bool = True
     """False if it cannot be put into plain words. It then only raises an alert that the topic's other signals tell."""
+    sensitive: bool = False
+    """Whether it is the topic's best signal for a small, lasting shift. It then has lower thresholds."""
     gross: tuple[float, ...] = ()
     """For a share that is looked at before its window closes: how much of the way from its usual value to 1 is a gross
     change, or to 0 if negative."""
@@ -134,6 +136,7 @@ class Signals:
 
         self.shares: Flags = np.array([signal.squares is None for signal in each], bool)
         self.breakage: Flags = array("breakage", bool)
+        self.sensitive: Flags = array("sensitive", bool)
         self.rare: Flags = array("rare", bool)
         self.rules: tuple[Floats, Floats, Floats] = array("min_effect"), array("side"), array("beyond")
         self.counted = np.array([signal.count[0] for signal in each], str)
