@@ -15,8 +15,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.labels.class_mix import IMBALANCED
 from driftline_detectors.labels.problems import LabelProblem, UsualLabels, label_problem, prediction_counts
 from driftline_detectors.metrics import METRICS, Metric, main_metric
 from driftline_detectors.metrics.influence import WeightedRows
@@ -43,7 +45,7 @@ _MAIN_CHANCE = 0.025  # Of a false verdict by the main metric.
 _VETO_CHANCE = 0.01  # The same for a veto. Three can err on one side and ranking on both, which adds up to 0.025.
 _MOST_CLASSES = 200  # The commonest so many are compared, which bounds the time taken.
 _MOST_RANKED_CLASSES = 20  # The same for the test of ranking, which sorts the rows once for each class.
-_DOMINANT = 0.8  # When one class has this share of the labels, the main metric says little about the others.
+_OTHER_MIX = 1e-3  # Across a switch, the class mix has changed when chance would part it so less often than this.
 _GROSS = 0.1  # A fall in the main metric that is harm whatever became of a rare class.
 _CLASS_MARGIN = 0.25  # One class's fall matters from this share of its value,
 _LEAST_CLASS_MARGIN = 0.02  # and never below this.
@@ -178,9 +180,25 @@ def verdict_on(baseline: Served, candidate: Served, design: Design, target: Targ
     error_size = 1.0 if task.has_classes else float(np.concatenate([task.errors(side.rows) for side in sides]).mean())
     old, new = (WeightedRows(side.rows, target, weights[arm == at], error_size) for at, side in enumerate(sides))
     contrast = Contrast(old, new, pd.factorize(np.r_[baseline.units, candidate.units])[0], ids)
-    if task.has_classes:
-        return _of_classifiers(contrast, design, main_metric(task))
-    return _decide(contrast.test(main_metric(task), _MAIN_CHANCE), [], design, ids)
+    if not task.has_classes:
+        return _decide(contrast.test(main_metric(task), _MAIN_CHANCE), [], design, ids)
+    decision = _of_classifiers(contrast, design, main_metric(task))
+    if design != "switch" or decision[0] not in ("better", "worse") or (alike := _at_mix_of(old, new)) is None:
+        return decision
+    if _of_classifiers(replace(contrast, baseline=alike), design, main_metric(task))[0] == decision[0]:
+        return decision
+    return "too_early", f"{decision[1]}, but the mix of classes changed too, which may explain it", decision[2]
+
+
+def _at_mix_of(sample: WeightedRows, other: WeightedRows) -> WeightedRows | None:
+    """Weighted to have the other's share of each class. None if the shares are alike."""
+    names = [name for name, rows in sample.class_counts.items() if rows and other.class_counts.get(name)]
+    counts = np.array([[side.class_counts[name] for name in names] for side in (sample, other)], float)
+    due = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+    if len(names) < 2 or chdtrc(len(names) - 1, ((counts - due) ** 2 / due).sum()) > _OTHER_MIX:
+        return None
+    factors = np.append(counts[1] / counts[0] * counts[0].sum() / counts[1].sum(), 1)
+    return replace(sample, weights=sample.weights * factors[sample.rows.classes[1].coded_as(names)])
 
 
 def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Decision:
@@ -190,7 +208,7 @@ def _of_classifiers(contrast: Contrast, design: Design, overall: Metric) -> Deci
         return "too_early", f"every label is {commonest[:_LONGEST_CLASS]}; send the labels of the other classes too", []
     classes = _comparable_classes(contrast)
     main, others = contrast.test(overall, _MAIN_CHANCE), [name for name in classes if name != commonest]
-    if rows >= _DOMINANT * labels.total():
+    if rows >= IMBALANCED * labels.total():
         if not others and main.interval[1] < -_GROSS:
             return "worse", str(main), [main]
         if not others:

@@ -169,3 +169,14 @@ def test_scores_that_rank_worse_behind_the_same_decisions_are_worse():
     assert verdict_on(new, old, "shadow", BINARY)[0] == "better"
     recalibrated = Served(replace(old.rows, score=old.rows.score**0.5), old.units)
     assert verdict_on(old, recalibrated, "shadow", BINARY)[0] == "equivalent"
+
+
+@pytest.mark.parametrize(("recall", "verdict"), [(0.6, "too_early"), (0.3, "worse")])
+def test_a_switch_is_not_blamed_for_a_harder_class_mix(recall, verdict):
+    random, units = np.random.default_rng(9), np.arange(20_000)
+
+    def version(share, recall, units):
+        truth = 1 * (random.random(len(units)) < share)
+        return served(truth, random.random(len(units)) < np.where(truth, recall, 0.95), units)
+
+    assert verdict_on(version(0.25, 0.6, units), version(0.6, recall, units + 20_000), "switch", UNSCORED)[0] == verdict

@@ -34,6 +34,7 @@ _WORTH_ROWS = 4000  # However large its reference, an estimate is taken to be no
 _LEAST_ERROR_SHARE = 0.5  # With many classes, other metrics have at least this share of the main one's standard error.
 _FEWEST_UNFAMILIAR = 5  # Fewer rows with unfamiliar values than this do not end trust.
 _PARTED_BY = 0.03  # Trust also ends when the labels' share of right answers is this far from the estimate,
+_PARTED_ERRORS = 0.5  # or this share of the wrong ones if that is less, as for a rare class,
 _PARTED_SHARE = 0.15  # or their mean error is off by this share,
 _PARTED_Z = 4  # and by this many standard errors.
 _TODAY_ROWS = 1000  # Without labels, today's error is estimated over about this many of the newest rows.
@@ -80,7 +81,8 @@ def estimate(rows: Lookback, labels: Lookback, estimator: Estimator) -> Estimate
         rows.table.select(rows.visible[:, 0]), estimator, calibration, weight, weight[:, None] * correction
     )
     gap = np.where(calibration.rows > 0, calibration.found - calibration.estimated, 0)
-    least = _PARTED_BY if estimator.classes else _PARTED_SHARE * calibration.estimated
+    of_classes = np.minimum(_PARTED_BY, _PARTED_ERRORS * (1 - calibration.estimated))
+    least = of_classes if estimator.classes else _PARTED_SHARE * calibration.estimated
     parted = np.abs(gap) > np.maximum(least, _PARTED_Z * calibration.error)
     unfamiliar, reason = _unfamiliar(rows, estimator, step := rows.steps[-1])
     trust = Trust(False, reason) if reason else _trust(calibration.at(step), bool(parted[step]), estimator)

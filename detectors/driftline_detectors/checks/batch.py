@@ -11,6 +11,7 @@ from driftline_detectors.auxiliary.embedding_index import Outliers
 from driftline_detectors.auxiliary.estimates import Estimates, Trust
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.labels.arrival import LabelFlow
+from driftline_detectors.labels.corrections import label_tests
 from driftline_detectors.labels.history import LabelHistory
 from driftline_detectors.labels.problems import LabelProblem
 from driftline_detectors.options import Options
@@ -182,10 +183,11 @@ class Batch:
 
     @cached_property
     def tests(self) -> list[ChangeTest]:
-        """One for each baseline. All checks share them, so that their signals are tested as one array."""
-        return [
-            ChangeTest(name, baseline, self.labels.usable, self.options, self.labels.unmeasured)
-            if name == LABELS
-            else ChangeTest(name, baseline, self.rows, self.options)
-            for name, baseline in self.baselines.items()
-        ]
+        """For each baseline. All checks share them, so that their signals are tested as one array."""
+        tests = []
+        for name, baseline in self.baselines.items():
+            if name == LABELS:
+                tests += label_tests(baseline, self.labels, self.options)
+            else:
+                tests.append(ChangeTest(name, baseline, self.rows, self.options))
+        return tests

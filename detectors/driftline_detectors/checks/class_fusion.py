@@ -9,6 +9,7 @@ import json
 from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
+from driftline_detectors.labels.corrections import is_early
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.wording import percent
 
@@ -33,6 +34,8 @@ class ClassFusion(SignalCheck[SignalState]):
         return _signals(reference, "label", "labelled")
 
     def describe(self, seen: Evidence) -> str | None:
+        if is_early(seen):  # The labels still to come may be those that seem to have vanished.
+            return None
         (kind, gone), among = seen.signal.sum, seen.signal.count
         rows = max(float(seen.reference[among][0]), 1)
         shares = {

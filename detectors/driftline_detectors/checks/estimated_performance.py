@@ -8,8 +8,8 @@ from driftline_detectors.checks.batch import Batch
 from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState, Veto
 from driftline_detectors.finding import Finding
-from driftline_detectors.metrics import METRICS, main_metric
-from driftline_detectors.stats.signals import Evidence, Reference, Signal
+from driftline_detectors.metrics import METRICS, Metric, main_metric
+from driftline_detectors.stats.signals import Evidence, Reference, Signal, ratio
 from driftline_detectors.wording import number, percent
 
 _MIN_EFFECT = 0.08  # Cohen's h: 83% of answers right becoming 80%
@@ -36,12 +36,18 @@ class EstimatedPerformance(SignalCheck[SignalState]):
             return Veto(freezes=True)
         return None if batch.estimates.trusted[step] else Veto(freezes=bool(batch.estimates.too_hopeful[step]))
 
-    def describe(self, seen: Evidence) -> str:
+    def describe(self, seen: Evidence) -> str | None:
+        """More rows of a hard class bring more errors. That is a worse model only if the other estimates fall too."""
+        others = _other_estimates(seen)
+        fallen = [(other, old, new) for other, old, new in others if old - new > other.margin(old)]
+        if others and not fallen:
+            return None
         metric = METRICS[seen.signal.subject or ""]
         name, spell = metric.phrase, percent if metric.unit == "percent" else number
         change = f"{'risen' if seen.observed > seen.expected else 'fallen'} from {spell(seen.expected)}"
         basis = f"going by inputs and outputs alone {seen.extent()}"
-        return f"{name} has probably {change} to {spell(seen.observed)}, {basis}"
+        also = "".join(f", and {other.phrase} from {before:.2f} to {after:.2f}" for other, before, after in fallen)
+        return f"{name} has probably {change} to {spell(seen.observed)}{also}, {basis}"
 
     def status(self, state: SignalState, batch: Batch) -> Finding:
         problem, trained = batch.label_problem(), Estimator in batch.auxiliary
@@ -59,3 +65,14 @@ class EstimatedPerformance(SignalCheck[SignalState]):
     def headline(self, alert: About) -> str:
         title = alert.title or "quality"
         return f"Estimated {title[0].lower() + title[1:] if title[1:2].islower() else title} got worse"
+
+
+def _other_estimates(seen: Evidence) -> list[tuple[Metric, float, float]]:
+    """A classifier's, each with its value in the reference and now."""
+    found = []
+    for name in seen.reference.named("estimable"):
+        before, after = (
+            ratio(sums["estimated", name], sums["estimable", name]) for sums in (seen.reference, seen.sums)
+        )
+        found += [(METRICS[name], float(before[0]), float(after[0]))] if np.isfinite(before + after).all() else []
+    return found

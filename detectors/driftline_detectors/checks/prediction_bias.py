@@ -7,6 +7,7 @@ own bias, and uses mean probability where there is one. Blind to slices whose bi
 from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.signal_check import SignalCheck
 from driftline_detectors.checks.topic_test import SignalState
+from driftline_detectors.labels.corrections import is_early, labels_behind
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.summaries import Column
 from driftline_detectors.wording import numbers, percents
@@ -37,18 +38,20 @@ class PredictionBias(SignalCheck[SignalState]):
         ]
 
     def describe(self, seen: Evidence) -> str:
-        name, extent = seen.signal.subject, seen.extent("labelled row")
-        if name is None:
+        if (name := seen.signal.subject) is None:
             actual = seen.total("outcome", "sum") / seen.rows
-            means = "predictions average {} but outcomes {}".format(*numbers(actual + seen.observed, actual))
-            gap, usual = numbers(seen.observed, seen.expected)
-            return f"{means}: the gap is {gap}, where {usual} is usual {extent}"
-        predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
-        due, seen_in = percents(predicted, predicted - seen.observed)
-        decimals = 1 if abs(seen.observed - seen.expected) >= 0.002 else 3
-        gap, usual = (f"{100 * share:+z.{decimals}f}" for share in (seen.observed, seen.expected))
-        shares = f"the model expects class {name} in {due} of cases and it turns out in {seen_in}"
-        return f"{shares}: the gap is {gap} points, where {usual} is usual {extent}"
+            levels = "predictions average {} but outcomes {}".format(*numbers(actual + seen.observed, actual))
+            (gap, usual), unit = numbers(seen.observed, seen.expected), ""
+        else:
+            predicted = seen.total("chance" if seen.signal.sum[0] == "gap" else "guess", name) / seen.rows
+            due, seen_in = percents(predicted, predicted - seen.observed)
+            levels = f"the model expects class {name} in {due} of cases and it turns out in {seen_in}"
+            decimals, unit = 1 if abs(seen.observed - seen.expected) >= 0.002 else 3, " points"
+            gap, usual = (f"{100 * share:+z.{decimals}f}" for share in (seen.observed, seen.expected))
+        if is_early(seen):  # Only the gap is corrected. The rows that have labels so far are not typical of all.
+            what = "their outcomes" if name is None else f"the outcomes of class {name}"
+            levels = f"predictions have parted from {what}"
+        return f"{levels}: the gap is {gap}{unit}, where {usual} is usual {labels_behind(seen)}"
 
 
 def _signal(subject: str | None, kind: str, count: Column, min_effect: float) -> Signal:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from driftline_detectors.finding import Floats
+from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.labels.pace import LabelPace
 from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import WindowSummaries
 
-_AGES = np.r_[0, 2 ** (np.arange(108) / 4)]  # Delays are rounded up to these: quarters of a doubling, up to four years.
+AGES = np.r_[0, 2 ** (np.arange(108) / 4)]
+"""Delays are rounded up to these: quarters of a doubling, up to four years. An age's place here is its stage."""
 _KINDS = ("labelled", "right", "under", "label")  # All labels, the right or under-predicted ones, and each class.
 _MOST_KINDS = (300, 200)  # Past the first number of them, only the commonest are kept: as many as the second.
 _FEWEST_OF_KIND = 10  # A kind of label has a delay of its own once there are this many.
@@ -31,6 +33,8 @@ class LabelDelays:
     """Each kind of label, by how many seconds late it was."""
     first_prediction: float | None = None
     predictions: float = 0
+    mature_after: float | None = None
+    pace: LabelPace = field(default_factory=LabelPace)
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class LabelFlow:
     usual_delay: Floats
     mature_after: Floats
     """From what age a window's labels are a fair sample. Infinite while that cannot be told."""
+    mature_until: Floats
+    """The start of the newest window whose labels are a fair sample. It waits for labels that are slower than usual."""
     ages: Floats
     arrived_by_age: Floats
     """The share of labels that came before each of the `ages`, and last the whole."""
@@ -54,11 +60,8 @@ class LabelFlow:
     """How late uploads of labels may be."""
     interrupted: bool = False
     """Whether the labels that were due next have expired with their predictions."""
-
-    @property
-    def mature_until(self) -> Floats:
-        """The start of the newest window whose labels are a fair sample."""
-        return self.starts - self.mature_after
+    configured: bool = False
+    """Whether the owner has said when labels are mature. Younger ones are then never evaluated."""
 
     @property
     def settled_until(self) -> Floats:
@@ -67,8 +70,12 @@ class LabelFlow:
 
     def share_arrived(self, times: Floats) -> Floats:
         """For each step, how much of their labels windows that start at its `times` usually have by then."""
-        rounded = _AGES[np.searchsorted(_AGES[:-1], self.starts[:, None] - times)]
+        rounded = AGES[stage_of(self.starts[:, None] - times)]
         return np.take_along_axis(self.arrived_by_age, np.searchsorted(self.ages, rounded, "right"), axis=1)
+
+
+def stage_of(ages: Floats) -> Ints:
+    return np.searchsorted(AGES[:-1], ages)
 
 
 def follow_arrivals(
@@ -82,15 +89,16 @@ def follow_arrivals(
     """
     table = WindowSummaries.stacked([delays.counts, *labels]).only(_KINDS)
     steps = np.repeat([0, *range(len(labels))], [len(each) for each in (delays.counts, *labels)])
-    late = _AGES[np.searchsorted(_AGES[:-1], starts[steps] - table.times)]
+    late = AGES[stage_of(starts[steps] - table.times)]
     ages, which = np.unique(np.r_[0, delays.counts.times, late[len(delays.counts) :]], return_inverse=True)
-    counts = np.zeros((len(starts), len(ages), len(table.columns) + 1))  # The last column stands for any absent one.
-    np.add.at(counts[..., :-1], (steps, which[1:]), table.values)
-    counts = counts.cumsum(axis=0)
+    added = np.zeros((len(starts) + 1, len(ages), len(table.columns) + 1))  # The last column stands for any absent one.
+    np.add.at(added[..., :-1], (steps + (np.arange(len(steps)) >= len(delays.counts)), which[1:]), table.values)
+    counts = added.cumsum(axis=0)[1:]
     by_age = counts.cumsum(axis=1)
     early, totals = by_age[..., table.places.get(("labelled",), -1)], by_age[:, -1]
     total, common = early[:, -1], totals >= _FEWEST_OF_KIND
-    slowest = (ages[np.argmax(by_age >= _USUAL * totals[:, None], axis=1)] * common).max(axis=1)
+    slow = ages[np.argmax(by_age >= _USUAL * totals[:, None], axis=1)] * common
+    slowest = slow.max(axis=1)
 
     if delays.first_prediction is None and rows.any():
         delays.first_prediction = float(starts[np.flatnonzero(rows)[0]])
@@ -109,6 +117,13 @@ def follow_arrivals(
     last_unfair = np.where(unfair, ages, -1).max(axis=1)
     fair_from = np.where(occurs & (ages > last_unfair[:, None]), ages, (occurs * ages).max(axis=1)[:, None]).min(axis=1)
     mature_after = np.where(known, np.where(last_unfair < 0, 0, np.maximum(slowest, fair_from)), np.inf)
+    # What is known changes only when labels come.
+    arrived = [len(each) > 0 for each in labels]
+    for step in range(len(starts)):
+        if not arrived[step] and delays.mature_after is not None:
+            mature_after[step] = delays.mature_after
+        delays.mature_after = float(mature_after[step]) if mature_after[step] < np.inf else None
+    until = delays.pace.follow(starts, mature_after, [*table.columns, ()], ages, added[1:], counts, slow)
 
     kept = np.arange(len(table.columns))
     if len(kept) > _MOST_KINDS[0]:
@@ -116,8 +131,8 @@ def follow_arrivals(
     delays.counts = WindowSummaries(ages, [table.columns[at] for at in kept], counts[-1][:, kept])
     delays.predictions = float(predictions[-1])
     shares = ratio(np.c_[np.zeros(len(starts)), early], total[:, None], 1)
-    arrived, rate = [len(each) > 0 for each in labels], ratio(total, predictions, 0)
-    return LabelFlow(starts, rows, arrived, rate, delays.first_prediction, slowest, mature_after, ages, shares)
+    rate = ratio(total, predictions, 0)
+    return LabelFlow(starts, rows, arrived, rate, delays.first_prediction, slowest, mature_after, until, ages, shares)
 
 
 def shares_of(sums: WindowSummaries) -> dict[str, float]:

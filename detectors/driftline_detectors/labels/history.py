@@ -8,7 +8,9 @@ import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.labels.arrival import LabelFlow
+from driftline_detectors.labels.development import Development, EarlyLabels
 from driftline_detectors.labels.problems import LabelProblem, LabelSample, UsualLabels
+from driftline_detectors.metrics import with_window_sums
 from driftline_detectors.stats.lookback import LOOKBACK, Lookback
 from driftline_detectors.stats.signals import MIN_ROWS
 from driftline_detectors.summaries import WindowSummaries
@@ -17,6 +19,7 @@ from driftline_detectors.tasks import Target
 ROW_COUNTS = ("rows", "classified", "predicted", "estimate_cell")
 """The kinds of sum over a window's predictions that are kept beside its labels."""
 _MOST_WINDOWS = 5000  # That may wait for their labels to mature.
+_MOST_EARLY_CLASSES = 50  # With more classes, correcting early labels takes too much memory.
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,9 @@ class LabelHistory:
     usable: Lookback
     """The newest windows whose labels are a fair sample."""
     problems: Sequence[LabelProblem | None] = (None,)
-    unmeasured: dict[str, Flags] = field(default_factory=dict)
-    """By kind of count, the steps at which shares of it cannot be measured."""
+    uneven: Flags = field(default_factory=lambda: np.zeros(1, bool))
+    """For each step, whether one decision has fewer labels than the others in the `usable` windows."""
+    early: EarlyLabels | None = None
     mature_at_once: bool = False
 
     @staticmethod
@@ -54,11 +58,9 @@ class LabelledWindows:
     problem: LabelProblem | None = None
     unusable_until: float = -math.inf
     """The labels of windows up to this one could not measure quality, and are never evaluated."""
-
-    def oldest_needed(self, mature_until: float) -> float:
-        """No check will look back beyond this time."""
-        full = len(self.sums) >= LOOKBACK and _mature(self.sums, slice(None), mature_until).sum() >= LOOKBACK
-        return float(self.sums.times[0]) if full else -math.inf
+    oldest: float = -math.inf
+    """No check will look back beyond this time."""
+    development: Development = field(default_factory=Development)
 
     def add(self, labels: Sequence[WindowSummaries], row_counts: WindowSummaries, flow: LabelFlow) -> LabelHistory:
         """Each step's `labels` are those that became known in it. `row_counts` are of the windows that are new here."""
@@ -74,9 +76,14 @@ class LabelledWindows:
                 self._note_problem(sample, step, mature.times[step, 0])
             problems.append(self.problem)
             unusable.append(self.unusable_until)
-        usable = mature.where(mature.times > np.array(unusable)[:, None])
-        # The baseline corrects for decisions that get labels at different rates, but not within one true class.
-        return LabelHistory(known, usable, problems, {"label": LabelSample(usable).is_uneven()})
+        usable, recent = (each.where(each.times > np.array(unusable)[:, None]) for each in (mature, known))
+        uneven = np.asarray(LabelSample(usable).short_of_labels().any(axis=(1, 2)))
+        # Fair labels need no correction. But if they come over a long time, more windows must add up than are usable.
+        wanted = (flow.mature_after > 0) | ((known.times > flow.settled_until[:, None]).sum(axis=1) > LOOKBACK)
+        wanted &= np.isfinite(flow.mature_after) & [problem is None or problem.comparable for problem in problems]
+        wanted &= not flow.configured and len(self.usual.shares) <= _MOST_EARLY_CLASSES
+        view = self.development.view(recent, flow, wanted, _mature(known.table, slice(None), -math.inf))
+        return LabelHistory(known, usable, problems, uneven, view)
 
     def _merge(
         self, labels: Sequence[WindowSummaries], row_counts: WindowSummaries, flow: LabelFlow
@@ -89,20 +96,28 @@ class LabelledWindows:
         current, counts = np.full(len(times), -1), np.full(len(times), -1)
         current[slots[: edges[0]]], counts[slots[edges[0] : edges[1]]] = np.arange(edges[0]), np.arange(*edges[:2])
         known, mature, changed = [], [], []
-        for step, (until, wait) in enumerate(zip(flow.mature_until.tolist(), flow.mature_after.tolist(), strict=True)):
+        previous, known_at = np.full(len(table), -1), np.full(len(table), np.nan)
+        timing = (each.tolist() for each in (flow.starts, flow.mature_until, flow.mature_after, flow.settled_until))
+        for step, (now, until, wait, settled) in enumerate(zip(*timing, strict=True)):
             new = np.arange(edges[step + 1], edges[step + 2])
-            before = np.where(current[slots[new]] >= 0, current[slots[new]], counts[slots[new]])
+            new = new[table.times[new] >= self.oldest]
+            previous[new], known_at[new] = current[slots[new]], now
+            before = np.where(previous[new] >= 0, previous[new], counts[slots[new]])
             table.values[new[before >= 0]] += table.values[before[before >= 0]]
             current[slots[new]] = new
             held = current[current >= 0]
             ripe: Ints = held[_mature(table, held, until)][-LOOKBACK:]
             changed.append(len(new) > 0 or (0 < wait < math.inf and len(held) > 0))
             if changed[-1]:
-                oldest = slots[ripe[0]] if len(ripe) == LOOKBACK else 0
-                current[: max(oldest, slots[held[-_MOST_WINDOWS:][0]])] = -1
+                needed = min(table.times[ripe[0]], settled) if len(ripe) == LOOKBACK else -math.inf
+                room = table.times[held[-_MOST_WINDOWS]] if len(held) > _MOST_WINDOWS else -math.inf
+                self.oldest = float(max(self.oldest, needed, room))
+                current[: np.searchsorted(times, self.oldest)] = -1
             known.append(current[current >= 0])
             mature.append(ripe)
-        self.sums = table.select(known[-1]).compacted()
+        self.sums, table = table.select(known[-1]).compacted(), with_window_sums(table)
+        if len(new := np.flatnonzero(known_at >= -math.inf)):
+            self.development.add(table, new, previous[new], known_at[new])
         return Lookback.listed(table, known, np.array(changed)), Lookback.listed(table, mature, np.array(changed))
 
     def _note_problem(self, sample: LabelSample, step: int, newest_mature: float) -> None:

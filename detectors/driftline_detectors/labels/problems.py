@@ -95,6 +95,11 @@ def label_problem(windows: WindowSummaries, usual: UsualLabels = _NOTHING_KNOWN)
     return LabelSample(Lookback.of(windows)).problem(0, usual) if windows["labelled"].any() else None
 
 
+def is_ambiguous(windows: WindowSummaries) -> Flags:
+    """Whether many of each window's labels may be meant for other predictions."""
+    return windows["ambiguous"] > _AMBIGUOUS_SHARE * windows["labelled"]
+
+
 def prediction_counts(rows: float, by_class: Mapping[str, float]) -> dict[Column, Floats]:
     """What `label_problem` needs of all predictions, as the sums of one window."""
     counts = {("rows",): rows, ("classified",): sum(by_class.values())}
@@ -130,9 +135,9 @@ class LabelSample:
             coverage = float(labelled / max(self._rows[step, -1], labelled))
         return UsualLabels(usual.shares, coverage, self._ambiguous_ids(step, usual) is not None)
 
-    def is_uneven(self) -> Flags:
-        """For each step, whether over some span one decision was labelled less often than the others."""
-        return np.asarray(self._short_of_labels(slice(None), _SKEWED, _SKEW_CHANCE).any(axis=(1, 2)))
+    def short_of_labels(self) -> Flags:
+        """For each step, span and decision, whether it was labelled less often than the others."""
+        return self._short_of_labels(slice(None), _SKEWED, _SKEW_CHANCE)
 
     @cached_property
     def _rows(self) -> Floats:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from driftline_detectors.finding import Measure
 
 # isort: off
@@ -11,6 +13,7 @@ from driftline_detectors.metrics import features, estimated  # noqa: F401
 
 # isort: on
 from driftline_detectors.metrics.base import METRICS, Basis, Metric, MetricData, MetricValue, Watch
+from driftline_detectors.summaries import WindowSummaries
 from driftline_detectors.tasks import Task
 
 __all__ = ["METRICS", "Metric", "MetricData", "MetricValue", "Watch"]
@@ -39,7 +42,7 @@ def watched_metrics(task: Task, classes: Sequence[str]) -> list[tuple[Metric, st
 
     >>> from driftline_detectors.tasks import TASKS
     >>> [(metric.watch.min_effect, name) for metric, name in watched_metrics(TASKS["binary"], ["1"])]
-    [(0.04, None), (0.2, '1'), (0.2, '1'), (0.15, None)]
+    [(0.04, None), (0.2, '1'), (0.2, '1'), (0.2, None), (0.15, None)]
     """
     watched = sorted(((m.watch, m) for m in metrics_of(task, "labels") if m.watch), key=lambda pair: pair[0].rank)
     return [
@@ -47,6 +50,14 @@ def watched_metrics(task: Task, classes: Sequence[str]) -> list[tuple[Metric, st
         *((metric, name) for name in classes for _, metric in watched if metric.subject),
         *((metric, None) for watch, metric in watched if not watch.headline and not metric.subject),
     ]
+
+
+def with_window_sums(windows: WindowSummaries) -> WindowSummaries:
+    """With the sums that metrics work out from each whole window's labels."""
+    sums = {column: values for metric in METRICS.values() for column, values in metric.window_sums(windows).items()}
+    if not sums:
+        return windows
+    return WindowSummaries(windows.times, [*windows.columns, *sums], np.column_stack([windows.values, *sums.values()]))
 
 
 def metric_of(measure: Measure) -> tuple[Metric, str | None] | None:

@@ -74,6 +74,12 @@ class Watch:
     """Whether it names the alert whenever it plainly moved, because it is the one that people understand."""
     rank: int = 0
     """Among the metrics of one class, or among those of none, the lower rank is tested first."""
+    rare_headline: bool = False
+    """The same as `headline`, for a classifier in which one class has most of the labels."""
+    follows_mix: bool = False
+    """Whether it gets worse when a harder class gets commoner, though the model is as good as ever."""
+    least_change: float = 0
+    """The smallest change that matters on its own scale, if any."""
 
 
 class Accumulator(Protocol):
@@ -140,6 +146,26 @@ class Metric:
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
         """What it needs in window summaries beyond the task's sums. A metric of labels is given the labelled rows."""
         return {}
+
+    def window_sums(self, windows: WindowSummaries) -> dict[Column, Floats]:
+        """Sums that follow from all of a window's other sums, and add up across windows though not across rows."""
+        return {}
+
+    def parts(self, rows: Rows, target: Target, after: Flags) -> Floats | None:
+        """With `window_sums`, each row's value, or NaN. Rows from before a change are kept apart from those `after`."""
+        return None
+
+    def warning_signs(self, reference: WindowSummaries) -> list[Measure]:
+        """Shares that rise when it gets worse, and show that on fewer rows. They only raise an alert that it tells."""
+        return []
+
+    def confirms(self, windows: WindowSummaries, usual: float) -> bool:
+        """Whether it really got worse over these windows, which taken together are far from its `usual` value."""
+        return True
+
+    def remarks(self, total: WindowSummaries, reference: WindowSummaries) -> list[str]:
+        """What an alert on it should add to its figures."""
+        return []
 
     def measure(self, subject: str = "") -> Measure | None:
         """Its `columns` for this subject."""

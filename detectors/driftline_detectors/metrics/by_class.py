@@ -19,11 +19,11 @@ class Precision(_HitRate):
     columns = ("hit", "{}"), ("guess", "{}")
     why_undefined = "No labelled row was predicted as {}."
     survives_uneven_labels = True  # It is measured within one decision.
-    watch = Watch(_MIN_EFFECT, rank=1)
+    watch = Watch(_MIN_EFFECT, rank=1, rare_headline=True)
 
 
 @METRICS.register
 class Recall(_HitRate):
     name, title, phrase = "recall", "Recall", "the recall of class {}"
     columns = ("hit", "{}"), ("label", "{}")
-    watch = Watch(_MIN_EFFECT)
+    watch = Watch(_MIN_EFFECT, rare_headline=True)

@@ -20,7 +20,7 @@ class Accuracy(Metric):
     columns = ("right",), ("labelled",)
     family, output_kinds, unit, direction = "quality", ("classes",), "percent", 1
     is_main, estimable = True, True
-    watch = Watch(0.04, headline=True)  # 83% becoming 81.5%
+    watch = Watch(0.04, headline=True, follows_mix=True)  # 83% becoming 81.5%
 
     def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
         return weighted_mean(1 - sample.errors, sample.weights)

@@ -20,7 +20,7 @@ class LogLoss(Metric):
     columns = ("loss", "sum"), ("loss", "count")
     family, output_kinds, range, direction = "quality", ("classes",), NOT_NEGATIVE, -1
     needs_probabilities = True
-    watch = Watch(0.15)
+    watch = Watch(0.15, follows_mix=True)
 
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
         """Probabilities are clipped as scikit-learn clips them."""

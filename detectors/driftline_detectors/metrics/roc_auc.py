@@ -9,16 +9,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from driftline_detectors.finding import Flags, Floats
-from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue
+from driftline_detectors.metrics.base import METRICS, Metric, MetricData, MetricValue, Watch
 from driftline_detectors.metrics.influence import Influence, WeightedRows, mean_over_classes, weighted_mean
 from driftline_detectors.rows import Rows
+from driftline_detectors.stats.ranking import pooled_area, ranking_sums
 from driftline_detectors.stats.score_counts import ScoreCounts, beaten, mean_areas
 from driftline_detectors.stats.signals import ratio
-from driftline_detectors.summaries import Column, Groups
+from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.tasks import Target
 
 _BIN_EDGES = 1 / (1 + np.exp(-np.linspace(-8, 8, 257)))  # Even in log odds, so that rare classes are told apart.
 _TINY = 1e-9  # Less than this is a rounding error, and no row.
+_MIXED = 0.6  # Scores that shift in the middle of a window cost that window less than this share of its lead on chance.
+_WITHOUT_WORST = 1 / 3  # So the other windows must show this share of a smaller fall.
+_APART = 0.02  # An alert also gives the figure over all its rows, if that is this far from the one within windows.
 MOST_KEPT = 8_000_000
 """Labels and probabilities that are kept to spare reading the rows again: 64 MB."""
 MOST_SORTED = 4_000_000
@@ -48,6 +52,34 @@ class RocAuc(Metric):
     name, title, phrase = "roc_auc", "ROC AUC", "ROC AUC"
     family, output_kinds, direction, estimable = "quality", ("classes",), 1, True
     needs_probabilities, sums_on_demand, verdict_role = True, True, "ranking"
+    columns = ("ranking", "sum"), ("ranking", "count")
+    watch = Watch(0.2, rare_headline=True, least_change=0.02)  # 0.82 becoming 0.78
+
+    def window_sums(self, windows: WindowSummaries) -> dict[Column, Floats]:
+        return ranking_sums(windows)
+
+    def parts(self, rows: Rows, target: Target, after: Flags) -> Floats:
+        """For each positive, the share of the negatives that it beats."""
+        scores, positive = np.where(rows.labelled, rows.score, np.nan), rows.classes[1].equals(target.positive)
+        values = np.full(len(rows), np.nan)
+        for side in (after & ~np.isnan(scores), ~after & ~np.isnan(scores)):
+            if len(negatives := np.sort(scores[side & ~positive])):
+                wins = sum(negatives.searchsorted(scores[side & positive], edge) for edge in ("left", "right"))
+                values[side & positive] = wins / (2 * len(negatives))
+        return values
+
+    def confirms(self, windows: WindowSummaries, usual: float) -> bool:
+        weights = windows["ranking", "count"]
+        lost = usual * weights - windows["ranking", "sum"] - windows["ranking", "doubt"]
+        fall, others = lost.sum() / weights.sum(), np.arange(len(lost)) != lost.argmax()
+        return bool(fall > _MIXED * (usual - 0.5) or lost[others].sum() > _WITHOUT_WORST * fall * weights.sum())
+
+    def remarks(self, total: WindowSummaries, reference: WindowSummaries) -> list[str]:
+        within = [float(each["ranking", "sum"][0] / each["ranking", "count"][0]) for each in (total, reference)]
+        now, before = pooled = [pooled_area(each) for each in (total, reference)]
+        if np.abs(np.subtract(within, pooled)).max() < _APART:
+            return []
+        return [f"that is within each window, and across windows it is {now:.2f} against {before:.2f}"]
 
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
         """Histograms of the positive class's probability."""

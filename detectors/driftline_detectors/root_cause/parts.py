@@ -56,6 +56,8 @@ def needs_labels(measure: Measure) -> bool:
 def parts_of(rows: Rows, measure: Measure, target: Target, schema: Schema, after: Flags) -> tuple[Floats, Flags]:
     """Each row's value, and whether it counts. A row is summarised as a window would be, as a group of one."""
     column, among = measure
+    if (found := metric_of(measure)) and (own := found[0].parts(rows, target, after)) is not None:
+        return np.nan_to_num(own), ~np.isnan(own)
     if column[0] == "above":
         values, usable = parts_of(rows, (("upto", *column[1:]), among), target, schema, after)
         return 1 - values, usable

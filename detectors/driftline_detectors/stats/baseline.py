@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from driftline_detectors.features.spec import FeatureSpec, spec_of
 from driftline_detectors.finding import Floats, Topic
+from driftline_detectors.metrics import with_window_sums
 from driftline_detectors.options import Options
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import MAX_CLASSES, Schema
@@ -221,7 +222,7 @@ class BaselineFitter:
             by_class = {
                 name: table.select(slice(at, at + 1)) for at, name in enumerate(names) if name in schema.classes
             }
-        return self.fit(LABELS, WindowSummaries.of(times, sums), schema, None, by_class)
+        return self.fit(LABELS, with_window_sums(WindowSummaries.of(times, sums)), schema, None, by_class)
 
     def fit(
         self, of: object, windows: WindowSummaries, schema: Schema, live: WindowSummaries | None, by_class: ByClass

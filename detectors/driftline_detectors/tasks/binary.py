@@ -5,6 +5,8 @@ import numpy as np
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
+from driftline_detectors.stats.ranking import count_by_score
+from driftline_detectors.summaries import Column, Groups
 from driftline_detectors.tasks.base import TASKS, ObservedOutputs, Target
 from driftline_detectors.tasks.classifier import Classifier
 
@@ -45,6 +47,12 @@ class Binary(Classifier):
         if target.positive is None:
             return super().probabilities(rows, target)
         return {} if np.isnan(rows.score).all() else {target.positive: rows.score}
+
+    def label_sums(self, rows: Rows, groups: Groups, target: Target, schema: Schema) -> dict[Column, Floats]:
+        sums = super().label_sums(rows, groups, target, schema)
+        if (chance := self.probabilities(rows, target).get(target.positive or "")) is None:
+            return sums
+        return sums | count_by_score(chance, rows.classes[1].equals(target.positive), groups)
 
     def watched_classes(self, target: Target, schema: Schema) -> list[str]:
         """One class says it all: the positive one, or else the rarer one."""

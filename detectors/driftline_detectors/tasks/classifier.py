@@ -45,8 +45,11 @@ class Classifier(Task):
         for name in classes:
             guess, actual, hit = sums["guess", name], sums["label", name], sums["hit", name]
             sums["surplus", "sum", name], sums["surplus", "squares", name] = guess - actual, guess + actual - 2 * hit
+            sums["surplus", "own", name] = hit - actual
         for name, chance in self.probabilities(rows, target).items():
-            sums |= moments("gap", chance - label.equals(name), groups, name) | {("chance", name): groups.sum(chance)}
+            own = label.equals(name)
+            sums |= moments("gap", chance - own, groups, name) | {("chance", name): groups.sum(chance)}
+            sums["gap", "own", name] = groups.sum((chance - 1) * own)
         return sums
 
     def watched_classes(self, target: Target, schema: Schema) -> list[str]:

@@ -26,6 +26,7 @@ from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import METRICS
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.schema import Schema
+from driftline_detectors.stats.ranking import BINNED
 from driftline_detectors.stats.score_counts import ScoreCounts
 from driftline_detectors.summaries import Column, Groups, WindowSummaries
 from driftline_detectors.summarise import summarise_labels
@@ -187,6 +188,7 @@ class LabelTotals:
         target, size = self.reader.target, windows.size
         groups = Groups(windows.codes + size * (signs < 0), 2 * size)
         sums = summarise_labels(rows, groups, target, schema) | {("given",): groups.count()}
+        sums = {column: values for column, values in sums.items() if column[0] != BINNED}  # `scores` are exact.
         table = WindowSummaries.of(np.zeros(groups.size), sums)
         added, removed = table.values[:size], table.values[size:]
         uncounted, scores = np.zeros(groups.size), [ScoreCounts()] * size

@@ -1,6 +1,5 @@
 """Follows a model's labels: when they arrive, when they are a fair sample, and which windows they change."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -47,17 +46,16 @@ class LabelTracker:
         self.outdated.update(steps)  # Evaluating a window clears its series.
         usual = shares_of(first.labels.sums) if first.labels else {}
         flow = follow_arrivals(model.label_delays, np.array(list(steps)) / SECOND, rows, labels, usual)
-        configured, waits = self.summariser.reader.settings.labels_mature_after, []
-        for arrived, measured in zip(flow.arrived, flow.mature_after.tolist(), strict=True):
-            if configured is not None:
-                model.mature_after = configured.total_seconds()
-            elif arrived or model.mature_after is None:
-                model.mature_after = measured if measured < math.inf else None
-            waits.append(math.inf if model.mature_after is None else model.mature_after)
+        model.mature_after = model.label_delays.mature_after
+        if (configured := self.summariser.reader.settings.labels_mature_after) is not None:
+            model.mature_after = wait = configured.total_seconds()
+            flow = replace(
+                flow, mature_after=np.full(len(steps), wait), mature_until=flow.starts - wait, configured=True
+            )
         lateness = max(self.summariser.context.progress.label_lateness.values(), default=0)
         patience = _PATIENCE * min(lateness, _MOST_LATENESS) / SECOND
         interrupted, model.labels_interrupted = model.labels_interrupted, False
-        return replace(flow, mature_after=np.array(waits), patience=patience, interrupted=interrupted)
+        return replace(flow, patience=patience, interrupted=interrupted)
 
     def history(
         self, model: ModelState, place: int, steps: Summaries, recent: WindowSummaries, flow: LabelFlow
@@ -65,8 +63,7 @@ class LabelTracker:
         """Adds a batch's labels to one segment. `recent` are the summaries of rows that are at hand."""
         segment, labels = model.segments[place], [step[place].labels for step in steps.values()]
         kept, before = segment.labelled, segment.labelled.problem
-        if (oldest := kept.oldest_needed(flow.mature_until[0])) > -math.inf:
-            labels = [each.select(each.times >= oldest) if (each.times < oldest).any() else each for each in labels]
+        labels = [own.select(own.times >= kept.oldest) if (own.times < kept.oldest).any() else own for own in labels]
         # A window's first labels bring along how many predictions it had, for coverage.
         new = np.setdiff1d(np.concatenate([each.times for each in labels]), kept.sums.times)
         counts = [recent.select(np.isin(recent.times, new)).only(ROW_COUNTS)] if len(new) else []

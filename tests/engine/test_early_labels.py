@@ -1,0 +1,138 @@
+"""Labels are used before they are all in, and no change in how they come is taken for a change in what they say."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from stories import DAY, HOUR, MODEL, MONDAY, Shop, when
+
+ONSET, PER_DAY = MONDAY + 12 * DAY, 2000
+
+
+def payments(days, fault=None, seed=0):
+    """One in ten is fraud. Good payments are confirmed in about 12 hours, and fraud in about 40."""
+    random, size = np.random.default_rng(seed), (14 + days) * PER_DAY
+    times = pd.date_range(MONDAY - 14 * DAY, MONDAY + days * DAY, periods=size + 1)[:-1].floor("s")
+    risk, after = 2 * random.normal(size=size) - 3.4, times >= ONSET
+    truth = {None: risk, "more fraud": risk + 2.2 * after, "noise": np.where(after, random.permutation(risk), risk)}
+    label = 1 * (random.random(size) < expit(truth[fault]))
+    hours = np.where(label, 40, 12) * random.lognormal(0, 0.6, size)
+    return pd.DataFrame(
+        {"id": np.arange(size), "timestamp": times, "score": expit(risk), "label": label, "hours": hours}
+    )
+
+
+def known(rows, hours=None):
+    return rows.timestamp + pd.to_timedelta(rows.hours if hours is None else hours, "h").dt.round("s")
+
+
+def replays(shop, rows, times=None):
+    labels = rows[["id", "label"]].assign(timestamp=known(rows) if times is None else times)
+    rows, live = rows.drop(columns="hours"), rows.timestamp >= MONDAY
+    shop.send("reference", rows[~live])
+    shop.now = rows.timestamp.max().ceil("h")
+    shop.send("labels", labels[live & (labels.timestamp < shop.now)])
+    shop.uploads_history(rows[live].drop(columns="label"))
+
+
+def hours_to(alert):
+    return (when(alert.fired_at) - ONSET) / HOUR
+
+
+def test_a_loss_of_ranking_alerts_long_before_the_labels_are_mature(shop):
+    rows = payments(14, "noise")
+    replays(shop, rows)
+    [alert], after = shop.alerts("performance"), rows[rows.timestamp >= ONSET]
+    assert shop.core.status(MODEL).labels_mature_after > 90 * 3600e6
+    assert (alert.subject, 0 < hours_to(alert) <= 48) == ("roc_auc", True)
+    assert alert.observed == pytest.approx(roc_auc_score(after.label, after.score), abs=0.08)
+
+
+def test_a_rise_in_a_slow_class_alerts_early_with_the_share_that_it_will_come_to(shop):
+    rows = payments(15, "more fraud")
+    replays(shop, rows)
+    [alert] = shop.alerts("class_imbalance")
+    assert 0 < hours_to(alert) <= 60
+    assert alert.observed == pytest.approx(rows.label[rows.timestamp >= ONSET].mean(), rel=0.2)
+    assert alert.summary.endswith("corrected for the labels still to come)")
+
+
+def test_the_owner_s_wait_is_kept_to(shop):
+    shop.configure(labels_mature_after="4d")
+    replays(shop, payments(15, "noise"))
+    assert shop.alerts() == []
+
+
+def paced(factor, classes=(0, 1)):
+    return lambda rows: known(
+        rows, rows.hours * np.where((rows.timestamp >= ONSET) & rows.label.isin(classes), factor, 1)
+    )
+
+
+def stalled(days, classes=(0, 1)):
+    def times(rows):
+        held = known(rows).between(ONSET, ONSET + days * DAY) & rows.label.isin(classes)
+        return known(rows).mask(held, ONSET + days * DAY)
+
+    return times
+
+
+def slow(*values, **options):
+    return pytest.param(*values, marks=pytest.mark.slow, **options)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pytest.param(paced(0.1, [1]), id="fraud comes ten times as fast"),
+        pytest.param(paced(3), id="all come a third as fast"),
+        pytest.param(stalled(4, [1]), id="fraud stalls"),
+        slow(paced(0.1), id="all come ten times as fast"),
+        slow(paced(2, [1]), id="fraud comes half as fast"),
+        slow(paced(5, [0]), id="good news becomes the slower"),
+        slow(stalled(4), id="all stall"),
+        slow(stalled(3, [0]), id="good news stalls"),
+        slow(lambda rows: known(rows).dt.ceil("D"), id="nightly exports"),
+        slow(lambda rows: known(rows, rows.hours * np.where(rows.score > 0.2, 0.1, 1)), id="high scores go first"),
+        slow(lambda rows: known(rows, rows.hours + 14 * 24 * rows.label), id="fraud has not begun to come"),
+    ],
+)
+def test_a_change_in_the_pipeline_is_no_change_in_the_model(shop, times):
+    rows = payments(21)
+    replays(shop, rows, times(rows))
+    assert [alert.summary for alert in shop.alerts() if alert.subject != "label"] == []
+
+
+def test_deliveries_that_are_timed_when_they_end_show_a_worse_forecast_at_the_second_export(shop):
+    rows, random = payments(15).drop(columns="score"), np.random.default_rng(1)
+    usual = random.lognormal(3.4, 0.45, len(rows))
+    unforeseen = (rows.timestamp >= ONSET) & (rows.id % 3 == 0)
+    hours = np.where(unforeseen, random.permutation(usual), usual) * random.lognormal(0, 0.2, len(rows))
+    rows = rows.assign(prediction=usual, label=hours, hours=hours)
+    replays(shop, rows, known(rows).dt.ceil("D"))
+    [alert] = shop.alerts("performance")
+    assert (alert.subject, 0 < hours_to(alert) <= 49) == ("mae", True)
+
+
+@pytest.mark.slow
+def test_thinly_labelled_windows_add_up_over_more_than_a_week(shop, monkeypatch):
+    monkeypatch.setitem(globals(), "PER_DAY", 300)
+    monkeypatch.setitem(globals(), "ONSET", MONDAY + 45 * DAY)
+    rows = payments(62, "noise")
+    replays(shop, rows.assign(hours=np.random.default_rng(1).uniform(5 * 24, 25 * 24, len(rows)) * rows.label))
+    [alert] = shop.alerts("performance")
+    assert 0 < hours_to(alert) <= 15 * 24
+
+
+@pytest.mark.slow
+def test_how_windows_are_divided_into_batches_changes_no_early_alert(tmp_path, monkeypatch):
+    def alerts(windows):
+        monkeypatch.setattr("driftline.engine.model.feed._STRETCH_WINDOWS", windows)
+        replays(shop := Shop(tmp_path / str(windows)), payments(18, "more fraud"))
+        found = [(alert.check, alert.started_at, alert.fired_at, alert.summary) for alert in shop.alerts()]
+        shop.core.close()
+        return found
+
+    assert alerts(256) == alerts(7) != []
