@@ -36,6 +36,8 @@ class TrafficLooks:
     until: float
     """No other rows are to be expected up to this time. It may lie before the end of a window that has closed."""
     reference: PauseRecord
+    skipped: Sequence[tuple[float, float]] = ()
+    """The time that a sender's clock jumped over."""
 
 
 @dataclass(frozen=True)

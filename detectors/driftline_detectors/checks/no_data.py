@@ -65,7 +65,8 @@ class NoData(Check[NoDataState]):
         own, options = self._settings(batch, arrivals), batch.options
         lengths = options.window, looks.step
         settings = StopSettings(own.name, options.calendar, *lengths, own.budget, own.tolerance, looks.reference)
-        return follow_stops(state.stops, looks.steps, looks.until, settings, arrivals.times, arrivals.unwatched)
+        blind = [*arrivals.unwatched, *looks.skipped]
+        return follow_stops(state.stops, looks.steps, looks.until, settings, arrivals.times, blind)
 
     def warm_up(self, state: NoDataState, history: Batch) -> None:
         if arrivals := history.arrivals:

@@ -22,11 +22,12 @@ class _Defaults(NamedTuple):
     """Its share of the source's false alerts."""
     min_effect: float
     rise_threshold: float = 1
+    quiet_eves: bool = False
 
 
 _DEFAULTS: dict[ScopeKind, _Defaults] = {
     "kpi": _Defaults(1, 0),
-    "model": _Defaults(0.15, 0.1, 2),  # Its traffic. Mailings and busy Mondays bring more, and harm nobody.
+    "model": _Defaults(0.15, 0.1, 2, True),  # Its traffic. Mailings and busy Mondays bring more, and harm nobody.
     "segment": _Defaults(0.1, 0.1),  # Its mean output.
 }
 
@@ -79,6 +80,7 @@ class SeasonalAnomaly(Check[SeasonalCheckState]):
             defaults.min_effect if own.min_effect is None else own.min_effect,
             own.tolerance,
             defaults.rise_threshold,
+            defaults.quiet_eves,
         )
 
     def status(self, state: SeasonalCheckState, batch: Batch) -> Finding:

@@ -89,6 +89,15 @@ class Gross:
         return first, _z((hits[1:] - hits[first]) / size, np.array(self.usual), size)
 
 
+class _Arrays(NamedTuple):
+    sums: list[Column]
+    counts: list[Column]
+    rising: Flags
+    bars: Floats
+    fewest_hits: Floats
+    """Those of a run that has nothing else."""
+
+
 @dataclass(frozen=True)
 class GrossSignals:
     each: list[Gross]
@@ -105,26 +114,42 @@ class GrossSignals:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return list(dict.fromkeys([("rows",), *self._arrays[0], *self._arrays[1]]))
+        return list(dict.fromkeys([("rows",), *self._arrays.sums, *self._arrays.counts]))
 
     @cached_property
-    def _arrays(self) -> tuple[list[Column], list[Column], Flags, Floats]:
+    def _arrays(self) -> _Arrays:
         sums, counts = [own.signal.sum for own in self.each], [own.signal.count for own in self.each]
-        rising, usual = np.array([own.rising for own in self.each]), np.array([own.usual for own in self.each])
-        return sums, counts, rising, (_LEAST_Z / _z(np.array(1.0), usual, np.array(1.0))) ** 2
+        rising, usual, bars = map(np.array, zip(*((own.rising, own.usual, own.bar) for own in self.each), strict=True))
+        return _Arrays(sums, counts, rising, bars, (_LEAST_Z / _z(np.array(1.0), usual, np.array(1.0))) ** 2)
+
+    def _hits(self, table: WindowSummaries) -> tuple[Floats, Floats]:
+        """And the rows that they are among, for each row of the table and each signal."""
+        sums, counts = table.take(self._arrays.sums), table.take(self._arrays.counts)
+        return np.where(self._arrays.rising, sums, counts - sums), counts
+
+    def _gross(self, steps: WindowSummaries) -> Flags:
+        hits, counts = self._hits(steps)
+        return np.asarray((counts > 0) & (hits >= self._arrays.bars * counts))
 
     def suspects(self, windows: WindowSummaries) -> Flags:
         """For each window and signal, whether its sums leave room for a run. Most windows' do not."""
-        summed, counted, rising, fewest_hits = self._arrays  # The fewest are those of a run that has nothing else.
-        sums, counts = windows.take(summed), windows.take(counted)
+        hits, counts = self._hits(windows)
         enough = np.maximum(counts, windows["rows"][:, None]) >= _PARTS * _PART_ROWS
-        return np.asarray(enough & (np.where(rising, sums, counts - sums) >= fewest_hits))
+        return np.asarray(enough & (hits >= self._arrays.fewest_hits))
+
+    def can_wait(self, steps: WindowSummaries, later: Floats) -> bool:
+        """Whether later steps, with so many rows each, are still too few to show a run after these."""
+        if not (self.each and len(later)):
+            return True
+        if len(later) >= _PARTS or not len(steps) or min(steps["rows"][-1], *later) < _PART_ROWS:
+            return False
+        return not self._gross(steps.select(slice(-1, None))).any()
 
     def runs(self, steps: WindowSummaries, step: float) -> list[Run]:
         """In the order in which they showed, among the steps of one window."""
         if not (self.each and len(steps)):
             return []
-        [suspects] = self.suspects(steps.pooled(np.array([len(steps)])))
+        suspects = self._gross(steps).sum(axis=0) >= _PARTS
         found = (run for at in np.flatnonzero(suspects).tolist() for run in self.each[at].runs(steps, step))
         return sorted(found, key=lambda run: run.end)
 

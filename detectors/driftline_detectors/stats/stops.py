@@ -33,6 +33,7 @@ _MARGIN = 2.25  # Over the longest pause at that time of day, and the odd ones t
 _BURSTY_MARGIN = 10  # Over the third longest of those, since the pauses of a bursty source have a long tail,
 _REGULAR_PAUSES, _REGULAR = 5, 0.6  # unless so many of the latest are all this share of it: a sender's flushes.
 _MATURE_DAYS, _HICCUP = 3, 20  # With fewer days on record, that margin is over the longest, if it has so many seconds.
+_TOO_BURSTY = 900  # Where that comes to more seconds, a look gains too little to trust it with such a tail.
 _LATEST_KEPT, _OUTAGES_KEPT = 10, 50
 _BACKOFF = 120  # A sender that could not reach Driftline may take so many seconds more to try again.
 
@@ -179,7 +180,9 @@ class _Walk:
         if cut_short and trailing > usual:
             self.silences.append((start, start + trailing))
         allowed = settings.tolerance * max(allowed, _MARGIN * usual, _by_chance(records, lately))
-        if (due := self._due(start, allowed)) > min(end, self.until) or due > start + settings.window:
+        if allowed > settings.window or (due := self._due(start, allowed)) > min(
+            end, self.until, start + settings.window
+        ):
             return None
         since, missed = moment(start, settings.calendar.zone), counted(float(f"{pace * (due - start):.2g}"), "row")
         summary = f"no {settings.name} since {since}, though about {missed} were due within {duration(due - start)}"
@@ -277,7 +280,8 @@ def _by_chance(records: Sequence[PauseRecord], lately: list[float]) -> float:
     first = _nth_longest(young, 1) * (_nth_longest(young, 1) >= _HICCUP) * (records[0].days < _MATURE_DAYS)
     typical = max(_nth_longest(young + mature, 3), first)
     regular = len(lately) >= _REGULAR_PAUSES and sorted(lately)[1] >= _REGULAR * typical
-    return max(_MARGIN * longest, 0 if regular else _BURSTY_MARGIN * typical)
+    bursty = 0 if regular else _BURSTY_MARGIN * typical
+    return max(_MARGIN * longest, bursty) if bursty <= _TOO_BURSTY else math.inf
 
 
 def _nth_longest(lengths: Sequence[float], n: int) -> float:

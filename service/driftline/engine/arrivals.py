@@ -160,7 +160,9 @@ class Arrivals:
         stalls = {hour: length for hour, length in self.stalls.items() if now - hour <= 24 * _DAYS_KEPT + 1}
         near = [length for hour, length in stalls.items() if (now - hour + 1) % 24 <= 2]
         anytime = sorted(stalls.values())[-_STALLS_ANYTIME : 1 - _STALLS_ANYTIME] * (len(stalls) >= _STALLS_ANYTIME)
-        return max(LEAST_LOOK_GRACE, self.delay.usual(), int(_MARGIN * max([0, *near, *anytime])))
+        stall = max([0, *near, *anytime])
+        skipped = max(stall - MINUTE, 0)  # A sender of slow batches may skip one.
+        return max(LEAST_LOOK_GRACE, self.delay.usual(), int(_MARGIN * stall) + skipped)
 
     def grace(self, window: int) -> int:
         return max(least_grace(window), self.delay.usual())

@@ -16,6 +16,8 @@ class OpenWindow:
     steps: Steps = field(default_factory=Steps)
     sums: list[WindowSummaries] = field(default_factory=list)
     """For each segment that is no slice, by step."""
+    summed_until: int = -FOREVER
+    """Sums cost more than steps, so they may lag while no finding can depend on them."""
 
     @property
     def bytes(self) -> int:
@@ -23,13 +25,14 @@ class OpenWindow:
 
     def begin_at(self, start: int) -> None:
         if start != self.start:
-            self.start, self.until, self.steps, self.sums = start, start, Steps(), []
+            self.start = self.until = self.summed_until = start
+            self.steps, self.sums = Steps(), []
 
     def forget_from(self, time: int) -> None:
         """`time` is the start of a step that has new rows."""
         if time < self.start:
             self.begin_at(-FOREVER)
         elif time < self.until:
-            self.until = time
+            self.until, self.summed_until = time, min(time, self.summed_until)
             self.steps = self.steps.before(time / SECOND)
             self.sums = [own.select(own.times < time / SECOND) for own in self.sums]

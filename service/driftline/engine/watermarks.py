@@ -65,12 +65,13 @@ class Watermarks:
         grace = arrivals.look_grace() if learned else self.grace()
         stride = min(math.ceil(_ROWS_A_LOOK / pace / step) * step, self.window) if pace else self.window
         complete, overtaken = context.now - grace, arrivals.overtaken(arrivals.newest, 0) if learned else -FOREVER
-        if grace > LEAST_LOOK_GRACE and overtaken > max(complete, looked):
+        done = max(looked, context.progress.position)
+        if grace > LEAST_LOOK_GRACE and overtaken > max(complete, done):
             overtaken = arrivals.overtaken(self._watermark(complete, _DENSE_ROWS), 0)
             complete = max(complete, min(overtaken, context.now - LEAST_LOOK_GRACE))
         until = max(complete // step * step, looked)
-        worthwhile = until >= looked + stride
-        after = (until if worthwhile else looked) + stride
+        worthwhile = until >= done + stride
+        after = (until if worthwhile else done) + stride
         due = after + (min(LEAST_LOOK_GRACE, grace) if overtaken >= after else grace)
         # A silence that is longer than a window is for the windows to judge.
         return LookHorizon(until, due if until <= arrivals.newest + self.window and pace else FOREVER, worthwhile)

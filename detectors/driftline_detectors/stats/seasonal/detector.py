@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, date, datetime
 from itertools import accumulate
 from operator import mul
 from statistics import fmean
@@ -147,6 +147,8 @@ class _Detector:
             return _NO_BAND, None
         if clocks.change and time < clocks.until:
             least, most = clocks.try_both(time, value, forecast)
+        if settings.quiet_eves and clock % DAY >= tuning.EVE_FROM and _date(clock + DAY) in settings.holidays:
+            least *= tuning.HOLIDAY_SHARE
         spread, step = max(spread, error), forecast.step
         elapsed = min(time - state.recent[-1].time, tuning.LONGEST_STEP * step) if state.recent else step
         if state.accepted:
@@ -247,6 +249,10 @@ class _Detector:
             summary += f" at {local:%H:%M}" if forecast.step < DAY / 1.5 else ""
         summary += f" (since {moment(since, settings.zone)})" if since < points[-1].time else ""
         return Finding("breach", summary, observed, band, since)
+
+
+def _date(clock: float) -> date:
+    return datetime.fromtimestamp(clock, UTC).date()
 
 
 def _in_band(verb: str, value: float, band: Band, settings: SeasonalSettings) -> Finding:

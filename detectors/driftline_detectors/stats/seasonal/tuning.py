@@ -31,6 +31,7 @@ WEEKLY_DAYS, WORKWEEK_DAYS = 21, 15  # Up to so many days of history, what these
 REPEATS_LEARNED = 3  # What was an anomaly this often in one slot becomes part of the pattern.
 FIRST_WEEKEND_FACTOR = 2  # A first weekend may be anything from closed to this many times as busy.
 HOLIDAY_SHARE = 1 / 3  # A holiday may fall to this share of a weekend day.
+EVE_FROM = 15 * 3600  # From this local time on its eve, a model's traffic may fall to that share of the usual.
 CLOCK_TRIAL = 4 * DAY  # After a clock change, both clocks are tried until a whole working day has passed.
 CLOCK_GAIN = 0.7  # The changed clock is kept if it brings the error down to this share.
 
@@ -99,3 +100,5 @@ class SeasonalSettings:
     """Multiplies every threshold."""
     rise_threshold: float = 1.0
     """How many times higher the threshold is for a rise, in a series whose rises are seldom harmful."""
+    quiet_eves: bool = False
+    """Whether the evening before a holiday may be nearly as quiet as the holiday."""

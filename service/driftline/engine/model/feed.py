@@ -114,7 +114,10 @@ class ModelFeed(Feed):
         return self.batches.of_open_window(checkpoint, self._inside(checkpoint.model, window.steps, span[1]), runs)
 
     def _inside(self, model: ModelState, steps: Steps, until: int) -> TrafficLooks:
-        return TrafficLooks(self.grid.step / SECOND, steps, until / SECOND, model.reference_pauses)
+        clock, jumps = self.context.progress.arrivals.fast_clock, []
+        if clock and clock.ahead_by <= self.window:
+            jumps = [(clock.since / SECOND, (clock.since + clock.ahead_by) / SECOND)]
+        return TrafficLooks(self.grid.step / SECOND, steps, until / SECOND, model.reference_pauses, jumps)
 
     def read(self, checkpoint: Checkpoint, start: int, end: int) -> Stretch:
         context, model = self.context, checkpoint.model
@@ -135,7 +138,10 @@ class ModelFeed(Feed):
                 end = stop
                 break
         windows = by_segment(steps, model.segments)
-        inside = self._inside(model, arrived.before(end / SECOND), min(end, self.look_horizon.until))
+        arrived = arrived.before(end / SECOND)
+        # A window may close while its last rows are still on their way. If it is empty, they have had their time.
+        ends_empty = not len(arrived.last) or arrived.last[-1] * SECOND < self.grid.start(end - 1)
+        inside = self._inside(model, arrived, end if ends_empty else min(end, self.look_horizon.until))
         source, batches = self.batches.next(checkpoint, (start, end), steps, windows, inside if inside.step else None)
         pairs = zip(model.segments, batches, strict=False)
         active = [(segment, batch) for segment, batch in pairs if not segment.retired or segment in retiring]

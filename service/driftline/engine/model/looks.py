@@ -4,7 +4,7 @@ Looks are made at fixed steps of event time, so a closed window gives the findin
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +19,7 @@ from driftline.engine.model.learner import Learner
 from driftline.engine.model.refusals import refusal_sums
 from driftline.engine.model.segment import Segment, rows_of, whole
 from driftline.engine.open_window import OpenWindow
+from driftline.engine.status import ReferenceStatus
 from driftline.store.events import Span
 from driftline_detectors.checks.batch import Looks
 from driftline_detectors.finding import Ints
@@ -35,6 +36,7 @@ class LookReader:
     context: Context
     learner: Learner
     grid: Grid
+    _references: dict[tuple[Segment, ReferenceStatus], pa.Table | None] = field(default_factory=dict)
 
     def steps(self, span: Span) -> Steps:
         context = self.context
@@ -74,13 +76,15 @@ class LookReader:
         """Reads only the rows that the open `window` lacks. Gives all its runs, for each segment that is no slice."""
         context, shared = self.context, whole(segments)
         window.sums = window.sums or [WindowSummaries() for _ in shared]
-        if window.until < until and len((new := self.steps(span := (window.until, until))).rows):
-            window.steps = window.steps.then(new)
-            for table in self._tables([span]) if any(self._gross(each).each for each in shared) else ():
+        if window.until < until:
+            window.steps, window.until = window.steps.then(self.steps((window.until, until))), until
+        unread = window.steps.rows[window.steps.first >= window.summed_until / SECOND]
+        if not all(self._gross(each).can_wait(window.sums[at], unread) for at, each in enumerate(shared)):
+            for table in self._tables([(window.summed_until, until)]):
                 for at, segment in enumerate(shared):
                     added = self._step_sums([table], self._gross(segment), segment, segments)
                     window.sums[at] = WindowSummaries.total([window.sums[at], added.trimmed()])
-        window.until = until
+            window.summed_until = until
         runs = [
             [run for _, run in self._runs(sums, self._gross(segment))]
             for sums, segment in zip(window.sums, shared, strict=True)
@@ -143,8 +147,9 @@ class LookReader:
         """Few models ever have a run, so this is worked out when one does."""
         if (key := (run.column, run.rising)) not in segment.longest_runs:
             gross, longest = self._gross(segment).behind(run), 0.0
-            table = self.learner.reference_sample(segment, self.learner.reader.most_rows)
-            if gross and table is not None:
+            if (which := (segment, segment.reference)) not in self._references:
+                self._references[which] = self.learner.reference_sample(segment, self.learner.reader.most_rows)
+            if gross and (table := self._references[which]) is not None:
                 alone, dated = Segment(schema=segment.schema), table.filter(table["timestamp"].is_valid())
                 steps = self._step_sums([dated], GrossSignals([gross]), alone, [])
                 longest = gross.longest(steps, self.grid.step / SECOND)
