@@ -87,6 +87,7 @@ def breach_of(
         lead=signal.sum,
         tracked=signals[tracked].key,
         peak=max(float(np.abs(gap * plain).max()), abs(float(gap[tracked])), old.peak if old else 0),
+        measured_from=first,
         duration=evidence.until - since,
         strengths=strengths,
         breached=tuple(each.key for each, own in zip(signals, found.heights[0], strict=True) if own >= 1),

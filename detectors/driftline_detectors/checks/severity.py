@@ -23,5 +23,5 @@ def loses_needed_input(seen: Evidence, batch: Batch) -> bool:
 
 
 def outlasts_a_dip(seen: Evidence) -> bool:
-    hours = (seen.until - seen.onset) / HOUR
-    return hours > _DIP_HOURS[1] or (hours > _DIP_HOURS[0] and hours * abs(seen.effect) >= _MOST_HARM)
+    hours, harm = (seen.until - seen.onset) / HOUR, abs(seen.effect) * (seen.until - seen.first) / HOUR
+    return hours > _DIP_HOURS[1] or (hours > _DIP_HOURS[0] and harm >= _MOST_HARM)

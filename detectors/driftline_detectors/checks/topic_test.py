@@ -17,9 +17,8 @@ from driftline_detectors.stats.signals import Signal
 
 _CALM_HEIGHT = 0.7  # For a breach to end, every signal of the topic must be below this share of its threshold.
 _LONGEST_HOLD = 48  # In windows. A fault that stays away for longer than this was over.
-_STANDING = 24  # Once a breach has lasted so many windows,
-_SUDDEN = 8  # a change in at most so many of the newest,
-_LARGER = 3  # that is this many times as large as the breach ever was, is another fault.
+_SUDDEN = 8  # A breach that grows within so many windows is measured from there on.
+_STANDING, _LARGER = 24, 3  # If it has lasted so many windows, and grows this many times, that is another fault.
 
 _RECOVERED = Finding("ok", "back within its usual range")
 _SUPERSEDED = Finding("ok", "a much larger change has taken its place", resolution="superseded")
@@ -128,40 +127,47 @@ class TopicTest:
     def _follow(self, step: int, breach: ActiveBreach, found: Measures) -> None:
         """Ends the breach if the windows since the fault are calm, or describes it afresh if they still show it."""
         state, topic, now, times = self.state, self.topic, self._now(step), self._times(step)
-        breach = replace(breach, height=max(breach.height, float(found.heights.max())))
-        if breach.hold and found.heights[0].max() >= 1:  # It is back, so the calm windows count from here.
+        spans, heights = self.test.lookback.spans[step], found.heights.max(axis=1)
+        breach = replace(breach, height=max(breach.height, float(heights.max())))
+        if breach.hold and heights[0] >= 1:  # It is back, so the calm windows count from here.
             breach = replace(breach, seen=max(breach.seen, float(times[0])))
         state.follow(now, topic, breach)
-        lasted = max(1, int((times + self.test.options.window > (breach.finding.since or 0)).sum()))
-        if lasted >= _STANDING and (sudden := self._larger_change(step, breach, found)):
-            state.resolve(now, topic, _SUPERSEDED, float(times[sudden - 1]))
+        if times[0] + self.test.options.window <= breach.seen:
+            return
+        onset, effects = breach.finding.since or 0, np.abs(found.gap)
+        grown = effects * (effects * (1 - 1 / np.maximum(found.heights, 1)) > breach.peak)  # By more than chance.
+        if len(sudden := np.flatnonzero(grown.any(axis=1) & (spans <= _SUDDEN))):
+            span = int(spans[sudden[0]])
+            if self._windows(step, onset) < _STANDING or grown[sudden[0]].max() < _LARGER * breach.peak:
+                return self._refresh(step, breach, span)
+            state.resolve(now, topic, _SUPERSEDED, float(times[span - 1]))
             return self._open(step, pauses=False)
-        signals = [self.test.baseline.stats.signals[place] for place in self.places]
-        tracked = [at for at, signal in enumerate(signals) if signal.key == breach.tracked]
-        at = tracked[0] if tracked else int(np.abs(found.z[-1]).argmax())
-        newest = self.test.measure_at(step, np.arange(1, lasted + 1), [self.places[at]], state.floor(topic))
-        gaps = newest.gap[:, 0] * np.sign(breach.size) if tracked else np.abs(newest.gap[:, 0])
-        after = int((times[:lasted] > breach.seen).sum())
-        errors, rows, size = newest.error[:after, 0], newest.rows[:after, 0], abs(breach.size)
-        calm = calm_windows(
-            gaps[:after], errors, rows, size, breach.variance, signals[at].min_effect, lasted, breach.hold
-        )
-        if calm and found.heights[self.test.lookback.spans[step] <= calm].max() < _CALM_HEIGHT:
+        calm, holding = self._since_the_fault(step, breach, found)
+        if calm and heights[spans <= calm].max() < _CALM_HEIGHT:
             state.past.setdefault(topic, PastEvents()).add(breach, now)
             state.holds[topic] = breach.hold
             state.resolve(now, topic, _RECOVERED, float(times[calm - 1]))
-        elif found.heights.max() >= 1 and now > breach.seen and gaps.min() > size / 2 * bool(tracked):
-            self._refresh(step, breach, lasted)
+        elif (heights >= 1)[holding | (times[spans - 1] >= onset + breach.duration)].any():
+            self._refresh(step, breach, self._windows(step, breach.measured_from))
 
-    def _larger_change(self, step: int, breach: ActiveBreach, found: Measures) -> int:
-        """For how many windows another fault has hidden behind this one, if any has."""
-        beyond = np.abs(found.gap) * (1 - 1 / np.maximum(found.heights, 1))  # The part that no chance explains.
-        larger = ((beyond > breach.peak) & (np.abs(found.gap) > _LARGER * breach.peak)).any(axis=1)
-        spans = self.test.lookback.spans[step][larger]
-        return int(spans[0]) if len(spans) and spans[0] <= _SUDDEN else 0
+    def _windows(self, step: int, since: float) -> int:
+        return max(1, int((self._times(step) + self.test.options.window > since).sum()))
 
-    def _refresh(self, step: int, old: ActiveBreach, lasted: int) -> None:
-        fresh = self._breach(step, lasted, old)
+    def _since_the_fault(self, step: int, breach: ActiveBreach, found: Measures) -> tuple[int, bool]:
+        """How many of the newest windows show it to be over, if any do; and whether it is still near its full size."""
+        signals = [self.test.baseline.stats.signals[place] for place in self.places]
+        tracked = [at for at, signal in enumerate(signals) if signal.key == breach.tracked]
+        at, size = tracked[0] if tracked else int(np.abs(found.z[-1]).argmax()), abs(breach.size)
+        lasted = self._windows(step, breach.finding.since or 0)
+        newest = self.test.measure_at(step, np.arange(1, lasted + 1), [self.places[at]], self.state.floor(self.topic))
+        gaps = newest.gap[:, 0] * np.sign(breach.size) if tracked else np.abs(newest.gap[:, 0])
+        after = self._times(step)[:lasted] > breach.seen
+        errors, rows, least = newest.error[after, 0], newest.rows[after, 0], signals[at].min_effect
+        calm = calm_windows(gaps[after], errors, rows, size, breach.variance, least, lasted, breach.hold)
+        return calm, not tracked or bool(gaps[: self._windows(step, breach.measured_from)].min() > size / 2)
+
+    def _refresh(self, step: int, old: ActiveBreach, span: int) -> None:
+        fresh = self._breach(step, span, old)
         low, high = (fresh and fresh.finding.expected) or (0, 0)
         if fresh and not low <= (fresh.finding.observed or 0) <= high:  # It must still describe a fault.
             fresh = replace(fresh, seen=old.seen, height=old.height, hold=old.hold)
