@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -100,6 +101,25 @@ class Served:
         return [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
 
 
+@contextlib.contextmanager
+def answering(handler: type[BaseHTTPRequestHandler]) -> Iterator[str]:
+    """Gives the server's URL. `serve_forever` would poll, and stop only at its next poll."""
+    done = threading.Event()
+
+    def serve() -> None:
+        while not done.is_set():
+            server.handle_request()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        (thread := threading.Thread(target=serve, daemon=True)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            done.set()
+            socket.create_connection(server.server_address).close()
+            thread.join()
+
+
 @dataclass
 class Receiver:
     url: str = ""
@@ -133,13 +153,9 @@ def receiver(answer: Callable[[bytes], tuple[int, dict]] | None = None) -> Itera
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        heard.url = f"http://127.0.0.1:{server.server_port}/hooks/private-path"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield heard
-        finally:
-            server.shutdown()
+    with answering(Handler) as url:
+        heard.url = f"{url}/hooks/private-path"
+        yield heard
 
 
 def operations(api, method: str | None = None) -> list[tuple[str, str, list[str]]]:

@@ -67,7 +67,8 @@ class Night:
 
     def fires(self, check, subject=None, source=LOANS, summary=None, causes=(), over=False, labels=None) -> None:
         now, episodes, key = micros(self.now), self._open.setdefault(source, {}), _key(check, subject, labels)
-        finding = Finding("breach", summary or f"{check} is wrong")
+        # A fall in performance is here a lasting one, which pages.
+        finding = Finding("breach", summary or f"{check} is wrong", critical=check == "performance")
         episode = Episode(check, subject, now - HOUR, now, finding, labels=key[2])
         episodes[key] = replace(episodes.get(key, episode), causes=list(causes))
         self._reconcile(source, [self._ended(episodes.pop(key))] if over else [])
@@ -128,6 +129,6 @@ class Night:
 
 
 @pytest.fixture
-def night(tmp_path):
+def night(data_dir):
     with contextlib.ExitStack() as stack:
-        yield Night(tmp_path / "data", stack)
+        yield Night(data_dir, stack)

@@ -23,7 +23,8 @@ def open_api(tmp_path_factory, now):
     with contextlib.ExitStack() as stack:
 
         def opened(**config) -> TestClient:
-            core = Driftline(Config.model_validate(config), tmp_path_factory.mktemp("data"), lambda: now, URL)
+            folder = tmp_path_factory.mktemp("data")
+            core = Driftline(Config.model_validate(config), folder, lambda: now, URL, durable=False)
             stack.callback(core.close)
             client = TestClient(create_app(service := Service(core)), URL, raise_server_exceptions=False)
             client.service = service
