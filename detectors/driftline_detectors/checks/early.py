@@ -63,13 +63,15 @@ class EarlyLooks:
         window, length = float(options.window_starts(np.array([run.start]))[0]), run.end - run.start
         if length < _OUTLASTS * max(looks.longest_in_reference(run), habitual_length(run, looks.brief, window)):
             return None
-        past = np.flatnonzero(table.times < window)[1 - LOOKBACK :]
-        table = WindowSummaries.stacked([table.select(past), looks.sums(run)])
-        batch = replace(self.batch, rows=Lookback.of(table))
+        past, signal = table.select(slice(np.searchsorted(table.times, window))), baseline.stats.signals[place]
+        past = past.select(slice(1 - LOOKBACK, None))
+        if len(past) and (veto := self.veto(replace(self.batch, rows=Lookback.of(past)), 0, signal)) and veto.ending:
+            return None  # No rows need be read.
+        batch = replace(self.batch, rows=Lookback.of(WindowSummaries.stacked([past, looks.sums(run)])))
         test = ChangeTest(ROWS, baseline, batch.rows, options)
         found = test.measure_at(0, np.array([1]), [place], -np.inf)
         height, rose = float(found.heights.max()), found.gap.max() > 0
-        if height < _HEIGHT or rose != run.rising or self.veto(batch, 0, baseline.stats.signals[place]):
+        if height < _HEIGHT or rose != run.rising or self.veto(batch, 0, signal):
             return None
         breach = breach_of(self.check, batch, test, [place], 0, 1)
         if not breach:

@@ -4,6 +4,7 @@ A run is only a candidate for an alert. It goes by the reference's overall level
 summarised. Whether it is unusual for its hour is for the change test to say.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,9 @@ _PARTS, _PART_ROWS = (
     3,
     10,
 )  # The newest steps must hold so many parts of so many rows, each gross. One batch is one part.
+# A share that is often above zero follows who arrives, so it must go further: by this Cohen's h, which is 5% becoming
+# 39%, or 25% becoming 68%. This share of the way to 1 is always far enough.
+_LEAST_EFFECT, _NEARLY_ALL = 0.9, 0.9
 _LEAST_Z = 7  # A run must be this many standard errors from the usual level, by sampling noise alone,
 _LEAST_REFERENCE_Z = 6  # and one in the reference this many.
 _GROWTH = 1.5  # A run that goes on is a candidate again each time it has lasted this many times as long.
@@ -109,7 +113,9 @@ class GrossSignals:
             for way in signal.gross:
                 usual = level if way > 0 else 1 - level
                 beyond = signal.beyond if way > 0 and signal.beyond else 0
-                each.append(Gross(signal, way > 0, usual, max(usual + abs(way) * (1 - usual), beyond)))
+                plain = math.sin(min(math.asin(math.sqrt(usual)) + _LEAST_EFFECT / 2, math.pi / 2)) ** 2
+                way_up = max(abs(way), min((plain - usual) / (1 - usual), _NEARLY_ALL))
+                each.append(Gross(signal, way > 0, usual, max(usual + way_up * (1 - usual), beyond)))
         return GrossSignals(each)
 
     @cached_property
