@@ -91,6 +91,6 @@ def breach_of(
         duration=evidence.until - since,
         strengths=strengths,
         breached=tuple(each.key for each, own in zip(signals, found.heights[0], strict=True) if own >= 1),
-        outage=critical or (signal.breakage and in_most_rows(evidence)),
+        outage=(critical or (signal.breakage and in_most_rows(evidence))) and not stats.clustered[place],
         variance=float(found.variance[0, tracked]),
     )

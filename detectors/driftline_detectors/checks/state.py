@@ -41,7 +41,8 @@ class ActiveBreach:
     breached: tuple[Column, ...] = ()
     """The signals that are past their thresholds."""
     outage: bool = False
-    """Whether it pages, or data is broken in most rows. No number of repeats makes that normal."""
+    """Whether it pages, or data is broken in most rows. No number of repeats makes that normal. But where all rows of
+    an hour share a value, one missing reading breaks them all, and is no outage."""
     height: float = math.inf
     """The furthest that it has gone, as a multiple of the threshold."""
     variance: float = 0

@@ -12,7 +12,7 @@ from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Topic
 from driftline_detectors.stats.change_test import ChangeTest, Measures
 from driftline_detectors.stats.lookback import LOOKBACK
-from driftline_detectors.stats.recovery import calm_windows
+from driftline_detectors.stats.recovery import calm_windows, unevenness
 from driftline_detectors.stats.signals import Signal
 
 _CALM_HEIGHT = 0.7  # For a breach to end, every signal of the topic must be below this share of its threshold.
@@ -162,7 +162,10 @@ class TopicTest:
         newest = self.test.measure_at(step, np.arange(1, lasted + 1), [self.places[at]], self.state.floor(self.topic))
         gaps = newest.gap[:, 0] * np.sign(breach.size) if tracked else np.abs(newest.gap[:, 0])
         after = self._times(step)[:lasted] > breach.seen
-        errors, rows, least = newest.error[after, 0], newest.rows[after, 0], signals[at].min_effect
+        errors = np.maximum(newest.error[:, 0], unevenness(gaps, newest.rows[:, 0]))[after]
+        rows, least = newest.rows[after, 0], signals[at].min_effect
+        if lasted >= LOOKBACK:
+            lasted = round((self._now(step) - (breach.finding.since or 0)) / self.test.options.window)
         calm = calm_windows(gaps[after], errors, rows, size, breach.variance, least, lasted, breach.hold)
         return calm, not tracked or bool(gaps[: self._windows(step, breach.measured_from)].min() > size / 2)
 

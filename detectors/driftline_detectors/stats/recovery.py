@@ -18,6 +18,7 @@ _LEFT = 3  # Its gap must have shrunk this many times,
 _NOISE = 1.5  # to within so many standard errors, or to half the least effect that matters.
 _ODDS = 200  # The odds against a fault that goes on must be this many to one, and more for each look before.
 _CALM_SHARE, _MOST_CALM = 8, 16  # It must be calm for one part in 8 of the breach, or 16 windows, to end a long one.
+_FEWEST_STRETCHES = 5  # After so many stretches of those 16 windows, it is known how much the fault itself varies.
 _WILD_ROWS = 5  # A span that would show the fault's own rows this many standard errors out cannot have missed them.
 
 
@@ -44,6 +45,20 @@ def calm_windows(
     long_enough = (spans >= max(min(lasted // _CALM_SHARE, _MOST_CALM), FEWEST_WINDOWS, hold)) & (rows >= MIN_ROWS)
     calm = np.flatnonzero(normal & long_enough & (sure | (spans >= LOOKBACK)))
     return int(spans[calm[0]]) if len(calm) else 0
+
+
+def unevenness(gaps: Floats, rows: Floats) -> Floats:
+    """How much a long fault's own size varies, over as many windows as each of these spans has.
+
+    A forecast that is too low on every dry day has not recovered because it rains.
+    """
+    ends = np.arange(_MOST_CALM - 1, len(gaps), _MOST_CALM)
+    added = np.diff(rows[ends])
+    if np.count_nonzero(added) < _FEWEST_STRETCHES:
+        return np.zeros(len(gaps))
+    sizes = np.diff((gaps * rows)[ends])[added > 0] / added[added > 0]
+    deviation = 1.4826 * np.median(np.abs(sizes - np.median(sizes)))
+    return np.asarray(deviation * np.sqrt(_MOST_CALM / np.arange(1, len(gaps) + 1)))
 
 
 def least_excess(excess: Floats, error: Floats) -> float:
