@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from driftline_detectors.features.spec import Kind
+from driftline_detectors.features.kinds import Kind
 from driftline_detectors.finding import Floats
 from driftline_detectors.stats.calendar import Calendar
 from driftline_detectors.tasks import Target

@@ -1,6 +1,6 @@
 """A model's rows as plain arrays."""
 
-from collections.abc import Set
+from collections.abc import Container, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from driftline_detectors.finding import Flags, Floats, Ints
+
+_NEARLY_WHOLE = 1e-6  # A number that is within this share of a whole one differs from it by a rounding error.
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,15 @@ class Feature:
     not_numbers: Flags | None = None
     """Tells those rows from a NaN that was sent as such. None when every row is a number."""
     text: Categorical | None = None
+    nested: bool = False
+    """Whether it is only a field of an object that was stored as text, and has no column of its own."""
 
     def __getitem__(self, which: Ints | Flags) -> "Feature":
         return Feature(
             None if self.numbers is None else self.numbers[which],
             None if self.not_numbers is None else self.not_numbers[which],
             self.text and self.text[which],
+            self.nested,
         )
 
     def finite(self) -> Floats:
@@ -83,6 +88,33 @@ class Feature:
         if self.text:
             codes = np.where(text.codes >= 0, text.codes + len(names), codes)
         return Categorical(codes, names + text.names)
+
+    @cached_property
+    def keys(self) -> Ints:
+        """A 32-bit hash of each usable value, and -1 for the rest. A nearly whole number has that of the whole one."""
+        keys = np.full(len(self.text.codes) if self.text else 0, -1)
+        if self.numbers is not None:
+            finite = np.isfinite(self.numbers)
+            numbers = np.where(finite, self.numbers, 0)
+            whole = np.rint(numbers)
+            near = np.abs(numbers - whole) <= _NEARLY_WHOLE * np.abs(whole).clip(_NEARLY_WHOLE**0.5, 1000)
+            keys = np.where(finite, mixed(np.where(near, whole, numbers)), -1)
+        if self.text and self.text.names:
+            hashes = pd.util.hash_array(np.array(self.text.names, object), categorize=False) >> np.uint64(32)
+            keys = np.where(self.text.codes >= 0, hashes.astype(np.int64)[self.text.codes], keys)
+        return keys
+
+    def spell(self, row: int) -> str:
+        """A row's usable value, as `categories` names it."""
+        if self.text and (code := int(self.text.codes[row])) >= 0:
+            return self.text.names[code]
+        assert self.numbers is not None
+        return spelled(float(self.numbers[row]))
+
+
+def mixed(numbers: Floats) -> Ints:
+    """A 32-bit hash of each number."""
+    return np.asarray(pd.util.hash_array(numbers + 0.0) >> np.uint64(32)).astype(np.int64)
 
 
 def spelled(value: float) -> str:
@@ -122,6 +154,10 @@ class Rows:
             None if self.reused is None else self.reused[which],
             None if self.ambiguous is None else self.ambiguous[which],
         )
+
+    def known_features(self, known: Container[str]) -> dict[str, Feature]:
+        """The fields of an object may be ids, so of those only the `known` ones are given."""
+        return {name: feature for name, feature in self.features.items() if not feature.nested or name in known}
 
     def embedded(self, embedding: NDArray[np.float32] | None) -> "Rows":
         return replace(self, embedding=embedding)

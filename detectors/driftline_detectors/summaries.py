@@ -121,7 +121,9 @@ class WindowSummaries:
         for place in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
             column = self.columns[place]
             siblings[column[:-1]] += 1
-            kept[place] |= column[0] != "new" or len(column) < 3 or siblings[column[:-1]] <= _MOST_NEW_VALUES
+            kept[place] |= (
+                column[0] not in ("new", "top") or len(column) < 3 or siblings[column[:-1]] <= _MOST_NEW_VALUES
+            )
         return WindowSummaries(self.times, list(compress(self.columns, kept)), self.values[:, kept])
 
     def pooled(self, spans: Ints) -> "WindowSummaries":

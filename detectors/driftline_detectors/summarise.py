@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import tzinfo
 
 from driftline_detectors.features.counts import count_features
+from driftline_detectors.features.pairs import count_pairs
 from driftline_detectors.finding import Floats
 from driftline_detectors.metrics import METRICS
 from driftline_detectors.options import Options
@@ -18,7 +19,9 @@ def summarise_rows(rows: Rows, groups: Groups, schema: Schema, zone: tzinfo, tar
     sums: dict[Column, Floats] = {("rows",): groups.count()} | moments("score", rows.score, groups)
     sums |= target.kind.output_sums(rows, groups, schema) | _metric_sums("rows", rows, groups, target)
     outputs = {name: output for name, output in rows.outputs.items() if name in schema.specs}
-    sums |= count_features(rows.features | outputs, schema.specs, groups, rows.times, zone)
+    features = rows.known_features(schema.specs)
+    sums |= count_features(features | outputs, schema.specs, groups, rows.times, zone)
+    sums |= count_pairs(schema.pairs, features, schema.specs, groups)
     for name in schema.specs:  # A column that vanished is missing too.
         sums["missing", name] = sums["rows",] - sums.get(("present", name), 0)
     return sums

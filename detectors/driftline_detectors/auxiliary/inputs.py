@@ -43,7 +43,7 @@ class Input:
 def inputs_of(reference: Rows, schema: Schema) -> list[Input]:
     inputs = []
     for name, feature in sorted(reference.features.items()):
-        if (spec := schema.specs.get(name)) and spec.watched:
+        if (spec := schema.specs.get(name)) and spec.binned:
             names = _by_rank(feature) if spec.kind == "category" else None
             values = _as_matrix([_values(feature, names, len(reference))], len(reference))[:, 0]
             if len(present := np.sort(values[~np.isnan(values)])):

@@ -1,5 +1,5 @@
-"""Inputs break: values go missing, stop being finite or numbers, stick, or leave their range. Or rows are refused, or
-labels stop.
+"""Inputs break: values go missing, stop being finite or numbers, stick, take a default, change their format or leave
+their range, and lists go empty. Or rows are refused, or labels stop.
 
 Blind to breakage that the reference already had, and to wrong values that look plausible.
 """
@@ -11,9 +11,12 @@ from datetime import tzinfo
 from driftline_detectors.auxiliary.embedding_index import EmbeddingIndex
 from driftline_detectors.checks.base import CHECKS
 from driftline_detectors.checks.batch import Batch
+from driftline_detectors.checks.feature_words import extent, fills_one_bucket, top_value
 from driftline_detectors.checks.severity import loses_needed_input
 from driftline_detectors.checks.signal_check import SignalCheck, clock_veto, embedding_signal
 from driftline_detectors.checks.topic_test import SignalState, Veto
+from driftline_detectors.features.lists import LENGTH, owner, part_name, title
+from driftline_detectors.features.spec import FeatureSpec
 from driftline_detectors.finding import Finding, Floats, Topic
 from driftline_detectors.labels.arrival import LabelFlow
 from driftline_detectors.stats.calendar import DAY
@@ -33,7 +36,17 @@ _MIN_EFFECT = 0.1  # From none to 0.25% of rows.
 _ROUTINE = 0.02  # Where the reference has more gaps than this, they follow who arrives, and the least effect doubles.
 _VARYING = 0.8  # A feature can get stuck if its neighbouring rows are equal less often than this in the reference.
 _STUCK = 0.995  # It is stuck when they are equal this often.
+_SPIKE = 0.05  # One value of a number is a default once it has this share of the rows.
+_REFORMATTED = 0.15, 0.5  # The same for an unusual format: among values that recur, and among those that move on.
+_GROSS = 0.2  # Breakage alerts before its window closes once it is in this share of the rows that are usually sound,
+_GROSS_VALUES = 0.9  # or in this share, if one customer's batch could look the same.
 _LABELS_STOPPED: Topic = ("labels",)
+_ONE_VALUE = "stuck"
+_FAULTS = {
+    "non_finite": "is NaN or infinite",
+    "empty": "is an empty list",
+    "reformatted": "has an unusual format (other sorts of character, or another length)",
+}
 
 
 @dataclass
@@ -84,19 +97,9 @@ class DataQuality(SignalCheck[DataQualityState]):
     breakage = True
 
     def row_signals(self, reference: Reference) -> list[Signal]:
-        def watch(name: str, column: Column, among: Column, beyond: float | None = None) -> Signal:
-            effect = _MIN_EFFECT * (2 if reference.total(*column) > _ROUTINE * reference.total(*among) else 1)
-            topic = (name, "stuck") if beyond else (name,)
-            return Signal(column, among, effect, name, reference.feature_labels(name), topic, side=1, beyond=beyond)
-
-        chosen = [watch(field, ("refused", field), ("offered",)) for field in ROW_FIELDS]
-        for name, spec in reference.schema.specs.items():
-            if spec.watched:
-                chosen += [watch(name, ("missing", name), ("rows",)), watch(name, ("non_finite", name), ("rows",))]
-                chosen += [watch(name, ("mistyped", name), ("rows",))] if spec.kind == "number" else []
-                chosen += [watch(name, ("outside", name), ("valid", name))] if spec.bounds else []
-                if reference.total("repeats", name) < _VARYING * reference.total("pairs", name):
-                    chosen.append(watch(name, ("repeats", name), ("pairs", name), _STUCK))
+        chosen = [_signal(reference, ("refused", field), ("offered",)) for field in ROW_FIELDS]
+        for name, spec in reference.schema.watched.items():
+            chosen += _feature_signals(reference, name, spec)
         return chosen
 
     def auxiliary_signals(self, reference: Reference, model: object) -> list[Signal]:
@@ -113,24 +116,30 @@ class DataQuality(SignalCheck[DataQualityState]):
         return loses_needed_input(seen, batch)
 
     def veto(self, batch: Batch, step: int, signal: Signal) -> Veto | None:
-        return clock_veto(batch, step, signal) if signal.sum[0] == "repeats" else None
+        return clock_veto(batch, step, signal) if signal.topic[-1] == _ONE_VALUE else None
 
     def describe(self, seen: Evidence) -> str:
-        kind, name, before, after = seen.signal.sum[0], seen.signal.subject or "", seen.expected, seen.observed
-        if kind == "refused":
-            return f"{percent(after)} of predictions were refused for their {name} {seen.extent()}"
-        if kind == "repeats":
-            extent = seen.extent(rows=seen.total("valid", name))
-            return f"{name} is stuck: it no longer changes from row to row {extent}"
+        kind, before, after = seen.signal.sum[0], seen.expected, seen.observed
         if kind == "unplaced":
             change = f"{seen.verb} from {percent(before)} to {percent(after)} of predictions {seen.extent()}"
             return f"embeddings that are missing, zero or of another length {change}"
+        name = seen.signal.sum[1]
+        if kind == "refused":
+            return f"{percent(after)} of predictions were refused for their {name} {seen.extent()}"
+        if kind == "repeats":
+            return f"{title(name)} is stuck: it no longer changes from row to row {extent(seen)}"
         if kind == "outside":
-            fault = "is far out of range (below {} or above {})".format(*numbers(*seen.schema.specs[name].bounds or ()))
+            low, high = numbers(*seen.schema.watched[name].bounds or ())
+            fault = f"is far out of range (below {low} or above {high})"
+        elif kind == "spike" or (kind == "reformatted" and fills_one_bucket(seen)):
+            fault = f"is exactly {value}" if (value := top_value(seen, after)) else "has one and the same value"
+        elif kind == "mistyped":
+            fault = f"is not a {seen.schema.watched[name].kind}"
         else:
-            fault = {"non_finite": "is NaN or infinite", "mistyped": "is not a number"}.get(kind, "is missing")
+            fault = _FAULTS.get(kind, "is missing")
         usual = percent(before) if before * seen.reference_rows >= 1 else "none"
-        return f"{name} {fault} in {percent(after)} of predictions, up from {usual} {seen.extent()}"
+        rows = extent(seen) if seen.signal.count[0] == "weighed" else seen.extent()
+        return f"{title(name)} {fault} in {percent(after)} of predictions, up from {usual} {rows}"
 
     def unknown_because(self, batch: Batch) -> str | None:
         return next((f"no row has met the condition of the slice {name}" for name in batch.empty_slices), None)
@@ -138,3 +147,33 @@ class DataQuality(SignalCheck[DataQualityState]):
     def dismiss(self, state: DataQualityState, topic: Topic) -> None:
         if topic == _LABELS_STOPPED:
             state.labels.occasions = 0  # Labels are no longer expected, until they have come again.
+
+
+def _signal(reference: Reference, column: Column, among: Column, beyond: float | None = None) -> Signal:
+    name, routine = column[1], reference.total(*column) > _ROUTINE * reference.total(*among)
+    topic = (name, _ONE_VALUE) if column[0] in ("repeats", "spike") else (name,)
+    subject, labels, effect = owner(name), reference.feature_labels(owner(name)), _MIN_EFFECT * (1 + routine)
+    gross, stuck = (_GROSS_VALUES if among[0] == "weighed" else _GROSS,), column[0] == "repeats"
+    return Signal(column, among, effect, subject, labels, topic, side=1, beyond=beyond, headline=stuck, gross=gross)
+
+
+def _feature_signals(reference: Reference, name: str, spec: FeatureSpec) -> Iterator[Signal]:
+    """Of a feature, or of one part of a list. A part can only be missing from a list that is there."""
+    whole, known = name == owner(name), spec.vocabulary
+    rows: Column = ("rows",) if whole else ("held", name)
+    if name != part_name(owner(name), LENGTH):
+        yield _signal(reference, ("missing" if whole else "null", name), rows)
+        yield _signal(reference, ("non_finite", name), rows)
+        if spec.kind in ("number", "list"):
+            yield _signal(reference, ("mistyped", name), rows)
+    if spec.kind == "list":
+        yield _signal(reference, ("empty", name), rows)
+    if spec.bounds:
+        yield _signal(reference, ("outside", name), ("valid", name))
+    varies = reference.total("repeats", name) < _VARYING * reference.total("pairs", name)
+    if varies and (spec.binned or (known and known.buckets)):
+        yield _signal(reference, ("repeats", name), ("pairs", name), _STUCK)
+    if spec.spike:
+        yield _signal(reference, ("spike", name), ("weighed", name), _SPIKE)
+    if known and known.format:
+        yield _signal(reference, ("reformatted", name), ("weighed", name), _REFORMATTED[not known.familiar])

@@ -7,8 +7,11 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from driftline_detectors.features import lists
+from driftline_detectors.features.bursts import count_spikes
 from driftline_detectors.features.clocks import matches_clock
 from driftline_detectors.features.spec import FeatureSpec
+from driftline_detectors.features.vocabulary import count_vocabulary
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Categorical, Feature
 from driftline_detectors.summaries import Column, Groups, commonest
@@ -38,12 +41,43 @@ def count_features(
     sums: Sums = {}
     rest, rows = iter(features.items()), groups.count()
     while some := dict(islice(rest, _CELLS_AT_ONCE // max(len(groups.codes), groups.size, 1) + 1)):
-        for name, own in _count(some, {name: specs.get(name, _UNWATCHED) for name in some}, groups, rows).items():
+        chosen = {name: specs.get(name, _UNWATCHED) for name in some}
+        for name, own in _count(some, chosen, groups, rows).items():
             sums |= own
+            if chosen[name].vocabulary:
+                sums |= _count_many_values(name, some[name], chosen[name], groups, times)
+            if chosen[name].parts:
+                sums |= _count_list(name, some[name], chosen[name], groups, times, zone)
             if name in specs and specs[name].clocks:
                 counted = ~matches_clock(some[name], specs[name].clocks, times, zone, groups)
                 sums |= {column: values * counted for column, values in own.items() if column[0] not in _ABOUT_PRESENCE}
     return sums
+
+
+def _count_many_values(name: str, feature: Feature, spec: FeatureSpec, groups: Groups, times: Floats) -> Sums:
+    if not spec.vocabulary or (feature.numbers is None and (spec.kind == "number" or not feature.text)):
+        return {}
+    feature = spec.without_noise(Feature(feature.numbers) if spec.kind == "number" else feature)
+    sums, keys = count_vocabulary(name, feature, spec.vocabulary, groups, times, spec.categories), feature.keys
+    if spec.cuts or spec.categories:
+        return sums
+    valid, repeats = groups.count(keys >= 0), _repeats(((keys[1:] == keys[:-1]) & (keys[1:] >= 0))[None], groups)[0]
+    return sums | {("valid", name): valid, ("pairs", name): np.maximum(valid - 1, 0) / 2, ("repeats", name): repeats}
+
+
+def _count_list(name: str, feature: Feature, spec: FeatureSpec, groups: Groups, times: Floats, zone: tzinfo) -> Sums:
+    found = lists.split(feature, spec.parts, times)
+    parts = {lists.part_name(name, part): own for part, own in found.items()}
+    sums = count_features({part: own for part, (own, _) in parts.items()}, spec.with_parts(name), groups, times, zone)
+    for part, (_, held) in parts.items():
+        sums["held", part] = groups.count(held)
+        sums["null", part] = sums["held", part] - sums.pop(("present", part))
+    lengths, is_list = found[lists.LENGTH]
+    return sums | {
+        ("valid", name): groups.count(is_list),
+        ("empty", name): groups.count(np.asarray(lengths.numbers == 0)),
+        ("mistyped", name): groups.count((feature.keys >= 0) & ~is_list),
+    }
 
 
 def _true(flags: Flags, groups: Groups) -> Floats:
@@ -84,7 +118,8 @@ def _count(
             no_text[at] = feature.text.codes < 0
         usable = name in numbers or (spec.kind == "category" and (feature.numbers is not None or feature.text))
         if usable and (spec.categories or spec.known):
-            categories[name] = (Feature(feature.numbers) if name in numbers and feature.text else feature).categories
+            own = Feature(feature.numbers) if name in numbers and feature.text else feature
+            categories[name] = spec.without_noise(own).categories
     # What is absent is counted, and not what is present, because there is usually far less of it.
     has_numbers, has_text = np.array([(f.numbers is not None, bool(f.text)) for f in features.values()]).T[..., None]
     numeric, textual = (rows - _true(no_number, groups)) * has_numbers, (rows - _true(no_text, groups)) * has_text
@@ -110,8 +145,8 @@ def _count_numbers(numbers: dict[str, Floats], specs: dict[str, FeatureSpec], gr
         return {}
     values, own = np.array(list(numbers.values())), [specs[n] for n in numbers]
     width, finite = max(len(spec.cuts) for spec in own), np.isfinite(values)
-    cuts = np.array([spec.cuts + [np.inf] * (width - len(spec.cuts)) for spec in own])
-    low, high = np.array([spec.bounds or (-np.inf, np.inf) for spec in own]).T[..., None]
+    cuts = np.array([(spec.edges or spec.cuts) + [np.inf] * (width - len(spec.cuts)) for spec in own])
+    low, high = np.array([spec.limits for spec in own]).T[..., None]
     bins = np.zeros(values.shape, np.int8)
     for cut in cuts.T[..., None]:  # A few passes of comparison are several times quicker than a binary search.
         bins += (values > cut).view(np.int8)
@@ -132,6 +167,10 @@ def _count_numbers(numbers: dict[str, Floats], specs: dict[str, FeatureSpec], gr
         if spec.bounds:
             sums["outside", name] = outside[at]
         sums["repeats", name] = repeats[at]
+    if least := {name: spec.spike for name, spec in zip(numbers, own, strict=True) if spec.spike}:
+        spiky = np.array([spec.spike > 0 for spec in own])
+        for column, rows in count_spikes(least, values[spiky], upto[spiky, -1], groups).items():
+            found[column[1]][column] = rows
     return found
 
 

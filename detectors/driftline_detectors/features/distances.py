@@ -6,7 +6,9 @@ from itertools import chain
 import numpy as np
 from scipy.special import rel_entr
 
+from driftline_detectors.features.lists import owner
 from driftline_detectors.features.spec import FeatureSpec
+from driftline_detectors.features.vocabulary import bucket_columns
 from driftline_detectors.finding import Floats
 from driftline_detectors.stats.signals import ratio
 from driftline_detectors.summaries import Column, WindowSummaries
@@ -25,29 +27,45 @@ def drifts(sums: WindowSummaries, reference: WindowSummaries, specs: dict[str, F
     [0.0, 1.0, nan]
     """
     alike: dict[tuple[bool, int], dict[str, list[Column]]] = defaultdict(dict)
-    for name, spec in specs.items():
-        columns = _columns(name, spec)
-        alike[bool(spec.categories), len(columns)][name] = columns
-    found: dict[str, Floats] = {}
-    for (categories, width), members in alike.items():  # One step for many features is far quicker than one each.
+    for name, spec in chain(*(own.with_parts(feature).items() for feature, own in specs.items())):
+        if len(columns := _columns(name, spec)) > 1:
+            alike[columns[0][0] == "upto", len(columns)][name] = columns
+    found = {name: np.full(len(sums), np.nan) for name in specs}
+    for (cumulative, width), members in alike.items():  # One step for many features is far quicker than one each.
         columns = list(chain(*members.values()))
         seen, usual = (each.take(columns).reshape(len(each), len(members), width) for each in (sums, reference))
-        distances = jensen_shannon(_bins(seen, categories), _bins(usual, categories)) if len(reference) else np.nan
+        distances = jensen_shannon(_bins(seen, cumulative), _bins(usual, cumulative)) if len(reference) else np.nan
         known = (seen[..., -1] > 0) & usual[..., -1].any(axis=0)
-        found |= dict(zip(members, np.where(known, distances, np.nan).T, strict=True))
+        for name, own in zip(map(owner, members), np.where(known, distances, np.nan).T, strict=True):
+            found[name] = np.fmax(found[name], own)  # A list is as far off as the furthest of its parts.
     return found
 
 
+def bin_count(spec: FeatureSpec) -> int:
+    """1 for a feature that has no distance."""
+    return max(len(_columns(name, own)) for name, own in spec.with_parts("").items())
+
+
+def histogram(sums: WindowSummaries, name: str, spec: FeatureSpec) -> Floats:
+    """By window and bin."""
+    columns = _columns(name, spec)
+    return _bins(sums.take(columns), columns[0][0] == "upto")
+
+
 def _columns(name: str, spec: FeatureSpec) -> list[Column]:
+    """Those of the bins, and last that of all the values. Many values are counted in whichever has more bins."""
+    if (known := spec.vocabulary) and not spec.cuts and known.buckets > len(spec.categories):
+        return [*bucket_columns(name, known), ("weighed", name)]
     kind, edges = ("is", spec.categories) if spec.categories else ("upto", spec.cut_names)
     return [*((kind, name, edge) for edge in edges), ("valid", name)]
 
 
-def _bins(counts: Floats, categories: bool) -> Floats:
+def _bins(counts: Floats, cumulative: bool) -> Floats:
     """The last bin holds whatever the others do not."""
-    if not categories:
+    if cumulative:
         return np.diff(counts, prepend=0)
-    return np.concatenate([counts[..., :-1], counts[..., -1:] - counts[..., :-1].sum(axis=-1, keepdims=True)], axis=-1)
+    rest = np.maximum(counts[..., -1:] - counts[..., :-1].sum(axis=-1, keepdims=True), 0)
+    return np.concatenate([counts[..., :-1], rest], axis=-1)
 
 
 def _shares(counts: Floats) -> Floats:

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from driftline_detectors.features.distances import jensen_shannon, psi
-from driftline_detectors.rows import Feature
+from driftline_detectors.features.lists import as_list, plain_value
+from driftline_detectors.rows import Categorical, Feature, spelled
 from driftline_detectors.summaries import commonest
+from driftline_detectors.wording import MIN_ROWS_SHOWN
 
 _TOP = 20  # So many of the commonest values are listed,
 _TRACKED = 10_000  # out of so many that are counted.
 _COMPARED = 100  # Drift goes by so many categories, and one bin for the rest.
+_TAKEN_OVER = 0.01  # A value that the reference lacks gets a bin from this share of the rows.
 _SCALE = 2.0**40  # Dividing by it loses nothing, and keeps the largest values from overflowing their sum.
 
 
@@ -28,8 +31,10 @@ class FeatureProfile:
     non_finite: int = 0
     texts: int = 0
     top: Counter[str] = field(default_factory=Counter)
+    """The rows that have each value; for lists, each element."""
+    lengths: Counter[int] = field(default_factory=Counter)
 
-    def add(self, feature: Feature, as_category: bool) -> None:
+    def add(self, feature: Feature, kind: str | None) -> None:
         finite, broken = feature.finite(), feature.non_finite()
         if len(finite):
             self.numbers += len(finite)
@@ -40,17 +45,27 @@ class FeatureProfile:
             self.low, self.high = low, high
         self.non_finite += 0 if broken is None else int(broken.sum())
         self.texts += int(feature.text.counts().sum()) if feature.text else 0
-        if feature.text or as_category:
+        if feature.text and kind == "list":
+            self._add_lists(feature.text)
+        elif feature.text or kind in ("category", "id", "time"):
             values = feature.categories
             self.top.update({name: n for name, n in zip(values.names, values.counts().tolist(), strict=True) if n})
-            if len(self.top) > 2 * _TRACKED:
-                self.top = Counter(dict(self.top.most_common(_TRACKED)))
+        if len(self.top) > 2 * _TRACKED:
+            self.top = Counter(dict(self.top.most_common(_TRACKED)))
+
+    def _add_lists(self, lists: Categorical) -> None:
+        for text, rows in zip(lists.names, lists.counts().tolist(), strict=True):
+            if rows and (own := as_list(text)) is not None:
+                self.lengths[len(own)] += rows
+                # Fractions are measurements, and a count of each would say nothing.
+                values = (plain_value(value) for value in own if type(value) is not float)
+                self.top.update({spelled(v) if isinstance(v, float) else v: rows for v in values if v is not None})
 
     def statistics(self, rows: int, kind: str | None, fewest: int = 0) -> dict[str, Any]:
         """A mean of fewer than `fewest` rows is None, and so is an extreme that fewer share; `top` leaves those out.
 
         >>> profile = FeatureProfile()
-        >>> profile.add(Feature(np.array([2, np.nan, np.nan, np.inf, 4]), np.array([0, 1, 0, 0, 0], bool)), False)
+        >>> profile.add(Feature(np.array([2, np.nan, np.nan, np.inf, 4]), np.array([0, 1, 0, 0, 0], bool)), None)
         >>> [profile.statistics(5, None)[name] for name in ("kind", "mean", "missing", "non_finite")]
         ['number', 3.0, 1, 2]
         """
@@ -61,8 +76,21 @@ class FeatureProfile:
             behind = {"mean": self.numbers, "min": self.at_low, "max": self.at_high}
             found = {name: value if behind[name] >= max(fewest, 1) else None for name, value in values.items()}
             return common | {"non_finite": self.non_finite, "wrong_type": self.texts} | found
-        top = {value: count for value, count in self.top.most_common(_TOP) if count >= fewest}
-        return common | ({"top": top} if kind == "category" else {})
+        if kind == "list":
+            lists, elements = self.lengths.total(), sum(length * rows for length, rows in self.lengths.items())
+            common |= {"empty": self.lengths[0], "wrong_type": self.numbers + self.texts - lists}
+            common |= {"mean_length": elements / lists if lists >= max(fewest, 1) else None}
+        shared_by = fewest if kind == "category" else max(fewest, MIN_ROWS_SHOWN)
+        top = {value: count for value, count in self.top.most_common(_TOP) if count >= shared_by}
+        return common | ({} if kind == "ignore" else {"top": top})
+
+
+def comparable(feature: Feature, kind: str) -> tuple[Feature, bool]:
+    """What of a feature is drawn beside the reference, and whether as numbers. For a list it is the length."""
+    if kind != "list" or not feature.text:
+        return feature, kind in ("number", "list")
+    lengths = [np.nan if (own := as_list(text)) is None else len(own) for text in feature.text.names]
+    return Feature(np.array([*lengths, np.nan])[feature.text.codes]), True
 
 
 def drift_statistics(seen: Feature, usual: Feature, numeric: bool, fewest: int = 0) -> dict[str, float | None]:
@@ -84,8 +112,12 @@ def drift_statistics(seen: Feature, usual: Feature, numeric: bool, fewest: int =
         edges = np.union1d(edges, [np.nextafter(edge, -np.inf) for edge in edges if (b == edge).mean() > 0.1])
         counts = [np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1) for values in (a, b)]
     else:
-        names = commonest(usual.categories, _COMPARED)
         valid = [values[values.codes >= 0] for values in (seen.categories, usual.categories)]
+        now, before = (dict(zip(values.names, values.counts().tolist(), strict=True)) for values in valid)
+        # Among many values, one that few rows have would differ by chance alone.
+        names = [n for n in commonest(valid[1], _COMPARED) if len(before) <= _COMPARED or before[n] >= MIN_ROWS_SHOWN]
+        large = max(MIN_ROWS_SHOWN, _TAKEN_OVER * len(valid[0].codes))
+        names += [name for name in commonest(valid[0], _COMPARED, set(names)) if now[name] >= large]
         counts = [np.bincount(values.coded_as(names) + 1, minlength=len(names) + 1) for values in valid]
     if min(counts[0].sum(), counts[1].sum()) >= max(fewest, 1):
         p, q = (values.astype(float) for values in counts)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftline_detectors.features.distances import drifts
+from driftline_detectors.features.distances import bin_count, drifts
 from driftline_detectors.finding import Floats, Measure
 from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, Metric, MetricData, MetricValue
 from driftline_detectors.stats.group_rates import compare
@@ -23,14 +23,14 @@ class Drift(Metric):
     family, basis, subject, direction = "feature_distance", "rows", "feature", -1
 
     def subjects(self, data: MetricData) -> list[str]:
-        return [name for name, spec in data.schema.specs.items() if spec.cuts or spec.categories]
+        return [name for name, spec in data.schema.specs.items() if spec.cuts or bin_count(spec) > 1]
 
     def compute(self, data: MetricData, subject: str) -> MetricValue:
         spec, rows = data.schema.specs.get(subject), data.sums["valid", subject]
         if spec is None:
             return MetricValue(np.full(len(rows), np.nan), rows)
         # Even with no drift, a sample's distance is about the root of its number of bins over 5.5 times its rows.
-        bins = len(spec.categories or spec.cuts) + 1
+        bins = bin_count(spec)
         return MetricValue(self.table(data, [subject])[:, 0], rows, np.full(len(rows), bins**0.5 / 4))
 
     def table(self, data: MetricData, subjects: Sequence[str | None]) -> Floats:

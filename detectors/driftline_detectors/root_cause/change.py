@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from driftline_detectors.features.spec import rounded
+from driftline_detectors.features.rounding import rounded
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.rows import Categorical, Feature
 from driftline_detectors.stats.signals import ratio

@@ -15,7 +15,7 @@ from driftline.domain.times import FOREVER, rfc3339
 from driftline.engine.disclosure import ANY_ROWS, shown_summary
 from driftline.engine.model.reader import RowReader, feature_in
 from driftline.store.events import Span
-from driftline_detectors.features.profile import FeatureProfile, drift_statistics
+from driftline_detectors.features.profile import FeatureProfile, comparable, drift_statistics
 from driftline_detectors.labels.problems import label_problem, prediction_counts
 from driftline_detectors.metrics import family
 from driftline_detectors.metrics.quality import QualitySums, class_metrics
@@ -75,13 +75,17 @@ def _of_predictions(
     for rows in map(reader.rows, subset.predictions()):
         total += len(rows)
         groups = WindowSummaries.total([groups, _groups(reader, rows)])
-        for name, feature in rows.features.items():
-            profiles.setdefault(name, FeatureProfile()).add(feature, kinds.get(name) == "category")
+        for name, feature in rows.known_features(kinds or rows.features).items():
+            profiles.setdefault(name, FeatureProfile()).add(feature, kinds.get(name))
         if isinstance(rows.prediction, Categorical):
             for name, count in zip(rows.prediction.names, rows.prediction.counts().tolist(), strict=True):
                 if name in predicted or len(predicted) < MAX_CLASSES:
                     predicted[name] += count
-    features = {name: profile.statistics(total, kinds.get(name), fewest) for name, profile in profiles.items()}
+    objects = {
+        name.rsplit(".", n)[0] for name in profiles.keys() - reader.features for n in range(1, name.count(".") + 1)
+    }
+    shown = {name: own for name, own in profiles.items() if name not in objects or own.texts or own.numbers}
+    features = {name: profile.statistics(total, kinds.get(name), fewest) for name, profile in shown.items()}
     return total, predicted, features, groups
 
 
@@ -124,8 +128,12 @@ def drift_of(
     sides = [
         {name: table[name] for name in table.column_names if table[name].null_count < len(table)} for table in tables
     ]
-    for name in (name for name, kind in kinds.items() if kind in ("number", "category")):
-        seen, usual = (feature_in(columns, name) for columns in sides)  # One at a time, to spare memory.
+    # Features are read one at a time, to spare memory. The fields of objects have no column, and are read together.
+    has_fields = bool(kinds.keys() - reader.features)
+    fields = [reader.rows(table).features if has_fields else {} for table in tables]
+    for name, kind in ((name, kind) for name, kind in kinds.items() if kind not in ("ignore", "time")):
+        seen, usual = (own.get(name) or feature_in(columns, name) for own, columns in zip(fields, sides, strict=True))
         if usual is not None:
-            found[name] = drift_statistics(seen or Feature(np.zeros(0)), usual, kinds[name] == "number", fewest)
+            (seen, _), (usual, numeric) = comparable(seen or Feature(np.zeros(0)), kind), comparable(usual, kind)
+            found[name] = drift_statistics(seen, usual, numeric, fewest)
     return found

@@ -10,7 +10,7 @@ from driftline.analysis.blocks import shown_predictions
 from driftline.analysis.query import ModelQuery
 from driftline.analysis.subset import Subset
 from driftline.store.events import Span
-from driftline_detectors.features.profile import drift_statistics
+from driftline_detectors.features.profile import comparable, drift_statistics
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Categorical, Feature
 from driftline_detectors.wording import MIN_ROWS_SHOWN
@@ -47,17 +47,22 @@ def distributions(
             outputs[name] = spread
 
     features = {}
-    sent = {} if sides[1] is None else sides[1].features
+    sent = {} if sides[1] is None else sides[1].known_features(query.kinds)
     for name, kind in ({name: _kind_of(feature) for name, feature in sent.items()} | query.kinds).items():
-        if kind in ("number", "category") and (only is None or name in only):
-            usual, seen = columns = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
-            numeric = kind == "number"
+        if kind != "ignore" and (only is None or name in only):
+            given = [_NOTHING if rows is None else rows.features.get(name, _NOTHING) for rows in sides]
+            (usual, numeric), (seen, _) = (comparable(feature, kind) for feature in given)
+            # A time moves on, so its distance from the reference would say nothing.
+            columns, distances = (
+                [usual, seen],
+                drift_statistics(_NOTHING if kind == "time" else seen, usual, numeric, fewest),
+            )
             spread = _spread(columns, numeric, MIN_ROWS_SHOWN, fewest) or {"bins": [], "shares": [None, None]}
             features[name] = spread | {
                 "kind": kind,
                 "in_reference": not sizes[0] or usual is not _NOTHING,
                 "unusable": [_unusable(*side, numeric, fewest) for side in zip(columns, sizes, strict=True)],
-                "drift": drift_statistics(seen, usual, numeric, fewest),
+                "drift": distances,
             }
     return {"rows": sizes, "outputs": outputs, "features": features}
 

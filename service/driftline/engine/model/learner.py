@@ -16,6 +16,7 @@ from driftline.store.events import Span, StoredReference
 from driftline_detectors.auxiliary.base import AuxiliaryModel
 from driftline_detectors.auxiliary.estimator import Estimator
 from driftline_detectors.checks.signal_check import signals_for
+from driftline_detectors.features.pairs import pairs_of
 from driftline_detectors.labels.problems import label_problem
 from driftline_detectors.options import Options
 from driftline_detectors.rows import Rows
@@ -99,7 +100,8 @@ class Learner:
         rows, total = data.rows, data.total
         ranged = segment.version is None and isinstance(self.references.default, tuple)
         segment.reference = ReferenceStatus(segment.version, "range" if ranged else "uploaded", total, *_extent(rows))
-        segment.schema = schema_of(rows, self.options)
+        schema = schema_of(rows, self.options)
+        segment.schema = replace(schema, pairs=pairs_of(rows, schema.specs))
         segment.rows = fitter.of_rows(rows, segment.schema)
         segment.labels = fitter.of_labels(rows, segment.schema) if rows.labelled.sum() >= MIN_ROWS else None
         segment.learning = Learning(seasonality=segment.rows.stats.days < FULL_DAYS - 1, labels=segment.labels is None)
@@ -159,6 +161,10 @@ class Learner:
         for _, _, breach in breaches:  # A broken feature must not set its own bins.
             if breach.subject in segment.schema.specs and (learning.accepted or breach.lead[:1] != ("new",)):
                 schema.specs[breach.subject] = segment.schema.specs[breach.subject]
+        # A pair that has stopped going together would not be found again, and its alert could never end.
+        broken = [pair for pair in segment.schema.pairs if any(b.lead[1:] == pair.names for _, _, b in breaches)]
+        others = [pair for pair in pairs_of(rows, schema.specs) if all({*pair.names} != {*p.names} for p in broken)]
+        schema = replace(schema, pairs=broken + others)
         baseline = fitter.of_rows(rows, schema)
         if learning.accepted and segment.rows and not _covers(baseline, 7) and age < _LONGEST:
             return

@@ -11,6 +11,7 @@ from driftline.config import ModelConfig
 from driftline.domain.rows import NUMBER, PROBA, TEXT
 from driftline.domain.sources import Source
 from driftline.domain.times import FOREVER, SECOND, micros
+from driftline.engine.model.objects import with_fields
 from driftline.store.events import EventStore, Span, StoredReference
 from driftline_detectors.auxiliary.inputs import Matrix
 from driftline_detectors.finding import Flags, Floats, Ints
@@ -126,17 +127,27 @@ class RowReader:
         if self.target.coded:
             labels = labels.without(set(_NO_LABEL).difference(self.settings.class_map))
         rename = self.mapped if self.settings.class_map or self.target.booleans_as_numbers else None
-        features = dict.fromkeys(name.partition(":")[2] for name in every if name.startswith((NUMBER, TEXT)))
+        names = dict.fromkeys(name.partition(":")[2] for name in every if name.startswith((NUMBER, TEXT)))
         return Rows(
             _floats(every["timestamp"]) / SECOND,
             task.predictions(task.read(_categorical(every["prediction"]), rename), score, self.target),
             task.read(labels, rename),
             score,
             proba,
-            {name: found for name in features if (found := feature_in(columns, name))},
+            self._with_fields({name: found for name in names if (found := feature_in(columns, name))}),
             None,
             *self._shared_ids(columns),
         )
+
+    def _with_fields(self, features: dict[str, Feature]) -> dict[str, Feature]:
+        """An object whose kind the owner has set, or that is protected, stays one value."""
+        settings = self.settings
+        for name in [name for name, feature in features.items() if feature.text]:
+            if not (name in settings.features and settings.features[name].kind) and name not in settings.protected:
+                features |= (found := with_fields(name, features))
+                if name not in found:
+                    del features[name]
+        return features
 
     def _probabilities(self, columns: Mapping[str, pa.ChunkedArray]) -> dict[str, Floats]:
         """Classes that `class_map` merges have theirs added up."""

@@ -116,6 +116,7 @@ class SeriesWriter:
     def _of_rows(self, sums: WindowSummaries, segment: Segment) -> SeriesBatch:
         reader, specs = self.summariser.reader, segment.schema.specs
         known = [name for name in reader.features if name in specs or not specs]
+        known += sorted(specs.keys() - {*known, "score", "prediction"})  # The fields of objects have no column.
         others = sorted(set(sums.named("present")).difference(known))
         reference = segment.rows.sums if segment.rows else WindowSummaries()
         data = MetricData(sums, reader.target, segment.schema, reference, known + others)

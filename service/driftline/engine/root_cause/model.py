@@ -25,7 +25,7 @@ from driftline_detectors.features.spec import spec_of
 from driftline_detectors.finding import Flags, Floats, Measure
 from driftline_detectors.metrics import family
 from driftline_detectors.root_cause.change import MOST_EXAMPLES, BinnedFeature, MetricChange, mix_effect
-from driftline_detectors.root_cause.parts import feature_of, name_of, needs_labels, parts_of
+from driftline_detectors.root_cause.parts import features_of, name_of, needs_labels, parts_of, value_of
 from driftline_detectors.root_cause.slices import find_slice, find_version, is_skew
 from driftline_detectors.rows import Categorical, Rows
 from driftline_detectors.stats.lookback import LOOKBACK
@@ -73,8 +73,8 @@ class Explainer:
             return deploy, self._embedded_examples(episode, measure, segment, segments, until)
         if not (case := self._compare(episode, segment, segments, until)):
             return deploy, list(episode.finding.examples)
-        change, own, auxiliary = case.change, feature_of(measure), self._auxiliary(segment, measure)
-        others = [f for f in case.features if f.name != own and (not auxiliary or auxiliary.can_blame(f.name))]
+        change, own, auxiliary = case.change, features_of(measure), self._auxiliary(segment, measure)
+        others = [f for f in case.features if f.name not in own and (not auxiliary or auxiliary.can_blame(f.name))]
         counted = change.kind == "count"  # Neither a version nor a mix explains how many rows there are.
         version = None if counted else find_version(change, case.versions)
         suspects = [] if counted else [f for f in others if not self._was_new_already(f, change, episode, segment)]
@@ -82,7 +82,7 @@ class Explainer:
         # Any range of a feature whose own mix has moved would seem to hold the change.
         unmoved = [feature for feature in others if all(feature.name != cause["name"] for cause in mixes)]
         place = version or (find_slice(change, unmoved) if not auxiliary or auxiliary.sliceable else None)
-        if place and not version and measure and own not in case.rows.features:
+        if place and not version and measure and case.rows.features.keys().isdisjoint(own):
             parts = partial(self._parts, measure=measure, segment=segment, since=case.since)
             place = None if is_skew(place, change, case.rows, case.since, measure[0][-1], parts) else place
         causes: list[Cause] = []
@@ -91,10 +91,13 @@ class Explainer:
             rest = f"in the rest it {change.describe(*place.outside)} (as of {moment(until / SECOND, zone)})"
             causes = [{"kind": "version" if version else "slice", "name": place.name, "detail": f"{inside}; {rest}"}]
         causes += [] if version else _rollout(case, events, segment, zone)
-        if own:
-            evenly = "" if place else ", and no one slice of the rows holds it"
-            detail = f"the change is in these values themselves{evenly}{self._importance(segment, own)}"
-            causes += [*deploy, {"kind": "feature", "name": own, "detail": detail}, *mixes]
+        if own and measure:
+            value = value_of(case.rows, measure, case.since)
+            what = "which rows these values are in" if len(own) > 1 else "these values themselves"
+            what += f" (the commonest is now {value})" * bool(value)
+            detail = f"the change is in {what}" + ("" if place else ", and no one slice of the rows holds it")
+            named = [{"kind": "feature", "name": n, "detail": detail + self._importance(segment, n)} for n in own]
+            causes += [*deploy, *named, *mixes]
         else:
             causes += [*mixes, *deploy]
         among = case.ids.is_valid().to_numpy() & (place.members if place else True)
@@ -211,7 +214,7 @@ class Explainer:
             kind = settings.features[name].kind if name in settings.features else None
             spec = segment.schema.specs.get(name) or spec_of(feature, rows.times, settings.zone, kind)
             # Rows since a change are all from a few hours, so a feature that tells the time would explain anything.
-            if spec.watched and not spec.clocks:
+            if spec.binned and not spec.clocks:
                 binned.append(BinnedFeature.of(name, feature, bool(spec.bounds), ~change.after))
         return binned
 

@@ -13,8 +13,8 @@ import { card, emptyCard, gauge, later, longList, longTable, notice, sign, tile,
 import { NO_ROWS } from "./reasons.js";
 
 const MOST_ALERTS = 5;
-const NO_FEATURES =
-  "Send numbers or categories as features with each prediction. Embeddings, ids and free text have no chart.";
+const NO_FEATURES = "Send features with each prediction. Embeddings and ignored features have no chart.";
+const KINDS = { id: "An id", text: "Text", list: "The length of a list" };
 
 export function features(view) {
   const { model, firing } = view;
@@ -90,7 +90,7 @@ function detail(view, name, feature) {
   }
 
   const note = feature.in_reference
-    ? `A ${feature.kind}, beside the reference`
+    ? `${KINDS[feature.kind] ?? `A ${feature.kind}`}, beside the reference`
     : `A ${feature.kind} that the reference lacks. Upload a reference that has it, and its drift is watched.`;
   const { psi, ks, wasserstein } = feature.drift;
   const known = (title, value) => value != null && tile(title, number(value));
