@@ -136,3 +136,13 @@ def test_how_windows_are_divided_into_batches_changes_no_early_alert(tmp_path, m
         return found
 
     assert alerts(256) == alerts(7) != []
+
+
+@pytest.mark.slow
+def test_a_very_rare_class_whose_labels_are_slow_has_not_vanished(shop):
+    random, times = np.random.default_rng(0), pd.date_range(MONDAY - 14 * DAY, MONDAY + 20 * DAY, freq="9s")
+    label = 1 * (random.random(len(times)) < 0.0005)
+    hours = np.where(label, random.uniform(5 * 24, 8 * 24, len(times)), 1)
+    rows = pd.DataFrame({"id": np.arange(len(times)), "timestamp": times, "prediction": 0, "label": label})
+    replays(shop, rows.assign(hours=hours))
+    assert (shop.alerts(), shop.core.status(MODEL).labels_mature_after > 5 * 86400e6) == ([], True)

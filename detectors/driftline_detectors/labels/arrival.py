@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import pdtr
 
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.labels.pace import LabelPace
@@ -21,10 +22,12 @@ _USUAL = 0.95  # The usual delay is that within which this share of the slowest 
 _WATCHED = 1.5  # Predictions must have come for this many usual delays.
 _BEGUN = 0.2  # A class is still awaited if it has less than this share of its due labels,
 _FEWEST_DUE = 5  # at least this many are due,
+_TOO_FEW = 1e-3  # (or it has too few for a delay of its own, which chance would bring less often than this)
 _ROOM = 0.5  # and this share of them could be among the rows without a label,
 _LONGEST_WAIT = 90 * DAY  # but for no longer than this.
 _UNFAIR = 0.03  # Early labels are unfair if a kind's share differs from its final one by this many deviations of a row,
-_UNFAIR_Z = 3  # plus this many standard errors.
+_UNFAIR_RARE = 0.25  # or by this part of itself if that is less,
+_UNFAIR_Z = 3  # plus this many standard errors and one label.
 
 
 @dataclass
@@ -106,12 +109,15 @@ def follow_arrivals(
     watched = starts - (np.inf if delays.first_prediction is None else delays.first_prediction)
     due = total[:, None] * np.array(list(usual.values()))
     come = totals[:, [table.places.get(("label", name), -1) for name in usual]]
-    awaited = (come < _BEGUN * due) & (due >= _FEWEST_DUE) & ((predictions - total)[:, None] >= _ROOM * due)
+    awaited = ((come < _BEGUN * due) & (due >= _FEWEST_DUE)) | ((come < _FEWEST_OF_KIND) & (pdtr(come, due) < _TOO_FEW))
+    awaited &= (predictions - total)[:, None] >= _ROOM * due
     known = (total >= _FEWEST) & (watched >= _WATCHED * slowest) & ~(awaited.any(axis=1) & (watched < _LONGEST_WAIT))
 
     final = ratio(totals, total[:, None], 0)[:, None]
     variance = np.abs(final * (1 - final))
-    allowed = _UNFAIR * np.sqrt(variance) + _UNFAIR_Z * np.sqrt(variance / np.maximum(early, 1)[..., None])
+    each, to_come = 1 / np.maximum(early, 1)[..., None], np.abs(1 - ratio(early, total[:, None], 1))[..., None]
+    allowed = np.minimum(_UNFAIR * np.sqrt(variance), _UNFAIR_RARE * variance)
+    allowed = allowed + _UNFAIR_Z * np.sqrt(variance * each * to_come) + each
     occurs = counts.any(axis=2)
     unfair = ((np.abs(ratio(by_age, early[..., None], 0) - final) > allowed) & common[:, None]).any(axis=2) & occurs
     last_unfair = np.where(unfair, ages, -1).max(axis=1)

@@ -165,5 +165,5 @@ def is_early(seen: Evidence) -> bool:
 
 def labels_behind(seen: Evidence, *notes: str) -> str:
     """The end of a sentence: the labelled rows that its figures rest on."""
-    extent = seen.extent("labelled row", seen.total("labelled"))
+    extent = seen.extent("labelled row", seen.total(*(("labelled",) if seen.signal.squares else seen.signal.count)))
     return "; ".join([extent[:-1], *notes, *["corrected for the labels still to come"] * is_early(seen)]) + ")"

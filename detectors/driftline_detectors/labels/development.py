@@ -21,8 +21,7 @@ from driftline_detectors.summaries import Column, WindowSummaries
 YOUNG: Column = ("young",)
 """In the early view, the labels of windows that are not mature."""
 _UNUSED = ("estimate_cell", "found", "rank")  # Kinds of sum that take much room, and that no signal reads.
-_DAYS = 14  # The complete days that are learned from,
-_WAITS = 1  # and besides those of this many waits, since a model with slow labels may have few windows.
+_DAYS = 14  # So many complete days are learned from, and as many more as labels take.
 
 
 @dataclass(frozen=True)
@@ -53,18 +52,20 @@ class Development:
         np.add.at(sums, which, added)
         self.cells = WindowSummaries.total([self.cells, WindowSummaries(cells, table.columns, sums)])
 
-    def view(self, known: Lookback, flow: LabelFlow, wanted: Flags, complete: Flags) -> EarlyLabels | None:
-        """For the `wanted` steps. `complete` says which rows of the table have all their labels. Forgets old days."""
+    def view(self, known: Lookback, flow: LabelFlow, wanted: Flags, newest_mature: Floats) -> EarlyLabels | None:
+        """For the `wanted` steps. Forgets the days that no later step will need."""
         final = stage_of(flow.starts - flow.settled_until)
         last_day = (flow.starts - AGES[final]) // DAY * DAY - DAY
-        first_day = np.where(known.changed, last_day - (_DAYS + _WAITS * AGES[final] // DAY) * DAY, -np.inf)
+        first_day = last_day - (_DAYS + AGES[final] // DAY) * DAY
+        first_day[~known.changed | np.isinf(flow.mature_after)] = -np.inf
         first_day = np.maximum.accumulate(np.maximum(first_day, self.first_day))
         cells, self.first_day = self.cells, float(first_day[-1])
         self.cells = cells.select(cells.times >= self.first_day).compacted()
         wanted = wanted & (np.searchsorted(cells.times, first_day) < np.searchsorted(cells.times, last_day + DAY))
         if not wanted.any():
             return None
-        fits, fit = np.unique(np.c_[first_day, last_day, final] * wanted[:, None], axis=0, return_inverse=True)
+        lessons = np.where(wanted[:, None], np.c_[first_day, last_day, final], 0)
+        fits, fit = np.unique(lessons, axis=0, return_inverse=True)
         usual = WindowSummaries.stacked(_by_age(cells, *each) for each in fits.tolist())
 
         young = known.times > flow.settled_until[:, None]
@@ -72,8 +73,9 @@ class Development:
         known = known.where(shown & ~np.append(is_ambiguous(known.table), True)[known.visible])
         if not (visible := known.visible[:, : known.lengths.max()]).size:
             return None
-        stages = stage_of(flow.starts[:, None] - known.times[:, : visible.shape[1]])
-        stages[(stages >= final[:, None]) | complete[visible]] = len(AGES) - 1
+        times = known.times[:, : visible.shape[1]]
+        stages, mature = stage_of(flow.starts[:, None] - times), times <= newest_mature[:, None]
+        stages[(stages >= final[:, None]) | (mature & (flow.mature_after > 0)[:, None])] = len(AGES) - 1
         keys = visible * len(usual) + fit[:, None] * len(AGES) + stages
         keys, which = np.unique(keys[visible >= 0], return_inverse=True)
         rows, places = np.divmod(keys, len(usual))

@@ -82,7 +82,7 @@ class LabelledWindows:
         wanted = (flow.mature_after > 0) | ((known.times > flow.settled_until[:, None]).sum(axis=1) > LOOKBACK)
         wanted &= np.isfinite(flow.mature_after) & [problem is None or problem.comparable for problem in problems]
         wanted &= not flow.configured and len(self.usual.shares) <= _MOST_EARLY_CLASSES
-        view = self.development.view(recent, flow, wanted, _mature(known.table, slice(None), -math.inf))
+        view = self.development.view(recent, flow, wanted, mature.times[:, 0])
         return LabelHistory(known, usable, problems, uneven, view)
 
     def _merge(
@@ -129,7 +129,12 @@ class LabelledWindows:
             self.unusable_until = float(newest_mature)
 
 
-def _mature(sums: WindowSummaries, rows: Ints | slice, until: float) -> Flags:
-    """Whether each window's labels are all in: it starts by `until`, or it has a label for every row."""
+def _mature(sums: WindowSummaries, rows: Ints, until: float) -> Flags:
+    """Whether each window's labels are all in: it starts by `until`, or it has a label for every row.
+
+    None may pass an older one that still waits, since those without a rare, slow class would be complete first.
+    """
     counts: Floats = sums["labelled"][rows]
-    return (counts > 0) & ((sums.times[rows] <= until) | (counts >= np.maximum(sums["rows"][rows], MIN_ROWS)))
+    old = sums.times[rows] <= until
+    complete = np.logical_and.accumulate(old | (counts >= sums["rows"][rows]))
+    return (counts > 0) & (old | (complete & (counts >= MIN_ROWS)))

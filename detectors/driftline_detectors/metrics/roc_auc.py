@@ -77,9 +77,11 @@ class RocAuc(Metric):
     def remarks(self, total: WindowSummaries, reference: WindowSummaries) -> list[str]:
         within = [float(each["ranking", "sum"][0] / each["ranking", "count"][0]) for each in (total, reference)]
         now, before = pooled = [pooled_area(each) for each in (total, reference)]
-        if np.abs(np.subtract(within, pooled)).max() < _APART:
-            return []
-        return [f"that is within each window, and across windows it is {now:.2f} against {before:.2f}"]
+        labels = total.take([("label", name) for name in total.named("label")])
+        remarks = [f"{labels.sum() - labels.max():,.0f} of the labels are of the rarer class"]
+        if np.abs(np.subtract(within, pooled)).max() >= _APART:
+            remarks.append(f"that is within each window, and across windows it is {now:.2f} against {before:.2f}")
+        return remarks
 
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
         """Histograms of the positive class's probability."""
