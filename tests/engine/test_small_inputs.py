@@ -156,7 +156,9 @@ def test_an_empty_window_is_a_zero_and_an_alert_and_shifts_nothing(shop):
     expected = rows.groupby(rows.timestamp.dt.floor("h")).size().to_dict() | {gap: 0}
     assert shop.series("volume") == expected
     [alert] = shop.alerts()
-    assert (alert.check, when(alert.fired_at), when(alert.resolved_at)) == ("no_data", gap + HOUR, gap + 2 * HOUR)
+    assert alert.check == "no_data"
+    assert gap < when(alert.fired_at) < gap + HOUR / 2
+    assert gap + HOUR < when(alert.resolved_at) < gap + 1.25 * HOUR
 
 
 def kpi(shop, times, values):

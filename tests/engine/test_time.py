@@ -33,7 +33,7 @@ def test_a_restart_during_an_incident_does_not_page_twice(shop):
     shop.trades(5)
     assert shop.messages() == ["firing", "resolved"]
     [alert] = shop.alerts()
-    assert MONDAY + 4 * HOUR <= when(alert.started_at) < MONDAY + 4.1 * HOUR < when(alert.fired_at) <= MONDAY + 5 * HOUR
+    assert MONDAY + 4 * HOUR <= when(alert.started_at) < MONDAY + 4.1 * HOUR < when(alert.fired_at) < MONDAY + 5 * HOUR
     assert alert.summary.startswith("age is missing in 100%")
 
 

@@ -114,9 +114,10 @@ class LookReader:
     ) -> WindowSummaries:
         """What these signals need, for each step that has rows. Features that they do not name are not read."""
         named = {name for own in signals.each for name in (own.signal.subject, *own.signal.sum, *own.signal.count)}
-        schema = replace(
-            segment.schema, specs={name: own for name, own in segment.schema.specs.items() if name in named}
-        )
+        specs = {name: spec for name, spec in segment.schema.specs.items() if name in named}
+        schema = replace(segment.schema, specs=specs, pairs=[])
+        # A field of an object, such as `address.city`, is read from the object's column.
+        named |= {name[:at] for name in specs for at, mark in enumerate(name) if mark == "."}
         options, step, parts = replace(self.learner.options, protected=()), self.grid.step, []
         for table in (rows_of(each, segment, segments) for each in tables if signals.each):
             unused = (
