@@ -28,10 +28,10 @@ def orders(start, hours, per_hour=100, seed=0, labels=False):
     starts = pd.date_range(start, periods=hours, freq="h")
     counts = random.poisson(per_hour * (1 + 0.4 * np.sin((starts.hour - 8) * np.pi / 12)))
     times = (starts.repeat(counts) + pd.to_timedelta(random.uniform(0, 3599, counts.sum()).round(), "s")).sort_values()
-    size = len(times)
+    size, second = len(times), int(start.timestamp())
     rows = pd.DataFrame(
         {
-            "id": [f"{int(start.timestamp())}-{seed}-{n}" for n in range(size)],
+            "id": [f"{second}-{seed}-{n}" for n in range(size)],
             "timestamp": times,
             "basket": random.lognormal(3 + 0.2 * (times.day_of_week > 4), 0.5).round(2),
             "age": random.normal(40, 10, size).round(),
@@ -62,13 +62,13 @@ def chats(start, hours, per_hour=40, new=0.0, seed=0, shares=None):
         np.random.default_rng([seed, int(start.timestamp())]),
         np.random.default_rng(0).normal(size=(7, 32)),
     )
-    size = hours * per_hour
+    size, second = hours * per_hour, int(start.timestamp())
     intent = np.where(random.random(size) < new, 6, random.choice(6, size, p=shares))
     embedding = centres[intent] + random.normal(0, 0.8, (size, 32))
     odds = np.exp(embedding @ centres[:6].T / 6)
     columns = {f"proba.intent-{n}": odds[:, n] / odds.sum(axis=1) for n in range(6)}
     return pd.DataFrame(columns).assign(
-        id=[f"{int(start.timestamp())}-{n}" for n in range(size)],
+        id=[f"{second}-{n}" for n in range(size)],
         timestamp=start + pd.to_timedelta(np.arange(size) * 3600 // per_hour, "s"),
         prediction=[f"intent-{n}" for n in odds.argmax(axis=1)],
         label=[f"intent-{n}" for n in intent],

@@ -1,6 +1,6 @@
 """Which faults do so much harm that they page."""
 
-from driftline_detectors.auxiliary.surrogate import Surrogate
+from driftline_detectors.auxiliary.surrogate import FAITHFUL, Surrogate
 from driftline_detectors.checks.batch import Batch
 from driftline_detectors.stats.calendar import HOUR
 from driftline_detectors.stats.signals import Evidence
@@ -18,8 +18,11 @@ def in_most_rows(seen: Evidence) -> bool:
 def loses_needed_input(seen: Evidence, batch: Batch) -> bool:
     """Whether an input that the model relies on is broken in most rows. Until that is known, it may rely on any."""
     surrogate, feature = batch.auxiliary.get(Surrogate), dict(seen.signal.labels).get("feature")
-    unused = feature and isinstance(surrogate, Surrogate) and surrogate.importance.get(feature, 0) < _RELIED_ON
-    return in_most_rows(seen) and not unused
+    if feature is None or not isinstance(surrogate, Surrogate):
+        return in_most_rows(seen)
+    # It takes no ids or text. If it cannot imitate the model without them, the model may well rely on them.
+    importance = surrogate.importance.get(feature, 0 if surrogate.fidelity >= FAITHFUL else 1)
+    return in_most_rows(seen) and importance >= _RELIED_ON
 
 
 def outlasts_a_dip(seen: Evidence) -> bool:

@@ -137,10 +137,13 @@ class BaselineStats:
 
 
 def _borrowed_excess(arrays: Signals, level: Floats, excess: Floats) -> Floats:
-    """Where most features wander, one that kept still for a few weeks was probably lucky, and will wander too."""
+    """Where most features wander, one that kept still for a few weeks was probably lucky, and will wander too.
+
+    A feature's values are the topic that has its name and nothing else.
+    """
     borrowed = np.zeros_like(excess)
     for topics in arrays.topics.values():
-        peers = [own for places in topics.values() if (own := [at for at in places if not arrays.breakage[at]])]
+        peers = [places for topic, places in topics.items() if len(topic) == 1 and not arrays.breakage[places[0]]]
         if len(peers) >= _FEWEST_PEERS:
             telling = [[at for at in places if arrays.sensitive[at]] or places for places in peers]
             usual = np.median([excess[:, places].max(axis=1) for places in telling], axis=0)
