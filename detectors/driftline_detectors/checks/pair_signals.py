@@ -59,9 +59,10 @@ def pair_veto(batch: Batch, step: int, signal: Signal) -> Veto | None:
         return Veto()
     usual = np.array(pair.usual)
     hit = ratio(np.array([above, mismatched - above]) / rows - usual, pair.chance - usual)
-    own = max(_own_change(sums, batch.reference, batch.schema, name) for name in pair.names)
-    joined_wrongly = np.nanmin(hit) >= _BALANCE * np.nanmax(hit) > 0
-    return None if joined_wrongly and own < _OWN_CHANGE * _gap(mismatched / rows, usual.sum()) else Veto()
+    if not np.nanmin(hit) >= _BALANCE * np.nanmax(hit) > 0:
+        return Veto()
+    most = _OWN_CHANGE * _gap(mismatched / rows, usual.sum())
+    return Veto() if any(_own_change(sums, batch.reference, batch.schema, n) >= most for n in pair.names) else None
 
 
 def _least_share(pair: Pair) -> float:

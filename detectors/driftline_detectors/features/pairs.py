@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
-from driftline_detectors.features.bursts import in_time_order
 from driftline_detectors.features.spec import FeatureSpec
 from driftline_detectors.features.vocabulary import places_in
 from driftline_detectors.finding import Floats, Ints
 from driftline_detectors.rows import Feature, Rows
+from driftline_detectors.stats.calendar import HOUR
 from driftline_detectors.summaries import Column, Groups
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 6_000_000  # Pairs are learned from so many rows, and rows times features.
 _SCREENED_ROWS, _SCREENED_CATEGORIES = 3000, 200  # Candidates are found on so many rows, from so many categories.
+_SCREENED_TIES = 1000  # For each category, so many pairs of rows that share a value are compared.
 _DEPENDENT = 0.2  # In a candidate, one feature explains this share of the other's variation.
 _MOST_TRIED, _MOST_PAIRS = 400, 60
 _MOST_VALUES, _MOST_COLUMNS = 2048, 32  # Levels of a pair's first feature. Those of its second are folded into fewer.
@@ -30,8 +30,10 @@ _LIFTS, _LEVEL_ROWS = (0.25, 0.5), (2, 30)
 _FEWEST_ROWS = 100  # A pair is learned from the later half of the rows. The earlier half must have so many,
 _MOST_USUAL = 0.15  # with at most this share of unusual combinations,
 _MOST_OPTIMISM = 0.15  # not much more than the later half (Cohen's h),
-_LEAST_GAP = 0.5  # and this much fewer than if each row were joined to another, this many rows away.
-_NEIGHBOUR = 3  # So features that only share the moment, as the temperature and the wind do, are no pair.
+_LEAST_GAP = 0.5  # and this much fewer than if each row were joined to a wrong one.
+# A wrong row from the same hour must give this part of them too. Otherwise the two only share the moment, as the
+# temperature and the humidity do, and how they go together changes with the season.
+_WITHIN_HOURS = 0.6
 
 _USUAL, _ABOVE, _BELOW, _UNKNOWN = range(4)
 
@@ -97,8 +99,8 @@ def pairs_of(reference: Rows, specs: Mapping[str, FeatureSpec]) -> list[Pair]:
     names = [name for name in names if not specs[name].clocks]
     if len(names) < 2 or len(reference) < 2 * _FEWEST_ROWS:
         return []
-    dated, random = np.isfinite(reference.times).mean() > 0.5, np.random.default_rng(0)
-    order = in_time_order(reference.times) if dated else random.permutation(len(reference))
+    random = np.random.default_rng(0)
+    order = np.lexsort((random.random(len(reference)), np.nan_to_num(reference.times) // HOUR))
     order = order[:: -(-len(order) // min(_MOST_ROWS, _MOST_CELLS // len(names)))]
     found = [each for name in names for each in _levels_of(name, reference.features[name][order], specs[name])]
     if len(found) < 2:
@@ -106,13 +108,13 @@ def pairs_of(reference: Rows, specs: Mapping[str, FeatureSpec]) -> list[Pair]:
     levels, codes = [each for each, _ in found], np.array([own for _, own in found], np.int16)
     strength = _dependence(levels, codes[:, random.permutation(len(order))[:_SCREENED_ROWS]])
     candidates = np.argwhere(np.triu(strength, 1) >= _DEPENDENT)
-    linked, pairs, tried = DisjointSet(names), list[Pair](), 0
+    trees, pairs, tried = np.unique([each.name for each in levels], return_inverse=True)[1], list[Pair](), 0
     for both in candidates[np.argsort(-strength[tuple(candidates.T)], kind="stable")].tolist():
         a, b = sorted(both, key=lambda at: (not levels[at].keys, -levels[at].size * bool(levels[at].keys)))
-        if linked.connected(levels[a].name, levels[b].name):
+        if trees[a] == trees[b]:
             continue
         if pair := _fitted(levels[a], levels[b], *codes[[a, b]].astype(np.int64)):
-            linked.merge(*pair.names)
+            trees[trees == trees[a]] = trees[b]
             pairs.append(pair)
         if (tried := tried + 1) == _MOST_TRIED or len(pairs) == _MOST_PAIRS:
             break
@@ -140,24 +142,23 @@ def _dependence(levels: list[Levels], codes: NDArray[np.int16]) -> Floats:
     For two numbers it is their squared rank correlation. For a category, it is how alike the other feature is in two
     rows that share a value of it, beyond chance.
     """
-    ordered, known = np.array([not each.keys for each in levels]), codes >= 0
-    ranks = np.where(known, codes, 0)[ordered].astype(np.float32)
-    ranks = (ranks - ranks.sum(axis=1, keepdims=True) / known[ordered].sum(axis=1, keepdims=True).clip(1)) * known[
-        ordered
-    ]
-    ranks, has = ranks.astype(np.float32), known[ordered].astype(np.float32)
-    squares, found = (ranks**2 @ has.T).clip(1), np.zeros((len(levels), len(levels)))
-    found[np.ix_(ordered, ordered)] = (ranks @ ranks.T) ** 2 / (squares * squares.T)
-    values = codes[~ordered]
-    chance = np.array([(np.bincount(own[own >= 0]) ** 2).sum() / max((own >= 0).sum(), 1) ** 2 for own in values])
+    ordered, found = np.array([not each.keys for each in levels]), np.zeros((len(levels), len(levels)))
+    ranks, values = (np.ascontiguousarray(codes[kind].T) for kind in (ordered, ~ordered))
+    has = (ranks >= 0).astype(np.float32)
+    ranks = has * (ranks - (has * ranks).sum(axis=0) / has.sum(axis=0).clip(1))
+    squares = (ranks.T**2 @ has).clip(1)
+    found[np.ix_(ordered, ordered)] = (ranks.T @ ranks) ** 2 / (squares * squares.T)
+    chance = np.array([(np.bincount(own[own >= 0]) ** 2).sum() / max((own >= 0).sum(), 1) ** 2 for own in values.T])
     for at in sorted(np.flatnonzero(~ordered).tolist(), key=lambda at: -levels[at].size)[:_SCREENED_CATEGORIES]:
         order = np.argsort(codes[at], kind="stable")
-        alike = (np.diff(codes[at, order]) == 0) & known[at, order[1:]]
-        one, other = order[:-1][alike], order[1:][alike]
-        products, a, b = ranks[:, one] * ranks[:, other], values[:, one], values[:, other]
-        found[at, ordered] = products.sum(axis=1) / (ranks[:, one] ** 2 * has[:, other]).sum(axis=1).clip(_FEWEST_ROWS)
+        alike = np.flatnonzero((np.diff(codes[at, order]) == 0) & (codes[at, order[1:]] >= 0))
+        alike = alike[:: len(alike) // _SCREENED_TIES + 1]
+        one, other = order[alike], order[alike + 1]
+        own, a, b = ranks[one], values[one], values[other]
+        variation = np.einsum("ij,ij,ij->j", own, own, has[other]).clip(_FEWEST_ROWS)
+        found[at, ordered] = np.einsum("ij,ij->j", own, ranks[other]) / variation
         both = (a >= 0) & (b >= 0)
-        agreement = ((a == b) & both).sum(axis=1) / both.sum(axis=1).clip(_FEWEST_ROWS / 2)
+        agreement = ((a == b) & both).sum(axis=0) / both.sum(axis=0).clip(_FEWEST_ROWS / 2)
         found[at, ~ordered] = (agreement - chance) / (1 - chance).clip(0.01)
     return np.maximum(found, found.T)
 
@@ -176,13 +177,13 @@ def _fitted(first: Levels, second: Levels, a: Ints, b: Ints) -> Pair | None:
     side = np.where(np.arange(width) * rows > (counts * np.arange(width)).sum(axis=1, keepdims=True), _ABOVE, _BELOW)
     for lift, fewest in ((lift, fewest) for lift in _LIFTS for fewest in _LEVEL_ROWS):
         table = np.where(rows < fewest, _UNKNOWN, np.where(counts < lift * by_chance, side, _USUAL)).astype(np.uint8)
-        samples = (a[half:], b[half:]), (a[:half], b[:half]), (a[:half], np.roll(b[:half], _NEIGHBOUR))
+        samples = [(a[half:], b[half:]), *((a[:half], np.roll(b[:half], away)) for away in (0, half // 3, 1))]
         found = np.array([np.bincount(_verdicts(table, *sample), minlength=_UNKNOWN)[:_UNKNOWN] for sample in samples])
         shares = found[:, _ABOVE:] / found.sum(axis=1, keepdims=True).clip(1)
-        learned, usual, chance = 2 * np.arcsin(np.sqrt(shares.sum(axis=1).clip(0, 1)))
+        learned, usual, chance, _ = 2 * np.arcsin(np.sqrt(shares.sum(axis=1).clip(0, 1)))
         holds = found[1].sum() >= _FEWEST_ROWS and shares[1].sum() <= _MOST_USUAL and usual - learned <= _MOST_OPTIMISM
-        if holds and chance - usual >= _LEAST_GAP:
-            pair = Pair(first, second, table.tobytes(), *(tuple(own) for own in shares[1:].tolist()))
+        if holds and chance - usual >= _LEAST_GAP and shares[3].sum() >= _WITHIN_HOURS * shares[2].sum():
+            pair = Pair(first, second, table.tobytes(), *(tuple(own) for own in shares[1:3].tolist()))
             trials.append(_Trial((chance - usual) * np.sqrt(found[1].sum()), pair))
     return max(trials, key=lambda trial: trial.power).pair if trials else None
 

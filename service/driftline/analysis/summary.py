@@ -13,6 +13,7 @@ from driftline.analysis.query import ModelQuery
 from driftline.analysis.subset import Subset
 from driftline.domain.times import FOREVER, rfc3339
 from driftline.engine.disclosure import ANY_ROWS, shown_summary
+from driftline.engine.model.objects import enclosing
 from driftline.engine.model.reader import RowReader, feature_in
 from driftline.store.events import Span
 from driftline_detectors.features.profile import FeatureProfile, comparable, drift_statistics
@@ -81,9 +82,7 @@ def _of_predictions(
             for name, count in zip(rows.prediction.names, rows.prediction.counts().tolist(), strict=True):
                 if name in predicted or len(predicted) < MAX_CLASSES:
                     predicted[name] += count
-    objects = {
-        name.rsplit(".", n)[0] for name in profiles.keys() - reader.features for n in range(1, name.count(".") + 1)
-    }
+    objects = enclosing(profiles)
     shown = {name: own for name, own in profiles.items() if name not in objects or own.texts or own.numbers}
     features = {name: profile.statistics(total, kinds.get(name), fewest) for name, profile in shown.items()}
     return total, predicted, features, groups
@@ -129,7 +128,7 @@ def drift_of(
         {name: table[name] for name in table.column_names if table[name].null_count < len(table)} for table in tables
     ]
     # Features are read one at a time, to spare memory. The fields of objects have no column, and are read together.
-    has_fields = bool(kinds.keys() - reader.features)
+    has_fields = not enclosing(kinds).isdisjoint(reader.features)
     fields = [reader.rows(table).features if has_fields else {} for table in tables]
     for name, kind in ((name, kind) for name, kind in kinds.items() if kind not in ("ignore", "time")):
         seen, usual = (own.get(name) or feature_in(columns, name) for own, columns in zip(fields, sides, strict=True))

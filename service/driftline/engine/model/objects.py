@@ -4,6 +4,7 @@ Ingest has done the same to the objects of every other format, so a reference an
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -45,6 +46,15 @@ def with_fields(name: str, features: dict[str, Feature]) -> dict[str, Feature]:
     rest = feature.text.without({texts[code] for code in objects})
     other = replace(feature, text=rest if rest.names else None)
     return found | ({name: other} if other.text or other.numbers is not None else {})
+
+
+def enclosing(names: Iterable[str]) -> set[str]:
+    """The objects that these features may be fields of.
+
+    >>> sorted(enclosing(["to.town.name", "age"]))
+    ['to', 'to.town']
+    """
+    return {name[:at] for name in names for at, mark in enumerate(name) if mark == "."}
 
 
 def _meaning(value: Any) -> float | str | None:

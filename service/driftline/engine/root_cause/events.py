@@ -23,10 +23,11 @@ def explain_until(episode: Episode, known_until: int, window: int) -> int:
     Causes that quote the alert's own value move with each of its first 16 windows, and then each time it has lasted
     about an eighth longer. Others move each time it has lasted twice as long.
     """
-    step = max(window, _SHORTEST_STEP)
-    steps = max(known_until - episode.fired_at, 0) // step + 1
+    step, lasted = max(window, _SHORTEST_STEP), max(known_until - episode.fired_at, 0)
+    rest = lasted % window if episode.finding.measure else 0  # Of its first window, if it fired inside that.
+    steps = (lasted - rest) // step + 1
     dropped = max(steps.bit_length() - (_CLOSE_BITS if episode.finding.measure else 1), 0)
-    return int(episode.fired_at + ((steps >> dropped << dropped) - 1) * step)
+    return int(episode.fired_at + rest + ((steps >> dropped << dropped) - 1) * step)
 
 
 def lead_time(window: int) -> int:
