@@ -38,6 +38,8 @@ class Finding:
     """For an `ok` that ends a breach, how it ended."""
     measure: Measure | None = None
     """What was measured, from which the change can be traced back to rows."""
+    measured_from: float | None = None
+    """The start of the rows behind `observed`. It is later than `since` for a fault that has grown, or lasted long."""
     scope: str | None = None
     """The version or slice whose rows it is about, if not all of them."""
     examples: tuple[str, ...] = ()

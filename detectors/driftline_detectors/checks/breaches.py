@@ -1,6 +1,7 @@
 """Puts what a change test found into a breach: which signal leads, how far it moved, and the sentence for it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -78,8 +79,9 @@ def breach_of(
     strengths = dict(old.strengths) if old else {}
     for each, strength in zip(signals, (gap * np.sqrt(span * test.options.window / HOUR)).tolist(), strict=True):
         strengths[each.key] = max(strengths.get(each.key, 0), strength, key=abs)
+    finding = Finding("breach", summary, observed, (low, high), since, critical=critical)
     return ActiveBreach(
-        Finding("breach", summary, observed, (low, high), since, measure=(column, signal.count), critical=critical),
+        replace(finding, measure=(column, signal.count), measured_from=first),
         *((old.subject, old.labels) if old else (signal.subject, signal.labels)),
         size=float(gap[tracked]),
         seen=float(times[0]),
@@ -87,7 +89,6 @@ def breach_of(
         lead=signal.sum,
         tracked=signals[tracked].key,
         peak=max(float(np.abs(gap * plain).max()), abs(float(gap[tracked])), old.peak if old else 0),
-        measured_from=first,
         duration=evidence.until - since,
         strengths=strengths,
         breached=tuple(each.key for each, own in zip(signals, found.heights[0], strict=True) if own >= 1),

@@ -32,8 +32,6 @@ class ActiveBreach:
     """The key of the signal that is furthest past its threshold. The `size` is that signal's."""
     peak: float = math.inf
     """The largest size that any of its signals has had."""
-    measured_from: float = 0
-    """The oldest window that its figures rest on: its first, or the one in which it last grew."""
     duration: float = 0
     """In seconds, from its onset to the last window that showed it."""
     strengths: dict[Column, float] = field(default_factory=dict)

@@ -148,7 +148,7 @@ class TopicTest:
             state.holds[topic] = breach.hold
             state.resolve(now, topic, _RECOVERED, float(times[calm - 1]))
         elif (heights >= 1)[holding | (times[spans - 1] >= onset + breach.duration)].any():
-            self._refresh(step, breach, self._windows(step, breach.measured_from))
+            self._refresh(step, breach, self._windows(step, breach.finding.measured_from or 0))
 
     def _windows(self, step: int, since: float) -> int:
         return max(1, int((self._times(step) + self.test.options.window > since).sum()))
@@ -167,7 +167,9 @@ class TopicTest:
         if lasted >= LOOKBACK:
             lasted = round((self._now(step) - (breach.finding.since or 0)) / self.test.options.window)
         calm = calm_windows(gaps[after], errors, rows, size, breach.variance, least, lasted, breach.hold)
-        return calm, not tracked or bool(gaps[: self._windows(step, breach.measured_from)].min() > size / 2)
+        return calm, not tracked or bool(
+            gaps[: self._windows(step, breach.finding.measured_from or 0)].min() > size / 2
+        )
 
     def _refresh(self, step: int, old: ActiveBreach, span: int) -> None:
         fresh = self._breach(step, span, old)

@@ -148,7 +148,9 @@ class Explainer:
         return parts_of(rows, measure, self.reader.target, segment.schema, since)
 
     def _compare(self, episode: Episode, segment: Segment, segments: list[Segment], until: int) -> _Compared | None:
-        measure, span = episode.finding.measure, (episode.started_at, until)
+        # The values in a cause must agree with the alert's own, and so rest on the same rows.
+        measure, first = episode.finding.measure, episode.finding.measured_from
+        span = (episode.started_at if first is None else round(first * SECOND), until)
         check, of_traffic = CHECKS[episode.check], any(episode.subject == metric.name for metric in family("traffic"))
         counted = of_traffic and (check.configured or check.family == "traffic") and not check.outage
         if measure is None and not counted:
