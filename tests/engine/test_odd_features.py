@@ -20,12 +20,12 @@ ONSET = MONDAY + 6 * HOUR
 
 
 class Traffic:
-    """A week of reference, and then so many hours of live rows."""
+    """So many days of reference, and then so many hours of live rows."""
 
-    def __init__(self, hours=24, per_hour=40):
-        self.random, self.size = np.random.default_rng(1), (168 + hours) * per_hour
-        self.times = pd.Series(MONDAY - 7 * DAY + np.arange(self.size) * (HOUR / per_hour))
-        self.late, self.days = (self.times >= ONSET).to_numpy(), ((self.times - MONDAY) / DAY + 7).to_numpy()
+    def __init__(self, hours=24, per_hour=40, days=7):
+        self.random, self.size = np.random.default_rng(1), (24 * days + hours) * per_hour
+        self.times = pd.Series(MONDAY - days * DAY + np.arange(self.size) * (HOUR / per_hour))
+        self.late, self.days = (self.times >= ONSET).to_numpy(), ((self.times - MONDAY) / DAY + days).to_numpy()
 
     def codes(self, count):
         return self.random.integers(0, count, self.size)
@@ -73,8 +73,10 @@ def test_a_value_that_takes_over_is_seen_and_named_if_enough_rows_share_it(shop)
 
 
 def test_a_value_that_takes_over_is_seen_at_three_rows_a_window(shop):
-    t = Traffic(hours=36, per_hour=3)
-    said = t.told_to(shop, merchant=t.names(t.codes(3000)).mask(t.some(0.6), "m00777"))
+    t = Traffic(hours=54, per_hour=3, days=28)
+    merchant, age = t.names(t.codes(3000)), pd.Series(t.normal(40, 10).round(2))
+    said = t.told_to(shop, merchant=merchant.mask(t.some(0.6), "m00777"), age=age.mask(t.some(0.5), 40))
+    assert said["age"].startswith("age between")
     assert said["merchant"].startswith("one value of merchant has taken over")
 
 

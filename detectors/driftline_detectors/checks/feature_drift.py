@@ -38,6 +38,7 @@ _LOCAL = {(kind,) for kind in ("spike", "reformatted", "bucket", "familiar", "du
 
 _WORDS: dict[str, Callable[[Evidence], str]] = {
     "new": feature_words.new_values,
+    "between": feature_words.band_filled,
     "bucket": feature_words.takeover,
     "familiar": feature_words.all_new,
     "duplicates": feature_words.fewer_values,
@@ -97,6 +98,7 @@ def _signals(reference: Reference, name: str, spec: FeatureSpec) -> Iterator[Sig
     yield from (watch(("upto", name, cut)) for cut in spec.cut_names)
     if spec.scores:
         yield watch(("location", name), squares=("location_squares", name), leads=False, sensitive=True)
+    yield from (watch(column, effect=_GROSS_EFFECT, side=1) for column in spec.band_columns(name))
     yield from (watch(("is", name, value)) for value in spec.categories)
     if spec.known:
         yield watch(("new", name), side=1, headline=True)

@@ -50,6 +50,12 @@ def share_moved(seen: Evidence) -> str:
     return _moved(what, before, after, seen)
 
 
+def band_filled(seen: Evidence) -> str:
+    _, name, low, high = seen.signal.sum
+    what = f"{title(name)} between {float(low):,.10g} and {float(high):,.10g}"
+    return _moved(what, seen.expected, seen.observed, seen)
+
+
 def new_values(seen: Evidence) -> str:
     name = seen.signal.sum[1]
     counts = Counter({each: seen.total("new", name, each) for each in seen.table.named("new", name)})

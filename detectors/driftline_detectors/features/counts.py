@@ -164,6 +164,8 @@ def _count_numbers(numbers: dict[str, Floats], specs: dict[str, FeatureSpec], gr
             sums["location", name], sums["location_squares", name] = location[at], squares[at]
         if spec.few_values:
             sums["total", name] = groups.sum(np.where(finite[at], values[at].clip(-_LARGEST, _LARGEST), 0))
+        for column, (_, (lowest, highest)) in zip(spec.band_columns(name), spec.bands, strict=True):
+            sums[column] = groups.count((values[at] > lowest) & (values[at] <= highest))
         if spec.bounds:
             sums["outside", name] = outside[at]
         sums["repeats", name] = repeats[at]

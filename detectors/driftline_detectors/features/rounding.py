@@ -1,6 +1,7 @@
 """Places a number's cuts, and matches its few values, so that a rounding error changes no count."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from driftline_detectors.finding import Floats
 
 # A fault in one slice shows in the tails long before it moves the median.
 _QUANTILES = [0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99]
+_BAND = 0.05  # A band around the median or the mean has this share of the rows on each side.
 _BULK = [0.001, 0.999]  # A number is out of range when it is farther outside these quantiles than they are apart.
 _ROWS_FOR_SIGN = 1000  # After so many numbers and no negative one, a negative one is out of range.
 _DIGITS = 6  # Significant digits that survive a float32, and any ordinary sum.
@@ -34,9 +36,10 @@ def denoised(numbers: Floats) -> Floats:
     return np.where(numbers % 1 == 0, numbers, np.rint(np.clip(numbers, -1e16, 1e16) * scale) / scale)
 
 
-def cuts_of(numbers: Floats, distinct: Floats) -> tuple[list[float], list[float]]:
+def cuts_of(numbers: Floats, distinct: Floats, shares: Sequence[float] = ()) -> tuple[list[float], list[float]]:
     """The cuts as a sentence gives them, and the edges at which values are really divided.
 
+    They are at the usual quantiles, or at these `shares`.
     An edge keeps away from the reference's values, or all the rows that share one could cross it together.
 
     >>> cuts_of(np.repeat([1.0, 2.0, 51.0], 100), np.array([1.0, 2.0, 51.0]))
@@ -44,6 +47,7 @@ def cuts_of(numbers: Floats, distinct: Floats) -> tuple[list[float], list[float]
     """
     quantiles = np.quantile(numbers, _QUANTILES, method="inverted_cdf").tolist()
     spread = min(quantiles[-3] - quantiles[2] or quantiles[-1] - quantiles[0], 1e300)
+    quantiles = np.quantile(numbers, shares, method="inverted_cdf").tolist() if shares else quantiles
     if step := _coarser_step(distinct, spread):  # Halfway between two steps, which rounding takes no value across.
         cuts = sorted({round((math.floor(value / step + _NOISE) + 0.5) * step, _DIGITS + 1) for value in quantiles})
     else:
@@ -54,6 +58,14 @@ def cuts_of(numbers: Floats, distinct: Floats) -> tuple[list[float], list[float]
         at = int(np.searchsorted(distinct, cut + min(_NOISE * abs(cut), leeway / 10), "right"))
         edges.append(min(max((around[at] + around[at + 1]) / 2, cut - leeway), cut + leeway))
     return cuts, edges
+
+
+def central_bands(numbers: Floats, distinct: Floats) -> list[tuple[list[float], list[float]]]:
+    """The cuts and the edges of narrow ranges around the median and the mean, with which gaps are often filled."""
+    mean = float(np.mean(numbers <= np.clip(numbers, -1e300, 1e300).mean()))
+    middles = [0.5, mean] if _BAND * 0.8 < abs(mean - 0.5) < 0.5 - _BAND else [0.5]
+    bands = (cuts_of(numbers, distinct, (middle - _BAND, middle + _BAND)) for middle in middles)
+    return [(cuts, edges) for cuts, edges in bands if edges[0] < edges[-1]]
 
 
 def _coarser_step(distinct: Floats, spread: float) -> float:

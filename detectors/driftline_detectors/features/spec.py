@@ -11,11 +11,12 @@ from driftline_detectors.features.bursts import least_spike
 from driftline_detectors.features.clocks import clocks_of
 from driftline_detectors.features.kinds import ROWS_FOR_KIND, Kind, kind_of, looks_like_codes
 from driftline_detectors.features.location import normal_scores
-from driftline_detectors.features.rounding import FewValues, bounds_of, cuts_of, denoised, widened
+from driftline_detectors.features.rounding import FewValues, bounds_of, central_bands, cuts_of, denoised, widened
 from driftline_detectors.features.vocabulary import Vocabulary, recurrence, steady_values, vocabulary_of
 from driftline_detectors.finding import Floats
 from driftline_detectors.rows import Feature, spelled
-from driftline_detectors.summaries import commonest
+from driftline_detectors.stats.calendar import HOUR
+from driftline_detectors.summaries import Column, commonest
 from driftline_detectors.wording import MIN_ROWS_SHOWN
 
 _FEWEST_FOR_CUTS = 6  # A number with fewer distinct values is counted only by value.
@@ -30,6 +31,7 @@ _MOST_LARGE, _LARGE_SHARE = (
 _RARE_ROWS = 2  # A value with no more rows than this is not `known`.
 _MAX_KNOWN, _RARE_SHARE = 1000, 0.01  # With more known values, or more rows of rare ones, a new value means nothing.
 _TURNS_OVER = 100, 0.97  # Nor does it among so many values, if fewer rows than this share have one that recurs.
+_BUSY = 20  # With so many rows an hour, a window can show by itself that one value of a number has taken over.
 _UNIQUE = 0.9  # An undated time with fewer distinct values than this may be the same for all the rows of a window.
 _FIELD_SHARE = 0.05  # A field of an object that fewer rows have is likely an id used as a key.
 
@@ -56,6 +58,8 @@ class FeatureSpec:
     """For numbers that are counted by value."""
     spike: int = 0
     """The rows of a window that must share a value of a number for it to be a spike; 0 if that is not watched."""
+    bands: list[tuple[list[float], list[float]]] = field(default_factory=list)
+    """Where windows may be too small to show a spike: the cuts and the edges of the ranges that one would fill."""
     vocabulary: Vocabulary | None = None
     parts: dict[str, "FeatureSpec"] = field(default_factory=dict)
     """Of a list."""
@@ -77,6 +81,9 @@ class FeatureSpec:
     @cached_property
     def limits(self) -> tuple[float, float]:
         return widened(*self.bounds) if self.bounds else (-np.inf, np.inf)
+
+    def band_columns(self, name: str) -> list[Column]:
+        return [("between", name, *map(repr, cuts)) for cuts, _ in self.bands]
 
     def with_parts(self, name: str) -> dict[str, "FeatureSpec"]:
         """Itself and its parts, by the names that their columns have."""
@@ -127,7 +134,9 @@ def spec_of(feature: Feature, times: Floats, zone: tzinfo, kind: Kind | None = N
         return spec
     if looks_like_codes(distinct, counts):
         return replace(spec, vocabulary=_vocabulary(own, times, kind))
-    return replace(spec, spike=least_spike(own.keys, counts, times))
+    spike, hours = least_spike(own.keys, counts, times), np.unique(times[np.isfinite(times)] // HOUR)
+    busy = 0 < _BUSY * len(hours) <= len(numbers)
+    return replace(spec, spike=spike, bands=central_bands(numbers, distinct) if spike and not busy else [])
 
 
 def _by_value(spec: FeatureSpec, feature: Feature, times: Floats) -> FeatureSpec:

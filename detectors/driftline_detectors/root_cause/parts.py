@@ -21,6 +21,7 @@ _CHUNK = 2000  # Rows summarised at once. With many classes, a column each for e
 # What a sentence calls the sums of features that are no metric.
 _PHRASES = {
     "is": "the share with that value of {0}",
+    "between": "the share with {0} between {1} and {2}",
     "new": "the share with a new value of {0}",
     "non_finite": "the share with a NaN or infinite {0}",
     "mistyped": "the share in which {0} is of the wrong type",
@@ -36,7 +37,7 @@ _PHRASES = {
     "mismatched": "the share with an unusual combination of {0} and {1}",
 }
 _OF_FEATURES = ("upto", "above", "missing", *_PHRASES)
-_ONE_VALUE = ("repeats", "spike", "bucket", "reformatted")
+_ONE_VALUE = ("repeats", "spike", "between", "bucket", "reformatted")
 _TAKEN_OVER = 0.05  # A value is named as a cause from this share of the rows.
 
 
