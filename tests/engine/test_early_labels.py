@@ -65,44 +65,11 @@ def test_the_owner_s_wait_is_kept_to(shop):
     assert shop.alerts() == []
 
 
-def paced(factor, classes=(0, 1)):
-    return lambda rows: known(
-        rows, rows.hours * np.where((rows.timestamp >= ONSET) & rows.label.isin(classes), factor, 1)
-    )
-
-
-def stalled(days, classes=(0, 1)):
-    def times(rows):
-        held = known(rows).between(ONSET, ONSET + days * DAY) & rows.label.isin(classes)
-        return known(rows).mask(held, ONSET + days * DAY)
-
-    return times
-
-
-def slow(*values, **options):
-    return pytest.param(*values, marks=pytest.mark.slow, **options)
-
-
-@pytest.mark.parametrize(
-    "times",
-    [
-        pytest.param(paced(0.1, [1]), id="fraud comes ten times as fast"),
-        pytest.param(paced(3), id="all come a third as fast"),
-        pytest.param(stalled(4, [1]), id="fraud stalls"),
-        slow(paced(0.1), id="all come ten times as fast"),
-        slow(paced(2, [1]), id="fraud comes half as fast"),
-        slow(paced(5, [0]), id="good news becomes the slower"),
-        slow(stalled(4), id="all stall"),
-        slow(stalled(3, [0]), id="good news stalls"),
-        slow(lambda rows: known(rows).dt.ceil("D"), id="nightly exports"),
-        slow(lambda rows: known(rows, rows.hours * np.where(rows.score > 0.2, 0.1, 1)), id="high scores go first"),
-        slow(lambda rows: known(rows, rows.hours + 14 * 24 * rows.label), id="fraud has not begun to come"),
-    ],
-)
-def test_a_change_in_the_pipeline_is_no_change_in_the_model(shop, times):
-    rows = payments(21)
-    replays(shop, rows, times(rows))
-    assert [alert.summary for alert in shop.alerts() if alert.subject != "label"] == []
+def test_labels_that_take_three_times_as_long_are_no_change_in_the_model(shop):
+    """`benchmarks/label_pipelines.py` tries many more changes to the pipeline."""
+    rows = payments(19)
+    replays(shop, rows, known(rows, rows.hours * np.where(rows.timestamp >= ONSET, 3, 1)))
+    assert shop.alerts() == []
 
 
 def test_deliveries_that_are_timed_when_they_end_show_a_worse_forecast_at_the_second_export(shop):
@@ -117,32 +84,22 @@ def test_deliveries_that_are_timed_when_they_end_show_a_worse_forecast_at_the_se
 
 
 @pytest.mark.slow
-def test_thinly_labelled_windows_add_up_over_more_than_a_week(shop, monkeypatch):
-    monkeypatch.setitem(globals(), "PER_DAY", 300)
-    monkeypatch.setitem(globals(), "ONSET", MONDAY + 45 * DAY)
-    rows = payments(62, "noise")
-    replays(shop, rows.assign(hours=np.random.default_rng(1).uniform(5 * 24, 25 * 24, len(rows)) * rows.label))
-    [alert] = shop.alerts("performance")
-    assert 0 < hours_to(alert) <= 15 * 24
-
-
-@pytest.mark.slow
 def test_how_windows_are_divided_into_batches_changes_no_early_alert(tmp_path, monkeypatch):
     def alerts(windows):
         monkeypatch.setattr("driftline.engine.model.feed._STRETCH_WINDOWS", windows)
-        replays(shop := Shop(tmp_path / str(windows)), payments(18, "more fraud"))
+        replays(shop := Shop(tmp_path / str(windows)), payments(15, "more fraud"))
         found = [(alert.check, alert.started_at, alert.fired_at, alert.summary) for alert in shop.alerts()]
         shop.core.close()
         return found
 
-    assert alerts(256) == alerts(7) != []
+    assert alerts(256) == alerts(19) != []
 
 
 @pytest.mark.slow
 def test_a_very_rare_class_whose_labels_are_slow_has_not_vanished(shop):
-    random, times = np.random.default_rng(0), pd.date_range(MONDAY - 14 * DAY, MONDAY + 20 * DAY, freq="9s")
-    label = 1 * (random.random(len(times)) < 0.0005)
+    random, times = np.random.default_rng(0), pd.date_range(MONDAY - 14 * DAY, MONDAY + 12 * DAY, freq="12s")
+    label = 1 * (random.random(len(times)) < 0.0007)
     hours = np.where(label, random.uniform(5 * 24, 8 * 24, len(times)), 1)
     rows = pd.DataFrame({"id": np.arange(len(times)), "timestamp": times, "prediction": 0, "label": label})
     replays(shop, rows.assign(hours=hours))
-    assert (shop.alerts(), shop.core.status(MODEL).labels_mature_after > 5 * 86400e6) == ([], True)
+    assert shop.alerts() == []

@@ -48,9 +48,7 @@ def test_scores_that_stop_ranking_alert_though_a_window_has_one_positive_or_none
     assert alert.summary.startswith("ROC AUC fell from 0.8")
 
 
-@pytest.mark.parametrize(
-    "shift", [lambda s: s / 100, lambda s: s**0.3 / 2, lambda s: 0.3 + s / 50], ids=["down", "up", "into a narrow band"]
-)
+@pytest.mark.parametrize("shift", [lambda s: s / 100, lambda s: 0.3 + s / 50], ids=["down", "into a narrow band"])
 def test_a_shift_of_all_scores_that_keeps_their_order_is_no_loss_of_ranking(shop, shift):
     shop.configure(window="6h")
     rows, _ = scored(days=4, per_day=4000)

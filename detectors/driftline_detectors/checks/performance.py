@@ -5,7 +5,6 @@ decisions, so it tests every metric that has a `watch`. One fall is one alert, n
 fell too. Which those are follows the balance of the classes. Blind to harm among rows that never get a label.
 """
 
-import math
 from dataclasses import replace
 
 from driftline_detectors.checks.base import CHECKS
@@ -16,12 +15,11 @@ from driftline_detectors.checks.topic_test import SignalState
 from driftline_detectors.labels.class_mix import is_imbalanced
 from driftline_detectors.labels.corrections import labels_behind
 from driftline_detectors.labels.problems import label_problem
-from driftline_detectors.metrics import METRICS, Metric, watched_metrics
+from driftline_detectors.metrics import METRICS, watched_metrics
 from driftline_detectors.stats.signals import Evidence, Reference, Signal, class_labels
 from driftline_detectors.wording import numbers, percent, percents
 
-_SIGN_EFFECT = 0.2  # For the warning signs of a metric: 5% of rows becoming 10%.
-_BORNE_OUT = 0.75  # The metric itself must then have moved by this share of its own least effect.
+_BORNE_OUT = 0.75  # When its `sign` raises an alert, a metric must have moved by this share of its own least effect.
 
 
 @CHECKS.register
@@ -41,8 +39,9 @@ class Performance(SignalCheck[SignalState]):
                     signal = replace(signal, beyond=usual + signal.side * watch.least_change)
                 headline = watch.rare_headline if imbalanced else watch.headline
                 chosen.append(replace(signal, squares=metric.squares(name or ""), headline=headline))
-                signs = metric.warning_signs(reference.sums)
-                chosen += [Signal(*sign, _SIGN_EFFECT, metric.name, side=1, leads=False) for sign in signs]
+                if watch.sign:
+                    total, count, squares = ((watch.sign, part) for part in ("sum", "count", "squares"))
+                    chosen.append(replace(signal, sum=total, count=count, squares=squares, leads=False))
         return chosen
 
     def is_critical(self, seen: Evidence, batch: Batch) -> bool:
@@ -50,7 +49,9 @@ class Performance(SignalCheck[SignalState]):
 
     def describe(self, seen: Evidence) -> str | None:
         metric, of_class = METRICS[seen.signal.subject or ""], dict(seen.signal.labels).get("class")
-        if not (_borne_out(seen, metric) and metric.confirms(seen.table.select(seen.windows), seen.expected)):
+        if metric.watch and metric.watch.sign and seen.signal.side * seen.effect < _BORNE_OUT * seen.signal.min_effect:
+            return None
+        if not metric.confirms(seen.table.select(seen.windows), seen.expected):
             return None
         name = metric.phrase if of_class is None else metric.phrase.format(of_class).removeprefix("the ")
         if of_class is None and (problem := label_problem(seen.sums)) and problem.comparable:
@@ -61,13 +62,3 @@ class Performance(SignalCheck[SignalState]):
             seen, f"{coverage} of predictions have a label", *metric.remarks(seen.sums, seen.reference)
         )
         return f"{name} {seen.verb} from {before} to {after} {extent}"
-
-
-def _borne_out(seen: Evidence, metric: Metric) -> bool:
-    """Whether a mean whose warning signs may have raised the alert is worse itself."""
-    signal = seen.signal
-    if not (signal.squares and metric.warning_signs(seen.reference)):
-        return True
-    rows, total, squares = seen.reference.take([signal.count, signal.sum, signal.squares])[0].tolist()
-    spread = math.sqrt(max(squares / rows - (total / rows) ** 2, 0))
-    return signal.side * (seen.observed - seen.expected) >= _BORNE_OUT * signal.min_effect * spread

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import pdtr
 
-from driftline_detectors.finding import Floats, Ints
+from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.labels.pace import LabelPace
 from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.signals import ratio
@@ -56,6 +56,8 @@ class LabelFlow:
     """From what age a window's labels are a fair sample. Infinite while that cannot be told."""
     mature_until: Floats
     """The start of the newest window whose labels are a fair sample. It waits for labels that are slower than usual."""
+    stalled: Flags
+    """Whether one kind of label has stopped coming, while others come."""
     ages: Floats
     arrived_by_age: Floats
     """The share of labels that came before each of the `ages`, and last the whole."""
@@ -129,7 +131,7 @@ def follow_arrivals(
         if not arrived[step] and delays.mature_after is not None:
             mature_after[step] = delays.mature_after
         delays.mature_after = float(mature_after[step]) if mature_after[step] < np.inf else None
-    until = delays.pace.follow(starts, mature_after, [*table.columns, ()], ages, added[1:], counts, slow)
+    paced = delays.pace.follow(starts, mature_after, [*table.columns, ()], ages, added[1:], counts, slow)
 
     kept = np.arange(len(table.columns))
     if len(kept) > _MOST_KINDS[0]:
@@ -138,7 +140,7 @@ def follow_arrivals(
     delays.predictions = float(predictions[-1])
     shares = ratio(np.c_[np.zeros(len(starts)), early], total[:, None], 1)
     rate = ratio(total, predictions, 0)
-    return LabelFlow(starts, rows, arrived, rate, delays.first_prediction, slowest, mature_after, until, ages, shares)
+    return LabelFlow(starts, rows, arrived, rate, delays.first_prediction, slowest, mature_after, *paced, ages, shares)
 
 
 def shares_of(sums: WindowSummaries) -> dict[str, float]:

@@ -94,7 +94,7 @@ def _corrected(
     usual, seen = _Sums.of(early.usual, stats, (-1, len(AGES))), _Sums.of(table, stats)
     labelled = early.usual["labelled"].reshape(-1, len(AGES), 1)
     lead, usable, by_parts, by_shortage = _lead_of_part(usual, labelled[:, -1:], stats)
-    offset, by_offset = (values * ~stats.arrays.shares for values in _offset(usual, lead))
+    offset, by_offset, by_age = (values * ~stats.arrays.shares for values in _offset(usual, lead))
     usable &= usual.rows >= MIN_ROWS
     usable[:, -1] = True
 
@@ -103,7 +103,7 @@ def _corrected(
     rows, mean, then = rows * usable[at], mean - offset[at], early.usual.select(early.places)
     due = table["rows"] * ratio(then["labelled"], then["rows"], 0) * (table[YOUNG] > 0)
     missing = np.maximum(ratio(due, table["labelled"], 0) - 1, 0)[:, None]
-    room = (by_parts + by_offset)[:, *at] + missing * by_shortage[at[0], 0]
+    room = (by_parts + by_offset)[:, *at] + missing * by_shortage[at[0], 0] + np.minimum(missing, 1) * by_age[:, *at]
     room += _room(reference, stats, table, then, seen.rows)
     return [rows, rows * mean, rows * (mean**2 + seen.variance), *(rows * room)]
 
@@ -146,17 +146,21 @@ def _lead_of_part(usual: _Sums, labelled: Floats, stats: BaselineStats) -> tuple
     return lead, usable, room, np.abs(slope) * np.minimum(share, 1 - share)
 
 
-def _offset(usual: _Sums, lead: Floats) -> tuple[Floats, Floats]:
-    """By age: how far a mean is from its final value once its parts are even, and the room that this leaves."""
+def _offset(usual: _Sums, lead: Floats) -> tuple[Floats, Floats, Floats]:
+    """By age: how far a mean is from its final value once its parts are even, and the room that this leaves.
+
+    Also gives the room when many labels are missing. The rest may then be as those of any other age usually are.
+    """
     rows, mean = usual.evened(lead)
     offset, enough = mean - mean[:, -1:], rows >= MIN_ROWS
     unseen = np.maximum(1 - ratio(usual.rows, usual.rows[:, -1:], 1), 0)
     error = np.sqrt(np.maximum(usual.variance, usual.variance[:, -1:]) * unseen / np.maximum(rows, 1))
-    # The labels may be as those of any other age usually are.
     lowest = np.minimum(enough * (offset + _REACH * error), 0).min(axis=1, keepdims=True)
     highest = np.maximum(enough * (offset - _REACH * error), 0).max(axis=1, keepdims=True)
     offset *= np.abs(offset) > _SURE * error
-    return offset, np.hypot(np.maximum([offset - lowest, highest - offset], 0), _REACH * error) * (unseen > 0)
+    undone = np.array([offset, -offset])
+    room = np.hypot(np.maximum(undone, -_DEEPER * undone), _REACH * error)
+    return offset, room, np.maximum([offset - lowest, highest - offset], 0)
 
 
 def is_early(seen: Evidence) -> bool:

@@ -68,14 +68,16 @@ class Development:
         fits, fit = np.unique(lessons, axis=0, return_inverse=True)
         usual = WindowSummaries.stacked(_by_age(cells, *each) for each in fits.tolist())
 
-        young = known.times > flow.settled_until[:, None]
+        # A window that is held back because labels are slow keeps the doubt of the last stage before the final one.
+        done = np.where(flow.mature_after > 0, np.fmax(newest_mature, flow.mature_until), flow.settled_until)[:, None]
+        young = known.times > done
         shown = wanted[:, None] & (young | (np.arange(young.shape[1]) < LOOKBACK))
         known = known.where(shown & ~np.append(is_ambiguous(known.table), True)[known.visible])
         if not (visible := known.visible[:, : known.lengths.max()]).size:
             return None
         times = known.times[:, : visible.shape[1]]
-        stages, mature = stage_of(flow.starts[:, None] - times), times <= newest_mature[:, None]
-        stages[(stages >= final[:, None]) | (mature & (flow.mature_after > 0)[:, None])] = len(AGES) - 1
+        stages = np.minimum(stage_of(flow.starts[:, None] - times), np.maximum(final[:, None] - 1, 0))
+        stages[times <= done] = len(AGES) - 1
         keys = visible * len(usual) + fit[:, None] * len(AGES) + stages
         keys, which = np.unique(keys[visible >= 0], return_inverse=True)
         rows, places = np.divmod(keys, len(usual))

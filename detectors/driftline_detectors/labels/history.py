@@ -79,7 +79,8 @@ class LabelledWindows:
         usable, recent = (each.where(each.times > np.array(unusable)[:, None]) for each in (mature, known))
         uneven = np.asarray(LabelSample(usable).short_of_labels().any(axis=(1, 2)))
         # Fair labels need no correction. But if they come over a long time, more windows must add up than are usable.
-        wanted = (flow.mature_after > 0) | ((known.times > flow.settled_until[:, None]).sum(axis=1) > LOOKBACK)
+        many = (known.times > flow.settled_until[:, None]).sum(axis=1) > LOOKBACK
+        wanted = ((flow.mature_after > 0) | many) & ~flow.stalled
         wanted &= np.isfinite(flow.mature_after) & [problem is None or problem.comparable for problem in problems]
         wanted &= not flow.configured and len(self.usual.shares) <= _MOST_EARLY_CLASSES
         view = self.development.view(recent, flow, wanted, mature.times[:, 0])

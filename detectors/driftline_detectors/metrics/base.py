@@ -80,6 +80,8 @@ class Watch:
     """Whether it gets worse when a harder class gets commoner, though the model is as good as ever."""
     least_change: float = 0
     """The smallest change that matters on its own scale, if any."""
+    sign: str | None = None
+    """The `moments` of a mean that moves with it, and shows that on fewer rows. It only raises the metric's alert."""
 
 
 class Accumulator(Protocol):
@@ -154,10 +156,6 @@ class Metric:
     def parts(self, rows: Rows, target: Target, after: Flags) -> Floats | None:
         """With `window_sums`, each row's value, or NaN. Rows from before a change are kept apart from those `after`."""
         return None
-
-    def warning_signs(self, reference: WindowSummaries) -> list[Measure]:
-        """Shares that rise when it gets worse, and show that on fewer rows. They only raise an alert that it tells."""
-        return []
 
     def confirms(self, windows: WindowSummaries, usual: float) -> bool:
         """Whether it really got worse over these windows, which taken together are far from its `usual` value."""

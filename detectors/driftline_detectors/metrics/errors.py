@@ -10,11 +10,10 @@ from driftline_detectors.metrics.base import METRICS, NOT_NEGATIVE, UNBOUNDED, M
 from driftline_detectors.metrics.influence import Influence, WeightedRows, weighted_mean
 from driftline_detectors.rows import Rows
 from driftline_detectors.stats.signals import ratio
-from driftline_detectors.summaries import Column, Groups, WindowSummaries, bounded
+from driftline_detectors.summaries import Column, Groups, bounded, moments
 from driftline_detectors.tasks import Target
 
-_FACTORS = (1.1, 1.25, 1.5, 1.75, 2, 3)  # Predictions that are off by more than each of these factors are counted.
-_LARGE = 0.05  # A large miss is off by the least of them that at most this share of the reference's rows are.
+_RELATIVE = "relative_miss"
 
 
 class _ErrorSize(Metric):
@@ -26,16 +25,12 @@ class MeanAbsoluteError(_ErrorSize):
     name, title, short_title, phrase = "mae", "Mean absolute error", "Mean error", "the mean absolute error"
     columns = ("miss", "sum"), ("miss", "count")
     is_main, estimable = True, True
-    watch = Watch(0.15)
+    watch = Watch(0.15, sign=_RELATIVE)
 
     def sums(self, rows: Rows, groups: Groups, target: Target) -> dict[Column, Floats]:
-        errors, size = target.kind.errors(rows), bounded(np.abs(np.array([rows.prediction, rows.label])).min(axis=0))
-        return {("off_by", str(factor)): groups.count(errors > (factor - 1) * size) for factor in _FACTORS}
-
-    def warning_signs(self, reference: WindowSummaries) -> list[Measure]:
-        """A few large misses make the mean uncertain, but not their own share."""
-        measures: list[Measure] = [(("off_by", str(factor)), ("miss", "count")) for factor in _FACTORS]
-        return [(misses, rows) for misses, rows in measures if reference[misses] <= _LARGE * reference[rows]][:1]
+        """Each miss as a share of prediction and outcome together. It is at most 1, so no wild row blurs its mean."""
+        size = bounded(np.abs(np.array([rows.prediction, rows.label]))).sum(axis=0)
+        return moments(_RELATIVE, np.minimum(ratio(target.kind.errors(rows), size, 0), 1), groups)
 
     def influence(self, sample: WeightedRows, classes: Sequence[str]) -> Influence:
         return weighted_mean(sample.errors, sample.weights, sample.error_size)
