@@ -97,7 +97,7 @@ def test_a_standing_drift_does_not_hide_a_much_larger_one(shop):
 def test_a_quarter_of_a_deviation_is_caught_within_a_thousand_rows_or_so(tmp_path):
     shop, rows = Shop(tmp_path), orders(MONDAY, 48)
     shop.send("reference", orders(MONDAY - 21 * DAY, 24 * 21))
-    shop.uploads_history(rows.assign(age=rows.age + 2.5 * during(rows, (1, 24))))
+    shop.uploads_history(rows.assign(age=rows.age + (2 + rows.index % 2) * during(rows, (1, 24))))
     [alert] = shop.alerts()
     shop.core.close()
     assert alert.summary.startswith("age above")
