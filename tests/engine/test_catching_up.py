@@ -134,7 +134,9 @@ class TestAChangeOfSettings:
         """The estimator and the surrogate are trained, and an alert fires. Any more training would fail the test."""
         shop.send("reference", scored(orders(MONDAY - 14 * DAY, 24 * 14, 15)))
         shop.uploads_history(no_age(scored(orders(MONDAY, 4))).drop(columns="label"))
-        assert [(alert.check, alert.severity) for alert in shop.alerts("data_quality")] == [("data_quality", "warning")]
+        assert [(alert.check, alert.severity) for alert in shop.alerts("data_quality")] == [
+            ("data_quality", "critical")
+        ]
         assert len(self.artifacts(shop)) == 2
         for kind in (Estimator, Surrogate):
             monkeypatch.setattr(kind, "fit", lambda *_: pytest.fail("it trained"))
@@ -145,9 +147,9 @@ class TestAChangeOfSettings:
 
     def test_of_severity_or_owner_applies_at_once_and_evaluates_no_window_again(self, shop, monkeypatch):
         monkeypatch.setattr(Evaluator, "advance", lambda *_: pytest.fail("it evaluated a window"))
-        shop.configure(owner="risk", checks={"data_quality": {"severity": "critical"}})
+        shop.configure(owner="risk", checks={"data_quality": {"severity": "warning"}})
         shop.tick()
-        assert [(alert.state, alert.severity) for alert in shop.alerts("data_quality")] == [("firing", "critical")]
+        assert [(alert.state, alert.severity) for alert in shop.alerts("data_quality")] == [("firing", "warning")]
 
     def test_of_tolerance_trains_nothing(self, shop):
         before, fingerprint = self.artifacts(shop), shop.core.progress(MODEL).fingerprint

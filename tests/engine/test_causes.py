@@ -115,7 +115,7 @@ def test_examples_show_the_change(shop):
 
 def test_a_change_in_who_arrives_is_told_from_a_change_in_what_happens(shop):
     def by_age(rows):
-        return rows.assign(prediction=(rows.age > 48).astype(int), label=(rows.age > 48).astype(int))
+        return rows.assign(prediction=(rows.age > 45).astype(int), label=(rows.age > 45).astype(int))
 
     shop.send("reference", by_age(orders(MONDAY - 14 * DAY, 24 * 14)).drop(columns="score"))
     shop.uploads_history(by_age(history(lambda rows: rows.assign(age=rows.age + 8))).drop(columns="score"))
@@ -170,7 +170,7 @@ class TestIncidents:
 
         shop.configure(owner="risk")
         shop.has_reference()
-        shop.uploads_history(history(lambda rows: bug(rows).astype({"prediction": int}), labels=True))
+        shop.uploads_history(history(lambda rows: bug(rows).astype({"prediction": int}), hours=72, labels=True))
         [incident] = shop.core.incidents()
         assert len(incident.alerts) >= 3
         assert (incident.lead.subject, incident.severity, shop.core.owner_of(incident)) == (

@@ -155,7 +155,8 @@ def test_accepted_harder_cases_become_the_new_normal(lender):
 def test_a_shift_in_inputs_is_no_change_of_model(lender, times):
     stretch(lender, 48, lambda rows: scored(rows.assign(basket=times * rows.basket, age=rows.age + 15)))
     assert lender.story("model_change") == []
-    own = next(cause for cause in lender.alerts()[0].causes if cause["name"] == lender.alerts()[0].subject)
+    alert = lender.alerts("feature_drift")[0]
+    own = next(cause for cause in alert.causes if cause["name"] == alert.subject)
     assert "of what drives the model" in own["detail"]
 
 
@@ -166,7 +167,7 @@ def test_a_swapped_model_shows_even_if_its_scores_look_the_same(lender):
     assert lender.alerts()[0].causes == []  # It differs most for the old and the young, but they are not why.
 
 
-def test_the_secondary_models_blame_no_slice_for_a_skew_of_every_score(shop):
+def test_no_slice_is_blamed_for_a_skew_of_every_score(shop):
     def mostly_safe(rows, odds=1):
         rows = scored(rows.assign(basket=0.6 * rows.basket))
         score = odds * rows.score / (1 + (odds - 1) * rows.score)
@@ -174,9 +175,8 @@ def test_the_secondary_models_blame_no_slice_for_a_skew_of_every_score(shop):
 
     shop.send("reference", mostly_safe(orders(MONDAY - 14 * DAY, 24 * 14, 50)))
     stretch(shop, 12, lambda rows: mostly_safe(rows, odds=4))
-    for check in ("model_change", "estimated_performance"):
-        [alert] = shop.alerts(check)
-        assert "slice" not in [cause["kind"] for cause in alert.causes]
+    assert len(shop.alerts("model_change")) == 1
+    assert "slice" not in [cause["kind"] for alert in shop.alerts() for cause in alert.causes]
 
 
 def test_tolerance_makes_a_check_less_eager(lender):

@@ -24,7 +24,7 @@ from driftline_detectors.summarise import summarise_labels, summarise_rows, summ
 
 MARGIN = 2.5  # Standard errors by which an effect must clear its minimum, or a harmless change would get there by luck.
 WEEK_SEEN = 6.5  # With this many days of history, a whole week has been seen,
-_TWO_WEEKS_SEEN = 13  # and with this many, two.
+TWO_WEEKS_SEEN = 13  # and with this many, two.
 _FEWEST_DATES = 4  # A history on fewer dates than this has not shown a week either.
 _BY_SIGNAL = ("level", "spread", "rows", "excess_variance", "clustered")  # Fields whose last axis is the signal.
 _AIM = 0.33  # The budget is a ceiling. Thresholds aim at this share of it.
@@ -266,7 +266,7 @@ class BaselineFitter:
             if cuts := [place for place in places if signals[place].sum[0] == "upto"]:
                 excess[:, cuts] = np.maximum(excess[:, cuts], _TAIL_SHARE * excess[:, cuts].max(axis=1, keepdims=True))
         excess = np.maximum(excess, _borrowed_excess(arrays, level, excess))
-        weeks = 0 if days < WEEK_SEEN or dates < _FEWEST_DATES else 1 if days < _TWO_WEEKS_SEEN else 2
+        weeks = 0 if days < WEEK_SEEN or dates < _FEWEST_DATES else 1 if days < TWO_WEEKS_SEEN else 2
         young, least = dated.any() and days < WEEK_SEEN, _LEAST_EXCESS[weeks]
         breakage = arrays.breakage | np.array([signal.sum[0] == "new" and not young for signal in signals], bool)
         unbroken = breakage & (level < np.maximum(_UNBROKEN, 1 / rows))

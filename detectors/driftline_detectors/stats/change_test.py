@@ -13,7 +13,7 @@ import numpy as np
 
 from driftline_detectors.finding import Flags, Floats, Ints
 from driftline_detectors.options import Options
-from driftline_detectors.stats.baseline import MARGIN, Baseline, BaselineStats
+from driftline_detectors.stats.baseline import MARGIN, TWO_WEEKS_SEEN, Baseline, BaselineStats
 from driftline_detectors.stats.calendar import HOUR, SATURDAY
 from driftline_detectors.stats.lookback import Lookback
 from driftline_detectors.stats.signals import MIN_ROWS, distance, ratio
@@ -23,8 +23,9 @@ _RARE_FACTOR = 2  # The share of something rare matters once its odds are this m
 _LEEWAY = 3  # How far a value could be off for a harmless reason counts as this many standard errors.
 _ONSET_DOUBT = 10  # An onset is plausible if twice its log-likelihood is within this of the best one's: about 99%.
 _UNMET_EXCESS = 0.15  # More excess deviation on a kind of day that the reference has not met.
-# A long span is seldom new, and no single odd day moves it. So a sensitive signal's threshold falls, between spans of
-# these many windows, by up to this share. That is meant for small shifts: it counts for only so much of a large error.
+# A long span is seldom new, and no single odd day moves it. So once two weeks have been seen, the threshold of a
+# sensitive signal falls, between spans of these many windows, by up to this share. That is meant for small shifts, and
+# so counts for only this much of a large error.
 _LONG_SPANS, _LONG_RELIEF, _RELIEVED_ERROR = (24, 150), 0.38, 0.1
 _WIDEST_MARGIN = 0.18  # A sensitive signal never has to clear its least effect by more than this.
 _CELLS_AT_ONCE = 200_000  # Steps times spans times signals. It bounds the memory that a wide model takes.
@@ -167,7 +168,7 @@ class ChangeTest:
             large |= rare & ((odds >= _RARE_FACTOR * usual) | (usual >= _RARE_FACTOR * odds))
         material = large & (side * gap >= 0) & ~(side * (observed - beyond) < 0) & (rows >= MIN_ROWS)
         heights = material * np.abs(z) / stats.thresholds[places]
-        if (sensitive := np.flatnonzero(arrays.sensitive[places])).size:
+        if stats.days >= TWO_WEEKS_SEEN and (sensitive := np.flatnonzero(arrays.sensitive[places])).size:
             relief = np.interp(np.log(np.fmax(age / self.options.window, 1)), np.log(_LONG_SPANS), (0, _LONG_RELIEF))
             heights[..., sensitive] /= 1 - relief[..., None] * np.minimum(_RELIEVED_ERROR / error[..., sensitive], 1)
         return Measures(rows, observed, expected, gap, error, variance, z, material, heights)
