@@ -27,10 +27,8 @@ from driftline_detectors.wording import percent
 _MIN_EFFECT = 0.12  # 50% becoming 56%, or 1% becoming 2.5%
 _LARGE_EFFECT = 0.18  # For a large one among many codes, ids or texts: 2% vanishing, or 10% becoming 16%.
 _GROSS_EFFECT = 0.3  # For the rest of them: one value taking 7.5% of the rows.
-_FEWER_VALUES = (
-    3,
-    0.05,
-)  # Most values are gone when duplicates are so many times as common as by chance, and so much more.
+# Most values are gone when duplicates are so many times as common as by chance, and so much more.
+_FEWER_VALUES = 3, 0.05
 _STILL = 0.9  # A number whose neighbouring rows are equal this often, like the temperature, needs a week of reference.
 _BROKEN_PIPELINE = 3  # With this many fields broken, no drift is reported: it would be a symptom.
 # These faults are neither signs nor symptoms of a broken pipeline, since they lie in a feature's own source.

@@ -24,10 +24,8 @@ _ROWS_PER_VALUE = 5  # With so many rows for each distinct value, a number has `
 _MOST_CLOCK_VALUES = 366  # A number with more distinct values is no part of a timestamp.
 _MAX_CATEGORIES = 32  # So many of the commonest values are counted one by one,
 _COMMON_ROWS, _COMMON_SHARE = 5, 0.002  # if each has so many rows, and this share of them.
-_MOST_LARGE, _LARGE_SHARE = (
-    16,
-    0.02,
-)  # The same for codes, ids and text, whose values also need enough rows to be shown.
+# The same for codes, ids and text, whose values also need enough rows to be shown.
+_MOST_LARGE, _LARGE_SHARE = 16, 0.02
 _RARE_ROWS = 2  # A value with no more rows than this is not `known`.
 _MAX_KNOWN, _RARE_SHARE = 1000, 0.01  # With more known values, or more rows of rare ones, a new value means nothing.
 _TURNS_OVER = 100, 0.97  # Nor does it among so many values, if fewer rows than this share have one that recurs.

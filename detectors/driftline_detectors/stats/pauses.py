@@ -23,10 +23,8 @@ _REFERENCE_STEP = 20
 _SAMPLED_REST = 30  # A sample may have too few rows a day for a pace. Its rests are so many times its median gap.
 _LONGEST_COVER = 7 * DAY  # A longer pause says nothing of the times that it covers: it may follow a wrong clock.
 _HABITUAL = 0.25  # A rest counts for other weekdays if it came on more than this share of days. Once, it was a closure.
-_SIMILAR, _SPECIAL = (
-    2,
-    4,
-)  # A pause is scheduled if another day had half of it then, and most times of day not a quarter.
+# A pause is scheduled if another day had half of it then, and most times of day not a quarter.
+_SIMILAR, _SPECIAL = 2, 4
 
 _SLOTS_A_DAY = round(DAY / SLOT)
 _SLOTS = DAYS_KEPT * _SLOTS_A_DAY

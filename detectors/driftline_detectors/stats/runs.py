@@ -18,10 +18,8 @@ from driftline_detectors.stats.calendar import DAY
 from driftline_detectors.stats.signals import Signal, distance
 from driftline_detectors.summaries import Column, WindowSummaries
 
-_PARTS, _PART_ROWS = (
-    3,
-    10,
-)  # The newest steps must hold so many parts of so many rows, each gross. One batch is one part.
+# The newest steps must hold so many parts of so many rows, each gross. One batch is one part.
+_PARTS, _PART_ROWS = 3, 10
 # A share that is often above zero follows who arrives, so it must go further: by this Cohen's h, which is 5% becoming
 # 39%, or 25% becoming 68%. This share of the way to 1 is always far enough.
 _LEAST_EFFECT, _NEARLY_ALL = 0.9, 0.9

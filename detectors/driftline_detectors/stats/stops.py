@@ -42,12 +42,10 @@ _RUNNING_SECONDS, _RUNNING_STEPS = 300, 10
 # At a time of day that is not on record, a stop may be the end of a working day or of a batch job.
 _FULL_PACE = 0.5  # The pace before it must be this share of the mean since the last rest.
 _BUSY_PACE = 0.5  # A source with so many rows a second
-_LONGEST_JOB = 6 * HOUR  # must have run for this long, unless its reference never rests,
-_OFFICES_CLOSE, _LONGEST_OFFICE_DAY = (
-    range(15, 21),
-    13 * HOUR,
-)  # and in these local hours, for this long. So must others,
-_LONGEST_DAY = 18 * HOUR  # and for this long, if they stop when a shop may close.
+_LONGEST_JOB = 6 * HOUR  # must have run for this long, unless its reference never rests.
+_OFFICES_CLOSE = range(15, 21)  # In these local hours, and at any hour if it is less busy,
+_LONGEST_OFFICE_DAY = 13 * HOUR  # it must have run for this long.
+_LONGEST_DAY = 18 * HOUR  # A less busy one that stops when a shop may close must have run for this long.
 
 _BACK_SHARE, _BACK_STEPS = 0.1, 3  # Rows are back at this share of their pace, over at least so many steps.
 _CUT_SHORT_ROWS = 8  # A window that ends in an unusual silence of so many missed rows may be the start of an outage.
