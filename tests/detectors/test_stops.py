@@ -109,10 +109,19 @@ def test_on_its_first_day_a_busy_source_pages_unless_it_may_be_an_office_or_a_jo
 
 
 def test_a_repeated_outage_still_pages_and_a_new_habit_is_learned():
-    times, starts = traffic(0, 12, 1), MONDAY + DAY * np.array([3, 7, 8, 9, 11]) + 10 * HOUR
+    times, starts = traffic(0, 19, 1), MONDAY + DAY * np.arange(3, 19) + 10 * HOUR
     for start in starts:
         times = without(times, start, 10 * MINUTE)
-    assert pages(times) == pytest.approx(starts[:3] + MINUTE, abs=STEP)
+    paged = pages(times)
+    assert paged[:10] == pytest.approx(starts[:10] + MINUTE, abs=STEP)
+    assert paged[-1] < starts[-1]
+
+
+def test_a_quiet_night_in_a_thin_reference_is_no_rest():
+    reference = traffic(-14, 0, 0.03)
+    busy = 0.01 + np.sin(np.pi * ((reference - 3 * HOUR) % DAY) / DAY) ** 4
+    reference = reference[np.random.default_rng(0).random(len(reference)) < busy]
+    assert wait_for_a_page(traffic(0.123, 0.13, 10), reference) <= 70
 
 
 def test_a_day_on_which_it_was_closed_does_not_deafen_it_on_the_others():

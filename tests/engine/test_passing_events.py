@@ -102,3 +102,48 @@ def test_a_quarter_of_a_deviation_is_caught_within_a_thousand_rows_or_so(tmp_pat
     shop.core.close()
     assert alert.summary.startswith("age above")
     assert when(alert.fired_at) <= MONDAY + DAY + 19 * HOUR
+
+
+class TestFaultsThatReturn:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def shop(cls, tmp_path_factory):
+        """Four columns break together four times, a day and a half apart. One has a few gaps all along."""
+        shop, rows = Shop(tmp_path_factory.mktemp("shop")), traffic(MONDAY, 7).drop(columns=["label", "score"])
+        shop.send("reference", traffic(MONDAY - 14 * DAY, 14).drop(columns=["label", "score"]))
+        broken = during(rows, (1, 3), (2.5, 3), (4, 3), (5.5, 3))
+        rows["basket"] = rows.basket.mask(broken, rows.basket / 100)
+        rows["age"] = rows.age.mask(broken | (rows.index % 16 == 0))
+        rows["country"] = rows.country.mask(broken, "uk")
+        shop.uploads_history(rows.assign(prediction=rows.prediction.mask(broken, 0)))
+        yield shop
+        shop.core.close()
+
+    @pytest.mark.parametrize(
+        ("check", "subject"), [("feature_drift", "basket"), ("data_quality", "country"), ("class_imbalance", "1")]
+    )
+    def test_a_total_fault_is_never_learned_and_ends_each_time(self, shop, check, subject):
+        alerts = alerts_on(shop, check, subject)
+        assert days_of(alerts) == [1, 2, 4, 5]
+        assert all(when(alert.resolved_at) <= when(alert.started_at) + 9 * HOUR for alert in alerts)
+
+    def test_a_stuck_input_does_not_turn_into_drift_when_it_is_mended(self, shop):
+        assert alerts_on(shop, "feature_drift", "country") == []
+
+    def test_an_outage_on_top_of_a_few_gaps_pages_each_time_and_leaves_a_warning(self, shop):
+        alerts = alerts_on(shop, "data_quality", "age")
+        assert [alert.severity for alert in alerts] == ["warning", "critical"] * 4 + ["warning"]
+        assert all(alert.observed > 0.9 for alert in alerts[1::2])
+        assert alerts[-1].state == "firing"
+
+
+def test_a_rounding_error_in_a_whole_number_is_no_change_of_model(tmp_path):
+    def by_age(rows):
+        return rows.assign(score=0.1 + 0.08 * (rows.age // 5).clip(4, 11), age=rows.age // 5).drop(columns="prediction")
+
+    shop, rows = Shop(tmp_path), by_age(orders(MONDAY, 6))
+    shop.send("reference", by_age(orders(MONDAY - 14 * DAY, 24 * 14, 20)))
+    shop.uploads_history(rows.assign(age=rows.age * (1 - 2e-7)))
+    status, story = shop.checks()["model_change"].status, shop.story()
+    shop.core.close()
+    assert (status, story) == ("ok", [])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from driftline_detectors.features.rounding import denoised
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.rows import Feature, Rows
 from driftline_detectors.schema import Schema
@@ -90,7 +91,11 @@ def _by_rank(feature: Feature) -> dict[str, int]:
 def _values(feature: Feature | None, ranks: dict[str, int] | None, size: int) -> Floats:
     if feature and ranks is not None and len((found := feature.categories).codes):
         return np.array([ranks.get(name, len(ranks)) for name in found.names] + [np.nan])[found.codes]
-    return np.full(size, np.nan) if feature is None or feature.numbers is None else feature.numbers
+    if feature is None or feature.numbers is None:
+        return np.full(size, np.nan)
+    # Trees split at the very values that they were trained on, so 2.9999999 must be read as 3.
+    with np.errstate(invalid="ignore"):
+        return denoised(feature.numbers)
 
 
 def _as_matrix(columns: list[Floats], size: int) -> Matrix:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from driftline_detectors.checks.batch import Batch
-from driftline_detectors.checks.severity import in_most_rows
+from driftline_detectors.checks.severity import is_total
 from driftline_detectors.checks.state import ActiveBreach
 from driftline_detectors.finding import Finding
 from driftline_detectors.stats.calendar import HOUR
@@ -92,6 +92,6 @@ def breach_of(
         duration=evidence.until - since,
         strengths=strengths,
         breached=tuple(each.key for each, own in zip(signals, found.heights[0], strict=True) if own >= 1),
-        outage=(critical or (signal.breakage and in_most_rows(evidence))) and not stats.clustered[place],
+        outage=(critical or bool(old and old.outage) or is_total(evidence)) and not stats.clustered[place],
         variance=float(found.variance[0, tracked]),
     )

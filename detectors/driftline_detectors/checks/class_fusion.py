@@ -18,6 +18,7 @@ _FEWEST_ROWS = 10  # A class with fewer rows in the reference is not watched.
 _LEFT = 0.2  # It has vanished when no more than this part of its share is left.
 _ABSORBED = (0.65, 2)  # One other class must have gained between these multiples of what it lost,
 _SURE = 2  # after taking off this many standard errors.
+_EVERY_ROW = 0.98  # If it then has more than this share of the rows, the output has collapsed, which is no merger.
 
 
 @CHECKS.register
@@ -45,7 +46,7 @@ class ClassFusion(SignalCheck[SignalState]):
         heir = max(shares, key=lambda name: shares[name][1] - shares[name][0])
         (before, after), lost = shares[heir], seen.expected - seen.observed
         surely_gained = after - before - _SURE * (after * (1 - after) / seen.rows) ** 0.5
-        if not _ABSORBED[0] * lost <= surely_gained <= _ABSORBED[1] * lost:
+        if after > _EVERY_ROW or not _ABSORBED[0] * lost <= surely_gained <= _ABSORBED[1] * lost:
             return None
         what, noun = ("predictions", "row") if kind == "predicted" else ("labels", "labelled row")
         fell = f"class {gone} fell from {percent(seen.expected)} to {percent(seen.observed)} of {what}"

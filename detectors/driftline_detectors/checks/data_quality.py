@@ -139,7 +139,9 @@ class DataQuality(SignalCheck[DataQualityState]):
             fault = _FAULTS.get(kind, "is missing")
         usual = percent(before) if before * seen.reference_rows >= 1 else "none"
         rows = extent(seen) if seen.signal.count[0] == "weighed" else seen.extent()
-        return f"{title(name)} {fault} in {percent(after)} of predictions, up from {usual} {rows}"
+        # The usual share of odd formats says nothing of one value.
+        rise = "" if kind == "reformatted" and fills_one_bucket(seen) else f", up from {usual}"
+        return f"{title(name)} {fault} in {percent(after)} of predictions{rise} {rows}"
 
     def unknown_because(self, batch: Batch) -> str | None:
         return next((f"no row has met the condition of the slice {name}" for name in batch.empty_slices), None)

@@ -13,7 +13,7 @@ import numpy as np
 from driftline_detectors.checks.batch import Batch, Looks
 from driftline_detectors.checks.breaches import Describer, breach_of
 from driftline_detectors.checks.state import ActiveBreach
-from driftline_detectors.checks.topic_test import SignalState, Veto
+from driftline_detectors.checks.topic_test import SignalState, Veto, is_standing
 from driftline_detectors.finding import Topic
 from driftline_detectors.stats.baseline import ROWS
 from driftline_detectors.stats.change_test import ChangeTest
@@ -52,9 +52,14 @@ class EarlyLooks:
         state, batch = self.state, self.batch
         for place, run in self.runs.get(topic, ()):
             start, end = (-np.inf, np.inf) if step is None else (batch.starts[step], batch.ends[step])
-            if batch.looks and topic not in state.breaches and max(start, state.floor(topic)) <= run.start < end:
-                breach = self._breach(batch.looks, place, run)
-                if breach and state.may_open(topic, breach, run.end):
+            if not (batch.looks and max(start, state.floor(topic)) <= run.start < end):
+                continue
+            if (old := state.breaches.get(topic)) and not is_standing(old, run.start, batch.options.window):
+                continue
+            breach = self._breach(batch.looks, place, run)
+            if breach and state.may_open(topic, breach, run.end):
+                window = float(batch.options.window_starts(np.array([run.start]))[0])
+                if not old or state.supersede(run.end, topic, breach.peak, window):
                     state.follow(run.end, topic, breach)
 
     def _breach(self, looks: Looks, place: int, run: Run) -> ActiveBreach | None:

@@ -14,6 +14,8 @@ _REMEMBERED = 90 * DAY  # It is remembered for this long,
 _MOST_EVENTS = 30  # among the latest so many.
 _RECURRING = 2  # After so many brief events, the next one is expected,
 _STRONGER = 1.25  # unless one of its signals is this many times as strong as in any of them.
+_PAUSE = 3  # A fault has only paused if it is back within this many times its own length,
+_LONGEST_HOLD = 48  # and within so many windows.
 _WARY_FOR = 30 * DAY  # After a longer breach that was marginal, the topic has a higher threshold for this long.
 
 
@@ -24,8 +26,16 @@ class PastEvents:
     brief: list[tuple[float, dict[Column, float]]] = field(default_factory=list)
     """When each ended, and the `strengths` of its signals."""
     wary_until: float = 0
+    last_duration: float = 0
+    last_hold: int = 0
+
+    def hold_after(self, pause: int, window: float) -> int:
+        """The calm windows that a new breach needs to end, if the last had only paused, as a store does at night."""
+        paused = pause <= min(_PAUSE * self.last_duration / window, _LONGEST_HOLD) + self.last_hold
+        return min(max(self.last_hold, 2 * pause), _LONGEST_HOLD) if paused else 0
 
     def add(self, breach: ActiveBreach, now: float) -> None:
+        self.last_duration, self.last_hold = breach.duration, breach.hold
         if breach.duration > _BRIEF:
             self.wary_until = now + _WARY_FOR if breach.marginal else self.wary_until
         elif not breach.outage:

@@ -20,6 +20,8 @@ class ActiveBreach:
     labels: Labels = ()
     fired: float = 0
     """When it was first reported. `CheckState` sets it."""
+    described: float = 0
+    """When its finding last changed. `CheckState` sets that too."""
     size: float = 0
     """How large the change is, on the check's own scale."""
     seen: float = 0
@@ -39,8 +41,8 @@ class ActiveBreach:
     breached: tuple[Column, ...] = ()
     """The signals that are past their thresholds."""
     outage: bool = False
-    """Whether it pages, or data is broken in most rows. No number of repeats makes that normal. But where all rows of
-    an hour share a value, one missing reading breaks them all, and is no outage."""
+    """Whether it pages or is total, and so is never learned. But where all rows of an hour share a value, one odd
+    reading changes them all, and is no outage."""
     height: float = math.inf
     """The furthest that it has gone, as a multiple of the threshold."""
     variance: float = 0
@@ -93,7 +95,8 @@ class CheckState:
         old = self.breaches.get(topic)
         if breach.earliest_onset < self.accepted_at and topic not in self.exempt:
             return self.mute(topic)
-        self.breaches[topic] = breach = replace(breach, fired=old.fired if old else time)
+        described = old.described if old and old.finding == breach.finding else time
+        self.breaches[topic] = breach = replace(breach, fired=old.fired if old else time, described=described)
         if old is None or old.finding != breach.finding:
             self.changes.append(Change(time, topic, breach))
 

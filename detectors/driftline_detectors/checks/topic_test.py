@@ -12,14 +12,16 @@ from driftline_detectors.checks.state import ActiveBreach, CheckState
 from driftline_detectors.finding import Finding, Floats, Topic
 from driftline_detectors.stats.change_test import ChangeTest, Measures
 from driftline_detectors.stats.lookback import LOOKBACK
-from driftline_detectors.stats.recovery import calm_windows, unevenness
+from driftline_detectors.stats.recovery import calm_windows, remainder, unevenness
 from driftline_detectors.stats.signals import Signal
 
 _CALM_HEIGHT = 0.7  # For a breach to end, every signal of the topic must be below this share of its threshold.
-_LONGEST_HOLD = 48  # In windows. A fault that stays away for longer than this was over.
 _SUDDEN = 8  # A breach that grows within so many windows is measured from there on.
 _STANDING, _LARGER = 24, 3  # If it has lasted so many windows, and grows this many times, that is another fault.
+_STEADY = 0.8  # Until two windows have this share of the newest one's size, it may not have shown all of its growth.
+_SETTLED = 4  # A breach that has shrunk is described afresh once so many windows have shown it.
 
+_EASED = Finding("ok", "it is over, apart from a much smaller change")
 _RECOVERED = Finding("ok", "back within its usual range")
 _SUPERSEDED = Finding("ok", "a much larger change has taken its place", resolution="superseded")
 
@@ -29,8 +31,6 @@ class SignalState(CheckState):
     past: dict[Topic, PastEvents] = field(default_factory=dict)
     expected: dict[Topic, ActiveBreach] = field(default_factory=dict)
     """Breaches that are followed but not reported, because so far they are like earlier ones that ended."""
-    holds: dict[Topic, int] = field(default_factory=dict)
-    """The `hold` with which each topic last ended."""
     rows: dict[str, float] = field(default_factory=dict)
     """By baseline, the most rows that the check could last draw on."""
 
@@ -49,10 +49,20 @@ class SignalState(CheckState):
         else:
             self.expected[topic] = breach
 
+    def supersede(self, time: float, topic: Topic, size: float, floor: float) -> bool:
+        """Ends a standing breach, if a change of this size is another fault."""
+        if (old := self.followed(topic)) and size >= _LARGER * old.peak:
+            self.resolve(time, topic, _SUPERSEDED, floor)
+        return not self.followed(topic)
+
     def resolve(self, time: float | None, topic: Topic, ending: Finding, floor: float = 0) -> None:
         super().resolve(time, topic, ending, floor)
         if self.expected.pop(topic, None):
             self.floors[topic] = floor
+
+
+def is_standing(breach: ActiveBreach, now: float, window: float) -> bool:
+    return now - (breach.finding.since or 0) >= _STANDING * window
 
 
 @dataclass(frozen=True)
@@ -87,7 +97,7 @@ class TopicTest:
             state.resolve(self._now(step), topic, veto.ending)
         breach = state.followed(topic)
         if breach and not (veto and (veto.freezes or topic in state.expected)):
-            self._follow(step, breach, found.at(step))
+            self._follow(step, breach, found.at(step), may_reopen=not veto)
         elif not veto:
             self._open(step)
 
@@ -112,19 +122,20 @@ class TopicTest:
     def _open(self, step: int, pauses: bool = True) -> None:
         """`pauses` is whether it may be the topic's last fault, come back after a pause."""
         times, heights = self._times(step), self._measures()[0].heights[step].max(axis=0)
+        if heights.max() < 1:
+            return
         likeliest, longest = self.test.onset(step, self.places[heights.argmax()], self.state.floor(self.topic))
         if breach := self._breach(step, likeliest):
             not_before = -np.inf if longest >= LOOKBACK else float(times[longest - 1])
-            hold = self._hold(times[likeliest:]) * pauses
+            past, pause = (
+                self.state.past.get(self.topic),
+                int((times[likeliest:] >= self.state.floor(self.topic)).sum()),
+            )
+            hold = past.hold_after(pause, self.test.options.window) if past and pauses else 0
             breach = replace(breach, height=float(heights.max()), not_before=not_before, hold=hold)
             self.state.follow(self._now(step), self.topic, breach)
 
-    def _hold(self, before: Floats) -> int:
-        """A fault that soon came back had only paused, as when it is in one store's rows."""
-        pause, last = int((before >= self.state.floor(self.topic)).sum()), self.state.holds.get(self.topic)
-        return 0 if last is None or pause > _LONGEST_HOLD + last else min(max(last, 2 * pause), _LONGEST_HOLD)
-
-    def _follow(self, step: int, breach: ActiveBreach, found: Measures) -> None:
+    def _follow(self, step: int, breach: ActiveBreach, found: Measures, may_reopen: bool) -> None:
         """Ends the breach if the windows since the fault are calm, or describes it afresh if they still show it."""
         state, topic, now, times = self.state, self.topic, self._now(step), self._times(step)
         spans, heights = self.test.lookback.spans[step], found.heights.max(axis=1)
@@ -132,44 +143,49 @@ class TopicTest:
         if breach.hold and heights[0] >= 1:  # It is back, so the calm windows count from here.
             breach = replace(breach, seen=max(breach.seen, float(times[0])))
         state.follow(now, topic, breach)
-        if times[0] + self.test.options.window <= breach.seen:
+        if times[0] + self.test.options.window <= breach.seen or (may_reopen and self._grows(step, breach, found)):
             return
-        onset, effects = breach.finding.since or 0, np.abs(found.gap)
-        grown = effects * (effects * (1 - 1 / np.maximum(found.heights, 1)) > breach.peak)  # By more than chance.
-        if len(sudden := np.flatnonzero(grown.any(axis=1) & (spans <= _SUDDEN))):
-            span = int(spans[sudden[0]])
-            if self._windows(step, onset) < _STANDING or grown[sudden[0]].max() < _LARGER * breach.peak:
-                return self._refresh(step, breach, span)
-            state.resolve(now, topic, _SUPERSEDED, float(times[span - 1]))
-            return self._open(step, pauses=False)
-        calm, holding = self._since_the_fault(step, breach, found)
-        if calm and heights[spans <= calm].max() < _CALM_HEIGHT:
+        calm, gaps = self._since_the_fault(step, breach, found)
+        size, left = abs(breach.size), np.abs(found.gap * (found.heights >= _CALM_HEIGHT))[spans <= calm]
+        if calm and left.max() <= remainder(size):
             state.past.setdefault(topic, PastEvents()).add(breach, now)
-            state.holds[topic] = breach.hold
-            state.resolve(now, topic, _RECOVERED, float(times[calm - 1]))
-        elif (heights >= 1)[holding | (times[spans - 1] >= onset + breach.duration)].any():
-            self._refresh(step, breach, self._windows(step, breach.finding.measured_from or 0))
+            state.resolve(now, topic, _EASED if left.any() else _RECOVERED, float(times[calm - 1]))
+            return self._open(step, pauses=False) if may_reopen else None
+        # A window that it filled only in part would make it look smaller than it is.
+        whole = int((times >= (breach.finding.measured_from or 0)).sum())
+        later = (spans >= _SETTLED) & (times[spans - 1] >= (breach.finding.since or 0) + breach.duration)
+        smaller = (heights >= 1) & later & (gaps[:2].min() > gaps[np.minimum(spans, len(gaps)) - 1] / 2)
+        if whole and ((heights.max() >= 1 and gaps[:whole].min() > size / 2) or smaller.any()):
+            self._refresh(step, breach, whole)
 
-    def _windows(self, step: int, since: float) -> int:
-        return max(1, int((self._times(step) + self.test.options.window > since).sum()))
+    def _grows(self, step: int, breach: ActiveBreach, found: Measures) -> bool:
+        """Follows a sudden rise in its size, if there is one."""
+        spans, effects, now = self.test.lookback.spans[step], np.abs(found.gap), self._now(step)
+        grown = (effects * (effects * (1 - 1 / np.maximum(found.heights, 1)) > breach.peak)).max(axis=1)
+        if not len(sudden := np.flatnonzero(grown * (spans <= _SUDDEN))):
+            return False
+        span, standing = int(spans[sudden[0]]), is_standing(breach, now, self.test.options.window)
+        if standing and self.state.supersede(now, self.topic, grown[sudden[0]], float(self._times(step)[span - 1])):
+            self._open(step, pauses=False)
+        elif not standing or effects[:2][-1].max() > _STEADY * effects[0].max():
+            self._refresh(step, breach, span)
+        return True
 
-    def _since_the_fault(self, step: int, breach: ActiveBreach, found: Measures) -> tuple[int, bool]:
-        """How many of the newest windows show it to be over, if any do; and whether it is still near its full size."""
+    def _since_the_fault(self, step: int, breach: ActiveBreach, found: Measures) -> tuple[int, Floats]:
+        """How many of the newest windows show it to be over, if any do; and its size over the newest 1, 2, 3..."""
         signals = [self.test.baseline.stats.signals[place] for place in self.places]
         tracked = [at for at, signal in enumerate(signals) if signal.key == breach.tracked]
-        at, size = tracked[0] if tracked else int(np.abs(found.z[-1]).argmax()), abs(breach.size)
-        lasted = self._windows(step, breach.finding.since or 0)
+        at = tracked[0] if tracked else int(np.abs(found.z[-1]).argmax())
+        times, window, since = self._times(step), self.test.options.window, breach.finding.since or 0
+        lasted = max(1, int((times + window > since).sum()))
         newest = self.test.measure_at(step, np.arange(1, lasted + 1), [self.places[at]], self.state.floor(self.topic))
         gaps = newest.gap[:, 0] * np.sign(breach.size) if tracked else np.abs(newest.gap[:, 0])
-        after = self._times(step)[:lasted] > breach.seen
+        after = times[:lasted] > breach.seen
         errors = np.maximum(newest.error[:, 0], unevenness(gaps, newest.rows[:, 0]))[after]
-        rows, least = newest.rows[after, 0], signals[at].min_effect
+        rows, size, least = newest.rows[after, 0], abs(breach.size), signals[at].min_effect
         if lasted >= LOOKBACK:
-            lasted = round((self._now(step) - (breach.finding.since or 0)) / self.test.options.window)
-        calm = calm_windows(gaps[after], errors, rows, size, breach.variance, least, lasted, breach.hold)
-        return calm, not tracked or bool(
-            gaps[: self._windows(step, breach.finding.measured_from or 0)].min() > size / 2
-        )
+            lasted = round((self._now(step) - since) / window)
+        return calm_windows(gaps[after], errors, rows, size, breach.variance, least, lasted, breach.hold), gaps
 
     def _refresh(self, step: int, old: ActiveBreach, span: int) -> None:
         fresh = self._breach(step, span, old)

@@ -21,6 +21,8 @@ _AHEAD = 300  # A stop belongs to the day and the half hour that are this many s
 _COARSE = 60  # A reference's timestamps may be cut to whole minutes, so its pauses of up to so long mean nothing.
 _REFERENCE_STEP = 20
 _SAMPLED_REST = 30  # A sample may have too few rows a day for a pace. Its rests are so many times its median gap.
+_REST_ROWS, _SURE_REST = 8, 6 * HOUR  # A rest must also miss so many of the rows usual at that hour, or be so long.
+_BUSIER = 2  # The pace before a pause counts for at most this many times the usual one at that hour.
 _LONGEST_COVER = 7 * DAY  # A longer pause says nothing of the times that it covers: it may follow a wrong clock.
 _HABITUAL = 0.25  # A rest counts for other weekdays if it came on more than this share of days. Once, it was a closure.
 # A pause is scheduled if another day had half of it then, and most times of day not a quarter.
@@ -82,9 +84,12 @@ class PauseRecord:
         steps = Steps(times[first], times[first + rows - 1], rows.astype(float))
         starts, ends, paces = steps.last, np.append(steps.first[1:], times[-1]), steps.paces(_REFERENCE_STEP)
         paces[paces == 0] = paces[paces > 0][0]
-        lengths = ends - starts
-        odd = (lengths > _COARSE) & (lengths * paces >= ODD_ROWS)
-        odd |= lengths >= max(REST, _SAMPLED_REST * np.median(np.diff(times)))
+        # In a quiet night, the last rows before a pause came while it was still busier.
+        hours = np.bincount((times % DAY // HOUR).astype(np.int64), minlength=24) / max(np.ptp(times) / DAY, 1)
+        lengths, usual = ends - starts, hours[((starts - SLOT) % DAY // HOUR).astype(np.int64)] / HOUR
+        odd = (lengths > _COARSE) & (lengths * np.minimum(paces, _BUSIER * usual) >= ODD_ROWS)
+        telling = (lengths * usual >= _REST_ROWS) | (lengths >= _SURE_REST)
+        odd |= telling & (lengths >= max(REST, _SAMPLED_REST * np.median(np.diff(times))))
         return PauseRecord().with_pauses(starts, ends, np.where(odd, lengths, 1), odd)
 
     def with_pauses(self, starts: Floats, ends: Floats, lengths: Floats, odd: Flags) -> "PauseRecord":

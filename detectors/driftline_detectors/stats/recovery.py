@@ -16,6 +16,7 @@ FEWEST_WINDOWS = 3  # A shorter span shows no recovery.
 # For a signal.
 _LEFT = 3  # Its gap must have shrunk this many times,
 _NOISE = 1.5  # to within so many standard errors, or to half the least effect that matters.
+_GROSS = 1  # From this size, it need only be surely that much smaller.
 _ODDS = 200  # The odds against a fault that goes on must be this many to one, and more for each look before.
 _CALM_SHARE, _MOST_CALM = 8, 16  # It must be calm for one part in 8 of the breach, or 16 windows, to end a long one.
 _FEWEST_STRETCHES = 5  # After so many stretches of those 16 windows, it is known how much the fault itself varies.
@@ -39,12 +40,18 @@ def calm_windows(
     """
     spans = np.arange(1, len(gaps) + 1)
     normal = gaps <= np.minimum(size / _LEFT, np.maximum(_NOISE * errors, least / 2))
+    normal |= (size >= _GROSS) & (gaps + _SURE * errors <= remainder(size))
     sure = (size - gaps) / errors >= np.sqrt(2 * np.log(_ODDS * (lasted / spans) ** 2))
     # A short span of a mean may have missed the few wild rows that carry the fault, and then looks too precise.
     sure &= (variance <= 1) | (rows * (size / _WILD_ROWS) ** 2 >= variance - 1)
     long_enough = (spans >= max(min(lasted // _CALM_SHARE, _MOST_CALM), FEWEST_WINDOWS, hold)) & (rows >= MIN_ROWS)
     calm = np.flatnonzero(normal & long_enough & (sure | (spans >= LOOKBACK)))
     return int(spans[calm[0]]) if len(calm) else 0
+
+
+def remainder(size: float) -> float:
+    """How much may be left when a fault of this size is over. A mild fault may have been there beside a gross one."""
+    return size / _LEFT if size >= _GROSS else 0
 
 
 def unevenness(gaps: Floats, rows: Floats) -> Floats:

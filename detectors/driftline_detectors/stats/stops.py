@@ -35,6 +35,8 @@ _REGULAR_PAUSES, _REGULAR = 5, 0.6  # unless so many of the latest are all this 
 _MATURE_DAYS, _HICCUP = 3, 20  # With fewer days on record, that margin is over the longest, if it has so many seconds.
 _TOO_BURSTY = 900  # Where that comes to more seconds, a look gains too little to trust it with such a tail.
 _LATEST_KEPT, _OUTAGES_KEPT = 10, 50
+_SOUND_DAYS = 2  # A source that has run for so many days without an outage has shown that it is no habit of its own.
+_OUTAGES_LEARNED = 10  # It then takes so many, at one time of day or within one day, to become one.
 _BACKOFF = 120  # A sender that could not reach Driftline may take so many seconds more to try again.
 
 # How long the source must have been running, since its last rest.
@@ -205,6 +207,8 @@ class _Walk:
             and (off or not is_day_off(outage.start, calendar))
         ]
         today = [outage.length for outage in outages if outage.start > start - DAY]
+        if self.state.record.days - len(then) >= _SOUND_DAYS:
+            return max(usual.longest, *(_nth_longest(each, _OUTAGES_LEARNED) for each in (then, today)))
         habit = _nth_longest(then, min(max(usual.days - len(then), 0) + 1, MISSES_LEARNED))
         return max(usual.longest, habit, _nth_longest(today, MISSES_LEARNED))
 

@@ -95,6 +95,9 @@ class Publisher:
 
         breaches: dict[Key, Finding] = {}
         for entry in sorted(entries, key=order):
-            if entry.key not in breaches and (entry.key in firing or not entry.is_inhibited(whole)):
+            # One that was inhibited may be over too, though it takes longer to be sure. It must show again to fire.
+            current = not entry.breach.tracked or round(entry.breach.described * SECOND) >= time
+            counted = current or Key(entry.check.name, THE_REST) in firing
+            if entry.key not in breaches and (entry.key in firing or (counted and not entry.is_inhibited(whole))):
                 breaches[entry.key] = entry.finding
         self._episodes.match(time, breaches, dict.fromkeys(firing, ending) if ending else endings)
