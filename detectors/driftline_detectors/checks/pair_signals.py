@@ -40,6 +40,7 @@ def describe_pairs(seen: Evidence) -> str:
         return share >= _least_share(pair) and float(_gap(share, sum(pair.usual))) * rows**0.5 >= _PLAIN_Z
 
     lead, (usual, now) = seen.signal.sum[1:], percents(seen.expected, seen.observed)
+    usual = usual if seen.expected * seen.reference_rows >= 1 else "none"
     others = [" and ".join(pair.names) for pair in seen.schema.pairs if pair.names != lead and plainly_broken(pair)]
     named = others[:_NAMED] + [counted(len(others) - _NAMED, "more pair")] * (len(others) > _NAMED)
     change = f"unusual combinations of the two rose from {usual} to {now} of predictions {seen.extent()}"

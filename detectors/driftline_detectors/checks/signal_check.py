@@ -131,7 +131,7 @@ class SignalCheck(Check[S]):
             return f"learning what was accepted as normal, for about {left} more; the rest is watched"
         if rows < MIN_ROWS and self.needs_labels and not batch.labels.mature_at_once:
             return "waiting for labels to be a fair sample; labels_mature_after says how long that takes"
-        return f"needs {MIN_ROWS} rows to compare, and has {rows:.0f}" if rows < MIN_ROWS else None
+        return f"needs {MIN_ROWS} rows to compare, and has {rows:.0f} in closed windows" if rows < MIN_ROWS else None
 
     def auxiliary_status(self, state: S, calm: str) -> Finding:
         """For a check that has only the signals of a trained auxiliary model."""

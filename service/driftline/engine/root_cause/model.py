@@ -93,7 +93,7 @@ class Explainer:
         causes += [] if version else _rollout(case, events, segment, zone)
         if own and measure:
             value = value_of(case.rows, measure, case.since)
-            what = "which rows these values are in" if len(own) > 1 else "these values themselves"
+            what = f"how {' and '.join(own)} are combined" if len(own) > 1 else "these values themselves"
             what += f" (the commonest is now {value})" * bool(value)
             detail = f"the change is in {what}" + ("" if place else ", and no one slice of the rows holds it")
             named = [{"kind": "feature", "name": n, "detail": detail + self._importance(segment, n)} for n in own]

@@ -14,7 +14,7 @@ import { card, empty, icon, later, longTable } from "../../parts/ui.js";
 
 const MOST_COLUMNS = 30;
 const MOST_KPIS = 3;
-const NO_SERIES = "None shows this alert, or this range has too few rows for a point.";
+const NO_SERIES = "None shows this alert, or no window with enough rows has closed in this range yet.";
 
 /** The chosen alert's series; then the feature that is blamed, the KPIs, and the most severe effect on a model. */
 export function evidence(incident, chosen) {
@@ -60,7 +60,8 @@ export function evidence(incident, chosen) {
 
 function suspectCard(suspect) {
   const chart = spreadChart(suspect, suspect.feature, { now: "During the alert", height: 170 });
-  return card({ title: suspect.feature, note: "Its values, beside the reference's" }, chart);
+  const note = `Its ${suspect.kind === "list" ? "lengths" : "values"}, beside the reference's`;
+  return card({ title: suspect.feature, note }, chart);
 }
 
 export function examplesCard(alert) {
