@@ -124,13 +124,11 @@ class TopicTest:
         times, heights = self._times(step), self._measures()[0].heights[step].max(axis=0)
         if heights.max() < 1:
             return
-        likeliest, longest = self.test.onset(step, self.places[heights.argmax()], self.state.floor(self.topic))
+        floor, past = self.state.floor(self.topic), self.state.past.get(self.topic)
+        likeliest, longest = self.test.onset(step, self.places[heights.argmax()], floor)
         if breach := self._breach(step, likeliest):
             not_before = -np.inf if longest >= LOOKBACK else float(times[longest - 1])
-            past, pause = (
-                self.state.past.get(self.topic),
-                int((times[likeliest:] >= self.state.floor(self.topic)).sum()),
-            )
+            pause = int((times[likeliest:] >= floor).sum()) + 1  # The floor is one window into the calm.
             hold = past.hold_after(pause, self.test.options.window) if past and pauses else 0
             breach = replace(breach, height=float(heights.max()), not_before=not_before, hold=hold)
             self.state.follow(self._now(step), self.topic, breach)
@@ -149,7 +147,8 @@ class TopicTest:
         size, left = abs(breach.size), np.abs(found.gap * (found.heights >= _CALM_HEIGHT))[spans <= calm]
         if calm and left.max() <= remainder(size):
             state.past.setdefault(topic, PastEvents()).add(breach, now)
-            state.resolve(now, topic, _EASED if left.any() else _RECOVERED, float(times[calm - 1]))
+            # The oldest of the calm windows may still hold the fault's last minutes.
+            state.resolve(now, topic, _EASED if left.any() else _RECOVERED, float(times[calm - 2]))
             return self._open(step, pauses=False) if may_reopen else None
         # A window that it filled only in part would make it look smaller than it is.
         whole = int((times >= (breach.finding.measured_from or 0)).sum())
