@@ -18,7 +18,7 @@ MODELS = {
 def delay(model: Model, fault: Fault, seed: int) -> str:
     alerts, _ = alerts_of(generate(model, DAYS, seed, fault, ONSET))
     hours = [(moment(a.fired_at) - model.live - ONSET) / HOUR for a in alerts if names_column(a, fault.column)]
-    return next((f"{hour:.0f}" for hour in sorted(hours) if hour > 0), "missed")
+    return next((f"{hour:.0f}" if hour > 0.5 else "<0.5" for hour in sorted(hours) if hour > 0), "missed")
 
 
 def main() -> None:
