@@ -56,16 +56,17 @@ class EarlyLooks:
                 continue
             if (old := state.breaches.get(topic)) and not is_standing(old, run.start, batch.options.window):
                 continue
-            breach = self._breach(batch.looks, place, run)
-            if breach and state.may_open(topic, breach, run.end):
-                window = float(batch.options.window_starts(np.array([run.start]))[0])
-                if not old or state.supersede(run.end, topic, breach.peak, window):
-                    state.follow(run.end, topic, breach)
+            window = float(batch.options.window_starts(np.array([run.start]))[0])
+            breach = self._breach(batch.looks, place, run, window)
+            if not (breach and state.may_open(topic, breach, run.end)):
+                continue
+            if not old or state.supersede(run.end, topic, breach.peak, window):
+                state.follow(run.end, topic, breach)
 
-    def _breach(self, looks: Looks, place: int, run: Run) -> ActiveBreach | None:
-        """The run is tested as if it were the newest window."""
+    def _breach(self, looks: Looks, place: int, run: Run, window: float) -> ActiveBreach | None:
+        """The run is tested as if it were the newest window. `window` is the start of the one that holds it."""
         baseline, options, table = self.batch.baselines[ROWS], self.batch.options, self.batch.rows.table
-        window, length = float(options.window_starts(np.array([run.start]))[0]), run.end - run.start
+        length = run.end - run.start
         if length < _OUTLASTS * max(looks.longest_in_reference(run), habitual_length(run, looks.brief, window)):
             return None
         past, signal = table.select(slice(np.searchsorted(table.times, window))), baseline.stats.signals[place]

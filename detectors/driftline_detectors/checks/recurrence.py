@@ -16,7 +16,7 @@ _RECURRING = 2  # After so many brief events, the next one is expected,
 _STRONGER = 1.25  # unless one of its signals is this many times as strong as in any of them.
 _PAUSE = 3  # A fault has only paused if it is back within this many times its own length,
 _LONGEST_HOLD = 48  # and within so many windows.
-_WARY_FOR = 30 * DAY  # After a longer breach that was marginal, the topic has a higher threshold for this long.
+_RAISED_FOR = 30 * DAY  # After a longer breach that was marginal, the topic has a higher threshold for this long.
 
 
 @dataclass
@@ -25,7 +25,7 @@ class PastEvents:
 
     brief: list[tuple[float, dict[Column, float]]] = field(default_factory=list)
     """When each ended, and the `strengths` of its signals."""
-    wary_until: float = 0
+    raised_threshold_until: float = 0
     last_duration: float = 0
     last_hold: int = 0
 
@@ -37,15 +37,15 @@ class PastEvents:
     def add(self, breach: ActiveBreach, now: float) -> None:
         self.last_duration, self.last_hold = breach.duration, breach.hold
         if breach.duration > _BRIEF:
-            self.wary_until = now + _WARY_FOR if breach.marginal else self.wary_until
+            self.raised_threshold_until = now + _RAISED_FOR if breach.marginal else self.raised_threshold_until
         elif not breach.outage:
             self.brief = [*self.brief[1 - _MOST_EVENTS :], (now, breach.strengths)]
 
     def expects(self, breach: ActiveBreach, now: float) -> bool:
-        """Whether this breach, so far, is like those before it."""
+        """Whether this breach is, so far, no worse than earlier ones that ended by themselves."""
         if breach.outage:
             return False
-        if breach.marginal and now < self.wary_until:
+        if breach.marginal and now < self.raised_threshold_until:
             return True
         earlier = [strengths for ended, strengths in self.brief if ended > now - _REMEMBERED]
         if len(earlier) < _RECURRING or breach.duration > _BRIEF:

@@ -14,7 +14,7 @@ _MOST_HARM = 12  # In between, it is one while its effect times its hours is bel
 
 
 def in_most_rows(seen: Evidence) -> bool:
-    """By two standard errors."""
+    """Whether the observed share is above a half by at least two standard errors."""
     return bool(seen.observed - seen.rows**-0.5 > _MOST_ROWS)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from driftline_detectors.finding import Flags, Floats
 from driftline_detectors.summaries import Column, WindowSummaries
 
-_HOUR = 3600  # It is added to each delay, so that a change of a few minutes is no change of pace.
+_DELAY_OFFSET = 3600  # Seconds added to each delay, so that a change of a few minutes is no change of pace.
 _MEMORY = 1 / 8  # A kind's recent labels are those of this share of the wait,
 _FEWEST_RECENT = 20  # and at least this many.
 _LUCK = 1.0  # Their mean log delay is above the usual one by up to this, over the root of their number, by chance.
@@ -36,7 +36,11 @@ class LabelPace:
         stalls = np.zeros(len(starts), bool)
         if not len(paced):
             return until, stalls
-        logs, counts, totals = np.log(ages + _HOUR), np.maximum(new.sum(axis=1), 0), np.maximum(usual.sum(axis=1), 1)
+        logs, counts, totals = (
+            np.log(ages + _DELAY_OFFSET),
+            np.maximum(new.sum(axis=1), 0),
+            np.maximum(usual.sum(axis=1), 1),
+        )
         new_logs, usual_logs = logs @ new * (counts > 0), logs @ usual / totals
         state = self.recent.take(kinds) if len(self.recent) else np.zeros((4, len(kinds)))
         labels, delays, seen, missed = state

@@ -29,9 +29,7 @@ _FEWEST_DATES = 4  # A history on fewer dates than this has not shown a week eit
 _BY_SIGNAL = ("level", "spread", "rows", "excess_variance", "clustered")  # Fields whose last axis is the signal.
 _AIM = 0.33  # The budget is a ceiling. Thresholds aim at this share of it.
 _LOOKS_PER_WINDOW = 3  # Overlapping spans are far from independent: the nine cross a threshold as often as three would.
-_SENSITIVE_WEIGHT = (
-    20  # Topics share a budget equally. In one, a `sensitive` signal gets this many times another's part.
-)
+_SENSITIVE_WEIGHT = 20  # Topics share a budget equally. In one, a `sensitive` signal gets so many times another's part.
 _LOOSEST = 0.01  # However large the budget, no one test may fire by chance more often than this.
 # The least excess deviation, in deviations of one row: with under a week of history, under two, or more.
 _LEAST_EXCESS = (0.11, 0.05, 0.02)
@@ -145,11 +143,10 @@ def _borrowed_excess(arrays: Signals, level: Floats, excess: Floats) -> Floats:
     for topics in arrays.topics.values():
         peers = [places for topic, places in topics.items() if len(topic) == 1 and not arrays.breakage[places[0]]]
         if len(peers) >= _FEWEST_PEERS:
-            telling = [[at for at in places if arrays.sensitive[at]] or places for places in peers]
-            usual = np.median([excess[:, places].max(axis=1) for places in telling], axis=0)
-            borrowed[:, np.concatenate(peers)] = np.minimum(usual * np.square(_BORROWED), np.square(_MOST_BORROWED))[
-                :, None
-            ]
+            main_signals = [[at for at in places if arrays.sensitive[at]] or places for places in peers]
+            usual = np.median([excess[:, places].max(axis=1) for places in main_signals], axis=0)
+            least = np.minimum(usual * np.square(_BORROWED), np.square(_MOST_BORROWED))
+            borrowed[:, np.concatenate(peers)] = least[:, None]
     # The same move of a whole distribution changes a share in its tail less than one in its middle.
     return np.asarray(borrowed * np.sqrt(np.where(arrays.shares, 4 * level * (1 - level), 1)))
 

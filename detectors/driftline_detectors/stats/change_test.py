@@ -2,7 +2,7 @@
 
 A signal is past its threshold when, over some span, it is further from normal than sampling noise and excess variance
 allow, after correcting for every test made, and by enough to matter. The test misses changes that leave every share
-and mean as it was, such as one in how two features go together.
+and mean as it was.
 """
 
 from collections.abc import Callable, Mapping
@@ -82,10 +82,8 @@ class ChangeTest:
         lookback, own = self.lookback, [values[:, places] for values in self._sums]
         if floor > -np.inf:
             own = [values * (lookback.table.times >= floor)[:, None] for values in own]
-        sums, age = (
-            [lookback.pool(values) for values in own],
-            lookback.times[:, :1] - np.maximum(lookback.starts, floor),
-        )
+        sums = [lookback.pool(values) for values in own]
+        age = lookback.times[:, :1] - np.maximum(lookback.starts, floor)
         windows = np.minimum(lookback.spans, (lookback.times >= floor).sum(axis=1, keepdims=True))
         unmet = lookback.pool(self._unmet) > 0 if self._unmet.any() else np.zeros((1, 1), bool)
         return self._measures(sums, age, windows, unmet, slice(None), places, cautious)

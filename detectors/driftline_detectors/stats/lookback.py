@@ -13,7 +13,7 @@ from driftline_detectors.summaries import WindowSummaries
 SPANS = np.array([1, 2, 4, 8, 16, 24, 48, 96, 168])
 """The numbers of windows that are pooled. A gross fault shows in the shortest span, and a subtle one in the longest."""
 LOOKBACK = int(SPANS[-1])
-_LONG_SPANS = np.r_[SPANS, LOOKBACK * 1.5 ** np.arange(1, 10)].astype(np.int64)  # For labels that take weeks.
+_LABEL_SPANS = np.r_[SPANS, LOOKBACK * 1.5 ** np.arange(1, 10)].astype(np.int64)  # For labels that take weeks.
 
 
 def spans_of(windows: int) -> Ints:
@@ -107,7 +107,7 @@ class Lookback:
     @cached_property
     def _edges(self) -> Ints:
         width = self.visible.shape[1]
-        return np.append(_LONG_SPANS[: np.searchsorted(_LONG_SPANS, width)], width)
+        return np.append(_LABEL_SPANS[: np.searchsorted(_LABEL_SPANS, width)], width)
 
     @cached_property
     def _adder(self) -> Any:

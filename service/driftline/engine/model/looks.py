@@ -16,6 +16,7 @@ from driftline.domain.times import SECOND
 from driftline.engine.context import Context
 from driftline.engine.grid import Grid
 from driftline.engine.model.learner import Learner
+from driftline.engine.model.objects import enclosing
 from driftline.engine.model.refusals import refusal_sums
 from driftline.engine.model.segment import Segment, rows_of, whole
 from driftline.engine.open_window import OpenWindow
@@ -117,7 +118,7 @@ class LookReader:
         specs = {name: spec for name, spec in segment.schema.specs.items() if name in named}
         schema = replace(segment.schema, specs=specs, pairs=[])
         # A field of an object, such as `address.city`, is read from the object's column.
-        named |= {name[:at] for name in specs for at, mark in enumerate(name) if mark == "."}
+        named |= enclosing(specs)
         options, step, parts = replace(self.learner.options, protected=()), self.grid.step, []
         for table in (rows_of(each, segment, segments) for each in tables if signals.each):
             unused = (
